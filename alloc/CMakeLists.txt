@@ -1,0 +1,1 @@
+spillway_part(spillway_alloc sizing.cpp)

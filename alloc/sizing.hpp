@@ -1,0 +1,63 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "spillway/level.hpp"
+#include "spillway/status.hpp"
+#include "spillway/units.hpp"
+
+namespace spillway::alloc {
+
+// Spark's settings. `--memory X` is {.on_heap = X, .off_heap = 0, .reserved = 0, .fraction = 1}.
+struct MemorySettings {
+  std::uint64_t on_heap = kGiB;
+  std::uint64_t off_heap = 512 * kMiB;
+  std::uint64_t reserved = 300 * kMiB;
+  double fraction = 0.6;
+  double storage_fraction = 0.5;
+};
+
+struct PoolSize {
+  std::uint64_t unified = 0;
+  std::uint64_t storage_region = 0;
+  std::uint64_t headroom = 0;  // Uncharged, so that what the ledger admits also fits.
+
+  std::uint64_t arena() const { return unified + headroom; }
+  bool operator==(const PoolSize&) const = default;
+};
+
+struct CarveUp {
+  std::uint64_t reserved = 0;
+  std::uint64_t user = 0;
+  std::array<PoolSize, 2> pools;
+
+  const PoolSize& pool(Pool which) const { return pools[static_cast<std::size_t>(which)]; }
+  bool operator==(const CarveUp&) const = default;
+};
+
+// Fails with kInvalidArgument, naming the flag to change.
+Result<CarveUp> carve_up(const MemorySettings& settings);
+
+inline constexpr std::uint64_t kPageSize = 4 * kKiB;
+inline constexpr std::uint64_t kSmallAlignment = 64;
+// From here up, padding to a page costs at most the 1/16 that headroom covers.
+inline constexpr std::uint64_t kLargeBlock = 64 * kKiB;
+// Keeps every sum of sizes far from overflow.
+inline constexpr std::uint64_t kMaxSize = std::uint64_t{1} << 50;
+
+constexpr std::uint64_t round_down(std::uint64_t value, std::uint64_t power_of_two) {
+  return value & ~(power_of_two - 1);
+}
+constexpr std::uint64_t round_up(std::uint64_t value, std::uint64_t power_of_two) {
+  return round_down(value + power_of_two - 1, power_of_two);
+}
+constexpr std::uint64_t alignment_for(std::uint64_t size) {
+  return size > kLargeBlock - kSmallAlignment ? kPageSize : kSmallAlignment;
+}
+// What a block of `size` bytes occupies and is charged.
+constexpr std::uint64_t charge_for(std::uint64_t size) {
+  return round_up(size, alignment_for(size));
+}
+
+}  // namespace spillway::alloc

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "spillway/status.hpp"
+#include "spillway/units.hpp"
+
+namespace spillway::coordinator {
+
+// Removes a store of any layout version, with its spill files, whether or not its coordinator
+// lives. Fails with kNoStore, kPermissionDenied or kTimedOut.
+Status stop_store(std::string_view store, Timeout timeout = kDefaultTimeout);
+
+struct CheckReport {
+  std::uint64_t blocks = 0;
+  std::uint64_t disk_copies = 0;
+  std::uint64_t disk_bytes = 0;
+  std::vector<std::string> problems;  // Empty if the store is sound.
+};
+
+// Verifies the ledger against the directory and the allocator, and every spilled checksum. Needs
+// no coordinator and no worker slot. Writers wait while the books are read, not for the checksums.
+Result<CheckReport> check_store(std::string_view store, Timeout timeout = kDefaultTimeout);
+
+}  // namespace spillway::coordinator

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "alloc/sizing.hpp"
+#include "iouring/spill_options.hpp"
+
+namespace spillway::coordinator {
+
+inline constexpr const char* kDefaultSpillDirectory = "/var/tmp";
+
+// What is left unset takes its default in a new store, and stays as it is in an adopted one. A set
+// value that differs from the adopted store's is refused, except in `spill`, which may change
+// (but for its sub_directories, which stay).
+struct StoreConfig {
+  std::string store = {};  // As in AttachOptions.
+  std::optional<alloc::MemorySettings> memory = {};
+  std::optional<std::uint64_t> max_blocks = {};
+  std::optional<std::uint64_t> max_workers = {};
+  std::optional<std::uint64_t> unroll_threshold = {};  // 1 MiB.
+  std::optional<double> unroll_growth = {};            // 1.5.
+  std::optional<std::string> share_with = {};          // A Unix group's name or number.
+  std::vector<std::string> spill_directories = {};
+  iouring::SpillOptions spill = {};
+};
+
+// What a new store with this config would take.
+struct StorePlan {
+  alloc::CarveUp sizes;
+  std::uint64_t max_blocks = 0;
+  std::uint64_t max_workers = 0;
+  std::uint64_t segment_bytes = 0;   // With a full directory and user memory in use.
+  std::uint64_t up_front_bytes = 0;  // Backed at start.
+};
+
+// Touches nothing. Fails with kInvalidArgument.
+Result<StorePlan> plan_store(const StoreConfig& config);
+
+}  // namespace spillway::coordinator

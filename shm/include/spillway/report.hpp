@@ -1,0 +1,140 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "spillway/export.hpp"
+#include "spillway/options.hpp"
+
+// What a store looks like from outside. Reports are read without the lock, so figures taken while
+// workers run may be a transaction apart. Later releases may add fields.
+namespace spillway {
+
+struct BlockInfo {
+  std::string name;
+  std::string group;  // Empty for none.
+  std::uint64_t size = 0;
+  Level level = Level::kNone;
+  TypeTag type = kRawBytes;
+  bool in_memory = false;
+  bool on_disk = false;  // Both can be true: cold blocks are written ahead of their eviction.
+  bool owned = false;
+};
+
+struct PoolReport {
+  std::uint64_t unified = 0;
+  std::uint64_t storage_region = 0;
+  std::uint64_t headroom = 0;
+  std::uint64_t storage_used = 0;
+  // The part of storage_used that is unsealed, being restored, or removed but still pinned.
+  std::uint64_t in_flight = 0;
+  std::uint64_t execution_used = 0;
+  std::uint64_t free = 0;
+  std::uint64_t active_tasks = 0;
+};
+
+struct GroupReport {
+  std::string name;            // Empty for the blocks in no group.
+  Level level = Level::kNone;  // Of the block sealed last.
+  std::uint64_t blocks = 0;
+  std::uint64_t cached_blocks = 0;    // Those in memory.
+  std::uint64_t expected_blocks = 0;  // 0 if not declared.
+  std::uint64_t memory_bytes = 0;
+  std::uint64_t disk_bytes = 0;
+};
+
+struct WorkerReport {
+  std::uint32_t slot = 0;
+  std::int64_t pid = 0;  // As the worker sees it, in its own pid namespace.
+  std::string command;
+  bool alive = false;      // False between its death and its reaping.
+  std::uint64_t pins = 0;  // Blocks on which it has a view or a hold.
+  std::uint64_t unsealed_bytes = 0;
+  std::uint64_t tasks = 0;
+  std::uint64_t execution_bytes = 0;
+  std::uint64_t waits = 0;  // Since it attached.
+  std::string waiting_for;  // Empty, "block", "memory", "disk" or "compaction".
+};
+
+struct LatencyReport {
+  struct Bucket {
+    std::uint64_t upper_ns = 0;  // Inclusive.
+    std::uint64_t count = 0;
+  };
+  std::vector<Bucket> buckets;  // Rising, eight to a doubling, empty ones left out.
+  std::uint64_t count = 0;
+  std::uint64_t sum_ns = 0;
+  std::uint64_t max_ns = 0;
+};
+
+// Since the store was created, across coordinator restarts.
+struct CounterReport {
+  std::uint64_t puts = 0;
+  std::uint64_t memory_hits = 0;
+  std::uint64_t disk_hits = 0;
+  std::uint64_t misses = 0;
+  std::uint64_t evictions = 0;  // Blocks pushed out of memory, drops included.
+  std::uint64_t drops = 0;      // Evicted with no disk level, and so lost.
+  std::uint64_t refusals = 0;   // Puts that found no room anywhere.
+  std::uint64_t compactions = 0;
+  std::uint64_t compacted_bytes = 0;
+  std::uint64_t reaped_workers = 0;
+  std::uint64_t lock_takeovers = 0;
+  std::uint64_t coordinator_starts = 0;
+};
+
+struct DiskReport {
+  std::vector<std::string> directories;
+  std::uint64_t failed_directories = 0;
+  std::string backend;  // "io_uring" or "threads".
+  bool direct = false;
+  bool compress = false;
+  std::uint64_t used_bytes = 0;
+  std::uint64_t limit_bytes = 0;
+  std::uint64_t spilled_blocks = 0;
+  std::uint64_t spilled_bytes = 0;
+  std::uint64_t restored_blocks = 0;  // Read back, into a pool or not.
+  std::uint64_t restored_bytes = 0;
+  std::uint64_t write_submissions = 0;
+  std::uint64_t write_busy_ns = 0;  // Time with at least one write under way.
+  std::uint64_t read_busy_ns = 0;
+  std::uint64_t pending_writes = 0;
+  std::uint64_t write_errors = 0;
+  std::uint64_t read_errors = 0;
+  std::string last_error;
+  LatencyReport write_latency;
+  LatencyReport restore_latency;
+};
+
+struct StoreReport {
+  std::string store;  // "USER/NAME", fit for AttachOptions::store.
+  std::string id;     // A UUID: tells this store from one of the same name elsewhere or earlier.
+  std::uint32_t layout_version = 0;
+  std::uint64_t uptime_seconds = 0;
+  bool coordinator_alive = false;
+  std::int64_t coordinator_pid = 0;
+  std::optional<std::int64_t> lock_holder_pid;
+
+  std::uint64_t segment_bytes = 0;
+  std::uint64_t control_bytes = 0;  // The backed part of the control region.
+  std::uint64_t user_memory_bytes = 0;
+  bool huge_pages = false;
+  std::uint64_t blocks = 0;
+  std::uint64_t max_blocks = 0;
+  std::uint64_t max_workers = 0;
+
+  PoolReport on_heap;
+  PoolReport off_heap;
+  std::vector<GroupReport> groups;
+  std::vector<WorkerReport> workers;
+  CounterReport counters;
+  DiskReport disk;
+  std::string last_refusal;  // Why the latest refused put failed.
+};
+
+// The text of `spillway status --json`.
+SPILLWAY_API std::string to_json(const StoreReport& report);
+
+}  // namespace spillway

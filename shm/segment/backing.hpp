@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "spillway/status.hpp"
+#include "spillway/units.hpp"
+
+namespace spillway::segment {
+
+inline constexpr std::uint64_t kHugePageSize = 2 * kMiB;
+
+// Gives a range of the segment real memory, so that touching it cannot raise SIGBUS, on huge pages
+// where the kernel allows. `base` is the file's mapping. Returns whether it is all on huge pages.
+// Fails with kNoSpace.
+Result<bool> back_range(int fd, std::byte* base, std::uint64_t offset, std::uint64_t size);
+
+std::uint64_t shm_free_bytes();
+// Tries one huge page in /dev/shm, and leaves nothing behind.
+bool probe_huge_pages();
+
+}  // namespace spillway::segment

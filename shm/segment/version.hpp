@@ -1,0 +1,10 @@
+#pragma once
+
+#include <cstdint>
+
+namespace spillway::segment {
+
+// Raise it with any change to the shape or meaning of the segment past its preamble.
+inline constexpr std::uint32_t kLayoutVersion = 1;
+
+}  // namespace spillway::segment

@@ -1,0 +1,24 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+add_subdirectory(support)
+
+# spillway_test(NAME SOURCES... [USES TARGETS...]): one GoogleTest program.
+function(spillway_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "" USES)
+  add_executable(${name} ${test_UNPARSED_ARGUMENTS})
+  target_link_libraries(${name} PRIVATE ${test_USES} spillway_test_support GTest::gmock
+                                        GTest::gtest_main)
+  # Optimising test bodies takes far longer than it saves.
+  target_compile_options(${name} PRIVATE -O0)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+                       PROPERTIES TIMEOUT 600 LABELS "${name}")
+endfunction()
+
+file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
+list(FILTER suites EXCLUDE REGEX "/support/CMakeLists.txt$")
+foreach(suite IN LISTS suites)
+  get_filename_component(folder ${suite} DIRECTORY)
+  add_subdirectory(${folder})
+endforeach()
