@@ -1,0 +1,132 @@
+#include <nlohmann/json.hpp>
+
+#include "shm/client/report_figures.hpp"
+#include "spillway/report.hpp"
+
+// The keys are public and described in docs/monitoring.md. They are StoreReport's own names.
+namespace spillway {
+namespace {
+
+using ReportJson = nlohmann::ordered_json;
+
+template <typename T>
+ReportJson or_null(const std::optional<T>& value) {
+  return value ? ReportJson(*value) : ReportJson();
+}
+
+ReportJson json_of(const PoolReport& pool) {
+  return {{"unified", pool.unified},     {"storage_region", pool.storage_region},
+          {"headroom", pool.headroom},   {"storage_used", pool.storage_used},
+          {"in_flight", pool.in_flight}, {"execution_used", pool.execution_used},
+          {"free", pool.free},           {"active_tasks", pool.active_tasks}};
+}
+
+ReportJson json_of(const GroupReport& group) {
+  return {{"name", group.name},
+          {"level", std::string(traits(group.level).name)},
+          {"blocks", group.blocks},
+          {"cached_blocks", group.cached_blocks},
+          {"expected_blocks", group.expected_blocks},
+          {"fraction_cached", figures::fraction_cached(group)},
+          {"memory_bytes", group.memory_bytes},
+          {"disk_bytes", group.disk_bytes}};
+}
+
+ReportJson json_of(const WorkerReport& worker) {
+  return {{"slot", worker.slot},       {"pid", worker.pid},
+          {"command", worker.command}, {"alive", worker.alive},
+          {"pins", worker.pins},       {"unsealed_bytes", worker.unsealed_bytes},
+          {"tasks", worker.tasks},     {"execution_bytes", worker.execution_bytes},
+          {"waits", worker.waits},     {"waiting_for", worker.waiting_for}};
+}
+
+ReportJson json_of(const LatencyReport::Bucket& bucket) {
+  return {{"upper_ns", bucket.upper_ns}, {"count", bucket.count}};
+}
+
+template <typename Row>
+ReportJson json_of(const std::vector<Row>& rows) {
+  ReportJson array = ReportJson::array();
+  for (const Row& row : rows) array.push_back(json_of(row));
+  return array;
+}
+
+ReportJson json_of(const LatencyReport& latency) {
+  return {{"count", latency.count},
+          {"sum_ns", latency.sum_ns},
+          {"max_ns", latency.max_ns},
+          {"p50_ns", or_null(figures::percentile_ns(latency, 500))},
+          {"p90_ns", or_null(figures::percentile_ns(latency, 900))},
+          {"p99_ns", or_null(figures::percentile_ns(latency, 990))},
+          {"p999_ns", or_null(figures::percentile_ns(latency, 999))},
+          {"buckets", json_of(latency.buckets)}};
+}
+
+ReportJson json_of(const CounterReport& counters) {
+  return {{"puts", counters.puts},
+          {"memory_hits", counters.memory_hits},
+          {"disk_hits", counters.disk_hits},
+          {"misses", counters.misses},
+          {"evictions", counters.evictions},
+          {"drops", counters.drops},
+          {"refusals", counters.refusals},
+          {"compactions", counters.compactions},
+          {"compacted_bytes", counters.compacted_bytes},
+          {"reaped_workers", counters.reaped_workers},
+          {"lock_takeovers", counters.lock_takeovers},
+          {"coordinator_starts", counters.coordinator_starts}};
+}
+
+ReportJson json_of(const DiskReport& disk) {
+  return {{"directories", disk.directories},
+          {"failed_directories", disk.failed_directories},
+          {"backend", disk.backend},
+          {"direct", disk.direct},
+          {"compress", disk.compress},
+          {"used_bytes", disk.used_bytes},
+          {"limit_bytes", disk.limit_bytes},
+          {"spilled_blocks", disk.spilled_blocks},
+          {"spilled_bytes", disk.spilled_bytes},
+          {"restored_blocks", disk.restored_blocks},
+          {"restored_bytes", disk.restored_bytes},
+          {"write_submissions", disk.write_submissions},
+          {"write_busy_ns", disk.write_busy_ns},
+          {"read_busy_ns", disk.read_busy_ns},
+          {"pending_writes", disk.pending_writes},
+          {"write_errors", disk.write_errors},
+          {"read_errors", disk.read_errors},
+          {"last_error", disk.last_error},
+          {"write_latency", json_of(disk.write_latency)},
+          {"restore_latency", json_of(disk.restore_latency)}};
+}
+
+}  // namespace
+
+std::string to_json(const StoreReport& report) {
+  const ReportJson json{{"schema_version", figures::kSchemaVersion},
+                        {"store", report.store},
+                        {"id", report.id},
+                        {"layout_version", report.layout_version},
+                        {"uptime_seconds", report.uptime_seconds},
+                        {"coordinator_alive", report.coordinator_alive},
+                        {"coordinator_pid", report.coordinator_pid},
+                        {"lock_holder_pid", or_null(report.lock_holder_pid)},
+                        {"segment_bytes", report.segment_bytes},
+                        {"control_bytes", report.control_bytes},
+                        {"user_memory_bytes", report.user_memory_bytes},
+                        {"huge_pages", report.huge_pages},
+                        {"blocks", report.blocks},
+                        {"max_blocks", report.max_blocks},
+                        {"max_workers", report.max_workers},
+                        {"on_heap", json_of(report.on_heap)},
+                        {"off_heap", json_of(report.off_heap)},
+                        {"groups", json_of(report.groups)},
+                        {"workers", json_of(report.workers)},
+                        {"counters", json_of(report.counters)},
+                        {"disk", json_of(report.disk)},
+                        {"last_refusal", report.last_refusal}};
+  // Commands and paths are any bytes, and a fixed field may have cut a character in two.
+  return json.dump(-1, ' ', /*ensure_ascii=*/true, ReportJson::error_handler_t::replace);
+}
+
+}  // namespace spillway
