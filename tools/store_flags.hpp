@@ -1,0 +1,23 @@
+#pragma once
+
+#include "shm/coordinator/config.hpp"
+#include "tools/command.hpp"
+#include "tools/settings/settings.hpp"
+
+namespace spillway::tools {
+
+// The flags of a command that starts or plans a store. --store is not among them.
+class StoreFlags {
+ public:
+  // This object must outlive the parse: keep it in Command::state().
+  void add_to(Command& command);
+
+  // Flags beat SPILLWAY_* variables, which beat the --conf file. What none of them sets stays
+  // unset, for the caller's or the store's default. Prints warnings; fails with kInvalidArgument.
+  Result<coordinator::StoreConfig> resolve() const;
+
+ private:
+  settings::Flags given_;
+};
+
+}  // namespace spillway::tools
