@@ -38,8 +38,9 @@ struct SpillStats {
   std::uint64_t failed_directories = 0;
 };
 
-// Blocks on disk. One thread calls it; nothing here waits for the disk except open() and the
-// destructor. Callbacks run inside poll(), exactly once, and may call back into the store.
+// Blocks on disk. One thread calls it. Only open() and the destructor wait for I/O; other calls at
+// most create, open or size a file. Callbacks run inside poll(), exactly once, and may call back
+// into the store.
 class SpillStore {
  public:
   struct Setup {

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "iouring/system.hpp"
+
+namespace spillway::iouring {
+
+struct HashedPlace {
+  std::size_t directory = 0;
+  std::string sub_directory;
+};
+
+// Spark's rule for spreading file names over directories and their sub-directories.
+HashedPlace hash_file_name(std::string_view name, std::size_t directories,
+                           std::uint32_t sub_directories);
+
+// Finds, makes and removes spill files by id, following no symbolic link. Thread-safe.
+class Directories {
+ public:
+  // A directory that cannot be opened fails each later use with the reason.
+  static Result<Directories> open(const std::vector<std::string>& paths,
+                                  std::uint32_t sub_directories, std::optional<gid_t> share_with);
+
+  std::size_t count() const { return roots_.size(); }
+  const std::string& root_path(std::size_t directory) const { return roots_[directory].path; }
+  int root_fd(std::size_t directory) const { return roots_[directory].fd.get(); }
+  std::size_t directory_of(std::uint32_t file) const;
+  std::string path_of(std::uint32_t file) const;
+
+  Result<Descriptor> open_fence(std::size_t directory) const;
+  Result<Descriptor> create_file(std::uint32_t file, int flags) const;
+  // Fails with kCorrupt if it is missing or no regular file.
+  Result<Descriptor> open_file(std::uint32_t file, int flags) const;
+  Status missing(std::uint32_t file) const;
+  // Succeeds if it is missing.
+  Status remove_file(std::uint32_t file) const;
+
+  struct Found {
+    std::uint32_t file;
+    std::uint64_t size;
+    std::uint64_t allocated;
+  };
+  // Every spill file that is where its name hashes to.
+  std::vector<Found> scan() const;
+
+ private:
+  struct Root {
+    std::string path;
+    Descriptor fd;
+    int error;
+  };
+
+  HashedPlace place_of(std::uint32_t file) const;
+  // These leave the reason for a failure in errno.
+  Descriptor open_sub_directory(const HashedPlace& place) const;
+  Descriptor make_sub_directory(const HashedPlace& place) const;
+  bool set_access(int fd, mode_t owner_mode) const;
+
+  void scan_sub_directory(const HashedPlace& place, std::vector<Found>& found) const;
+
+  std::vector<Root> roots_;
+  std::uint32_t sub_directories_ = 0;
+  std::optional<gid_t> share_with_;
+};
+
+}  // namespace spillway::iouring

@@ -1,0 +1,155 @@
+#include "iouring/spill_store.hpp"
+
+#include <sys/eventfd.h>
+
+#include <algorithm>
+
+#include "iouring/fence.hpp"
+#include "iouring/probe.hpp"
+#include "iouring/read_queue.hpp"
+#include "iouring/write_queue.hpp"
+
+namespace spillway::iouring {
+namespace {
+
+struct IoMode {
+  bool direct = false;
+  std::uint64_t alignment = kSector;
+};
+
+Result<IoMode> choose_mode(const SpillStore::Setup& setup, const Fence& fence) {
+  if (setup.options.mode == SpillMode::kBuffered) return IoMode{};
+  IoMode mode{.direct = true};
+  for (std::size_t directory = 0; directory < fence.files().size(); ++directory) {
+    const Result<Descriptor>& file = fence.files()[directory];
+    if (!file) continue;
+    const auto alignment = enable_direct_io(file->get(), setup.directories[directory]);
+    if (alignment) {
+      mode.alignment = std::max(mode.alignment, *alignment);
+    } else if (setup.options.mode == SpillMode::kDirect) {
+      return Status(Code::kIo,
+                    alignment.message() + "; use --spill-mode buffered or another --spill-dir");
+    } else {
+      setup.warn(alignment.message() + "; spilling through the page cache instead");
+      return IoMode{};
+    }
+  }
+  return mode;
+}
+
+Result<std::unique_ptr<Device>> choose_device(const SpillStore::Setup& setup, const Fence& fence) {
+  if (setup.options.backend == Backend::kThreads) return make_thread_device();
+  auto ring = make_uring_device(fence.descriptors());
+  if (ring) return ring;
+  if (setup.options.backend == Backend::kUring) {
+    return Status(Code::kIo, ring.message() + "; allow it, or use --io threads");
+  }
+  setup.warn(ring.message() + "; spilling with threads instead");
+  return make_thread_device();
+}
+
+class DiskStore final : public SpillStore {
+ public:
+  DiskStore(const Setup& setup, Directories directories, Fence fence, IoMode mode,
+            std::unique_ptr<Device> device)
+      : directories_(std::move(directories)),
+        fence_(std::move(fence)),
+        direct_(mode.direct),
+        files_(directories_, reclaimer_, mode.direct, setup.warn),
+        pool_(std::move(device), mode.alignment),
+        reclaimer_(directories_, pool_.device().event_fd()),
+        volumes_(directories_, files_, setup.options.limit, setup.warn),
+        reads_(directories_, files_, pool_),
+        writes_(directories_, files_, volumes_, reclaimer_, pool_, setup.options.compress) {}
+
+  Status start(std::span<const Location> live) {
+    if (Status started = reclaimer_.start(); !started) return started;
+    for (std::size_t directory = 0; directory < directories_.count(); ++directory) {
+      const Result<Descriptor>& file = fence_.files()[directory];
+      if (!file) volumes_.set_aside(directory, file.status());
+    }
+    files_.adopt(live);
+    return {};
+  }
+
+  void write(std::string_view name, std::span<const std::byte> bytes, WriteDone done) override {
+    writes_.write(name, bytes, std::move(done));
+  }
+
+  Result<Location> begin_stream(std::string_view name) override {
+    return writes_.begin_stream(name);
+  }
+
+  void write_frame(const Location& stream, std::string_view name, std::uint64_t frame,
+                   std::span<const std::byte> bytes, Done done) override {
+    writes_.write_frame(stream, name, frame, bytes, std::move(done));
+  }
+
+  void read(const Location& from, std::string_view name, std::uint64_t block_size,
+            std::uint64_t first_frame, std::span<std::byte> into, Done done) override {
+    reads_.read(from, name, block_size, first_frame, into, std::move(done));
+  }
+
+  void release(const Location& location) override { files_.release(location); }
+
+  void poll() override {
+    eventfd_t signals = 0;
+    eventfd_read(event_fd(), &signals);
+    pool_.reap();
+    files_.collect_reclaimed();
+    reads_.run_callbacks();
+    writes_.run_callbacks();
+    reads_.dispatch();
+    writes_.dispatch();
+    pool_.submit();
+    // Left to the next call, so that a callback which retries cannot keep this one from returning.
+    if (reads_.has_callbacks_due() || writes_.has_callbacks_due()) eventfd_write(event_fd(), 1);
+  }
+
+  int event_fd() const override { return pool_.device().event_fd(); }
+
+  SpillStats stats() const override {
+    return {.backend = pool_.device().name(),
+            .direct = direct_,
+            .used_bytes = files_.used_bytes(),
+            .limit_bytes = volumes_.limit_bytes(),
+            .write_submissions = pool_.write_submissions(),
+            .failed_directories = volumes_.count_aside()};
+  }
+
+ private:
+  // Destroyed from the bottom up: the reclaimer before the device whose eventfd it signals, and
+  // the device, which waits for its I/O, before the files are closed and the fence is lifted.
+  const Directories directories_;
+  const Fence fence_;
+  const bool direct_;
+  SpillFiles files_;
+  TransferPool pool_;
+  Reclaimer reclaimer_;
+  Volumes volumes_;
+  ReadQueue reads_;
+  WriteQueue writes_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<SpillStore>> SpillStore::open(Setup setup) {
+  if (!setup.warn) setup.warn = [](std::string_view) {};
+  auto directories =
+      Directories::open(setup.directories, setup.options.sub_directories, setup.share_with);
+  if (!directories) return directories.status();
+  auto fence = Fence::take(*directories, setup.fence_timeout);
+  if (!fence) return fence.status();
+  const auto mode = choose_mode(setup, *fence);
+  if (!mode) return mode.status();
+  auto device = choose_device(setup, *fence);
+  if (!device) return device.status();
+  if (setup.options.wrap_device) *device = setup.options.wrap_device(std::move(*device));
+
+  auto store = std::make_unique<DiskStore>(setup, std::move(*directories), std::move(*fence), *mode,
+                                           std::move(*device));
+  if (Status started = store->start(setup.live); !started) return started;
+  return std::unique_ptr<SpillStore>(std::move(store));
+}
+
+}  // namespace spillway::iouring

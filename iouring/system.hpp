@@ -1,0 +1,55 @@
+#pragma once
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdint>
+#include <string>
+#include <system_error>
+#include <utility>
+
+#include "spillway/status.hpp"
+
+namespace spillway::iouring {
+
+// Space is charged, written and given back in pages of this size. Direct I/O never needs more.
+inline constexpr std::uint64_t kPage = 4096;
+
+constexpr std::uint64_t round_down(std::uint64_t value, std::uint64_t unit) {
+  return value - value % unit;
+}
+constexpr std::uint64_t round_up(std::uint64_t value, std::uint64_t unit) {
+  return round_down(value + unit - 1, unit);
+}
+
+class Descriptor {
+ public:
+  Descriptor() = default;
+  explicit Descriptor(int fd) : fd_(fd) {}
+  Descriptor(Descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+  Descriptor& operator=(Descriptor other) noexcept {
+    std::swap(fd_, other.fd_);
+    return *this;
+  }
+  ~Descriptor() {
+    if (fd_ >= 0) ::close(fd_);
+  }
+
+  int get() const { return fd_; }
+  explicit operator bool() const { return fd_ >= 0; }
+
+ private:
+  int fd_ = -1;
+};
+
+inline std::string describe_errno(int error) { return std::generic_category().message(error); }
+
+// "cannot ACTION PATH: reason", as kNoSpace if the volume is full and otherwise as kIo.
+inline Status disk_error(int error, const char* action, const std::string& path) {
+  const std::string cause =
+      std::string("cannot ") + action + " " + path + ": " + describe_errno(error);
+  if (error != ENOSPC && error != EDQUOT) return {Code::kIo, cause};
+  return {Code::kNoSpace, cause + "; free space there, remove blocks or add a --spill-dir"};
+}
+
+}  // namespace spillway::iouring

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "iouring/record.hpp"
+#include "iouring/spill_files.hpp"
+#include "iouring/transfer.hpp"
+#include "iouring/volumes.hpp"
+
+namespace spillway::iouring {
+
+// Places queued writes in files, as late as possible and in order, and retries them elsewhere when
+// a directory fails. Every transfer starts on a fresh page, so none rewrites another's bytes.
+class WriteQueue {
+ public:
+  WriteQueue(const Directories& directories, SpillFiles& files, Volumes& volumes,
+             Reclaimer& reclaimer, TransferPool& pool, bool compress)
+      : directories_(directories),
+        files_(files),
+        volumes_(volumes),
+        reclaimer_(reclaimer),
+        pool_(pool),
+        compress_(compress),
+        packs_(directories.count()) {}
+
+  void write(std::string_view name, std::span<const std::byte> bytes, SpillStore::WriteDone done);
+  Result<Location> begin_stream(std::string_view name);
+  void write_frame(const Location& stream, std::string_view name, std::uint64_t frame,
+                   std::span<const std::byte> bytes, SpillStore::Done done);
+
+  // Starts as many transfers as the pool has room for.
+  void dispatch();
+  bool has_callbacks_due() const { return !finished_.empty(); }
+  void run_callbacks();
+
+ private:
+  struct Job {
+    std::string name;
+    std::span<const std::byte> bytes;
+    SpillStore::WriteDone done;
+    std::optional<std::uint64_t> stream_frame = {};
+    Location location = {};
+    Status status = {};  // Of the latest attempt.
+    std::uint64_t frames_started = 0;
+    std::uint32_t in_flight = 0;
+    // Space released before this ticket must be back before the job may fail for lack of it.
+    std::uint64_t ticket = 0;
+    bool met_full_disk = false;
+    std::vector<std::size_t> failed_in = {};
+  };
+  using JobPtr = std::shared_ptr<Job>;
+
+  // Where a directory's next transfer goes.
+  struct Pack {
+    std::uint32_t file = 0;
+    std::uint64_t end = 0;
+  };
+
+  void enqueue(Job job);
+  JobPtr take_next();
+  static bool is_batched(const Job& job);
+  std::uint64_t record_offset(const Job& job, std::uint64_t from) const;
+  std::uint64_t space_needed(const Job& job) const;
+  std::vector<std::size_t> candidates(const Job& job) const;
+  // False if the oldest job has to wait.
+  bool place_next();
+  void place_in(std::size_t directory, std::uint64_t room);
+  Result<int> borrow_pack(std::size_t directory, std::uint64_t needed);
+  Result<Location> create_own_file(std::size_t directory, std::string_view name);
+  Status place_frames(Job& job, std::size_t directory);
+
+  void start_batch(std::size_t directory, int fd, std::uint64_t room);
+  void start_frame();
+  static void append(Transfer& transfer, std::uint64_t at, const RecordCodec::Encoded& record);
+  void start(std::uint32_t file, std::vector<JobPtr> jobs);
+  void end_attempt(const JobPtr& job, std::size_t directory);
+  void finish(JobPtr job);
+
+  const Directories& directories_;
+  SpillFiles& files_;
+  Volumes& volumes_;
+  Reclaimer& reclaimer_;
+  TransferPool& pool_;
+  const bool compress_;
+  RecordCodec codec_;
+  std::vector<Pack> packs_;
+  std::deque<JobPtr> waiting_;
+  JobPtr current_;  // Placed, with frames still to start.
+  std::vector<JobPtr> finished_;
+};
+
+}  // namespace spillway::iouring

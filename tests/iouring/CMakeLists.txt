@@ -1,0 +1,12 @@
+if(NOT TARGET spillway_iouring)
+  return()
+endif()
+
+spillway_part(spillway_faulty_device faulty_device.cpp USES spillway_iouring)
+
+spillway_test(iouring_test
+  disk.cpp
+  round_trip_test.cpp
+  USES spillway_faulty_device)
+target_compile_definitions(iouring_test PRIVATE
+  SPILLWAY_SPILL_FIXTURE="${CMAKE_CURRENT_SOURCE_DIR}/format_1")

@@ -1,0 +1,176 @@
+#include "tests/iouring/disk.hpp"
+
+#include <poll.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "iouring/system.hpp"
+
+namespace spillway::iouring {
+namespace {
+
+constexpr std::size_t kGuardSize = 64;
+constexpr int kGuardByte = 0xa5;
+
+bool same_bytes(std::span<const std::byte> a, std::span<const std::byte> b) {
+  return a.size() == b.size() && std::memcmp(a.data(), b.data(), a.size()) == 0;
+}
+
+}  // namespace
+
+Buffer::Buffer(std::size_t size, std::size_t shift)
+    : memory_(std::make_shared<Bytes>(size + shift + kPage + 2 * kGuardSize)) {
+  std::memset(memory_->data(), kGuardByte, memory_->size());
+  const auto start = reinterpret_cast<std::uintptr_t>(memory_->data());
+  bytes_ = std::span(*memory_).subspan(round_up(start + kGuardSize, kPage) - start + shift, size);
+}
+
+bool Buffer::guards_intact() const {
+  const Bytes guard(kGuardSize, std::byte{kGuardByte});
+  return same_bytes({bytes_.data() - kGuardSize, kGuardSize}, guard) &&
+         same_bytes({bytes_.data() + bytes_.size(), kGuardSize}, guard);
+}
+
+Block make_block(const std::string& name, std::size_t size, std::size_t shift) {
+  Block block{name, Buffer(size, shift)};
+  spillway::testing::fill_pattern(block.content.bytes(), std::hash<std::string>()(name));
+  return block;
+}
+
+Block make_text_block(const std::string& name, std::size_t size) {
+  Block block{name, Buffer(size)};
+  std::string text;
+  for (int line = 0; text.size() < size; ++line) {
+    text += std::to_string(line) + ": " + name + std::string(100, '.') + "\n";
+  }
+  std::memcpy(block.content.bytes().data(), text.data(), size);
+  return block;
+}
+
+std::vector<Block> make_blocks(std::size_t count, std::size_t size, const std::string& prefix) {
+  std::vector<Block> blocks;
+  blocks.reserve(count);
+  for (std::size_t i = 0; i < count; ++i) {
+    blocks.push_back(make_block(prefix + std::to_string(i), size));
+  }
+  return blocks;
+}
+
+Disk::Disk(Backend backend) {
+  add_directory("first");
+  setup.options.backend = backend;
+  setup.options.wrap_device = faults.wrapper();
+  setup.warn = [this](std::string_view warning) { warnings.emplace_back(warning); };
+}
+
+std::string Disk::add_directory(const std::string& name) {
+  std::filesystem::create_directory(setup.directories.emplace_back(scratch.path() + "/" + name));
+  return setup.directories.back();
+}
+
+Status Disk::open(std::span<const Block> live) {
+  store.reset();
+  SpillStore::Setup adopting = setup;
+  for (const Block& block : live) adopting.live.push_back(block.location);
+  auto opened = SpillStore::open(std::move(adopting));
+  if (opened) store = std::move(*opened);
+  return opened.status();
+}
+
+void Disk::run_until(const std::function<bool()>& condition) {
+  for (store->poll(); !condition(); store->poll()) {
+    pollfd event{store->event_fd(), POLLIN, 0};
+    if (::poll(&event, 1, 60'000) == 0) throw std::runtime_error("the spill store fell silent");
+  }
+}
+
+Status Disk::write(std::span<Block> blocks) {
+  std::size_t done = 0;
+  Status first_failure;
+  for (Block& block : blocks) {
+    store->write(block.name, block.content.bytes(), [&](const Result<Location>& location) {
+      block.location = location ? *location : Location{};
+      block.status = location.status();
+      if (first_failure) first_failure = location.status();
+      ++done;
+    });
+  }
+  run_until([&] { return done == blocks.size(); });
+  return first_failure;
+}
+
+Status Disk::read(std::span<const Block> blocks, std::size_t shift) {
+  std::size_t done = 0;
+  Status first_failure;
+  for (const Block& block : blocks) {
+    const Buffer into(block.content.bytes().size(), shift);
+    store->read(block.location, block.name, into.bytes().size(), 0, into.bytes(),
+                [&, into](const Status& status) {
+                  EXPECT_TRUE(into.guards_intact()) << block.name;
+                  EXPECT_TRUE(!status || same_bytes(into.bytes(), block.content.bytes()))
+                      << block.name;
+                  if (first_failure) first_failure = status;
+                  ++done;
+                });
+  }
+  run_until([&] { return done == blocks.size(); });
+  return first_failure;
+}
+
+Status Disk::write_frame(const Block& stream, std::uint64_t frame) {
+  const auto rest = stream.content.bytes().subspan(frame * kFrameSize);
+  std::optional<Status> outcome;
+  store->write_frame(stream.location, stream.name, frame,
+                     rest.first(std::min<std::size_t>(rest.size(), kFrameSize)),
+                     [&](const Status& status) { outcome = status; });
+  run_until([&] { return outcome.has_value(); });
+  return *outcome;
+}
+
+Status Disk::verify(const Block& block) const {
+  return verify_copy(setup.directories, setup.options.sub_directories, block.location, block.name,
+                     block.content.bytes().size());
+}
+
+void Disk::release(std::span<const Block> blocks) {
+  for (const Block& block : blocks) store->release(block.location);
+  store->poll();
+}
+
+std::vector<std::filesystem::path> Disk::files() const {
+  std::vector<std::filesystem::path> found;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(scratch.path())) {
+    if (entry.path().filename().string().starts_with("spill_")) found.push_back(entry.path());
+  }
+  return found;
+}
+
+std::filesystem::path Disk::file_of(const Block& block) const {
+  for (const auto& path : files()) {
+    if (path.filename() == "spill_" + std::to_string(block.location.file)) return path;
+  }
+  return {};
+}
+
+std::uint64_t Disk::allocated_bytes() const {
+  std::uint64_t total = 0;
+  for (const auto& path : files()) {
+    if (struct stat file{}; stat(path.c_str(), &file) == 0) total += file.st_blocks * S_BLKSIZE;
+  }
+  return total;
+}
+
+void OnEachBackend::SetUp() {
+  if (GetParam() == Backend::kUring) {
+    if (const Status ring = probe_io_uring(); !ring) GTEST_SKIP() << ring.message();
+  }
+  ASSERT_OK(open());
+}
+
+std::string backend_name(const ::testing::TestParamInfo<Backend>& info) {
+  return info.param == Backend::kUring ? "uring" : "threads";
+}
+
+}  // namespace spillway::iouring
