@@ -9,8 +9,8 @@
 // Values as people type them. All fail with kInvalidArgument, quoting the text and giving the fix.
 namespace spillway::settings {
 
-// "64m", "1.5g", "512MiB", "2 GB": all units are powers of 1024. A bare number counts `bare_unit`s.
-Result<std::uint64_t> parse_size(std::string_view text, std::uint64_t bare_unit = 1);
+// "64m", "1.5g", "512MiB", "2 GB": all units are powers of 1024. A bare number is bytes.
+Result<std::uint64_t> parse_size(std::string_view text);
 Result<std::uint64_t> parse_count(std::string_view text, std::uint64_t least = 0,
                                   std::uint64_t most = UINT64_MAX);
 Result<double> parse_number(std::string_view text);

@@ -1,0 +1,170 @@
+#include "tools/settings/settings.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <initializer_list>
+
+#include "tools/settings/layer.hpp"
+#include "tools/settings/text.hpp"
+
+namespace spillway::settings {
+namespace {
+
+using FlagNames = std::initializer_list<std::string_view>;
+const FlagNames kSparkSizing = {"--on-heap", "--off-heap", "--reserved", "--fraction"};
+
+const Assignment* first_of(const Layer& layer, FlagNames flags) {
+  const auto found = std::ranges::find_first_of(layer, flags, {}, &Assignment::flag);
+  return found == layer.end() ? nullptr : &*found;
+}
+
+void drop(Layer& layer, FlagNames flags) {
+  std::erase_if(layer, [flags](const Assignment& assignment) {
+    return std::ranges::find(flags, assignment.flag) != flags.end();
+  });
+}
+
+// What is overruled is never parsed, so a flag also gets round a bad value in the file.
+void overrule(Layer& lower, const Layer& higher) {
+  for (const Assignment& assignment : higher) drop(lower, {assignment.flag});
+  if (first_of(higher, {"--memory"}) != nullptr) drop(lower, kSparkSizing);
+  if (first_of(higher, {"--on-heap", "--off-heap"}) != nullptr) drop(lower, {"--memory"});
+  lower.insert(lower.end(), higher.begin(), higher.end());
+}
+
+Result<Values> values_of(const Layer& layer) {
+  const Assignment* plain = first_of(layer, {"--memory"});
+  const Assignment* spark = first_of(layer, kSparkSizing);
+  if (plain != nullptr && spark != nullptr) {
+    return invalid(plain->origin + " cannot be combined with " + spark->origin +
+                   ": the first makes one plain pool, the second belongs to Spark's sizing; "
+                   "leave one out");
+  }
+  Values values;
+  for (const Assignment& assignment : layer) {
+    const bool was_enabled = values.off_heap_enabled;
+    Status status = assignment.apply(assignment.text, values);
+    if (values.off_heap_enabled && !was_enabled &&
+        first_of(layer, {"--off-heap", "--memory"}) == nullptr) {
+      status = invalid("true needs a size; set spark.memory.offHeap.size too");
+    }
+    if (!status) return invalid(assignment.origin + ": " + status.message());
+  }
+  return values;
+}
+
+std::optional<alloc::MemorySettings> memory_of(const Values& values) {
+  if (!values.memory && !values.on_heap && !values.off_heap && !values.reserved &&
+      !values.fraction && !values.storage_fraction) {
+    return std::nullopt;
+  }
+  alloc::MemorySettings memory;
+  if (values.memory)
+    memory = {.on_heap = *values.memory, .off_heap = 0, .reserved = 0, .fraction = 1};
+  if (values.on_heap > 0U || values.off_heap > 0U) memory.on_heap = memory.off_heap = 0;
+  memory.on_heap = values.on_heap.value_or(memory.on_heap);
+  memory.off_heap = values.off_heap.value_or(memory.off_heap);
+  memory.reserved = values.reserved.value_or(memory.reserved);
+  memory.fraction = values.fraction.value_or(memory.fraction);
+  memory.storage_fraction = values.storage_fraction.value_or(memory.storage_fraction);
+  return memory;
+}
+
+// The sizing rules speak of flags, so name the size's source if it was something else.
+Status check_sizes(const alloc::MemorySettings& memory, const Layer& layer) {
+  const auto sizes = alloc::carve_up(memory);
+  if (sizes) return {};
+  const Assignment* size = first_of(layer, {"--memory", "--on-heap", "--off-heap"});
+  if (size == nullptr || size->origin == size->flag) return sizes.status();
+  return invalid(size->origin + ": " + sizes.message());
+}
+
+Result<std::string> read_conf(const std::string& path) {
+  constexpr std::size_t kLargestFile = kMiB;
+  std::string text(kLargestFile + 1, '\0');
+  std::FILE* file = std::fopen(path.c_str(), "rbe");
+  int error = errno;
+  if (file != nullptr) {
+    text.resize(std::fread(text.data(), 1, text.size(), file));
+    error = std::ferror(file) != 0 ? errno : 0;
+    std::fclose(file);
+  }
+  if (error != 0)
+    return invalid("cannot read the --conf file " + path + ": " + std::strerror(error));
+  if (text.size() > kLargestFile) {
+    return invalid(path + " is over " + format_size(kLargestFile) +
+                   ", too large for a settings file; check the path given to --conf");
+  }
+  return text;
+}
+
+Result<Layer> conf_layer(std::string_view name, std::string_view text,
+                         const Environment& environment, std::vector<std::string>& warnings) {
+  const auto properties = parse_properties(text);
+  if (!properties) return invalid(std::string(name) + ": " + properties.message());
+  return file_layer(name, *properties, environment, warnings);
+}
+
+}  // namespace
+
+std::vector<FlagInfo> store_flags() {
+  std::vector<FlagInfo> flags;
+  for (const Setting& setting : all_settings()) flags.push_back(setting.flag);
+  flags.push_back({"--conf", "FILE", "Read settings from a file, such as spark-defaults.conf"});
+  return flags;
+}
+
+Result<Settings> resolve(const Flags& flags, const Environment& environment) {
+  const auto flag = flags.find("--conf");
+  const std::string path =
+      flag != flags.end() ? flag->second.back() : environment("SPILLWAY_CONF").value_or("");
+  if (path.empty()) return resolve(flags, environment, "", "");
+  const auto text = read_conf(path);
+  if (!text) return text.status();
+  return resolve(flags, environment, path, *text);
+}
+
+Result<Settings> resolve(const Flags& flags, const Environment& environment,
+                         std::string_view conf_name, std::string_view conf_text) {
+  Settings settings;
+  auto layer = conf_layer(conf_name, conf_text, environment, settings.warnings);
+  if (!layer) return layer.status();
+  overrule(*layer, environment_layer(environment));
+  overrule(*layer, flag_layer(flags));
+
+  const auto values = values_of(*layer);
+  if (!values) return values.status();
+  settings.config = values->config;
+  settings.config.memory = memory_of(*values);
+  if (!settings.config.memory) return settings;
+  if (Status sizes = check_sizes(*settings.config.memory, *layer); !sizes) return sizes;
+
+  const Assignment* off_heap = first_of(*layer, {"--off-heap"});
+  if (values->off_heap > 0U && !values->on_heap &&
+      off_heap->origin.ends_with("spark.memory.offHeap.size")) {
+    settings.warnings.push_back(off_heap->origin +
+                                " is the only size given, so there is no on-heap pool; "
+                                "for Spark's default, add spark.executor.memory 1g");
+  }
+  return settings;
+}
+
+Result<alloc::MemorySettings> spark_memory(std::string_view source,
+                                           std::span<const Property> properties) {
+  std::vector<Property> all = {{"spark.executor.memory", "1g"}};
+  all.insert(all.end(), properties.begin(), properties.end());
+  std::vector<std::string> unused_warnings;
+  const auto layer = file_layer(
+      source, all, [](const std::string&) { return std::nullopt; }, unused_warnings);
+  if (!layer) return layer.status();
+  const auto values = values_of(*layer);
+  if (!values) return values.status();
+  const alloc::MemorySettings memory = memory_of(*values).value();
+  if (Status sizes = check_sizes(memory, *layer); !sizes) return sizes;
+  return memory;
+}
+
+}  // namespace spillway::settings
