@@ -85,5 +85,7 @@ void warn(std::string_view message);
 Status system_failure(const std::string& what);
 // Unbuffered, to standard output. Fails if not all of it could be written.
 Status print(std::string_view text);
+// The same to any descriptor; `destination` is for the message.
+Status write_all(int fd, std::string_view bytes, std::string_view destination);
 
 }  // namespace spillway::tools

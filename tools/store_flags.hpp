@@ -11,12 +11,16 @@ class StoreFlags {
  public:
   // This object must outlive the parse: keep it in Command::state().
   void add_to(Command& command);
+  // For a command that sizes the store itself.
+  void add_disk_flags_to(Command& command);
 
   // Flags beat SPILLWAY_* variables, which beat the --conf file. What none of them sets stays
   // unset, for the caller's or the store's default. Prints warnings; fails with kInvalidArgument.
   Result<coordinator::StoreConfig> resolve() const;
 
  private:
+  void add(const settings::FlagInfo& flag, Command& command);
+
   settings::Flags given_;
 };
 

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "alloc/sizing.hpp"
+
+namespace spillway::tools {
+
+// "  LABEL   TEXT\n", with the texts of all rows in one column.
+std::string labelled_row(std::string_view label, std::string_view text);
+// A row for each region that is not empty.
+std::string carve_up_text(const alloc::CarveUp& sizes);
+std::string_view pool_label(Pool pool);
+
+}  // namespace spillway::tools
