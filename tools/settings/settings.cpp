@@ -13,6 +13,8 @@
 namespace spillway::settings {
 namespace {
 
+constexpr const char* kOffHeapSizeKey = "spark.memory.offHeap.size";
+
 using FlagNames = std::initializer_list<std::string_view>;
 const FlagNames kSparkSizing = {"--on-heap", "--off-heap", "--reserved", "--fraction"};
 
@@ -44,14 +46,17 @@ Result<Values> values_of(const Layer& layer) {
                    "leave one out");
   }
   Values values;
+  std::string enabled_at;
   for (const Assignment& assignment : layer) {
-    const bool was_enabled = values.off_heap_enabled;
-    Status status = assignment.apply(assignment.text, values);
-    if (values.off_heap_enabled && !was_enabled &&
-        first_of(layer, {"--off-heap", "--memory"}) == nullptr) {
-      status = invalid("true needs a size; set spark.memory.offHeap.size too");
+    if (const Status status = assignment.apply(assignment.text, values); !status) {
+      return invalid(assignment.origin + ": " + status.message());
     }
-    if (!status) return invalid(assignment.origin + ": " + status.message());
+    if (values.off_heap_enabled && enabled_at.empty()) enabled_at = assignment.origin;
+  }
+  const Assignment* size = first_of(layer, {"--off-heap", "--memory"});
+  const bool overruled = size != nullptr && !size->origin.ends_with(kOffHeapSizeKey);
+  if (values.off_heap_enabled && values.off_heap.value_or(0) == 0 && !overruled) {
+    return invalid(enabled_at + ": true needs a size; set " + kOffHeapSizeKey + " above 0");
   }
   return values;
 }
@@ -132,6 +137,9 @@ Result<Settings> resolve(const Flags& flags, const Environment& environment,
   Settings settings;
   auto layer = conf_layer(conf_name, conf_text, environment, settings.warnings);
   if (!layer) return layer.status();
+  if (layer->empty() && !conf_name.empty()) {
+    settings.warnings.push_back(std::string(conf_name) + " has no key that Spillway reads");
+  }
   overrule(*layer, environment_layer(environment));
   overrule(*layer, flag_layer(flags));
 
@@ -143,8 +151,7 @@ Result<Settings> resolve(const Flags& flags, const Environment& environment,
   if (Status sizes = check_sizes(*settings.config.memory, *layer); !sizes) return sizes;
 
   const Assignment* off_heap = first_of(*layer, {"--off-heap"});
-  if (values->off_heap > 0U && !values->on_heap &&
-      off_heap->origin.ends_with("spark.memory.offHeap.size")) {
+  if (values->off_heap > 0U && !values->on_heap && off_heap->origin.ends_with(kOffHeapSizeKey)) {
     settings.warnings.push_back(off_heap->origin +
                                 " is the only size given, so there is no on-heap pool; "
                                 "for Spark's default, add spark.executor.memory 1g");
