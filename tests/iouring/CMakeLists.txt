@@ -5,8 +5,13 @@ endif()
 spillway_part(spillway_faulty_device faulty_device.cpp USES spillway_iouring)
 
 spillway_test(iouring_test
+  damage_test.cpp
   disk.cpp
+  fault_test.cpp
+  format_test.cpp
+  open_test.cpp
   round_trip_test.cpp
+  space_test.cpp
   USES spillway_faulty_device)
 target_compile_definitions(iouring_test PRIVATE
   SPILLWAY_SPILL_FIXTURE="${CMAKE_CURRENT_SOURCE_DIR}/format_1")

@@ -1,0 +1,139 @@
+#include <sys/resource.h>
+
+#include <fstream>
+
+#include "tests/iouring/disk.hpp"
+
+namespace spillway::iouring {
+namespace {
+
+SPILLWAY_TEST_ON_EACH_BACKEND(SpillSpace);
+
+// Removes all but every `step`th block, and returns those removed.
+std::vector<Block> thin_out(std::vector<Block>& blocks, std::size_t step) {
+  std::vector<Block> kept;
+  std::vector<Block> removed;
+  for (std::size_t i = 0; i < blocks.size(); ++i) {
+    (i % step == 0 ? kept : removed).push_back(blocks[i]);
+  }
+  blocks = kept;
+  return removed;
+}
+
+TEST_P(SpillSpace, DiskUseFallsToWhatIsLive) {
+  auto blocks = make_blocks(500, 16 * kKiB);
+  ASSERT_OK(write(blocks));
+  EXPECT_GE(allocated_bytes(), 500 * 16 * kKiB);
+  release(thin_out(blocks, 100));
+  run_until([&] { return store->stats().used_bytes <= 5 * 24 * kKiB; });
+  EXPECT_LE(allocated_bytes(), 6 * 24 * kKiB);
+  EXPECT_OK(read(blocks));
+
+  release(blocks);
+  run_until([&] { return store->stats().used_bytes == 0; });
+  EXPECT_TRUE(files().empty());
+}
+
+TEST_P(SpillSpace, APageIsKeptWhileAnyRecordOnItLives) {
+  auto blocks = make_blocks(300, 1500);
+  ASSERT_OK(write(blocks));
+  const std::uint64_t before = store->stats().used_bytes;
+  release(thin_out(blocks, 7));
+  run_until([&] { return store->stats().used_bytes < before; });
+  EXPECT_OK(read(blocks));
+}
+
+TEST_P(SpillSpace, AReleaseWaitsForTheReadsOfItsCopy) {
+  std::vector blocks{make_block("being read", 100'000), make_block("idle", 100'000)};
+  ASSERT_OK(write(blocks));
+  const std::uint64_t before = store->stats().used_bytes;
+  faults->stall_reads = true;
+  Bytes into(100'000);
+  std::optional<Status> outcome;
+  store->read(blocks[0].location, blocks[0].name, into.size(), 0, into,
+              [&](const Status& status) { outcome = status; });
+  release(blocks);
+  run_until([&] { return store->stats().used_bytes < before; });
+  faults->stall_reads = false;
+  run_until([&] { return outcome && store->stats().used_bytes == 0; });
+  EXPECT_OK(*outcome);
+}
+
+TEST_P(SpillSpace, TheLimitIsHonouredAndReleasedSpaceServesTheNextWrite) {
+  setup.options.limit = 2 * kMiB;
+  ASSERT_OK(open());
+  auto blocks = make_blocks(64, 64 * kKiB);
+  const Status refused = write(blocks);
+  EXPECT_EQ(refused.code(), Code::kNoSpace);
+  EXPECT_THAT(refused.message(), HasSubstr("--spill-limit"));
+  std::erase_if(blocks, [](const Block& block) { return !block.status; });
+  EXPECT_GE(blocks.size(), 29);
+  EXPECT_LE(allocated_bytes(), 2 * kMiB);
+  EXPECT_EQ(store->stats().limit_bytes, 2 * kMiB);
+  EXPECT_EQ(store->stats().failed_directories, 0);
+  EXPECT_OK(read(blocks));
+
+  Block large = make_block("large", kMiB + 1);
+  EXPECT_EQ(write(large).code(), Code::kNoSpace);
+  large.location = store->begin_stream(large.name).value();
+  EXPECT_EQ(write_frame(large, 0).code(), Code::kNoSpace);
+
+  release(blocks);
+  EXPECT_OK(write_frame(large, 0));
+}
+
+TEST_P(SpillSpace, AdoptionKeepsTheLiveCopiesAndGivesBackTheRest) {
+  auto blocks = make_blocks(200, 16 * kKiB);
+  ASSERT_OK(write(blocks));
+  Block abandoned = make_block("abandoned", kMiB);
+  abandoned.location = store->begin_stream(abandoned.name).value();
+  ASSERT_OK(write_frame(abandoned, 0));
+  const std::filesystem::path beside = file_of(abandoned).parent_path();
+  const std::vector foreign{beside / "notes", beside / "spill_02", beside.parent_path() / "owner"};
+  for (const auto& path : foreign) std::ofstream{path}.flush();
+
+  thin_out(blocks, 50);
+  ASSERT_OK(open(blocks));
+  run_until([&] { return store->stats().used_bytes <= 4 * 24 * kKiB; });
+  EXPECT_TRUE(spillway::testing::eventually([&] { return allocated_bytes() <= 5 * 24 * kKiB; }));
+  EXPECT_TRUE(file_of(abandoned).empty());
+  for (const auto& path : foreign) EXPECT_TRUE(std::filesystem::exists(path)) << path;
+  EXPECT_OK(read(blocks));
+
+  release(blocks);
+  run_until([&] { return store->stats().used_bytes == 0; });
+  EXPECT_TRUE(file_of(blocks[0]).empty());
+}
+
+TEST_P(SpillSpace, TheIdOfALiveCopyIsNotReusedEvenIfItsFileIsGoneOrIdsWrap) {
+  Block lost = make_block("b", 100);
+  ASSERT_OK(write(lost));
+  store.reset();
+  std::filesystem::remove(file_of(lost));
+  ASSERT_OK(open(std::vector{lost, Block{"last", Buffer(0), {UINT32_MAX, 0, 100}}}));
+  Block fresh = make_block("b", 100);
+  ASSERT_OK(write(fresh));
+  EXPECT_EQ(fresh.location.file, lost.location.file + 1);
+  EXPECT_EQ(read(lost).code(), Code::kCorrupt);
+}
+
+TEST_P(SpillSpace, ManyFilesNeedFewDescriptors) {
+  store.reset();
+  Child child([&] {
+    const rlimit few{96, 96};
+    ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &few), 0);
+    ASSERT_OK(open());
+    auto streams = make_blocks(300, 10);
+    for (Block& stream : streams) {
+      stream.location = store->begin_stream(stream.name).value();
+      ASSERT_OK(write_frame(stream, 0));
+    }
+    EXPECT_OK(read(streams));
+    store.reset();
+  });
+  EXPECT_EQ(child.wait(), 0);
+  EXPECT_EQ(files().size(), 300);
+}
+
+}  // namespace
+}  // namespace spillway::iouring
