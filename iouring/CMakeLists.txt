@@ -18,3 +18,12 @@ spillway_part(spillway_iouring
   write_queue.cpp
   USES Threads::Threads)
 target_link_libraries(spillway_iouring PRIVATE PkgConfig::liburing PkgConfig::lz4 PkgConfig::xxhash)
+
+include(CheckCXXSymbolExists)
+block()
+  set(CMAKE_REQUIRED_LIBRARIES PkgConfig::xxhash)
+  check_cxx_symbol_exists(XXH3_64bits_dispatch xxh_x86dispatch.h SPILLWAY_XXH_DISPATCH)
+endblock()
+if(SPILLWAY_XXH_DISPATCH)
+  target_compile_definitions(spillway_iouring PRIVATE SPILLWAY_XXH_DISPATCH)
+endif()

@@ -18,8 +18,8 @@ std::uint64_t direct_alignment([[maybe_unused]] int fd) {
 #ifdef STATX_DIOALIGN
   struct statx found {};
   if (statx(fd, "", AT_EMPTY_PATH, STATX_DIOALIGN, &found) == 0 &&
-      (found.stx_mask & STATX_DIOALIGN) != 0 && found.stx_dio_offset_align != 0) {
-    return std::max<std::uint64_t>({kSector, found.stx_dio_mem_align, found.stx_dio_offset_align});
+      (found.stx_mask & STATX_DIOALIGN) != 0) {
+    return std::max(found.stx_dio_mem_align, found.stx_dio_offset_align);
   }
 #endif
   return kPage;
@@ -27,13 +27,13 @@ std::uint64_t direct_alignment([[maybe_unused]] int fd) {
 
 }  // namespace
 
-Result<std::uint64_t> enable_direct_io(int fd, const std::string& directory) {
+Status check_direct_io(int fd, const std::string& directory) {
   const std::string refusal = "the file system of " + directory;
   if (fcntl(fd, F_SETFL, O_DIRECT) != 0) {
     return Status(Code::kIo, refusal + " refuses direct I/O: " + describe_errno(errno));
   }
   const std::uint64_t alignment = direct_alignment(fd);
-  if (alignment <= kPage) return alignment;
+  if (alignment <= kPage) return {};
   return Status(Code::kIo, refusal + " aligns direct I/O to " + format_size(alignment) +
                                ", and at most " + format_size(kPage) + " is supported");
 }
@@ -45,7 +45,7 @@ Status probe_direct_io(const std::string& directory) {
   const Descriptor fd(mkostemp(path.data(), O_CLOEXEC));
   if (!fd) return disk_error(errno, "create a file in", directory);
   unlink(path.c_str());
-  return enable_direct_io(fd.get(), directory).status();
+  return check_direct_io(fd.get(), directory);
 }
 
 }  // namespace spillway::iouring

@@ -2,6 +2,9 @@
 
 #include <lz4.h>
 #include <xxhash.h>
+#ifdef SPILLWAY_XXH_DISPATCH
+#include <xxh_x86dispatch.h>  // The same hashes, with the widest vectors that this CPU has.
+#endif
 
 #include <algorithm>
 #include <bit>

@@ -2,8 +2,6 @@
 
 #include <sys/eventfd.h>
 
-#include <algorithm>
-
 #include "iouring/fence.hpp"
 #include "iouring/probe.hpp"
 #include "iouring/read_queue.hpp"
@@ -12,29 +10,21 @@
 namespace spillway::iouring {
 namespace {
 
-struct IoMode {
-  bool direct = false;
-  std::uint64_t alignment = kSector;
-};
-
-Result<IoMode> choose_mode(const SpillStore::Setup& setup, const Fence& fence) {
-  if (setup.options.mode == SpillMode::kBuffered) return IoMode{};
-  IoMode mode{.direct = true};
+Result<bool> choose_direct(const SpillStore::Setup& setup, const Fence& fence) {
+  if (setup.options.mode == SpillMode::kBuffered) return false;
   for (std::size_t directory = 0; directory < fence.files().size(); ++directory) {
     const Result<Descriptor>& file = fence.files()[directory];
-    if (!file) continue;
-    const auto alignment = enable_direct_io(file->get(), setup.directories[directory]);
-    if (alignment) {
-      mode.alignment = std::max(mode.alignment, *alignment);
-    } else if (setup.options.mode == SpillMode::kDirect) {
+    const Status direct =
+        file ? check_direct_io(file->get(), setup.directories[directory]) : Status();
+    if (direct) continue;
+    if (setup.options.mode == SpillMode::kDirect) {
       return Status(Code::kIo,
-                    alignment.message() + "; use --spill-mode buffered or another --spill-dir");
-    } else {
-      setup.warn(alignment.message() + "; spilling through the page cache instead");
-      return IoMode{};
+                    direct.message() + "; use --spill-mode buffered or another --spill-dir");
     }
+    setup.warn(direct.message() + "; spilling through the page cache instead");
+    return false;
   }
-  return mode;
+  return true;
 }
 
 Result<std::unique_ptr<Device>> choose_device(const SpillStore::Setup& setup, const Fence& fence) {
@@ -50,13 +40,13 @@ Result<std::unique_ptr<Device>> choose_device(const SpillStore::Setup& setup, co
 
 class DiskStore final : public SpillStore {
  public:
-  DiskStore(const Setup& setup, Directories directories, Fence fence, IoMode mode,
+  DiskStore(const Setup& setup, Directories directories, Fence fence, bool direct,
             std::unique_ptr<Device> device)
       : directories_(std::move(directories)),
         fence_(std::move(fence)),
-        direct_(mode.direct),
-        files_(directories_, reclaimer_, mode.direct, setup.warn),
-        pool_(std::move(device), mode.alignment),
+        direct_(direct),
+        files_(directories_, reclaimer_, direct, setup.warn),
+        pool_(std::move(device)),
         reclaimer_(directories_, pool_.device().event_fd()),
         volumes_(directories_, files_, setup.options.limit, setup.warn),
         reads_(directories_, files_, pool_),
@@ -140,14 +130,14 @@ Result<std::unique_ptr<SpillStore>> SpillStore::open(Setup setup) {
   if (!directories) return directories.status();
   auto fence = Fence::take(*directories, setup.fence_timeout);
   if (!fence) return fence.status();
-  const auto mode = choose_mode(setup, *fence);
-  if (!mode) return mode.status();
+  const auto direct = choose_direct(setup, *fence);
+  if (!direct) return direct.status();
   auto device = choose_device(setup, *fence);
   if (!device) return device.status();
   if (setup.options.wrap_device) *device = setup.options.wrap_device(std::move(*device));
 
-  auto store = std::make_unique<DiskStore>(setup, std::move(*directories), std::move(*fence), *mode,
-                                           std::move(*device));
+  auto store = std::make_unique<DiskStore>(setup, std::move(*directories), std::move(*fence),
+                                           *direct, std::move(*device));
   if (Status started = store->start(setup.live); !started) return started;
   return std::unique_ptr<SpillStore>(std::move(store));
 }

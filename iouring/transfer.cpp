@@ -16,8 +16,6 @@ void copy_bytes(std::byte* to, const std::byte* from, std::size_t size) {
 
 }  // namespace
 
-Transfer::Transfer(std::uint64_t alignment) : alignment_(alignment) {}
-
 void Transfer::reset(int fd, std::uint64_t begin) {
   // Left untouched, so only the pages that get used take memory.
   if (!image_) image_ = std::make_unique_for_overwrite<Image>();
@@ -27,14 +25,13 @@ void Transfer::reset(int fd, std::uint64_t begin) {
   in_place_.clear();
 }
 
-Transfer::InPlace Transfer::in_place_part(std::uint64_t at,
-                                          std::span<const std::byte> bytes) const {
+Transfer::InPlace Transfer::in_place_part(std::uint64_t at, std::span<const std::byte> bytes) {
   // The device only reads from the memory of a write.
   auto* memory = const_cast<std::byte*>(bytes.data());
-  const bool in_phase = (reinterpret_cast<std::uintptr_t>(memory) - at) % alignment_ == 0;
+  const bool in_phase = (reinterpret_cast<std::uintptr_t>(memory) - at) % kPage == 0;
   if (!in_phase || bytes.size() < kMinInPlace) return {at, memory, 0};
-  const std::uint64_t head = round_up(at, alignment_) - at;
-  return {at + head, memory + head, round_down(bytes.size() - head, alignment_)};
+  const std::uint64_t head = round_up(at, kPage) - at;
+  return {at + head, memory + head, round_down(bytes.size() - head, kPage)};
 }
 
 void Transfer::copy_in(std::uint64_t at, std::span<const std::byte> bytes) {
@@ -74,8 +71,8 @@ std::span<const std::byte> Transfer::received(std::uint64_t at, std::size_t size
 }
 
 Device::Request Transfer::request(std::uint32_t tag, Device::Op op) {
-  // Direct I/O cannot resume in the middle of a sector.
-  const std::uint64_t resume = round_down(reached_, alignment_);
+  // Direct I/O cannot resume in the middle of a page.
+  const std::uint64_t resume = round_down(reached_, kPage);
   buffers_.clear();
   std::uint64_t at = begin_;
   const auto append = [&](std::byte* memory, std::uint64_t size) {
@@ -99,23 +96,22 @@ bool Transfer::advance(Device::Op op, std::int64_t result) {
     error_ = static_cast<int>(-result);
     return true;
   }
-  const std::uint64_t now = round_down(reached_, alignment_) + static_cast<std::uint64_t>(result);
+  const std::uint64_t now = round_down(reached_, kPage) + static_cast<std::uint64_t>(result);
   if (now > reached_) {
     reached_ = now;
     fruitless_attempts_ = 0;
     return reached_ >= (is_read ? end_ : begin_ + size());
   }
-  // A file that ends inside a sector gives the same short count again and again, never 0.
+  // A file that ends inside a page gives the same short count again and again, never 0.
   if ((result > 0 || !is_read) && ++fruitless_attempts_ < kMaxFruitlessAttempts) return false;
   if (!is_read) error_ = EIO;
   return true;
 }
 
-TransferPool::TransferPool(std::unique_ptr<Device> device, std::uint64_t alignment)
-    : alignment_(alignment), device_(std::move(device)) {
+TransferPool::TransferPool(std::unique_ptr<Device> device) : device_(std::move(device)) {
   for (std::uint32_t tag = 0; tag < Device::kMaxRequests; ++tag) {
     const Device::Op op = tag % 2 == 0 ? Device::Op::kRead : Device::Op::kWrite;
-    slots_.push_back({op, Transfer(alignment), {}});
+    slots_.push_back({op, {}, {}});
     idle(op).push_back(tag);
   }
 }

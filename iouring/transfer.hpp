@@ -22,7 +22,6 @@ class Transfer {
   // A frame with its header, or sixteen blocks of 64 KiB with theirs.
   static constexpr std::uint64_t kCapacity = kFrameSize + 17 * kPage;
 
-  explicit Transfer(std::uint64_t alignment);
   void reset(int fd, std::uint64_t begin);
 
   std::uint64_t begin() const { return begin_; }
@@ -57,13 +56,12 @@ class Transfer {
 
   std::byte* image(std::uint64_t at) const { return image_->bytes.data() + (at - begin_); }
   std::size_t available(std::uint64_t at, std::size_t size) const;
-  InPlace in_place_part(std::uint64_t at, std::span<const std::byte> bytes) const;
+  static InPlace in_place_part(std::uint64_t at, std::span<const std::byte> bytes);
   // For what is still to do.
   Device::Request request(std::uint32_t tag, Device::Op op);
   // False if another request is needed.
   bool advance(Device::Op op, std::int64_t result);
 
-  const std::uint64_t alignment_;
   std::unique_ptr<Image> image_;
   int fd_ = -1;
   std::uint64_t begin_ = 0;
@@ -81,7 +79,7 @@ class TransferPool {
  public:
   using Ended = std::function<void(const Transfer&)>;
 
-  TransferPool(std::unique_ptr<Device> device, std::uint64_t alignment);
+  explicit TransferPool(std::unique_ptr<Device> device);
 
   bool has_room(Device::Op op) const { return !idle(op).empty(); }
   // Needs room. Fill the transfer, then start() it before preparing another.
@@ -93,7 +91,6 @@ class TransferPool {
   void submit();
 
   const Device& device() const { return *device_; }
-  std::uint64_t alignment() const { return alignment_; }
   std::uint64_t bytes_being_written() const { return bytes_being_written_; }
   std::uint64_t write_submissions() const { return write_submissions_; }
 
@@ -108,7 +105,6 @@ class TransferPool {
   Tags& idle(Device::Op op) { return idle_[static_cast<std::size_t>(op)]; }
   const Tags& idle(Device::Op op) const { return idle_[static_cast<std::size_t>(op)]; }
 
-  const std::uint64_t alignment_;
   std::vector<Slot> slots_;
   std::array<Tags, 2> idle_;
   std::vector<Device::Request> batch_;

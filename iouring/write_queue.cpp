@@ -100,14 +100,14 @@ bool WriteQueue::is_batched(const Job& job) {
 }
 
 // The first place at or after `from` for a batched job's record.
-std::uint64_t WriteQueue::record_offset(const Job& job, std::uint64_t from) const {
+std::uint64_t WriteQueue::record_offset(const Job& job, std::uint64_t from) {
   if (job.bytes.size() < kMinAlignedPayload) return from;
   const std::size_t header = header_size(job.name);
-  return round_up(from + header, pool_.alignment()) - header;
+  return round_up(from + header, kPage) - header;
 }
 
 // At most: compression may save some.
-std::uint64_t WriteQueue::space_needed(const Job& job) const {
+std::uint64_t WriteQueue::space_needed(const Job& job) {
   const std::uint64_t overhead = is_batched(job) ? record_offset(job, 0) + header_size(job.name)
                                                  : frame_count(job.bytes.size()) * kPage;
   return round_up(overhead + job.bytes.size(), kPage);
@@ -288,7 +288,11 @@ void WriteQueue::end_attempt(const JobPtr& job, std::size_t directory) {
     volumes_.mark_working(directory);
     return finish(job);
   }
-  if (job->status.code() == Code::kCorrupt) job->status = {Code::kIo, job->status.message()};
+  if (job->status.code() == Code::kCorrupt) {
+    job->status = {Code::kIo, job->status.message()};
+    // One lost stream is no verdict on its directory.
+    if (job->stream_frame) return finish(job);
+  }
   if (!job->stream_frame) files_.release(std::exchange(job->location, {}));
   job->ticket = reclaimer_.ticket();
   // A full disk gets a second try, once the space that was released has been given back.

@@ -63,8 +63,8 @@ class WriteQueue {
   void enqueue(Job job);
   JobPtr take_next();
   static bool is_batched(const Job& job);
-  std::uint64_t record_offset(const Job& job, std::uint64_t from) const;
-  std::uint64_t space_needed(const Job& job) const;
+  static std::uint64_t record_offset(const Job& job, std::uint64_t from);
+  static std::uint64_t space_needed(const Job& job);
   std::vector<std::size_t> candidates(const Job& job) const;
   // False if the oldest job has to wait.
   bool place_next();

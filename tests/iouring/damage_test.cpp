@@ -58,6 +58,14 @@ TEST_P(SpillDamage, ADeletedFileIsReportedAndTakesNoMoreWrites) {
   EXPECT_THAT(warnings, ::testing::IsEmpty());
 }
 
+TEST_P(SpillDamage, ADeletedStreamFailsItsFramesButNotItsDirectory) {
+  Block stream = make_block("stream", 100);
+  stream.location = store->begin_stream(stream.name).value();
+  std::filesystem::remove(file_of(stream));
+  EXPECT_THAT(write_frame(stream, 0).message(), HasSubstr("is missing"));
+  EXPECT_EQ(store->stats().failed_directories, 0);
+}
+
 TEST_P(SpillDamage, AnotherBlocksRecordOrAWildLocationIsRefused) {
   auto blocks = make_blocks(2, 100);
   ASSERT_OK(write(blocks));

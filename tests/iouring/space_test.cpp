@@ -67,7 +67,7 @@ TEST_P(SpillSpace, TheLimitIsHonouredAndReleasedSpaceServesTheNextWrite) {
   EXPECT_EQ(refused.code(), Code::kNoSpace);
   EXPECT_THAT(refused.message(), HasSubstr("--spill-limit"));
   std::erase_if(blocks, [](const Block& block) { return !block.status; });
-  EXPECT_GE(blocks.size(), 29);
+  EXPECT_GE(blocks.size(), 30);
   EXPECT_LE(allocated_bytes(), 2 * kMiB);
   EXPECT_EQ(store->stats().limit_bytes, 2 * kMiB);
   EXPECT_EQ(store->stats().failed_directories, 0);
