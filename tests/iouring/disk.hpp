@@ -84,9 +84,11 @@ class OnEachBackend : public ::testing::TestWithParam<Backend>, public Disk {
 
 std::string backend_name(const ::testing::TestParamInfo<Backend>& info);
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument names a type.
 #define SPILLWAY_TEST_ON_EACH_BACKEND(Suite)                                               \
   using Suite = OnEachBackend;                                                             \
   INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::Values(Backend::kUring, Backend::kThreads), \
                            backend_name)
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace spillway::iouring
