@@ -15,6 +15,8 @@ include(cmake/Targets.cmake)
 include(cmake/Dependencies.cmake)
 
 add_subdirectory(alloc)
+add_subdirectory(shm/segment)
+add_subdirectory(shm/store)
 if(SPILLWAY_BUILD_TOOLS)
   add_subdirectory(iouring)
 endif()

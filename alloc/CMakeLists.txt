@@ -1,1 +1,2 @@
-spillway_part(spillway_alloc sizing.cpp)
+spillway_part(spillway_alloc compaction_plan.cpp extents.cpp journal.cpp lru.cpp ordered_set.cpp
+              sizing.cpp)

@@ -1,0 +1,129 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <type_traits>
+
+namespace spillway::alloc {
+
+#ifdef SPILLWAY_CRASH_POINTS
+// Tests die here, or run a rival here to force an interleaving.
+inline thread_local void (*crash_point_hook)() = nullptr;
+inline void crash_point() {
+  if (crash_point_hook != nullptr) crash_point_hook();
+}
+#else
+inline void crash_point() {}
+#endif
+
+// A word that changes only inside a transaction, so that a dead writer's changes roll back. It is
+// atomic only so that reports may read it without the lock.
+template <typename T>
+class Logged {
+ public:
+  T get() const { return value_.load(std::memory_order_relaxed); }
+  operator T() const { return get(); }
+  // For a record that nothing refers to yet, and that a rollback would abandon.
+  void init(T value) { value_.store(value, std::memory_order_relaxed); }
+
+ private:
+  friend class Transaction;
+  static_assert(std::atomic<T>::is_always_lock_free, "a fallback lock is per process");
+  std::atomic<T> value_;
+};
+
+// What the lock's holder has done so far, kept in shared memory for whoever takes over.
+struct Journal {
+  // A transaction moves a block and a group within treaps, whose depth is near 2 ln n.
+  static constexpr std::size_t kMaxUndo = 4096;
+  static constexpr std::size_t kMaxRedo = 16;
+
+  struct Record {
+    std::int64_t target;  // Four times the distance from the journal, plus log2 of the width.
+    std::uint64_t value;
+  };
+
+  // Before the commit, the count of undo records. After it, kCommitted with the count of redo
+  // records and how many of them are done. One word, so that the commit is one store.
+  std::atomic<std::uint64_t> progress;
+  std::array<Record, kMaxRedo> redo;
+  std::array<Record, kMaxUndo> undo;
+
+  // Rolls back or finishes a dead holder's transaction. It may itself be killed and run again.
+  void recover();
+};
+
+// A run of changes that a kill leaves either undone or complete. After commit() it begins the next.
+//
+// The kernel drains a killed process's stores, so only the compiler could reorder them: each
+// release store below keeps the record it announces ahead of it.
+class Transaction {
+ public:
+  explicit Transaction(Journal& journal) : journal_(&journal) {}
+
+  template <typename T>
+  void set(Logged<T>& field, std::type_identity_t<T> value) {
+    const T old = field.get();
+    if (old == value) return;
+    log_undo(record(field.value_, old));
+    field.value_.store(value, std::memory_order_release);
+    crash_point();
+  }
+  template <typename T>
+  void add(Logged<T>& field, std::type_identity_t<T> amount) {
+    set(field, field.get() + amount);
+  }
+  template <typename T>
+  void subtract(Logged<T>& field, std::type_identity_t<T> amount) {
+    set(field, field.get() - amount);
+  }
+
+  // Stores to a word that lock-free readers follow, but only after the commit, in call order.
+  template <typename T>
+  void publish(std::atomic<T>& word, std::type_identity_t<T> value) {
+    if (redo_count_ == Journal::kMaxRedo) std::abort();
+    journal_->redo[redo_count_++] = record(word, value);
+  }
+  // What `word` will hold after the commit.
+  template <typename T>
+  T pending(const std::atomic<T>& word) const {
+    const std::int64_t target = record(word, T{}).target;
+    for (std::size_t i = redo_count_; i-- > 0;) {
+      if (journal_->redo[i].target == target) return static_cast<T>(journal_->redo[i].value);
+    }
+    return word.load(std::memory_order_relaxed);
+  }
+  // Stores `now` at once, for readers to see. A rollback stores `on_rollback`, not the old value,
+  // so that a generation in the word only rises.
+  void announce(std::atomic<std::uint64_t>& word, std::uint64_t now, std::uint64_t on_rollback) {
+    log_undo(record(word, on_rollback));
+    word.store(now);
+    crash_point();
+  }
+
+  void commit();
+  bool open() const { return undo_count_ != 0 || redo_count_ != 0; }
+
+ private:
+  template <typename T>
+  Journal::Record record(const std::atomic<T>& word, T value) const {
+    const auto distance = reinterpret_cast<std::intptr_t>(&word) - reinterpret_cast<std::intptr_t>(journal_);
+    return {distance * 4 + std::countr_zero(sizeof(T)), static_cast<std::uint64_t>(value)};
+  }
+  void log_undo(Journal::Record entry) {
+    const std::size_t count = undo_count_++;
+    if (count == Journal::kMaxUndo) std::abort();
+    journal_->undo[count] = entry;
+    journal_->progress.store(count + 1, std::memory_order_release);
+  }
+
+  Journal* journal_;
+  std::size_t undo_count_ = 0;
+  std::size_t redo_count_ = 0;
+};
+
+}  // namespace spillway::alloc

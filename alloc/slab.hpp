@@ -1,0 +1,58 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+#include "alloc/journal.hpp"
+
+namespace spillway::alloc {
+
+// A record's index in its table. Unlike a pointer it means the same in every process.
+using Id = std::uint32_t;
+inline constexpr Id kNil = 0;
+
+// One field of every record in a table.
+template <typename Field>
+class Column {
+ public:
+  template <typename Record>
+  Column(Record* table, Field& field_of_first)
+      : first_(reinterpret_cast<std::byte*>(&field_of_first)), stride_(sizeof(*table)) {}
+
+  Field& operator[](Id id) const { return *reinterpret_cast<Field*>(first_ + id * stride_); }
+
+ private:
+  std::byte* first_;
+  std::size_t stride_;
+};
+
+// Hands out the ids of a table, 1 and up, reusing freed ones first so that few pages are touched.
+struct Slab {
+  Logged<Id> first_free;
+  Logged<Id> high_water;
+  Logged<std::uint32_t> used;
+  std::atomic<Id> backed;  // Ids up to this one have memory behind them.
+
+  std::uint32_t available() const { return backed.load(std::memory_order_relaxed) - used; }
+
+  // Needs available() above 0. `link` chains the free records.
+  Id take(Transaction& txn, Column<Logged<Id>> link) {
+    txn.add(used, 1);
+    if (first_free == kNil) {
+      txn.add(high_water, 1);
+      return high_water;
+    }
+    const Id id = first_free;
+    txn.set(first_free, link[id]);
+    return id;
+  }
+
+  void give_back(Transaction& txn, Column<Logged<Id>> link, Id id) {
+    txn.subtract(used, 1);
+    txn.set(link[id], first_free);
+    txn.set(first_free, id);
+  }
+};
+
+}  // namespace spillway::alloc

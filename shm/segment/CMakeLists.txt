@@ -1,0 +1,3 @@
+spillway_part(spillway_segment backing.cpp fork_depth.cpp layout.cpp mapping.cpp preamble.cpp
+              segment.cpp shm_file.cpp signal.cpp slot_lease.cpp store_name.cpp word_lock.cpp
+              USES spillway_alloc spillway_boost fmt::fmt Threads::Threads)

@@ -1,0 +1,80 @@
+#include "shm/segment/backing.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/mman.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "alloc/sizing.hpp"
+#include "shm/segment/mapping.hpp"
+#include "shm/segment/store_name.hpp"
+#include "shm/segment/system_error.hpp"
+
+namespace spillway::segment {
+namespace {
+
+constexpr int kMadviseCollapse = 25;  // Linux 6.1; newer than Debian 12's headers.
+
+int allocate(int fd, std::uint64_t offset, std::uint64_t size) {
+  constexpr std::uint64_t kStep = 16 * kMiB;  // A signal undoes the call that it interrupts.
+  for (const std::uint64_t end = offset + size; offset < end;) {
+    const std::uint64_t count = std::min(kStep, end - offset);
+    if (::fallocate(fd, 0, static_cast<off_t>(offset), static_cast<off_t>(count)) == 0) {
+      offset += count;
+    } else if (errno != EINTR) {
+      return errno;
+    }
+  }
+  return 0;
+}
+
+// Collapsing works even where shmem_enabled is "never". It needs one small page in each huge one,
+// and is ten times slower if they are all there.
+bool collapse(int fd, std::byte* base, std::uint64_t first, std::uint64_t end) {
+  for (std::uint64_t at = first; at < end; at += kHugePageSize) {
+    if (allocate(fd, at, alloc::kPageSize) != 0) return false;
+  }
+  for (int attempt = 0; attempt < 3; ++attempt) {
+    if (::madvise(base + first, end - first, kMadviseCollapse) == 0) return true;
+    if (errno != EAGAIN) break;
+  }
+  return false;
+}
+
+}  // namespace
+
+Result<bool> back_range(int fd, std::byte* base, std::uint64_t offset, std::uint64_t size) {
+  const std::uint64_t first = alloc::round_up(offset, kHugePageSize);
+  const std::uint64_t end = alloc::round_down(offset + size, kHugePageSize);
+  const bool huge = first < end && collapse(fd, base, first, end);
+  // A collapse can succeed and leave a tail unbacked, so only this is trusted.
+  if (const int error = allocate(fd, offset, size); error != 0) {
+    return system_error(error,
+                        fmt::format("cannot back {} more of the segment, with {} free in {}",
+                                    format_size(size), format_size(shm_free_bytes()), kShmDirectory),
+                        "free some of it or enlarge it (in Docker, --shm-size)");
+  }
+  return huge;
+}
+
+std::uint64_t shm_free_bytes() {
+  struct statvfs volume {};
+  if (::statvfs(kShmDirectory, &volume) != 0) return 0;
+  // A tmpfs mounted with size=0 has no limit, and reports no blocks.
+  return volume.f_blocks == 0 ? alloc::kMaxSize : std::uint64_t{volume.f_bavail} * volume.f_frsize;
+}
+
+bool probe_huge_pages() {
+  const int fd = ::open(kShmDirectory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+  if (fd < 0) return false;
+  bool huge = false;
+  if (::ftruncate(fd, kHugePageSize) == 0) {
+    const auto mapping = Mapping::map(fd, 0, kHugePageSize, Mapping::Access::kReadWrite);
+    huge = mapping && collapse(fd, mapping->data(), 0, kHugePageSize);
+  }
+  ::close(fd);
+  return huge;
+}
+
+}  // namespace spillway::segment

@@ -1,0 +1,140 @@
+#include "shm/segment/shm_file.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include <boost/interprocess/shared_memory_object.hpp>
+#include <utility>
+
+#include "alloc/sizing.hpp"
+#include "shm/segment/fork_depth.hpp"
+#include "shm/segment/mapping.hpp"
+#include "shm/segment/system_error.hpp"
+
+namespace spillway::segment {
+namespace {
+
+namespace ipc = boost::interprocess;
+
+struct stat stat_of(int fd) {
+  struct stat status {};
+  ::fstat(fd, &status);
+  return status;
+}
+
+struct flock one_byte(std::uint32_t byte) {
+  struct flock range {};
+  range.l_type = F_WRLCK;
+  range.l_whence = SEEK_SET;
+  range.l_start = byte;
+  range.l_len = 1;
+  return range;
+}
+
+Status planted(const StoreName& name, const struct stat& found) {
+  return {Code::kPermissionDenied,
+          fmt::format("refusing {}: it should be a private file of uid {}, but has uid {}, mode {:o} "
+                      "and {} links; have it removed, or choose another --store",
+                      name.path(), name.user, found.st_uid, found.st_mode, found.st_nlink)};
+}
+
+bool is_trustworthy(const StoreName& name, const struct stat& found) {
+  return S_ISREG(found.st_mode) && found.st_uid == name.user && (found.st_mode & S_IRWXO) == 0 &&
+         found.st_nlink <= 1;
+}
+
+Status open_failed(const StoreName& name, int error, bool create) {
+  if (error == ENOENT && !create) {
+    return {Code::kNoStore,
+            fmt::format("there is no store {}; start it with `spillway serve`, or name another "
+                        "with --store or SPILLWAY_STORE", name.text())};
+  }
+  struct stat found {};
+  if (::lstat(name.path().c_str(), &found) != 0) return system_error(error, "cannot open " + name.path());
+  if (!is_trustworthy(name, found)) return planted(name, found);
+  return system_error(error, "cannot open store " + name.text(),
+                      error == EACCES ? "it is private to its user, who can serve it with "
+                                        "--share-with GROUP to let a group in" : "");
+}
+
+}  // namespace
+
+Status store_stopped(const StoreName& name) {
+  return {Code::kNoStore, fmt::format("store {} has been stopped; start it with `spillway serve` "
+                                      "and attach again", name.text())};
+}
+
+ByteLock::ByteLock(void* page) : page_(page), fork_depth_(fork_depth()) {}
+
+ByteLock::ByteLock(ByteLock&& other) noexcept
+    : page_(std::exchange(other.page_, nullptr)), fork_depth_(other.fork_depth_) {}
+
+ByteLock& ByteLock::operator=(ByteLock&& other) noexcept {
+  std::swap(page_, other.page_);
+  std::swap(fork_depth_, other.fork_depth_);
+  return *this;
+}
+
+ByteLock::~ByteLock() {
+  // In a forked child the address is free, and may be something else's by now.
+  if (page_ != nullptr && fork_depth_ == fork_depth()) ::munmap(page_, alloc::kPageSize);
+}
+
+Result<ShmFile> ShmFile::open(const StoreName& name) { return open(name, false); }
+
+Result<ShmFile> ShmFile::open_or_create(const StoreName& name) { return open(name, true); }
+
+Result<ShmFile> ShmFile::open(const StoreName& name, bool create) {
+  const auto object = std::make_shared<ipc::shared_memory_object>();
+  try {
+    *object = create ? ipc::shared_memory_object(ipc::open_or_create, name.object().c_str(),
+                                                 ipc::read_write, ipc::permissions(0600))
+                     : ipc::shared_memory_object(ipc::open_only, name.object().c_str(), ipc::read_write);
+  } catch (const ipc::interprocess_exception& error) {
+    return open_failed(name, error.get_native_error(), create);
+  }
+  const int fd = object->get_mapping_handle().handle;
+  if (const struct stat found = stat_of(fd); !is_trustworthy(name, found)) return planted(name, found);
+  return ShmFile(name, fd, object);
+}
+
+std::uint64_t ShmFile::size() const { return static_cast<std::uint64_t>(stat_of(fd_).st_size); }
+
+std::uint64_t ShmFile::backed_bytes() const { return static_cast<std::uint64_t>(stat_of(fd_).st_blocks) * 512; }
+
+bool ShmFile::linked() const { return stat_of(fd_).st_nlink > 0; }
+
+Status ShmFile::unlink() const {
+  if (!linked() || ipc::shared_memory_object::remove(name_.object().c_str())) return {};
+  const int error = errno;
+  return system_error(error, "cannot remove " + name_.path());
+}
+
+Result<std::optional<ByteLock>> ShmFile::try_lock(std::uint32_t byte) const {
+  // A child forked while the descriptor is open would keep the lock past our death.
+  const auto no_forks = hold_off_forks();
+  const auto own = open(name_);
+  if (!own) return own.code() == Code::kNoStore ? store_stopped(name_) : own.status();
+  if (stat_of(own->fd_).st_ino != stat_of(fd_).st_ino) return store_stopped(name_);
+
+  struct flock range = one_byte(byte);
+  if (::fcntl(own->fd_, F_OFD_SETLK, &range) != 0) {
+    const int error = errno;
+    if (error == EAGAIN || error == EACCES) return std::optional<ByteLock>();
+    return system_error(error, "cannot lock " + name_.path());
+  }
+  void* page = ::mmap(nullptr, alloc::kPageSize, PROT_NONE, MAP_SHARED, own->fd_, 0);
+  if (page == MAP_FAILED) return mapping_failed(errno, alloc::kPageSize);
+  ::madvise(page, alloc::kPageSize, MADV_DONTFORK);
+  return std::optional(ByteLock(page));
+}
+
+bool ShmFile::is_locked(std::uint32_t byte) const {
+  struct flock range = one_byte(byte);
+  // If the kernel will not say, the holder lives: a wrong "dead" would break the lock.
+  return ::fcntl(fd_, F_OFD_GETLK, &range) != 0 || range.l_type != F_UNLCK;
+}
+
+}  // namespace spillway::segment

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+
+namespace spillway::segment {
+
+// A futex word: a count of notifications above a bit that says someone listens. It keeps no record
+// of who waits, so a killed waiter costs one needless wake-up and blocks nobody.
+//
+// A waiter arms, tests its condition, and waits. A notifier makes the condition true, and notifies.
+// Both are sequentially consistent, so at least one sees the other.
+class Signal {
+ public:
+  std::uint32_t arm() { return word_.fetch_or(kArmed) | kArmed; }
+  std::uint32_t token() const { return word_.load(); }
+  static bool notified_between(std::uint32_t earlier, std::uint32_t later) {
+    return (earlier | kArmed) != (later | kArmed);
+  }
+
+  // Returns at once if the word is no longer `token`, and may return early.
+  void wait(std::uint32_t token, std::chrono::nanoseconds limit);
+  void wait(std::uint32_t token);
+
+  // No system call unless someone listens.
+  void notify() {
+    if ((word_.load() & kArmed) != 0) wake_all();
+  }
+  void wake_all();
+
+ private:
+  static constexpr std::uint32_t kArmed = 1;
+  std::atomic<std::uint32_t> word_;
+};
+
+}  // namespace spillway::segment

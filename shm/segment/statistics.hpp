@@ -1,0 +1,99 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <bit>
+#include <cstdint>
+
+#include "shm/segment/records.hpp"
+
+// Figures for reports and logs. No decision about memory depends on them.
+namespace spillway::segment {
+
+// Has one writer at a time, the lock's holder or the coordinator, so it needs no locked add.
+class Counter {
+ public:
+  operator std::uint64_t() const { return value_.load(std::memory_order_relaxed); }
+  void set(std::uint64_t value) { value_.store(value, std::memory_order_relaxed); }
+  void add(std::uint64_t amount = 1) { set(*this + amount); }
+
+ private:
+  std::atomic<std::uint64_t> value_;
+};
+
+// Nanoseconds, in eight buckets to a doubling.
+struct LatencyHistogram {
+  std::array<Counter, 320> buckets;
+  Counter sum;
+  Counter max;
+
+  void record(std::uint64_t ns) {
+    const auto shift = static_cast<std::size_t>(std::bit_width(ns | 8U)) - 4;
+    buckets[std::min(shift * 8 + (ns >> shift), buckets.size() - 1)].add();
+    sum.add(ns);
+    max.set(std::max<std::uint64_t>(max, ns));
+  }
+  static std::uint64_t upper_bound(std::size_t bucket) {
+    return bucket < 8 ? bucket : ((bucket % 8 + 9) << (bucket / 8 - 1)) - 1;
+  }
+};
+
+struct DiskTraffic {
+  Counter blocks;
+  Counter bytes;
+  Counter busy_ns;
+  Counter errors;
+  LatencyHistogram latency;
+};
+
+struct DiskStatistics {
+  DiskTraffic writes;
+  DiskTraffic reads;
+  Counter pending_writes;
+  Counter write_submissions;
+  Counter used_bytes;
+  Counter limit_bytes;
+  Counter failed_directories;
+  Counter direct;
+  Counter compress;
+  Words<2> backend;
+  std::atomic<Code> last_write_code;
+  Words<64> last_error;
+};
+
+enum class Event : std::uint8_t { kStored, kEvicted, kSpilled, kDropped, kRefused };
+inline constexpr std::size_t kEventKinds = 5;
+
+// The first few events of a kind since the coordinator last logged, and a count of all. Once the
+// samples are taken an event costs two additions, which is the logs' rate limit.
+struct EventDigest {
+  struct Sample {
+    std::uint64_t size;
+    std::uint64_t pool_free;
+    std::uint32_t name_length;
+    Words<32> name;
+  };
+
+  std::atomic<bool> wanted;  // Set by the coordinator, from its log level.
+  Counter count;
+  Counter bytes;
+  std::array<Sample, 4> samples;
+};
+
+struct Statistics {
+  Logged<std::uint64_t> puts;
+  Logged<std::uint64_t> evictions;
+  Logged<std::uint64_t> drops;
+  Counter refusals;
+  Counter compactions;
+  Counter compacted_bytes;
+  Counter reaped_workers;
+  Counter lock_takeovers;
+  Counter coordinator_starts;
+  std::array<EventDigest, kEventKinds> events;
+  Words<96> last_refusal;
+  DiskStatistics disk;
+};
+
+}  // namespace spillway::segment

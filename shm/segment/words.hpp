@@ -1,0 +1,62 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <cstdint>
+#include <cstring>
+#include <span>
+#include <string>
+#include <string_view>
+
+// Text in atomic words, which a reader without the lock may find stale but never out of bounds.
+namespace spillway::segment {
+
+// Up to eight bytes of `text` from `at`, zero-padded.
+inline std::uint64_t word_at(std::string_view text, std::size_t at) {
+  std::uint64_t word = 0;
+  if (at + 8 <= text.size()) {
+    std::memcpy(&word, text.data() + at, 8);
+    return word;
+  }
+  for (std::size_t i = text.size(); i > at; --i) {
+    word = (word << 8U) | static_cast<unsigned char>(text[i - 1]);
+  }
+  return word;
+}
+static_assert(std::endian::native == std::endian::little);
+
+// Cuts `text` to fit, and ends it with a NUL if there is room.
+inline void store_text(std::span<std::atomic<std::uint64_t>> words, std::string_view text) {
+  const std::size_t count = std::min(words.size(), text.size() / 8 + 1);
+  for (std::size_t i = 0; i < count; ++i) {
+    words[i].store(word_at(text, i * 8), std::memory_order_relaxed);
+  }
+}
+
+// Compares as much of `text` as fits.
+inline bool holds_text(std::span<const std::atomic<std::uint64_t>> words, std::string_view text) {
+  const std::size_t count = std::min(words.size(), (text.size() + 7) / 8);
+  for (std::size_t i = 0; i < count; ++i) {
+    if (words[i].load(std::memory_order_relaxed) != word_at(text, i * 8)) return false;
+  }
+  return true;
+}
+
+inline std::string load_text(std::span<const std::atomic<std::uint64_t>> words, std::size_t length) {
+  std::string text(std::min(length, words.size_bytes()), '\0');
+  for (std::size_t at = 0; at < text.size(); at += 8) {
+    const std::uint64_t word = words[at / 8].load(std::memory_order_relaxed);
+    std::memcpy(&text[at], &word, std::min<std::size_t>(8, text.size() - at));
+  }
+  return text;
+}
+
+// Up to the first NUL.
+inline std::string load_text(std::span<const std::atomic<std::uint64_t>> words) {
+  std::string text = load_text(words, words.size_bytes());
+  text.resize(std::min(text.size(), text.find('\0')));
+  return text;
+}
+
+}  // namespace spillway::segment

@@ -1,0 +1,76 @@
+#include "shm/store/cache.hpp"
+
+#include "shm/store/directory.hpp"
+
+namespace spillway::store {
+namespace {
+
+void file(Locked& locked, Id id) {
+  const BlockEntry& entry = locked.entry(id);
+  // Racing readers can store their stamps out of order, and a walk needs filings to only rise.
+  const std::uint64_t stamp = std::max(locked.segment.stamps[id].load(std::memory_order_relaxed), entry.lru.key.get());
+  lru_of(locked.segment, entry.pool).insert(locked.txn, entry.group, id, stamp, entry.charged);
+}
+
+void unfile(Locked& locked, Id id) {
+  BlockEntry& entry = locked.entry(id);
+  if (entry.parked) {
+    locked.control.watched.erase(locked.txn, locked.list_links(), id);
+    locked.txn.set(entry.parked, false);
+  } else {
+    lru_of(locked.segment, entry.pool).erase(locked.txn, entry.group, id, entry.charged);
+  }
+}
+
+// `sign` is 1 or -1; the sums wrap as intended.
+void tally(Locked& locked, const BlockEntry& entry, int sign) {
+  segment::PoolControl& pool = locked.segment.pool(entry.pool);
+  auto& group = locked.segment.groups[entry.group].pools[static_cast<std::size_t>(entry.pool.get())];
+  const auto one = static_cast<std::uint32_t>(sign);
+  locked.txn.add(group.cached_blocks, one);
+  locked.txn.add(group.cached_bytes, entry.charged * static_cast<std::uint64_t>(sign));
+  if (traits(entry.level).disk) {
+    locked.txn.add(pool.spillable_blocks, one);
+  } else {
+    locked.txn.add(pool.droppable_blocks, one);
+    locked.txn.add(group.droppable_blocks, one);
+  }
+}
+
+}  // namespace
+
+alloc::Lru lru_of(const Segment& segment, Pool pool) {
+  alloc::LruGroup& first = segment.groups->pools[static_cast<std::size_t>(pool)].lru;
+  return {segment.pool(pool).lru, {segment.groups, first}, {segment.groups, first.node},
+          {segment.entries, segment.entries->lru}};
+}
+
+void enter_cache(Locked& locked, Id id) {
+  touch(locked.segment, id);
+  file(locked, id);
+  tally(locked, locked.entry(id), 1);
+}
+
+void leave_cache(Locked& locked, Id id) {
+  unfile(locked, id);
+  tally(locked, locked.entry(id), -1);
+}
+
+void refile(Locked& locked, Id id) {
+  unfile(locked, id);
+  file(locked, id);
+}
+
+void park(Locked& locked, Id id) {
+  unfile(locked, id);
+  locked.txn.set(locked.entry(id).parked, true);
+  locked.control.watched.push_back(locked.txn, locked.list_links(), id);
+  republish(locked, id);
+}
+
+void unpark(Locked& locked, Id id) {
+  refile(locked, id);
+  republish(locked, id);
+}
+
+}  // namespace spillway::store

@@ -1,0 +1,112 @@
+#include "shm/store/jobs.hpp"
+
+#include "shm/store/blocks.hpp"
+#include "shm/store/cache.hpp"
+#include "shm/store/directory.hpp"
+#include "shm/store/events.hpp"
+#include "shm/store/memory.hpp"
+
+namespace spillway::store {
+namespace {
+
+Id pop(Locked& locked, alloc::List& queue) {
+  const Id id = queue.first;
+  if (id != kNil) queue.erase(locked.txn, locked.queue_links(), id);
+  return id;
+}
+
+}  // namespace
+
+DiskCopy disk_copy_of(const BlockEntry& entry) { return {entry.disk_file, entry.disk_offset, entry.disk_length}; }
+
+void set_disk_copy(Locked& locked, Id id, const DiskCopy& copy) {
+  BlockEntry& entry = locked.entry(id);
+  locked.txn.set(entry.disk_file, copy.file);
+  locked.txn.set(entry.disk_offset, copy.offset);
+  locked.txn.set(entry.disk_length, copy.length);
+  locked.txn.commit();
+}
+
+void queue_write(Locked& locked, Id id) {
+  locked.txn.set(locked.entry(id).copy, Copy::kQueued);
+  locked.control.write_queue.push_back(locked.txn, locked.queue_links(), id);
+  locked.wake_coordinator();
+}
+
+Id take_write(Locked& locked) {
+  const Id id = pop(locked, locked.control.write_queue);
+  if (id == kNil) return kNil;
+  locked.txn.set(locked.entry(id).copy, Copy::kWriting);
+  locked.txn.commit();
+  return id;
+}
+
+Id take_read(Locked& locked) {
+  const Id id = pop(locked, locked.control.read_queue);
+  if (id == kNil) return kNil;
+  locked.txn.set(locked.entry(id).place, Place::kReading);
+  locked.txn.commit();
+  return id;
+}
+
+void finish_write(Locked& locked, Id id, const std::optional<DiskCopy>& copy) {
+  BlockEntry& entry = locked.entry(id);
+  locked.txn.set(entry.copy, copy ? Copy::kPresent : Copy::kFailed);
+  locked.wake_job_waiters();
+  if (!copy) return locked.txn.commit();
+
+  const std::uint64_t size = locked.segment.keys[id].size;
+  locked.txn.add(locked.segment.groups[entry.group].disk_bytes, size);
+  set_disk_copy(locked, id, *copy);
+  record_event(locked, Event::kSpilled, id, size);
+}
+
+void finish_read(Locked& locked, Id id, bool succeeded) {
+  BlockEntry& entry = locked.entry(id);
+  if (succeeded) {
+    locked.txn.set(entry.place, Place::kResident);
+    if (entry.phase == Phase::kSealed) enter_cache(locked, id);
+  } else {
+    release_memory(locked, id);
+  }
+  republish(locked, id);
+  locked.txn.commit();
+  settle(locked, id);
+  locked.wake_job_waiters();
+}
+
+std::optional<DiskCopy> take_discard(Locked& locked) {
+  const Id id = pop(locked, locked.control.discard_queue);
+  if (id == kNil) return std::nullopt;
+  free_entry(locked, id);
+  locked.txn.commit();
+  locked.wake_job_waiters();
+  return disk_copy_of(locked.entry(id));
+}
+
+std::vector<DiskCopy> all_disk_copies(const Locked& locked) {
+  std::vector<DiskCopy> copies;
+  for (Id id = 1; id <= locked.control.blocks.high_water; ++id) {
+    const BlockEntry& entry = locked.entry(id);
+    if (entry.phase != Phase::kFree && entry.disk_file != 0) copies.push_back(disk_copy_of(entry));
+  }
+  return copies;
+}
+
+void requeue_interrupted_jobs(Locked& locked) {
+  for (Id id = 1; id <= locked.control.blocks.high_water; ++id) {
+    BlockEntry& entry = locked.entry(id);
+    if (entry.phase == Phase::kDoomed && entry.place == Place::kReading) {
+      finish_read(locked, id, false);
+    } else if (entry.phase == Phase::kSealed && entry.place == Place::kReading) {
+      locked.txn.set(entry.place, Place::kAwaitingRead);
+      locked.control.read_queue.push_back(locked.txn, locked.queue_links(), id);
+      locked.txn.commit();
+    } else if (entry.phase == Phase::kSealed && entry.copy == Copy::kWriting) {
+      queue_write(locked, id);
+      locked.txn.commit();
+    }
+  }
+}
+
+}  // namespace spillway::store

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "shm/segment/word_lock.hpp"
+
+namespace spillway::store {
+
+using alloc::Id;
+using alloc::kNil;
+using segment::BlockEntry;
+using segment::Copy;
+using segment::Phase;
+using segment::Place;
+using segment::Segment;
+
+// The store's lock, with the transaction that runs under it. A function that takes a Locked needs
+// it held. Unless it says that it commits, it only adds to the open transaction.
+class Locked {
+ public:
+  Locked(const Segment& store, segment::Tenure self)
+      : segment(store), control(store.control), txn(store.control.journal), self_(self) {}
+  Locked(const Locked&) = delete;
+  Locked& operator=(const Locked&) = delete;
+  ~Locked() {
+    if (held_) release();
+  }
+
+  // Repairs what a dead holder left, and does what destructors left, before it returns.
+  Status acquire(const segment::Patience& patience) {
+    if (segment.stopped() || !segment::try_lock_word(control.lock, self_)) return acquire_slowly(patience);
+    held_ = true;
+    if (control.needs_sweep.load(std::memory_order_relaxed)) sweep();
+    return {};
+  }
+  // For destructors: gives up within a millisecond or so.
+  bool try_acquire() { return acquire({.limit = Timeout::zero()}).ok(); }
+  void release();
+
+  // Waking is a system call, so it waits for release().
+  void wake_coordinator() { wake_ |= kCoordinator; }
+  void wake_memory_waiters() { wake_ |= kMemory; }
+  void wake_job_waiters() { wake_ |= kJobs; }
+  void wake_name_waiters(std::uint32_t tag) { woken_names_ |= std::uint64_t{1} << name_signal_index(tag); }
+  static std::size_t name_signal_index(std::uint32_t tag) { return (tag >> 8U) % 64; }
+
+  Id own_slot() const { return self_.slot; }
+  BlockEntry& entry(Id id) const { return segment.entries[id]; }
+  alloc::Column<alloc::ListLinks> queue_links() const { return {segment.entries, segment.entries->in_queue}; }
+  alloc::Column<alloc::ListLinks> list_links() const { return {segment.entries, segment.entries->in_list}; }
+  alloc::ExtentAllocator extents(Pool pool) const {
+    return {segment.pool(pool).arena, control.extents, segment.extents};
+  }
+
+  // Makes sure that `count` rows of a table can be taken. Fails with kNoSpace.
+  Status reserve_rows(segment::Table table, std::uint32_t count = 1) const {
+    return segment.slab(table).available() >= count ? Status() : grow(table, count);
+  }
+  // Enough for any one transaction.
+  Status reserve_extents() const {
+    return reserve_rows(segment::Table::kExtents, alloc::ExtentAllocator::kSpareExtents);
+  }
+
+  const Segment& segment;
+  segment::Control& control;
+  alloc::Transaction txn;
+  std::vector<Eviction>* evictions = nullptr;  // If set, receives those made under this lock.
+
+ private:
+  static constexpr std::uint8_t kCoordinator = 1;
+  static constexpr std::uint8_t kMemory = 2;
+  static constexpr std::uint8_t kJobs = 4;
+
+  Status acquire_slowly(const segment::Patience& patience);
+  Status grow(segment::Table table, std::uint32_t count) const;
+  void sweep();
+
+  segment::Tenure self_;
+  std::uint64_t woken_names_ = 0;
+  std::uint8_t wake_ = 0;
+  bool held_ = false;
+};
+
+// Asks the lock's next holder to act on what a destructor has flagged.
+void request_sweep(const Segment& segment);
+void wake_all_workers(const Segment& segment);
+
+}  // namespace spillway::store

@@ -1,0 +1,179 @@
+#include "shm/store/monitor.hpp"
+
+#include <algorithm>
+#include <ctime>
+
+#include "shm/segment/version.hpp"
+#include "shm/store/block_info.hpp"
+#include "shm/store/groups.hpp"
+#include "shm/store/pins.hpp"
+
+namespace spillway::store {
+namespace {
+
+// Figures are read one by one, so a difference may briefly be negative.
+std::uint64_t minus(std::uint64_t from, std::uint64_t amount) { return from - std::min(from, amount); }
+
+PoolReport report_pool(const Segment& segment, Pool pool, std::uint64_t cached_bytes) {
+  const alloc::Ledger& ledger = segment.pool(pool).ledger;
+  const std::uint64_t storage = ledger.storage;
+  const std::uint64_t execution = ledger.execution;
+  return {.unified = ledger.unified,
+          .storage_region = ledger.storage_region,
+          .headroom = segment.shape.sizes.pool(pool).headroom,
+          .storage_used = storage,
+          .in_flight = minus(storage, cached_bytes),
+          .execution_used = execution,
+          .free = minus(ledger.unified, storage + execution),
+          .active_tasks = ledger.active_tasks};
+}
+
+void report_groups_and_pools(const Segment& segment, StoreReport& report) {
+  std::array<std::uint64_t, 2> cached{};
+  for (Id id = segment::kUngrouped; id <= segment.control.groups.high_water; ++id) {
+    const segment::Group& group = segment.groups[id];
+    if (group.sealed_blocks == 0 && group.expected_blocks == 0) continue;
+    const auto& [on_heap, off_heap] = group.pools;
+    report.groups.push_back({.name = group_name(segment, id),
+                             .level = group.level,
+                             .blocks = group.sealed_blocks,
+                             .cached_blocks = on_heap.cached_blocks + off_heap.cached_blocks,
+                             .expected_blocks = group.expected_blocks,
+                             .memory_bytes = on_heap.cached_bytes + off_heap.cached_bytes,
+                             .disk_bytes = group.disk_bytes});
+    report.blocks += report.groups.back().blocks;
+    cached[0] += on_heap.cached_bytes;
+    cached[1] += off_heap.cached_bytes;
+  }
+  report.on_heap = report_pool(segment, Pool::kOnHeap, cached[0]);
+  report.off_heap = report_pool(segment, Pool::kOffHeap, cached[1]);
+  std::ranges::sort(report.groups, {}, &GroupReport::name);
+}
+
+void report_workers(const Segment& segment, StoreReport& report) {
+  constexpr std::array kWaits{"", "block", "memory", "disk", "compaction"};
+  for (Id id = segment::kFirstWorkerSlot; id < segment.control.slot_limit; ++id) {
+    const segment::Slot& slot = segment.slots[id];
+    report.counters.memory_hits += slot.memory_hits;
+    report.counters.disk_hits += slot.disk_hits;
+    report.counters.misses += slot.misses;
+    const segment::Tenancy tenancy = slot.tenancy;
+    if (tenancy == segment::Tenancy::kVacant) continue;
+    report.workers.push_back({.slot = id - segment::kFirstWorkerSlot,
+                              .pid = slot.pid,
+                              .command = segment::load_text(slot.command),
+                              .alive = tenancy == segment::Tenancy::kOccupied && segment.file.is_locked(id),
+                              .pins = count_pinned(segment, id),
+                              .unsealed_bytes = slot.unsealed_bytes,
+                              .tasks = slot.task_count,
+                              .execution_bytes = slot.execution_bytes,
+                              .waits = slot.waits,
+                              .waiting_for = kWaits.at(static_cast<std::size_t>(slot.waiting_for.load()))});
+  }
+}
+
+LatencyReport report_latency(const segment::LatencyHistogram& histogram) {
+  LatencyReport report{.buckets = {}, .sum_ns = histogram.sum, .max_ns = histogram.max};
+  for (std::size_t i = 0; i < histogram.buckets.size(); ++i) {
+    const std::uint64_t count = histogram.buckets[i];
+    if (count != 0) report.buckets.push_back({segment::LatencyHistogram::upper_bound(i), count});
+    report.count += count;
+  }
+  return report;
+}
+
+DiskReport report_disk(const Segment& segment) {
+  const segment::DiskStatistics& disk = segment.control.statistics.disk;
+  return {.directories = segment.preamble.spill_directories(),
+          .failed_directories = disk.failed_directories,
+          .backend = segment::load_text(disk.backend),
+          .direct = disk.direct != 0,
+          .compress = disk.compress != 0,
+          .used_bytes = disk.used_bytes,
+          .limit_bytes = disk.limit_bytes,
+          .spilled_blocks = disk.writes.blocks,
+          .spilled_bytes = disk.writes.bytes,
+          .restored_blocks = disk.reads.blocks,
+          .restored_bytes = disk.reads.bytes,
+          .write_submissions = disk.write_submissions,
+          .write_busy_ns = disk.writes.busy_ns,
+          .read_busy_ns = disk.reads.busy_ns,
+          .pending_writes = disk.pending_writes + (segment.control.write_queue.empty() ? 0 : 1),
+          .write_errors = disk.writes.errors,
+          .read_errors = disk.reads.errors,
+          .last_error = segment::load_text(disk.last_error),
+          .write_latency = report_latency(disk.writes.latency),
+          .restore_latency = report_latency(disk.reads.latency)};
+}
+
+CounterReport report_counters(const segment::Statistics& statistics) {
+  return {.puts = statistics.puts,
+          .evictions = statistics.evictions,
+          .drops = statistics.drops,
+          .refusals = statistics.refusals,
+          .compactions = statistics.compactions,
+          .compacted_bytes = statistics.compacted_bytes,
+          .reaped_workers = statistics.reaped_workers,
+          .lock_takeovers = statistics.lock_takeovers,
+          .coordinator_starts = statistics.coordinator_starts};
+}
+
+}  // namespace
+
+Result<Monitor> Monitor::open(std::string_view store) {
+  auto opened = Segment::open(store);
+  if (!opened) return opened.status();
+  return Monitor(std::move(*opened));
+}
+
+Result<StoreReport> Monitor::report() const {
+  const Segment& segment = *segment_;
+  if (segment.stopped()) return segment::store_stopped(segment.file.name());
+
+  StoreReport report;
+  report.store = segment.file.name().text();
+  report.id = segment.preamble.id();
+  report.layout_version = segment::kLayoutVersion;
+  report.uptime_seconds = minus(static_cast<std::uint64_t>(std::time(nullptr)),
+                                static_cast<std::uint64_t>(segment.shape.created_unix_seconds));
+  report.coordinator_alive = segment.file.is_locked(segment::kCoordinatorSlot);
+  report.coordinator_pid = segment.slots[segment::kCoordinatorSlot].pid;
+  if (const std::uint64_t holder = segment.control.lock; holder != 0) {
+    report.lock_holder_pid = segment.slots[segment::Tenure::from_word(holder).slot].pid;
+  }
+  report.segment_bytes = segment.file.backed_bytes();
+  report.user_memory_bytes = segment.shape.sizes.user;
+  report.control_bytes = minus(report.segment_bytes, segment.layout.pools.size +
+                               (segment.control.user_memory.backed ? segment.layout.user.size : 0));
+  report.huge_pages = segment.shape.huge_pages != 0;
+  report.max_blocks = segment.shape.max_blocks;
+  report.max_workers = segment.shape.max_workers;
+  report.counters = report_counters(segment.control.statistics);
+  report.last_refusal = segment::load_text(segment.control.statistics.last_refusal);
+  report.disk = report_disk(segment);
+  report_groups_and_pools(segment, report);
+  report_workers(segment, report);
+  return report;
+}
+
+Result<std::vector<BlockInfo>> Monitor::list(std::optional<std::string_view> group) const {
+  const Segment& segment = *segment_;
+  if (segment.stopped()) return segment::store_stopped(segment.file.name());
+
+  std::vector<BlockInfo> blocks;
+  for (Id id = 1; id <= segment.control.blocks.high_water;) {
+    const Found found{id, state_of(segment, id)};
+    if (found.state.has(BlockState::kVisible)) {
+      std::optional<BlockInfo> info = describe(segment, found);
+      if (!info) continue;  // It changed as we read it.
+      if (!group || info->group == *group) blocks.push_back(std::move(*info));
+    }
+    ++id;
+  }
+  std::ranges::sort(blocks, {}, &BlockInfo::name);
+  // A name that was replaced during the walk can be met twice.
+  blocks.erase(std::ranges::unique(blocks, {}, &BlockInfo::name).begin(), blocks.end());
+  return blocks;
+}
+
+}  // namespace spillway::store

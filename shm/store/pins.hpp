@@ -1,0 +1,81 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+#include <unordered_map>
+
+#include "shm/store/locked.hpp"
+
+// Each slot has a row with one byte per block, counting its views and holds. Rows rather than a
+// mask in the block keep readers off each other's cache lines, and a reaper to one row.
+//
+// A reader raises its count and then reads the block's state. Whoever would free or move the block
+// writes the state and then reads the counts. All four are sequentially consistent, so at least one
+// side sees the other and backs off.
+namespace spillway::store {
+
+// A field of the byte, as its mask.
+enum class PinKind : std::uint8_t { kView = 0x0f, kHold = 0x70, kOwner = 0x80 };
+inline constexpr auto kViewOrHold = static_cast<PinKind>(0x7f);
+
+// Whether any slot but `except` has such a pin. Slot 0 never has one.
+bool is_pinned(const Segment& segment, Id id, PinKind kind = kViewOrHold, Id except = 0);
+void clear_owners(const Segment& segment, Id id);
+// Blocks on which the slot has a view or a hold.
+std::uint64_t count_pinned(const Segment& segment, Id slot);
+
+// One worker's row. Thread-safe.
+class PinRow {
+ public:
+  PinRow(const Segment& segment, Id slot)
+      : segment_(segment), slot_(slot), cells_(segment.pin_row(slot)),
+        length_(segment.control.pin_row_length[slot]) {}
+
+  // A block's cell must be covered before it is used.
+  bool covers(Id id) const { return id < length_.load(std::memory_order_acquire); }
+  Status cover(Id id) { return covers(id) ? Status() : lengthen(); }
+
+  void add(Id id, PinKind kind) {
+    if (!step(id, kind, 1)) add_to_overflow(id, kind);
+  }
+  void drop(Id id, PinKind kind) {
+    if (!step(id, kind, -1)) drop_from_overflow(id, kind);
+  }
+
+  // Only under the store's lock.
+  bool owns(Id id) const { return covers(id) && (cells_[id] & mask(PinKind::kOwner)) != 0; }
+  void own(Id id) {
+    cells_[id] |= mask(PinKind::kOwner);
+    has_owned_ = true;
+  }
+  bool has_owned() const { return has_owned_; }
+
+ private:
+  static constexpr std::uint8_t mask(PinKind kind) { return static_cast<std::uint8_t>(kind); }
+  static constexpr int unit(PinKind kind) { return mask(kind) & -mask(kind); }
+
+  // Fails if the field is full. It leaves that value only under the mutex.
+  bool step(Id id, PinKind kind, int direction) {
+    std::uint8_t cell = cells_[id].load(std::memory_order_relaxed);
+    while ((cell & mask(kind)) != mask(kind)) {
+      if (cells_[id].compare_exchange_weak(cell, static_cast<std::uint8_t>(cell + direction * unit(kind)))) {
+        return true;
+      }
+    }
+    return false;
+  }
+  void add_to_overflow(Id id, PinKind kind);
+  void drop_from_overflow(Id id, PinKind kind);
+  Status lengthen();
+
+  const Segment& segment_;
+  Id slot_;
+  std::atomic<std::uint8_t>* cells_;
+  std::atomic<std::uint32_t>& length_;
+  std::atomic<bool> has_owned_ = false;
+  std::mutex mutex_;
+  std::unordered_map<std::uint64_t, std::uint64_t> overflow_;  // Pins beyond a full field.
+};
+
+}  // namespace spillway::store

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "shm/store/locked.hpp"
+
+// Execution memory. Each of these commits.
+namespace spillway::store {
+
+inline segment::TaskEntry::InPool& share_of(const Segment& segment, Id task, Pool pool) {
+  return segment.tasks[task].pools[static_cast<std::size_t>(pool)];
+}
+
+Result<Id> start_task(Locked& locked);
+// Returns the bytes freed.
+std::uint64_t end_task(Locked& locked, Id task);
+
+// Enters the task in the pool's table of active tasks.
+void activate(Locked& locked, Id task, Pool pool);
+// What an active task is granted now of `size` bytes, or nothing if it must wait.
+std::optional<std::uint64_t> grant_execution(Locked& locked, Id task, Pool pool, std::uint64_t size);
+// Gives back up to `size` bytes that are not pages.
+void release_execution(Locked& locked, Id task, Pool pool, std::uint64_t size);
+// Carries out the releases that found the lock busy.
+void catch_up_releases(Locked& locked, Id task);
+
+// Turns `charge` reserved bytes into a page, which may have to wait for its extent. Needs a
+// reserved row of blocks, and reserve_extents().
+Id open_page(Locked& locked, Id task, Pool pool, std::uint64_t charge);
+void free_page(Locked& locked, Id page);
+
+}  // namespace spillway::store
