@@ -50,7 +50,8 @@ bool ArenaSurvey::yields(std::size_t first, std::size_t last, std::uint64_t size
   return to.free - from.free >= size + paddings * kPageSize;
 }
 
-std::optional<CompactionPlan> ArenaSurvey::cheapest_run(std::uint64_t size, std::optional<std::size_t> anchor) const {
+std::optional<CompactionPlan> ArenaSurvey::cheapest_run(std::uint64_t size,
+                                                        std::optional<std::size_t> anchor) const {
   struct Run {
     std::size_t first;
     std::size_t last;

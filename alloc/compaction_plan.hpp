@@ -53,7 +53,8 @@ class ArenaSurvey {
   };
 
   bool yields(std::size_t first, std::size_t last, std::uint64_t size) const;
-  std::optional<CompactionPlan> cheapest_run(std::uint64_t size, std::optional<std::size_t> anchor) const;
+  std::optional<CompactionPlan> cheapest_run(std::uint64_t size,
+                                             std::optional<std::size_t> anchor) const;
 
   const ExtentAllocator& extents_;
   std::vector<Item> items_;  // With one more at the end, for its totals.

@@ -109,7 +109,8 @@ void ExtentAllocator::trim(Transaction& txn, Id id, std::uint64_t start, std::ui
   txn.set(extent.size, size);
   // Each cut-off piece is made an extent and freed, which merges it with a hole beyond.
   if (old_start < start) {
-    free(txn, insert(txn, extent.by_address.previous, id, old_start, start - old_start, extent.owner));
+    free(txn,
+         insert(txn, extent.by_address.previous, id, old_start, start - old_start, extent.owner));
   }
   if (end < old_end) {
     free(txn, insert(txn, id, extent.by_address.next, end, old_end - end, extent.owner));
@@ -153,7 +154,8 @@ void ExtentAllocator::unbin(Transaction& txn, Id hole) {
   }
 }
 
-void ExtentAllocator::resize_hole(Transaction& txn, Id hole, std::uint64_t start, std::uint64_t size) {
+void ExtentAllocator::resize_hole(Transaction& txn, Id hole, std::uint64_t start,
+                                  std::uint64_t size) {
   const bool changes_bin = bin_of(size) != bin_of(table_[hole].size);
   if (changes_bin) unbin(txn, hole);
   txn.set(table_[hole].start, start);

@@ -34,7 +34,8 @@ class ExtentAllocator {
  public:
   static constexpr std::uint32_t kSpareExtents = 2;
 
-  ExtentAllocator(Arena& arena, Slab& slab, Extent* table) : arena_(arena), slab_(slab), table_(table) {}
+  ExtentAllocator(Arena& arena, Slab& slab, Extent* table)
+      : arena_(arena), slab_(slab), table_(table) {}
 
   void format(Transaction& txn, std::uint64_t start, std::uint64_t size);
 
@@ -62,7 +63,8 @@ class ExtentAllocator {
  private:
   Id if_hole(Id id) const { return id != kNil && table_[id].is_hole() ? id : kNil; }
   std::size_t occupied_bin_from(std::size_t bin) const;
-  Id insert(Transaction& txn, Id below, Id above, std::uint64_t start, std::uint64_t size, Id owner);
+  Id insert(Transaction& txn, Id below, Id above, std::uint64_t start, std::uint64_t size,
+            Id owner);
   void erase(Transaction& txn, Id id);
   void bin(Transaction& txn, Id hole);
   void unbin(Transaction& txn, Id hole);

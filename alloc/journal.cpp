@@ -8,16 +8,24 @@ constexpr unsigned kRedoCountShift = 32;
 
 template <typename T>
 void store_as(std::intptr_t address, std::uint64_t value) {
-  reinterpret_cast<std::atomic<T>*>(address)->store(static_cast<T>(value), std::memory_order_release);
+  reinterpret_cast<std::atomic<T>*>(address)->store(static_cast<T>(value),
+                                                    std::memory_order_release);
 }
 
 void apply(Journal& journal, const Journal::Record& record) {
   const std::intptr_t address = reinterpret_cast<std::intptr_t>(&journal) + (record.target >> 2);
   switch (record.target & 3) {
-    case 3: store_as<std::uint64_t>(address, record.value); break;
-    case 2: store_as<std::uint32_t>(address, record.value); break;
-    case 1: store_as<std::uint16_t>(address, record.value); break;
-    default: store_as<std::uint8_t>(address, record.value);
+    case 3:
+      store_as<std::uint64_t>(address, record.value);
+      break;
+    case 2:
+      store_as<std::uint32_t>(address, record.value);
+      break;
+    case 1:
+      store_as<std::uint16_t>(address, record.value);
+      break;
+    default:
+      store_as<std::uint8_t>(address, record.value);
   }
   crash_point();
 }

@@ -111,7 +111,8 @@ class Transaction {
  private:
   template <typename T>
   Journal::Record record(const std::atomic<T>& word, T value) const {
-    const auto distance = reinterpret_cast<std::intptr_t>(&word) - reinterpret_cast<std::intptr_t>(journal_);
+    const auto distance =
+        reinterpret_cast<std::intptr_t>(&word) - reinterpret_cast<std::intptr_t>(journal_);
     return {distance * 4 + std::countr_zero(sizeof(T)), static_cast<std::uint64_t>(value)};
   }
   void log_undo(Journal::Record entry) {

@@ -50,10 +50,11 @@ Result<bool> back_range(int fd, std::byte* base, std::uint64_t offset, std::uint
   const bool huge = first < end && collapse(fd, base, first, end);
   // A collapse can succeed and leave a tail unbacked, so only this is trusted.
   if (const int error = allocate(fd, offset, size); error != 0) {
-    return system_error(error,
-                        fmt::format("cannot back {} more of the segment, with {} free in {}",
-                                    format_size(size), format_size(shm_free_bytes()), kShmDirectory),
-                        "free some of it or enlarge it (in Docker, --shm-size)");
+    return system_error(
+        error,
+        fmt::format("cannot back {} more of the segment, with {} free in {}", format_size(size),
+                    format_size(shm_free_bytes()), kShmDirectory),
+        "free some of it or enlarge it (in Docker, --shm-size)");
   }
   return huge;
 }

@@ -38,8 +38,8 @@ class Deadline {
   static Status interruption() { return {Code::kInterrupted, "the wait was interrupted"}; }
 
   Status timed_out(const std::string& waiting_for) const {
-    return {Code::kTimedOut,
-            "timed out after " + std::to_string(patience_.limit.count()) + " ms waiting for " + waiting_for};
+    return {Code::kTimedOut, "timed out after " + std::to_string(patience_.limit.count()) +
+                                 " ms waiting for " + waiting_for};
   }
 
  private:

@@ -76,8 +76,9 @@ Result<Shape> parse_header(std::span<const std::byte> bytes, std::uint64_t file_
   const auto magic = read_field<std::uint64_t>(bytes, offsetof(Preamble, magic));
   const auto life = read_field<Life>(bytes, offsetof(Preamble, life));
   if (magic == 0 || (magic == kMagic && life != Life::kServing)) {
-    return Status(Code::kNoStore, fmt::format("store {} is {}; start it with `spillway serve`", store,
-                                              life == Life::kStarting ? "not ready" : "stopped"));
+    return Status(Code::kNoStore,
+                  fmt::format("store {} is {}; start it with `spillway serve`", store,
+                              life == Life::kStarting ? "not ready" : "stopped"));
   }
   const auto version = read_field<std::uint32_t>(bytes, offsetof(Preamble, layout_version));
   if (magic == kMagic && version != kLayoutVersion) {
@@ -89,7 +90,8 @@ Result<Shape> parse_header(std::span<const std::byte> bytes, std::uint64_t file_
   const auto shape = read_field<Shape>(bytes, offsetof(Header, shape));
   if (magic != kMagic || !within_limits(shape) || Layout(shape).total != file_size) {
     return Status(Code::kCorrupt, fmt::format("the segment of store {} has a damaged header or the "
-                                              "wrong size; remove it with `spillway stop`", store));
+                                              "wrong size; remove it with `spillway stop`",
+                                              store));
   }
   return shape;
 }

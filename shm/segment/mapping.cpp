@@ -28,11 +28,12 @@ Status mapping_failed(int error, std::uint64_t size) {
   if (error != ENOMEM || ::getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) {
     return system_error(error, action);
   }
-  return system_error(error, action,
-                      fmt::format("this process's address space is limited to {} (ulimit -v, or "
-                                  "spark.executor.pyspark.memory), and shared mappings count: raise "
-                                  "the limit by about twice the store's size",
-                                  format_size(limit.rlim_cur)));
+  return system_error(
+      error, action,
+      fmt::format("this process's address space is limited to {} (ulimit -v, or "
+                  "spark.executor.pyspark.memory), and shared mappings count: raise "
+                  "the limit by about twice the store's size",
+                  format_size(limit.rlim_cur)));
 }
 
 Result<Mapping> Mapping::map(int fd, std::uint64_t offset, std::uint64_t size, Access access) {

@@ -8,7 +8,9 @@
 
 namespace spillway::segment {
 
-std::string Preamble::id() const { return {id_text.data(), ::strnlen(id_text.data(), id_text.size())}; }
+std::string Preamble::id() const {
+  return {id_text.data(), ::strnlen(id_text.data(), id_text.size())};
+}
 
 std::vector<std::string> Preamble::spill_directories() const {
   std::vector<std::string> directories;

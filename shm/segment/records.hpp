@@ -39,7 +39,7 @@ struct NameTail {
 
 enum class Phase : std::uint8_t {
   kFree,
-  kDraft,      // Has a name but is not sealed. On its worker's list.
+  kDraft,  // Has a name but is not sealed. On its worker's list.
   kSealed,
   kDoomed,     // Nameless, and waits for its last pin. On the watched list.
   kDiscarded,  // Only its disk copy is left. On the discard queue.

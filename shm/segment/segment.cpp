@@ -55,9 +55,12 @@ std::vector<Region> control_up_front(const Shape& shape, const Layout& layout) {
       regions.push_back(extent.through(column, std::min(extent.first_step, extent.limit())));
     }
   }
-  const std::uint64_t row = std::min(extent_of(Table::kBlocks, shape, layout).first_step, shape.max_blocks);
-  for (Id slot = kFirstWorkerSlot; slot < std::min(kFirstWorkerSlot + kPinRowsUpFront, layout.slot_count); ++slot) {
-    regions.push_back({layout.pins.offset + slot * layout.pin_row_stride, alloc::round_up(row + 1, 8)});
+  const std::uint64_t row =
+      std::min(extent_of(Table::kBlocks, shape, layout).first_step, shape.max_blocks);
+  for (Id slot = kFirstWorkerSlot;
+       slot < std::min(kFirstWorkerSlot + kPinRowsUpFront, layout.slot_count); ++slot) {
+    regions.push_back(
+        {layout.pins.offset + slot * layout.pin_row_stride, alloc::round_up(row + 1, 8)});
   }
   return regions;
 }
@@ -73,7 +76,10 @@ Status does_not_fit(const StoreName& name, std::uint64_t wanted, std::uint64_t a
 }  // namespace
 
 Segment::Segment(ShmFile shm_file, const Shape& fixed_shape, Mapping whole, Mapping read_only_pools)
-    : file(std::move(shm_file)), shape(fixed_shape), layout(fixed_shape), whole_(std::move(whole)),
+    : file(std::move(shm_file)),
+      shape(fixed_shape),
+      layout(fixed_shape),
+      whole_(std::move(whole)),
       read_only_pools_(std::move(read_only_pools)) {}
 
 Result<std::shared_ptr<Segment>> Segment::open(std::string_view store) {
@@ -87,7 +93,8 @@ Result<std::shared_ptr<Segment>> Segment::open(std::string_view store) {
 Result<std::shared_ptr<Segment>> Segment::open(const ShmFile& file) {
   // Read, not mapped: a short file would raise SIGBUS.
   std::vector<std::byte> header(sizeof(Header));
-  header.resize(static_cast<std::size_t>(std::max<ssize_t>(0, ::pread(file.fd(), header.data(), header.size(), 0))));
+  header.resize(static_cast<std::size_t>(
+      std::max<ssize_t>(0, ::pread(file.fd(), header.data(), header.size(), 0))));
   const auto parsed = parse_header(header, file.size(), file.name().text());
   if (!parsed) return parsed.status();
   return map(file, *parsed);
@@ -97,7 +104,8 @@ Result<std::shared_ptr<Segment>> Segment::map(const ShmFile& file, const Shape& 
   const Layout regions(shape);
   auto whole = Mapping::map(file.fd(), 0, regions.total, Mapping::Access::kReadWrite);
   if (!whole) return whole.status();
-  auto pools = Mapping::map(file.fd(), regions.pools.offset, regions.pools.size, Mapping::Access::kReadOnly);
+  auto pools =
+      Mapping::map(file.fd(), regions.pools.offset, regions.pools.size, Mapping::Access::kReadOnly);
   if (!pools) return pools.status();
   return std::make_shared<Segment>(file, shape, std::move(*whole), std::move(*pools));
 }
@@ -106,7 +114,8 @@ std::uint64_t Segment::up_front_bytes(const Shape& shape) {
   const Layout regions(shape);
   std::uint64_t bytes = regions.pools.size;
   for (const Region& region : control_up_front(shape, regions)) {
-    bytes += alloc::round_up(region.end(), alloc::kPageSize) - alloc::round_down(region.offset, alloc::kPageSize);
+    bytes += alloc::round_up(region.end(), alloc::kPageSize) -
+             alloc::round_down(region.offset, alloc::kPageSize);
   }
   return bytes;
 }
@@ -162,7 +171,8 @@ Status Segment::back(Region region) const {
 }
 
 alloc::Slab& Segment::slab(Table table) const {
-  const std::array slabs{&control.blocks, &control.extents, &control.name_tails, &control.groups, &control.tasks};
+  const std::array slabs{&control.blocks, &control.extents, &control.name_tails, &control.groups,
+                         &control.tasks};
   return *slabs[static_cast<std::size_t>(table)];
 }
 

@@ -34,10 +34,11 @@ struct flock one_byte(std::uint32_t byte) {
 }
 
 Status planted(const StoreName& name, const struct stat& found) {
-  return {Code::kPermissionDenied,
-          fmt::format("refusing {}: it should be a private file of uid {}, but has uid {}, mode {:o} "
-                      "and {} links; have it removed, or choose another --store",
-                      name.path(), name.user, found.st_uid, found.st_mode, found.st_nlink)};
+  return {
+      Code::kPermissionDenied,
+      fmt::format("refusing {}: it should be a private file of uid {}, but has uid {}, mode {:o} "
+                  "and {} links; have it removed, or choose another --store",
+                  name.path(), name.user, found.st_uid, found.st_mode, found.st_nlink)};
 }
 
 bool is_trustworthy(const StoreName& name, const struct stat& found) {
@@ -49,21 +50,25 @@ Status open_failed(const StoreName& name, int error, bool create) {
   if (error == ENOENT && !create) {
     return {Code::kNoStore,
             fmt::format("there is no store {}; start it with `spillway serve`, or name another "
-                        "with --store or SPILLWAY_STORE", name.text())};
+                        "with --store or SPILLWAY_STORE",
+                        name.text())};
   }
   struct stat found {};
-  if (::lstat(name.path().c_str(), &found) != 0) return system_error(error, "cannot open " + name.path());
+  if (::lstat(name.path().c_str(), &found) != 0)
+    return system_error(error, "cannot open " + name.path());
   if (!is_trustworthy(name, found)) return planted(name, found);
   return system_error(error, "cannot open store " + name.text(),
                       error == EACCES ? "it is private to its user, who can serve it with "
-                                        "--share-with GROUP to let a group in" : "");
+                                        "--share-with GROUP to let a group in"
+                                      : "");
 }
 
 }  // namespace
 
 Status store_stopped(const StoreName& name) {
   return {Code::kNoStore, fmt::format("store {} has been stopped; start it with `spillway serve` "
-                                      "and attach again", name.text())};
+                                      "and attach again",
+                                      name.text())};
 }
 
 ByteLock::ByteLock(void* page) : page_(page), fork_depth_(fork_depth()) {}
@@ -89,20 +94,24 @@ Result<ShmFile> ShmFile::open_or_create(const StoreName& name) { return open(nam
 Result<ShmFile> ShmFile::open(const StoreName& name, bool create) {
   const auto object = std::make_shared<ipc::shared_memory_object>();
   try {
-    *object = create ? ipc::shared_memory_object(ipc::open_or_create, name.object().c_str(),
-                                                 ipc::read_write, ipc::permissions(0600))
-                     : ipc::shared_memory_object(ipc::open_only, name.object().c_str(), ipc::read_write);
+    *object =
+        create ? ipc::shared_memory_object(ipc::open_or_create, name.object().c_str(),
+                                           ipc::read_write, ipc::permissions(0600))
+               : ipc::shared_memory_object(ipc::open_only, name.object().c_str(), ipc::read_write);
   } catch (const ipc::interprocess_exception& error) {
     return open_failed(name, error.get_native_error(), create);
   }
   const int fd = object->get_mapping_handle().handle;
-  if (const struct stat found = stat_of(fd); !is_trustworthy(name, found)) return planted(name, found);
+  if (const struct stat found = stat_of(fd); !is_trustworthy(name, found))
+    return planted(name, found);
   return ShmFile(name, fd, object);
 }
 
 std::uint64_t ShmFile::size() const { return static_cast<std::uint64_t>(stat_of(fd_).st_size); }
 
-std::uint64_t ShmFile::backed_bytes() const { return static_cast<std::uint64_t>(stat_of(fd_).st_blocks) * 512; }
+std::uint64_t ShmFile::backed_bytes() const {
+  return static_cast<std::uint64_t>(stat_of(fd_).st_blocks) * 512;
+}
 
 bool ShmFile::linked() const { return stat_of(fd_).st_nlink > 0; }
 

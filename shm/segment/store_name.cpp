@@ -52,10 +52,11 @@ Result<StoreName> StoreName::parse(std::string_view text) {
   const std::size_t slash = text.find('/');
   const std::string_view bare = slash == std::string_view::npos ? text : text.substr(slash + 1);
   if (!is_valid_store_name(bare) || text.find("..") != std::string_view::npos) {
-    return Status(Code::kInvalidArgument,
-                  fmt::format("bad store name '{}': use [USER/]NAME, where NAME is 1 to {} letters, "
-                              "digits, '-', '_' or '.', with no leading dot and no '..'",
-                              text, kMaxStoreNameLength));
+    return Status(
+        Code::kInvalidArgument,
+        fmt::format("bad store name '{}': use [USER/]NAME, where NAME is 1 to {} letters, "
+                    "digits, '-', '_' or '.', with no leading dot and no '..'",
+                    text, kMaxStoreNameLength));
   }
   if (slash == std::string_view::npos) return StoreName{::geteuid(), std::string(bare)};
 
@@ -63,7 +64,8 @@ Result<StoreName> StoreName::parse(std::string_view text) {
   if (const auto uid = find_user(login)) return StoreName{*uid, std::string(bare)};
   return Status(Code::kInvalidArgument,
                 fmt::format("bad store name '{}': there is no user '{}'; give a login or a uid "
-                            "before the slash", text, login));
+                            "before the slash",
+                            text, login));
 }
 
 std::string StoreName::object() const { return fmt::format("{}{}.{}", kObjectPrefix, user, name); }

@@ -43,7 +43,8 @@ inline bool holds_text(std::span<const std::atomic<std::uint64_t>> words, std::s
   return true;
 }
 
-inline std::string load_text(std::span<const std::atomic<std::uint64_t>> words, std::size_t length) {
+inline std::string load_text(std::span<const std::atomic<std::uint64_t>> words,
+                             std::size_t length) {
   std::string text(std::min(length, words.size_bytes()), '\0');
   for (std::size_t at = 0; at < text.size(); at += 8) {
     const std::uint64_t word = words[at / 8].load(std::memory_order_relaxed);

@@ -7,12 +7,12 @@ namespace spillway::store {
 // All that a reader without the lock may believe of a block: flags under a generation. Every
 // change raises the generation, so an unchanged word means an unchanged block.
 struct BlockState {
-  static constexpr std::uint64_t kVisible = 1;    // Sealed, and has its name.
-  static constexpr std::uint64_t kResident = 2;   // A view may use its start and size.
-  static constexpr std::uint64_t kComing = 4;     // The coordinator is placing, reading or moving it.
-  static constexpr std::uint64_t kWatched = 8;    // Whoever unpins it must settle it.
-  static constexpr std::uint64_t kWithdrawn = 16; // The lock's holder is checking its pins.
-  static constexpr std::uint64_t kTyped = 32;     // Spares most gets a second cache line.
+  static constexpr std::uint64_t kVisible = 1;   // Sealed, and has its name.
+  static constexpr std::uint64_t kResident = 2;  // A view may use its start and size.
+  static constexpr std::uint64_t kComing = 4;   // The coordinator is placing, reading or moving it.
+  static constexpr std::uint64_t kWatched = 8;  // Whoever unpins it must settle it.
+  static constexpr std::uint64_t kWithdrawn = 16;  // The lock's holder is checking its pins.
+  static constexpr std::uint64_t kTyped = 32;      // Spares most gets a second cache line.
   static constexpr std::uint64_t kGeneration = 256;
 
   std::uint64_t word = 0;

@@ -30,7 +30,8 @@ void leave_sealed(Locked& locked, Id id) {
     locked.txn.subtract(group.disk_bytes, locked.segment.keys[id].size);
   } else if (entry.copy != Copy::kNone) {
     // A write in flight only reads the extent, and its result will be thrown away.
-    if (entry.copy == Copy::kQueued) locked.control.write_queue.erase(locked.txn, locked.queue_links(), id);
+    if (entry.copy == Copy::kQueued)
+      locked.control.write_queue.erase(locked.txn, locked.queue_links(), id);
     locked.txn.set(entry.copy, Copy::kNone);
     locked.wake_job_waiters();
   }
@@ -81,7 +82,8 @@ void free_entry(Locked& locked, Id id) {
   locked.control.blocks.give_back(locked.txn, free_entry_links(locked.segment), id);
 }
 
-Result<Id> open_draft(Locked& locked, const Name& name, std::string_view group_text, Level level, bool owned) {
+Result<Id> open_draft(Locked& locked, const Name& name, std::string_view group_text, Level level,
+                      bool owned) {
   if (name.text.size() > kInlineNameLength) {
     if (Status room = locked.reserve_rows(segment::Table::kNameTails); !room) return room;
   }
@@ -193,7 +195,8 @@ void remove_block(Locked& locked, Id id) {
 
 void disown(Locked& locked, Id id, Id slot) {
   // The bit goes last, so that after a kill the reaper still finds the block.
-  if (locked.entry(id).phase == Phase::kSealed && !is_pinned(locked.segment, id, PinKind::kOwner, slot)) {
+  if (locked.entry(id).phase == Phase::kSealed &&
+      !is_pinned(locked.segment, id, PinKind::kOwner, slot)) {
     remove_block(locked, id);
   }
   locked.segment.pin_row(slot)[id] &= static_cast<std::uint8_t>(kViewOrHold);

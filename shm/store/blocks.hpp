@@ -13,7 +13,8 @@ Id take_entry(Locked& locked, Phase phase, Pool pool, Id holder);
 void free_entry(Locked& locked, Id id);
 
 // Reserves a name for this slot, with no memory yet. Needs a reserved row of blocks. Commits.
-Result<Id> open_draft(Locked& locked, const Name& name, std::string_view group, Level level, bool owned);
+Result<Id> open_draft(Locked& locked, const Name& name, std::string_view group, Level level,
+                      bool owned);
 // The draft's bytes are in memory or on disk. Replaces any sealed block of its name. Commits.
 Status seal(Locked& locked, Id id, std::uint64_t size, TypeTag type);
 // Hands a draft's partial disk copy to the coordinator. Commits.

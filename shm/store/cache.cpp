@@ -8,7 +8,8 @@ namespace {
 void file(Locked& locked, Id id) {
   const BlockEntry& entry = locked.entry(id);
   // Racing readers can store their stamps out of order, and a walk needs filings to only rise.
-  const std::uint64_t stamp = std::max(locked.segment.stamps[id].load(std::memory_order_relaxed), entry.lru.key.get());
+  const std::uint64_t stamp =
+      std::max(locked.segment.stamps[id].load(std::memory_order_relaxed), entry.lru.key.get());
   lru_of(locked.segment, entry.pool).insert(locked.txn, entry.group, id, stamp, entry.charged);
 }
 
@@ -25,7 +26,8 @@ void unfile(Locked& locked, Id id) {
 // `sign` is 1 or -1; the sums wrap as intended.
 void tally(Locked& locked, const BlockEntry& entry, int sign) {
   segment::PoolControl& pool = locked.segment.pool(entry.pool);
-  auto& group = locked.segment.groups[entry.group].pools[static_cast<std::size_t>(entry.pool.get())];
+  auto& group =
+      locked.segment.groups[entry.group].pools[static_cast<std::size_t>(entry.pool.get())];
   const auto one = static_cast<std::uint32_t>(sign);
   locked.txn.add(group.cached_blocks, one);
   locked.txn.add(group.cached_bytes, entry.charged * static_cast<std::uint64_t>(sign));
@@ -41,7 +43,9 @@ void tally(Locked& locked, const BlockEntry& entry, int sign) {
 
 alloc::Lru lru_of(const Segment& segment, Pool pool) {
   alloc::LruGroup& first = segment.groups->pools[static_cast<std::size_t>(pool)].lru;
-  return {segment.pool(pool).lru, {segment.groups, first}, {segment.groups, first.node},
+  return {segment.pool(pool).lru,
+          {segment.groups, first},
+          {segment.groups, first.node},
           {segment.entries, segment.entries->lru}};
 }
 

@@ -18,7 +18,8 @@ std::string name_of(const Segment& segment, Id id) {
   const std::size_t length = segment.keys[id].tag.load(std::memory_order_relaxed) & 0xffU;
   std::string name = segment::load_text(segment.keys[id].name, length);
   if (length > kInlineNameLength) {
-    name += segment::load_text(segment.name_tails[segment.entries[id].name_tail].words, length - kInlineNameLength);
+    name += segment::load_text(segment.name_tails[segment.entries[id].name_tail].words,
+                               length - kInlineNameLength);
   }
   return name;
 }
@@ -36,7 +37,8 @@ Id find_sealed_namesake(const Locked& locked, Id id) {
   const Segment& segment = locked.segment;
   auto other = static_cast<Id>(segment.buckets[locked.entry(id).bucket].load());
   for (; other != kNil; other = segment.keys[other].next) {
-    if (segment.keys[other].tag == segment.keys[id].tag && locked.entry(other).phase == Phase::kSealed &&
+    if (segment.keys[other].tag == segment.keys[id].tag &&
+        locked.entry(other).phase == Phase::kSealed &&
         name_of(segment, other) == name_of(segment, id)) {
       break;
     }
@@ -53,12 +55,15 @@ void link_name(Locked& locked, Id id, const Name& name) {
   key.tag.store(name.tag, std::memory_order_relaxed);
   segment::store_text(key.name, name.text);
   if (name.text.size() > kInlineNameLength) {
-    locked.txn.set(entry.name_tail, locked.control.name_tails.take(locked.txn, free_tail_links(segment)));
-    segment::store_text(segment.name_tails[entry.name_tail].words, name.text.substr(kInlineNameLength));
+    locked.txn.set(entry.name_tail,
+                   locked.control.name_tails.take(locked.txn, free_tail_links(segment)));
+    segment::store_text(segment.name_tails[entry.name_tail].words,
+                        name.text.substr(kInlineNameLength));
   }
   entry.bucket.init(static_cast<std::uint32_t>(name.hash & (segment.layout.bucket_count - 1)));
   auto& bucket = segment.buckets[entry.bucket];
-  key.next.store(static_cast<Id>(bucket.load(std::memory_order_relaxed)), std::memory_order_relaxed);
+  key.next.store(static_cast<Id>(bucket.load(std::memory_order_relaxed)),
+                 std::memory_order_relaxed);
   publish_head(locked, bucket, id);
 }
 
@@ -112,8 +117,10 @@ void republish(Locked& locked, Id id) {
 
 void withdraw(Locked& locked, Id id) {
   const std::uint64_t flags = flags_for(locked.segment, id);
-  const BlockState withdrawn = state_of(locked.segment, id).successor(flags | BlockState::kWithdrawn);
-  locked.txn.announce(locked.segment.keys[id].state, withdrawn.word, withdrawn.successor(flags).word);
+  const BlockState withdrawn =
+      state_of(locked.segment, id).successor(flags | BlockState::kWithdrawn);
+  locked.txn.announce(locked.segment.keys[id].state, withdrawn.word,
+                      withdrawn.successor(flags).word);
 }
 
 }  // namespace spillway::store

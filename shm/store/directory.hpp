@@ -13,11 +13,14 @@ namespace spillway::store {
 
 inline constexpr std::size_t kInlineNameLength = sizeof(segment::BlockKey::name);
 
-inline BlockState state_of(const Segment& segment, Id id) { return {segment.keys[id].state.load()}; }
+inline BlockState state_of(const Segment& segment, Id id) {
+  return {segment.keys[id].state.load()};
+}
 
 inline bool has_name(const Segment& segment, Id id, const Name& name) {
   const segment::BlockKey& key = segment.keys[id];
-  return key.tag.load(std::memory_order_relaxed) == name.tag && segment::holds_text(key.name, name.text) &&
+  return key.tag.load(std::memory_order_relaxed) == name.tag &&
+         segment::holds_text(key.name, name.text) &&
          (name.text.size() <= kInlineNameLength ||
           segment::holds_text(segment.name_tails[segment.entries[id].name_tail].words,
                               name.text.substr(kInlineNameLength)));

@@ -18,7 +18,9 @@ namespace {
 class Candidates {
  public:
   Candidates(Locked& locked, Pool pool, Id spared_group)
-      : locked_(locked), lru_(lru_of(locked.segment, pool)), walk_(lru_, spared_group),
+      : locked_(locked),
+        lru_(lru_of(locked.segment, pool)),
+        walk_(lru_, spared_group),
         started_(next_stamp(locked.segment)) {}
 
   const alloc::Lru& lru() const { return lru_; }
@@ -62,7 +64,9 @@ std::vector<Id> choose_victims(Locked& locked, Pool pool, std::uint64_t need, Id
   return victims;
 }
 
-bool lacks_copy(const BlockEntry& entry) { return traits(entry.level).disk && entry.copy != Copy::kPresent; }
+bool lacks_copy(const BlockEntry& entry) {
+  return traits(entry.level).disk && entry.copy != Copy::kPresent;
+}
 
 // False if a reader got there first.
 bool push_out(Locked& locked, Id id) {
@@ -86,7 +90,8 @@ bool push_out(Locked& locked, Id id) {
   locked.txn.commit();
 
   record_event(locked, on_disk ? Event::kEvicted : Event::kDropped, id, size);
-  if (locked.evictions != nullptr) locked.evictions->push_back({name_of(locked.segment, id), size, on_disk});
+  if (locked.evictions != nullptr)
+    locked.evictions->push_back({name_of(locked.segment, id), size, on_disk});
   settle(locked, id);
   return true;
 }
@@ -135,7 +140,8 @@ bool drop_one_block(Locked& locked, Id spared_group) {
     if (locked.segment.pool(pool).droppable_blocks == own.droppable_blocks) continue;
     Candidates candidates(locked, pool, spared_group);
     for (Id id = candidates.next(); id != kNil; id = candidates.next()) {
-      if (!traits(locked.entry(id).level).disk && locked.control.move.block != id && push_out(locked, id)) {
+      if (!traits(locked.entry(id).level).disk && locked.control.move.block != id &&
+          push_out(locked, id)) {
         return true;
       }
     }
@@ -147,7 +153,8 @@ void write_ahead(Locked& locked, Pool pool_id) {
   const segment::PoolControl& pool = locked.segment.pool(pool_id);
   Candidates candidates(locked, pool_id, pool.write_ahead_spares);
   std::uint64_t ready = pool.ledger.free();
-  for (std::uint64_t seen = 0; ready < write_ahead_window(pool) && seen < kWriteAheadBlocks; ++seen) {
+  for (std::uint64_t seen = 0; ready < write_ahead_window(pool) && seen < kWriteAheadBlocks;
+       ++seen) {
     const Id id = candidates.next();
     if (id == kNil) return;
     const BlockEntry& entry = locked.entry(id);

@@ -40,7 +40,9 @@ Result<Id> find_or_add_group(Locked& locked, std::string_view name) {
 
 void retire_group_if_unused(Locked& locked, Id group) {
   segment::Group* groups = locked.segment.groups;
-  if (group == segment::kUngrouped || groups[group].members != 0 || groups[group].expected_blocks != 0) return;
+  if (group == segment::kUngrouped || groups[group].members != 0 ||
+      groups[group].expected_blocks != 0)
+    return;
   alloc::Logged<Id>* link = &group_bucket(locked, groups[group].tag);
   while (*link != group) link = &groups[*link].next;
   locked.txn.set(*link, groups[group].next);

@@ -17,7 +17,9 @@ Id pop(Locked& locked, alloc::List& queue) {
 
 }  // namespace
 
-DiskCopy disk_copy_of(const BlockEntry& entry) { return {entry.disk_file, entry.disk_offset, entry.disk_length}; }
+DiskCopy disk_copy_of(const BlockEntry& entry) {
+  return {entry.disk_file, entry.disk_offset, entry.disk_length};
+}
 
 void set_disk_copy(Locked& locked, Id id, const DiskCopy& copy) {
   BlockEntry& entry = locked.entry(id);

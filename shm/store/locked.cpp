@@ -10,7 +10,8 @@ namespace spillway::store {
 
 Status Locked::acquire_slowly(const segment::Patience& patience) {
   if (segment.stopped()) return segment::store_stopped(segment.file.name());
-  const auto acquired = segment::lock_word(control.lock, self_, segment, patience, "the store's lock");
+  const auto acquired =
+      segment::lock_word(control.lock, self_, segment, patience, "the store's lock");
   if (!acquired) return acquired.status();
   held_ = true;
   if (*acquired == segment::Acquired::kFromTheDead) {
@@ -52,14 +53,18 @@ Status Locked::grow(segment::Table table, std::uint32_t count) const {
   if (segment.slab(table).available() >= count) return {};
   switch (table) {
     case segment::Table::kGroups:
-      return {Code::kNoSpace, fmt::format("the store has its limit of {} groups; remove some, or put "
-                                          "more blocks in each", segment::kMaxGroups)};
+      return {Code::kNoSpace,
+              fmt::format("the store has its limit of {} groups; remove some, or put "
+                          "more blocks in each",
+                          segment::kMaxGroups)};
     case segment::Table::kTasks:
-      return {Code::kNoSpace, fmt::format("the store has its limit of {} tasks; end some first", segment::kMaxTasks)};
+      return {Code::kNoSpace, fmt::format("the store has its limit of {} tasks; end some first",
+                                          segment::kMaxTasks)};
     default:
-      return {Code::kNoSpace, fmt::format("the store has its limit of {} blocks and pages, and none can "
-                                          "be dropped; remove some, or raise --max-blocks",
-                                          segment.shape.max_blocks)};
+      return {Code::kNoSpace,
+              fmt::format("the store has its limit of {} blocks and pages, and none can "
+                          "be dropped; remove some, or raise --max-blocks",
+                          segment.shape.max_blocks)};
   }
 }
 

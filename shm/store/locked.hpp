@@ -29,7 +29,8 @@ class Locked {
 
   // Repairs what a dead holder left, and does what destructors left, before it returns.
   Status acquire(const segment::Patience& patience) {
-    if (segment.stopped() || !segment::try_lock_word(control.lock, self_)) return acquire_slowly(patience);
+    if (segment.stopped() || !segment::try_lock_word(control.lock, self_))
+      return acquire_slowly(patience);
     held_ = true;
     if (control.needs_sweep.load(std::memory_order_relaxed)) sweep();
     return {};
@@ -37,18 +38,25 @@ class Locked {
   // For destructors: gives up within a millisecond or so.
   bool try_acquire() { return acquire({.limit = Timeout::zero()}).ok(); }
   void release();
+  bool held() const { return held_; }
 
   // Waking is a system call, so it waits for release().
   void wake_coordinator() { wake_ |= kCoordinator; }
   void wake_memory_waiters() { wake_ |= kMemory; }
   void wake_job_waiters() { wake_ |= kJobs; }
-  void wake_name_waiters(std::uint32_t tag) { woken_names_ |= std::uint64_t{1} << name_signal_index(tag); }
+  void wake_name_waiters(std::uint32_t tag) {
+    woken_names_ |= std::uint64_t{1} << name_signal_index(tag);
+  }
   static std::size_t name_signal_index(std::uint32_t tag) { return (tag >> 8U) % 64; }
 
   Id own_slot() const { return self_.slot; }
   BlockEntry& entry(Id id) const { return segment.entries[id]; }
-  alloc::Column<alloc::ListLinks> queue_links() const { return {segment.entries, segment.entries->in_queue}; }
-  alloc::Column<alloc::ListLinks> list_links() const { return {segment.entries, segment.entries->in_list}; }
+  alloc::Column<alloc::ListLinks> queue_links() const {
+    return {segment.entries, segment.entries->in_queue};
+  }
+  alloc::Column<alloc::ListLinks> list_links() const {
+    return {segment.entries, segment.entries->in_list};
+  }
   alloc::ExtentAllocator extents(Pool pool) const {
     return {segment.pool(pool).arena, control.extents, segment.extents};
   }

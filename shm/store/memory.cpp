@@ -10,7 +10,8 @@ bool fit_extent(Locked& locked, Id id, Id hole) {
   alloc::ExtentAllocator extents = locked.extents(entry.pool);
   if (entry.charged == 0) return true;
   if (entry.extent != kNil) {
-    return extents[entry.extent].size == entry.charged || extents.extend(locked.txn, entry.extent, entry.charged);
+    return extents[entry.extent].size == entry.charged ||
+           extents.extend(locked.txn, entry.extent, entry.charged);
   }
   if (hole == kNil) hole = extents.find_hole(entry.charged);
   if (hole == kNil) return false;
@@ -65,11 +66,14 @@ void set_charge(Locked& locked, Id id, std::uint64_t bytes) {
   const std::uint64_t change = bytes - entry.charged;  // Wraps for a fall, as intended.
   locked.txn.set(entry.charged, bytes);
   locked.txn.add(locked.segment.pool(entry.pool).ledger.storage, change);
-  if (entry.phase == Phase::kDraft) locked.txn.add(locked.segment.slots[entry.holder].unsealed_bytes, change);
+  if (entry.phase == Phase::kDraft)
+    locked.txn.add(locked.segment.slots[entry.holder].unsealed_bytes, change);
 }
 
 void place(Locked& locked, Id id) {
-  change_place(locked, id, fit_extent(locked, id, kNil) ? once_placed(locked.entry(id)) : Place::kAwaitingExtent);
+  change_place(
+      locked, id,
+      fit_extent(locked, id, kNil) ? once_placed(locked.entry(id)) : Place::kAwaitingExtent);
 }
 
 bool retry_placement(Locked& locked, Id id, Id hole) {
@@ -83,7 +87,8 @@ void refuse_placement(Locked& locked, Id id) {
   if (entry.extent == kNil) return release_memory(locked, id);
   // Mid-slide the extent includes the hole that it crosses.
   const bool moving = locked.control.move.block == id;
-  set_charge(locked, id, moving ? locked.control.move.size : locked.segment.extents[entry.extent].size);
+  set_charge(locked, id,
+             moving ? locked.control.move.size : locked.segment.extents[entry.extent].size);
   change_place(locked, id, Place::kResident);
 }
 
@@ -93,7 +98,8 @@ void shrink_memory(Locked& locked, Id id, std::uint64_t charge) {
     locked.extents(entry.pool).free(locked.txn, entry.extent);
     locked.txn.set(entry.extent, kNil);
   } else {
-    locked.extents(entry.pool).trim(locked.txn, entry.extent, locked.segment.keys[id].start, charge);
+    locked.extents(entry.pool)
+        .trim(locked.txn, entry.extent, locked.segment.keys[id].start, charge);
   }
   set_charge(locked, id, charge);
 }

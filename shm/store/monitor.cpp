@@ -12,7 +12,9 @@ namespace spillway::store {
 namespace {
 
 // Figures are read one by one, so a difference may briefly be negative.
-std::uint64_t minus(std::uint64_t from, std::uint64_t amount) { return from - std::min(from, amount); }
+std::uint64_t minus(std::uint64_t from, std::uint64_t amount) {
+  return from - std::min(from, amount);
+}
 
 PoolReport report_pool(const Segment& segment, Pool pool, std::uint64_t cached_bytes) {
   const alloc::Ledger& ledger = segment.pool(pool).ledger;
@@ -59,16 +61,17 @@ void report_workers(const Segment& segment, StoreReport& report) {
     report.counters.misses += slot.misses;
     const segment::Tenancy tenancy = slot.tenancy;
     if (tenancy == segment::Tenancy::kVacant) continue;
-    report.workers.push_back({.slot = id - segment::kFirstWorkerSlot,
-                              .pid = slot.pid,
-                              .command = segment::load_text(slot.command),
-                              .alive = tenancy == segment::Tenancy::kOccupied && segment.file.is_locked(id),
-                              .pins = count_pinned(segment, id),
-                              .unsealed_bytes = slot.unsealed_bytes,
-                              .tasks = slot.task_count,
-                              .execution_bytes = slot.execution_bytes,
-                              .waits = slot.waits,
-                              .waiting_for = kWaits.at(static_cast<std::size_t>(slot.waiting_for.load()))});
+    report.workers.push_back(
+        {.slot = id - segment::kFirstWorkerSlot,
+         .pid = slot.pid,
+         .command = segment::load_text(slot.command),
+         .alive = tenancy == segment::Tenancy::kOccupied && segment.file.is_locked(id),
+         .pins = count_pinned(segment, id),
+         .unsealed_bytes = slot.unsealed_bytes,
+         .tasks = slot.task_count,
+         .execution_bytes = slot.execution_bytes,
+         .waits = slot.waits,
+         .waiting_for = kWaits.at(static_cast<std::size_t>(slot.waiting_for.load()))});
   }
 }
 
@@ -143,8 +146,10 @@ Result<StoreReport> Monitor::report() const {
   }
   report.segment_bytes = segment.file.backed_bytes();
   report.user_memory_bytes = segment.shape.sizes.user;
-  report.control_bytes = minus(report.segment_bytes, segment.layout.pools.size +
-                               (segment.control.user_memory.backed ? segment.layout.user.size : 0));
+  report.control_bytes =
+      minus(report.segment_bytes,
+            segment.layout.pools.size +
+                (segment.control.user_memory.backed ? segment.layout.user.size : 0));
   report.huge_pages = segment.shape.huge_pages != 0;
   report.max_blocks = segment.shape.max_blocks;
   report.max_workers = segment.shape.max_workers;

@@ -42,17 +42,21 @@ bool is_number(std::string_view text) {
 }  // namespace
 
 Name::Name(std::string_view name)
-    : text(name), hash(XXH3_64bits(name.data(), name.size())),
+    : text(name),
+      hash(XXH3_64bits(name.data(), name.size())),
       tag(static_cast<std::uint32_t>((hash >> 40U) << 8U | (name.size() & 0xffU))) {}
 
 Status validate_name(std::string_view name, const char* what) {
   if (name.empty() || name.size() > kMaxNameLength) {
-    return {Code::kInvalidArgument, fmt::format("a {} name must be 1 to {} bytes long, and this one is {}",
-                                                what, kMaxNameLength, name.size())};
+    return {Code::kInvalidArgument,
+            fmt::format("a {} name must be 1 to {} bytes long, and this one is {}", what,
+                        kMaxNameLength, name.size())};
   }
   if (!is_utf8(name)) {
-    return {Code::kInvalidArgument, fmt::format("a {} name must be UTF-8, and {} is not; encode binary "
-                                                "keys, for example in hex", what, quoted(name))};
+    return {Code::kInvalidArgument,
+            fmt::format("a {} name must be UTF-8, and {} is not; encode binary "
+                        "keys, for example in hex",
+                        what, quoted(name))};
   }
   return {};
 }

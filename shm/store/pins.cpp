@@ -12,7 +12,8 @@ template <typename Visit>
 bool any_cell(const Segment& segment, Id id, Visit visit) {
   const Id limit = segment.control.slot_limit;
   for (Id slot = segment::kFirstWorkerSlot; slot < limit; ++slot) {
-    if (id < segment.control.pin_row_length[slot] && visit(slot, segment.pin_row(slot)[id])) return true;
+    if (id < segment.control.pin_row_length[slot] && visit(slot, segment.pin_row(slot)[id]))
+      return true;
   }
   return false;
 }
@@ -27,7 +28,8 @@ bool is_pinned(const Segment& segment, Id id, PinKind kind, Id except) {
 
 void clear_owners(const Segment& segment, Id id) {
   any_cell(segment, id, [](Id, std::atomic<std::uint8_t>& cell) {
-    if (cell > static_cast<std::uint8_t>(kViewOrHold)) cell &= static_cast<std::uint8_t>(kViewOrHold);
+    if (cell > static_cast<std::uint8_t>(kViewOrHold))
+      cell &= static_cast<std::uint8_t>(kViewOrHold);
     return false;
   });
 }
@@ -40,7 +42,8 @@ std::uint64_t count_pinned(const Segment& segment, Id slot) {
   for (std::uint32_t i = 0; i < length / 8; ++i) {
     // Adding carries into the top bit of each byte that has a count.
     const std::uint64_t counts = words[i].load(std::memory_order_relaxed) & kCounts;
-    if (counts != 0) count += static_cast<std::uint64_t>(std::popcount((counts + kCounts) & ~kCounts));
+    if (counts != 0)
+      count += static_cast<std::uint64_t>(std::popcount((counts + kCounts) & ~kCounts));
   }
   return count;
 }
@@ -63,7 +66,8 @@ void PinRow::drop_from_overflow(Id id, PinKind kind) {
 Status PinRow::lengthen() {
   const std::lock_guard lock(mutex_);
   const std::uint32_t from = length_;
-  const auto to = static_cast<std::uint32_t>(alloc::round_up(segment_.control.blocks.backed + 1, 8));
+  const auto to =
+      static_cast<std::uint32_t>(alloc::round_up(segment_.control.blocks.backed + 1, 8));
   if (to <= from) return {};
   const std::uint64_t row = segment_.layout.pins.offset + slot_ * segment_.layout.pin_row_stride;
   if (Status backed = segment_.back({row + from, to - from}); !backed) return backed;

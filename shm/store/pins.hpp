@@ -29,7 +29,9 @@ std::uint64_t count_pinned(const Segment& segment, Id slot);
 class PinRow {
  public:
   PinRow(const Segment& segment, Id slot)
-      : segment_(segment), slot_(slot), cells_(segment.pin_row(slot)),
+      : segment_(segment),
+        slot_(slot),
+        cells_(segment.pin_row(slot)),
         length_(segment.control.pin_row_length[slot]) {}
 
   // A block's cell must be covered before it is used.
@@ -59,7 +61,8 @@ class PinRow {
   bool step(Id id, PinKind kind, int direction) {
     std::uint8_t cell = cells_[id].load(std::memory_order_relaxed);
     while ((cell & mask(kind)) != mask(kind)) {
-      if (cells_[id].compare_exchange_weak(cell, static_cast<std::uint8_t>(cell + direction * unit(kind)))) {
+      if (cells_[id].compare_exchange_weak(
+              cell, static_cast<std::uint8_t>(cell + direction * unit(kind)))) {
         return true;
       }
     }

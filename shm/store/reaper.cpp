@@ -25,7 +25,8 @@ void sweep_task(Locked& locked, Id task) {
 
 void clear_pin_row(Locked& locked, Id slot) {
   std::atomic<std::uint8_t>* row = locked.segment.pin_row(slot);
-  const Id end = std::min(locked.control.pin_row_length[slot].load(), locked.control.blocks.high_water + 1);
+  const Id end =
+      std::min(locked.control.pin_row_length[slot].load(), locked.control.blocks.high_water + 1);
   for (Id id = 1; id < end; ++id) {
     const std::uint8_t cell = row[id].load(std::memory_order_relaxed);
     if (cell == 0) continue;
@@ -43,7 +44,8 @@ void sweep_abandoned(Locked& locked) {
     locked.segment.slots[slot].drafts.for_each(locked.list_links(), [&](Id id) {
       if (locked.entry(id).abandoned) remove_block(locked, id);
     });
-    locked.segment.slots[slot].tasks.for_each({tasks, tasks->in_slot}, [&](Id task) { sweep_task(locked, task); });
+    locked.segment.slots[slot].tasks.for_each({tasks, tasks->in_slot},
+                                              [&](Id task) { sweep_task(locked, task); });
   }
   settle_watched(locked);
 }

@@ -65,8 +65,10 @@ void activate(Locked& locked, Id task, Pool pool) {
   locked.wake_memory_waiters();  // Their floor has just fallen.
 }
 
-std::optional<std::uint64_t> grant_execution(Locked& locked, Id task, Pool pool, std::uint64_t size) {
-  const auto grant = locked.segment.pool(pool).ledger.execution_grant(size, share_of(locked.segment, task, pool).held);
+std::optional<std::uint64_t> grant_execution(Locked& locked, Id task, Pool pool,
+                                             std::uint64_t size) {
+  const auto grant = locked.segment.pool(pool).ledger.execution_grant(
+      size, share_of(locked.segment, task, pool).held);
   if (grant) {
     change_holding(locked, task, pool, *grant);
     locked.txn.commit();

@@ -19,7 +19,8 @@ std::uint64_t end_task(Locked& locked, Id task);
 // Enters the task in the pool's table of active tasks.
 void activate(Locked& locked, Id task, Pool pool);
 // What an active task is granted now of `size` bytes, or nothing if it must wait.
-std::optional<std::uint64_t> grant_execution(Locked& locked, Id task, Pool pool, std::uint64_t size);
+std::optional<std::uint64_t> grant_execution(Locked& locked, Id task, Pool pool,
+                                             std::uint64_t size);
 // Gives back up to `size` bytes that are not pages.
 void release_execution(Locked& locked, Id task, Pool pool, std::uint64_t size);
 // Carries out the releases that found the lock busy.

@@ -6,7 +6,9 @@ namespace spillway::store {
 namespace {
 
 // The slot and the stage share a word, so that no kill can leave a cell without an owner.
-std::uint32_t transit_word(Id slot, TransitStage stage) { return slot << 8U | static_cast<std::uint8_t>(stage); }
+std::uint32_t transit_word(Id slot, TransitStage stage) {
+  return slot << 8U | static_cast<std::uint8_t>(stage);
+}
 Id slot_in(std::uint32_t word) { return word >> 8U; }
 TransitStage stage_in(std::uint32_t word) { return static_cast<TransitStage>(word & 0xffU); }
 
@@ -17,7 +19,8 @@ TransitStage stage_of(const segment::TransitCell& cell) { return stage_in(cell.s
 std::optional<std::size_t> claim_transit(const Segment& segment, Id slot) {
   for (std::size_t cell = 0; cell < segment.layout.transit_count; ++cell) {
     std::uint32_t free = 0;
-    if (segment.control.transit[cell].state.compare_exchange_strong(free, transit_word(slot, TransitStage::kClaimed))) {
+    if (segment.control.transit[cell].state.compare_exchange_strong(
+            free, transit_word(slot, TransitStage::kClaimed))) {
       return cell;
     }
   }
@@ -40,7 +43,8 @@ void leave_transit(const Segment& segment, std::size_t cell, Id slot) {
   auto& state = segment.control.transit[cell].state;
   for (std::uint32_t seen = state; slot_in(seen) == slot;) {
     const bool submitted = stage_in(seen) == TransitStage::kSubmitted;
-    if (state.compare_exchange_weak(seen, submitted ? transit_word(0, TransitStage::kOrphaned) : 0)) {
+    if (state.compare_exchange_weak(seen,
+                                    submitted ? transit_word(0, TransitStage::kOrphaned) : 0)) {
       (submitted ? segment.preamble.doorbell : segment.control.transit_changed).notify();
       return;
     }

@@ -13,7 +13,8 @@
 
 // These handles are for one thread at a time. Each reserves its block's name, and the block stays
 // invisible until it is sealed. If the handle is destroyed first, or its process dies, the name
-// and the memory are given back. After a failed seal the bytes are intact and seal may be retried.
+// and the memory are given back. After a failed seal, bytes that are still in memory are intact,
+// and seal may be tried again.
 namespace spillway {
 
 namespace detail {
@@ -70,8 +71,8 @@ class SPILLWAY_API StreamWriter {
   detail::DraftPtr draft_;
 };
 
-// The right to write one block, won in Client::get_or_compute(). Either call spends it. `type`,
-// if given, overrides the one in the call's options.
+// The right to write one block, won in Client::get_or_compute(). A call that succeeds spends it.
+// `type`, if given, overrides the one in the call's options.
 class SPILLWAY_API Claim {
  public:
   Result<Writer> create(std::uint64_t size, std::optional<TypeTag> type = {});

@@ -1,0 +1,141 @@
+#include "spillway/client.hpp"
+
+#include "shm/client/attachment.hpp"
+#include "shm/client/pinning.hpp"
+#include "shm/store/block_info.hpp"
+#include "shm/store/blocks.hpp"
+#include "shm/store/groups.hpp"
+#include "shm/store/monitor.hpp"
+
+namespace spillway {
+namespace detail {
+namespace {
+
+template <typename Change>
+auto with_lock(Attachment& attachment, std::string_view name, const char* what, Change change)
+    -> std::invoke_result_t<Change, SessionLock&> {
+  if (Status valid = store::validate_name(name, what); !valid) return valid;
+  const auto session = attachment.session();
+  if (!session) return session.status();
+  SessionLock locked(**session);
+  if (Status status = locked.lock(); !status) return status;
+  return change(locked);
+}
+
+template <typename Change>
+Status with_block(Attachment& attachment, std::string_view text, Change change) {
+  const store::Name name(text);
+  return with_lock(attachment, text, "block", [&](SessionLock& locked) -> Status {
+    const Id id = store::find_in_phase(locked, name, segment::Phase::kSealed);
+    return id == kNil ? no_such_block(text) : change(locked, id);
+  });
+}
+
+void set_expected_blocks(SessionLock& locked, Id group, std::uint64_t count) {
+  locked.txn.set(locked.segment.groups[group].expected_blocks, count);
+  store::retire_group_if_unused(locked, group);
+  locked.txn.commit();
+}
+
+}  // namespace
+}  // namespace detail
+
+using alloc::Id;
+using detail::SessionLock;
+
+Result<Client> Client::attach(AttachOptions options) {
+  auto mapped = segment::Segment::open(options.store);
+  if (!mapped) return mapped.status();
+  const auto session = detail::Session::open(std::move(*mapped), options);
+  if (!session) return session.status();
+  return Client(std::make_shared<detail::Attachment>(*session));
+}
+
+Status Client::remove(std::string_view name) const {
+  return detail::with_block(*attachment_, name, [](SessionLock& locked, Id id) {
+    store::remove_block(locked, id);
+    return Status();
+  });
+}
+
+Result<std::size_t> Client::remove_group(std::string_view name) const {
+  return detail::with_lock(
+      *attachment_, name, "group", [&](SessionLock& locked) -> Result<std::size_t> {
+        const Id group = store::find_group(locked, name);
+        if (group == alloc::kNil) return std::size_t{0};
+        const std::size_t count = locked.segment.groups[group].sealed_blocks;
+        if (locked.segment.groups[group].expected_blocks != 0)
+          detail::set_expected_blocks(locked, group, 0);
+        for (Id id = 1; locked.segment.groups[group].sealed_blocks > 0; ++id) {
+          if (locked.entry(id).phase == segment::Phase::kSealed && locked.entry(id).group == group)
+            store::remove_block(locked, id);
+        }
+        return count;
+      });
+}
+
+Status Client::expect_blocks(std::string_view name, std::uint64_t count) const {
+  return detail::with_lock(*attachment_, name, "group", [&](SessionLock& locked) -> Status {
+    if (count == 0 && store::find_group(locked, name) == alloc::kNil) return {};
+    const Result<Id> group = store::find_or_add_group(locked, name);
+    if (group) detail::set_expected_blocks(locked, *group, count);
+    return group.status();
+  });
+}
+
+Status Client::own(std::string_view name) const {
+  return detail::with_block(*attachment_, name, [&](SessionLock& locked, Id id) -> Status {
+    if (!locked.entry(id).owned) {
+      return {Code::kInvalidArgument,
+              "block " + store::quoted(name) + " cannot have owners: it was not put as owned"};
+    }
+    Status covered = locked.session.pins.cover(id);
+    if (covered) locked.session.pins.own(id);
+    return covered;
+  });
+}
+
+Status Client::disown(std::string_view name) const {
+  return detail::with_block(*attachment_, name, [&](SessionLock& locked, Id id) -> Status {
+    if (!locked.session.pins.owns(id)) {
+      return {Code::kInvalidArgument, "this client does not own block " + store::quoted(name)};
+    }
+    store::disown(locked, id, locked.own_slot());
+    return {};
+  });
+}
+
+bool Client::contains(std::string_view text) const {
+  const segment::Segment& segment = *attachment_->mapped();
+  if (text.size() > kMaxNameLength || segment.stopped()) return false;
+  const store::Name name(text);
+  for (;;) {
+    const store::Found found = store::find_visible(segment, name);
+    if (found.id == alloc::kNil || store::unchanged(segment, found)) return found.id != alloc::kNil;
+  }
+}
+
+Result<BlockInfo> Client::info(std::string_view text) const {
+  const segment::Segment& segment = *attachment_->mapped();
+  if (Status valid = store::validate_name(text, "block"); !valid) return valid;
+  if (segment.stopped()) return segment::store_stopped(segment.file.name());
+  for (;;) {
+    const store::Found found = store::find_visible(segment, store::Name(text));
+    if (found.id == alloc::kNil) return detail::no_such_block(text);
+    if (auto described = store::describe(segment, found)) return std::move(*described);
+  }
+}
+
+Result<std::vector<BlockInfo>> Client::list(std::optional<std::string_view> group) const {
+  return store::Monitor(attachment_->mapped()).list(group);
+}
+
+Result<StoreReport> Client::report() const {
+  return store::Monitor(attachment_->mapped()).report();
+}
+
+std::string Client::store() const { return attachment_->mapped()->file.name().text(); }
+
+std::string Client::store_id() const { return attachment_->mapped()->preamble.id(); }
+
+}  // namespace spillway

@@ -1,0 +1,121 @@
+#include <map>
+
+#include "shm/client/access.hpp"
+#include "shm/client/task_state.hpp"
+#include "spillway/task.hpp"
+
+namespace spillway {
+namespace detail {
+namespace {
+
+// Spark's ranking, by what each held when spilling began. The requester ranks as holding nothing,
+// so it comes only when no other is left.
+using Ranking = std::multimap<std::uint64_t, std::shared_ptr<ConsumerState>>;
+
+Ranking rank_consumers(const ConsumerState& requester) {
+  Ranking ranking;
+  for (auto& consumer : requester.task->consumers()) {
+    const std::uint64_t held = consumer->held();
+    if (held == 0 || consumer->options.pool != requester.options.pool) continue;
+    ranking.emplace(consumer.get() == &requester ? 0 : held, std::move(consumer));
+  }
+  return ranking;
+}
+
+// Whether it freed anything. One that is spilling already, here or on another thread, is not asked
+// again: that would recurse, or could deadlock.
+Result<bool> ask_to_spill(ConsumerState& consumer, std::uint64_t wanted) {
+  const std::unique_lock guard(consumer.spilling, std::try_to_lock);
+  if (!guard || consumer.in_callback || consumer.retired) return false;
+  const std::uint64_t before = consumer.held();
+  struct Busy {
+    bool& flag;
+    ~Busy() { flag = false; }
+  } const busy{consumer.in_callback = true};
+  if (Status spilled = consumer.spill(wanted); !spilled) return spilled;
+  return consumer.held() < before;
+}
+
+// Adds to `granted` as it goes, so that the caller can give that back after a failure.
+Status reserve_by_spilling(ConsumerState& requester, std::uint64_t size, std::uint64_t& granted) {
+  const auto reserve_missing = [&] {
+    const Result<std::uint64_t> more =
+        requester.task->reserve_up_to(size - granted, requester.options);
+    if (more) granted += *more;
+    return more.status();
+  };
+  if (Status status = reserve_missing(); !status || granted == size) return status;
+
+  for (Ranking ranking = rank_consumers(requester); granted < size && !ranking.empty();) {
+    auto chosen = ranking.lower_bound(size - granted);
+    if (chosen == ranking.end()) --chosen;
+    const Result<bool> freed = ask_to_spill(*chosen->second, size - granted);
+    if (!freed) return freed.status();
+    if (!*freed) {
+      ranking.erase(chosen);
+    } else if (Status status = reserve_missing(); !status) {
+      return status;
+    }
+  }
+  return {};
+}
+
+Result<std::uint64_t> reserve_for(ConsumerState& requester, std::uint64_t size) {
+  struct Grant {  // Given back on an error, and if a callback throws.
+    ConsumerState& consumer;
+    std::uint64_t bytes = 0;
+    ~Grant() {
+      if (bytes > 0) consumer.task->release_soon(bytes, *consumer.options.pool);
+    }
+  } grant{requester};
+  if (Status status = reserve_by_spilling(requester, size, grant.bytes); !status) return status;
+  return std::exchange(grant.bytes, 0);
+}
+
+}  // namespace
+}  // namespace detail
+
+Consumer::Consumer(std::shared_ptr<detail::ConsumerState> state) : state_(std::move(state)) {}
+Consumer::Consumer(Consumer&& other) noexcept = default;
+
+Consumer& Consumer::operator=(Consumer&& other) noexcept {
+  const Consumer replaced(std::exchange(state_, std::move(other.state_)));
+  return *this;
+}
+
+Consumer::~Consumer() {
+  if (!state_ || !state_->task->live()) return;
+  {
+    const std::lock_guard guard(state_->spilling);
+    state_->retired = true;
+  }
+  const std::uint64_t reserved = state_->reserved.exchange(0);
+  if (reserved > 0) state_->task->release_soon(reserved, *state_->options.pool);
+}
+
+Result<std::uint64_t> Consumer::reserve_up_to(std::uint64_t size) {
+  if (!state_) return detail::spent_handle("consumer");
+  Result<std::uint64_t> granted = detail::reserve_for(*state_, size);
+  if (granted) state_->reserved += *granted;
+  return granted;
+}
+
+Status Consumer::release(std::uint64_t size) {
+  if (!state_) return detail::spent_handle("consumer");
+  std::uint64_t reserved = state_->reserved;
+  while (!state_->reserved.compare_exchange_weak(reserved, reserved - std::min(size, reserved))) {
+  }
+  Status released = state_->task->release(std::min(size, reserved), *state_->options.pool);
+  if (!released) state_->reserved += std::min(size, reserved);
+  return released;
+}
+
+Result<Page> Consumer::allocate(std::uint64_t size) {
+  if (!state_) return detail::spent_handle("consumer");
+  const auto reserve = [&](std::uint64_t charge) { return detail::reserve_for(*state_, charge); };
+  return state_->task->allocate(size, *state_->options.pool, reserve, state_);
+}
+
+std::uint64_t Consumer::held() const { return state_ ? state_->held() : 0; }
+
+}  // namespace spillway

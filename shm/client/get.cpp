@@ -1,0 +1,129 @@
+#include "shm/client/get.hpp"
+
+#include "shm/client/access.hpp"
+#include "shm/client/admission.hpp"
+#include "shm/client/attachment.hpp"
+#include "shm/store/cache.hpp"
+#include "shm/store/groups.hpp"
+#include "shm/store/memory.hpp"
+#include "spillway/client.hpp"
+
+namespace spillway {
+namespace detail {
+namespace {
+
+// Asks the coordinator to read a pinned block back into its pool, and says whether it will.
+Result<bool> start_promotion(SessionLock& locked, Id id) {
+  const segment::BlockEntry& entry = locked.entry(id);
+  const auto wanted = [&] {
+    return entry.phase == segment::Phase::kSealed && entry.place == segment::Place::kNone &&
+           traits(entry.level).memory;
+  };
+  if (!wanted()) return false;
+  const std::uint64_t charge = alloc::charge_for(locked.segment.keys[id].size);
+  const alloc::Ledger& ledger = locked.segment.pool(entry.pool).ledger;
+  const Id spared = store::spared_by(entry.group);
+  const Result<bool> room = make_room(locked, entry.pool, spared, [&] {
+    return wanted() ? ledger.storage_shortfall(charge) : std::nullopt;
+  });
+  // A full disk must not make a spilled block unreadable: it is then read without promotion.
+  if (!room && !locked.held()) return room;
+  if (!room || !*room || !locked.reserve_extents()) return false;
+
+  store::set_charge(locked, id, charge);
+  store::place(locked, id);
+  locked.txn.commit();
+  store::note_pressure(locked, entry.pool, charge, spared);
+  return true;
+}
+
+}  // namespace
+
+Result<Pin> use_block(Session& session, std::string_view name, Pin::Kind kind,
+                      const GetOptions& options) {
+  Result<Pin> pin = pin_block(session, name, kind, options.wait);
+  if (!pin) return pin;
+  const Id id = pin->entry();
+  store::touch(session.segment, id);
+  const BlockState state = store::state_of(session.segment, id);
+  const bool in_memory =
+      state.has(BlockState::kResident) || session.segment.control.move.block == id;
+  ++(in_memory ? session.slot.memory_hits : session.slot.disk_hits);
+  if (in_memory || state.has(BlockState::kComing) || !options.promote) return pin;
+
+  SessionLock locked(session);
+  if (Status status = locked.lock(); !status) return status;
+  if (const Result<bool> started = start_promotion(locked, id); !started) return started.status();
+  return pin;
+}
+
+Result<View> get_view(Session& session, std::string_view name, const GetOptions& options) {
+  Result<Pin> pin = use_block(session, name, Pin::Kind::kView, options);
+  if (!pin) return pin.status();
+  return view_wherever(session, std::move(*pin));
+}
+
+}  // namespace detail
+
+using detail::BlockState;
+using detail::Pin;
+
+[[gnu::flatten]] Result<View> Client::get(std::string_view name, const GetOptions& options) const {
+  const auto attached = attachment_->session();
+  if (!attached) return attached.status();
+  detail::Session& session = **attached;
+
+  // The common case in a straight line. A bad name is in no bucket, so it needs no check here.
+  const store::Found found = name.size() <= kMaxNameLength
+                                 ? store::find_visible(session.segment, store::Name(name))
+                                 : store::Found();
+  if (found.state.has(BlockState::kResident) && session.pins.covers(found.id)) {
+    __builtin_prefetch(&session.segment.stamps[found.id], 1);
+    if (Pin pin = detail::try_pin(session, found, Pin::Kind::kView); pin.held()) {
+      session.slot.memory_hits.fetch_add(1, std::memory_order_relaxed);
+      store::touch(session.segment, found.id);
+      return detail::view_in_place(session.segment, std::move(pin), found.state);
+    }
+  }
+  return detail::get_view(session, name, options);
+}
+
+Result<Hold> Client::hold(std::string_view name, const GetOptions& options) const {
+  const auto session = attachment_->session();
+  if (!session) return session.status();
+  Result<Pin> pin = detail::use_block(**session, name, Pin::Kind::kHold, options);
+  if (!pin) return pin.status();
+  if (options.promote) {
+    if (const auto state = detail::await_at_rest(**session, pin->entry()); !state)
+      return state.status();
+  }
+  return detail::Access::make<Hold>(std::move(*pin));
+}
+
+Result<std::size_t> Client::prefetch(std::span<const std::string> names) const {
+  const auto attached = attachment_->session();
+  if (!attached) return attached.status();
+  detail::Session& session = **attached;
+
+  // Held until all are queued, so that the later ones do not evict the earlier.
+  std::vector<Pin> holds;
+  for (const std::string& name : names) {
+    if (Status valid = store::validate_name(name, "block"); !valid) return valid;
+    if (!contains(name)) continue;
+    Result<Pin> hold = detail::pin_block(session, name, Pin::Kind::kHold, Timeout::zero());
+    if (!hold && hold.code() != Code::kNotFound) return hold.status();
+    if (hold) holds.push_back(std::move(*hold));
+  }
+
+  detail::SessionLock locked(session);
+  if (Status status = locked.lock(); !status) return status;
+  std::size_t started = 0;
+  for (const Pin& hold : holds) {
+    const Result<bool> promoting = detail::start_promotion(locked, hold.entry());
+    if (!promoting) return promoting.status();
+    started += *promoting ? 1 : 0;
+  }
+  return started;
+}
+
+}  // namespace spillway

@@ -1,0 +1,88 @@
+#include <algorithm>
+
+#include "shm/client/access.hpp"
+#include "shm/client/attachment.hpp"
+#include "shm/client/draft.hpp"
+#include "spillway/client.hpp"
+
+namespace spillway {
+namespace detail {
+namespace {
+
+// The blocks that this thread is computing, innermost first. Waiting for one would never end.
+class Computation {
+ public:
+  Computation(const Session& session, std::string_view name)
+      : session_(session), name_(name), outer_(innermost_) {
+    innermost_ = this;
+  }
+  Computation(const Computation&) = delete;
+  Computation& operator=(const Computation&) = delete;
+  ~Computation() { innermost_ = outer_; }
+
+  static bool under_way(const Session& session, std::string_view name) {
+    const Computation* at = innermost_;
+    while (at != nullptr && !(&at->session_ == &session && at->name_ == name)) at = at->outer_;
+    return at != nullptr;
+  }
+
+ private:
+  static inline thread_local const Computation* innermost_ = nullptr;
+  const Session& session_;
+  std::string_view name_;
+  const Computation* outer_;
+};
+
+// Null if the block has been sealed meanwhile.
+Result<DraftPtr> await_claim(Session& session, std::string_view text, const PutOptions& options,
+                             segment::Deadline& deadline) {
+  const store::Name name(text);
+  DraftPtr draft;
+  Status failure;
+  // Each try also reaps a dead computer, so a takeover needs no coordinator.
+  const auto decided = [&] {
+    if (store::find_visible(session.segment, name).id != kNil) return true;
+    DraftPtr attempt = Draft::make(session);
+    SessionLock locked(session);
+    const Status opened = attempt->open(locked, text, options);
+    if (opened.code() == Code::kAlreadyExists) return false;
+    if (opened) draft = std::move(attempt);
+    failure = opened;
+    return true;
+  };
+  const Status waited = session.await(
+      session.segment.control.name_changed[store::Locked::name_signal_index(name.tag)],
+      Wait::kBlock, deadline, decided,
+      [&] { return "another worker to compute block " + store::quoted(text); });
+  if (!waited || !failure) return waited ? failure : waited;
+  return draft;
+}
+
+}  // namespace
+}  // namespace detail
+
+Result<View> Client::get_or_compute(std::string_view name, const Compute& compute,
+                                    const PutOptions& options, Timeout wait) const {
+  const auto session = attachment_->session();
+  if (!session) return session.status();
+  PutOptions exclusive = options;
+  exclusive.replace = false;
+  segment::Deadline deadline((*session)->patience(wait));
+  for (;;) {
+    Result<View> view = get(name);
+    // A damaged block has just lost its name, so it too can be computed again.
+    if (view.code() != Code::kNotFound && view.code() != Code::kCorrupt) return view;
+    if (detail::Computation::under_way(**session, name)) {
+      return Status(Code::kInvalidArgument,
+                    "the computation of block " + store::quoted(name) + " asks for itself");
+    }
+    Result<detail::DraftPtr> draft = detail::await_claim(**session, name, exclusive, deadline);
+    if (!draft) return draft.status();
+    if (*draft) {
+      const detail::Computation computation(**session, name);
+      return compute(detail::Access::make<Claim>(std::move(*draft)));
+    }
+  }
+}
+
+}  // namespace spillway

@@ -1,0 +1,111 @@
+#include "shm/client/pinning.hpp"
+
+#include "shm/client/access.hpp"
+#include "shm/client/disk_transfer.hpp"
+
+namespace spillway::detail {
+namespace {
+
+// A withdrawal ends with its transaction. If that takes long, the lock tells dead from stopped.
+Status outlast_withdrawal(Session& session, const store::Found& found) {
+  for (int spins = 0; spins < 200; ++spins) {
+    if (store::state_of(session.segment, found.id) != found.state) return {};
+    segment::relax_cpu();
+  }
+  return SessionLock(session).lock();
+}
+
+}  // namespace
+
+void Pin::release() noexcept {
+  if (kind_ == Kind::kPrivate) {
+    delete static_cast<PrivateBuffer*>(owner_);
+    return;
+  }
+  auto* session = static_cast<Session*>(owner_);
+  if (session->inherited()) return;
+  session->unpin(entry_, field_of(kind_));
+  session->release();
+}
+
+Status no_such_block(std::string_view name) {
+  if (Status valid = store::validate_name(name, "block"); !valid) return valid;
+  return {Code::kNotFound, "there is no block " + store::quoted(name)};
+}
+
+Result<Pin> pin_block(Session& session, std::string_view text, Pin::Kind kind, Timeout wait) {
+  if (Status valid = store::validate_name(text, "block"); !valid) return valid;
+  const store::Name name(text);
+  const segment::Segment& segment = session.segment;
+  std::optional<segment::Deadline> deadline;
+  for (;;) {
+    const store::Found found = store::find_visible(segment, name);
+    Status status;
+    if (found.id == kNil) {
+      if (wait > Timeout::zero()) {
+        if (!deadline) deadline.emplace(session.patience(wait));
+        status = session.await(
+            segment.control.name_changed[store::Locked::name_signal_index(name.tag)], Wait::kBlock,
+            *deadline, [&] { return store::find_visible(segment, name).id != kNil; },
+            [&] { return "block " + store::quoted(text) + " to be sealed"; });
+      } else {
+        status = no_such_block(text);
+      }
+      if (!status) ++session.slot.misses;
+    } else if (found.state.has(BlockState::kWithdrawn)) {
+      status = outlast_withdrawal(session, found);
+    } else if (status = session.pins.cover(found.id); status) {
+      if (Pin pin = try_pin(session, found, kind); pin.held()) return pin;
+    }
+    if (!status) return status;
+  }
+}
+
+Result<BlockState> await_at_rest(Session& session, Id id) {
+  const segment::Segment& segment = session.segment;
+  for (;;) {
+    const BlockState state = store::state_of(segment, id);
+    Status waited;
+    if (state.has(BlockState::kWithdrawn)) {
+      waited = outlast_withdrawal(session, {id, state});
+    } else if (state.has(BlockState::kComing)) {
+      waited = session.await_coordinator(
+          segment.control.job_done,
+          segment.control.move.block == id ? Wait::kCompaction : Wait::kDisk,
+          [&] { return store::state_of(segment, id) != state; });
+    } else {
+      return state;
+    }
+    if (!waited) return waited;
+  }
+}
+
+View view_in_place(const segment::Segment& segment, Pin pin, BlockState state) {
+  const segment::BlockKey& key = segment.keys[pin.entry()];
+  const TypeTag type =
+      state.has(BlockState::kTyped) ? segment.entries[pin.entry()].type.get() : kRawBytes;
+  return Access::make<View>(std::move(pin), std::span(segment.read_only(key.start), key.size.get()),
+                            type);
+}
+
+View view_of_copy(std::unique_ptr<PrivateBuffer> buffer, std::size_t size, TypeTag type) {
+  buffer->make_read_only();
+  const std::span<const std::byte> bytes = buffer->bytes().first(size);
+  return Access::make<View>(Pin(buffer.release()), bytes, type);
+}
+
+Result<View> view_wherever(Session& session, Pin pin) {
+  const Id id = pin.entry();
+  const Result<BlockState> state = await_at_rest(session, id);
+  if (!state) return state.status();
+  if (state->has(BlockState::kResident))
+    return view_in_place(session.segment, std::move(pin), *state);
+
+  const std::uint64_t size = session.segment.keys[id].size;
+  auto buffer = PrivateBuffer::map(size);
+  if (!buffer) return buffer.status();
+  if (Status read = read_frames(session, id, 0, (*buffer)->bytes()); !read) return read;
+  return view_of_copy(std::move(*buffer), size, session.segment.entries[id].type);
+}
+
+}  // namespace spillway::detail

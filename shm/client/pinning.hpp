@@ -1,0 +1,50 @@
+#pragma once
+
+#include <string_view>
+
+#include "shm/client/private_buffer.hpp"
+#include "shm/client/session.hpp"
+#include "shm/store/directory.hpp"
+#include "spillway/view.hpp"
+
+// Finding a block and keeping it: look up, pin, validate.
+namespace spillway::detail {
+
+using store::BlockState;
+
+constexpr store::PinKind field_of(Pin::Kind kind) {
+  return kind == Pin::Kind::kView ? store::PinKind::kView : store::PinKind::kHold;
+}
+
+// For a block that cannot go away: the caller has the lock, a pin on it, or its draft.
+inline Pin add_pin(Session& session, Id id, Pin::Kind kind) {
+  session.pins.add(id, field_of(kind));
+  session.retain();
+  return {&session, id, kind};
+}
+
+// Pins the block if it is still as it was found.
+inline Pin try_pin(Session& session, const store::Found& found, Pin::Kind kind) {
+  if (found.state.has(BlockState::kWithdrawn)) return {};
+  alloc::crash_point();
+  Pin pin = add_pin(session, found.id, kind);
+  alloc::crash_point();
+  if (store::state_of(session.segment, found.id) != found.state) return {};
+  return pin;
+}
+
+// Counts a miss, but neither counts a hit nor stamps.
+Result<Pin> pin_block(Session& session, std::string_view name, Pin::Kind kind, Timeout wait);
+
+// The state of a pinned block, once nobody is withdrawing, moving or restoring it.
+Result<BlockState> await_at_rest(Session& session, Id id);
+
+// `pin` is a view of a resident block.
+View view_in_place(const segment::Segment& segment, Pin pin, BlockState state);
+View view_of_copy(std::unique_ptr<PrivateBuffer> buffer, std::size_t size, TypeTag type);
+// In place if the block is resident, else a private copy from disk. `pin` is a view.
+Result<View> view_wherever(Session& session, Pin pin);
+
+Status no_such_block(std::string_view name);
+
+}  // namespace spillway::detail

@@ -1,0 +1,113 @@
+#include "spillway/reader.hpp"
+
+#include <fmt/core.h>
+
+#include <cstring>
+
+#include "shm/client/access.hpp"
+#include "shm/client/attachment.hpp"
+#include "shm/client/disk_transfer.hpp"
+#include "shm/client/get.hpp"
+#include "spillway/client.hpp"
+
+namespace spillway {
+
+using detail::kFrameSize;
+
+struct StreamReader::State {
+  detail::Session& session;  // Kept alive by the hold.
+  detail::Pin hold;
+  std::uint64_t size;
+  TypeTag type;
+  std::uint64_t position = 0;
+  std::vector<std::byte> frame = {};
+  std::optional<std::uint64_t> buffered_frame = {};
+
+  // Each of these copies a first part of `into`, and returns its length.
+
+  // A view lasts only for the copy, so that an idle reader does not get in compaction's way.
+  Result<std::size_t> copy_if_resident(std::span<std::byte> into) const {
+    const detail::Pin view = detail::add_pin(session, hold.entry(), detail::Pin::Kind::kView);
+    const auto state = detail::await_at_rest(session, view.entry());
+    if (!state) return state.status();
+    if (!state->has(store::BlockState::kResident)) return std::size_t{0};
+    std::memcpy(into.data(),
+                session.segment.read_only(session.segment.keys[view.entry()].start + position),
+                into.size());
+    return into.size();
+  }
+
+  Result<std::size_t> copy_from_disk(std::span<std::byte> into) {
+    const std::uint64_t index = position / kFrameSize;
+    const std::uint64_t skip = position % kFrameSize;
+    const std::size_t whole =
+        position + into.size() == size ? into.size() : alloc::round_down(into.size(), kFrameSize);
+    if (buffered_frame != index) {
+      if (skip == 0 && whole > 0) {
+        if (Status read = detail::read_frames(session, hold.entry(), index, into.first(whole));
+            !read)
+          return read;
+        return whole;
+      }
+      buffered_frame.reset();
+      frame.resize(std::min(kFrameSize, size - index * kFrameSize));
+      if (Status read = detail::read_frames(session, hold.entry(), index, frame); !read)
+        return read;
+      buffered_frame = index;
+    }
+    const std::size_t count = std::min(into.size(), frame.size() - skip);
+    std::memcpy(into.data(), &frame[skip], count);
+    return count;
+  }
+};
+
+StreamReader::StreamReader(std::unique_ptr<State> state) : state_(std::move(state)) {}
+StreamReader::StreamReader(StreamReader&& other) noexcept = default;
+StreamReader& StreamReader::operator=(StreamReader&& other) noexcept = default;
+StreamReader::~StreamReader() = default;
+
+Result<std::size_t> StreamReader::read(std::span<std::byte> into) {
+  if (!state_) return detail::spent_handle("reader");
+  if (state_->session.inherited()) return detail::Session::inherited_handle();
+  const std::uint64_t start = position();
+  into = into.first(std::min(into.size(), size() - start));
+  while (!into.empty()) {
+    Result<std::size_t> copied = state_->copy_if_resident(into);
+    if (copied && *copied == 0) copied = state_->copy_from_disk(into);
+    if (!copied) {
+      state_->position = start;  // So that a retry loses nothing.
+      return copied;
+    }
+    state_->position += *copied;
+    into = into.subspan(*copied);
+  }
+  return position() - start;
+}
+
+Status StreamReader::seek(std::uint64_t to) {
+  if (!state_) return detail::spent_handle("reader");
+  if (to > size())
+    return {Code::kInvalidArgument,
+            fmt::format("cannot seek to {} in a block of {} bytes", to, size())};
+  state_->position = to;
+  return {};
+}
+
+std::uint64_t StreamReader::position() const { return state_ ? state_->position : 0; }
+std::uint64_t StreamReader::size() const { return state_ ? state_->size : 0; }
+TypeTag StreamReader::type() const { return state_ ? state_->type : kRawBytes; }
+
+Result<StreamReader> Client::open_stream(std::string_view name, Timeout wait) const {
+  const auto session = attachment_->session();
+  if (!session) return session.status();
+  auto hold = detail::use_block(**session, name, detail::Pin::Kind::kHold,
+                                {.wait = wait, .promote = false});
+  if (!hold) return hold.status();
+  const segment::Segment& segment = (*session)->segment;
+  const alloc::Id id = hold->entry();
+  using State = detail::Access::StateOf<StreamReader>::Type;
+  return detail::Access::make<StreamReader>(std::make_unique<State>(
+      State{**session, std::move(*hold), segment.keys[id].size, segment.entries[id].type}));
+}
+
+}  // namespace spillway

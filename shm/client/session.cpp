@@ -1,0 +1,183 @@
+#include "shm/client/session.hpp"
+
+#include <fmt/core.h>
+
+#include <cstdio>
+#include <thread>
+
+#include "shm/store/blocks.hpp"
+#include "shm/store/directory.hpp"
+#include "shm/store/reaper.hpp"
+
+namespace spillway::detail {
+namespace {
+
+using segment::SlotLease;
+using segment::Tenancy;
+
+Result<std::optional<SlotLease>> take_any_slot(const segment::Segment& segment, bool vacant) {
+  for (Id id = segment::kFirstWorkerSlot; id < segment.layout.slot_count; ++id) {
+    if ((segment.slots[id].tenancy == Tenancy::kVacant) != vacant || segment.file.is_locked(id))
+      continue;
+    auto lease = SlotLease::try_take(segment, id);
+    if (!lease || lease->has_value()) return lease;
+  }
+  return std::optional<SlotLease>();
+}
+
+bool any_slot_is_changing_hands(const segment::Segment& segment) {
+  return std::any_of(segment.slots + segment::kFirstWorkerSlot,
+                     segment.slots + segment.layout.slot_count,
+                     [](const segment::Slot& slot) { return slot.tenancy != Tenancy::kOccupied; });
+}
+
+// A vacant slot if there is one, as a dead worker's has to be cleared first.
+Result<SlotLease> take_slot(const segment::Segment& segment, Timeout timeout) {
+  const segment::Deadline deadline({timeout});
+  // The extra looks cover a reaper that has a slot's lease and has not yet said so.
+  for (int looks = 0; looks < 3 || (any_slot_is_changing_hands(segment) && !deadline.passed());
+       ++looks) {
+    for (const bool vacant : {true, false}) {
+      auto lease = take_any_slot(segment, vacant);
+      if (!lease) return lease.status();
+      if (lease->has_value()) return std::move(**lease);
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  }
+  return Status(Code::kNoSpace,
+                fmt::format("store {} has its limit of {} workers attached; share one "
+                            "client per process, or raise --max-workers",
+                            segment.file.name().text(), segment.shape.max_workers));
+}
+
+}  // namespace
+
+Session::Session(std::shared_ptr<segment::Segment> mapped, SlotLease lease, AttachOptions settings)
+    : segment(*mapped),
+      slot(segment.slots[lease.tenure().slot]),
+      pins(segment, lease.tenure().slot),
+      options(std::move(settings)),
+      shared_segment_(std::move(mapped)),
+      lease_(std::move(lease)) {}
+
+Result<Session*> Session::open(std::shared_ptr<segment::Segment> mapped,
+                               const AttachOptions& options) {
+  auto lease = take_slot(*mapped, options.timeout);
+  if (!lease) return lease.status();
+  SessionRef session(new Session(std::move(mapped), std::move(*lease), options));
+  if (session->slot.tenancy != Tenancy::kVacant) {
+    SessionLock locked(*session);
+    if (Status status = locked.lock(); !status) return status;
+    store::vacate(locked, session->tenure().slot);
+    locked.control.statistics.reaped_workers.add();
+  }
+  session->lease_.introduce(session->segment);
+  session->slot.tenancy = Tenancy::kOccupied;
+  session->occupied_ = true;
+  return session.release();
+}
+
+// Whatever is left here is the coordinator's to reap once the lease goes.
+Session::~Session() {
+  if (!occupied_) return;
+  if (!pins.has_owned() && !segment.control.needs_sweep && slot.drafts.empty() &&
+      slot.tasks.empty() && segment.control.lock == 0) {
+    segment.control.pin_row_length[tenure().slot] = 0;
+    slot.tenancy = Tenancy::kVacant;
+    return;
+  }
+  store::Locked locked(segment, tenure());
+  if (locked.try_acquire()) store::vacate(locked, tenure().slot);
+}
+
+Status Session::inherited_handle() {
+  return {Code::kInvalidArgument,
+          "this handle was made before fork() and belongs to the parent "
+          "process; make a new one from the client"};
+}
+
+void Session::unpin(Id id, store::PinKind kind) {
+  pins.drop(id, kind);
+  alloc::crash_point();
+  if (!store::state_of(segment, id).has(store::BlockState::kWatched) ||
+      store::is_pinned(segment, id))
+    return;
+  store::Locked locked(segment, tenure());
+  if (locked.try_acquire()) {
+    store::settle(locked, id);
+  } else {
+    store::request_sweep(segment);
+  }
+}
+
+void Session::warn_of_replicas(Level level) {
+  if (warned_of_replicas_.exchange(true)) return;
+  const std::string warning =
+      fmt::format("level {} asks for {} replicas, but a store has no peers and keeps one copy",
+                  traits(level).name, traits(level).replicas);
+  if (options.on_warning) {
+    options.on_warning(warning);
+  } else {
+    (void)std::fprintf(stderr, "spillway: warning: %s\n", warning.c_str());
+  }
+}
+
+Status Session::await(segment::Signal& signal, Wait reason, segment::Deadline& deadline,
+                      const std::function<bool()>& ready,
+                      const std::function<std::string()>& what) {
+  if (ready()) return {};
+  ++slot.waits;
+  Status outcome;
+  for (std::uint32_t token = signal.arm(); outcome.ok() && !ready(); token = signal.arm()) {
+    slot.waiting_for = reason;
+    if (segment.stopped()) {
+      outcome = segment::store_stopped(segment.file.name());
+    } else if (deadline.interrupted()) {
+      outcome = segment::Deadline::interruption();
+    } else if (deadline.passed()) {
+      outcome = deadline.timed_out(what());
+    } else {
+      signal.wait(token, deadline.next_slice());
+      if (ready()) break;  // Arming again would cost the next notifier a system call.
+    }
+  }
+  slot.waiting_for = Wait::kNothing;
+  return outcome;
+}
+
+Status Session::await_coordinator(segment::Signal& signal, Wait reason,
+                                  const std::function<bool()>& ready) {
+  segment::Deadline deadline(patience());
+  std::uint64_t heartbeat = segment.control.heartbeat;
+  const auto ready_or_progressing = [&] {
+    if (const std::uint64_t now = segment.control.heartbeat; std::exchange(heartbeat, now) != now)
+      deadline.restart();
+    return ready();
+  };
+  return await(signal, reason, deadline, ready_or_progressing, [&] {
+    if (segment.file.is_locked(segment::kCoordinatorSlot)) {
+      return fmt::format(
+          "{}; the coordinator (pid {}) is alive but gets nothing done: see whether it is "
+          "stopped or the disk is stalled, or raise the timeout",
+          reason == Wait::kDisk ? "the disk" : "compaction",
+          segment.slots[segment::kCoordinatorSlot].pid.load());
+    }
+    return fmt::format(
+        "the coordinator, which is down; restart it with `spillway serve --store {}`",
+        segment.file.name().name);
+  });
+}
+
+Status SessionLock::await_job(Wait reason, const std::function<bool()>& ready) {
+  release();
+  if (Status waited = session.await_coordinator(control.job_done, reason, ready); !waited)
+    return waited;
+  return lock();
+}
+
+void SessionLock::report_evictions() {
+  if (held()) release();
+  for (const Eviction& eviction : evicted_) session.options.on_eviction(eviction);
+}
+
+}  // namespace spillway::detail

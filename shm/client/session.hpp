@@ -1,0 +1,112 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "shm/segment/fork_depth.hpp"
+#include "shm/store/locked.hpp"
+#include "shm/store/pins.hpp"
+#include "spillway/options.hpp"
+
+namespace spillway::detail {
+
+using alloc::Id;
+using alloc::kNil;
+using segment::Wait;
+
+// One process's tenure of one worker slot. Every handle counts as a reference to it.
+class Session {
+ public:
+  // Returned with one reference.
+  static Result<Session*> open(std::shared_ptr<segment::Segment> mapped,
+                               const AttachOptions& options);
+
+  void retain() { references_.fetch_add(1, std::memory_order_relaxed); }
+  void release() {
+    if (!inherited() && references_.fetch_sub(1, std::memory_order_acq_rel) == 1) delete this;
+  }
+  // In a forked child. The slot is still the parent's, so the child must not act for it.
+  bool inherited() const { return fork_depth_ != segment::fork_depth(); }
+  static Status inherited_handle();
+
+  const std::shared_ptr<segment::Segment>& shared_segment() const { return shared_segment_; }
+  segment::Tenure tenure() const { return lease_.tenure(); }
+  segment::Patience patience() const { return patience(options.timeout); }
+  segment::Patience patience(Timeout limit) const {
+    return {limit, options.interrupted ? &options.interrupted : nullptr};
+  }
+  Pool default_pool() const {
+    return segment.shape.sizes.pools[0].unified == 0 ? Pool::kOffHeap : Pool::kOnHeap;
+  }
+
+  // Never waits.
+  void unpin(Id id, store::PinKind kind);
+  void warn_of_replicas(Level level);
+
+  // Sleeps on `signal` until `ready`, which is asked with no lock held. `what` completes "waiting
+  // for" in a timeout.
+  Status await(segment::Signal& signal, Wait reason, segment::Deadline& deadline,
+               const std::function<bool()>& ready, const std::function<std::string()>& what);
+  // For work that the coordinator does. The timeout runs only while it gets nothing done.
+  Status await_coordinator(segment::Signal& signal, Wait reason,
+                           const std::function<bool()>& ready);
+
+  const segment::Segment& segment;
+  segment::Slot& slot;
+  store::PinRow pins;
+  const AttachOptions options;
+
+ private:
+  Session(std::shared_ptr<segment::Segment> mapped, segment::SlotLease lease,
+          AttachOptions settings);
+  ~Session();
+
+  std::shared_ptr<segment::Segment> shared_segment_;
+  segment::SlotLease lease_;
+  std::uint32_t fork_depth_ = segment::fork_depth();
+  std::atomic<bool> warned_of_replicas_ = false;
+  bool occupied_ = false;
+  std::atomic<std::uint64_t> references_ = 1;
+};
+
+struct SessionReleaser {
+  void operator()(Session* session) const { session->release(); }
+};
+using SessionRef = std::unique_ptr<Session, SessionReleaser>;
+
+inline SessionRef share(Session& session) {
+  session.retain();
+  return SessionRef(&session);
+}
+
+// The store's lock as a worker takes it. Evictions are reported when it goes out of scope.
+class SessionLock : public store::Locked {
+ public:
+  explicit SessionLock(Session& owner) : Locked(owner.segment, owner.tenure()), session(owner) {
+    if (session.options.on_eviction) evictions = &evicted_;
+  }
+  SessionLock(const SessionLock&) = delete;
+  SessionLock& operator=(const SessionLock&) = delete;
+  ~SessionLock() {
+    if (!evicted_.empty()) report_evictions();
+  }
+
+  Status lock() {
+    return session.inherited() ? Session::inherited_handle() : acquire(session.patience());
+  }
+  // Unlocks, waits for a job of the coordinator's, and locks again. After a failure it is unlocked.
+  Status await_job(Wait reason, const std::function<bool()>& ready);
+
+  Session& session;
+
+ private:
+  void report_evictions();
+
+  std::vector<Eviction> evicted_;
+};
+
+}  // namespace spillway::detail

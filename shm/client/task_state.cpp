@@ -1,0 +1,224 @@
+#include "shm/client/task_state.hpp"
+
+#include <fmt/core.h>
+
+#include "shm/client/access.hpp"
+#include "shm/client/admission.hpp"
+#include "shm/store/tasks.hpp"
+
+namespace spillway {
+
+struct Page::State {
+  std::shared_ptr<detail::TaskState> task;
+  std::shared_ptr<detail::ConsumerState> consumer;
+  alloc::Id id;
+  std::span<std::byte> bytes;
+
+  ~State() {
+    task->free_page_soon(id);
+    if (consumer) consumer->paged -= alloc::charge_for(bytes.size());
+  }
+};
+
+Page::Page() = default;
+Page::Page(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Page::Page(Page&& other) noexcept = default;
+Page& Page::operator=(Page&& other) noexcept = default;
+Page::~Page() = default;
+
+std::span<std::byte> Page::bytes() const {
+  return state_ && state_->task->live() ? state_->bytes : std::span<std::byte>();
+}
+
+namespace detail {
+
+Status TaskState::usable() const {
+  if (session_->inherited()) return Session::inherited_handle();
+  return ended_ ? spent_handle("task") : Status();
+}
+
+Status TaskState::lock(SessionLock& locked) const {
+  if (Status status = locked.lock(); !status) return status;
+  return usable();
+}
+
+// As in Spark, a shortfall that cannot be evicted is no error: the grant is just smaller.
+Status TaskState::evict_for(SessionLock& locked, std::uint64_t size, Pool pool) {
+  const alloc::Ledger& ledger = locked.segment.pool(pool).ledger;
+  const Result<bool> room =
+      make_room(locked, pool, kNil, [&] { return ended_ ? 0 : ledger.execution_shortfall(size); });
+  return room ? usable() : room.status();
+}
+
+Result<std::uint64_t> TaskState::reserve_up_to(std::uint64_t size,
+                                               const ExecutionOptions& options) {
+  if (size == 0)
+    return Status(Code::kInvalidArgument, "a request for execution memory must be above 0 bytes");
+  const Pool pool = pool_for(options.pool);
+  segment::Deadline deadline(session_->patience(options.wait.value_or(session_->options.timeout)));
+  segment::Signal& changed = session_->segment.control.memory_changed;
+  SessionLock locked(*session_);
+  for (;;) {
+    if (Status status = lock(locked); !status) return status;
+    store::activate(locked, id_, pool);
+    if (Status evicted = evict_for(locked, size, pool); !evicted) return evicted;
+    store::activate(locked, id_, pool);  // Another thread may have released it meanwhile.
+    if (const auto grant = store::grant_execution(locked, id_, pool, size)) return *grant;
+
+    const alloc::Ledger& ledger = locked.segment.pool(pool).ledger;
+    const std::string what = fmt::format(
+        "a fair share of {} execution memory: {} tasks hold {} of {}, and {} is free; end some, or "
+        "wait longer",
+        pool_name(pool), ledger.active_tasks.get(), format_size(ledger.execution),
+        format_size(ledger.unified), format_size(ledger.free()));
+    if (deadline.passed()) return deadline.timed_out(what);
+    const std::uint32_t token = changed.arm();
+    locked.release();
+    // Also looks again after a slice: an unpinned block can be evicted, and tells nobody.
+    const auto look_again = segment::Clock::now() + segment::Deadline::kSlice;
+    const Status waited = session_->await(
+        changed, Wait::kMemory, deadline,
+        [&] {
+          return segment::Signal::notified_between(token, changed.token()) ||
+                 segment::Clock::now() >= look_again;
+        },
+        [&] { return what; });
+    if (!waited) return waited;
+    if (deadline.interrupted()) return segment::Deadline::interruption();
+  }
+}
+
+Status TaskState::release(std::uint64_t size, Pool pool) {
+  SessionLock locked(*session_);
+  Status status = lock(locked);
+  if (status) store::release_execution(locked, id_, pool, size);
+  return status;
+}
+
+std::uint64_t TaskState::held(Pool pool) const {
+  return live() ? store::share_of(session_->segment, id_, pool).held.get() : 0;
+}
+
+Result<std::uint64_t> TaskState::end() {
+  SessionLock locked(*session_);
+  if (Status status = lock(locked); !status) return status;
+  {
+    const std::lock_guard guard(mutex_);
+    ended_ = true;
+  }
+  return store::end_task(locked, id_);
+}
+
+Result<Page> TaskState::allocate(std::uint64_t size, Pool pool, const Reserve& reserve,
+                                 std::shared_ptr<ConsumerState> consumer) {
+  if (size > alloc::kMaxSize) {
+    return Status(Code::kInvalidArgument,
+                  "a page may have at most " + format_size(alloc::kMaxSize));
+  }
+  const std::uint64_t charge = alloc::charge_for(size);
+  const Result<std::uint64_t> granted = reserve(charge);
+  if (!granted) return granted.status();
+  if (*granted < charge) {
+    const alloc::Ledger& ledger = session_->segment.pool(pool).ledger;
+    Status refusal(
+        Code::kNoMemory,
+        fmt::format(
+            "no room for a page of {}: this task, one of {} in the {} pool of {}, was granted {} "
+            "on top of the {} it holds; free or spill something, or ask for less",
+            format_size(size), ledger.active_tasks.get(), pool_name(pool),
+            format_size(ledger.unified), format_size(*granted),
+            format_size(held(pool) - std::min(held(pool), *granted))));
+    release_soon(*granted, pool);
+    return refusal;
+  }
+
+  const Result<Id> page = place_page(charge, pool);
+  if (!page) return page.status();
+  if (consumer) consumer->paged += charge;
+  const std::span bytes(session_->segment.writable(session_->segment.keys[*page].start), size);
+  using State = Access::StateOf<Page>::Type;
+  return Access::make<Page>(
+      std::unique_ptr<State>(new State{shared_from_this(), std::move(consumer), *page, bytes}));
+}
+
+// Gives the reservation back if it fails.
+Result<Id> TaskState::place_page(std::uint64_t charge, Pool pool) {
+  SessionLock locked(*session_);
+  Status status = locked.lock();
+  if (status) status = make_room_in_directory(locked, {});
+  if (status) status = usable();
+  if (status) status = locked.reserve_extents();
+  const auto& share = store::share_of(locked.segment, id_, pool);
+  if (status && share.held - share.paged < charge) {
+    return Status(Code::kInvalidArgument,
+                  "another thread released the memory that this page had reserved");
+  }
+  if (!status) {
+    if (locked.held()) locked.release();
+    release_soon(charge, pool);
+    return status;
+  }
+
+  const Id page = store::open_page(locked, id_, pool, charge);
+  status = await_placement(locked, page, &ended_);
+  if (status) status = usable();
+  if (status && locked.entry(page).extent != kNil) return page;
+  if (status)
+    status = {Code::kNoMemory, "no room for a page of " + format_size(charge) + ": " +
+                                   explain_fragmentation(locked, pool)};
+  if (locked.held()) locked.release();
+  free_page_soon(page);
+  return status;
+}
+
+template <typename Now, typename Flag>
+void TaskState::soon(Now now, Flag flag) {
+  if (!live()) return;
+  store::Locked locked(session_->segment, session_->tenure());
+  const bool acquired = locked.try_acquire();
+  const std::lock_guard guard(mutex_);
+  if (ended_) return;
+  if (acquired) return now(locked);
+  flag();
+  store::request_sweep(session_->segment);
+}
+
+void TaskState::release_soon(std::uint64_t size, Pool pool) {
+  soon([&](store::Locked& locked) { store::release_execution(locked, id_, pool, size); },
+       [&] { store::share_of(session_->segment, id_, pool).release_asked += size; });
+}
+
+void TaskState::free_page_soon(Id page) {
+  soon([&](store::Locked& locked) { store::free_page(locked, page); },
+       [&] { session_->segment.entries[page].abandoned = true; });
+}
+
+void TaskState::end_soon() {
+  soon(
+      [&](store::Locked& locked) {
+        ended_ = true;
+        store::end_task(locked, id_);
+      },
+      [&] {
+        ended_ = true;
+        session_->segment.tasks[id_].abandoned = true;
+      });
+}
+
+void TaskState::add_consumer(const std::shared_ptr<ConsumerState>& consumer) {
+  const std::lock_guard guard(mutex_);
+  std::erase_if(consumers_, [](const auto& weak) { return weak.expired(); });
+  consumers_.push_back(consumer);
+}
+
+std::vector<std::shared_ptr<ConsumerState>> TaskState::consumers() {
+  const std::lock_guard guard(mutex_);
+  std::vector<std::shared_ptr<ConsumerState>> living;
+  for (const auto& weak : consumers_) {
+    if (auto consumer = weak.lock()) living.push_back(std::move(consumer));
+  }
+  return living;
+}
+
+}  // namespace detail
+}  // namespace spillway

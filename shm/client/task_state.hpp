@@ -1,0 +1,73 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "shm/client/session.hpp"
+#include "spillway/task.hpp"
+
+namespace spillway::detail {
+
+struct ConsumerState;
+
+// A task as its worker sees it, shared by the Task, its consumers and its pages. Once it has ended
+// its row may be another task's, so `ended_` is checked under the store's lock before each use.
+class TaskState : public std::enable_shared_from_this<TaskState> {
+ public:
+  TaskState(Session& session, Id id) : session_(share(session)), id_(id) {}
+
+  Pool pool_for(std::optional<Pool> pool) const { return pool.value_or(session_->default_pool()); }
+  bool live() const { return !ended_ && !session_->inherited(); }
+  Status usable() const;
+
+  Result<std::uint64_t> reserve_up_to(std::uint64_t size, const ExecutionOptions& options);
+  Status release(std::uint64_t size, Pool pool);
+  std::uint64_t held(Pool pool) const;
+  Result<std::uint64_t> end();
+
+  // `reserve` is this task's or a consumer's, and is asked once for the page's charge.
+  using Reserve = std::function<Result<std::uint64_t>(std::uint64_t)>;
+  Result<Page> allocate(std::uint64_t size, Pool pool, const Reserve& reserve,
+                        std::shared_ptr<ConsumerState> consumer);
+
+  // For destructors, which never wait.
+  void release_soon(std::uint64_t size, Pool pool);
+  void free_page_soon(Id page);
+  void end_soon();
+
+  void add_consumer(const std::shared_ptr<ConsumerState>& consumer);
+  std::vector<std::shared_ptr<ConsumerState>> consumers();
+
+ private:
+  Status lock(SessionLock& locked) const;
+  Status evict_for(SessionLock& locked, std::uint64_t size, Pool pool);
+  Result<Id> place_page(std::uint64_t charge, Pool pool);
+  // Does `now` if the lock is free, and else `flag`, for the next holder.
+  template <typename Now, typename Flag>
+  void soon(Now now, Flag flag);
+
+  SessionRef session_;
+  Id id_;
+  std::atomic<bool> ended_ = false;
+  std::mutex mutex_;  // Orders flags in the task's rows before its end, and guards the list.
+  std::vector<std::weak_ptr<ConsumerState>> consumers_;
+};
+
+struct ConsumerState {
+  std::shared_ptr<TaskState> task;
+  ExecutionOptions options;  // With the pool set.
+  // Held while `spill` runs, so that a consumer is not destroyed under its callback.
+  std::recursive_mutex spilling;
+  SpillCallback spill;
+  bool in_callback = false;
+  bool retired = false;
+  std::atomic<std::uint64_t> reserved = 0;
+  std::atomic<std::uint64_t> paged = 0;
+
+  std::uint64_t held() const { return task->live() ? reserved + paged : 0; }
+};
+
+}  // namespace spillway::detail

@@ -1,0 +1,61 @@
+#include "spillway/user_memory_lock.hpp"
+
+#include "shm/client/access.hpp"
+#include "shm/client/attachment.hpp"
+#include "spillway/client.hpp"
+
+namespace spillway {
+namespace detail {
+
+UserMemoryLock::~UserMemoryLock() {
+  if (session_ == nullptr || session_->inherited()) return;
+  session_->segment.control.user_memory.lock.store(0, std::memory_order_release);
+  session_->release();
+}
+
+std::span<std::byte> UserMemoryLock::bytes() const {
+  const segment::Region region = session_->segment.layout.user;
+  return {session_->segment.writable(region.offset), region.size};
+}
+
+bool UserMemoryLock::formatted() const { return session_->segment.control.user_memory.formatted; }
+
+void UserMemoryLock::mark_formatted() { session_->segment.control.user_memory.formatted = true; }
+
+}  // namespace detail
+
+Result<detail::UserMemoryLock> Client::lock_user_memory(bool reset) const {
+  const auto attached = attachment_->session();
+  if (!attached) return attached.status();
+  detail::Session& session = **attached;
+  const segment::Segment& segment = session.segment;
+  if (segment.layout.user.size == 0) {
+    return Status(
+        Code::kNoMemory,
+        "this store has no user memory; serve it with --on-heap and a --fraction below 1");
+  }
+
+  segment::UserMemoryControl& user = segment.control.user_memory;
+  const auto acquired = segment::lock_word(user.lock, session.tenure(), segment, session.patience(),
+                                           "the lock on user memory");
+  if (!acquired) return acquired.status();
+  auto lock = detail::Access::make<detail::UserMemoryLock>(detail::share(session).release());
+  // If we die before this store, the next holder takes over from the dead in turn.
+  if (*acquired == segment::Acquired::kFromTheDead && user.formatted) user.damaged = true;
+  if (reset) {
+    user.formatted = false;
+    user.damaged = false;
+  }
+  if (user.damaged) {
+    return Status(Code::kOwnerDied,
+                  "a worker died while it had user memory locked, so its objects may be "
+                  "half changed; reset user memory and construct them again");
+  }
+  if (!user.backed) {
+    if (Status backed = segment.back(segment.layout.user); !backed) return backed;
+    user.backed = true;
+  }
+  return lock;
+}
+
+}  // namespace spillway
