@@ -1,0 +1,81 @@
+#include <thread>
+
+#include "shm/coordinator/admin.hpp"
+#include "shm/coordinator/location.hpp"
+#include "shm/store/audit.hpp"
+#include "shm/store/directory.hpp"
+
+namespace spillway::coordinator {
+namespace {
+
+struct SpilledBlock {
+  store::Id id;
+  std::string name;
+  std::uint64_t size;
+  store::DiskCopy copy;
+};
+
+Result<segment::SlotLease> take_checker_slot(const segment::Segment& segment, Timeout timeout) {
+  for (const segment::Deadline deadline({timeout});;) {
+    auto lease = segment::SlotLease::try_take(segment, segment::kCheckerSlot);
+    if (!lease) return lease.status();
+    if (lease->has_value()) return std::move(**lease);
+    if (deadline.passed()) return deadline.timed_out("another check of this store to end");
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+}
+
+bool is_spilled(const segment::BlockEntry& entry) {
+  return entry.phase == store::Phase::kSealed && entry.copy == store::Copy::kPresent;
+}
+
+std::vector<SpilledBlock> list_spilled(const store::Locked& locked, CheckReport& report) {
+  std::vector<SpilledBlock> spilled;
+  for (store::Id id = 1; id <= locked.control.blocks.high_water; ++id) {
+    const segment::BlockEntry& entry = locked.entry(id);
+    report.blocks += entry.phase == store::Phase::kSealed ? 1 : 0;
+    if (is_spilled(entry)) {
+      spilled.push_back({id, store::name_of(locked.segment, id), locked.segment.keys[id].size,
+                         store::disk_copy_of(entry)});
+    }
+  }
+  return spilled;
+}
+
+}  // namespace
+
+Result<CheckReport> check_store(std::string_view store, Timeout timeout) {
+  const auto opened = segment::Segment::open(store);
+  if (!opened) return opened.status();
+  const segment::Segment& segment = **opened;
+  const auto lease = take_checker_slot(segment, timeout);
+  if (!lease) return lease.status();
+  lease->introduce(segment);
+
+  CheckReport report;
+  store::Locked locked(segment, lease->tenure());
+  if (Status acquired = locked.acquire({timeout}); !acquired) return acquired;
+  report.problems = store::audit(locked);
+  if (!report.problems.empty()) return report;
+  const std::vector<SpilledBlock> spilled = list_spilled(locked, report);
+  locked.release();
+
+  const std::vector<std::string> directories = segment.preamble.spill_directories();
+  for (const SpilledBlock& block : spilled) {
+    const Status verified = iouring::verify_copy(directories, segment.shape.spill_sub_directories,
+                                                 to_location(block.copy), block.name, block.size);
+    ++report.disk_copies;
+    report.disk_bytes += block.size;
+    if (verified) continue;
+    // It is no fault if the block was removed while we read.
+    if (Status acquired = locked.acquire({timeout}); !acquired) return acquired;
+    if (is_spilled(locked.entry(block.id)) &&
+        store::disk_copy_of(locked.entry(block.id)) == block.copy) {
+      report.problems.push_back("block " + store::quoted(block.name) + ": " + verified.message());
+    }
+    locked.release();
+  }
+  return report;
+}
+
+}  // namespace spillway::coordinator

@@ -1,0 +1,197 @@
+#include "shm/coordinator/coordinator.hpp"
+
+#include <poll.h>
+#include <spdlog/spdlog.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "shm/coordinator/compactor.hpp"
+#include "shm/coordinator/disk_service.hpp"
+#include "shm/coordinator/event_log.hpp"
+#include "shm/coordinator/spill_directories.hpp"
+#include "shm/coordinator/store_file.hpp"
+#include "shm/coordinator/wakeups.hpp"
+#include "shm/segment/system_error.hpp"
+#include "shm/store/eviction.hpp"
+#include "shm/store/reaper.hpp"
+
+namespace spillway::coordinator {
+namespace {
+
+// Short, so that a stopped worker in the lock does not keep us from a request to stop.
+constexpr segment::Patience kPassPatience{std::chrono::milliseconds(200)};
+
+}  // namespace
+
+struct Coordinator::State {
+  explicit State(ClaimedStore store)
+      : claimed(std::move(store)), segment(*claimed.segment), events(segment) {}
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+  ~State() { ::close(wake_fd); }
+
+  Status open_disk(const StoreConfig& config);
+  Result<bool> do_pass();
+  Status reap(DeathWatch& deaths) const;
+  void sleep(DeathWatch& deaths, bool briefly) const;
+  void report_stall(const Status& failure);
+
+  ClaimedStore claimed;
+  const segment::Segment& segment;
+  EventLog events;
+  std::optional<DiskService> disk;
+  const int wake_fd = ::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+  std::atomic<Exit> exit{};
+  segment::Clock::time_point next_stall_warning;
+};
+
+Status Coordinator::State::open_disk(const StoreConfig& config) {
+  if (wake_fd < 0) return segment::system_error(EMFILE, "cannot create an eventfd");
+  iouring::SpillStore::Setup setup;
+  setup.directories = segment.preamble.spill_directories();
+  setup.options = config.spill;
+  setup.options.sub_directories = segment.shape.spill_sub_directories;
+  if (segment.shape.shared_with >= 0)
+    setup.share_with = static_cast<gid_t>(segment.shape.shared_with);
+  setup.warn = [](std::string_view warning) { spdlog::warn("{}", warning); };
+  remove_orphans(setup.directories);
+  if (Status made = prepare_spill_directories(setup.directories, segment.file.name(),
+                                              segment.shape.shared_with);
+      !made)
+    return made;
+
+  store::Locked locked(segment, claimed.lease.tenure());
+  if (Status acquired = locked.acquire({}); !acquired) return acquired;
+  for (const store::DiskCopy& copy : store::all_disk_copies(locked))
+    setup.live.push_back(to_location(copy));
+  locked.release();
+
+  auto opened = iouring::SpillStore::open(std::move(setup));
+  if (!opened) return opened.status();
+  disk.emplace(segment, std::move(*opened));
+  segment.control.statistics.disk.compress.set(config.spill.compress ? 1 : 0);
+
+  if (Status acquired = locked.acquire({}); !acquired) return acquired;
+  store::requeue_interrupted_jobs(locked);
+  locked.control.statistics.coordinator_starts.add();
+  return complete_move(locked, {});
+}
+
+// Returns whether there is more to do at once.
+Result<bool> Coordinator::State::do_pass() {
+  store::Locked locked(segment, claimed.lease.tenure());
+  if (Status acquired = locked.acquire(kPassPatience); !acquired) return acquired;
+  // First, as a write must not be started on a block that is half moved.
+  if (Status moved = complete_move(locked, kPassPatience); !moved) return moved;
+  for (const Pool pool : {Pool::kOnHeap, Pool::kOffHeap}) {
+    if (segment.pool(pool).write_ahead_wanted.exchange(false)) store::write_ahead(locked, pool);
+  }
+  disk->exchange(locked);
+  events.collect(locked);
+  const bool placing = !segment.control.placement_queue.empty();
+  locked.release();
+
+  disk->drive();
+  events.write();
+  if (!placing) return disk->has_results();
+  if (Status acquired = locked.acquire(kPassPatience); !acquired) return acquired;
+  const Result<bool> more = place_next(locked, kPassPatience, disk->is_restoring());
+  return more && !*more ? disk->has_results() : more;
+}
+
+Status Coordinator::State::reap(DeathWatch& deaths) const {
+  if (!deaths.due() || segment::Clock::now() < *deaths.due()) return {};
+  store::Locked locked(segment, claimed.lease.tenure());
+  for (store::Id slot = segment::kFirstWorkerSlot; slot < segment.control.slot_limit; ++slot) {
+    const std::int64_t pid = segment.slots[slot].pid;
+    const Result<bool> reaped = store::reap_if_dead(locked, slot, kPassPatience);
+    if (!reaped) return reaped.status();
+    if (*reaped) spdlog::debug("reaped the worker with pid {}", pid);
+  }
+  deaths.looked();
+  return {};
+}
+
+void Coordinator::State::sleep(DeathWatch& deaths, bool briefly) const {
+  int timeout_ms = briefly ? 0 : -1;
+  for (const auto& due : {deaths.due(), events.due()}) {
+    if (!due) continue;
+    const auto left =
+        std::chrono::ceil<std::chrono::milliseconds>(std::max(*due - segment::Clock::now(), {}))
+            .count();
+    if (timeout_ms < 0 || left < timeout_ms) timeout_ms = static_cast<int>(left);
+  }
+  std::array<pollfd, 3> sources{
+      {{wake_fd, POLLIN, 0}, {disk->event_fd(), POLLIN, 0}, {deaths.fd(), POLLIN, 0}}};
+  if (::poll(sources.data(), sources.size(), timeout_ms) <= 0) return;
+  eventfd_t ignored = 0;
+  if (sources[0].revents != 0) ::eventfd_read(wake_fd, &ignored);
+  if (sources[1].revents != 0) segment.control.heartbeat.add();
+  if (sources[2].revents != 0) deaths.read_events();
+}
+
+void Coordinator::State::report_stall(const Status& failure) {
+  if (failure.code() != Code::kTimedOut) std::this_thread::sleep_for(kPassPatience.limit);
+  if (segment::Clock::now() < next_stall_warning) return;
+  next_stall_warning = segment::Clock::now() + std::chrono::seconds(10);
+  spdlog::warn("{}", failure.message());
+}
+
+Coordinator::Coordinator(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Coordinator::~Coordinator() = default;
+
+Result<std::unique_ptr<Coordinator>> Coordinator::start(const StoreConfig& config) {
+  Result<ClaimedStore> claimed = claim_store(config);
+  if (!claimed) return claimed.status();
+  auto state = std::make_unique<State>(std::move(*claimed));
+  const segment::Segment& segment = state->segment;
+  state->claimed.lease.introduce(segment);
+  // A request that its coordinator did not live to see; if `stop` still waits, it asks again.
+  segment.preamble.stop_requested = 0;
+  if (Status opened = state->open_disk(config); !opened) {
+    state->disk.reset();
+    if (!state->claimed.adopted) (void)remove_store(segment.file);
+    return opened;
+  }
+  segment.preamble.life = segment::Life::kServing;
+  store::wake_all_workers(segment);
+  return std::unique_ptr<Coordinator>(new Coordinator(std::move(state)));
+}
+
+Status Coordinator::run() {
+  State& state = *state_;
+  const segment::Segment& segment = state.segment;
+  const DoorbellRelay relay(segment.preamble.doorbell, state.wake_fd);
+  DeathWatch deaths(segment.file);
+  for (;;) {
+    segment.preamble.doorbell.arm();  // Before we look, so that no request falls in between.
+    if (segment.preamble.stop_requested != 0) state.exit = Exit::kRemoveStore;
+    if (state.exit != Exit{}) break;
+    const Status reaped = state.reap(deaths);
+    const Result<bool> more = state.do_pass();
+    if (!reaped || !more) state.report_stall(reaped ? more.status() : reaped);
+    state.sleep(deaths, !more || *more);
+  }
+
+  if (store::Locked locked(segment, state.claimed.lease.tenure()); locked.try_acquire())
+    state.events.collect(locked, true);
+  state.events.write();
+  if (state.exit == Exit::kKeepStore) return {};
+  segment.preamble.life = segment::Life::kStopped;
+  store::wake_all_workers(segment);
+  state.disk.reset();
+  return remove_store(segment.file);
+}
+
+void Coordinator::request_stop(Exit how) {
+  const int interrupted_errno = errno;
+  state_->exit = how;
+  ::eventfd_write(state_->wake_fd, 1);
+  errno = interrupted_errno;
+}
+
+bool Coordinator::adopted() const { return state_->claimed.adopted; }
+const alloc::CarveUp& Coordinator::sizes() const { return state_->segment.shape.sizes; }
+std::string Coordinator::store() const { return state_->segment.file.name().text(); }
+
+}  // namespace spillway::coordinator

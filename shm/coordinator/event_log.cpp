@@ -1,0 +1,73 @@
+#include "shm/coordinator/event_log.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+#include "shm/segment/words.hpp"
+#include "shm/store/name.hpp"
+
+namespace spillway::coordinator {
+namespace {
+
+struct EventStyle {
+  spdlog::level::level_enum level;
+  const char* verb;
+  const char* meaning;
+};
+
+// In the order of segment::Event.
+constexpr std::array<EventStyle, segment::kEventKinds> kEventStyles{{
+    {spdlog::level::debug, "stored", ""},
+    {spdlog::level::info, "evicted", "; it is on disk"},
+    {spdlog::level::info, "spilled", ""},
+    {spdlog::level::warn, "dropped", "; its level has no disk, so it is gone"},
+    {spdlog::level::warn, "refused", "; `spillway status` has the reason"},
+}};
+
+}  // namespace
+
+EventLog::EventLog(const segment::Segment& segment) : segment_(segment) {
+  for (std::size_t kind = 0; kind < kEventStyles.size(); ++kind) {
+    segment.control.statistics.events[kind].wanted = spdlog::should_log(kEventStyles[kind].level);
+  }
+}
+
+std::optional<segment::Clock::time_point> EventLog::due() const {
+  const bool any =
+      std::ranges::any_of(segment_.control.statistics.events,
+                          [](const segment::EventDigest& digest) { return digest.count != 0; });
+  return any ? std::optional(next_) : std::nullopt;
+}
+
+void EventLog::collect(store::Locked& locked, bool now) {
+  if (!due() || (!now && segment::Clock::now() < next_)) return;
+  next_ = segment::Clock::now() + std::chrono::seconds(1);
+  for (std::size_t kind = 0; kind < kEventStyles.size(); ++kind) {
+    segment::EventDigest& digest = locked.control.statistics.events[kind];
+    const EventStyle& style = kEventStyles[kind];
+    const std::uint64_t shown = std::min<std::uint64_t>(digest.count, digest.samples.size());
+    std::uint64_t other_bytes = digest.bytes;
+    for (const auto& sample : std::span(digest.samples).first(shown)) {
+      lines_.emplace_back(
+          kind,
+          fmt::format("{} block {} of {}, with {} free in its pool{}", style.verb,
+                      store::quoted(segment::load_text(sample.name, sample.name_length)),
+                      format_size(sample.size), format_size(sample.pool_free), style.meaning));
+      other_bytes -= std::min(other_bytes, sample.size);
+    }
+    if (digest.count > shown) {
+      lines_.emplace_back(kind, fmt::format("{} {} more blocks, {} in all", style.verb,
+                                            digest.count - shown, format_size(other_bytes)));
+    }
+    digest.count.set(0);
+    digest.bytes.set(0);
+  }
+}
+
+void EventLog::write() {
+  for (const auto& [kind, line] : std::exchange(lines_, {}))
+    spdlog::log(kEventStyles[kind].level, "{}", line);
+}
+
+}  // namespace spillway::coordinator

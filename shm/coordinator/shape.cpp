@@ -1,0 +1,131 @@
+#include "shm/coordinator/shape.hpp"
+
+#include <fmt/core.h>
+#include <grp.h>
+
+#include <charconv>
+#include <ctime>
+#include <filesystem>
+#include <fstream>
+
+#include "shm/coordinator/spill_directories.hpp"
+
+namespace spillway::coordinator {
+namespace {
+
+Result<std::int64_t> find_unix_group(const std::string& text) {
+  gid_t gid = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), gid);
+  if (error == std::errc() && end == text.data() + text.size()) return std::int64_t{gid};
+  group entry{};
+  group* found = nullptr;
+  std::vector<char> buffer(kMiB);  // It lists the members.
+  ::getgrnam_r(text.c_str(), &entry, buffer.data(), buffer.size(), &found);
+  if (found != nullptr) return std::int64_t{found->gr_gid};
+  return Status(Code::kInvalidArgument,
+                "--share-with: there is no group '" + text + "'; give a name or a gid");
+}
+
+// The kernel picks the TSC as its clock only if it runs steadily and in step on all cores.
+bool kernel_trusts_tsc() {
+  std::string source;
+  std::ifstream("/sys/devices/system/clocksource/clocksource0/current_clocksource") >> source;
+  return source == "tsc";
+}
+
+Status require_between(const char* flag, std::uint64_t value, std::uint64_t most) {
+  if (value >= 1 && value <= most) return {};
+  return {Code::kInvalidArgument,
+          fmt::format("{} is {} but must be from 1 to {}", flag, value, most)};
+}
+
+std::string describe_sizes(const alloc::CarveUp& sizes) {
+  return fmt::format("on-heap {} with a storage region of {}, off-heap {} with {}, user memory {}",
+                     sizes.pools[0].unified, sizes.pools[0].storage_region, sizes.pools[1].unified,
+                     sizes.pools[1].storage_region, sizes.user);
+}
+
+}  // namespace
+
+Result<segment::Shape> shape_for(const StoreConfig& config) {
+  const Result<alloc::CarveUp> sizes =
+      alloc::carve_up(config.memory.value_or(alloc::MemorySettings()));
+  if (!sizes) return sizes.status();
+  const std::uint64_t pool_pages =
+      (sizes->pools[0].unified + sizes->pools[1].unified) / alloc::kPageSize;
+  const std::uint64_t max_blocks =
+      config.max_blocks.value_or(std::clamp<std::uint64_t>(pool_pages, 65536, segment::kMaxBlocks));
+  const std::uint64_t max_workers = config.max_workers.value_or(256);
+  const std::uint64_t threshold = config.unroll_threshold.value_or(kMiB);
+  const double growth = config.unroll_growth.value_or(1.5);
+  for (const Status& valid : {require_between("--max-blocks", max_blocks, segment::kMaxBlocks),
+                              require_between("--max-workers", max_workers, segment::kMaxWorkers),
+                              require_between("the unroll threshold", threshold, alloc::kMaxSize),
+                              require_between("the count of spill sub-directories",
+                                              config.spill.sub_directories, 65536)}) {
+    if (!valid) return valid;
+  }
+  if (!(growth > 1))
+    return Status(Code::kInvalidArgument, "the unroll growth factor must be above 1");
+  const Result<std::int64_t> gid =
+      config.share_with ? find_unix_group(*config.share_with) : std::int64_t{-1};
+  if (!gid) return gid.status();
+
+  return segment::Shape{.sizes = *sizes,
+                        .max_blocks = static_cast<std::uint32_t>(max_blocks),
+                        .max_workers = static_cast<std::uint32_t>(max_workers),
+                        .unroll_threshold = threshold,
+                        .unroll_growth = growth,
+                        .created_unix_seconds = std::time(nullptr),
+                        .shared_with = *gid,
+                        .spill_sub_directories = config.spill.sub_directories,
+                        .stamps_from_tsc = kernel_trusts_tsc() ? 1U : 0U};
+}
+
+Status require_adoptable(const segment::Segment& existing, const StoreConfig& config) {
+  const Result<segment::Shape> wanted = shape_for(config);
+  if (!wanted) return wanted.status();
+  const segment::Shape& has = existing.shape;
+  const auto conflict = [&](const char* what, const auto& found, const auto& asked) {
+    return Status(
+        Code::kInvalidArgument,
+        fmt::format("store {} exists with other {}: it has {}, and you ask for {}; serve it "
+                    "without that setting, or `spillway stop` it first",
+                    existing.file.name().text(), what, found, asked));
+  };
+  if (config.memory && wanted->sizes.pools != has.sizes.pools) {
+    return conflict("sizes", describe_sizes(has.sizes), describe_sizes(wanted->sizes));
+  }
+  if (config.memory && wanted->sizes.user != has.sizes.user)
+    return conflict("user memory", has.sizes.user, wanted->sizes.user);
+  if (config.max_blocks && wanted->max_blocks != has.max_blocks)
+    return conflict("--max-blocks", has.max_blocks, wanted->max_blocks);
+  if (config.max_workers && wanted->max_workers != has.max_workers)
+    return conflict("--max-workers", has.max_workers, wanted->max_workers);
+  if (config.share_with && wanted->shared_with != has.shared_with) {
+    return conflict("--share-with",
+                    has.shared_with < 0 ? "no group" : std::to_string(has.shared_with),
+                    wanted->shared_with);
+  }
+  if (config.unroll_threshold && wanted->unroll_threshold != has.unroll_threshold) {
+    return conflict("unroll threshold", has.unroll_threshold, wanted->unroll_threshold);
+  }
+  if (config.unroll_growth && wanted->unroll_growth != has.unroll_growth)
+    return conflict("unroll growth", has.unroll_growth, wanted->unroll_growth);
+
+  const std::vector<std::string> directories = existing.preamble.spill_directories();
+  const std::vector<std::string> asked =
+      name_spill_directories(config.spill_directories, existing.preamble.id());
+  if (!config.spill_directories.empty() && asked != directories) {
+    const auto parents = [](const std::vector<std::string>& paths) {
+      std::string text;
+      for (const std::string& path : paths)
+        text += (text.empty() ? "" : ",") + std::filesystem::path(path).parent_path().string();
+      return text;
+    };
+    return conflict("--spill-dir", parents(directories), parents(asked));
+  }
+  return {};
+}
+
+}  // namespace spillway::coordinator

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "shm/coordinator/config.hpp"
+#include "shm/segment/segment.hpp"
+
+namespace spillway::coordinator {
+
+// The shape of a new store. Fails with kInvalidArgument.
+Result<segment::Shape> shape_for(const StoreConfig& config);
+
+// Fails with kInvalidArgument if the config sets something that the existing store has otherwise.
+Status require_adoptable(const segment::Segment& existing, const StoreConfig& config);
+
+}  // namespace spillway::coordinator

@@ -1,0 +1,125 @@
+#include "shm/coordinator/store_file.hpp"
+
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <thread>
+
+#include "shm/coordinator/shape.hpp"
+#include "shm/coordinator/spill_directories.hpp"
+#include "shm/segment/system_error.hpp"
+
+namespace spillway::coordinator {
+namespace {
+
+using segment::Life;
+using segment::Preamble;
+using segment::Segment;
+using segment::ShmFile;
+
+// The directories are recorded before they are made, so that no kill can leave one unrecorded.
+Result<std::shared_ptr<Segment>> create_segment(const ShmFile& file, const segment::Shape& shape,
+                                                const StoreConfig& config) {
+  const std::string id = new_store_id();
+  const std::vector<std::string> directories = name_spill_directories(config.spill_directories, id);
+  const auto preamble = std::make_unique<Preamble>();
+  if (Status described = preamble->describe(id, directories); !described) return described;
+  if (::pwrite(file.fd(), preamble.get(), sizeof(Preamble), 0) != sizeof(Preamble)) {
+    return segment::system_error(ENOSPC, "cannot write " + file.name().path(),
+                                 "free some of /dev/shm or enlarge it (in Docker, --shm-size)");
+  }
+  const bool shared = shape.shared_with >= 0;
+  if ((shared &&
+       ::fchown(file.fd(), file.name().user, static_cast<gid_t>(shape.shared_with)) != 0) ||
+      ::fchmod(file.fd(), shared ? 0660 : 0600) != 0) {
+    const int error = errno;
+    return segment::system_error(error, "cannot share " + file.name().path(),
+                                 "give --share-with a group that you are in");
+  }
+  return Segment::create(file, shape);
+}
+
+// A killed coordinator's lock can outlast the kill for a moment, and `stop` takes it briefly.
+Result<std::optional<segment::ByteLock>> lock_for_serving(const ShmFile& file) {
+  for (int tries = 0;; ++tries) {
+    auto lock = file.try_lock(segment::kCoordinatorSlot);
+    if (!lock || lock->has_value() || tries == 50) return lock;
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+}
+
+Result<std::shared_ptr<Segment>> open_or_create_segment(const ShmFile& file,
+                                                        const segment::Shape& shape,
+                                                        const StoreConfig& config) {
+  if (file.size() == 0) {
+    auto created = create_segment(file, shape, config);
+    if (!created) (void)remove_store(file);
+    return created;
+  }
+  auto existing = Segment::open(file);
+  if (existing.code() == Code::kNoStore) {  // Its coordinator died while starting or stopping.
+    if (Status removed = remove_store(file); !removed) return removed;
+  }
+  if (!existing) return existing;
+  if (Status adoptable = require_adoptable(**existing, config); !adoptable) return adoptable;
+  return existing;
+}
+
+}  // namespace
+
+std::unique_ptr<Preamble> read_preamble(const ShmFile& file) {
+  auto preamble = std::make_unique<Preamble>();
+  if (::pread(file.fd(), preamble.get(), sizeof(Preamble), 0) < 0 ||
+      preamble->magic != segment::kMagic) {
+    return std::make_unique<Preamble>();
+  }
+  return preamble;
+}
+
+Result<ClaimedStore> claim_store(const StoreConfig& config) {
+  const auto name = segment::StoreName::parse(config.store);
+  if (!name) return name.status();
+  if (name->user != ::geteuid()) {
+    return Status(Code::kPermissionDenied,
+                  "store " + name->text() + " is another user's, and only they can serve it");
+  }
+  const Result<segment::Shape> shape = shape_for(config);
+  if (!shape) return shape.status();
+
+  for (;;) {  // kNoStore means that the file was removed under us, or by us.
+    const auto file = ShmFile::open_or_create(*name);
+    if (!file) return file.status();
+    auto lock = lock_for_serving(*file);
+    if (lock.code() == Code::kNoStore || !file->linked()) continue;
+    if (!lock) return lock.status();
+    if (!lock->has_value()) {
+      return Status(Code::kAlreadyExists,
+                    fmt::format("store {} is already being served; use it, `spillway stop` it, "
+                                "or choose another --store",
+                                name->text()));
+    }
+    auto mapped = open_or_create_segment(*file, *shape, config);
+    if (mapped.code() == Code::kNoStore) continue;
+    if (!mapped) return mapped.status();
+    return ClaimedStore{*mapped,
+                        {**mapped, segment::kCoordinatorSlot, std::move(**lock)},
+                        (*mapped)->preamble.life == Life::kServing};
+  }
+}
+
+// The segment goes last: until then it tells the next start or stop what is left to remove.
+Status remove_store(const ShmFile& file) {
+  const auto preamble = read_preamble(file);
+  if (preamble->magic == segment::kMagic) {
+    const Life stopped = Life::kStopped;
+    [[maybe_unused]] const auto written =
+        ::pwrite(file.fd(), &stopped, sizeof(stopped), offsetof(Preamble, life));
+  }
+  const Status directories =
+      remove_spill_directories(preamble->spill_directories(), preamble->id(), file.name().user);
+  const Status unlinked = file.unlink();
+  return unlinked ? directories : unlinked;
+}
+
+}  // namespace spillway::coordinator

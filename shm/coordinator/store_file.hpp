@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+
+#include "shm/coordinator/config.hpp"
+#include "shm/segment/slot_lease.hpp"
+
+// Creating, claiming and removing a store's segment. The lock on byte 0 decides every race.
+namespace spillway::coordinator {
+
+// A copy, zero where the file is short.
+std::unique_ptr<segment::Preamble> read_preamble(const segment::ShmFile& file);
+
+struct ClaimedStore {
+  std::shared_ptr<segment::Segment> segment;
+  segment::SlotLease lease;
+  bool adopted;  // If not, it is still Life::kStarting.
+};
+
+// Adopts the store if it is whole, and else clears what is there and creates it.
+Result<ClaimedStore> claim_store(const StoreConfig& config);
+
+// Of any layout version. The caller has the lock on byte 0.
+Status remove_store(const segment::ShmFile& file);
+
+}  // namespace spillway::coordinator

@@ -1,0 +1,66 @@
+#include "shm/coordinator/wakeups.hpp"
+
+#include <spdlog/spdlog.h>
+#include <sys/eventfd.h>
+#include <sys/inotify.h>
+#include <unistd.h>
+
+#include "shm/segment/system_error.hpp"
+
+namespace spillway::coordinator {
+namespace {
+
+constexpr std::chrono::milliseconds kFirstPause(1);
+constexpr std::chrono::milliseconds kLongestPause(256);
+
+}  // namespace
+
+// The main loop arms the bell before it sleeps, not this thread, so workers ring at most once for
+// each of its passes.
+DoorbellRelay::DoorbellRelay(segment::Signal& doorbell, int event_fd)
+    : doorbell_(doorbell), thread_([this, event_fd, seen = doorbell.token()]() mutable {
+        for (;;) {
+          const std::uint32_t now = doorbell_.token();
+          if (closing_) return;
+          if (segment::Signal::notified_between(std::exchange(seen, now), now))
+            ::eventfd_write(event_fd, 1);
+          doorbell_.wait(now);
+        }
+      }) {}
+
+DoorbellRelay::~DoorbellRelay() {
+  closing_ = true;
+  doorbell_.wake_all();
+  thread_.join();
+}
+
+DeathWatch::DeathWatch(const segment::ShmFile& file)
+    : fd_(::inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) {
+  if (fd_ >= 0 && ::inotify_add_watch(fd_, file.name().path().c_str(), IN_CLOSE_WRITE) >= 0) return;
+  const int error = errno;
+  if (fd_ >= 0) ::close(std::exchange(fd_, -1));
+  spdlog::warn("{}", segment::system_error(error, "cannot watch for dead workers",
+                                           "polling instead; raise fs.inotify.max_user_instances")
+                         .message());
+}
+
+DeathWatch::~DeathWatch() {
+  if (fd_ >= 0) ::close(fd_);
+}
+
+void DeathWatch::read_events() {
+  std::array<char, 4096> events{};
+  while (::read(fd_, events.data(), events.size()) > 0) {
+  }
+  pause_ = {};
+  next_look_ = segment::Clock::now();
+}
+
+// The kernel reports the close just before it drops the lock, so one look can be too early.
+void DeathWatch::looked() {
+  const bool settled = pause_ >= kLongestPause;
+  pause_ = std::clamp<segment::Clock::duration>(pause_ * 4, kFirstPause, kLongestPause);
+  next_look_ = settled && fd_ >= 0 ? std::nullopt : std::optional(segment::Clock::now() + pause_);
+}
+
+}  // namespace spillway::coordinator

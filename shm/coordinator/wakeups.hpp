@@ -1,0 +1,46 @@
+#pragma once
+
+#include <atomic>
+#include <optional>
+#include <thread>
+
+#include "shm/segment/deadline.hpp"
+#include "shm/segment/segment.hpp"
+
+namespace spillway::coordinator {
+
+// Makes the segment's doorbell, a futex, something that poll() can wait for.
+class DoorbellRelay {
+ public:
+  DoorbellRelay(segment::Signal& doorbell, int event_fd);
+  DoorbellRelay(const DoorbellRelay&) = delete;
+  DoorbellRelay& operator=(const DoorbellRelay&) = delete;
+  ~DoorbellRelay();
+
+ private:
+  segment::Signal& doorbell_;
+  std::atomic<bool> closing_ = false;
+  std::thread thread_;
+};
+
+// Says when to look for dead workers, without polling: a slot's lock goes when a descriptor of the
+// segment is closed for the last time, and inotify reports that.
+class DeathWatch {
+ public:
+  explicit DeathWatch(const segment::ShmFile& file);
+  DeathWatch(const DeathWatch&) = delete;
+  DeathWatch& operator=(const DeathWatch&) = delete;
+  ~DeathWatch();
+
+  int fd() const { return fd_; }  // Negative where inotify is refused.
+  void read_events();
+  std::optional<segment::Clock::time_point> due() const { return next_look_; }
+  void looked();
+
+ private:
+  int fd_;
+  segment::Clock::duration pause_{};
+  std::optional<segment::Clock::time_point> next_look_ = segment::Clock::now();
+};
+
+}  // namespace spillway::coordinator

@@ -1,0 +1,1 @@
+spillway_test(client_test blocks_test.cpp USES spillway_client_static spillway_test_store)

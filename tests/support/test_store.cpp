@@ -1,0 +1,71 @@
+#include "tests/support/test_store.hpp"
+
+#include <spdlog/spdlog.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <random>
+
+#include "shm/coordinator/admin.hpp"
+#include "shm/coordinator/coordinator.hpp"
+#include "shm/store/monitor.hpp"
+
+namespace spillway::testing {
+
+coordinator::StoreConfig plain_pool(std::uint64_t size) {
+  return {.memory =
+              alloc::MemorySettings{.on_heap = size, .off_heap = 0, .reserved = 0, .fraction = 1}};
+}
+
+std::string unique_store_name() {
+  return "test-" + std::to_string(::getpid()) + "-" + std::to_string(std::random_device()());
+}
+
+TestStore::TestStore(coordinator::StoreConfig config) : config_(std::move(config)) {
+  if (config_.store.empty()) config_.store = unique_store_name();
+  if (config_.spill_directories.empty()) config_.spill_directories = {scratch_.path()};
+  start_coordinator();
+}
+
+TestStore::~TestStore() {
+  if (check_at_end_) {
+    EXPECT_TRUE(check());
+  }
+  coordinator_.reset();
+  const Status stopped = coordinator::stop_store(name());
+  EXPECT_TRUE(stopped.ok() || stopped.code() == Code::kNoStore) << stopped.message();
+}
+
+StoreReport TestStore::report() const { return store::Monitor::open(name())->report().value(); }
+
+::testing::AssertionResult TestStore::check() const {
+  const auto checked = coordinator::check_store(name());
+  if (!checked || checked->problems.empty()) return succeeded(checked);
+  auto failure = ::testing::AssertionFailure();
+  for (const std::string& problem : checked->problems) failure << "\n  " << problem;
+  return failure;
+}
+
+void TestStore::kill_coordinator() { coordinator_->kill(); }
+
+void TestStore::start_coordinator(const std::function<void()>& prepare) {
+  coordinator_.reset();
+  std::array<int, 2> ready{};
+  if (::pipe(ready.data()) != 0) throw std::runtime_error("pipe");
+  coordinator_.emplace([&] {
+    spdlog::set_level(spdlog::level::critical);
+    if (prepare) prepare();
+    const auto started = coordinator::Coordinator::start(config_);
+    const std::string answer = started ? "." : started.message();
+    EXPECT_GT(::write(ready[1], answer.data(), answer.size()), 0);
+    if (started) (*started)->run().throw_if_error();
+  });
+  ::close(ready[1]);
+  std::string answer(4096, '\0');
+  answer.resize(static_cast<std::size_t>(
+      std::max<ssize_t>(0, ::read(ready[0], answer.data(), answer.size()))));
+  ::close(ready[0]);
+  if (answer != ".") throw std::runtime_error("the coordinator did not start: " + answer);
+}
+
+}  // namespace spillway::testing
