@@ -21,6 +21,7 @@ add_subdirectory(shm/client)
 if(SPILLWAY_BUILD_TOOLS)
   add_subdirectory(iouring)
   add_subdirectory(shm/coordinator)
+  add_subdirectory(tools)
 endif()
 
 if(SPILLWAY_BUILD_TESTS)
