@@ -1,8 +1,6 @@
 #include "tools/settings/text.hpp"
 
 #include <algorithm>
-#include <numeric>
-#include <vector>
 
 namespace spillway::settings {
 namespace {
@@ -13,18 +11,14 @@ std::string without_separators(std::string_view text) {
   return letters;
 }
 
-std::size_t edit_distance(std::string_view from, std::string_view to) {
-  std::vector<std::size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : from) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t i = 1; i < row.size(); ++i) {
-      const std::size_t replaced = diagonal + (letter == to[i - 1] ? 0 : 1);
-      diagonal = row[i];
-      row[i] = std::min({replaced, row[i] + 1, row[i - 1] + 1});
-    }
-  }
-  return row.back();
+// Whether so many insertions, deletions and replacements can turn one into the other.
+bool within_edits(std::string_view from, std::string_view to, std::size_t edits) {
+  if (from.size() > to.size() + edits || to.size() > from.size() + edits) return false;
+  const auto same = static_cast<std::size_t>(std::ranges::mismatch(from, to).in1 - from.begin());
+  if (same == from.size() || same == to.size()) return true;
+  return edits > 0 && (within_edits(from.substr(same + 1), to.substr(same + 1), edits - 1) ||
+                       within_edits(from.substr(same + 1), to.substr(same), edits - 1) ||
+                       within_edits(from.substr(same), to.substr(same + 1), edits - 1));
 }
 
 }  // namespace
@@ -60,10 +54,9 @@ std::optional<std::string> likely_meant(std::string_view text, std::span<const s
   std::size_t fewest = 3;
   for (const std::string& name : names) {
     const std::string wanted = without_separators(name);
-    if (typed.size() >= wanted.size() + fewest) continue;
-    const std::size_t mistakes = edit_distance(typed, wanted);
     // Two mistakes would turn any very short name into any other.
-    if (mistakes < fewest && mistakes * 2 <= wanted.size()) {
+    for (std::size_t mistakes = 0; mistakes < fewest && mistakes * 2 <= wanted.size(); ++mistakes) {
+      if (!within_edits(typed, wanted, mistakes)) continue;
       fewest = mistakes;
       best = name;
     }
