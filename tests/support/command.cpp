@@ -58,10 +58,10 @@ std::string spillway_program() { return SPILLWAY_PROGRAM; }
 
 RunningCommand::RunningCommand(const std::vector<std::string>& command,
                                const CommandOptions& options)
-    : child_([&] { execute(command, options, streams_.path()); }) {}
+    : child_([&] { execute(command, options, streams_->path()); }) {}
 
-std::string RunningCommand::out() const { return file_contents(streams_.path() + "/out"); }
-std::string RunningCommand::err() const { return file_contents(streams_.path() + "/err"); }
+std::string RunningCommand::out() const { return file_contents(streams_->path() + "/out"); }
+std::string RunningCommand::err() const { return file_contents(streams_->path() + "/err"); }
 
 CommandResult RunningCommand::wait() {
   const int status = child_.wait();

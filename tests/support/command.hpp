@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <ostream>
 #include <string>
 #include <vector>
@@ -43,7 +44,7 @@ class RunningCommand {
   CommandResult wait();
 
  private:
-  ScratchDirectory streams_;
+  std::unique_ptr<ScratchDirectory> streams_ = std::make_unique<ScratchDirectory>();
   Child child_;
 };
 
