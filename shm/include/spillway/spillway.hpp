@@ -3,3 +3,7 @@
 // The whole client library, except what needs Boost (containers.hpp, user_memory.hpp) or
 // mimalloc (heap.hpp).
 #include "spillway/client.hpp"
+#include "spillway/ostream.hpp"
+#ifdef __cpp_rtti
+#include "spillway/typed.hpp"
+#endif
