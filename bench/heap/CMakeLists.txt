@@ -1,0 +1,5 @@
+if(TARGET spillway_heap)
+  find_package(benchmark REQUIRED)
+  add_executable(heap_bench heap_bench.cpp)
+  target_link_libraries(heap_bench PRIVATE spillway::heap benchmark::benchmark_main)
+endif()

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <span>
+
+#include "shm/heap/window.hpp"
+
+namespace spillway::heap {
+
+// A window and the mimalloc heap in it. mimalloc lets only a heap's own thread destroy it, so the
+// two ends of a lease come apart: the window is free again once its user has let go and its thread
+// has destroyed the heap, at once, on its next acquire or as it exits.
+class Lease {
+ public:
+  explicit Lease(Window window) : window_(window) {}
+
+  // A window that shows `page`, with a heap of the calling thread. Fails as Window::create() does.
+  static Result<Lease*> acquire(std::span<std::byte> page);
+  // From any thread. The page is hidden when this returns.
+  void release();
+
+  // The heap, if the calling thread may use it and the page is shown; else null. Takes no lock.
+  mi_heap_t* own_heap() const {
+    // Relaxed: the owner wrote this itself, and no other thread can mistake it for its own.
+    return owner_.load(std::memory_order_relaxed) == __builtin_thread_pointer() ? heap_ : nullptr;
+  }
+  bool showing() const;
+  // For a page that is no longer ours.
+  void hide();
+  void free_from_other_thread(void* pointer);
+
+ private:
+  friend class LeaseTable;
+
+  void hide_locked();
+  void destroy_heap_locked();
+
+  // All are written under the table's lock.
+  Window window_;
+  bool in_use_ = false;
+  mi_heap_t* heap_ = nullptr;
+  void* thread_ = nullptr;              // That of `heap_`.
+  std::atomic<void*> owner_ = nullptr;  // `thread_`, for as long as it may allocate.
+};
+
+}  // namespace spillway::heap
