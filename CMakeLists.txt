@@ -27,6 +27,10 @@ if(SPILLWAY_BUILD_TOOLS)
   add_subdirectory(tools)
 endif()
 
+if(SPILLWAY_BUILD_EXAMPLES)
+  add_subdirectory(examples/sort)
+endif()
+
 if(SPILLWAY_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -1,0 +1,5 @@
+if(TARGET spillway-sort)
+  spillway_test(sort_test sort_test.cpp USES spillway_test_store spillway_client)
+  target_compile_definitions(sort_test PRIVATE SPILLWAY_SORT="$<TARGET_FILE:spillway-sort>")
+  add_dependencies(sort_test spillway-sort)
+endif()
