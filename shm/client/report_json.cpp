@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "shm/client/report_figures.hpp"
+#include "shm/client/report_notices.hpp"
 #include "spillway/report.hpp"
 
 // The keys are public and described in docs/monitoring.md. They are StoreReport's own names.
@@ -124,7 +125,8 @@ std::string to_json(const StoreReport& report) {
                         {"workers", json_of(report.workers)},
                         {"counters", json_of(report.counters)},
                         {"disk", json_of(report.disk)},
-                        {"last_refusal", report.last_refusal}};
+                        {"last_refusal", report.last_refusal},
+                        {"notices", figures::notices(report)}};
   // Commands and paths are any bytes, and a fixed field may have cut a character in two.
   return json.dump(-1, ' ', /*ensure_ascii=*/true, ReportJson::error_handler_t::replace);
 }
