@@ -20,3 +20,4 @@ target_compile_definitions(spillway PRIVATE SPILLWAY_VERSION="${PROJECT_VERSION}
 target_link_libraries(spillway PRIVATE spillway_command_line nlohmann_json::nlohmann_json)
 
 # Folders of subcommands: each links its own library to `spillway`.
+add_subdirectory(operator)

@@ -10,6 +10,7 @@
 #include "tools/command_line.hpp"
 #include "tools/commands.hpp"
 #include "tools/logging.hpp"
+#include "tools/operator/commands.hpp"
 
 namespace spillway::tools {
 namespace {
@@ -30,6 +31,9 @@ Command all_commands() {
   add_get(root);
   add_rm(root);
   add_ls(root);
+  add_status(root);
+  add_top(root);
+  add_stores(root);
   add_check(root);
   add_stop(root);
   add_plan(root);

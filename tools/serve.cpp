@@ -10,6 +10,7 @@
 #include "tools/carve_up_text.hpp"
 #include "tools/commands.hpp"
 #include "tools/logging.hpp"
+#include "tools/operator/http_server.hpp"
 #include "tools/serving.hpp"
 #include "tools/store_flags.hpp"
 #include "tools/terminal.hpp"
@@ -24,6 +25,7 @@ struct ServeOptions {
   bool keep = false;
   bool detach = false;
   std::uint64_t exit_with = 0;
+  std::optional<HttpAddress> http;
 };
 
 // systemd's readiness protocol: one datagram to the Unix socket that it names.
@@ -72,11 +74,19 @@ Status serve_here(const ServeOptions& options, const coordinator::StoreConfig& c
     owner = *std::move(watch);
   }
   const SignalQueue signals = stop_signals();
+  // Before the store, which a port in use must not leave behind.
+  const auto http = options.http ? HttpServer::bind(*options.http) : nullptr;
+  if (!http) return http.status();
   const auto coordinator = coordinator::Coordinator::start(config);
   if (!coordinator) return coordinator.status();
+  std::string text = greeting(**coordinator);
+  if (HttpServer* server = http->get()) {
+    server->start((*coordinator)->store());
+    text += labelled_row("status page", server->url());
+  }
 
   // The store is worth serving even if nobody reads this.
-  (void)print(greeting(**coordinator));
+  (void)print(text);
   notify_service_manager(fmt::format("READY=1\nMAINPID={}", getpid()));
   ready();
   return serve_until_stopped(**coordinator, signals,
@@ -116,10 +126,16 @@ void add_serve(Command& root) {
   command.count_option("--exit-with", options.exit_with,
                        "Remove the store when this process ends, however it does", 1, INT32_MAX);
   command.parameters.back().value_name = "PID";
+  command.option("--http", "ADDRESS:PORT", "Serve a status page and metrics on a loopback address",
+                 [&options](const std::string& text) {
+                   const auto address = HttpAddress::parse(text);
+                   if (address) options.http = *address;
+                   return address.status();
+                 });
   add_log_options(command, options.log);
   options.flags.add_to(command);
   command.examples =
-      "spillway serve --memory 2g\n"
+      "spillway serve --memory 2g --http 127.0.0.1:4040\n"
       "spillway serve --store jobs --on-heap 4g --off-heap 1g --spill-dir /mnt/nvme --detach\n"
       "spillway serve --conf spark-defaults.conf --keep";
   command.run = [&options] { return finish(serve(options)); };

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "tools/command.hpp"
+
+namespace spillway::tools {
+
+void add_status(Command& root);
+void add_top(Command& root);
+void add_stores(Command& root);
+
+}  // namespace spillway::tools

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "spillway/report.hpp"
+
+namespace spillway::tools {
+
+// Prometheus's text format. The number of series does not grow with blocks, groups or workers.
+std::string to_metrics(const StoreReport& report);
+
+}  // namespace spillway::tools
