@@ -8,6 +8,7 @@ option(SPILLWAY_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(SPILLWAY_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(SPILLWAY_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(SPILLWAY_CRASH_POINTS "Let tests stop a process at each logged write" OFF)
+option(SPILLWAY_FUZZ "Link the fuzz targets with libFuzzer" OFF)
 option(SPILLWAY_WERROR "Treat warnings as errors" OFF)
 set(SPILLWAY_SANITIZE "" CACHE STRING "Value for -fsanitize=")
 
