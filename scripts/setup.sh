@@ -1,0 +1,84 @@
+# Sourced by ./dev: installs what the build, the tests and the linters need.
+
+BUILD_PACKAGES=(
+  g++ cmake ninja-build pkgconf ccache
+  liburing-dev libmimalloc-dev libxxhash-dev liblz4-dev libcli11-dev libfmt-dev libspdlog-dev
+  nlohmann-json3-dev libcpp-httplib-dev libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev
+)
+VENV=$PWD/build/venv
+export PATH=$PATH:$PWD/build/tools:/usr/sbin:/sbin
+export CMAKE_CXX_COMPILER_LAUNCHER=ccache
+
+is_installed() {
+  [[ $(dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null) == installed* ]]
+}
+
+as_root() {
+  if ((EUID == 0)); then "$@"; else sudo --preserve-env=DEBIAN_FRONTEND "$@"; fi
+}
+
+is_offered() { [[ $(LC_ALL=C apt-cache policy "$1" 2>/dev/null) =~ Candidate:\ [0-9] ]]; }
+
+# An apt that has never been updated offers nothing.
+know_packages() { is_offered hello || as_root apt-get update -qq >&2; }
+
+install_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian, so make sure yourself that you have: $*" >&2
+    return
+  fi
+  local package missing=()
+  for package in "$@"; do is_installed "$package" || missing+=("$package"); done
+  ((${#missing[@]} > 0)) || return 0
+  echo "Installing ${missing[*]}" >&2
+  as_root apt-get update -qq >&2
+  DEBIAN_FRONTEND=noninteractive as_root apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+}
+
+# Prints the first of these packages that is installed, else the first on offer, else the last.
+first_of() {
+  local package
+  for package in "$@"; do is_installed "$package" && echo "$package" && return; done
+  command -v apt-cache >/dev/null && know_packages
+  for package in "$@"; do is_offered "$package" && break; done
+  echo "$package"
+}
+
+boost_package() { first_of libboost1.81-dev libboost-dev; }
+
+# One version wherever it is on offer, as formatting and checks differ between versions.
+llvm_tool() {
+  is_installed "$1-19" || { command -v apt-cache >/dev/null && know_packages; }
+  if is_installed "$1-19" || is_offered "$1-19"; then echo "$1-19"; else echo "$1"; fi
+}
+
+make_venv() {
+  cmp -s python/requirements-dev.txt "$VENV/requirements.txt" && return
+  install_packages python3 python3-dev python3-venv
+  echo "Installing python/requirements-dev.txt into build/venv" >&2
+  python3 -m venv --clear "$VENV"
+  "$VENV/bin/python" -m pip install --quiet --disable-pip-version-check -r python/requirements-dev.txt
+  cp python/requirements-dev.txt "$VENV/requirements.txt"
+}
+
+# Debian 12 has it only in the package of the Prometheus server, which installing would start.
+get_promtool() {
+  command -v promtool >/dev/null && return
+  command -v apt-get >/dev/null || return 0
+  know_packages
+  if is_offered promtool; then install_packages promtool && return; fi
+  echo "Unpacking promtool into build/tools" >&2
+  mkdir -p build/tools
+  (
+    cd build/tools
+    apt-get download -qq prometheus
+    dpkg-deb --fsys-tarfile prometheus_*.deb | tar -x --strip-components=3 ./usr/bin/promtool
+    rm prometheus_*.deb
+  )
+}
+
+install_test_tools() {
+  install_packages chromium e2fsprogs iproute2 mount strace
+  command -v java >/dev/null || install_packages default-jre-headless
+  get_promtool
+}
