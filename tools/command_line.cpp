@@ -86,9 +86,12 @@ std::string long_name(const Command::Parameter& option) {
 Status unknown_word(const Command& command, const std::string& word) {
   const bool option = word.starts_with('-');
   Words known;
-  for (const Command& subcommand : command.subcommands) known.push_back(subcommand.name);
-  for (const Command::Parameter& parameter : command.parameters) {
-    if (is_option(parameter)) known.push_back(long_name(parameter));
+  if (option) {
+    for (const Command::Parameter& parameter : command.parameters) {
+      if (is_option(parameter)) known.push_back(long_name(parameter));
+    }
+  } else {
+    for (const Command& subcommand : command.subcommands) known.push_back(subcommand.name);
   }
   std::string message = (option ? "unknown option " : "unknown command ") + in_quotes(word);
   if (const auto meant = settings::likely_meant(word.substr(0, word.find('=')), known)) {

@@ -140,6 +140,11 @@ Result<Layer> file_layer(std::string_view file, std::span<const Property> proper
     if (found == by_key.end()) continue;
     std::string origin = place_of(file, *found->second) + key.key;
     auto text = References(by_key, environment).expand(found->second->value);
+    const std::string local_dirs = environment("SPARK_LOCAL_DIRS").value_or("");
+    if (key.key == "spark.local.dir" && !local_dirs.empty()) {  // As in Spark.
+      origin = "$SPARK_LOCAL_DIRS";
+      text = local_dirs;
+    }
     if (!text) return invalid(origin + ": " + text.message());
     if (!key.flag.empty()) {
       std::erase_if(layer, [&key](const Assignment& earlier) { return earlier.flag == key.flag; });
