@@ -49,6 +49,7 @@ class Keeper {
         pause_ = kPauseAfterFailure;
       }
     }
+    if (coordinator_) kill(*coordinator_, SIGCONT);  // A suspended one could not obey.
     Status removed = remove_if_there(config_.store);
     end_coordinator();
     return removed ? removed : remove_if_there(config_.store);
