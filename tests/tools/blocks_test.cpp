@@ -1,0 +1,140 @@
+#include "tests/tools/fixture.hpp"
+
+namespace spillway::testing {
+namespace {
+
+class Blocks : public CommandTest {
+ protected:
+  void SetUp() override { serve({"--memory", "4m"}); }
+  void TearDown() override {
+    EXPECT_TRUE(exits_with(spillway({"check"}), 0));
+    CommandTest::TearDown();
+  }
+
+  void put(const std::string& bytes, Words words) const {
+    words.insert(words.begin(), "put");
+    EXPECT_TRUE(exits_with(spillway(words, {.input = bytes}), 0));
+  }
+  nlohmann::json listing() const { return nlohmann::json::parse(spillway({"ls", "--json"}).out); }
+};
+
+TEST_F(Blocks, FilesAndPipesOfAnySizeComeBackTheSame) {
+  for (const std::size_t size : {std::size_t{0}, std::size_t{1}, kMiB + 1, 9 * kMiB + 7}) {
+    const std::string bytes = noise(size, size);
+    put("", {"file", write_file("in", bytes)});
+    EXPECT_TRUE(exits_with(shell("cat $1/in | spillway put pipe"), 0));
+    EXPECT_TRUE(spillway({"get", "file"}).out == bytes) << size;
+    EXPECT_TRUE(exits_with(spillway({"get", "pipe", file("out")}), 0));
+    EXPECT_TRUE(file_contents(file("out")) == bytes) << size;
+    EXPECT_TRUE(exits_with(spillway({"rm", "file", "pipe"}), 0));
+  }
+}
+
+TEST_F(Blocks, AFileThatHidesItsSizeIsStoredWhole) {
+  put("", {"a", "/proc/version"});
+  EXPECT_EQ(spillway({"get", "a"}).out, file_contents("/proc/version"));
+}
+
+TEST_F(Blocks, AMissExitsWithOneAndLeavesTheOutputFileAlone) {
+  EXPECT_TRUE(exits_with(spillway({"get", "absent", write_file("out", "mine")}), 1, {"absent"}));
+  EXPECT_EQ(file_contents(file("out")), "mine");
+}
+
+TEST_F(Blocks, NoRoomExitsWithThreeAndStoresNothing) {
+  write_file("in", noise(5 * kMiB, 1));
+  EXPECT_TRUE(exits_with(spillway({"put", "a", file("in"), "--level", "MEMORY_ONLY"}), 3));
+  EXPECT_TRUE(exits_with(shell("cat $1/in | spillway put a --level MEMORY_ONLY"), 3));
+  EXPECT_TRUE(listing().empty());
+}
+
+TEST_F(Blocks, ATakenNameExitsWithFourUnlessItIsReplaced) {
+  put("old", {"a"});
+  EXPECT_TRUE(exits_with(spillway({"put", "a"}, {.input = "new"}), 4));
+  EXPECT_EQ(spillway({"get", "a"}).out, "old");
+  put("new", {"a", "--replace"});
+  EXPECT_EQ(spillway({"get", "a"}).out, "new");
+}
+
+TEST_F(Blocks, GetWaitsForAPutOrExitsWithFive) {
+  EXPECT_TRUE(exits_with(spillway({"get", "--wait", "late", "--timeout", "50ms"}), 5, {"late"}));
+  auto waiter = start({"get", "late", "--wait", "--timeout", "forever"});
+  ASSERT_TRUE(eventually([&] {
+    return std::ranges::count(report().workers, "block", &WorkerReport::waiting_for) == 1;
+  }));
+  put("at last", {"late"});
+  EXPECT_EQ(waiter.wait().out, "at last");
+}
+
+TEST_F(Blocks, OutputThatCannotBeWrittenIsAnErrorAndHarmsNothing) {
+  put("bytes", {"a"});
+  EXPECT_TRUE(exits_with(shell("spillway get a >/dev/full"), 3, {"standard output"}));
+  EXPECT_TRUE(exits_with(shell("spillway get a >&-"), 7, {"standard output"}));
+  EXPECT_TRUE(exits_with(spillway({"get", "a", file("none/out")}), 7, {"none/out"}));
+}
+
+TEST_F(Blocks, LsShowsSizePlaceLevelAndGroup) {
+  put("12345", {"b", "--group", "days", "--level", "disk_only"});
+  put("", {"a"});
+  EXPECT_EQ(spillway({"ls"}).out,
+            "NAME        SIZE  WHERE        LEVEL                  GROUP\n"
+            "a            0 B  memory       MEMORY_AND_DISK_SER    -\n"
+            "b            5 B  disk         DISK_ONLY              days\n");
+  EXPECT_EQ(nlohmann::json::parse(spillway({"ls", "--group", "days", "--json"}).out).dump(),
+            R"([{"group":"days","in_memory":false,"level":"DISK_ONLY","name":"b","on_disk":true,)"
+            R"("owned":false,"size":5}])");
+}
+
+TEST_F(Blocks, RmGoesOnPastAMissAndTakesGroups) {
+  for (const char* name : {"a", "b", "rdd_1_0", "rdd_1_1", "rdd_2_0"}) put("x", {name});
+  EXPECT_TRUE(exits_with(spillway({"rm", "a", "absent", "b"}), 1, {"absent"}));
+  EXPECT_TRUE(exits_with(spillway({"rm", "--group", "rdd_1"}), 0));
+  EXPECT_TRUE(exits_with(spillway({"rm", "--group", "rdd_1"}), 1, {"rdd_1"}));
+  ASSERT_EQ(listing().size(), 1U);
+  EXPECT_EQ(listing()[0]["name"].get<std::string>(), "rdd_2_0");
+}
+
+TEST_F(Blocks, NamesAreTextWhateverTheyHold) {
+  std::set<std::string> names = {
+      "../../x",    "a/b",     "%s%n",   "{}", "<script>", "\"quote'", "[a,b]",
+      "two\nlines", "\x1b[2J", "--json", "--", "ls",       "猫",       std::string(255, 'n')};
+  for (const std::string& name : names) {
+    put(name, {"--level", "disk_only", "--group=" + name, "--", name});
+    EXPECT_EQ(spillway({"get", "--", name}).out, name);
+  }
+  const std::string table = spillway({"ls"}).out;
+  EXPECT_EQ(std::ranges::count(table, '\n'), std::ssize(names) + 1);
+  EXPECT_EQ(table.find('\x1b'), std::string::npos);
+  for (const auto& block : listing()) {
+    const auto name = block["name"].get<std::string>();
+    EXPECT_EQ(block["group"].get<std::string>(), name);
+    EXPECT_TRUE(exits_with(spillway({"rm", "--", name}), 0));
+    names.erase(name);
+  }
+  EXPECT_TRUE(names.empty());
+  EXPECT_EQ(spillway({"get", "\x1b[2J"}).err.find('\x1b'), std::string::npos);
+}
+
+TEST_F(Blocks, ANameThatCannotBeIsWrongUsage) {
+  for (const std::string& name : Words{"", std::string(256, 'n'), "caf\xe9"}) {
+    EXPECT_TRUE(exits_with(spillway({"put", name}), 2));
+  }
+}
+
+TEST_F(Blocks, CheckAndGetExitWithSevenOnADamagedSpillFile) {
+  put(noise(4 * kMiB, 1), {"victim", "--level", "disk_only"});
+  EXPECT_THAT(spillway({"check"}).out, HasSubstr("ok: checked 1 blocks and 1 disk copies"));
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(spill_.path())) {
+    if (!entry.is_regular_file() || entry.file_size() < 4 * kMiB) continue;
+    std::fstream(entry.path(), std::ios::in | std::ios::out).seekp(3 * kMiB) << "damage";
+  }
+
+  const auto checked = spillway({"check", "--json"});
+  EXPECT_TRUE(exits_with(checked, 7, {"damaged"}));
+  EXPECT_THAT(checked.out, AllOf(HasSubstr("\"ok\": false"), HasSubstr("victim")));
+  EXPECT_TRUE(exits_with(spillway({"get", "victim", file("out")}), 7));
+  EXPECT_FALSE(std::filesystem::exists(file("out")));
+  EXPECT_TRUE(exits_with(spillway({"get", "victim"}), 1));
+}
+
+}  // namespace
+}  // namespace spillway::testing

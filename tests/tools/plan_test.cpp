@@ -1,0 +1,65 @@
+#include "tests/tools/fixture.hpp"
+
+namespace spillway::testing {
+namespace {
+
+class Plan : public CommandTest {
+ protected:
+  std::uint64_t figure(Words flags, const std::string& pointer,
+                       const CommandOptions& options = {}) const {
+    flags.insert(flags.begin(), {"plan", "--json"});
+    return nlohmann::json::parse(spillway(flags, options).out)
+        .at(nlohmann::json::json_pointer(pointer));
+  }
+};
+
+TEST_F(Plan, TheDefaultsAreSparksToTheByte) {
+  EXPECT_EQ(figure({}, "/on_heap/unified"), 455501414U);
+  EXPECT_EQ(figure({}, "/on_heap/storage_region"), 227750707U);
+  EXPECT_EQ(figure({}, "/off_heap/unified"), 512 * kMiB);
+  EXPECT_THAT(spillway({"plan"}).out, AllOf(HasSubstr("434.4 MiB"), HasSubstr("289.6 MiB")));
+  EXPECT_TRUE(nothing_left());
+}
+
+TEST_F(Plan, ReadsARealSparkFileUnderVariablesAndFlags) {
+  const std::string conf = SPILLWAY_TESTS_DIR "/tools/spark-defaults.conf";
+  EXPECT_EQ(figure({"--conf", conf}, "/on_heap/unified"), (2048 - 300) * kMiB * 3 / 4);
+  EXPECT_EQ(figure({}, "/off_heap/storage_region", {.environment = {{"SPILLWAY_CONF", conf}}}),
+            64 * kMiB);
+  const CommandOptions variable{.environment = {{"SPILLWAY_OFF_HEAP", "8m"}}};
+  EXPECT_EQ(figure({"--conf", conf}, "/off_heap/unified", variable), 8 * kMiB);
+  EXPECT_EQ(figure({"--conf", conf, "--off-heap=1.5 MiB"}, "/off_heap/unified", variable),
+            1536 * kKiB);
+}
+
+TEST_F(Plan, SharesExecutionMemoryAmongTasks) {
+  const Words flags = {"--memory", "64m", "--tasks", "4"};
+  EXPECT_EQ(figure(flags, "/on_heap/task_share/most"), 16 * kMiB);
+  EXPECT_EQ(figure(flags, "/on_heap/task_share/least"), 8 * kMiB);
+  EXPECT_EQ(figure(flags, "/on_heap/task_share_when_cached/most"), 8 * kMiB);
+}
+
+TEST_F(Plan, WarnsOfWhatWillNotWork) {
+  const auto plan = spillway({"plan", "--memory", "64t", "--spill-dir", "/dev/shm/" + store_,
+                              "--spill-dir", write_file("plain", "")});
+  EXPECT_TRUE(exits_with(plan, 0));
+  EXPECT_THAT(plan.out,
+              AllOf(HasSubstr("DOES NOT FIT"), HasSubstr("--shm-size"),
+                    HasSubstr(store_ + " is in RAM"), HasSubstr("plain is not a directory")));
+  EXPECT_FALSE(std::filesystem::exists("/dev/shm/" + store_));
+}
+
+TEST_F(Plan, FindsTheMemoryLimitOfACgroupAboveOurs) {
+  if (!may_mount()) GTEST_SKIP() << "needs the privilege to mount";
+  const auto limit_to_32m = [] {
+    if (!mount_private_tmpfs("/sys/fs/cgroup", "size=1m")) _exit(1);
+    std::filesystem::create_directory("/sys/fs/cgroup/memory");
+    std::ofstream("/sys/fs/cgroup/memory.max") << 32 * kMiB;
+    std::ofstream("/sys/fs/cgroup/memory/memory.limit_in_bytes") << 32 * kMiB;
+  };
+  EXPECT_THAT(spillway({"plan", "--memory", "64m"}, {.prepare = limit_to_32m}).out,
+              HasSubstr("32.0 MiB: DOES NOT FIT"));
+}
+
+}  // namespace
+}  // namespace spillway::testing
