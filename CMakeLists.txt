@@ -7,6 +7,7 @@ option(SPILLWAY_BUILD_HEAP "Build spillway::heap, which needs mimalloc" ON)
 option(SPILLWAY_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(SPILLWAY_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(SPILLWAY_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(SPILLWAY_BUILD_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(SPILLWAY_CRASH_POINTS "Let tests stop a process at each logged write" OFF)
 option(SPILLWAY_FUZZ "Link the fuzz targets with libFuzzer" OFF)
 option(SPILLWAY_WERROR "Treat warnings as errors" OFF)
@@ -30,6 +31,10 @@ endif()
 
 if(SPILLWAY_BUILD_EXAMPLES)
   add_subdirectory(examples/sort)
+endif()
+
+if(SPILLWAY_BUILD_PYTHON)
+  add_subdirectory(python)
 endif()
 
 if(SPILLWAY_BUILD_TESTS)

@@ -1,0 +1,36 @@
+# Makes an importable package in the build tree (PYTHONPATH=BUILD/python), and the compiled parts of
+# a wheel. Python_EXECUTABLE picks the interpreter, which must have nanobind.
+
+if(NOT SPILLWAY_BUILD_TOOLS)
+  message(FATAL_ERROR "SPILLWAY_BUILD_PYTHON needs SPILLWAY_BUILD_TOOLS, for temporary stores")
+endif()
+
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+set(package ${CMAKE_CURRENT_BINARY_DIR}/spillway)
+
+nanobind_add_module(spillway_python NB_STATIC NB_SUPPRESS_WARNINGS src/calls.cpp src/client.cpp
+                    src/loan.cpp src/module.cpp src/parts.cpp src/streams.cpp src/task.cpp)
+target_compile_options(nanobind-static PRIVATE -w)
+target_link_libraries(spillway_python PRIVATE spillway_client_static)
+target_compile_definitions(spillway_python PRIVATE SPILLWAY_VERSION="${PROJECT_VERSION}")
+target_link_options(spillway_python PRIVATE LINKER:--exclude-libs,ALL)
+set_target_properties(spillway_python PROPERTIES OUTPUT_NAME _native
+                                                 LIBRARY_OUTPUT_DIRECTORY ${package})
+add_dependencies(spillway_python spillway)
+
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/spillway spillway/*.py
+     spillway/dask)
+file(MAKE_DIRECTORY ${package}/bin)
+foreach(source IN LISTS sources)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/spillway/${source} ${package}/${source} SYMBOLIC)
+endforeach()
+file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/spillway ${package}/bin/spillway SYMBOLIC)
+
+if(SKBUILD)
+  install(TARGETS spillway_python LIBRARY DESTINATION spillway COMPONENT python)
+  install(TARGETS spillway RUNTIME DESTINATION spillway/bin COMPONENT python)
+endif()

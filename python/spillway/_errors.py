@@ -1,0 +1,69 @@
+"""One exception per status code of the C++ client. Each is also the built-in one that fits."""
+
+import operator
+
+
+class Error(Exception):
+    """The base of all that Spillway raises."""
+
+
+class NotFoundError(Error, KeyError):
+    """There is no such block."""
+
+    __str__ = Exception.__str__  # KeyError would show the message in quotes.
+
+
+class InvalidArgumentError(Error, ValueError):
+    """A bad name, size or setting, or a handle that is spent."""
+
+
+class NoMemoryError(Error, MemoryError):
+    """The pool cannot admit the request."""
+
+
+class NoSpaceError(Error, OSError):
+    """The disk or /dev/shm is full, or a limit on a count is reached."""
+
+
+class AlreadyExistsError(Error, FileExistsError):
+    """The name is taken."""
+
+
+class TimedOutError(Error, TimeoutError):
+    """A wait ran out."""
+
+
+class NoStoreError(Error, ConnectionError):
+    """The store does not exist, or has been stopped."""
+
+
+class IoError(Error, OSError):
+    """A system call failed."""
+
+
+class CorruptError(Error, OSError):
+    """Stored bytes failed verification."""
+
+
+class WrongTypeError(Error, TypeError):
+    """The block holds a typed C++ value, which only `get_bytes` can read."""
+
+
+class PermissionDeniedError(Error, PermissionError):
+    """The store or a directory is not ours to use."""
+
+
+class IncompatibleError(Error):
+    """The store has another layout version."""
+
+
+for _kind in (Error, *Error.__subclasses__()):
+    _kind.__module__ = "spillway"  # As tracebacks and pickles name them.
+
+
+def unsigned(number: int, what: str = "size") -> int:
+    """Checks a number that C++ takes as 64 unsigned bits."""
+    number = operator.index(number)
+    if not 0 <= number < 1 << 63:
+        raise InvalidArgumentError(f"{what} must be from 0 to 2**63 - 1, not {number}")
+    return number

@@ -1,0 +1,112 @@
+#include "calls.hpp"
+
+#include <cmath>
+#include <string>
+
+namespace spillway::python {
+namespace {
+
+// The class in spillway._errors.
+const char* exception_name(Code code) {
+  switch (code) {
+    case Code::kNotFound:
+      return "NotFoundError";
+    case Code::kInvalidArgument:
+      return "InvalidArgumentError";
+    case Code::kNoMemory:
+      return "NoMemoryError";
+    case Code::kNoSpace:
+      return "NoSpaceError";
+    case Code::kAlreadyExists:
+      return "AlreadyExistsError";
+    case Code::kTimedOut:
+      return "TimedOutError";
+    case Code::kNoStore:
+      return "NoStoreError";
+    case Code::kIo:
+      return "IoError";
+    case Code::kCorrupt:
+      return "CorruptError";
+    case Code::kWrongType:
+      return "WrongTypeError";
+    case Code::kPermissionDenied:
+      return "PermissionDeniedError";
+    case Code::kIncompatible:
+      return "IncompatibleError";
+    default:
+      return "Error";
+  }
+}
+
+// A message may quote a path, which need not be UTF-8.
+nb::object to_text(std::string_view message) {
+  PyObject* text = PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "backslashreplace");
+  if (text == nullptr) throw nb::python_error();
+  return nb::steal(text);
+}
+
+// A handler's exception stays pending on this thread until check() finds it.
+bool signal_handler_raised() {
+  const GilHeld gil;
+  return PyErr_Occurred() != nullptr || PyErr_CheckSignals() != 0;
+}
+
+void warn(std::string_view message) {
+  const GilHeld gil;
+  const nb::error_scope pending;
+  if (PyErr_WarnFormat(PyExc_RuntimeWarning, 2, "%s", std::string(message).c_str()) != 0) {
+    PyErr_WriteUnraisable(nullptr);  // The call goes on, so it cannot fail for a warning.
+  }
+}
+
+}  // namespace
+
+std::string_view utf8(nb::handle text, const char* what) {
+  if (!PyUnicode_Check(text.ptr())) {
+    PyErr_Format(PyExc_TypeError, "%s must be a str, not %s", what, Py_TYPE(text.ptr())->tp_name);
+    throw nb::python_error();
+  }
+  Py_ssize_t size = 0;
+  const char* data = PyUnicode_AsUTF8AndSize(text.ptr(), &size);
+  if (data == nullptr) throw nb::python_error();
+  return {data, static_cast<std::size_t>(size)};
+}
+
+Timeout to_timeout(double seconds) {
+  constexpr double kCentury = 100 * 365.25 * 24 * 3600;
+  if (std::isnan(seconds) || seconds < 0) {
+    check(Status(Code::kInvalidArgument, "cannot wait for " + std::to_string(seconds) +
+                                             " seconds; give 0 or more, or math.inf"));
+  }
+  if (seconds > kCentury) return kForever;
+  return Timeout(static_cast<Timeout::rep>(std::ceil(seconds * 1000)));
+}
+
+PutOptions to_put_options(const nb::tuple& options, TypeTag type) {
+  const nb::handle level = options[0];
+  const nb::handle group = options[1];
+  PutOptions result{.owned = static_cast<bool>(nb::bool_(nb::handle(options[2]))),
+                    .replace = static_cast<bool>(nb::bool_(nb::handle(options[3]))),
+                    .type = type};
+  if (!level.is_none()) result.level = check(parse_level(utf8(level, "a level")));
+  if (!group.is_none()) result.group = utf8(group, "a group");
+  return result;
+}
+
+AttachOptions to_attach_options(std::string_view store, double timeout) {
+  return {.store = std::string(store),
+          .timeout = to_timeout(timeout),
+          .on_warning = warn,
+          .interrupted = signal_handler_raised};
+}
+
+void check(const Status& status) {
+  if (PyErr_Occurred() != nullptr) throw nb::python_error();
+  if (status.ok()) return;
+  const nb::object type =
+      nb::module_::import_("spillway._errors").attr(exception_name(status.code()));
+  PyErr_SetObject(type.ptr(), to_text(status.message()).ptr());
+  throw nb::python_error();
+}
+
+}  // namespace spillway::python

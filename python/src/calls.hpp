@@ -1,0 +1,42 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <string_view>
+#include <utility>
+
+#include "gil.hpp"
+#include "spillway/spillway.hpp"
+
+// Calling the client from Python: arguments, the GIL, signals and errors.
+namespace spillway::python {
+
+namespace nb = nanobind;
+
+// Valid while `text` lives. `what` names the argument in the TypeError.
+std::string_view utf8(nb::handle text, const char* what = "a block's name");
+Timeout to_timeout(double seconds);
+// Takes the tuple (level, group, owned, replace), which must outlive the result.
+PutOptions to_put_options(const nb::tuple& options, TypeTag type = kRawBytes);
+// With hooks that let signal handlers end a wait, and that pass warnings to `warnings`.
+AttachOptions to_attach_options(std::string_view store, double timeout);
+
+// Raises the exception that fits the status, or the one that Python code left pending meanwhile.
+void check(const Status& status);
+
+template <typename T>
+T check(Result<T> result) {
+  check(result.status());
+  return std::move(result).value();
+}
+
+// Runs a call that may wait or copy, and checks what it returns.
+template <typename Call>
+auto without_gil(const Call& call) {
+  return check([&] {
+    const GilReleased released;
+    return call();
+  }());
+}
+
+}  // namespace spillway::python

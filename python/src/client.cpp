@@ -1,0 +1,201 @@
+#include <nanobind/stl/string.h>
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "bindings.hpp"
+#include "loan.hpp"
+#include "parts.hpp"
+
+namespace spillway::python {
+namespace {
+
+int export_view(PyObject* self, Py_buffer* buffer, int flags) {
+  static std::byte nothing{};  // Some importers take a null pointer for an error.
+  const auto bytes = nb::inst_ptr<View>(self)->bytes();
+  void* data = bytes.empty() ? &nothing : const_cast<std::byte*>(bytes.data());
+  return PyBuffer_FillInfo(buffer, self, data, std::ssize(bytes), /*readonly=*/1, flags);
+}
+
+// Whatever is made from the memoryview refers to the View, and so keeps the pin.
+nb::tuple type_and_bytes(View view) {
+  const TypeTag type = view.type();
+  return nb::make_tuple(type, to_memoryview(nb::cast(std::move(view))));
+}
+
+// `encoded` is (type, framed, buffers).
+TypeTag type_of(const nb::tuple& encoded) { return nb::cast<TypeTag>(encoded[0]); }
+Parts parts_of(const nb::tuple& encoded) {
+  return {nb::cast<nb::list>(encoded[2]), nb::cast<bool>(encoded[1])};
+}
+
+void put(const Client& client, nb::handle name, const nb::tuple& encoded,
+         const nb::tuple& options) {
+  const auto text = utf8(name);
+  const PutOptions settings = to_put_options(options, type_of(encoded));
+  const Parts parts = parts_of(encoded);
+  without_gil([&] { return parts.put(client, text, settings); });
+}
+
+nb::tuple get(const Client& client, nb::handle name, double wait) {
+  const auto text = utf8(name);
+  const GetOptions options{.wait = to_timeout(wait)};
+  return type_and_bytes(without_gil([&] { return client.get(text, options); }));
+}
+
+Result<View> compute_block(nb::handle compute, Claim& claim) {
+  PyObject* result = parking_at_shutdown([&] { return PyObject_CallNoArgs(compute.ptr()); });
+  if (result == nullptr) throw nb::python_error();
+  const auto encoded = nb::steal<nb::tuple>(result);
+  const TypeTag type = type_of(encoded);
+  const Parts parts = parts_of(encoded);
+  const GilReleased released;
+  auto writer = claim.create(parts.size(), type);
+  if (!writer) return writer.status();
+  parts.copy_to(writer->bytes());
+  return writer->seal_to_view();
+}
+
+nb::tuple get_or_compute(const Client& client, nb::handle name, nb::handle compute,
+                         const nb::tuple& options, double wait) {
+  const auto text = utf8(name);
+  const PutOptions settings = to_put_options(options);
+  const Timeout limit = to_timeout(wait);
+  const Client::Compute run = [compute](Claim claim) -> Result<View> {
+    const GilHeld gil;
+    return compute_block(compute, claim);
+  };
+  return type_and_bytes(
+      without_gil([&] { return client.get_or_compute(text, run, settings, limit); }));
+}
+
+class OpenWriter {
+ public:
+  explicit OpenWriter(Writer writer) : open_(std::make_unique<Open>(std::move(writer))) {}
+
+  nb::object buffer() const { return open().loan.buffer(); }
+  bool is_open() const { return open_ != nullptr; }
+  void abort() { open_.reset(); }
+  void seal() {
+    open();
+    const auto sealing = std::move(open_);  // Out of other threads' reach before the GIL goes.
+    sealing->loan.commit();
+    without_gil([&] { return sealing->writer.seal(); });
+  }
+
+ private:
+  struct Open {
+    explicit Open(Writer created)
+        : writer(std::move(created)), loan(writer.bytes(), writer.in_shared_memory()) {}
+    Writer writer;
+    Loan loan;  // Declared last, to end before the writer gives its memory back.
+  };
+
+  Open& open() const {
+    if (!open_) check(Status(Code::kInvalidArgument, "the writer is already sealed or aborted"));
+    return *open_;
+  }
+
+  std::unique_ptr<Open> open_;
+};
+
+OpenWriter create(const Client& client, nb::handle name, std::uint64_t size,
+                  const nb::tuple& options) {
+  const auto text = utf8(name);
+  const PutOptions settings = to_put_options(options);
+  return OpenWriter(without_gil([&] { return client.create(text, size, settings); }));
+}
+
+Hold hold(const Client& client, nb::handle name, double wait) {
+  const auto text = utf8(name);
+  const GetOptions options{.wait = to_timeout(wait)};
+  return without_gil([&] { return client.hold(text, options); });
+}
+
+std::size_t prefetch(const Client& client, const nb::list& names) {
+  std::vector<std::string> texts;
+  for (const nb::handle name : names) texts.emplace_back(utf8(name));
+  return without_gil([&] { return client.prefetch(texts); });
+}
+
+nb::tuple info(const Client& client, nb::handle name) {
+  const auto text = utf8(name);
+  const BlockInfo block = without_gil([&] { return client.info(text); });
+  return nb::make_tuple(block.name, block.group, block.size, std::string(traits(block.level).name),
+                        block.in_memory, block.on_disk, block.owned);
+}
+
+nb::list keys(const Client& client, nb::handle group) {
+  std::optional<std::string_view> only;
+  if (!group.is_none()) only = utf8(group, "a group");
+  nb::list names;
+  for (const BlockInfo& block : without_gil([&] { return client.list(only); })) {
+    names.append(block.name);
+  }
+  return names;
+}
+
+StoreReport report(const Client& client) {
+  return without_gil([&] { return client.report(); });
+}
+
+// Binds a method whose only argument is a name.
+template <auto Method>
+auto by_name(const Client& client, nb::handle name) {
+  const auto text = utf8(name, "a name");
+  return without_gil([&] { return (client.*Method)(text); });
+}
+
+void expect_blocks(const Client& client, nb::handle group, std::uint64_t count) {
+  const auto text = utf8(group, "a group");
+  without_gil([&] { return client.expect_blocks(text, count); });
+}
+
+Client attach(nb::handle store, double timeout) {
+  const AttachOptions options = to_attach_options(utf8(store, "a store's name"), timeout);
+  return without_gil([&] { return Client::attach(options); });
+}
+
+}  // namespace
+
+nb::class_<Client> bind_client(nb::module_& module) {
+  static std::array slots{PyType_Slot{Py_bf_getbuffer, reinterpret_cast<void*>(export_view)},
+                          PyType_Slot{0, nullptr}};
+  const nb::class_<View> view(module, "View", nb::type_slots(slots.data()));
+
+  nb::class_<Hold>(module, "Hold").def("release", [](Hold& self) { self = Hold(); });
+
+  nb::class_<OpenWriter>(module, "Writer")
+      .def("buffer", &OpenWriter::buffer)
+      .def("is_open", &OpenWriter::is_open)
+      .def("seal", &OpenWriter::seal)
+      .def("abort", &OpenWriter::abort);
+
+  module.def("attach", attach);
+  return nb::class_<Client>(module, "Client")
+      .def("put", put)
+      .def("get", get)
+      .def("get_or_compute", get_or_compute)
+      .def("create", create)
+      .def("hold", hold)
+      .def("prefetch", prefetch)
+      .def("remove", by_name<&Client::remove>)
+      .def("remove_group", by_name<&Client::remove_group>)
+      .def("own", by_name<&Client::own>)
+      .def("disown", by_name<&Client::disown>)
+      .def("expect_blocks", expect_blocks)
+      .def("contains",
+           [](const Client& self, nb::handle name) { return self.contains(utf8(name)); })
+      .def("info", info)
+      .def("keys", keys, nb::arg().none())
+      .def("count", [](const Client& self) { return report(self).blocks; })
+      .def("status", [](const Client& self) { return to_json(report(self)); })
+      .def("stopped", [](const Client& self) { return self.info("?").code() == Code::kNoStore; })
+      .def("store", &Client::store)
+      .def("store_id", &Client::store_id);
+}
+
+}  // namespace spillway::python

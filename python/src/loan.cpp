@@ -1,0 +1,149 @@
+#include "loan.hpp"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <cstring>
+#include <memory>
+#include <new>
+
+#include "parts.hpp"
+
+namespace spillway::python {
+namespace {
+
+constexpr std::size_t kSmallestMapped = 64 * kKiB;
+constexpr std::size_t kHugePage = 2 * kMiB;
+constexpr std::align_val_t kBlockAlignment{64};
+
+std::uintptr_t address_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
+
+std::byte* map_private(void* place, std::size_t size, int protection, int flags = 0) {
+  void* mapped = mmap(place, size, protection, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
+  return mapped == MAP_FAILED ? nullptr : static_cast<std::byte*>(mapped);
+}
+
+void copy_without_gil(std::span<const std::byte> from, std::span<std::byte> to) {
+  const GilReleased released;
+  std::copy_n(from.data(), from.size(), to.data());
+}
+
+// The memory that Python sees. It is valid for as long as any array refers to this object.
+class Window {
+ public:
+  Window(std::span<std::byte> memory, bool shared) {
+    if (shared && memory.size() >= kSmallestMapped && map_again(memory)) return;
+    bytes_ = {static_cast<std::byte*>(operator new(memory.size(), kBlockAlignment)), memory.size()};
+  }
+  Window(const Window&) = delete;
+  Window& operator=(const Window&) = delete;
+  ~Window() {
+    if (mapped()) {
+      munmap(reserved_.data(), reserved_.size());
+    } else {
+      operator delete(bytes_.data(), kBlockAlignment);
+    }
+  }
+
+  std::span<std::byte> bytes() const { return bytes_; }
+  bool mapped() const { return !reserved_.empty(); }
+
+  // Puts a private copy at the same address, or zeroes if there is no memory for a copy.
+  void detach() noexcept {
+    constexpr int kWritable = PROT_READ | PROT_WRITE;
+    const std::size_t size = pages_.size();
+    if (std::byte* copy = map_private(nullptr, size, kWritable)) {
+      std::memcpy(copy, pages_.data(), size);
+      if (mremap(copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, pages_.data()) != MAP_FAILED)
+        return;
+      munmap(copy, size);
+    }
+    if (map_private(pages_.data(), size, kWritable, MAP_FIXED | MAP_NORESERVE) == nullptr) {
+      mprotect(pages_.data(), size, PROT_NONE);
+    }
+    PySys_WriteStderr(
+        "spillway: no memory to copy %zu bytes that outlived their writer or page;"
+        " arrays made from them have lost their contents\n",
+        size);
+  }
+
+ private:
+  bool map_again(std::span<std::byte> memory) {
+    const std::size_t lead = address_of(memory.data()) % static_cast<std::size_t>(getpagesize());
+    std::byte* first_page = memory.data() - lead;
+    const std::size_t size = lead + memory.size();
+    std::byte* reserved = map_private(nullptr, size + kHugePage, PROT_NONE);
+    if (reserved == nullptr) return false;
+    // Huge pages need the same offset within 2 MiB. An old size of 0 maps shared pages again.
+    std::byte* place = reserved + (address_of(first_page) - address_of(reserved)) % kHugePage;
+    if (mremap(first_page, 0, size, MREMAP_MAYMOVE | MREMAP_FIXED, place) == MAP_FAILED) {
+      munmap(reserved, size + kHugePage);
+      return false;
+    }
+    reserved_ = {reserved, size + kHugePage};
+    pages_ = {place, size};
+    bytes_ = pages_.subspan(lead);
+    return true;
+  }
+
+  std::span<std::byte> reserved_;
+  std::span<std::byte> pages_;
+  std::span<std::byte> bytes_;
+};
+
+int export_window(PyObject* self, Py_buffer* buffer, int flags) {
+  const auto bytes = nb::inst_ptr<Window>(self)->bytes();
+  return PyBuffer_FillInfo(buffer, self, bytes.data(), std::ssize(bytes), /*readonly=*/0, flags);
+}
+
+nb::object new_window(std::span<std::byte> memory, bool shared) {
+  return nb::cast(std::make_unique<Window>(memory, shared).release(),
+                  nb::rv_policy::take_ownership);
+}
+
+// Unlike bytearray(), this aligns as the store does and lets other threads run.
+nb::object private_copy(nb::handle data) {
+  const Borrowed source(data, PyBUF_ANY_CONTIGUOUS);
+  const nb::object window = new_window(source.bytes(), /*shared=*/false);
+  copy_without_gil(source.bytes(), nb::inst_ptr<Window>(window)->bytes());
+  return to_memoryview(window);
+}
+
+}  // namespace
+
+Loan::Loan(std::span<std::byte> memory, bool shared)
+    : memory_(memory), window_(new_window(memory, shared)), buffer_(to_memoryview(window_)) {}
+
+Loan::~Loan() { end(); }
+
+void Loan::commit() {
+  if (const Window& window = *nb::inst_ptr<Window>(window_); !window.mapped()) {
+    copy_without_gil(window.bytes(), memory_);
+  }
+  end();
+}
+
+void Loan::end() noexcept {
+  if (!window_.is_valid()) return;
+  const nb::error_scope pending;
+  // This fails while someone has borrowed from the memoryview, which then holds the window.
+  Py_XDECREF(PyObject_CallMethod(buffer_.ptr(), "release", nullptr));
+  PyErr_Clear();
+  buffer_.reset();
+  // References count, not exports: numpy.ndarray(buffer=...) keeps the one without the other.
+  Window& window = *nb::inst_ptr<Window>(window_);
+  if (window.mapped() && Py_REFCNT(window_.ptr()) > 1) window.detach();
+  window_.reset();
+}
+
+void bind_loans(nb::module_& module) {
+  static std::array slots{PyType_Slot{Py_bf_getbuffer, reinterpret_cast<void*>(export_window)},
+                          PyType_Slot{0, nullptr}};
+  const nb::class_<Window> window(module, "Window", nb::type_slots(slots.data()));
+  module.def("private_copy", private_copy);
+}
+
+}  // namespace spillway::python

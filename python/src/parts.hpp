@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <span>
+#include <vector>
+
+#include "calls.hpp"
+
+// A value reaches the store as a list of buffers. They are either simply joined, or framed:
+//
+//   u64 count | u64 size of each part | the parts, each at a multiple of 64 bytes
+namespace spillway::python {
+
+// The bytes of a Python object, which cannot be freed or resized meanwhile. Needs the GIL to be
+// made and destroyed.
+class Borrowed {
+ public:
+  explicit Borrowed(nb::handle object, int flags = PyBUF_SIMPLE);
+  Borrowed(const Borrowed&) = delete;
+  Borrowed& operator=(const Borrowed&) = delete;
+  ~Borrowed() { PyBuffer_Release(&buffer_); }
+
+  std::span<std::byte> bytes() const {
+    return {static_cast<std::byte*>(buffer_.buf), static_cast<std::size_t>(buffer_.len)};
+  }
+
+ private:
+  Py_buffer buffer_{};
+};
+
+// The contents of a block to come. Only making and destroying it need the GIL.
+class Parts {
+ public:
+  Parts(const nb::list& buffers, bool framed);
+
+  std::uint64_t size() const { return size_; }
+  void copy_to(std::span<std::byte> block) const;
+  // In bounded memory, whatever the size.
+  Status put(const Client& client, std::string_view name, const PutOptions& options) const;
+
+ private:
+  void append(std::span<const std::byte> piece);
+
+  std::deque<Borrowed> borrowed_;
+  std::vector<std::uint64_t> header_;
+  std::vector<std::span<const std::byte>> pieces_;
+  std::uint64_t size_ = 0;
+};
+
+// Slices a memoryview of a framed block into its parts.
+nb::list split_parts(nb::handle block);
+
+nb::object to_memoryview(nb::handle exporter);
+
+}  // namespace spillway::python

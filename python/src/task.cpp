@@ -1,0 +1,104 @@
+#include <nanobind/stl/optional.h>
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "bindings.hpp"
+#include "loan.hpp"
+
+namespace spillway::python {
+namespace {
+
+std::optional<Pool> to_pool(nb::handle pool) {
+  if (pool.is_none()) return std::nullopt;
+  const auto text = utf8(pool, "a pool");
+  if (text != "on_heap" && text != "off_heap") {
+    check(Status(Code::kInvalidArgument,
+                 "unknown pool '" + std::string(text) + "'; use on_heap or off_heap"));
+  }
+  return text == "on_heap" ? Pool::kOnHeap : Pool::kOffHeap;
+}
+
+ExecutionOptions to_execution_options(nb::handle pool, std::optional<double> wait) {
+  ExecutionOptions options{.pool = to_pool(pool)};
+  if (wait) options.wait = to_timeout(*wait);
+  return options;
+}
+
+// A task that keeps its pages, so that their loans end before it does. The GIL guards its members.
+class OpenTask {
+ public:
+  explicit OpenTask(const Client& client)
+      : task_(without_gil([&] { return client.start_task(); })) {}
+  OpenTask(const OpenTask&) = delete;
+  OpenTask& operator=(const OpenTask&) = delete;
+
+  std::uint64_t reserve_up_to(std::uint64_t size, nb::handle pool, std::optional<double> wait) {
+    const auto options = to_execution_options(pool, wait);
+    return without_gil([&] { return task_.reserve_up_to(size, options); });
+  }
+
+  void release(std::uint64_t size, nb::handle pool) {
+    const auto chosen = to_pool(pool);
+    without_gil([&] { return task_.release(size, chosen); });
+  }
+
+  // Returns the page's number and its memoryview.
+  nb::tuple allocate(std::uint64_t size, nb::handle pool, std::optional<double> wait) {
+    const auto options = to_execution_options(pool, wait);
+    Page page = without_gil([&] { return task_.allocate(size, options); });
+    if (ended_) check(Status(Code::kInvalidArgument, "another thread has ended the task"));
+    auto lent = std::make_unique<LentPage>(std::move(page), size);
+    const nb::object buffer = lent->loan.buffer();
+    pages_.emplace(++last_page_, std::move(lent));
+    return nb::make_tuple(last_page_, buffer);
+  }
+
+  void free(std::uint64_t page) { pages_.extract(page); }
+
+  std::uint64_t held(nb::handle pool) const {
+    const auto chosen = to_pool(pool);
+    const GilReleased released;
+    return task_.held(chosen);
+  }
+
+  void end() {
+    if (std::exchange(ended_, true)) return;
+    while (!pages_.empty()) free(pages_.begin()->first);
+    without_gil([&] { return task_.end(); });
+  }
+
+ private:
+  struct LentPage {
+    LentPage(Page allocated, std::uint64_t size)
+        : page(std::move(allocated)), loan(page.bytes().first(size), /*shared=*/true) {}
+    Page page;
+    Loan loan;
+  };
+
+  // Destroyed from the bottom up: loans, then pages, then the task.
+  Task task_;
+  std::map<std::uint64_t, std::unique_ptr<LentPage>> pages_;
+  std::uint64_t last_page_ = 0;
+  bool ended_ = false;
+};
+
+}  // namespace
+
+void bind_tasks(nb::module_& module, nb::class_<Client>& client) {
+  client.def(
+      "start_task", [](const Client& self) { return new OpenTask(self); },
+      nb::rv_policy::take_ownership);
+  nb::class_<OpenTask>(module, "Task")
+      .def("reserve_up_to", &OpenTask::reserve_up_to, nb::arg(), nb::arg().none(), nb::arg().none())
+      .def("release", &OpenTask::release, nb::arg(), nb::arg().none())
+      .def("allocate", &OpenTask::allocate, nb::arg(), nb::arg().none(), nb::arg().none())
+      .def("free", &OpenTask::free)
+      .def("held", &OpenTask::held, nb::arg().none())
+      .def("end", &OpenTask::end);
+}
+
+}  // namespace spillway::python

@@ -1,0 +1,27 @@
+import pytest
+
+import spillway
+from isolation import enter_loopback_only
+from support import MIB, command, segment_of
+
+NOT_ISOLATED = enter_loopback_only()
+
+
+@pytest.fixture(scope="session")
+def loopback_only():
+    if NOT_ISOLATED:
+        pytest.skip(NOT_ISOLATED)
+
+
+@pytest.fixture(scope="session")
+def spill_dir(tmp_path_factory):
+    return tmp_path_factory.mktemp("spill")
+
+
+@pytest.fixture
+def store(spill_dir):
+    """A store of 16 MiB, whose books must balance at the end."""
+    with spillway.temporary_store(16 * MIB, spill_dir=spill_dir) as store:
+        yield store
+        command("check", "--store", store.name)
+    assert not segment_of(store.name).exists()

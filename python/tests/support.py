@@ -1,0 +1,77 @@
+import contextlib
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import spillway
+
+KIB = 1 << 10
+MIB = 1 << 20
+ROOT = Path(__file__).parents[2]
+PATIENCE = 60
+
+
+def command(*arguments, stdin=b""):
+    """Runs the `spillway` command, which must succeed, and returns its output."""
+    executable = Path(spillway.__file__).parent / "bin" / "spillway"
+    done = subprocess.run([executable, *arguments], input=stdin, capture_output=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def python(*arguments):
+    """Runs Python, which must succeed, and returns its output."""
+    done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@contextlib.contextmanager
+def running(script):
+    """A Python process whose output can be read, and that is killed at the end."""
+    with subprocess.Popen(
+        [sys.executable, "-uc", script], stdout=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def eventually(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.01)
+
+
+def segment_of(store_name):
+    return Path(f"/dev/shm/spillway.{os.geteuid()}.{store_name.rpartition('/')[2]}")
+
+
+def in_shared_memory(address):
+    for line in Path("/proc/self/maps").read_text().splitlines():
+        start, end = (int(bound, 16) for bound in line.split()[0].split("-"))
+        if start <= address < end:
+            return "/dev/shm/spillway." in line
+    return False
+
+
+def pins(store):
+    return sum(worker["pins"] for worker in store.status()["workers"])
+
+
+def waiters(store):
+    return sum(bool(worker["waiting_for"]) for worker in store.status()["workers"])
+
+
+def storage_used(store):
+    return store.status()["on_heap"]["storage_used"]
+
+
+def fill(store, prefix="filler"):
+    """Pushes everything that is not pinned out of a pool of 16 MiB."""
+    for index in range(24):
+        store.put(f"{prefix}/{index}", bytes([index]) * MIB)

@@ -1,0 +1,157 @@
+"""Writers, streams and tasks, and what becomes of buffers that outlive them."""
+
+import gzip
+import io
+import os
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from support import KIB, MIB, in_shared_memory, pins, storage_used
+
+# Copied in at the seal, mapped, and too large for the pool.
+SIZES = [100, MIB + 1, 17 * MIB]
+BORROWERS = {
+    "frombuffer": lambda buffer: np.frombuffer(buffer, "u1"),
+    "ndarray": lambda buffer: np.ndarray(len(buffer), "u1", buffer),
+    "slice": lambda buffer: np.asarray(buffer[:]),
+    "arrow": lambda buffer: np.frombuffer(pa.py_buffer(buffer), "u1"),
+}
+
+
+@pytest.mark.parametrize("size", [0, *SIZES])
+def test_a_writer_seals_on_success(store, size):
+    data = os.urandom(size)
+    with store.create("raw", size) as buffer:
+        assert io.BytesIO(data).readinto(buffer) == size
+    assert store.get_bytes("raw") == data
+    with pytest.raises(ValueError, match="released"):
+        buffer[:1] = b"x"
+
+
+def test_a_large_buffer_is_the_store_s_own_memory(store):
+    with store.create("raw", 64 * KIB) as buffer:
+        assert in_shared_memory(np.frombuffer(buffer).ctypes.data)
+
+
+def test_a_writer_can_be_sealed_or_dropped_by_hand(store):
+    store.create("raw", 2)
+    writer = store.create("raw", 2)
+    writer.buffer[:] = b"ab"
+    writer.seal()
+    writer.abort()
+    assert store.get("raw") == b"ab"
+    with pytest.raises(ValueError, match="already sealed"):
+        writer.seal()
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_an_array_that_outlives_the_seal_is_a_private_copy(store, size):
+    for name, borrow in BORROWERS.items():
+        with store.create(name, size) as buffer:
+            array = borrow(buffer)
+            array[:] = 7
+        assert (array == 7).all()
+        array[:] = 9
+        assert store.get(name) == b"\x07" * size
+
+
+@pytest.mark.parametrize("size", SIZES[:2])
+def test_an_array_that_outlives_an_abort_cannot_touch_the_next_block(store, size):
+    survivors = []
+
+    def fail():
+        with store.create("raw", size) as buffer:
+            survivors.append(np.frombuffer(buffer, "u1"))
+            raise LookupError
+
+    with pytest.raises(LookupError):
+        fail()
+    dropped = store.create("dropped", size)
+    survivors.append(np.frombuffer(dropped.buffer, "u1"))
+    del dropped
+    assert storage_used(store) == 0
+    store.put("raw", b"\x01" * size)
+    for array in survivors:
+        array[:] = 9
+    assert store.get("raw") == b"\x01" * size
+
+
+def test_streams_are_files(store):
+    with store.create_stream("lines") as stream, gzip.open(stream, "wt") as text:
+        text.writelines(f"line {number}\n" for number in range(1000))
+    with store.open_stream("lines") as stream, gzip.open(stream, "rt") as text:
+        assert list(text)[-1] == "line 999\n"
+    assert pins(store) == 0
+    with pytest.raises(ValueError, match="closed"):
+        stream.read()
+
+
+def test_a_stream_larger_than_the_pool_can_be_read_anywhere(store):
+    data = os.urandom(20 * MIB)
+    with store.create_stream("large") as stream:
+        for start in range(0, len(data), 3 * MIB):
+            stream.write(data[start : start + 3 * MIB])
+        assert stream.tell() == len(data)
+    with store.open_stream("large") as stream:
+        stream.seek(-5, io.SEEK_END)
+        assert stream.read(100) == data[-5:]
+        assert stream.seek(len(data) + 7) == len(data) + 7
+        assert stream.read() == b""
+        stream.seek(1)
+        assert stream.read() == data[1:]
+        with pytest.raises(ValueError, match="seek"):
+            stream.seek(-1)
+
+
+def test_an_unfinished_stream_is_never_sealed(store):
+    def fail():
+        with store.create_stream("name") as stream:
+            stream.write(b"half")
+            stream.write("text")
+
+    with pytest.raises(TypeError):
+        fail()
+    store.create_stream("name").write(b"dropped")
+    stream = store.create_stream("name")
+    stream.abort()
+    stream.close()
+    with pytest.raises(ValueError, match="aborted"):
+        stream.write(b"late")
+    assert (len(store), storage_used(store)) == (0, 0)
+
+
+def test_a_task_draws_on_the_same_budget_as_blocks(store):
+    store.put("block", bytes(12 * MIB))
+    with store.start_task() as task:
+        with task.allocate(6 * MIB) as buffer:
+            assert len(buffer) == task.held() == 6 * MIB
+            assert not store.info("block").in_memory
+        assert task.reserve_up_to(20 * MIB, pool="on_heap") == 16 * MIB
+        task.release(MIB)
+        with pytest.raises(MemoryError):
+            task.allocate(2 * MIB, wait=0)
+        with pytest.raises(ValueError, match="on_heap or off_heap"):
+            task.held(pool="heap")
+    assert store.status()["on_heap"]["execution_used"] == 0
+    with pytest.raises(ValueError, match="spent"):
+        task.allocate(1)
+
+
+@pytest.mark.parametrize("ending", ["free", "end", "drop"])
+def test_an_array_that_outlives_its_page_is_a_private_copy(store, ending):
+    task = store.start_task()
+    page = task.allocate(16 * MIB)
+    array = np.frombuffer(page.buffer, "u1")
+    array[:] = 7
+    if ending == "free":
+        page.free()
+    elif ending == "end":
+        task.end()
+    else:
+        del task, page
+    store.put("next", b"\x01" * 16 * MIB, level="MEMORY_ONLY")
+    assert (array == 7).all()
+    array[:] = 9
+    assert store.get("next") == b"\x01" * 16 * MIB
