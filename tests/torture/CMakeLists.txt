@@ -1,0 +1,31 @@
+add_executable(spillway-torture driver.cpp final_checks.cpp main.cpp record.cpp worker.cpp)
+target_link_libraries(spillway-torture PRIVATE spillway_client_static spillway_test_store)
+target_compile_options(spillway-torture PRIVATE -O0)
+set_target_properties(spillway-torture PROPERTIES RUNTIME_OUTPUT_DIRECTORY
+                                                  ${PROJECT_BINARY_DIR}/tests/bin)
+
+function(torture_test name)
+  add_test(NAME Torture.${name} COMMAND spillway-torture ${ARGN})
+  set_tests_properties(Torture.${name} PROPERTIES TIMEOUT 600 LABELS torture)
+endfunction()
+
+if(SPILLWAY_SANITIZE)
+  torture_test(LosesNothing --seconds 3)
+  torture_test(LosesNothingWithThreads --seconds 2 --seed 2 --io threads)
+else()
+  torture_test(LosesNothing --seconds 22)
+  torture_test(LosesNothingWithThreads --seconds 8 --seed 2 --io threads)
+endif()
+
+# The driver must notice each kind of harm, done behind its record's back.
+function(torture_notices name harm verdict)
+  torture_test(Notices${name} --worker-kills 10 --coordinator-kills 0 --sabotage ${harm} ${ARGN})
+  set_tests_properties(Torture.Notices${name} PROPERTIES PASS_REGULAR_EXPRESSION
+                                                         "FAILED[^\n]*${verdict}")
+endfunction()
+
+torture_notices(ALostBlock lose "lost block")
+torture_notices(AWrongByte flip "wrong bytes")
+torture_notices(ALeak leak "leak")
+torture_notices(WrongBooks miscount "check")
+torture_notices(AHang stall "(hang|timed out)" --patience 2)

@@ -1,0 +1,264 @@
+#include "tests/torture/driver.hpp"
+
+#include <fmt/core.h>
+#include <spdlog/spdlog.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <csignal>
+#include <thread>
+
+#include "shm/coordinator/admin.hpp"
+#include "shm/coordinator/coordinator.hpp"
+#include "shm/store/directory.hpp"
+#include "shm/store/monitor.hpp"
+#include "tests/support/test_store.hpp"
+#include "tests/torture/final_checks.hpp"
+#include "tests/torture/random.hpp"
+#include "tests/torture/worker.hpp"
+
+namespace spillway::torture {
+namespace {
+
+using namespace std::chrono_literals;
+using segment::Clock;
+using testing::Child;
+
+constexpr std::uint64_t kWorkerKillsPerCoordinatorKill = 50;
+constexpr std::uint64_t kRoundsPerCalm = 250;
+
+// Gives up silently: it only paces the kills.
+void pause_until(Clock::duration limit, const std::function<bool()>& condition) {
+  for (const auto end = Clock::now() + limit; !condition() && Clock::now() < end;) {
+    std::this_thread::sleep_for(100us);
+  }
+}
+
+bool has_exited(const Child& child) {
+  siginfo_t info{};
+  ::waitid(P_PID, static_cast<id_t>(child.pid()), &info, WEXITED | WNOHANG | WNOWAIT);
+  return info.si_pid != 0;
+}
+
+class Driver {
+ public:
+  explicit Driver(const Plan& plan) : plan_(plan), random_(plan.seed) {
+    config_.store = testing::unique_store_name();
+    config_.memory = {.on_heap = 6 * kMiB, .off_heap = 3 * kMiB, .reserved = 0, .fraction = 1};
+    config_.max_blocks = 4096;
+    config_.max_workers = kLanes + 2;  // So few that dead workers' slots are fought over.
+    config_.unroll_threshold = 8 * kKiB;
+    config_.spill_directories = {scratch_.path()};
+    config_.spill.backend = plan.backend;
+  }
+  Driver(const Driver&) = delete;
+  Driver& operator=(const Driver&) = delete;
+  ~Driver() {
+    for (auto& worker : workers_) worker.reset();
+    coordinator_.reset();
+    (void)coordinator::stop_store(config_.store);
+  }
+
+  void run() {
+    start_coordinator();
+    await("the store to start", [&] { return segment::Segment::open(config_.store).ok(); });
+    segment_ = segment::Segment::open(config_.store).value();
+    for (std::size_t lane = 0; lane < kLanes; ++lane) start_worker(lane);
+    std::uint64_t rounds = 0;
+    while (Clock::now() < started_ + plan_.duration || worker_kills_ < plan_.worker_kills ||
+           coordinator_kills_ < plan_.coordinator_kills) {
+      let_workers_work();
+      kill_worker(random_.below(kLanes));
+      if (coordinator_kill_is_due()) kill_coordinator();
+      if (++rounds % kRoundsPerCalm == 0) require_progress();
+    }
+    if (plan_.sabotage == Sabotage::kStall) ::kill(coordinator_->pid(), SIGSTOP);
+    require_progress();
+    finish();
+  }
+
+ private:
+  StoreReport report() const { return store::Monitor(segment_).report().value(); }
+  AttachOptions attach_options() const {
+    return {.store = config_.store, .timeout = plan_.patience};
+  }
+
+  void require_running(const Child& child, const std::string& who) const {
+    const bool exited = has_exited(child);  // First: one that fails says why, and then exits.
+    record_->throw_if_failed();
+    if (exited) throw Failure(who + " crashed");
+  }
+
+  void await(const std::string& what, const std::function<bool()>& condition) const {
+    const auto met = [&] {
+      require_running(*coordinator_, "the coordinator");
+      return condition();
+    };
+    if (!testing::eventually(met, plan_.patience)) throw Failure("hang: waiting for " + what);
+  }
+
+  Child spawn(const std::function<void()>& body) const {
+    return Child([&] {
+      try {
+        body();
+      } catch (const std::exception& error) {
+        record_->report_failure(error.what());
+      }
+    });
+  }
+
+  void start_coordinator() {
+    coordinator_.emplace(spawn([&] {
+      spdlog::set_level(spdlog::level::off);
+      coordinator::Coordinator::start(config_).value()->run().throw_if_error();
+    }));
+  }
+
+  void start_worker(std::size_t lane) {
+    const std::uint16_t life = record_->lanes[lane].life;
+    const std::uint64_t seed = random_.next();
+    workers_[lane].emplace(
+        spawn([&] { run_worker(*record_, attach_options(), lane, life, seed); }));
+  }
+
+  void end(std::optional<Child>& child, const std::string& who) const {
+    const int status = child->kill();
+    child.reset();
+    record_->throw_if_failed();
+    if (status != 128 + SIGKILL) throw Failure(fmt::format("{} ended with status {}", who, status));
+  }
+
+  // By operations, not by time, so that a slow build or machine does as much between two kills.
+  void let_workers_work() {
+    const std::uint64_t target = record_->operations() + random_.below(60);
+    pause_until(100ms, [&] { return record_->operations() >= target; });
+  }
+
+  void kill_worker(std::size_t lane) {
+    ++record_->lanes[lane].life;
+    if (!random_.one_in(3)) pause_until(10ms, [&] { return has_exited(*workers_[lane]); });
+    end(workers_[lane], "a worker");
+    ++worker_kills_;
+    start_worker(lane);
+  }
+
+  // Spreads the planned kills over the run.
+  bool coordinator_kill_is_due() {
+    if (worker_kills_ > plan_.worker_kills) return random_.one_in(kWorkerKillsPerCoordinatorKill);
+    return coordinator_kills_ < plan_.coordinator_kills * worker_kills_ / plan_.worker_kills;
+  }
+
+  void kill_coordinator() {
+    const segment::Control& control = segment_->control;
+    const auto moving = [&] { return control.move.block != alloc::kNil; };
+    if (random_.one_in(2)) {  // A move is short, so chance alone would seldom hit one.
+      for (const auto limit = Clock::now() + 100ms; !moving() && Clock::now() < limit;) {
+      }
+    }
+    end(coordinator_, "the coordinator");
+    ++coordinator_kills_;
+    interrupted_moves_ += moving() ? 1 : 0;
+    // The workers go on without it for a while, and may die meanwhile.
+    if (random_.one_in(2)) kill_worker(random_.below(kLanes));
+    std::this_thread::sleep_for(random_.below(10) * 1ms);
+    const std::uint64_t starts = control.statistics.coordinator_starts;
+    start_coordinator();
+    // Otherwise the next kill may find it still adopting the store.
+    if (!random_.one_in(4)) {
+      await("the coordinator to adopt the store",
+            [&] { return control.statistics.coordinator_starts != starts; });
+    }
+  }
+
+  // Kills would hide a hang by ending it, so they pause until every worker has got on.
+  void require_progress() const {
+    std::array<std::uint64_t, kLanes> targets{};
+    for (std::size_t lane = 0; lane < kLanes; ++lane) {
+      targets[lane] = record_->lanes[lane].operations + 100;
+    }
+    for (std::size_t lane = 0; lane < kLanes; ++lane) {
+      await(fmt::format("worker {} to get on", lane), [&] {
+        require_running(*workers_[lane], "a worker");
+        return record_->lanes[lane].operations >= targets[lane];
+      });
+    }
+    require_sound_books(config_.store, plan_.patience);
+  }
+
+  void finish() {
+    for (std::size_t lane = 0; lane < kLanes; ++lane) {
+      ++record_->lanes[lane].life;
+      end(workers_[lane], "a worker");
+    }
+    await("the dead to be reaped", [&] { return report().workers.empty(); });
+    const StoreReport totals = report();
+    const Client client = Client::attach(attach_options()).value();
+    const std::optional<Writer> leaked = sabotage(client);
+    require_recorded_blocks(*record_, client);
+    require_sound_books(config_.store, plan_.patience);
+    require_nothing_left(client, *segment_, leaked ? 1s : plan_.patience);
+    require_sound_books(config_.store, plan_.patience);
+    print_summary(totals);
+  }
+
+  std::optional<Writer> sabotage(const Client& client) {
+    if (plan_.sabotage == Sabotage::kLeak) return client.create("leaked", 1).value();
+    if (plan_.sabotage == Sabotage::kMiscount)
+      segment_->control.pools[0].ledger.active_tasks.init(1);
+    if (plan_.sabotage != Sabotage::kLose && plan_.sabotage != Sabotage::kFlip) return {};
+
+    const std::string name = block_name(0);
+    const Version version{.size = 100, .level = Level::kMemoryAndDiskSer};
+    allow(client.put(name, testing::pattern(version.size, version.seed()), {.replace = true}),
+          "put");
+    record_->names[0].settle_on(version);
+    if (plan_.sabotage == Sabotage::kLose) {
+      allow(client.remove(name), "remove");
+    } else {
+      const alloc::Id id = store::find_visible(*segment_, store::Name(name)).id;
+      *segment_->writable(segment_->keys[id].start + 99) ^= std::byte{1};
+    }
+    return {};
+  }
+
+  void print_summary(const StoreReport& totals) const {
+    const CounterReport& counters = totals.counters;
+    const DiskReport& disk = totals.disk;
+    fmt::print("passed: seed {}, {} s, {}\n", plan_.seed, (Clock::now() - started_) / 1s,
+               disk.backend);
+    fmt::print("  worker kills       {} ({} names left in doubt, {} workers reaped)\n",
+               worker_kills_, record_->interrupted_writes.load(), counters.reaped_workers);
+    fmt::print("  coordinator kills  {} ({} in a move)\n", coordinator_kills_, interrupted_moves_);
+    fmt::print("  lock takeovers     {}\n", counters.lock_takeovers);
+    fmt::print("  operations         {} ({} puts, {} refused)\n", record_->operations(),
+               counters.puts, counters.refusals);
+    fmt::print("  verified reads     {} ({})\n", record_->verified_reads.load(),
+               format_size(record_->verified_bytes));
+    fmt::print("  evictions          {} ({} drops)\n", counters.evictions, counters.drops);
+    fmt::print("  spills             {} ({})\n", disk.spilled_blocks,
+               format_size(disk.spilled_bytes));
+    fmt::print("  restores           {} ({})\n", disk.restored_blocks,
+               format_size(disk.restored_bytes));
+    fmt::print("  compactions        {} ({} moved)\n", counters.compactions,
+               format_size(counters.compacted_bytes));
+  }
+
+  const Plan plan_;
+  Random random_;
+  const Clock::time_point started_ = Clock::now();
+  const testing::ScratchDirectory scratch_;
+  const std::shared_ptr<Record> record_ = Record::map();
+  coordinator::StoreConfig config_;
+  std::shared_ptr<segment::Segment> segment_;
+  std::optional<Child> coordinator_;
+  std::array<std::optional<Child>, kLanes> workers_;
+  std::uint64_t worker_kills_ = 0;
+  std::uint64_t coordinator_kills_ = 0;
+  std::uint64_t interrupted_moves_ = 0;
+};
+
+}  // namespace
+
+void run(const Plan& plan) { Driver(plan).run(); }
+
+}  // namespace spillway::torture
