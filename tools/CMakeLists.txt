@@ -21,3 +21,4 @@ target_link_libraries(spillway PRIVATE spillway_command_line nlohmann_json::nloh
 
 # Folders of subcommands: each links its own library to `spillway`.
 add_subdirectory(operator)
+add_subdirectory(bench)

@@ -15,5 +15,6 @@ void add_check(Command& root);
 void add_stop(Command& root);
 void add_plan(Command& root);
 void add_replay(Command& root);
+void add_bench(Command& root);
 
 }  // namespace spillway::tools

@@ -38,6 +38,7 @@ Command all_commands() {
   add_stop(root);
   add_plan(root);
   add_replay(root);
+  add_bench(root);
   return root;
 }
 

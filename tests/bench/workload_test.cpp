@@ -1,0 +1,108 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <csignal>
+#include <map>
+
+#include "tests/support/process.hpp"
+#include "tools/bench/latency.hpp"
+#include "tools/bench/memory_work.hpp"
+
+namespace spillway::bench {
+namespace {
+
+using std::chrono::microseconds;
+using std::chrono::milliseconds;
+using ::testing::HasSubstr;
+using ::testing::ThrowsMessage;
+
+// Gives every block back with its last byte changed.
+class DamagingStore {
+ public:
+  void put(BlockId id, std::span<const std::byte> bytes) {
+    blocks_[id].assign(bytes.begin(), bytes.end());
+    blocks_[id].back() ^= std::byte{1};
+  }
+  template <typename Visitor>
+  void read(BlockId id, const Visitor& visit) {
+    visit(blocks_.at(id));
+  }
+  void remove(BlockId id) { blocks_.erase(id); }
+
+ private:
+  std::map<BlockId, std::vector<std::byte>> blocks_;
+};
+
+TEST(BenchWorkload, AWrongByteFailsTheRun) {
+  EXPECT_THAT([] { time_puts([] { return DamagingStore(); }, {.blocks = 4}); },
+              ThrowsMessage<Error>(HasSubstr("other bytes")));
+}
+
+TEST(BenchWorkload, AnotherBlockIsNotTakenForThisOne) {
+  Payload payload(8 * kKiB, kMiB);
+  const std::span<const std::byte> original = payload.of(7, 8 * kKiB);
+  const std::vector<std::byte> copy(original.begin(), original.end());
+
+  EXPECT_NO_THROW(payload.verify(7, copy.size(), copy));
+  EXPECT_THROW(payload.verify(7 + 128, copy.size(), copy), Error);  // Differs only in its stamps.
+  EXPECT_THROW(Payload::recognise(8, copy.size(), copy), Error);
+}
+
+TEST(BenchWorkload, ABlockThatEndsInsideAStampIsTheSameEveryTime) {
+  Payload payload(8 * kKiB);
+  const std::span<const std::byte> original = payload.of(1, 4 * kKiB + 7);
+  const std::vector<std::byte> copy(original.begin(), original.end());
+  payload.of(2, 8 * kKiB);
+
+  EXPECT_NO_THROW(payload.verify(1, copy.size(), copy));
+}
+
+TEST(BenchWorkload, AKilledWorkerFailsTheRunAndEndsTheOthers) {
+  const auto work = [](const CrewMember& member) {
+    if (member.rank == 1) raise(SIGKILL);
+    member.await_start();
+  };
+  EXPECT_THAT([&] { run_processes(3, work); }, ThrowsMessage<Error>(HasSubstr("signal 9")));
+}
+
+TEST(BenchLatency, QuantilesAreNeverLowAndAtMostOneBucketHigh) {
+  LatencyRecorder recorder;
+  for (int i = 1; i <= 1000; ++i) recorder.record(microseconds(i));
+  const LatencyReport latency = recorder.report();
+
+  for (const std::uint64_t per_mille : {1, 500, 990}) {
+    const std::uint64_t found = quantile_ns(latency, static_cast<double>(per_mille) / 1000);
+    EXPECT_GE(found, per_mille * 1000);
+    EXPECT_LE(found, per_mille * 1000 * 33 / 32);
+  }
+  EXPECT_EQ(quantile_ns(latency, 1), 1'000'000);
+}
+
+TEST(BenchLatency, APhaseLeavesOutWhatCameBeforeIt) {
+  LatencyRecorder recorder;
+  recorder.record(milliseconds(50));
+  const LatencyReport earlier = recorder.report();
+  recorder.record(microseconds(10));
+
+  const LatencyReport phase = recorded_between(earlier, recorder.report());
+
+  EXPECT_EQ(phase.count, 1);
+  EXPECT_LT(phase.max_ns, 11'000);
+}
+
+// These check the store's answers and counters themselves, and throw if one is wrong.
+TEST(BenchWorkload, ThoseOnAFullPoolRunAtASmallSize) {
+  discard_coordinator_logs();
+  const testing::ScratchDirectory scratch;
+  const MemoryWork tiny{{.block_size = kKiB, .blocks = 1024, .duration = milliseconds(1)},
+                        {scratch.path()}};
+
+  EXPECT_GT(measure_get_when_full(tiny), 0);
+  EXPECT_GT(measure_evicting_put(tiny), 0);
+  EXPECT_GT(measure_refused_put(tiny), 0);
+  EXPECT_GT(measure_control_memory(tiny), 0);
+  EXPECT_NO_THROW(measure_churn(tiny));
+}
+
+}  // namespace
+}  // namespace spillway::bench

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <span>
+#include <utility>
+
+#include "shm/coordinator/config.hpp"
+#include "shm/store/monitor.hpp"
+#include "spillway/client.hpp"
+#include "tools/bench/blocks.hpp"
+#include "tools/private_store.hpp"
+
+namespace spillway::bench {
+
+// As --memory gives.
+inline alloc::MemorySettings one_pool(std::uint64_t size) {
+  return {.on_heap = size, .off_heap = 0, .reserved = 0, .fraction = 1};
+}
+
+// What the kernel has counted for the coordinator, over all its threads.
+struct CoordinatorUsage {
+  Duration cpu = {};
+  std::uint64_t context_switches = 0;
+  // Both stay 0 for files in memory, and on a kernel that does not account for I/O.
+  std::uint64_t device_bytes_read = 0;
+  std::uint64_t device_bytes_written = 0;
+};
+
+// A store of the benchmark's own. Everything here throws Error on failure.
+class BenchStore {
+ public:
+  explicit BenchStore(const coordinator::StoreConfig& config);
+
+  Client attach() const { return Client::attach(store_.name()).value(); }
+  // Also fails if the store has had trouble that would spoil a figure.
+  StoreReport report() const;
+  CoordinatorUsage coordinator_usage() const;
+
+ private:
+  tools::PrivateStore store_;
+  store::Monitor monitor_;
+};
+
+// Spillway's side of common_work.hpp.
+template <typename BlockName = Name>
+class Connection {
+ public:
+  explicit Connection(Client client, const PutOptions& options = {})
+      : client_(std::move(client)), options_(options) {}
+
+  void put(BlockId id, std::span<const std::byte> bytes) const {
+    Result<Writer> writer = client_.create(BlockName(id).text(), bytes.size(), options_);
+    std::memcpy(writer->bytes().data(), bytes.data(), bytes.size());
+    writer->seal().throw_if_error();
+  }
+  template <typename Visitor>
+  void read(BlockId id, const Visitor& visit) const {
+    const Result<View> view = client_.get(BlockName(id).text());
+    visit(view->bytes());
+  }
+  void remove(BlockId id) const { client_.remove(BlockName(id).text()).throw_if_error(); }
+
+  const Client& client() const { return client_; }
+
+ private:
+  Client client_;
+  PutOptions options_;
+};
+
+}  // namespace spillway::bench

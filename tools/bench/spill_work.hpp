@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "shm/coordinator/config.hpp"
+#include "spillway/report.hpp"
+#include "tools/bench/timing.hpp"
+
+namespace spillway::bench {
+
+struct SpillWork {
+  // Unless set, the pool is 256 MiB and the limits on blocks and workers fit the work.
+  coordinator::StoreConfig store = {};
+  std::uint64_t block_size = kMiB;
+  // How much to put into the full pool, or for how long. With neither, four pools' worth.
+  std::uint64_t total = 0;
+  Duration duration = {};
+  std::uint64_t rate = 0;  // Bytes per second from all workers together; 0 for no limit.
+  std::uint64_t workers = 1;
+  bool restore = true;
+  bool random_gets = true;
+  // Told the phase and how many bytes it has moved, a few times a second.
+  std::function<void(std::string_view, std::uint64_t, Duration)> on_progress = {};
+};
+
+// One phase's traffic, as the coordinator counted it.
+struct Transfer {
+  std::uint64_t blocks = 0;
+  std::uint64_t bytes = 0;
+  Duration elapsed = {};
+  Duration coordinator_cpu = {};
+  std::uint64_t device_bytes = 0;  // As the kernel counted it.
+  LatencyReport latency = {};
+
+  double rate() const { return mib_per_second(bytes, elapsed); }
+  double cpu_seconds_per_gib() const {
+    return seconds(coordinator_cpu) * static_cast<double>(kGiB) / static_cast<double>(bytes);
+  }
+  // Writes under way when a phase begins were counted by the kernel earlier: hence the slack.
+  bool reached_device() const { return device_bytes >= bytes - bytes / 20; }
+};
+
+struct SpillOutcome {
+  std::uint64_t pool = 0;
+  DiskReport disk;
+  Transfer spill;  // Its time includes the final sync.
+  Duration sync_time = {};
+  double blocks_per_submission = 0;
+  double put_rate = 0;           // MiB/s, as the workers saw it.
+  LatencyReport put_stall;       // Waiting for room in the full pool.
+  LatencyReport put;             // That wait, the copy and the seal.
+  LatencyReport empty_pool_put;  // At the same pace.
+  std::optional<Transfer> restore;
+  std::optional<Transfer> random_gets;
+};
+
+// Puts into a full pool, reads everything back with prefetch, then gets at random without, checking
+// every byte that it reads. Throws Error.
+SpillOutcome measure_spill(const SpillWork& work);
+
+}  // namespace spillway::bench

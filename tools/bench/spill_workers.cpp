@@ -1,0 +1,195 @@
+#include "tools/bench/spill_workers.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <thread>
+
+#include "tools/bench/common_work.hpp"
+
+namespace spillway::bench {
+namespace {
+
+constexpr std::uint64_t kDefaultPool = 256 * kMiB;
+constexpr std::uint64_t kDefaultPoolsToPut = 4;
+constexpr std::uint64_t kPoolsKeptOnDisk = 8;
+constexpr std::uint64_t kMaxBlockIds = std::numeric_limits<BlockId>::max() / 2;
+constexpr std::uint64_t kEmptyPoolSamples = 1000;
+constexpr std::uint64_t kMaxPrefetch = 64 * kMiB;
+
+std::uint64_t turns_among(std::uint64_t blocks, std::uint64_t rank, std::uint64_t workers) {
+  return (blocks + workers - 1 - rank) / workers;
+}
+
+// The pool in which blocks of the default level go.
+std::uint64_t default_pool_size(const alloc::MemorySettings& memory) {
+  const alloc::CarveUp sizes = alloc::carve_up(memory).value();
+  const std::uint64_t on_heap = sizes.pool(Pool::kOnHeap).unified;
+  return on_heap != 0 ? on_heap : sizes.pool(Pool::kOffHeap).unified;
+}
+
+void check_sizes(const SpillWork& work, std::uint64_t pool) {
+  if (work.total != 0 && work.duration != Duration::zero()) {
+    fail(Code::kInvalidArgument, "give --total or --duration, not both");
+  }
+  if (work.block_size < Payload::kMinBlockSize) {
+    fail(Code::kInvalidArgument,
+         "--block-size must be at least " + format_size(Payload::kMinBlockSize));
+  }
+  if (work.block_size > pool || alloc::charge_for(work.block_size) > pool / 4 / work.workers) {
+    fail(Code::kInvalidArgument,
+         "a pool of " + format_size(pool) + " does not hold four blocks of " +
+             format_size(work.block_size) + " for each of " + std::to_string(work.workers) +
+             " workers; raise --memory, or lower --block-size or --workers");
+  }
+  if (work.total / work.block_size > kMaxBlockIds) {
+    fail(Code::kInvalidArgument, "--total is more than " + std::to_string(kMaxBlockIds) +
+                                     " blocks; lower it or raise --block-size");
+  }
+}
+
+}  // namespace
+
+SpillPlan plan_spill(SpillWork work) {
+  if (!work.store.memory) work.store.memory = one_pool(kDefaultPool);
+  const std::uint64_t pool = default_pool_size(*work.store.memory);
+  check_sizes(work, pool);
+
+  SpillPlan plan{.work = std::move(work), .pool = pool};
+  const std::uint64_t block_size = plan.work.block_size;
+  plan.pool_blocks = pool / alloc::charge_for(block_size);
+  std::uint64_t kept = kPoolsKeptOnDisk * plan.pool_blocks;
+  if (plan.work.duration != Duration::zero()) {
+    plan.timed_blocks = kMaxBlockIds;
+  } else {
+    plan.timed_blocks = plan.work.total != 0 ? (plan.work.total - 1) / block_size + 1
+                                             : kDefaultPoolsToPut * plan.pool_blocks;
+    kept = plan.pool_blocks + plan.timed_blocks;
+  }
+  plan.kept_per_worker = turns_among(kept, 0, plan.work.workers);
+
+  coordinator::StoreConfig& store = plan.work.store;
+  if (!store.max_blocks) store.max_blocks = std::max<std::uint64_t>(65'536, kept + kept / 8);
+  // One phase's workers may not have been reaped when the next one's attach.
+  if (!store.max_workers && plan.work.workers > 100) store.max_workers = 2 * plan.work.workers + 8;
+  return plan;
+}
+
+BlockId SpillWorker::id_of(std::uint64_t turn) const {
+  return static_cast<BlockId>(turn * member_.crew_size + member_.rank);
+}
+
+std::uint64_t SpillWorker::share_of(std::uint64_t blocks) const {
+  return turns_among(blocks, member_.rank, member_.crew_size);
+}
+
+bool SpillWorker::pace(const Stint& stint) const {
+  const SpillWork& work = plan_.work;
+  Duration due = Clock::now() - stint.begin;
+  if (work.rate != 0) {
+    const auto offered = static_cast<double>(id_of(stint.operations) * work.block_size);
+    const std::chrono::duration<double> turn(offered / static_cast<double>(work.rate));
+    due = std::max(due, std::chrono::duration_cast<Duration>(turn));
+  }
+  if (work.duration != Duration::zero() && due >= work.duration) return false;
+  if (work.rate != 0) std::this_thread::sleep_until(stint.begin + due);
+  return true;
+}
+
+void SpillWorker::timed_put(BlockId id, PutRecord& record) {
+  const std::span<const std::byte> bytes = payload_.of(id, plan_.work.block_size);
+  const auto begin = Clock::now();
+  Result<Writer> writer = connection_.client().create(Name(id).text(), bytes.size());
+  const auto admitted = Clock::now();
+  std::memcpy(writer->bytes().data(), bytes.data(), bytes.size());
+  writer->seal().throw_if_error();
+  record.stint.end = Clock::now();
+  ++record.stint.operations;
+  record.stall.record(admitted - begin);
+  record.whole.record(record.stint.end - begin);
+}
+
+void SpillWorker::verify(BlockId id) {
+  verify_block(connection_, payload_, id, plan_.work.block_size);
+}
+
+PutRecord SpillWorker::put_into_empty_pool() {
+  const std::uint64_t turns = share_of(std::min(kEmptyPoolSamples, plan_.timed_blocks));
+  const std::uint64_t kept = plan_.pool_blocks / 2 / member_.crew_size;
+  member_.await_start();
+  PutRecord record;
+  std::uint64_t oldest = 0;
+  for (std::uint64_t turn = 0; turn < turns && pace(record.stint); ++turn) {
+    timed_put(id_of(turn), record);
+    if (turn + 1 - oldest == kept) connection_.remove(id_of(oldest++));
+  }
+  while (oldest < record.stint.operations) connection_.remove(id_of(oldest++));
+  return record;
+}
+
+PutRecord SpillWorker::fill_pool() {
+  PutRecord record;
+  for (std::uint64_t turn = 0; turn < share_of(plan_.pool_blocks); ++turn) {
+    timed_put(id_of(turn), record);
+  }
+  return record;
+}
+
+PutRecord SpillWorker::put_into_full_pool() {
+  const std::uint64_t end = share_of(plan_.pool_blocks + plan_.timed_blocks);
+  member_.await_start();
+  PutRecord record;
+  for (std::uint64_t turn = share_of(plan_.pool_blocks); turn < end && pace(record.stint); ++turn) {
+    timed_put(id_of(turn), record);
+    if (turn >= plan_.kept_per_worker) connection_.remove(id_of(turn - plan_.kept_per_worker));
+  }
+  return record;
+}
+
+Stint SpillWorker::read_with_prefetch(const std::vector<BlockId>& ids) {
+  const std::uint64_t turns = share_of(ids.size());
+  const std::uint64_t window =
+      std::max<std::uint64_t>(1, std::min(kMaxPrefetch, plan_.pool / 4) / member_.crew_size /
+                                     alloc::charge_for(plan_.work.block_size));
+  const std::uint64_t batch = std::max<std::uint64_t>(1, window / 8);
+  std::vector<std::string> names;
+  member_.await_start();
+  Stint stint;
+  for (std::uint64_t asked = 0; stint.operations < turns; ++stint.operations) {
+    if (stint.operations % batch == 0) {
+      names.clear();
+      for (; asked < std::min(turns, stint.operations + window); ++asked) {
+        names.emplace_back(Name(ids[id_of(asked)]).text());
+      }
+      connection_.client().prefetch(names).status().throw_if_error();
+    }
+    verify(ids[id_of(stint.operations)]);
+  }
+  stint.end = Clock::now();
+  return stint;
+}
+
+Stint SpillWorker::read_for(Duration limit, const std::vector<BlockId>& ids) {
+  const std::uint64_t turns = share_of(ids.size());
+  member_.await_start();
+  Stint stint;
+  for (stint.end = stint.begin; stint.operations < turns && stint.end - stint.begin < limit;) {
+    verify(ids[id_of(stint.operations++)]);
+    stint.end = Clock::now();
+  }
+  return stint;
+}
+
+std::vector<BlockId> blocks_left(const SpillPlan& plan, const std::vector<PutRecord>& records) {
+  std::vector<BlockId> ids;
+  for (std::uint64_t rank = 0; rank < records.size(); ++rank) {
+    const std::uint64_t end =
+        turns_among(plan.pool_blocks, rank, records.size()) + records[rank].stint.operations;
+    for (std::uint64_t turn = end - std::min(end, plan.kept_per_worker); turn < end; ++turn) {
+      ids.push_back(static_cast<BlockId>(turn * records.size() + rank));
+    }
+  }
+  std::ranges::sort(ids);
+  return ids;
+}
+
+}  // namespace spillway::bench

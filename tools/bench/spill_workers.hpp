@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "tools/bench/bench_store.hpp"
+#include "tools/bench/crew.hpp"
+#include "tools/bench/latency.hpp"
+#include "tools/bench/spill_work.hpp"
+
+// What each worker process does in each phase of measure_spill(). Block ids are dealt out in turn:
+// worker r of n puts r, r + n, r + 2n and so on.
+namespace spillway::bench {
+
+// A SpillWork with its defaults settled and its sizes in blocks.
+struct SpillPlan {
+  SpillWork work;
+  std::uint64_t pool = 0;
+  std::uint64_t pool_blocks = 0;   // As many as fill the pool.
+  std::uint64_t timed_blocks = 0;  // At most this many follow them.
+  // A run by the clock removes a worker's oldest block for each one it puts beyond this many.
+  std::uint64_t kept_per_worker = 0;
+};
+
+// Fails with kInvalidArgument.
+SpillPlan plan_spill(SpillWork work);
+
+struct PutRecord {
+  Stint stint;
+  LatencyRecorder stall;
+  LatencyRecorder whole;
+};
+
+class SpillWorker {
+ public:
+  SpillWorker(const BenchStore& store, const SpillPlan& plan, Payload& payload,
+              const CrewMember& member)
+      : connection_(store.attach()), plan_(plan), payload_(payload), member_(member) {}
+
+  // Paced like the timed puts, but removes its blocks before they fill half of the pool.
+  PutRecord put_into_empty_pool();
+  PutRecord fill_pool();
+  PutRecord put_into_full_pool();
+
+  // These read and check this worker's share of `ids`. The second may run out of time first.
+  Stint read_with_prefetch(const std::vector<BlockId>& ids);
+  Stint read_for(Duration limit, const std::vector<BlockId>& ids);
+
+ private:
+  BlockId id_of(std::uint64_t turn) const;
+  // How many of the first `blocks` ids are this worker's.
+  std::uint64_t share_of(std::uint64_t blocks) const;
+  // Waits until the next put is due. False if the time is up.
+  bool pace(const Stint& stint) const;
+  void timed_put(BlockId id, PutRecord& record);
+  void verify(BlockId id);
+
+  Connection<> connection_;
+  const SpillPlan& plan_;
+  Payload& payload_;
+  CrewMember member_;
+};
+
+// The blocks in the store after those puts, oldest first.
+std::vector<BlockId> blocks_left(const SpillPlan& plan, const std::vector<PutRecord>& records);
+
+}  // namespace spillway::bench
