@@ -37,6 +37,10 @@ if(SPILLWAY_BUILD_PYTHON)
   add_subdirectory(python)
 endif()
 
+if(SPILLWAY_BUILD_BENCHMARKS AND SPILLWAY_BUILD_TOOLS)
+  add_subdirectory(bench)
+endif()
+
 if(SPILLWAY_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -1,0 +1,9 @@
+find_package(benchmark REQUIRED)
+
+# The drivers in peers/ are not built here: compare.py compiles those whose libraries it finds.
+add_executable(spillway_bench suite.cpp)
+target_link_libraries(spillway_bench PRIVATE spillway_workloads benchmark::benchmark)
+
+if(SPILLWAY_BUILD_HEAP)
+  add_subdirectory(heap)
+endif()

@@ -1,0 +1,1 @@
+"""Measures Spillway beside its peers. `bench/compare.py` is the command."""

@@ -1,0 +1,120 @@
+"""The rows of the comparison: what is set beside what, and the target."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum
+
+from .model import Figure
+
+RATE = "MiB/s"
+
+
+class Goal(Enum):
+    FASTER = "at least"  # Our speed, as a multiple of the reference's.
+    COSTS = "at most"  # Our time, as a multiple of the reference's.
+    AT_MOST = "no more than"  # Our figure itself.
+    UNDER = "under"
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    work: str
+    ours: Figure
+    reference: Figure | None
+    goal: Goal = Goal.FASTER
+    bound: float | None = None  # None for a row that only informs.
+
+
+def _ours(case: str, unit: str = "ns", label: str = "") -> Figure:
+    return Figure(f"spillway/{case}", "value", unit, label)
+
+
+def _plasma(case: str, unit: str = "ns") -> Figure:
+    return Figure(f"plasma/{case}", "value", unit, "Plasma")
+
+
+def _fio(key: str) -> Figure:
+    return Figure("fio", key, RATE, "fio")
+
+
+GET = "Get and release, 1 KiB"
+GET_2 = "Gets from 2 processes"
+PUT = "Create, copy and seal, 1 KiB"
+PUT_LARGE = "First puts into a new store, 4 MiB"
+
+
+def _put_remove(processes: int) -> str:
+    return f"Put and remove, 1 KiB, {processes} process{'es' if processes > 1 else ''}"
+
+
+def _speed_rows() -> Iterator[Row]:
+    yield Row("get", GET, _ours("get"), _plasma("get"), bound=300)
+    yield Row("put", PUT, _ours("put"), _plasma("put"), bound=150)
+    large = _ours("put-large", RATE)
+    yield Row("put-large", PUT_LARGE, large, _ours("memcpy", RATE, "memcpy"), bound=0.9)
+    yield Row("put-large-plasma", PUT_LARGE, large, _plasma("put-large", RATE), bound=5)
+    yield Row("get-2", GET_2, _ours("get-2"), _ours("get", label="1 process"), bound=1.7)
+    alone = _ours("put-remove", label="1 process")
+    for processes, bound in ((2, 0.6), (16, 0.5)):
+        case = f"put-remove-{processes}"
+        yield Row(case, _put_remove(processes), _ours(case), alone, bound=bound)
+    work = "Moved by compaction under churn"
+    yield Row("churn", work, _ours("churn", "bytes per byte put"), None, Goal.UNDER, 1)
+
+
+def _disk_rows() -> Iterator[Row]:
+    sizes = {"64k": "64 KiB", "4m": "4 MiB"}
+    for name, size in sizes.items():
+        ours = Figure(f"spill-{name}", "spill", RATE)
+        yield Row(f"spill-{name}", f"Spill, {size} blocks", ours, _fio("write"), bound=0.9)
+    small = Figure("spill-4k", "spill", RATE)
+    files = Figure("file-per-block", "write", RATE, "a file per block")
+    yield Row("spill-4k", "Spill, 4 KiB blocks", small, _fio("write"), bound=0.6)
+    yield Row("spill-4k-files", "Spill, 4 KiB blocks", small, files, bound=3)
+    for name, size in sizes.items():
+        ours = Figure(f"spill-{name}", "restore", RATE)
+        work = f"Restore with prefetch, {size} blocks"
+        yield Row(f"restore-{name}", work, ours, _fio("read"), bound=0.85)
+    work = "Random gets of spilled 128 KiB blocks, 8 workers"
+    yield Row("random", work, Figure("random", "random", RATE), _fio("random"), bound=0.7)
+    work = "p99 of a 1 MiB put into a full pool, at half the disk's speed"
+    empty = Figure("paced", "empty", "us", "empty pool")
+    yield Row("paced", work, Figure("paced", "put", "us"), empty, Goal.COSTS, 3)
+
+
+def _scale_rows() -> Iterator[Row]:
+    for case, work in (("get", "Get"), ("evict", "Put that evicts"), ("refuse", "Refused put")):
+        few = _ours(f"{case}-100k", label="100,000 blocks")
+        many = _ours(f"{case}-1m")
+        yield Row(f"{case}-1m", f"{work}, 1,000,000 blocks", many, few, Goal.COSTS, 2.5)
+    work = "Control memory, 32-byte names"
+    yield Row("control", work, _ours("control", "bytes per block"), None, Goal.AT_MOST, 256)
+    yield Row("attach", "Attach", _ours("attach", "ms"), None, Goal.UNDER, 1)
+    yield Row("start", "Start with a 1 GiB pool", _ours("start", "ms"), None, Goal.UNDER, 500)
+    yield Row("idle", "Idle coordinator", _ours("idle", "wake-ups/s"), None, Goal.AT_MOST, 0)
+
+
+def _redis_rows() -> Iterator[Row]:
+    cases = {"get": GET, "get-2": GET_2, "put": PUT, "put-large": PUT_LARGE}
+    cases["put-remove"] = _put_remove(1)
+    cases |= {f"put-remove-{processes}": _put_remove(processes) for processes in (2, 16)}
+    for case, work in cases.items():
+        unit = RATE if case == "put-large" else "ns"
+        redis = Figure(f"redis/{case}", "value", unit, "Redis")
+        yield Row(f"redis-{case}", work, _ours(case, unit), redis)
+
+
+def _variant_rows() -> Iterator[Row]:
+    for variant, default in (("threads", "io_uring"), ("buffered", "direct")):
+        for phase in ("spill", "restore"):
+            for key, what, unit, goal in (
+                (phase, phase.capitalize(), RATE, Goal.FASTER),
+                (f"{phase}-cpu", f"Coordinator's CPU time to {phase}", "s/GiB", Goal.COSTS),
+            ):
+                ours = Figure("default", key, unit, default)
+                other = Figure(variant, key, unit, variant)
+                yield Row(f"{variant}-{key}", f"{what}, 64 KiB blocks", ours, other, goal)
+
+
+ROWS = [*_speed_rows(), *_disk_rows(), *_scale_rows(), *_redis_rows(), *_variant_rows()]

@@ -1,0 +1,66 @@
+"""Which probes there are, and the order in which they run."""
+
+import sys
+from collections.abc import Iterable
+from functools import partial
+
+from . import disk_probes, memory_probes
+from .disk_probes import LONG_RUN, SHORT_RUN, Spill
+from .model import KIB, MIB, Figure, PeerMissingError, Probe, Setup
+
+DISK_PROBES: dict[str, Probe] = {
+    # fio goes first because the paced run needs its figure.
+    "fio": disk_probes.fio,
+    "spill-64k": Spill(64 * KIB, LONG_RUN),
+    "spill-4m": Spill(4 * MIB, LONG_RUN),
+    "spill-4k": Spill(4 * KIB, SHORT_RUN),
+    "file-per-block": disk_probes.file_per_block,
+    "random": Spill(128 * KIB, SHORT_RUN, workers=8),
+    "paced": Spill(MIB, SHORT_RUN, share_of_disk_speed=0.5),
+    "threads": Spill(64 * KIB, SHORT_RUN, backend="threads"),
+    "default": Spill(64 * KIB, SHORT_RUN),
+    "buffered": Spill(64 * KIB, SHORT_RUN, direct=False),
+}
+STORES = {
+    "spillway": memory_probes.spillway,
+    "plasma": memory_probes.plasma,
+    "redis": memory_probes.redis,
+}
+
+
+def _probe(name: str) -> Probe:
+    """An in-memory probe is called STORE/CASE."""
+    store, _, case = name.partition("/")
+    return partial(STORES[store], case) if case else DISK_PROBES[name]
+
+
+def _keys_by_probe(figures: Iterable[Figure]) -> dict[str, set[str]]:
+    wanted: dict[str, set[str]] = {}
+    for figure in figures:
+        wanted.setdefault(figure.probe, set()).add(figure.key)
+    if "paced" in wanted:
+        wanted.setdefault("fio", set()).add("write")
+    return wanted
+
+
+def measure(setup: Setup, figures: Iterable[Figure], repeats: int) -> None:
+    """Fills `setup.results`. Every other repeat runs backwards, so that drift favours no side."""
+    wanted = _keys_by_probe(figures)
+    order = [name for name in wanted if name not in DISK_PROBES]
+    order += [name for name in DISK_PROBES if name in wanted]
+    for repeat in range(repeats):
+        for name in order if repeat % 2 == 0 else reversed(order):
+            if name not in setup.results.skipped:
+                print(f"[{repeat + 1}/{repeats}] {name}: ", end="", file=sys.stderr, flush=True)
+                print(_run(setup, name, wanted[name]), file=sys.stderr)
+
+
+def _run(setup: Setup, name: str, keys: set[str]) -> str:
+    try:
+        samples = _probe(name)(setup, keys)
+    except PeerMissingError as missing:
+        setup.results.skipped[name] = str(missing)
+        return f"skipped, {missing}"
+    for key, sample in samples.items():
+        setup.results.samples.setdefault((name, key), []).append(sample)
+    return ", ".join(f"{key} {samples[key].value:.2f}" for key in sorted(keys))

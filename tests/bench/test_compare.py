@@ -1,0 +1,87 @@
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+from xml.etree import ElementTree
+
+import compare
+from comparison.chart import latency_chart
+from comparison.model import Results, Sample
+from comparison.rows import ROWS
+from comparison.tables import markdown
+from comparison.verdicts import judge
+
+
+def outcome_of(name, ours, reference=(), **how):
+    (row,) = (row for row in ROWS if row.name == name)
+    results = Results()
+    for figure, values in ((row.ours, ours), (row.reference, reference)):
+        if figure:
+            results.samples[figure.probe, figure.key] = [Sample(v, **how) for v in values]
+    return judge(row, results)
+
+
+class Verdicts(unittest.TestCase):
+    def test_less_time_is_more_speed_and_the_median_decides(self):
+        outcome = outcome_of("get", [100, 9000, 90], [40_000])
+        assert (outcome.ratio, outcome.verdict) == (400, "met")
+        assert "100 ns (90.0 to 9,000)" in markdown("", [outcome])
+        assert outcome_of("get", [200], [40000]).verdict == "missed"
+
+    def test_a_rate_must_reach_its_share(self):
+        assert outcome_of("spill-4m", [450], [500]).verdict == "met"
+        assert outcome_of("spill-4m", [449], [500]).verdict == "missed"
+
+    def test_a_cost_must_stay_within_its_bound(self):
+        assert outcome_of("get-1m", [250], [100]).verdict == "met"
+        assert outcome_of("get-1m", [251], [100]).verdict == "missed"
+        assert outcome_of("control", [256]).verdict == "met"
+        assert outcome_of("attach", [1]).verdict == "missed"
+
+    def test_data_that_missed_the_device_meets_no_target(self):
+        outcome = outcome_of("spill-4m", [5000], [500], reached_device=False)
+        assert outcome.verdict == "void"
+
+
+class Chart(unittest.TestCase):
+    def test_slow_writes_lift_the_right_of_the_curve(self):
+        samples = [Sample(0, histogram={1000: 95, 1_000_000: 5})]
+        svg = ElementTree.fromstring(latency_chart(Results({("spill-4m", "write"): samples})))
+        (curve,) = (line for line in svg if line.get("stroke-width") == "2")
+        heights = [float(point.split(",")[1]) for point in curve.get("points").split()]
+        assert len(set(heights)) == 2
+        assert heights[-1] < heights[0]
+
+
+class Command(unittest.TestCase):
+    def compare(self, rows):
+        with tempfile.TemporaryDirectory() as scratch:
+            flags = ["--bin", os.environ["BENCH_BIN"], "--spill-dir", scratch, "--repeats", "1"]
+            flags += ["--peers", "--json", "--plasma-prefix", scratch, "--only", rows]
+            done = subprocess.run(
+                [sys.executable, "-B", compare.__file__, *flags],
+                capture_output=True,
+                text=True,
+                check=False,
+            )
+            assert list(Path(scratch).iterdir()) == []
+        return done
+
+    def test_a_missing_peer_is_skipped_and_our_figure_still_given(self):
+        done = self.compare("get")
+        assert done.returncode == 0, done.stderr
+        (row,) = json.loads(done.stdout)["rows"]
+        assert (row["result"], row["reference"]) == ("skipped", None)
+        assert row["spillway"]["median"] > 0
+
+    def test_an_unknown_row_is_refused(self):
+        done = self.compare("nothing")
+        assert done.returncode == 2
+        assert "no row matches 'nothing'" in done.stderr
+
+
+if __name__ == "__main__":
+    unittest.main()
