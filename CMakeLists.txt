@@ -41,6 +41,10 @@ if(SPILLWAY_BUILD_BENCHMARKS AND SPILLWAY_BUILD_TOOLS)
   add_subdirectory(bench)
 endif()
 
+if(NOT SKBUILD)
+  include(cmake/Install.cmake)
+endif()
+
 if(SPILLWAY_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -1,0 +1,10 @@
+include(${CMAKE_CURRENT_LIST_DIR}/spillway-targets.cmake)
+
+foreach(spillway_component IN LISTS spillway_FIND_COMPONENTS)
+  if(TARGET spillway::${spillway_component})
+    set(spillway_${spillway_component}_FOUND TRUE)
+  elseif(spillway_FIND_REQUIRED_${spillway_component})
+    set(spillway_FOUND FALSE)
+    set(spillway_NOT_FOUND_MESSAGE "this installation has no spillway::${spillway_component}")
+  endif()
+endforeach()
