@@ -1,5 +1,7 @@
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <nlohmann/json.hpp>
 
 #include "tests/operator/samples.hpp"
@@ -70,6 +72,24 @@ TEST(Status, AnswersWithoutACoordinatorAndSaysSo) {
   EXPECT_THAT(run_spillway({"stores"}).out, ContainsRegex(store.name() + " +dead "));
   store.start_coordinator();
   EXPECT_THAT(status_of(store), Not(HasSubstr("dead")));
+}
+
+TEST(Status, NamesAWorkerThatIsStoppedInsideTheLock) {
+  const TestStore store(4 * kMiB);
+  const Child worker([&] {
+    const Client client = store.attach();
+    for (;;) ASSERT_OK(client.put("block", "bytes", {.replace = true}));
+  });
+  ASSERT_TRUE(eventually([&] {
+    siginfo_t stopped{};
+    kill(worker.pid(), SIGSTOP);
+    waitid(P_PID, worker.pid(), &stopped, WSTOPPED | WEXITED);
+    if (store.report().lock_holder_pid == worker.pid()) return true;
+    kill(worker.pid(), SIGCONT);
+    return false;
+  }));
+  EXPECT_THAT(status_of(store),
+              ContainsRegex("Pid " + std::to_string(worker.pid()) + " \\(.*\\) holds the lock"));
 }
 
 TEST(Status, OfNoStoreExitsWithSix) {
