@@ -45,7 +45,6 @@ TEST(BenchWorkload, AnotherBlockIsNotTakenForThisOne) {
 
   EXPECT_NO_THROW(payload.verify(7, copy.size(), copy));
   EXPECT_THROW(payload.verify(7 + 128, copy.size(), copy), Error);  // Differs only in its stamps.
-  EXPECT_THROW(Payload::recognise(8, copy.size(), copy), Error);
 }
 
 TEST(BenchWorkload, ABlockThatEndsInsideAStampIsTheSameEveryTime) {

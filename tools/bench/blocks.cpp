@@ -18,10 +18,7 @@ Payload::Payload(std::size_t max_block_size, std::size_t variety)
 }
 
 void Payload::verify(BlockId id, std::size_t size, std::span<const std::byte> found) {
-  if (found.size() != size || std::memcmp(found.data(), of(id, size).data(), size) != 0) reject(id);
-}
-
-void Payload::reject(BlockId id) {
+  if (found.size() == size && std::memcmp(found.data(), of(id, size).data(), size) == 0) return;
   fail(Code::kCorrupt, "block " + std::to_string(id) + " came back with other bytes than were put");
 }
 

@@ -57,12 +57,8 @@ class Payload {
     return {first, size};
   }
 
-  // These throw unless `found` is that block: the first by every byte, the second by its stamp.
+  // Throws unless `found` is that block, byte for byte.
   void verify(BlockId id, std::size_t size, std::span<const std::byte> found);
-  static void recognise(BlockId id, std::size_t size, std::span<const std::byte> found) {
-    const std::uint64_t word = stamp(id, 0);
-    if (found.size() != size || std::memcmp(found.data(), &word, sizeof word) != 0) reject(id);
-  }
 
  private:
   static constexpr std::size_t kPage = 4096;
@@ -70,7 +66,6 @@ class Payload {
   static std::uint64_t stamp(BlockId id, std::size_t at) {
     return ((std::uint64_t{id} << 32) + at / kPage + 1) * 0x9e3779b97f4a7c15;
   }
-  [[noreturn]] static void reject(BlockId id);
 
   std::size_t stride_;
   std::size_t variants_;

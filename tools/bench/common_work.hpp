@@ -54,8 +54,8 @@ void verify_block(Connection& connection, Payload& payload, BlockId id, std::siz
   connection.read(id, [&](std::span<const std::byte> found) { payload.verify(id, size, found); });
 }
 
-// Gets in a random order of blocks that another process wrote. A first, untimed pass checks every
-// byte; the timed gets read the first eight.
+// Gets in a random order of blocks that another process wrote. Untimed passes before and after
+// check every byte; the timed gets check only the size, or they would time a cache miss too.
 template <typename Connect>
 Timing time_gets(const Connect& connect, const Work& work) {
   Payload payload(work.block_size);
@@ -69,13 +69,15 @@ Timing time_gets(const Connect& connect, const Work& work) {
     for (const BlockId id : order) verify_block(connection, payload, id, work.block_size);
     member.await_start();
     std::size_t next = 0;
-    return repeat_for(work.duration, [&] {
+    const Stint stint = repeat_for(work.duration, [&] {
       const BlockId id = order[next];
       if (++next == order.size()) next = 0;
       connection.read(id, [&](std::span<const std::byte> found) {
-        Payload::recognise(id, work.block_size, found);
+        if (found.size() != work.block_size) fail(Code::kCorrupt, "a block has the wrong size");
       });
     });
+    for (const BlockId id : order) verify_block(connection, payload, id, work.block_size);
+    return stint;
   }));
 }
 

@@ -110,6 +110,7 @@ class SpillRun {
     const CoordinatorUsage usage = store_.coordinator_usage();
 
     std::vector<Stint> stints;
+    stints.reserve(records.size());
     for (const PutRecord& record : records) stints.push_back(record.stint);
     const Timing puts = together(stints);
     outcome.spill = {.blocks = after.spilled_blocks - before.disk.spilled_blocks,
