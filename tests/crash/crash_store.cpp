@@ -1,0 +1,92 @@
+#include "tests/crash/crash_store.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "shm/coordinator/compactor.hpp"
+#include "shm/store/reaper.hpp"
+
+namespace spillway::testing {
+namespace {
+
+coordinator::StoreConfig small_and_quick(std::uint64_t pool_size) {
+  coordinator::StoreConfig config = plain_pool(pool_size);
+  config.max_blocks = CrashStore::kMaxBlocks;
+  config.max_workers = 8;
+  // A killed ring takes the kernel tens of milliseconds to free. The torture driver kills those.
+  config.spill = {.backend = iouring::Backend::kThreads,
+                  .mode = iouring::SpillMode::kBuffered,
+                  .sub_directories = 1};
+  return config;
+}
+
+}  // namespace
+
+void at_crash_points(std::function<void()> hook) {
+  thread_local std::function<void()> current;
+  current = std::move(hook);
+  alloc::crash_point_hook = nullptr;
+  if (!current) return;
+  alloc::crash_point_hook = [] {
+    const auto self = std::exchange(alloc::crash_point_hook, nullptr);
+    current();
+    alloc::crash_point_hook = self;
+  };
+}
+
+void die_at_point(int point) {
+  at_crash_points([point]() mutable {
+    if (--point == 0) die();
+  });
+}
+
+void die() {
+  ::kill(::getpid(), SIGKILL);
+  sleep_until_killed();
+}
+
+Status put_sized(const Client& client, const std::string& name, std::uint64_t size,
+                 const PutOptions& options) {
+  const auto bytes = std::make_unique_for_overwrite<std::byte[]>(size);
+  fill_pattern({bytes.get(), size}, size);
+  return client.put(name, {bytes.get(), size}, options);
+}
+
+std::int64_t verified_size(const Client& client, const std::string& name) {
+  const Result<View> view = client.get(name, {.promote = false});
+  if (view.code() == Code::kNotFound) return kAbsent;
+  EXPECT_TRUE(is_pattern(view->bytes(), view->size())) << "wrong bytes in " << name;
+  return static_cast<std::int64_t>(view->size());
+}
+
+CrashStore::CrashStore(std::uint64_t pool_size) : TestStore(small_and_quick(pool_size)) {}
+
+void CrashStore::recover_by_hand() const {
+  const auto lease = segment::SlotLease::try_take(*segment, segment::kCheckerSlot).value();
+  store::Locked locked(*segment, lease->tenure());
+  locked.acquire({}).throw_if_error();
+  coordinator::complete_move(locked, {}).throw_if_error();
+  locked.release();
+  for (alloc::Id slot = segment::kFirstWorkerSlot; slot < segment->control.slot_limit; ++slot) {
+    store::reap_if_dead(locked, slot, {}).status().throw_if_error();
+  }
+}
+
+::testing::AssertionResult CrashStore::empties(const Client& client) const {
+  for (const BlockInfo& block : client.list().value()) client.remove(block.name).throw_if_error();
+  client.expect_blocks("group", 0).throw_if_error();
+  const segment::Control& control = segment->control;
+  const alloc::Ledger& ledger = control.pools[0].ledger;
+  const auto empty = [&] {
+    return ledger.free() == ledger.unified && ledger.active_tasks == 0 &&
+           control.blocks.used == 0 && control.extents.used == 1 && control.name_tails.used == 0 &&
+           control.groups.used == segment::kUngrouped && control.tasks.used == 0 &&
+           std::ranges::all_of(control.transit, [](const auto& cell) { return cell.state == 0; });
+  };
+  if (eventually(empty, std::chrono::seconds(20))) return ::testing::AssertionSuccess();
+  return ::testing::AssertionFailure() << "leak: " << to_json(report());
+}
+
+}  // namespace spillway::testing

@@ -1,0 +1,328 @@
+#include <algorithm>
+
+#include "tests/crash/crash_store.hpp"
+
+// Each scenario is run again and again, its victim dying one crash point later each time.
+namespace spillway::testing {
+namespace {
+
+constexpr std::uint64_t kScenarioPool = 2 * kMiB;
+const std::string kLongName(200, 'n');
+
+enum class Victim : std::uint8_t { kWorker, kCoordinator };
+
+// A block's size. A worker's death may leave either; otherwise only the second will do.
+struct Change {
+  std::string name;
+  std::int64_t before;
+  std::int64_t after;
+};
+
+// Crash points count from this call on.
+using Arm = std::function<void()>;
+
+struct Scenario {
+  const char* name;
+  Victim victim;
+  void (*script)(const Client&, const Arm&);
+  std::vector<Change> changes;
+  // A figure that must rise, to show that the script does what its name says.
+  std::uint64_t (*proof)(const StoreReport&) = nullptr;
+};
+
+void PrintTo(const Scenario& scenario, std::ostream* out) { *out << scenario.name; }
+
+void must_put(const Client& client, const std::string& name, std::uint64_t size,
+              const PutOptions& options = kInMemory) {
+  put_sized(client, name, size, options).throw_if_error();
+}
+
+void put_in_new_group(const Client& client, const Arm& arm) {
+  must_put(client, "old", 100);
+  arm();
+  must_put(client, kLongName, 70'000, {.group = "group"});
+}
+
+void replace_a_block(const Client& client, const Arm& arm) {
+  must_put(client, "a", 100);
+  Writer writer = client.create("a", 5000, {.replace = true}).value();
+  EXPECT_OK(writer.shrink(200));
+  fill_pattern(writer.bytes(), 200);
+  arm();
+  EXPECT_OK(writer.seal_to_view());
+}
+
+void abort_a_draft(const Client& client, const Arm& arm) {
+  const Writer writer = client.create(kLongName, 100, {.group = "group"}).value();
+  arm();
+}
+
+void remove_under_a_view(const Client& client, const Arm& arm) {
+  must_put(client, "below", 100);
+  must_put(client, "a", 200);
+  must_put(client, "above", 300);
+  EXPECT_OK(client.remove("below"));
+  arm();
+  const View view = client.get("a").value();
+  EXPECT_OK(client.remove("a"));
+}
+
+void remove_a_group(const Client& client, const Arm& arm) {
+  must_put(client, "a", 100, {.group = "group"});
+  must_put(client, "b", 200, {.group = "group"});
+  arm();
+  EXPECT_OK(client.expect_blocks("group", 3));
+  EXPECT_OK(client.remove_group("group"));
+}
+
+// The eviction parks the pinned block, refiles the one just read, and drops the third.
+void evict_past_a_hold(const Client& client, const Arm& arm) {
+  must_put(client, "held", 100);
+  const Hold hold = client.hold("held").value();
+  must_put(client, "read", 200);
+  must_put(client, "cold", kMiB);
+  EXPECT_OK(client.get("read"));
+  arm();
+  EXPECT_OK(client.create("new", kMiB));
+}
+
+void fill_the_directory(const Client& client, const Arm& arm) {
+  for (std::uint32_t i = 0; i < CrashStore::kMaxBlocks; ++i) must_put(client, std::to_string(i), 0);
+  arm();
+  must_put(client, "new", 0);
+}
+
+void own_and_detach(const Client& client, const Arm& arm) {
+  must_put(client, "kept", 100, {.owned = true});
+  Writer writer = client.create("disowned", 0, {.owned = true}).value();
+  arm();
+  EXPECT_OK(writer.seal());
+  EXPECT_OK(client.disown("disowned"));
+}
+
+void run_a_task(const Client& client, const Arm& arm) {
+  arm();
+  Task task = client.start_task().value();
+  EXPECT_OK(task.reserve_up_to(1000));
+  EXPECT_OK(task.allocate(100));
+  EXPECT_OK(task.release(500));
+  const Page page = task.allocate(70'000).value();
+  EXPECT_OK(task.end());
+}
+
+void spill_a_block(const Client& client, const Arm& arm) {
+  must_put(client, "a", 1100 * kKiB, {});
+  arm();
+  EXPECT_OK(client.create("new", kMiB, kInMemory));
+}
+
+void restore_a_block(const Client& client, const Arm& arm) {
+  must_put(client, "a", 1000, {});
+  EXPECT_OK(client.create("new", kScenarioPool, kInMemory));
+  arm();
+  EXPECT_EQ(client.get("a")->size(), 1000);
+}
+
+void go_through_transit(const Client& client, const Arm& arm) {
+  arm();
+  must_put(client, "small", 100, {.level = Level::kDiskOnly});
+  must_put(client, "large", kMiB + 1, {.level = Level::kDiskOnly});
+  EXPECT_EQ(verified_size(client, "large"), kMiB + 1);
+}
+
+void discard_a_copy(const Client& client, const Arm& arm) {
+  must_put(client, "a", 100, {.level = Level::kDiskOnly});
+  arm();
+  EXPECT_OK(client.remove("a"));
+  must_put(client, "b", 200, {.level = Level::kDiskOnly});  // So that the discard has been taken.
+}
+
+// No hole fits, and "b" slides down by a quarter of its size, over its own bytes.
+void compact_the_pool(const Client& client, const Arm& arm) {
+  const auto gap = [&] { return client.create("gap", 192 * kKiB, {.replace = true}).value(); };
+  const Writer fixed = client.create("fixed", 800 * kKiB, kInMemory).value();
+  {
+    const Writer first = gap();
+    must_put(client, "b", 768 * kKiB);
+    const Writer second = gap();
+    must_put(client, "c", 8000);
+  }
+  const View view = client.get("c").value();
+  arm();
+  EXPECT_OK(client.create("new", 360 * kKiB, kInMemory));
+}
+
+// The stream outgrows its extent, and "above" is in its way.
+void grow_a_stream(const Client& client, const Arm& arm, std::uint64_t above) {
+  const std::vector<std::byte> bytes = pattern(600 * kKiB, 600 * kKiB);
+  StreamWriter stream = client.create_stream("stream", kInMemory, 512 * kKiB).value();
+  must_put(client, "above", above);
+  EXPECT_OK(stream.write(std::span(bytes).first(512 * kKiB)));
+  arm();
+  EXPECT_OK(stream.write(std::span(bytes).subspan(512 * kKiB)));
+  EXPECT_OK(stream.seal());
+}
+
+void relocate_a_stream(const Client& client, const Arm& arm) { grow_a_stream(client, arm, 100); }
+void slide_above_a_stream(const Client& client, const Arm& arm) {
+  grow_a_stream(client, arm, kMiB);
+}
+
+void reap_a_worker(const Client& client, const Arm& arm) {
+  must_put(client, "viewed", 100);
+  const Latch ready;
+  Child doomed([&] {
+    const View view = client.get("viewed").value();
+    EXPECT_OK(client.remove("viewed"));
+    must_put(client, "owned", 0, {.owned = true});
+    const Writer writer = client.create("draft", 100).value();
+    Task task = client.start_task().value();
+    const Page page = task.allocate(100).value();
+    ready.post();
+    sleep_until_killed();
+  });
+  ASSERT_TRUE(ready.wait());
+  arm();
+  doomed.kill();
+  EXPECT_TRUE(eventually([&] { return client.report()->workers.size() == 2; }));
+}
+
+std::uint64_t drops(const StoreReport& report) { return report.counters.drops; }
+std::uint64_t spills(const StoreReport& report) { return report.disk.spilled_blocks; }
+std::uint64_t restores(const StoreReport& report) { return report.disk.restored_blocks; }
+std::uint64_t moves(const StoreReport& report) { return report.counters.compacted_bytes; }
+std::uint64_t slides(const StoreReport& report) { return report.counters.compactions; }
+std::uint64_t reapings(const StoreReport& report) { return report.counters.reaped_workers; }
+
+std::vector<Scenario> all_scenarios() {
+  using enum Victim;
+  const std::vector<Change> spilled{{"a", 1100 * kKiB, 1100 * kKiB}};
+  const std::vector<Change> restored{{"a", 1000, 1000}};
+  const std::vector<Change> transited{{"small", kAbsent, 100}, {"large", kAbsent, kMiB + 1}};
+  const std::vector<Change> discarded{{"a", 100, kAbsent}, {"b", kAbsent, 200}};
+  const std::vector<Change> relocated{{"stream", kAbsent, 600 * kKiB}, {"above", 100, 100}};
+  const Change evicted{"cold", kMiB, kAbsent};
+  return {
+      {"Put", kWorker, put_in_new_group, {{"old", 100, 100}, {kLongName, kAbsent, 70'000}}},
+      {"Replace", kWorker, replace_a_block, {{"a", 100, 200}}},
+      {"Abort", kWorker, abort_a_draft, {{kLongName, kAbsent, kAbsent}}},
+      {"Remove", kWorker, remove_under_a_view, {{"a", 200, kAbsent}, {"above", 300, 300}}},
+      {"RemoveGroup", kWorker, remove_a_group, {{"a", 100, kAbsent}, {"b", 200, kAbsent}}},
+      {"Drop",
+       kWorker,
+       evict_past_a_hold,
+       {{"held", 100, 100}, {"read", 200, 200}, evicted},
+       drops},
+      {"DropForAnEntry", kWorker, fill_the_directory, {{"0", 0, kAbsent}, {"1", 0, 0}}, drops},
+      {"Own",
+       kWorker,
+       own_and_detach,
+       {{"kept", kAbsent, kAbsent}, {"disowned", kAbsent, kAbsent}}},
+      {"Task", kWorker, run_a_task, {}},
+      {"Evict", kWorker, spill_a_block, spilled, spills},
+      {"Promote", kWorker, restore_a_block, restored, restores},
+      {"DiskOnly", kWorker, go_through_transit, transited, spills},
+      {"RemoveFromDisk", kWorker, discard_a_copy, discarded},
+      {"Grow", kWorker, relocate_a_stream, relocated, moves},
+
+      {"Spill", kCoordinator, spill_a_block, spilled, spills},
+      {"Restore", kCoordinator, restore_a_block, restored, restores},
+      {"Transit", kCoordinator, go_through_transit, transited, restores},
+      {"Discard", kCoordinator, discard_a_copy, discarded},
+      {"SlideDown", kCoordinator, compact_the_pool, {{"b", 0, 768 * kKiB}, {"c", 0, 8000}}, slides},
+      {"SlideUp", kCoordinator, slide_above_a_stream, {relocated[0], {"above", 0, kMiB}}, slides},
+      {"Relocate", kCoordinator, relocate_a_stream, relocated, moves},
+      {"Reap",
+       kCoordinator,
+       reap_a_worker,
+       {{"viewed", 0, kAbsent}, {"owned", 0, kAbsent}},
+       reapings},
+  };
+}
+
+class DeathAtEveryPoint : public ::testing::TestWithParam<Scenario> {
+ protected:
+  struct Fuse {
+    std::atomic<int> points_left = -1;  // 0 once it has blown.
+    std::atomic<bool> script_done = false;
+  };
+
+  void light_fuse() const {
+    at_crash_points([fuse = fuse_] {
+      if (fuse->points_left > 0 && fuse->points_left-- == 1) die();
+    });
+  }
+  void restart_coordinator() {
+    store_.start_coordinator([&] { light_fuse(); });
+  }
+
+  // Returns whether the victim got as far as that point.
+  bool run_script(int point) {
+    const bool in_worker = GetParam().victim == Victim::kWorker;
+    fuse_->script_done = false;
+    Child worker([&] {
+      GetParam().script(store_.attach(), [&] {
+        if (in_worker) light_fuse();
+        fuse_->points_left = point;
+      });
+      fuse_->script_done = true;
+    });
+    if (in_worker) {
+      worker.wait();
+    } else {
+      EXPECT_TRUE(eventually([&] { return fuse_->points_left == 0 || fuse_->script_done; }));
+    }
+    const bool died = fuse_->points_left.exchange(-1) == 0;
+    if (died && !in_worker) restart_coordinator();
+    EXPECT_EQ(worker.wait(), died && in_worker ? kKilled : 0);
+    return died;
+  }
+
+  void expect_changes(bool may_be_undone) const {
+    for (const Change& change : GetParam().changes) {
+      const std::int64_t size = verified_size(client_, change.name);
+      if (!may_be_undone || size != change.before) {
+        EXPECT_EQ(size, change.after) << change.name;
+      }
+    }
+  }
+
+  const std::shared_ptr<Fuse> fuse_ = make_across_forks<Fuse>();
+  CrashStore store_{kScenarioPool};
+  const Client client_ = store_.attach();
+};
+
+TEST_P(DeathAtEveryPoint, LeavesTheBooksAndTheBytesRight) {
+  const Scenario& scenario = GetParam();
+  if (scenario.victim == Victim::kCoordinator) restart_coordinator();
+  const std::span slots(store_.segment->slots, store_.segment->layout.slot_count);
+  const auto only_we_are_attached = [&] {
+    return std::ranges::count_if(slots, [](const auto& slot) {
+             return slot.tenancy != segment::Tenancy::kVacant;
+           }) == 1;
+  };
+  int deaths = 0;
+  for (bool died = true; died && !HasFailure(); deaths += died ? 1 : 0) {
+    SCOPED_TRACE("at point " + std::to_string(deaths + 1));
+    died = run_script(deaths + 1);
+    ASSERT_TRUE(eventually(only_we_are_attached));
+    ASSERT_TRUE(store_.check());
+    expect_changes(died && scenario.victim == Victim::kWorker);
+    ASSERT_TRUE(store_.empties(client_));
+  }
+  std::printf("died at %d points\n", deaths);
+  EXPECT_GT(deaths, 2);
+  EXPECT_GT(store_.report().counters.lock_takeovers, 0);
+  EXPECT_TRUE(scenario.proof == nullptr || scenario.proof(store_.report()) > 0);
+  EXPECT_TRUE(eventually([&] { return store_.report().disk.used_bytes == 0; }));
+}
+
+INSTANTIATE_TEST_SUITE_P(Of, DeathAtEveryPoint, ::testing::ValuesIn(all_scenarios()),
+                         [](const auto& test) {
+                           const bool worker = test.param.victim == Victim::kWorker;
+                           return (worker ? "WorkerIn" : "CoordinatorIn") +
+                                  std::string(test.param.name);
+                         });
+
+}  // namespace
+}  // namespace spillway::testing

@@ -1,0 +1,127 @@
+#include "tests/crash/crash_store.hpp"
+
+// Deaths of those who clear up after a death.
+namespace spillway::testing {
+namespace {
+
+class Recovery : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    ASSERT_OK(put_sized(client_, "a", 100, kInMemory));
+    store_.kill_coordinator();
+  }
+
+  std::uint64_t progress() const { return store_.segment->control.journal.progress; }
+
+  // A worker dies in the seal that replaces "a", as soon as `now` holds.
+  void die_in_seal(const std::function<bool()>& now) const {
+    Child victim([&] {
+      Writer writer = store_.attach().create("a", 200, {.replace = true}).value();
+      fill_pattern(writer.bytes(), 200);
+      at_crash_points([&] {
+        if (now()) die();
+      });
+      EXPECT_OK(writer.seal());
+    });
+    ASSERT_EQ(victim.wait(), kKilled);
+  }
+
+  // Each rescuer repeats the step at which the last one died, makes one more, and dies there.
+  int kill_rescuers() const {
+    const std::uint64_t takeovers = store_.report().counters.lock_takeovers;
+    int killed = 0;
+    while (store_.report().counters.lock_takeovers == takeovers && killed < 1000) {
+      Child rescuer([&] {
+        die_at_point(2);
+        store_.recover_by_hand();
+      });
+      killed += rescuer.wait() == kKilled ? 1 : 0;
+    }
+    return killed;
+  }
+
+  void expect_sound_with(std::int64_t size) const {
+    store_.recover_by_hand();
+    EXPECT_TRUE(store_.check());
+    EXPECT_EQ(verified_size(client_, "a"), size);
+    EXPECT_TRUE(store_.empties(client_));
+  }
+
+  CrashStore store_{kMiB};
+  const Client client_ = store_.attach();
+};
+
+TEST_F(Recovery, RollsBackThoughKilledAtEachStep) {
+  die_in_seal([&] { return progress() == 25; });
+  EXPECT_GE(kill_rescuers(), 24);
+  expect_sound_with(100);
+}
+
+TEST_F(Recovery, FinishesACommitThoughKilledAtEachStep) {
+  die_in_seal([&] { return progress() > alloc::Journal::kMaxUndo; });
+  EXPECT_GE(kill_rescuers(), 3);
+  expect_sound_with(200);
+}
+
+TEST_F(Recovery, OfADeadWritersNameSurvivesADeathAtEachPoint) {
+  for (int point = 1, status = kKilled; status == kKilled && !HasFailure(); ++point) {
+    SCOPED_TRACE(point);
+    Child writer([&] {
+      const Writer draft = store_.attach().create("b", 100).value();
+      die();
+    });
+    ASSERT_EQ(writer.wait(), kKilled);
+    Child successor([&] {
+      const Client client = store_.attach();
+      die_at_point(point);
+      const Result<Writer> draft = client.create("b", 0);
+      at_crash_points({});
+      EXPECT_OK(draft);
+    });
+    status = successor.wait();
+    ASSERT_TRUE(status == kKilled || (status == 0 && point > 20));
+    ASSERT_TRUE(store_.check());
+    store_.recover_by_hand();
+    ASSERT_EQ(store_.segment->control.blocks.used, 1);
+  }
+  expect_sound_with(100);
+}
+
+TEST(Adoption, FinishesAMoveThoughEachSuccessorIsKilled) {
+  CrashStore store(2 * kMiB);
+  const Client client = store.attach();
+  const segment::Move& move = store.segment->control.move;
+  store.start_coordinator([&] {
+    at_crash_points([&] {
+      if (move.copied != 0) die();
+    });
+  });
+  ASSERT_OK(put_sized(client, "gap", 256 * kKiB, kInMemory));
+  ASSERT_OK(put_sized(client, "a", 1600 * kKiB, kInMemory));
+  ASSERT_OK(put_sized(client, "b", 100, kInMemory));
+  ASSERT_OK(put_sized(client, "second gap", 128 * kKiB, kInMemory));
+  ASSERT_OK(put_sized(client, "c", 8000, kInMemory));
+  const View fixed = client.get("c").value();
+  ASSERT_OK(client.remove("gap"));
+  ASSERT_OK(client.remove("second gap"));
+  Child writer([&] { EXPECT_OK(put_sized(client, "new", 340 * kKiB, kInMemory)); });
+  ASSERT_TRUE(eventually([&] { return !store.report().coordinator_alive; }));
+
+  int point = 1;
+  for (; move.block != alloc::kNil; ++point) {
+    try {
+      store.start_coordinator([&] { die_at_point(point); });
+    } catch (const std::runtime_error&) {
+      ASSERT_LT(point, 1000);
+    }
+    ASSERT_TRUE(store.check()) << point;
+  }
+  EXPECT_GT(point, 10);
+  store.start_coordinator();
+  EXPECT_EQ(writer.wait(), 0);
+  EXPECT_EQ(verified_size(client, "a"), 1600 * kKiB);
+  EXPECT_EQ(verified_size(client, "b"), 100);
+}
+
+}  // namespace
+}  // namespace spillway::testing
