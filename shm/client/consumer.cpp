@@ -84,7 +84,7 @@ Consumer& Consumer::operator=(Consumer&& other) noexcept {
 }
 
 Consumer::~Consumer() {
-  if (!state_ || !state_->task->live()) return;
+  if (!state_ || state_->task->inherited()) return;
   {
     const std::lock_guard guard(state_->spilling);
     state_->retired = true;

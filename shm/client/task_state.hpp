@@ -20,7 +20,8 @@ class TaskState : public std::enable_shared_from_this<TaskState> {
   TaskState(Session& session, Id id) : session_(share(session)), id_(id) {}
 
   Pool pool_for(std::optional<Pool> pool) const { return pool.value_or(session_->default_pool()); }
-  bool live() const { return !ended_ && !session_->inherited(); }
+  bool inherited() const { return session_->inherited(); }
+  bool live() const { return !ended_ && !inherited(); }
   Status usable() const;
 
   Result<std::uint64_t> reserve_up_to(std::uint64_t size, const ExecutionOptions& options);

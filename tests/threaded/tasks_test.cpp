@@ -97,5 +97,31 @@ TEST(Threads, MayUseATaskWhileAnotherEndsIt) {
   }
 }
 
+TEST(Threads, DestroyAConsumerOnlyAfterItsCallbackThoughItsTaskHasEnded) {
+  const ThreadedStore store(kMiB);
+  Task task = store.attach().start_task().value();
+  std::atomic<bool> entered = false;
+  std::atomic<bool> ended = false;
+  std::atomic<bool> returned = false;
+  const auto spill = [&](std::uint64_t) {
+    entered = true;
+    ended.wait(false);
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    returned = true;
+    return Status();
+  };
+  std::optional<Consumer> holder = task.add_consumer(spill).value();
+  Consumer requester = task.add_consumer([](std::uint64_t) { return Status(); }).value();
+  ASSERT_EQ(holder->reserve_up_to(kMiB).value(), kMiB);
+  const std::jthread request([&] { (void)requester.reserve_up_to(1); });
+
+  EXPECT_TRUE(eventually([&] { return entered.load(); }));
+  EXPECT_OK(task.end());
+  ended = true;
+  ended.notify_one();
+  holder.reset();
+  EXPECT_TRUE(returned);
+}
+
 }  // namespace
 }  // namespace spillway::testing
