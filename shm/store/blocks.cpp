@@ -109,6 +109,10 @@ Status seal(Locked& locked, Id id, std::uint64_t size, TypeTag type) {
     if (Status room = locked.reserve_extents(); !room) return room;
     shrink_memory(locked, id, alloc::charge_for(size));
   }
+  // An empty stream that was refused its first extent has no place, and needs none.
+  if (entry.place == Place::kNone && entry.disk_file == 0) {
+    locked.txn.set(entry.place, Place::kResident);
+  }
   const Id replaced = find_sealed_namesake(locked, id);
 
   leave_drafts(locked, id);

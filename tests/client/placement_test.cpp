@@ -1,0 +1,34 @@
+#include "shm/segment/segment.hpp"
+#include "tests/support/test_store.hpp"
+
+namespace spillway::testing {
+namespace {
+
+// Leaves half of a 2 MiB pool free, in holes of 256 KiB between views.
+std::vector<View> split_the_pool(const Client& client) {
+  std::vector<View> views;
+  for (int i = 0; i < 8; ++i) {
+    client.put(std::to_string(i), pattern(256 * kKiB, 0), {.level = Level::kMemoryOnly})
+        .throw_if_error();
+  }
+  for (int i = 0; i < 8; i += 2) {
+    client.remove(std::to_string(i)).throw_if_error();
+    views.push_back(client.get(std::to_string(i + 1)).value());
+  }
+  return views;
+}
+
+TEST(Placement, RefusedToAStreamsFirstWriteLeavesItAnEmptyBlockToSeal) {
+  const TestStore store(2 * kMiB);
+  const Client client = store.attach();
+  const std::vector<View> views = split_the_pool(client);
+  StreamWriter stream = client.create_stream("a", {.level = Level::kMemoryOnly}, 0).value();
+  ASSERT_EQ(stream.write(pattern(400 * kKiB, 1)).code(), Code::kNoMemory);
+
+  ASSERT_OK(stream.seal());
+  EXPECT_FALSE(client.info("a")->on_disk);
+  EXPECT_EQ(client.get("a")->size(), 0);
+}
+
+}  // namespace
+}  // namespace spillway::testing
