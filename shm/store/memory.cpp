@@ -71,9 +71,10 @@ void set_charge(Locked& locked, Id id, std::uint64_t bytes) {
 }
 
 void place(Locked& locked, Id id) {
-  change_place(
-      locked, id,
-      fit_extent(locked, id, kNil) ? once_placed(locked.entry(id)) : Place::kAwaitingExtent);
+  const Place next = once_placed(locked.entry(id));
+  // Compaction waits for the restores under way, so new ones must not overtake its queue.
+  const bool queues = next == Place::kAwaitingRead && !locked.control.placement_queue.empty();
+  change_place(locked, id, !queues && fit_extent(locked, id, kNil) ? next : Place::kAwaitingExtent);
 }
 
 bool retry_placement(Locked& locked, Id id, Id hole) {

@@ -30,5 +30,27 @@ TEST(Placement, RefusedToAStreamsFirstWriteLeavesItAnEmptyBlockToSeal) {
   EXPECT_EQ(client.get("a")->size(), 0);
 }
 
+// The coordinator keeps a placement waiting while any restore is under way, so restores that
+// overtook it could keep it waiting for ever.
+TEST(Placement, ThatWaitsIsNotOvertakenByRestores) {
+  TestStore store(2 * kMiB);
+  const Client client = store.attach();
+  ASSERT_OK(client.put("spilled", pattern(1000, 1)));
+  const std::vector<View> views = split_the_pool(client);
+  ASSERT_FALSE(client.info("spilled")->in_memory);
+  const auto segment = segment::Segment::open(store.name()).value();
+  store.kill_coordinator();
+  Child writer([&] { EXPECT_OK(client.put("large", pattern(400 * kKiB, 2))); });
+  ASSERT_TRUE(eventually([&] { return !segment->control.placement_queue.empty(); }));
+
+  EXPECT_EQ(client.prefetch(std::array{std::string("spilled")}).value(), 1);
+  EXPECT_TRUE(segment->control.read_queue.empty());
+
+  store.start_coordinator();
+  EXPECT_EQ(writer.wait(), 0);
+  const View restored = client.get("spilled").value();
+  EXPECT_TRUE(restored.in_shared_memory() && is_pattern(restored.bytes(), 1));
+}
+
 }  // namespace
 }  // namespace spillway::testing
