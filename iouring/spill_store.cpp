@@ -104,7 +104,8 @@ class DiskStore final : public SpillStore {
             .used_bytes = files_.used_bytes(),
             .limit_bytes = volumes_.limit_bytes(),
             .write_submissions = pool_.write_submissions(),
-            .failed_directories = volumes_.count_aside()};
+            .failed_directories = volumes_.count_aside(),
+            .ended_transfers = pool_.ended_transfers()};
   }
 
  private:

@@ -36,6 +36,7 @@ struct SpillStats {
   std::uint64_t limit_bytes = 0;
   std::uint64_t write_submissions = 0;
   std::uint64_t failed_directories = 0;
+  std::uint64_t ended_transfers = 0;
 };
 
 // Blocks on disk. One thread calls it. Only open() and the destructor wait for I/O; other calls at

@@ -144,6 +144,7 @@ void TransferPool::reap() {
       continue;
     }
     if (slot.op == Device::Op::kWrite) bytes_being_written_ -= slot.transfer.size();
+    ++ended_transfers_;
     std::exchange(slot.ended, {})(slot.transfer);
     idle(slot.op).push_back(tag);
   }

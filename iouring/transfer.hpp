@@ -93,6 +93,7 @@ class TransferPool {
   const Device& device() const { return *device_; }
   std::uint64_t bytes_being_written() const { return bytes_being_written_; }
   std::uint64_t write_submissions() const { return write_submissions_; }
+  std::uint64_t ended_transfers() const { return ended_transfers_; }
 
  private:
   struct Slot {
@@ -111,6 +112,7 @@ class TransferPool {
   std::vector<Device::Completion> completions_;
   std::uint64_t bytes_being_written_ = 0;
   std::uint64_t write_submissions_ = 0;
+  std::uint64_t ended_transfers_ = 0;
   std::unique_ptr<Device> device_;  // Last: its destructor waits for I/O on the images.
 };
 

@@ -126,7 +126,6 @@ void Coordinator::State::sleep(DeathWatch& deaths, bool briefly) const {
   if (::poll(sources.data(), sources.size(), timeout_ms) <= 0) return;
   eventfd_t ignored = 0;
   if (sources[0].revents != 0) ::eventfd_read(wake_fd, &ignored);
-  if (sources[1].revents != 0) segment.control.heartbeat.add();
   if (sources[2].revents != 0) deaths.read_events();
 }
 

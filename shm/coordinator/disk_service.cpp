@@ -221,6 +221,11 @@ void DiskService::note_failure(const Status& failure, bool writing) {
 void DiskService::publish_statistics() {
   const iouring::SpillStats now = disk_->stats();
   segment::DiskStatistics& statistics = segment_.control.statistics.disk;
+  // A wake-up alone is no progress, or workers would wait for a stalled disk for ever.
+  if (std::exchange(ended_transfers_, now.ended_transfers) != now.ended_transfers ||
+      now.used_bytes < statistics.used_bytes) {
+    segment_.control.heartbeat.add();
+  }
   statistics.direct.set(now.direct ? 1 : 0);
   statistics.used_bytes.set(now.used_bytes);
   statistics.limit_bytes.set(now.limit_bytes);

@@ -66,6 +66,7 @@ class DiskService {
   std::uint64_t write_count_ = 0;
   std::uint64_t restores_ = 0;
   std::uint64_t earlier_submissions_;
+  std::uint64_t ended_transfers_ = 0;
   std::array<bool, segment::kMaxTransitCells> transit_under_way_{};
   segment::Clock::time_point next_warning_;
   std::unique_ptr<iouring::SpillStore> disk_;
