@@ -56,7 +56,7 @@ Status Coordinator::State::open_disk(const StoreConfig& config) {
   setup.warn = [](std::string_view warning) { spdlog::warn("{}", warning); };
   remove_orphans(setup.directories);
   if (Status made = prepare_spill_directories(setup.directories, segment.file.name(),
-                                              segment.shape.shared_with);
+                                              segment.shape.shared_with, claimed.adopted);
       !made)
     return made;
 

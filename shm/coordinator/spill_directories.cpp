@@ -44,6 +44,11 @@ bool is_own_directory(const std::string& path, uid_t user) {
          (status.st_mode & S_IRWXO) == 0;
 }
 
+bool is_planted(const std::string& path, uid_t user) {
+  std::error_code absent;
+  return fs::exists(fs::symlink_status(path, absent)) && !is_own_directory(path, user);
+}
+
 Status unusable(int error, const std::string& directory) {
   return segment::system_error(
       error,
@@ -135,10 +140,11 @@ std::vector<std::string> name_spill_directories(const std::vector<std::string>& 
 }
 
 Status prepare_spill_directories(const std::vector<std::string>& directories,
-                                 const segment::StoreName& store, std::int64_t shared_with) {
+                                 const segment::StoreName& store, std::int64_t shared_with,
+                                 bool adopting) {
   for (const std::string& directory : directories) {
-    if (Status prepared = prepare_directory(directory, store, shared_with); !prepared)
-      return prepared;
+    Status prepared = prepare_directory(directory, store, shared_with);
+    if (!prepared && (!adopting || is_planted(directory, store.user))) return prepared;
   }
   return {};
 }

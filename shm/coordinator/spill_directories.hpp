@@ -17,8 +17,10 @@ std::vector<std::string> name_spill_directories(const std::vector<std::string>& 
                                                 const std::string& id);
 
 // Creates those that are missing, and refuses one that is not ours. `shared_with` is a gid or -1.
+// When `adopting`, one whose disk has failed is passed over, for the spill layer to set aside.
 Status prepare_spill_directories(const std::vector<std::string>& directories,
-                                 const segment::StoreName& store, std::int64_t shared_with);
+                                 const segment::StoreName& store, std::int64_t shared_with,
+                                 bool adopting);
 // Removes only real directories of that user and id, whatever a segment claims.
 Status remove_spill_directories(const std::vector<std::string>& directories, const std::string& id,
                                 uid_t user);
