@@ -12,6 +12,7 @@
 #include "shm/coordinator/store_file.hpp"
 #include "shm/coordinator/wakeups.hpp"
 #include "shm/segment/system_error.hpp"
+#include "shm/store/audit.hpp"
 #include "shm/store/eviction.hpp"
 #include "shm/store/reaper.hpp"
 
@@ -30,6 +31,7 @@ struct Coordinator::State {
   State& operator=(const State&) = delete;
   ~State() { ::close(wake_fd); }
 
+  Status verify_books() const;
   Status open_disk(const StoreConfig& config);
   Result<bool> do_pass();
   Status reap(DeathWatch& deaths) const;
@@ -44,6 +46,18 @@ struct Coordinator::State {
   std::atomic<Exit> exit{};
   segment::Clock::time_point next_stall_warning;
 };
+
+// Adoption deletes the spill files that the books do not name, so they had better be right.
+Status Coordinator::State::verify_books() const {
+  store::Locked locked(segment, claimed.lease.tenure());
+  if (Status acquired = locked.acquire({}); !acquired) return acquired;
+  const std::vector<std::string> problems = store::audit(locked);
+  if (problems.empty()) return {};
+  return {Code::kCorrupt,
+          "cannot adopt store " + segment.file.name().text() + ", which is damaged (" +
+              problems.front() +
+              "); `spillway check` lists the problems, and `spillway stop` removes it"};
+}
 
 Status Coordinator::State::open_disk(const StoreConfig& config) {
   if (wake_fd < 0) return segment::system_error(EMFILE, "cannot create an eventfd");
@@ -145,6 +159,8 @@ Result<std::unique_ptr<Coordinator>> Coordinator::start(const StoreConfig& confi
   auto state = std::make_unique<State>(std::move(*claimed));
   const segment::Segment& segment = state->segment;
   state->claimed.lease.introduce(segment);
+  if (Status sound = state->claimed.adopted ? state->verify_books() : Status(); !sound)
+    return sound;
   // A request that its coordinator did not live to see; if `stop` still waits, it asks again.
   segment.preamble.stop_requested = 0;
   if (Status opened = state->open_disk(config); !opened) {
