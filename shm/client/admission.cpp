@@ -133,12 +133,12 @@ std::string explain_full_pool(const store::Locked& locked, Pool pool, Id group) 
       format_size(books.ledger.storage - books.lru.bytes), flag);
 }
 
-std::string explain_fragmentation(const store::Locked& locked, Pool pool) {
+std::string explain_fragmentation(const store::Locked& locked, Pool pool, std::uint64_t reserved) {
   const segment::PoolControl& books = locked.segment.pool(pool);
   return fmt::format(
       "the {} pool has {} free, but the largest free range is {}, and {} is immovable "
       "under views, open writers and pages; release some of those",
-      pool_name(pool), format_size(books.ledger.free()),
+      pool_name(pool), format_size(books.ledger.free() + reserved),
       format_size(books.last_defeat.largest_hole), format_size(books.last_defeat.immovable));
 }
 

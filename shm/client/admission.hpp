@@ -25,7 +25,9 @@ Status await_placement(SessionLock& locked, Id id, const std::atomic<bool>* canc
 
 // Why a pool had no room, with the numbers and the remedy.
 std::string explain_full_pool(const store::Locked& locked, Pool pool, Id group);
-std::string explain_fragmentation(const store::Locked& locked, Pool pool);
+// `reserved` is what the failed request itself still holds in the ledger.
+std::string explain_fragmentation(const store::Locked& locked, Pool pool,
+                                  std::uint64_t reserved = 0);
 
 inline const char* pool_name(Pool pool) { return pool == Pool::kOnHeap ? "on-heap" : "off-heap"; }
 

@@ -165,7 +165,7 @@ Result<Id> TaskState::place_page(std::uint64_t charge, Pool pool) {
   if (status && locked.entry(page).extent != kNil) return page;
   if (status)
     status = {Code::kNoMemory, "no room for a page of " + format_size(charge) + ": " +
-                                   explain_fragmentation(locked, pool)};
+                                   explain_fragmentation(locked, pool, charge)};
   if (locked.held()) locked.release();
   free_page_soon(page);
   return status;
