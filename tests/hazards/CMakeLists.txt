@@ -1,0 +1,22 @@
+if(NOT TARGET spillway)
+  return()
+endif()
+
+spillway_test(hazards_test
+  access_test.cpp
+  check_test.cpp
+  disk_fault_test.cpp
+  disk_space_test.cpp
+  fixture.cpp
+  fork_test.cpp
+  leftovers_test.cpp
+  limits_test.cpp
+  memory_test.cpp
+  names_test.cpp
+  quiet_test.cpp
+  restart_test.cpp
+  sandbox.cpp
+  spill_damage_test.cpp
+  view_test.cpp
+  worker_death_test.cpp
+  USES spillway_client_static spillway_test_store spillway_test_command spillway_faulty_device)

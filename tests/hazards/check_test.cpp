@@ -1,0 +1,146 @@
+#include "shm/coordinator/admin.hpp"
+#include "shm/coordinator/coordinator.hpp"
+#include "shm/store/directory.hpp"
+#include "tests/hazards/fixture.hpp"
+
+namespace spillway::testing {
+namespace {
+
+// A store with some of everything, and no coordinator that could trip over the damage.
+class DamagedBooks : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    ASSERT_OK((Series{"rdd_1_", 6, 100 * kKiB}.put(client_)));
+    ASSERT_OK((Series{std::string(100, 'n'), 4, 1000}.put(client_, kInMemory)));
+    ASSERT_OK(put_block(client_, "spilled", 1000, kOnDisk));
+    ASSERT_OK(client_.remove("rdd_1_2"));
+    page_ = task_.allocate(kKiB).value();
+    store_.kill_coordinator();
+    ASSERT_TRUE(store_.check());
+  }
+
+  // Changes one field for as long as it takes the command to look.
+  template <typename Field, typename Value>
+  void expect_found(Field& field, Value wrong, const std::string& finding) const {
+    const auto right = exchange(field, wrong);
+    const CommandResult checked = run_spillway({"check", "--store", store_.name()});
+    exchange(field, right);
+    EXPECT_EQ(checked.status, 7) << checked;
+    EXPECT_TRUE(says(checked.out, {finding, "damaged"}));
+  }
+
+  alloc::Id id_of(const char* name) const {
+    return store::find_visible(*books_, store::Name(name)).id;
+  }
+
+  static StoreConfig small_directory() {
+    StoreConfig config = plain_pool(4 * kMiB);
+    config.max_blocks = 64;
+    return config;
+  }
+
+  TestStore store_{small_directory()};
+  const Client client_ = store_.attach();
+  Task task_ = client_.start_task().value();
+  Page page_;
+  const Writer unsealed_ = client_.create("unsealed", 1000).value();
+  const std::shared_ptr<segment::Segment> books_ = map_segment(store_.name());
+
+ private:
+  template <typename T>
+  static T exchange(alloc::Logged<T>& field, std::type_identity_t<T> value) {
+    const T old = field;
+    field.init(value);
+    return old;
+  }
+  template <typename T>
+  static T exchange(std::atomic<T>& field, std::type_identity_t<T> value) {
+    return field.exchange(value);
+  }
+};
+
+TEST_F(DamagedBooks, CheckFindsAWrongLedger) {
+  alloc::Ledger& ledger = books_->pool(Pool::kOnHeap).ledger;
+  expect_found(ledger.storage, ledger.storage + 64, "on-heap storage bytes");
+  expect_found(ledger.execution, 0, "on-heap execution bytes");
+  expect_found(ledger.active_tasks, 2, "active tasks");
+  expect_found(books_->pool(Pool::kOffHeap).ledger.storage, 64, "off-heap storage bytes");
+}
+
+TEST_F(DamagedBooks, CheckFindsAWrongDirectory) {
+  const alloc::Id id = id_of("rdd_1_0");
+  segment::BlockEntry& entry = books_->entries[id];
+  expect_found(books_->buckets[store::Name("rdd_1_0").hash % 64], 0, "names in the directory");
+  expect_found(books_->keys[id].next, id, "chain");
+  expect_found(books_->keys[id].name[0], 42, "does not match its hash");
+  expect_found(books_->keys[id].size, 1, "not charged its size");
+  expect_found(entry.group, 1'000'000, "out of range");
+  expect_found(entry.lru.child[0], id, "LRU order");
+  expect_found(books_->groups[entry.group].sealed_blocks, 1, "totals of group");
+  expect_found(books_->control.blocks.high_water, 1'000'000, "impossible counts");
+  expect_found(books_->entries[id_of("spilled")].disk_offset, 12'345, "'spilled'");
+}
+
+TEST_F(DamagedBooks, CheckFindsAWrongAllocator) {
+  const alloc::Id id = books_->entries[id_of("rdd_1_0")].extent;
+  alloc::Extent& extent = books_->extents[id];
+  expect_found(extent.size, extent.size + 4096, "does not follow its neighbour");
+  expect_found(extent.owner, alloc::kNil, "not its own");
+  expect_found(extent.by_address.next, id, "neighbour");
+  expect_found(extent.by_address.next, 1'000'000, "chain");
+  expect_found(books_->keys[id_of("rdd_1_1")].start, extent.start.get(), "not match its extent");
+  expect_found(books_->pool(Pool::kOnHeap).arena.occupied[0], 2, "wrong mark");
+}
+
+TEST_F(DamagedBooks, NoWrongWordInAnyTableMakesCheckCrashOrHang) {
+  std::vector<std::span<std::byte>> tables;
+  const auto add = [&](auto* first, std::size_t count) {
+    tables.push_back(std::as_writable_bytes(std::span(first, count)));
+  };
+  segment::Control& control = books_->control;
+  add(books_->keys + 1, control.blocks.high_water);
+  add(books_->entries + 1, control.blocks.high_water);
+  add(books_->extents + 1, control.extents.high_water);
+  add(books_->groups + 1, control.groups.high_water);
+  add(books_->tasks + 1, 1);
+  add(books_->slots + segment::kFirstWorkerSlot, 1);
+  add(books_->buckets, books_->layout.bucket_count);
+  for (const auto table :
+       {segment::Table::kBlocks, segment::Table::kExtents, segment::Table::kTasks,
+        segment::Table::kGroups, segment::Table::kNameTails}) {
+    add(&books_->slab(table), 1);
+  }
+  for (alloc::List* list : {&control.watched, &control.write_queue, &control.discard_queue})
+    add(list, 1);
+  add(&control.move, 1);
+  add(&control.slot_limit, 1);
+  add(&control.pools[0].lru, 1);
+
+  int words = 0;
+  int found = 0;
+  for (const std::span<std::byte> table : tables) {
+    for (std::size_t at = 0; at < table.size(); at += 4, ++words) {
+      for (const std::uint32_t mask : {0x1U, 0xfffffff0U}) {
+        *reinterpret_cast<std::uint32_t*>(&table[at]) ^= mask;
+        found += coordinator::check_store(store_.name())->problems.empty() ? 0 : 1;
+        *reinterpret_cast<std::uint32_t*>(&table[at]) ^= mask;
+      }
+    }
+  }
+  EXPECT_GT(found, words / 2);  // Others are padding, or mean nothing in their record's state.
+}
+
+TEST_F(DamagedBooks, ServeRefusesToAdoptThem) {
+  alloc::Logged<std::uint64_t>& storage = books_->pool(Pool::kOnHeap).ledger.storage;
+  storage.init(storage + 64);
+  Child successor([&] {
+    EXPECT_TRUE(fails_with(coordinator::Coordinator::start(store_.config()), Code::kCorrupt,
+                           {"storage bytes", "spillway stop"}));
+  });
+  EXPECT_EQ(successor.wait(), 0);
+  storage.init(storage - 64);
+  EXPECT_TRUE(reads_back(client_, "rdd_1_0", 100 * kKiB));
+}
+
+}  // namespace
+}  // namespace spillway::testing
