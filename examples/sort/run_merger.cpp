@@ -1,5 +1,6 @@
 #include "run_merger.hpp"
 
+#include <algorithm>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -12,11 +13,12 @@ namespace {
 // The private memory of all the runs that are open at once.
 constexpr std::uint64_t kMergeBudget = 40 * spillway::kMiB;
 
-// A StreamReader keeps up to 1 MiB, and our LineReader must hold the longest line.
+// A StreamReader keeps up to 1 MiB of its block, and our LineReader must hold the longest line.
 constexpr std::uint64_t cost_of_reading(const Run& run) {
-  return spillway::kMiB + LineReader::capacity_for(run.longest_line);
+  return std::min(run.size, spillway::kMiB) + LineReader::capacity_for(run.longest_line);
 }
-static_assert(2 * cost_of_reading({.longest_line = kLongestLine}) <= kMergeBudget);
+static_assert(2 * cost_of_reading({.size = kLongestLine, .longest_line = kLongestLine}) <=
+              kMergeBudget);
 
 // get() would show a whole run in place, but all the runs together do not fit in the pool. A stream
 // reads a block piece by piece, wherever it is, and brings nothing back into the pool.
@@ -56,11 +58,12 @@ void merge_into(Writer& writer, std::vector<LineReader> readers) {
 }  // namespace
 
 void merge_runs(const spillway::Client& client, std::deque<Run> runs, Sink output) {
-  // While there are too many to open at once, merge just enough of them into one more run.
+  // While there are too many to open at once, merge some of them into one more run: enough to
+  // be rid of the excess, and to pay for reading that run.
   for (std::uint64_t number = 0; cost_of_reading_all(runs) > kMergeBudget; ++number) {
     const std::uint64_t excess = cost_of_reading_all(runs) - kMergeBudget;
     RunWriter merged(client, {.slice = Run::kMerged, .range = runs[0].range, .number = number});
-    merge_into(merged, open_runs(client, runs, excess + cost_of_reading(runs[0])));
+    merge_into(merged, open_runs(client, runs, excess + 2 * spillway::kMiB));
     runs.push_back(merged.seal());
   }
   LineWriter lines(std::move(output));

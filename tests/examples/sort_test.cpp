@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "examples/sort/run.hpp"
 #include "tests/support/test_store.hpp"
 
 namespace spillway::testing {
@@ -107,8 +108,18 @@ TEST_F(Sort, AFileLargerThanThePoolWithOneTwoAndEightWorkers) {
 }
 
 TEST_F(Sort, MoreRunsThanOneMergeCanOpen) {
-  const StoreReport report = expect_sorts(random_lines(8 * kMiB, "abc", 500), 1, 128 * kKiB);
-  EXPECT_GT(report.counters.puts, 64U);
+  // Each of these lines is a run, and costs its reader more than 256 KiB.
+  std::string text = random_lines(100 * kKiB, "abc", 500);
+  for (int i = 0; i < 200; ++i) {
+    text += std::to_string(i * 7919 % 200) + std::string(64 * kKiB, 'x') + '\n';
+  }
+  const TestStore store(off_heap_pool(512 * kKiB));
+  write_input(text);
+  expect_exit(store, 1, 0);
+  expect_sorted_output();
+  // One block to sign in, one list, and as many runs as that names; the rest are merged runs.
+  const std::size_t runs = store.attach().info("sort/slice-0")->size / sizeof(sorting::Run);
+  EXPECT_GT(store.report().counters.puts, runs + 2);
 }
 
 TEST_F(Sort, TinyFilesOverwriteALongerOutput) {
