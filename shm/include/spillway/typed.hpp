@@ -51,6 +51,14 @@ Result<std::uint64_t> array_bytes(std::uint64_t count) {
                                             format_size(sizeof(T)) + " does not fit in 64 bits");
 }
 
+struct ArrayAccess {
+  template <typename Typed>
+  static Result<Typed> wrap(Result<Writer> writer) {
+    if (!writer) return writer.status();
+    return Typed(*std::move(writer));
+  }
+};
+
 }  // namespace detail
 
 // A View of records.
@@ -104,17 +112,8 @@ class ArrayWriter {
   Result<View> seal_to_view() { return writer_.seal_to_view(); }
 
  private:
-  template <Record U>
-  friend Result<ArrayWriter<U>> create_array(const Client&, std::string_view, std::uint64_t,
-                                             PutOptions);
-  template <Record U>
-  friend Result<ArrayWriter<U>> create_array(Claim, std::uint64_t);
-
+  friend struct detail::ArrayAccess;
   explicit ArrayWriter(Writer writer) : writer_(std::move(writer)) {}
-  static Result<ArrayWriter> from(Result<Writer> writer) {
-    if (!writer) return writer.status();
-    return ArrayWriter(*std::move(writer));
-  }
 
   Writer writer_;
 };
@@ -123,24 +122,18 @@ class ArrayWriter {
 
 template <Record T>
 Result<ArrayWriter<T>> create_array(const Client& client, std::string_view name,
-                                    std::uint64_t count, PutOptions options) {
+                                    std::uint64_t count, PutOptions options = {}) {
   const auto size = detail::array_bytes<T>(count);
   if (!size) return size.status();
   options.type = type_tag<T>();
-  return ArrayWriter<T>::from(client.create(name, *size, options));
-}
-
-template <Record T>
-Result<ArrayWriter<T>> create_array(const Client& client, std::string_view name,
-                                    std::uint64_t count) {
-  return create_array<T>(client, name, count, PutOptions{});
+  return detail::ArrayAccess::wrap<ArrayWriter<T>>(client.create(name, *size, options));
 }
 
 template <Record T>
 Result<ArrayWriter<T>> create_array(Claim claim, std::uint64_t count) {
   const auto size = detail::array_bytes<T>(count);
   if (!size) return size.status();
-  return ArrayWriter<T>::from(claim.create(*size, type_tag<T>()));
+  return detail::ArrayAccess::wrap<ArrayWriter<T>>(claim.create(*size, type_tag<T>()));
 }
 
 template <std::ranges::contiguous_range Records>
