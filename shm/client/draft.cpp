@@ -43,14 +43,16 @@ Status require_unused(SessionLock& locked, const store::Name& name) {
     const Id draft = store::find_in_phase(locked, name, Phase::kDraft);
     if (draft == kNil) return {};
     const Id writer = locked.entry(draft).holder;
-    locked.release();
-    const Result<bool> reaped = store::reap_if_dead(locked, writer, locked.session.patience());
-    if (!reaped) return reaped.status();
-    if (!*reaped && locked.segment.slots[writer].tenancy == segment::Tenancy::kOccupied) {
+    // Asked before we unlock: afterwards the slot may be a reaper's, or a new worker's.
+    if (locked.segment.file.is_locked(writer) &&
+        locked.segment.slots[writer].tenancy == segment::Tenancy::kOccupied) {
       return {Code::kAlreadyExists,
               fmt::format("block {} exists: pid {} is writing it", store::quoted(name.text),
                           locked.segment.slots[writer].pid.load())};
     }
+    locked.release();
+    const Result<bool> reaped = store::reap_if_dead(locked, writer, locked.session.patience());
+    if (!reaped) return reaped.status();
     if (!*reaped) {  // Someone else is reaping it.
       segment::Deadline deadline(locked.session.patience());
       const Status waited = locked.session.await(

@@ -66,6 +66,7 @@ Result<Session*> Session::open(std::shared_ptr<segment::Segment> mapped,
   if (!lease) return lease.status();
   SessionRef session(new Session(std::move(mapped), std::move(*lease), options));
   if (session->slot.tenancy != Tenancy::kVacant) {
+    session->slot.tenancy = Tenancy::kReaping;  // Or its drafts would pass for ours while we wait.
     SessionLock locked(*session);
     if (Status status = locked.lock(); !status) return status;
     store::vacate(locked, session->tenure().slot);

@@ -66,13 +66,15 @@ Result<bool> reap_if_dead(Locked& locked, Id slot_id, const segment::Patience& p
   const Segment& segment = locked.segment;
   segment::Slot& slot = segment.slots[slot_id];
   if (slot.tenancy == segment::Tenancy::kVacant || segment.file.is_locked(slot_id)) return false;
-  // The lease keeps new workers and other reapers out of the slot.
-  const auto lease = segment::SlotLease::try_take(segment, slot_id);
-  if (!lease) return lease.status();
-  if (!lease->has_value() || slot.tenancy == segment::Tenancy::kVacant) return false;
-  slot.tenancy = segment::Tenancy::kReaping;
-
   if (Status acquired = locked.acquire(patience); !acquired) return acquired;
+  // The lease keeps new workers out of the slot. It is taken under the lock, so that the lock's
+  // holder never mistakes a reaper for the slot's worker, still alive.
+  const auto lease = segment::SlotLease::try_take(segment, slot_id);
+  if (!lease || !lease->has_value() || slot.tenancy == segment::Tenancy::kVacant) {
+    locked.release();
+    return lease ? Result<bool>(false) : lease.status();
+  }
+  slot.tenancy = segment::Tenancy::kReaping;
   vacate(locked, slot_id);
   locked.control.statistics.reaped_workers.add();
   locked.release();
