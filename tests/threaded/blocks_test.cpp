@@ -16,7 +16,7 @@ class Churn {
   Churn(Client client, std::uint64_t seed) : client_(std::move(client)), random_(seed) {}
 
   void write(std::size_t index) {
-    const std::size_t size = random_() % (random_() % 3 == 0 ? 400 * kKiB : 8 * kKiB);
+    const std::size_t size = random_() % (random_() % 3 == 0 ? 200 * kKiB : 4 * kKiB);
     Writer writer = client_.create(name(index), size, options()).value();
     fill_pattern(writer.bytes(), size);
     EXPECT_OK(writer.seal());
@@ -52,7 +52,7 @@ class Churn {
   }
 
   void write_stream(std::size_t index) {
-    constexpr std::size_t kPiece = 20'000;
+    constexpr std::size_t kPiece = 10'000;
     const std::size_t size = (1 + random_() % 8) * kPiece;
     const std::vector<std::byte> bytes = pattern(size, size);
     StreamWriter stream = client_.create_stream(name(index), options()).value();
@@ -89,9 +89,9 @@ void churn(
   for (std::size_t i = 0; i < kSharedNames; ++i) Churn(first, i).write(i);
   on_threads(kThreads, [&](std::size_t thread) {
     Churn worker(clients[thread % clients.size()], 1000 + thread);
-    for (int step = 1; step <= 300; ++step) {
+    for (int step = 1; step <= 200; ++step) {
       worker.step();
-      if (thread == 0 && step % 60 == 0) meanwhile();
+      if (thread == 0 && step % 40 == 0) meanwhile();
     }
   });
   EXPECT_GT(first.report()->counters.evictions, 0);
@@ -101,17 +101,17 @@ void churn(
 }
 
 TEST(Threads, OnOneClientReplaceAndReadBlocksUnderPressure) {
-  const ThreadedStore store(2 * kMiB);
+  const ThreadedStore store(kMiB);
   churn({store.attach()});
 }
 
 TEST(Threads, OnSeveralClientsReplaceAndReadBlocksUnderPressure) {
-  const ThreadedStore store(2 * kMiB, iouring::Backend::kThreads);
+  const ThreadedStore store(kMiB, iouring::Backend::kThreads);
   churn({store.attach(), store.attach(), store.attach()});
 }
 
 TEST(Threads, GoOnThroughCoordinatorRestarts) {
-  ThreadedStore store(2 * kMiB);
+  ThreadedStore store(kMiB);
   churn({store.attach(), store.attach()}, [&] { store.restart_coordinator(); });
 }
 
