@@ -97,7 +97,8 @@ class Worker {
     return roll < 999 ? random_.below(2500 * kKiB) : 6 * kMiB + random_.below(kMiB);
   }
 
-  // The last worker died while it changed this name, which must become writable again.
+  // The last worker died while it changed this name, which must become writable again. That takes a
+  // moment if another worker is just taking over its slot.
   void take_up(std::size_t index) {
     const std::string name = block_name(index);
     while (!client_.contains(name) &&
