@@ -6,6 +6,8 @@ Both get the same calls, one array at a time, in a store of 256 MiB.
 from __future__ import annotations
 
 import itertools
+import os
+import secrets
 import tempfile
 import time
 from collections.abc import Callable
@@ -114,6 +116,7 @@ def run_ray() -> Figures:
         time.sleep(1.5)  # Ray frees objects in batches, a second apart.
 
     with tempfile.TemporaryDirectory(dir=SCRATCH) as scratch:
+        os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)  # Or Ray leaves one in ~/.ray.
         ray.init(
             address="local",
             num_cpus=1,
