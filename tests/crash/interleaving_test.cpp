@@ -4,8 +4,9 @@
 #include "shm/store/moves.hpp"
 #include "tests/crash/crash_store.hpp"
 
-// A lock-free get is stopped after each of its steps. A rival process then runs up to each of the
-// changes that a reader could see, and waits or dies there while the get goes on.
+// A lock-free get is stopped after each of its steps. A rival process then runs up to each change
+// that a reader could see, and to each transaction's first write, which follows its look at the
+// pins. It waits or dies there while the get goes on.
 namespace spillway::testing {
 namespace {
 
@@ -76,7 +77,7 @@ void reuse_neighbours_entry(const CrashStore&, const Client& client, const Start
   EXPECT_OK(put_sized(client, name_by_bucket("stranger", false), 0, kInMemory));
 }
 
-// What the rival does at its step, and the reader with its view.
+// What the rival does at its step, and whether the reader keeps its pin.
 enum class Fate : std::uint8_t { kWaitsForAView, kWaitsForAnUnpin, kDies, kIsRolledBack };
 
 // Changes whenever a reader could notice.
@@ -114,7 +115,8 @@ class GetAgainst : public ::testing::TestWithParam<Rival> {
       ASSERT_TRUE(resume_.wait());
       at_crash_points([=, this, seen = readers_fingerprint(*store_.segment)]() mutable {
         const std::uint64_t now = readers_fingerprint(*store_.segment);
-        if (std::exchange(seen, now) == now || --step != 0) return;
+        const bool first_write = store_.segment->control.journal.progress == 1;
+        if ((std::exchange(seen, now) == now && !first_write) || --step != 0) return;
         reached_->rival_step = true;
         stopped_.post();
         if (dies) die();
@@ -124,13 +126,20 @@ class GetAgainst : public ::testing::TestWithParam<Rival> {
     if (!reached_->rival_step) stopped_.post();
   }
 
+  void judge_presence(Code code) const {
+    const bool may_miss = GetParam().before == kAbsent || GetParam().after == kAbsent;
+    // A timeout is a wait for a rival that is in the middle of withdrawing or moving the block.
+    EXPECT_TRUE(code == Code::kOk || (code == Code::kNotFound && may_miss) ||
+                (code == Code::kTimedOut && reached_->rival_step))
+        << "code " << static_cast<int>(code);
+  }
+
   void judge(const Result<View>& view) const {
-    // It waited for a rival that is in the middle of withdrawing or moving the block.
-    if (view.code() == Code::kTimedOut && reached_->rival_step) return;
-    const std::int64_t size =
-        view.code() == Code::kNotFound ? kAbsent : static_cast<std::int64_t>(view->size());
+    judge_presence(view.code());
+    if (!view) return;
+    const auto size = static_cast<std::int64_t>(view->size());
     EXPECT_TRUE(size == GetParam().before || size == GetParam().after) << "got " << size;
-    EXPECT_TRUE(!view || is_pattern(view->bytes(), view->size()));
+    EXPECT_TRUE(is_pattern(view->bytes(), view->size()));
   }
 
   void race(int reader_step, int rival_step, Fate fate) const {
@@ -150,9 +159,13 @@ class GetAgainst : public ::testing::TestWithParam<Rival> {
 
     let_rival_run();
     at_crash_points(let_rival_run);
-    std::optional<Result<View>> view = client_.get("target");
-    judge(*view);
-    if (fate == Fate::kWaitsForAnUnpin) view.reset();
+    std::optional<Result<View>> view;
+    if (fate == Fate::kWaitsForAnUnpin) {
+      // A get looks twice before it misses, which would hide a false miss. A hold looks once.
+      judge_presence(client_.hold("target").code());
+    } else {
+      judge(view.emplace(client_.get("target")));
+    }
     at_crash_points({});
 
     const bool killed = !reached_->reader_step || (dies && reached_->rival_step);
