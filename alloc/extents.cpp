@@ -37,7 +37,7 @@ bool ExtentAllocator::fits(Id hole, std::uint64_t size) const {
   return round_up(table_[hole].start, alignment_for(size)) + size <= table_[hole].end();
 }
 
-Id ExtentAllocator::find_hole(std::uint64_t size) const {
+[[gnu::flatten]] Id ExtentAllocator::find_hole(std::uint64_t size) const {
   for (std::size_t bin = occupied_bin_from(bin_of(size)); bin < Arena::kBins;
        bin = occupied_bin_from(bin + 1)) {
     Id hole = arena_.bins[bin].last;  // Freed last, so the likeliest to be in a cache.

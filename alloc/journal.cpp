@@ -55,7 +55,7 @@ void Journal::recover() {
   std::atomic_signal_fence(std::memory_order_seq_cst);
 }
 
-void Transaction::commit() {
+[[gnu::flatten]] void Transaction::commit_and_publish() {
   const std::uint64_t progress = kCommitted | (redo_count_ << kRedoCountShift);
   journal_->progress.store(progress, std::memory_order_release);
   crash_point();

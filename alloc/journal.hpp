@@ -8,6 +8,13 @@
 #include <cstdlib>
 #include <type_traits>
 
+// A put logs some forty words, and a call for each would cost as much as the logging.
+#ifdef __OPTIMIZE__
+#define SPILLWAY_HOT_INLINE [[gnu::always_inline]]
+#else
+#define SPILLWAY_HOT_INLINE
+#endif
+
 namespace spillway::alloc {
 
 #ifdef SPILLWAY_CRASH_POINTS
@@ -66,7 +73,7 @@ class Transaction {
   explicit Transaction(Journal& journal) : journal_(&journal) {}
 
   template <typename T>
-  void set(Logged<T>& field, std::type_identity_t<T> value) {
+  SPILLWAY_HOT_INLINE void set(Logged<T>& field, std::type_identity_t<T> value) {
     const T old = field.get();
     if (old == value) return;
     log_undo(record(field.value_, old));
@@ -74,11 +81,11 @@ class Transaction {
     crash_point();
   }
   template <typename T>
-  void add(Logged<T>& field, std::type_identity_t<T> amount) {
+  SPILLWAY_HOT_INLINE void add(Logged<T>& field, std::type_identity_t<T> amount) {
     set(field, field.get() + amount);
   }
   template <typename T>
-  void subtract(Logged<T>& field, std::type_identity_t<T> amount) {
+  SPILLWAY_HOT_INLINE void subtract(Logged<T>& field, std::type_identity_t<T> amount) {
     set(field, field.get() - amount);
   }
 
@@ -105,17 +112,24 @@ class Transaction {
     crash_point();
   }
 
-  void commit();
+  void commit() {
+    if (redo_count_ != 0) return commit_and_publish();
+    journal_->progress.store(0, std::memory_order_release);
+    std::atomic_signal_fence(std::memory_order_seq_cst);  // The next records overwrite these.
+    undo_count_ = 0;
+    crash_point();
+  }
   bool open() const { return undo_count_ != 0 || redo_count_ != 0; }
 
  private:
+  void commit_and_publish();
   template <typename T>
   Journal::Record record(const std::atomic<T>& word, T value) const {
     const auto distance =
         reinterpret_cast<std::intptr_t>(&word) - reinterpret_cast<std::intptr_t>(journal_);
     return {distance * 4 + std::countr_zero(sizeof(T)), static_cast<std::uint64_t>(value)};
   }
-  void log_undo(Journal::Record entry) {
+  SPILLWAY_HOT_INLINE void log_undo(Journal::Record entry) {
     const std::size_t count = undo_count_++;
     if (count == Journal::kMaxUndo) std::abort();
     journal_->undo[count] = entry;

@@ -16,14 +16,14 @@ struct List {
 
   bool empty() const { return first == kNil; }
 
-  void push_back(Transaction& txn, Column<ListLinks> links, Id id) {
+  SPILLWAY_HOT_INLINE void push_back(Transaction& txn, Column<ListLinks> links, Id id) {
     txn.set(links[id].previous, last);
     txn.set(links[id].next, kNil);
     txn.set(last == kNil ? first : links[last].next, id);
     txn.set(last, id);
   }
 
-  void erase(Transaction& txn, Column<ListLinks> links, Id id) {
+  SPILLWAY_HOT_INLINE void erase(Transaction& txn, Column<ListLinks> links, Id id) {
     const Id previous = links[id].previous;
     const Id next = links[id].next;
     txn.set(previous == kNil ? first : links[previous].next, next);

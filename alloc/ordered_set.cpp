@@ -12,7 +12,7 @@ std::uint32_t priority(Id id) {
 
 }  // namespace
 
-void OrderedSet::insert(Transaction& txn, Id id, std::uint64_t key) {
+[[gnu::flatten]] void OrderedSet::insert(Transaction& txn, Id id, std::uint64_t key) {
   Id parent = tree_.last;
   bool side = kRight;
   if (parent == kNil || key >= nodes_[parent].key) {
@@ -34,7 +34,7 @@ void OrderedSet::insert(Transaction& txn, Id id, std::uint64_t key) {
   while (node.parent != kNil && priority(id) > priority(node.parent)) rotate_up(txn, id);
 }
 
-void OrderedSet::erase(Transaction& txn, Id id) {
+[[gnu::flatten]] void OrderedSet::erase(Transaction& txn, Id id) {
   if (id == tree_.first) txn.set(tree_.first, neighbour(id, kRight));
   if (id == tree_.last) txn.set(tree_.last, neighbour(id, kLeft));
 

@@ -37,7 +37,7 @@ struct Slab {
   std::uint32_t available() const { return backed.load(std::memory_order_relaxed) - used; }
 
   // Needs available() above 0. `link` chains the free records.
-  Id take(Transaction& txn, Column<Logged<Id>> link) {
+  SPILLWAY_HOT_INLINE Id take(Transaction& txn, Column<Logged<Id>> link) {
     txn.add(used, 1);
     if (first_free == kNil) {
       txn.add(high_water, 1);
@@ -48,7 +48,7 @@ struct Slab {
     return id;
   }
 
-  void give_back(Transaction& txn, Column<Logged<Id>> link, Id id) {
+  SPILLWAY_HOT_INLINE void give_back(Transaction& txn, Column<Logged<Id>> link, Id id) {
     txn.subtract(used, 1);
     txn.set(link[id], first_free);
     txn.set(first_free, id);

@@ -19,6 +19,10 @@ inline std::uint64_t word_at(std::string_view text, std::size_t at) {
     std::memcpy(&word, text.data() + at, 8);
     return word;
   }
+  if (at < text.size() && text.size() >= 8) {  // The last eight bytes, less those before `at`.
+    std::memcpy(&word, text.data() + text.size() - 8, 8);
+    return word >> (8 * (at + 8 - text.size()));
+  }
   for (std::size_t i = text.size(); i > at; --i) {
     word = (word << 8U) | static_cast<unsigned char>(text[i - 1]);
   }

@@ -37,9 +37,14 @@ void Locked::release() {
     txn = alloc::Transaction(control.journal);
   }
   held_ = false;
-  // An exchange, to order what we published before our reads of the signals.
-  control.lock.exchange(0);
   const std::uint8_t wake = std::exchange(wake_, 0);
+  if (woken_names_ != 0 || (wake & kJobs) != 0) {
+    // Those waiters look without the lock. The exchange orders what we published before our reads
+    // of their signals. The others arm theirs under the lock, or before they take it.
+    control.lock.exchange(0);
+  } else {
+    control.lock.store(0, std::memory_order_release);
+  }
   if ((wake & kCoordinator) != 0) segment.preamble.doorbell.notify();
   if ((wake & kMemory) != 0) control.memory_changed.notify();
   if ((wake & kJobs) != 0) control.job_done.notify();

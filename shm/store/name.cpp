@@ -13,12 +13,17 @@
 namespace spillway::store {
 namespace {
 
+constexpr std::uint64_t kHighBits = 0x8080808080808080U;
+
+bool is_ascii(std::string_view text) {
+  if (text.size() < 8) return (segment::word_at(text, 0) & kHighBits) == 0;
+  std::uint64_t all_bits = segment::word_at(text, text.size() - 8);
+  for (std::size_t at = 0; at + 8 < text.size(); at += 8) all_bits |= segment::word_at(text, at);
+  return (all_bits & kHighBits) == 0;
+}
+
 // Refuses overlong forms, surrogates and anything past U+10FFFF.
 bool is_utf8(std::string_view text) {
-  std::uint64_t all_bits = 0;
-  for (std::size_t at = 0; at < text.size(); at += 8) all_bits |= segment::word_at(text, at);
-  if ((all_bits & 0x8080808080808080U) == 0) return true;
-
   for (std::size_t at = 0; at < text.size();) {
     const auto lead = static_cast<unsigned char>(text[at++]);
     const int length = std::countl_one(lead);
@@ -39,14 +44,7 @@ bool is_number(std::string_view text) {
   return !text.empty() && std::ranges::all_of(text, [](char c) { return c >= '0' && c <= '9'; });
 }
 
-}  // namespace
-
-Name::Name(std::string_view name)
-    : text(name),
-      hash(XXH3_64bits(name.data(), name.size())),
-      tag(static_cast<std::uint32_t>((hash >> 40U) << 8U | (name.size() & 0xffU))) {}
-
-Status validate_name(std::string_view name, const char* what) {
+[[gnu::noinline]] Status validate_unusual_name(std::string_view name, const char* what) {
   if (name.empty() || name.size() > kMaxNameLength) {
     return {Code::kInvalidArgument,
             fmt::format("a {} name must be 1 to {} bytes long, and this one is {}", what,
@@ -59,6 +57,18 @@ Status validate_name(std::string_view name, const char* what) {
                         what, quoted(name))};
   }
   return {};
+}
+
+}  // namespace
+
+[[gnu::flatten]] Name::Name(std::string_view name)
+    : text(name),
+      hash(XXH3_64bits(name.data(), name.size())),
+      tag(static_cast<std::uint32_t>((hash >> 40U) << 8U | (name.size() & 0xffU))) {}
+
+Status validate_name(std::string_view name, const char* what) {
+  if (!name.empty() && name.size() <= kMaxNameLength && is_ascii(name)) return {};
+  return validate_unusual_name(name, what);
 }
 
 std::string_view implied_group(std::string_view name) {

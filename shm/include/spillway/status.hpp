@@ -36,9 +36,16 @@ class [[nodiscard]] Status {
  public:
   Status() = default;
   Status(Code code, std::string message)
-      : failure_(std::make_shared<const Failure>(Failure{code, std::move(message)})) {}
+      : failure_(code == Code::kOk ? nullptr : new Failure{code, std::move(message)}) {}
+  Status(const Status& other) : failure_(other.ok() ? nullptr : new Failure(*other.failure_)) {}
+  Status(Status&& other) noexcept = default;
+  Status& operator=(Status other) noexcept {
+    failure_.swap(other.failure_);
+    return *this;
+  }
+  ~Status() = default;
 
-  bool ok() const { return code() == Code::kOk; }
+  bool ok() const { return failure_ == nullptr; }
   explicit operator bool() const { return ok(); }
   Code code() const { return failure_ ? failure_->code : Code::kOk; }
   std::string message() const { return failure_ ? failure_->message : std::string(); }
@@ -51,7 +58,11 @@ class [[nodiscard]] Status {
     Code code;
     std::string message;
   };
-  std::shared_ptr<const Failure> failure_;
+  // Out of line, so that the check is all that a success pays.
+  struct Deleter {
+    [[gnu::cold, gnu::noinline]] void operator()(const Failure* failure) const { delete failure; }
+  };
+  std::unique_ptr<const Failure, Deleter> failure_;
 };
 
 // Thrown only on request: by Status::throw_if_error(), or by using the value of a failed Result.
