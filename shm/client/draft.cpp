@@ -178,7 +178,7 @@ Status Draft::write_whole(SessionLock& locked, std::span<const std::byte> source
   size_ = source.size();
   if (where_ == Where::kDisk) {
     where_ = Where::kWritten;
-    return write_frames(session_, id_, 0, source, true);
+    return write_all_to_disk(source);
   }
   if (!source.empty()) std::memcpy(data_, source.data(), source.size());
   return {};
@@ -257,23 +257,35 @@ Status Draft::shrink(std::uint64_t size) {
   return {};
 }
 
-Status Draft::finish_disk_copy() {
-  if (where_ == Where::kDisk) {
-    Status written = write_frames(session_, id_, size_ / kFrameSize, tail_, true);
-    if (written) {
-      where_ = Where::kWritten;
-    } else {
-      abort();
+// A file cannot change directory, so when its directory is set aside the block starts again.
+Status Draft::write_all_to_disk(std::span<const std::byte> source) {
+  const segment::Counter& set_aside = session_.segment.control.statistics.disk.failed_directories;
+  for (;;) {
+    // Also after a seal that failed: the caller may have changed the bytes since.
+    if (std::exchange(partly_written_, true)) {
+      SessionLock locked(session_);
+      if (Status status = locked.lock(); !status) return status;
+      if (Status discarded = store::discard_draft_copy(locked, id_); !discarded) return discarded;
     }
-    return written;
+    const std::uint64_t before = set_aside;
+    Status written = write_frames(session_, id_, 0, source, true);
+    const bool disk_failed = written.code() == Code::kIo || written.code() == Code::kNoSpace;
+    if (!disk_failed || set_aside <= before ||
+        set_aside >= session_.segment.preamble.spill_directories().size()) {
+      return written;
+    }
   }
-  // The caller may have changed the bytes since a seal that failed, so that copy is of no use.
-  if (std::exchange(partly_written_, true)) {
-    SessionLock locked(session_);
-    if (Status status = locked.lock(); !status) return status;
-    if (Status discarded = store::discard_draft_copy(locked, id_); !discarded) return discarded;
+}
+
+Status Draft::finish_disk_copy() {
+  if (where_ == Where::kPrivate) return write_all_to_disk(bytes());
+  Status written = write_frames(session_, id_, size_ / kFrameSize, tail_, true);
+  if (written) {
+    where_ = Where::kWritten;
+  } else {
+    abort();
   }
-  return write_frames(session_, id_, 0, bytes(), true);
+  return written;
 }
 
 Status Draft::seal() {

@@ -66,6 +66,7 @@ class Draft {
   Status refuse(SessionLock& locked, std::uint64_t size, const std::string& reason) const;
   Status grow_or_go_to_disk(std::uint64_t size);
   Status append_to_disk(std::span<const std::byte> bytes);
+  Status write_all_to_disk(std::span<const std::byte> source);
   Status finish_disk_copy();
   void abort();
 

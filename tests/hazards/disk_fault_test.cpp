@@ -134,6 +134,19 @@ TEST_P(DiskFaults, OfSeveralDirectoriesAllAreUsedAndAFailingOneIsSetAside) {
   for (const Series& series : every_kind_of_block()) EXPECT_TRUE(series.read_back(client));
 }
 
+TEST_P(DiskFaults, APutStraightToAFailingDirectoryStartsAgainInAnother) {
+  const ScratchDirectory failing;
+  StoreConfig settings = config(kMiB);
+  settings.spill_directories.push_back(failing.path());
+  faults_->confine_errors_to(failing.path());
+  faults_->write_error = EIO;
+  const TestStore store(settings);
+  const Series oversized{"oversized", 4, 2 * kMiB + 1};
+  ASSERT_OK(oversized.put(store.attach()));
+  EXPECT_TRUE(oversized.read_back(store.attach()));
+  EXPECT_GT(faults_->injected, 0U);
+}
+
 TEST_P(DiskFaults, AStoreIsAdoptedThoughOneOfItsDirectoriesHasBecomeUnusable) {
   const ScratchDirectory mounts;
   const std::string lost = mounts.path() + "/disk";
