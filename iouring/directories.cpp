@@ -87,7 +87,7 @@ std::string Directories::path_of(std::uint32_t file) const {
 }
 
 bool Directories::set_access(int fd, mode_t owner_mode) const {
-  struct stat now {};
+  struct stat now{};
   if (fstat(fd, &now) != 0) return false;
   if (share_with_ && now.st_gid != *share_with_ && fchown(fd, -1, *share_with_) != 0) return false;
   const mode_t mode = share_with_ ? owner_mode | owner_mode >> 3 : owner_mode;
@@ -141,7 +141,7 @@ Result<Descriptor> Directories::create_file(std::uint32_t file, int flags) const
 Result<Descriptor> Directories::open_file(std::uint32_t file, int flags) const {
   const std::string name = file_name(file);
   const Descriptor parent = open_sub_directory(place_of(file));
-  struct stat found {};
+  struct stat found{};
   // Looking first keeps us from opening, and hanging on, a FIFO.
   if (parent && fstatat(parent.get(), name.c_str(), &found, AT_SYMLINK_NOFOLLOW) == 0) {
     if (!S_ISREG(found.st_mode)) return missing(file);
@@ -182,7 +182,7 @@ void Directories::scan_sub_directory(const HashedPlace& place, std::vector<Found
   for (const std::string& name : list_names(parent.get())) {
     const std::uint32_t file = file_id(name);
     const HashedPlace home = place_of(file);
-    struct stat entry {};
+    struct stat entry{};
     if (file != 0 && home.directory == place.directory &&
         home.sub_directory == place.sub_directory &&
         fstatat(parent.get(), name.c_str(), &entry, AT_SYMLINK_NOFOLLOW) == 0) {

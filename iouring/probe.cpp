@@ -16,7 +16,7 @@ namespace {
 // A page, unless the kernel (from 6.1) says otherwise.
 std::uint64_t direct_alignment([[maybe_unused]] int fd) {
 #ifdef STATX_DIOALIGN
-  struct statx found {};
+  struct statx found{};
   if (statx(fd, "", AT_EMPTY_PATH, STATX_DIOALIGN, &found) == 0 &&
       (found.stx_mask & STATX_DIOALIGN) != 0) {
     return std::max(found.stx_dio_mem_align, found.stx_dio_offset_align);

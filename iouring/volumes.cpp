@@ -13,7 +13,7 @@ std::uint64_t minus_or_zero(std::uint64_t a, std::uint64_t b) { return a > b ? a
 
 // What can be written before df shows 95%. Nothing if the volume does not tell its size.
 std::optional<std::uint64_t> room_on_volume(int fd) {
-  struct statvfs volume {};
+  struct statvfs volume{};
   if (fstatvfs(fd, &volume) != 0 || volume.f_blocks == 0) return std::nullopt;
   const std::uint64_t usable = volume.f_blocks - volume.f_bfree + volume.f_bavail;
   return minus_or_zero(volume.f_bavail, usable / 20) * volume.f_frsize;

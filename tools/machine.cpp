@@ -49,7 +49,7 @@ SpillVolume inspect_spill_volume(const std::string& directory) {
   while (!exists(existing, unknown) && existing.has_relative_path()) {
     existing = existing.parent_path();
   }
-  struct statfs volume {};
+  struct statfs volume{};
   statfs(existing.c_str(), &volume);
   return {.directory = directory,
           .writable = is_directory(existing, unknown) && access(existing.c_str(), W_OK | X_OK) == 0,

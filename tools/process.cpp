@@ -101,7 +101,7 @@ SignalQueue::SignalQueue(std::initializer_list<int> signals) {
   sigset_t set;
   sigemptyset(&set);
   for (const int number : signals) {
-    struct sigaction action {};
+    struct sigaction action{};
     sigaction(number, nullptr, &action);
     if (number != SIGHUP || action.sa_handler != SIG_IGN) sigaddset(&set, number);
   }

@@ -31,7 +31,7 @@ Result<Input> open_input(const std::string& file) {
   const bool standard = file == "-";
   Input input{{}, standard ? "standard input" : file, {}};
   input.fd = Descriptor(standard ? dup(STDIN_FILENO) : open(file.c_str(), O_RDONLY | O_CLOEXEC));
-  struct stat facts {};
+  struct stat facts{};
   if (!input.fd || fstat(input.fd.get(), &facts) != 0) {
     return settings::invalid(system_failure("cannot read " + input.name).message());
   }

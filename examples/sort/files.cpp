@@ -27,7 +27,7 @@ void File::fail(const std::string& action) const {
 }
 
 InputFile::InputFile(std::string path) : File(std::move(path), O_RDONLY) {
-  struct stat status {};
+  struct stat status{};
   if (::fstat(fd_, &status) != 0) fail("examine");
   if (!S_ISREG(status.st_mode)) {
     throw std::runtime_error(path_ + " is not a regular file, so workers cannot share it out");
@@ -76,8 +76,8 @@ void InputFile::for_each_line(std::uint32_t slice, std::uint32_t slices,
 
 OutputFile::OutputFile(std::string path, const std::string& input_path)
     : File(std::move(path), O_WRONLY | O_CREAT) {
-  struct stat in {};
-  struct stat out {};
+  struct stat in{};
+  struct stat out{};
   if (::stat(input_path.c_str(), &in) == 0 && ::fstat(fd_, &out) == 0 && in.st_dev == out.st_dev &&
       in.st_ino == out.st_ino) {
     throw std::runtime_error(

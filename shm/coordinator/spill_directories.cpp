@@ -33,13 +33,13 @@ std::string boot_id() {
 
 // Each tmpfs has a number of its own, which tells a container's /dev/shm from ours.
 dev_t shm_device() {
-  struct stat status {};
+  struct stat status{};
   ::stat(segment::kShmDirectory, &status);
   return status.st_dev;
 }
 
 bool is_own_directory(const std::string& path, uid_t user) {
-  struct stat status {};
+  struct stat status{};
   return ::lstat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == user &&
          (status.st_mode & S_IRWXO) == 0;
 }

@@ -60,7 +60,7 @@ Result<bool> back_range(int fd, std::byte* base, std::uint64_t offset, std::uint
 }
 
 std::uint64_t shm_free_bytes() {
-  struct statvfs volume {};
+  struct statvfs volume{};
   if (::statvfs(kShmDirectory, &volume) != 0) return 0;
   // A tmpfs mounted with size=0 has no limit, and reports no blocks.
   return volume.f_blocks == 0 ? alloc::kMaxSize : std::uint64_t{volume.f_bavail} * volume.f_frsize;

@@ -19,13 +19,13 @@ namespace {
 namespace ipc = boost::interprocess;
 
 struct stat stat_of(int fd) {
-  struct stat status {};
+  struct stat status{};
   ::fstat(fd, &status);
   return status;
 }
 
 struct flock one_byte(std::uint32_t byte) {
-  struct flock range {};
+  struct flock range{};
   range.l_type = F_WRLCK;
   range.l_whence = SEEK_SET;
   range.l_start = byte;
@@ -53,7 +53,7 @@ Status open_failed(const StoreName& name, int error, bool create) {
                         "with --store or SPILLWAY_STORE",
                         name.text())};
   }
-  struct stat found {};
+  struct stat found{};
   if (::lstat(name.path().c_str(), &found) != 0)
     return system_error(error, "cannot open " + name.path());
   if (!is_trustworthy(name, found)) return planted(name, found);

@@ -16,8 +16,7 @@ void conf_require(bool holds) {
 }
 
 Result<settings::Settings> from_file(std::string_view text) {
-  return settings::resolve(
-      {}, [](const std::string&) { return std::nullopt; }, "fuzz.conf", text);
+  return settings::resolve({}, [](const std::string&) { return std::nullopt; }, "fuzz.conf", text);
 }
 
 // All that reading the file comes to, as something to compare.

@@ -176,7 +176,9 @@ TEST_F(Leftovers, DirectoriesOfLivingStoresAndOfSparkAreNeverRemoved) {
   fs::permissions(sparks, fs::perms::owner_all);
   std::ofstream(sparks / "0c/rdd_1_1") << "a partition";
 
-  { const TestStore next(in_our_directory()); }
+  {
+    const TestStore next(in_our_directory());
+  }
   EXPECT_EQ(file_contents(sparks / "0c/rdd_1_1"), "a partition");
   EXPECT_EQ(spill_files(spill_.path()).size(), 2U);
 }

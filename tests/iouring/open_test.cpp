@@ -145,7 +145,7 @@ TEST(SpillOpen, BadSettingsAreRefused) {
 }
 
 void expect_access(const std::filesystem::path& path, mode_t mode, gid_t group) {
-  struct stat found {};
+  struct stat found{};
   ASSERT_EQ(stat(path.c_str(), &found), 0) << path;
   EXPECT_EQ(found.st_mode & ACCESSPERMS, mode) << path;
   EXPECT_EQ(found.st_gid, group) << path;

@@ -83,8 +83,7 @@ class Churn {
   Hold hold_;
 };
 
-void churn(
-    const std::vector<Client>& clients, const std::function<void()>& meanwhile = [] {}) {
+void churn(const std::vector<Client>& clients, const std::function<void()>& meanwhile = [] {}) {
   const Client& first = clients.front();
   for (std::size_t i = 0; i < kSharedNames; ++i) Churn(first, i).write(i);
   on_threads(kThreads, [&](std::size_t thread) {

@@ -20,7 +20,7 @@ struct Reading {
   CoordinatorUsage usage;
 };
 
-LatencyReport merged(const std::vector<PutRecord>& records, LatencyRecorder PutRecord::*which) {
+LatencyReport merged(const std::vector<PutRecord>& records, LatencyRecorder PutRecord::* which) {
   LatencyRecorder all;
   for (const PutRecord& record : records) all.add(record.*which);
   return all.report();

@@ -72,7 +72,7 @@ void export_store(Exposition& out, const StoreReport& report) {
 }
 
 void export_pools(Exposition& out, const StoreReport& report) {
-  const auto both = [&](const char* name, const char* help, std::uint64_t PoolReport::*field) {
+  const auto both = [&](const char* name, const char* help, std::uint64_t PoolReport::* field) {
     out.family(name, help)
         .sample(report.on_heap.*field, metric_label("pool", "on_heap"))
         .sample(report.off_heap.*field, metric_label("pool", "off_heap"));

@@ -164,8 +164,8 @@ Result<alloc::MemorySettings> spark_memory(std::string_view source,
   std::vector<Property> all = {{"spark.executor.memory", "1g"}};
   all.insert(all.end(), properties.begin(), properties.end());
   std::vector<std::string> unused_warnings;
-  const auto layer = file_layer(
-      source, all, [](const std::string&) { return std::nullopt; }, unused_warnings);
+  const auto layer =
+      file_layer(source, all, [](const std::string&) { return std::nullopt; }, unused_warnings);
   if (!layer) return layer.status();
   const auto values = values_of(*layer);
   if (!values) return values.status();

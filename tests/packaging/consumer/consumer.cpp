@@ -10,7 +10,7 @@ namespace {
 std::vector<void (*)(int)> signal_handlers() {
   std::vector<void (*)(int)> handlers;
   for (int number = 1; number < SIGSYS + 1; ++number) {
-    struct sigaction action {};
+    struct sigaction action{};
     sigaction(number, nullptr, &action);
     handlers.push_back(action.sa_handler);
   }
