@@ -104,19 +104,24 @@ class Spill:
         return None
 
 
-def _fio_job(directory: Path, direction: str, size: int, flags: Command) -> Sample:
+def _fio_job(directory: Path, huge: bool, direction: str, size: int, flags: Command) -> Sample:
     # fio takes an unescaped colon for the start of another file name.
     file = str(directory / "fio").replace(":", r"\:")
     common = ["--name=job", "--ioengine=io_uring", "--direct=1", "--output-format=json"]
     command = [find_program("fio"), *common, f"--filename={file}", f"--size={size}", *flags]
-    output, device_bytes = _output_and_device_bytes(command)
+    tunables = f"GLIBC_TUNABLES=glibc.malloc.hugetlb={int(huge)}"
+    output, device_bytes = _output_and_device_bytes(["env", tunables, *command])
     (job,) = json.loads(output[output.index("{") :])["jobs"]
     done = job[direction]
     return Sample(done["bw_bytes"] / MIB, device_bytes >= 0.95 * done["io_bytes"])
 
 
-def fio(setup: Setup, wanted: Set[str]) -> dict[str, Sample]:
-    """Its keys are "write", "read" and "random"."""
+def fio(setup: Setup, wanted: Set[str], huge: bool = True) -> dict[str, Sample]:
+    """Its keys are "write", "read" and "random".
+
+    Buffers on huge pages, as our pools are, make far fewer segments per request. Beside fio's
+    usual small pages, that alone would flatter us.
+    """
     sequential = ["--bs=1m", "--iodepth=16"]
     writing = ["--rw=write", "--end_fsync=1", *sequential]
     at_random = ["--rw=randread", "--bs=128k", "--iodepth=8", f"--runtime={RANDOM_SECONDS}"]
@@ -124,16 +129,16 @@ def fio(setup: Setup, wanted: Set[str]) -> dict[str, Sample]:
     size = random_span if wanted == {"random"} else setup.shrunk(LONG_RUN)
     with _quiet_disk(setup) as directory:
         try:
-            _fio_job(directory, "write", MIB, writing)
+            _fio_job(directory, huge, "write", MIB, writing)
         except BenchmarkError as error:
             reason = str(error).splitlines()[-1]
             raise PeerMissingError(f"fio has no direct io_uring here: {reason}") from error
         (directory / "fio").unlink()
-        samples = {"write": _fio_job(directory, "write", size, writing)}
+        samples = {"write": _fio_job(directory, huge, "write", size, writing)}
         if "read" in wanted:
-            samples["read"] = _fio_job(directory, "read", size, ["--rw=read", *sequential])
+            samples["read"] = _fio_job(directory, huge, "read", size, ["--rw=read", *sequential])
         if "random" in wanted:
-            samples["random"] = _fio_job(directory, "read", random_span, at_random)
+            samples["random"] = _fio_job(directory, huge, "read", random_span, at_random)
     return samples
 
 

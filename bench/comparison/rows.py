@@ -76,6 +76,10 @@ def _disk_rows() -> Iterator[Row]:
         ours = Figure(f"spill-{name}", "restore", RATE)
         work = f"Restore with prefetch, {size} blocks"
         yield Row(f"restore-{name}", work, ours, _fio("read"), bound=0.85)
+    for phase, key, work in (("spill", "write", "Spill"), ("restore", "read", "Restore")):
+        plain = Figure("fio-small-pages", key, RATE, "fio on small pages")
+        ours = Figure("spill-4m", phase, RATE)
+        yield Row(f"{phase}-4m-small-pages", f"{work}, 4 MiB blocks", ours, plain)
     work = "Random gets of spilled 128 KiB blocks, 8 workers"
     yield Row("random", work, Figure("random", "random", RATE), _fio("random"), bound=0.7)
     work = "p99 of a 1 MiB put into a full pool, at half the disk's speed"

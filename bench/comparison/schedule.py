@@ -11,6 +11,7 @@ from .model import KIB, MIB, Figure, PeerMissingError, Probe, Setup
 DISK_PROBES: dict[str, Probe] = {
     # fio goes first because the paced run needs its figure.
     "fio": disk_probes.fio,
+    "fio-small-pages": partial(disk_probes.fio, huge=False),
     "spill-64k": Spill(64 * KIB, LONG_RUN),
     "spill-4m": Spill(4 * MIB, LONG_RUN),
     "spill-4k": Spill(4 * KIB, SHORT_RUN),
