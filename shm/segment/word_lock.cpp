@@ -13,19 +13,31 @@ using std::chrono::microseconds;
 
 constexpr microseconds kSpin(4);
 constexpr microseconds kBusySpell(40);
+constexpr microseconds kCalmSpell(20'000);
+constexpr int kMostTurnsCounted = 8;
 constexpr microseconds kFirstSleep(50);
 constexpr microseconds kLongestSleep(1000);
+
+// How this thread has fared lately.
+struct Contention {
+  Clock::time_point last_won;
+  int turns_given_up = 0;
+};
+thread_local Contention contention;
 
 // A chance collision is over in a microsecond, so it pays to spin. But busy writers that all spin
 // pass every cache line back and forth; one that collides again at once sleeps, and lets the other
 // run with a warm cache.
 bool spin_for(std::atomic<std::uint64_t>& word, Tenure self) {
-  thread_local Clock::time_point last_won;
   const auto started = Clock::now();
-  if (started - last_won < kBusySpell) return false;
+  if (started - contention.last_won < kBusySpell) {
+    contention.turns_given_up = std::min(contention.turns_given_up + 1, kMostTurnsCounted);
+    return false;
+  }
+  if (started - contention.last_won > kCalmSpell) contention.turns_given_up = 0;
   for (auto now = started; now - started < kSpin; now = Clock::now()) {
     if (word.load(std::memory_order_relaxed) == 0 && try_lock_word(word, self)) {
-      last_won = now;
+      contention.last_won = now;
       return true;
     }
     relax_cpu();
@@ -61,7 +73,9 @@ Result<Acquired> lock_word(std::atomic<std::uint64_t>& word, Tenure self, const 
         return deadline.timed_out(describe_holder(segment, Tenure::from_word(holder), lock_name));
       }
     }
-    std::this_thread::sleep_for(std::min(kFirstSleep * (1 + round / 2), kLongestSleep));
+    // Longer in a crowd, whose wake-ups would otherwise take the holder's processor.
+    const int steps = std::max(1 + round / 2, contention.turns_given_up);
+    std::this_thread::sleep_for(std::min(kFirstSleep * steps, kLongestSleep));
   }
 }
 
