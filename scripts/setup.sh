@@ -7,14 +7,13 @@ BUILD_PACKAGES=(
 )
 VENV=$PWD/build/venv
 export PATH=$PATH:$PWD/build/tools:/usr/sbin:/sbin
-export CMAKE_CXX_COMPILER_LAUNCHER=ccache
 
 is_installed() {
   [[ $(dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null) == installed* ]]
 }
 
 as_root() {
-  if ((EUID == 0)); then "$@"; else sudo --preserve-env=DEBIAN_FRONTEND "$@"; fi
+  if ((EUID == 0)); then "$@"; else sudo "$@"; fi
 }
 
 is_offered() { [[ $(LC_ALL=C apt-cache policy "$1" 2>/dev/null) =~ Candidate:\ [0-9] ]]; }
@@ -32,7 +31,8 @@ install_packages() {
   ((${#missing[@]} > 0)) || return 0
   echo "Installing ${missing[*]}" >&2
   as_root apt-get update -qq >&2
-  DEBIAN_FRONTEND=noninteractive as_root apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
+    "${missing[@]}" >&2
 }
 
 # Prints the first of these packages that is installed, else the first on offer, else the last.
