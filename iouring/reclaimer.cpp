@@ -101,7 +101,7 @@ Reclaimer::Outcome Reclaimer::reclaim(std::span<const Chore> of_one_file) {
   Outcome outcome{file, 0, false, fd.status()};
   for (std::size_t i = 0; i < of_one_file.size() && outcome.status.ok() && !stopping();) {
     Chore hole = of_one_file[i];
-    while (++i < of_one_file.size() && of_one_file[i].begin == hole.end) {
+    for (++i; i < of_one_file.size() && of_one_file[i].begin == hole.end; ++i) {
       hole.end = of_one_file[i].end;
       hole.charged += of_one_file[i].charged;
     }

@@ -65,7 +65,8 @@ int SpillFiles::open_flags() const { return O_RDWR | (direct_ ? O_DIRECT : 0); }
 std::uint32_t SpillFiles::next_id_in(std::size_t directory) {
   std::uint32_t id = last_id_;
   for (std::size_t misses = 0; misses < 1000 * directories_.count();) {
-    if (++id == 0 || files_.contains(id)) continue;
+    ++id;
+    if (id == 0 || files_.contains(id)) continue;
     if (directories_.directory_of(id) == directory) return last_id_ = id;
     ++misses;
   }

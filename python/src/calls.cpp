@@ -40,6 +40,7 @@ const char* exception_name(Code code) {
 
 // A message may quote a path, which need not be UTF-8.
 nb::object to_text(std::string_view message) {
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size is given.
   PyObject* text = PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "backslashreplace");
   if (text == nullptr) throw nb::python_error();
   return nb::steal(text);

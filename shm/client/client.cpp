@@ -46,7 +46,7 @@ using detail::SessionLock;
 Result<Client> Client::attach(AttachOptions options) {
   auto mapped = segment::Segment::open(options.store);
   if (!mapped) return mapped.status();
-  const auto session = detail::Session::open(std::move(*mapped), options);
+  const auto session = detail::Session::open(std::move(*mapped), std::move(options));
   if (!session) return session.status();
   return Client(std::make_shared<detail::Attachment>(*session));
 }
@@ -58,28 +58,28 @@ Status Client::remove(std::string_view name) const {
   });
 }
 
-Result<std::size_t> Client::remove_group(std::string_view name) const {
+Result<std::size_t> Client::remove_group(std::string_view group) const {
   return detail::with_lock(
-      *attachment_, name, "group", [&](SessionLock& locked) -> Result<std::size_t> {
-        const Id group = store::find_group(locked, name);
-        if (group == alloc::kNil) return std::size_t{0};
-        const std::size_t count = locked.segment.groups[group].sealed_blocks;
-        if (locked.segment.groups[group].expected_blocks != 0)
-          detail::set_expected_blocks(locked, group, 0);
-        for (Id id = 1; locked.segment.groups[group].sealed_blocks > 0; ++id) {
-          if (locked.entry(id).phase == segment::Phase::kSealed && locked.entry(id).group == group)
+      *attachment_, group, "group", [&](SessionLock& locked) -> Result<std::size_t> {
+        const Id found = store::find_group(locked, group);
+        if (found == alloc::kNil) return std::size_t{0};
+        const std::size_t count = locked.segment.groups[found].sealed_blocks;
+        if (locked.segment.groups[found].expected_blocks != 0)
+          detail::set_expected_blocks(locked, found, 0);
+        for (Id id = 1; locked.segment.groups[found].sealed_blocks > 0; ++id) {
+          if (locked.entry(id).phase == segment::Phase::kSealed && locked.entry(id).group == found)
             store::remove_block(locked, id);
         }
         return count;
       });
 }
 
-Status Client::expect_blocks(std::string_view name, std::uint64_t count) const {
-  return detail::with_lock(*attachment_, name, "group", [&](SessionLock& locked) -> Status {
-    if (count == 0 && store::find_group(locked, name) == alloc::kNil) return {};
-    const Result<Id> group = store::find_or_add_group(locked, name);
-    if (group) detail::set_expected_blocks(locked, *group, count);
-    return group.status();
+Status Client::expect_blocks(std::string_view group, std::uint64_t count) const {
+  return detail::with_lock(*attachment_, group, "group", [&](SessionLock& locked) -> Status {
+    if (count == 0 && store::find_group(locked, group) == alloc::kNil) return {};
+    const Result<Id> found = store::find_or_add_group(locked, group);
+    if (found) detail::set_expected_blocks(locked, *found, count);
+    return found.status();
   });
 }
 
@@ -105,23 +105,23 @@ Status Client::disown(std::string_view name) const {
   });
 }
 
-bool Client::contains(std::string_view text) const {
+bool Client::contains(std::string_view name) const {
   const segment::Segment& segment = *attachment_->mapped();
-  if (text.size() > kMaxNameLength || segment.stopped()) return false;
-  const store::Name name(text);
+  if (name.size() > kMaxNameLength || segment.stopped()) return false;
+  const store::Name key(name);
   for (;;) {
-    const store::Found found = store::find_visible(segment, name);
+    const store::Found found = store::find_visible(segment, key);
     if (found.id == alloc::kNil || store::unchanged(segment, found)) return found.id != alloc::kNil;
   }
 }
 
-Result<BlockInfo> Client::info(std::string_view text) const {
+Result<BlockInfo> Client::info(std::string_view name) const {
   const segment::Segment& segment = *attachment_->mapped();
-  if (Status valid = store::validate_name(text, "block"); !valid) return valid;
+  if (Status valid = store::validate_name(name, "block"); !valid) return valid;
   if (segment.stopped()) return segment::store_stopped(segment.file.name());
   for (;;) {
-    const store::Found found = store::find_visible(segment, store::Name(text));
-    if (found.id == alloc::kNil) return detail::no_such_block(text);
+    const store::Found found = store::find_visible(segment, store::Name(name));
+    if (found.id == alloc::kNil) return detail::no_such_block(name);
     if (auto described = store::describe(segment, found)) return std::move(*described);
   }
 }

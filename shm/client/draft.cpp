@@ -70,31 +70,31 @@ Status require_unused(SessionLock& locked, const store::Name& name) {
 
 }  // namespace
 
-Status Draft::open(SessionLock& locked, std::string_view text, const PutOptions& options) {
+Status Draft::open(SessionLock& locked, std::string_view name, const PutOptions& options) {
   level_ = options.level.value_or(
       session_.default_pool() == Pool::kOnHeap ? Level::kMemoryAndDiskSer : Level::kOffHeap);
   type_ = options.type;
   owned_ = options.owned;
-  if (Status valid = validate_put(text, options.group, level_); !valid) return valid;
+  if (Status valid = validate_put(name, options.group, level_); !valid) return valid;
   if (traits(level_).replicas > 1) session_.warn_of_replicas(level_);
-  const store::Name name(text);
-  const std::string_view group = options.group.empty() ? store::implied_group(text) : options.group;
+  const store::Name key(name);
+  const std::string_view group = options.group.empty() ? store::implied_group(name) : options.group;
   __builtin_prefetch(
-      &session_.segment.buckets[name.hash & (session_.segment.layout.bucket_count - 1)], 1);
+      &session_.segment.buckets[key.hash & (session_.segment.layout.bucket_count - 1)], 1);
 
   if (Status status = locked.lock(); !status) return status;
-  if (const Id old = options.replace ? store::find_in_phase(locked, name, Phase::kSealed) : kNil;
+  if (const Id old = options.replace ? store::find_in_phase(locked, key, Phase::kSealed) : kNil;
       old != kNil && !traits(locked.entry(old).level).disk) {
     if (Status covered = session_.pins.cover(old); !covered) return covered;
     replaced_ = add_pin(session_, old, Pin::Kind::kHold);
   }
   for (;;) {  // Either step may unlock, and so undo the other.
-    if (Status unused = options.replace ? Status() : require_unused(locked, name); !unused)
+    if (Status unused = options.replace ? Status() : require_unused(locked, key); !unused)
       return unused;
     if (locked.control.blocks.available() > 0) break;
     if (Status room = make_room_in_directory(locked, group); !room) return room;
   }
-  const Result<Id> id = store::open_draft(locked, name, group, level_, owned_);
+  const Result<Id> id = store::open_draft(locked, key, group, level_, owned_);
   if (id) id_ = *id;
   return id.status();
 }
@@ -110,7 +110,7 @@ Result<bool> Draft::reserve(SessionLock& locked, std::uint64_t capacity) {
   const Id spared = store::spared_by(entry.group);
 
   if (extra > ledger.free()) {
-    const Result<bool> room =
+    Result<bool> room =
         make_room(locked, level.pool, spared, [&] { return ledger.storage_shortfall(extra); });
     if (!room) return room;
     if (!*room && level.disk) return false;

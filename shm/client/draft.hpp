@@ -38,10 +38,10 @@ class Draft {
   // Then one of these. They unlock.
   Status start_in_place(SessionLock& locked, std::uint64_t size);
   Status start_stream(SessionLock& locked, std::optional<std::uint64_t> expected_size);
-  Status write_whole(SessionLock& locked, std::span<const std::byte> bytes);
+  Status write_whole(SessionLock& locked, std::span<const std::byte> source);
 
   Status usable() const;
-  Status append(std::span<const std::byte> bytes);
+  Status append(std::span<const std::byte> source);
   Status shrink(std::uint64_t size);
   std::uint64_t size() const { return size_; }
   // Empty once sealed, and once a stream has gone to disk.
@@ -65,7 +65,7 @@ class Draft {
   Result<bool> reserve(SessionLock& locked, std::uint64_t capacity);
   Status refuse(SessionLock& locked, std::uint64_t size, const std::string& reason) const;
   Status grow_or_go_to_disk(std::uint64_t size);
-  Status append_to_disk(std::span<const std::byte> bytes);
+  Status append_to_disk(std::span<const std::byte> source);
   Status write_all_to_disk(std::span<const std::byte> source);
   Status finish_disk_copy();
   void abort();

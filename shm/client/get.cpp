@@ -23,7 +23,7 @@ Result<bool> start_promotion(SessionLock& locked, Id id) {
   const std::uint64_t charge = alloc::charge_for(locked.segment.keys[id].size);
   const alloc::Ledger& ledger = locked.segment.pool(entry.pool).ledger;
   const Id spared = store::spared_by(entry.group);
-  const Result<bool> room = make_room(locked, entry.pool, spared, [&] {
+  Result<bool> room = make_room(locked, entry.pool, spared, [&] {
     return wanted() ? ledger.storage_shortfall(charge) : std::nullopt;
   });
   // A full disk must not make a spilled block unreadable: it is then read without promotion.

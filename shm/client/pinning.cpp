@@ -33,23 +33,23 @@ Status no_such_block(std::string_view name) {
   return {Code::kNotFound, "there is no block " + store::quoted(name)};
 }
 
-Result<Pin> pin_block(Session& session, std::string_view text, Pin::Kind kind, Timeout wait) {
-  if (Status valid = store::validate_name(text, "block"); !valid) return valid;
-  const store::Name name(text);
+Result<Pin> pin_block(Session& session, std::string_view name, Pin::Kind kind, Timeout wait) {
+  if (Status valid = store::validate_name(name, "block"); !valid) return valid;
+  const store::Name key(name);
   const segment::Segment& segment = session.segment;
   std::optional<segment::Deadline> deadline;
   for (;;) {
-    const store::Found found = store::find_visible(segment, name);
+    const store::Found found = store::find_visible(segment, key);
     Status status;
     if (found.id == kNil) {
       if (wait > Timeout::zero()) {
         if (!deadline) deadline.emplace(session.patience(wait));
         status = session.await(
-            segment.control.name_changed[store::Locked::name_signal_index(name.tag)], Wait::kBlock,
-            *deadline, [&] { return store::find_visible(segment, name).id != kNil; },
-            [&] { return "block " + store::quoted(text) + " to be sealed"; });
+            segment.control.name_changed[store::Locked::name_signal_index(key.tag)], Wait::kBlock,
+            *deadline, [&] { return store::find_visible(segment, key).id != kNil; },
+            [&] { return "block " + store::quoted(name) + " to be sealed"; });
       } else {
-        status = no_such_block(text);
+        status = no_such_block(name);
       }
       if (!status) ++session.slot.misses;
     } else if (found.state.has(BlockState::kWithdrawn)) {

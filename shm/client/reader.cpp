@@ -84,12 +84,12 @@ Result<std::size_t> StreamReader::read(std::span<std::byte> into) {
   return position() - start;
 }
 
-Status StreamReader::seek(std::uint64_t to) {
+Status StreamReader::seek(std::uint64_t position) {
   if (!state_) return detail::spent_handle("reader");
-  if (to > size())
+  if (position > size())
     return {Code::kInvalidArgument,
-            fmt::format("cannot seek to {} in a block of {} bytes", to, size())};
-  state_->position = to;
+            fmt::format("cannot seek to {} in a block of {} bytes", position, size())};
+  state_->position = position;
   return {};
 }
 

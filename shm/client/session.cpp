@@ -60,11 +60,10 @@ Session::Session(std::shared_ptr<segment::Segment> mapped, SlotLease lease, Atta
       shared_segment_(std::move(mapped)),
       lease_(std::move(lease)) {}
 
-Result<Session*> Session::open(std::shared_ptr<segment::Segment> mapped,
-                               const AttachOptions& options) {
+Result<Session*> Session::open(std::shared_ptr<segment::Segment> mapped, AttachOptions options) {
   auto lease = take_slot(*mapped, options.timeout);
   if (!lease) return lease.status();
-  SessionRef session(new Session(std::move(mapped), std::move(*lease), options));
+  SessionRef session(new Session(std::move(mapped), std::move(*lease), std::move(options)));
   if (session->slot.tenancy != Tenancy::kVacant) {
     session->slot.tenancy = Tenancy::kReaping;  // Or its drafts would pass for ours while we wait.
     SessionLock locked(*session);

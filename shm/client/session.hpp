@@ -22,8 +22,7 @@ using segment::Wait;
 class Session {
  public:
   // Returned with one reference.
-  static Result<Session*> open(std::shared_ptr<segment::Segment> mapped,
-                               const AttachOptions& options);
+  static Result<Session*> open(std::shared_ptr<segment::Segment> mapped, AttachOptions options);
 
   void retain() { references_.fetch_add(1, std::memory_order_relaxed); }
   void release() {

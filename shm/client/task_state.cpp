@@ -66,7 +66,7 @@ Result<std::uint64_t> TaskState::reserve_up_to(std::uint64_t size,
     if (const auto grant = store::grant_execution(locked, id_, pool, size)) return *grant;
 
     const alloc::Ledger& ledger = locked.segment.pool(pool).ledger;
-    const std::string what = fmt::format(
+    std::string what = fmt::format(
         "a fair share of {} execution memory: {} tasks hold {} of {}, and {} is free; end some, or "
         "wait longer",
         pool_name(pool), ledger.active_tasks.get(), format_size(ledger.execution),

@@ -69,7 +69,9 @@ class KilledAtEveryStep : public Leftovers {
     EXPECT_GT(step, 10);
   }
 
-  void start() const { (void)Coordinator::start(config_).value().release(); }
+  void start() const {
+    [[maybe_unused]] const auto* left_open = Coordinator::start(config_).value().release();
+  }
   void expect_nothing_left() const {
     EXPECT_FALSE(fs::exists(segment_path(config_.store)));
     EXPECT_TRUE(fs::is_empty(spill_.path()));
