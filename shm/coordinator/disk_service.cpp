@@ -107,6 +107,13 @@ void DiskService::take_read(Locked& locked, Id id) {
   });
 }
 
+bool DiskService::is_in_transit(Id block) const {
+  for (std::size_t cell = 0; cell < segment_.layout.transit_count; ++cell) {
+    if (transit_under_way_[cell] && segment_.control.transit[cell].block == block) return true;
+  }
+  return false;
+}
+
 void DiskService::take_transit(Locked& locked, std::size_t cell) {
   if (transit_under_way_[cell]) return;
   const segment::TransitCell& request = locked.control.transit[cell];
@@ -119,9 +126,11 @@ void DiskService::take_transit(Locked& locked, std::size_t cell) {
   if (request.op == Op::kWriteWhole && has_file) {  // Our predecessor died before it could say so.
     return store::complete_transit(segment_, cell, {});
   }
+  const bool needs_file = request.op == Op::kWriteFrame && !has_file;
+  if (needs_file && is_in_transit(request.block)) return;  // Another frame is getting it one.
   transit_under_way_[cell] = true;
   if (request.op == Op::kRead) return take_transit_read(locked, cell);
-  if (request.op == Op::kWriteFrame && !has_file) return take_stream_start(locked, cell);
+  if (needs_file) return take_stream_start(locked, cell);
   take_transit_write(locked, cell);
 }
 

@@ -47,6 +47,7 @@ class DiskService {
 
   void take_write(store::Locked& locked, store::Id id);
   void take_read(store::Locked& locked, store::Id id);
+  bool is_in_transit(store::Id block) const;
   void take_transit(store::Locked& locked, std::size_t cell);
   void take_transit_read(store::Locked& locked, std::size_t cell);
   void take_transit_write(store::Locked& locked, std::size_t cell);
