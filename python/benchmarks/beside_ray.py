@@ -116,7 +116,8 @@ def run_ray() -> Figures:
         time.sleep(1.5)  # Ray frees objects in batches, a second apart.
 
     with tempfile.TemporaryDirectory(dir=SCRATCH) as scratch:
-        os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)  # Or Ray leaves one in ~/.ray.
+        # Or Ray leaves one in ~/.ray. It keeps the first that it reads, so repeats share it.
+        os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
         ray.init(
             address="local",
             num_cpus=1,
