@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "shm/store/monitor.hpp"
+#include "shm/report/monitor.hpp"
 #include "tools/commands.hpp"
 #include "tools/json.hpp"
 #include "tools/terminal.hpp"

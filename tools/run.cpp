@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include "shm/store/monitor.hpp"
+#include "shm/report/monitor.hpp"
 #include "tools/carve_up_text.hpp"
 #include "tools/commands.hpp"
 #include "tools/job.hpp"

@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <cstdlib>
 
-#include "shm/store/monitor.hpp"
+#include "shm/report/monitor.hpp"
 #include "tools/carve_up_text.hpp"
 #include "tools/commands.hpp"
 #include "tools/logging.hpp"

@@ -5,7 +5,7 @@
 #include "shm/store/block_info.hpp"
 #include "shm/store/blocks.hpp"
 #include "shm/store/groups.hpp"
-#include "shm/store/monitor.hpp"
+#include "shm/report/monitor.hpp"
 
 namespace spillway {
 namespace detail {

@@ -11,7 +11,7 @@
 #include "shm/coordinator/spill_directories.hpp"
 #include "shm/coordinator/store_file.hpp"
 #include "shm/coordinator/wakeups.hpp"
-#include "shm/segment/system_error.hpp"
+#include "shm/os/system_error.hpp"
 #include "shm/store/audit.hpp"
 #include "shm/store/eviction.hpp"
 #include "shm/store/reaper.hpp"

@@ -13,7 +13,7 @@
 
 #include "shm/coordinator/config.hpp"
 #include "shm/coordinator/store_file.hpp"
-#include "shm/segment/system_error.hpp"
+#include "shm/os/system_error.hpp"
 #include "shm/store/name.hpp"
 
 namespace spillway::coordinator {

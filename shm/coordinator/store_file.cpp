@@ -8,7 +8,7 @@
 
 #include "shm/coordinator/shape.hpp"
 #include "shm/coordinator/spill_directories.hpp"
-#include "shm/segment/system_error.hpp"
+#include "shm/os/system_error.hpp"
 
 namespace spillway::coordinator {
 namespace {

@@ -5,7 +5,7 @@
 #include <sys/inotify.h>
 #include <unistd.h>
 
-#include "shm/segment/system_error.hpp"
+#include "shm/os/system_error.hpp"
 
 namespace spillway::coordinator {
 namespace {

@@ -9,7 +9,7 @@
 #include "alloc/sizing.hpp"
 #include "shm/segment/mapping.hpp"
 #include "shm/segment/store_name.hpp"
-#include "shm/segment/system_error.hpp"
+#include "shm/os/system_error.hpp"
 
 namespace spillway::segment {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "alloc/sizing.hpp"
 #include "shm/segment/backing.hpp"
-#include "shm/segment/system_error.hpp"
+#include "shm/os/system_error.hpp"
 
 namespace spillway::segment {
 namespace {

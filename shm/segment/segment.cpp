@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "shm/segment/backing.hpp"
-#include "shm/segment/system_error.hpp"
+#include "shm/os/system_error.hpp"
 
 namespace spillway::segment {
 namespace {

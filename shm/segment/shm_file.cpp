@@ -11,7 +11,7 @@
 #include "alloc/sizing.hpp"
 #include "shm/segment/fork_depth.hpp"
 #include "shm/segment/mapping.hpp"
-#include "shm/segment/system_error.hpp"
+#include "shm/os/system_error.hpp"
 
 namespace spillway::segment {
 namespace {

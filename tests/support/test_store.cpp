@@ -8,7 +8,7 @@
 
 #include "shm/coordinator/admin.hpp"
 #include "shm/coordinator/coordinator.hpp"
-#include "shm/store/monitor.hpp"
+#include "shm/report/monitor.hpp"
 
 namespace spillway::testing {
 

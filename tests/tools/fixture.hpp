@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "shm/segment/store_name.hpp"
-#include "shm/store/monitor.hpp"
+#include "shm/report/monitor.hpp"
 #include "tests/support/command.hpp"
 #include "tests/support/data.hpp"
 

@@ -11,7 +11,7 @@
 #include "shm/coordinator/admin.hpp"
 #include "shm/coordinator/coordinator.hpp"
 #include "shm/store/directory.hpp"
-#include "shm/store/monitor.hpp"
+#include "shm/report/monitor.hpp"
 #include "tests/support/test_store.hpp"
 #include "tests/torture/final_checks.hpp"
 #include "tests/torture/random.hpp"

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "shm/coordinator/config.hpp"
-#include "shm/store/monitor.hpp"
+#include "shm/report/monitor.hpp"
 #include "spillway/client.hpp"
 #include "tools/bench/blocks.hpp"
 #include "tools/private_store.hpp"

@@ -6,7 +6,7 @@
 #include <csignal>
 #include <thread>
 
-#include "shm/store/monitor.hpp"
+#include "shm/report/monitor.hpp"
 #include "tools/command.hpp"
 #include "tools/operator/dashboard_page.hpp"
 #include "tools/operator/metrics.hpp"

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "shm/client/report_figures.hpp"
+#include "shm/report/figures.hpp"
 #include "tools/operator/largest_groups.hpp"
 #include "tools/terminal.hpp"
 

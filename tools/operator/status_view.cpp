@@ -10,8 +10,8 @@
 #include <tuple>
 #include <vector>
 
-#include "shm/client/report_figures.hpp"
-#include "shm/client/report_notices.hpp"
+#include "shm/report/figures.hpp"
+#include "shm/report/notices.hpp"
 #include "tools/operator/largest_groups.hpp"
 #include "tools/operator/text_table.hpp"
 #include "tools/terminal.hpp"

@@ -2,7 +2,7 @@
 #include <vector>
 
 #include "shm/segment/store_name.hpp"
-#include "shm/store/monitor.hpp"
+#include "shm/report/monitor.hpp"
 #include "tools/operator/commands.hpp"
 #include "tools/operator/text_table.hpp"
 

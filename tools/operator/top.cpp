@@ -5,7 +5,7 @@
 #include <string>
 #include <thread>
 
-#include "shm/store/monitor.hpp"
+#include "shm/report/monitor.hpp"
 #include "tools/operator/commands.hpp"
 #include "tools/operator/full_screen.hpp"
 #include "tools/operator/status_view.hpp"

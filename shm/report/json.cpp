@@ -1,7 +1,7 @@
 #include <nlohmann/json.hpp>
 
-#include "shm/client/report_figures.hpp"
-#include "shm/client/report_notices.hpp"
+#include "shm/report/figures.hpp"
+#include "shm/report/notices.hpp"
 #include "spillway/report.hpp"
 
 // The keys are public and described in docs/monitoring.md. They are StoreReport's own names.

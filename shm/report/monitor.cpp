@@ -1,4 +1,4 @@
-#include "shm/store/monitor.hpp"
+#include "shm/report/monitor.hpp"
 
 #include <algorithm>
 #include <ctime>
