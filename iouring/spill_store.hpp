@@ -12,6 +12,7 @@
 #include <string_view>
 #include <vector>
 
+#include "iouring/format/location.hpp"
 #include "iouring/spill_options.hpp"
 #include "spillway/status.hpp"
 #include "spillway/units.hpp"
@@ -19,15 +20,6 @@
 namespace spillway::iouring {
 
 inline constexpr std::uint32_t kSpillFormatVersion = 1;
-// A block is stored as frames of this size, the last one shorter. Each is verified on its own.
-inline constexpr std::uint64_t kFrameSize = kMiB;
-
-// Where a block's disk copy is. It never changes, and the caller keeps it across restarts.
-struct Location {
-  std::uint32_t file = 0;  // Never 0 for a real copy.
-  std::uint64_t offset = 0;
-  std::uint64_t length = 0;  // In the file; its meaning is this layer's.
-};
 
 struct SpillStats {
   std::string_view backend;  // "io_uring" or "threads".

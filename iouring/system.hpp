@@ -8,6 +8,7 @@
 #include <system_error>
 #include <utility>
 
+#include "shm/os/descriptor.hpp"
 #include "spillway/status.hpp"
 
 namespace spillway::iouring {
@@ -23,25 +24,7 @@ constexpr std::uint64_t round_up(std::uint64_t value, std::uint64_t unit) {
   return round_down(value + unit - 1, unit);
 }
 
-class Descriptor {
- public:
-  Descriptor() = default;
-  explicit Descriptor(int fd) : fd_(fd) {}
-  Descriptor(Descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
-  Descriptor& operator=(Descriptor other) noexcept {
-    std::swap(fd_, other.fd_);
-    return *this;
-  }
-  ~Descriptor() {
-    if (fd_ >= 0) ::close(fd_);
-  }
-
-  int get() const { return fd_; }
-  explicit operator bool() const { return fd_ >= 0; }
-
- private:
-  int fd_ = -1;
-};
+using os::Descriptor;
 
 inline std::string describe_errno(int error) { return std::generic_category().message(error); }
 

@@ -54,7 +54,7 @@ std::string blocks_as_table(const std::vector<BlockInfo>& blocks) {
 }
 
 Status list_blocks(const ListOptions& options) {
-  const auto monitor = store::Monitor::open(options.store);
+  const auto monitor = report::Monitor::open(options.store);
   if (!monitor) return monitor.status();
   const auto blocks = options.group.empty() ? monitor->list() : monitor->list(options.group);
   if (!blocks) return blocks.status();

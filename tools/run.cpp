@@ -39,7 +39,7 @@ std::string summary_text(const StoreReport& report) {
 }
 
 void print_summary(const std::string& store) {
-  const auto monitor = store::Monitor::open(store);
+  const auto monitor = report::Monitor::open(store);
   const auto report = monitor ? monitor->report() : monitor.status();
   if (!report) return warn("no summary: " + report.message());
   (void)write_all(STDERR_FILENO, summary_text(*report), "standard error");

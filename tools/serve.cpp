@@ -49,7 +49,7 @@ std::string greeting(const coordinator::Coordinator& coordinator) {
                                  coordinator.adopted() ? "Adopted" : "Serving",
                                  printable(coordinator.store()), getpid());
   text += carve_up_text(coordinator.sizes());
-  const auto monitor = store::Monitor::open(coordinator.store());
+  const auto monitor = report::Monitor::open(coordinator.store());
   const auto report = monitor ? monitor->report() : monitor.status();
   if (!report) return text;
   text += labelled_row(

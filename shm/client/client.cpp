@@ -2,10 +2,10 @@
 
 #include "shm/client/attachment.hpp"
 #include "shm/client/pinning.hpp"
+#include "shm/report/monitor.hpp"
 #include "shm/store/block_info.hpp"
 #include "shm/store/blocks.hpp"
 #include "shm/store/groups.hpp"
-#include "shm/report/monitor.hpp"
 
 namespace spillway {
 namespace detail {
@@ -127,11 +127,11 @@ Result<BlockInfo> Client::info(std::string_view name) const {
 }
 
 Result<std::vector<BlockInfo>> Client::list(std::optional<std::string_view> group) const {
-  return store::Monitor(attachment_->mapped()).list(group);
+  return report::Monitor(attachment_->mapped()).list(group);
 }
 
 Result<StoreReport> Client::report() const {
-  return store::Monitor(attachment_->mapped()).report();
+  return report::Monitor(attachment_->mapped()).report();
 }
 
 std::string Client::store() const { return attachment_->mapped()->file.name().text(); }

@@ -1,9 +1,10 @@
 #include <thread>
 
+#include "iouring/spill_store.hpp"
 #include "shm/coordinator/admin.hpp"
-#include "shm/coordinator/location.hpp"
 #include "shm/store/audit.hpp"
 #include "shm/store/directory.hpp"
+#include "shm/store/jobs.hpp"
 
 namespace spillway::coordinator {
 namespace {
@@ -12,7 +13,7 @@ struct SpilledBlock {
   store::Id id;
   std::string name;
   std::uint64_t size;
-  store::DiskCopy copy;
+  iouring::Location copy;
 };
 
 Result<segment::SlotLease> take_checker_slot(const segment::Segment& segment, Timeout timeout) {
@@ -63,7 +64,7 @@ Result<CheckReport> check_store(std::string_view store, Timeout timeout) {
   const std::vector<std::string> directories = segment.preamble.spill_directories();
   for (const SpilledBlock& block : spilled) {
     const Status verified = iouring::verify_copy(directories, segment.shape.spill_sub_directories,
-                                                 to_location(block.copy), block.name, block.size);
+                                                 block.copy, block.name, block.size);
     ++report.disk_copies;
     report.disk_bytes += block.size;
     if (verified) continue;

@@ -11,6 +11,7 @@
 #include "shm/coordinator/spill_directories.hpp"
 #include "shm/coordinator/store_file.hpp"
 #include "shm/coordinator/wakeups.hpp"
+#include "shm/os/descriptor.hpp"
 #include "shm/os/system_error.hpp"
 #include "shm/store/audit.hpp"
 #include "shm/store/eviction.hpp"
@@ -27,9 +28,6 @@ constexpr segment::Patience kPassPatience{std::chrono::milliseconds(200)};
 struct Coordinator::State {
   explicit State(ClaimedStore store)
       : claimed(std::move(store)), segment(*claimed.segment), events(segment) {}
-  State(const State&) = delete;
-  State& operator=(const State&) = delete;
-  ~State() { ::close(wake_fd); }
 
   Status verify_books() const;
   Status open_disk(const StoreConfig& config);
@@ -42,7 +40,7 @@ struct Coordinator::State {
   const segment::Segment& segment;
   EventLog events;
   std::optional<DiskService> disk;
-  const int wake_fd = ::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+  const os::Descriptor wake{::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)};
   std::atomic<Exit> exit{};
   segment::Clock::time_point next_stall_warning;
 };
@@ -60,7 +58,7 @@ Status Coordinator::State::verify_books() const {
 }
 
 Status Coordinator::State::open_disk(const StoreConfig& config) {
-  if (wake_fd < 0) return segment::system_error(EMFILE, "cannot create an eventfd");
+  if (!wake) return os::system_error(EMFILE, "cannot create an eventfd");
   iouring::SpillStore::Setup setup;
   setup.directories = segment.preamble.spill_directories();
   setup.options = config.spill;
@@ -76,8 +74,7 @@ Status Coordinator::State::open_disk(const StoreConfig& config) {
 
   store::Locked locked(segment, claimed.lease.tenure());
   if (Status acquired = locked.acquire({}); !acquired) return acquired;
-  for (const store::DiskCopy& copy : store::all_disk_copies(locked))
-    setup.live.push_back(to_location(copy));
+  for (const iouring::Location& copy : store::all_disk_copies(locked)) setup.live.push_back(copy);
   locked.release();
 
   auto opened = iouring::SpillStore::open(std::move(setup));
@@ -136,10 +133,10 @@ void Coordinator::State::sleep(DeathWatch& deaths, bool briefly) const {
     if (timeout_ms < 0 || left < timeout_ms) timeout_ms = static_cast<int>(left);
   }
   std::array<pollfd, 3> sources{
-      {{wake_fd, POLLIN, 0}, {disk->event_fd(), POLLIN, 0}, {deaths.fd(), POLLIN, 0}}};
+      {{wake.get(), POLLIN, 0}, {disk->event_fd(), POLLIN, 0}, {deaths.fd(), POLLIN, 0}}};
   if (::poll(sources.data(), sources.size(), timeout_ms) <= 0) return;
   eventfd_t ignored = 0;
-  if (sources[0].revents != 0) ::eventfd_read(wake_fd, &ignored);
+  if (sources[0].revents != 0) ::eventfd_read(wake.get(), &ignored);
   if (sources[2].revents != 0) deaths.read_events();
 }
 
@@ -176,7 +173,7 @@ Result<std::unique_ptr<Coordinator>> Coordinator::start(const StoreConfig& confi
 Status Coordinator::run() {
   State& state = *state_;
   const segment::Segment& segment = state.segment;
-  const DoorbellRelay relay(segment.preamble.doorbell, state.wake_fd);
+  const DoorbellRelay relay(segment.preamble.doorbell, state.wake.get());
   DeathWatch deaths(segment.file);
   for (;;) {
     segment.preamble.doorbell.arm();  // Before we look, so that no request falls in between.
@@ -201,7 +198,7 @@ Status Coordinator::run() {
 void Coordinator::request_stop(Exit how) {
   const int interrupted_errno = errno;
   state_->exit = how;
-  ::eventfd_write(state_->wake_fd, 1);
+  ::eventfd_write(state_->wake.get(), 1);
   errno = interrupted_errno;
 }
 

@@ -47,7 +47,7 @@ void DiskService::exchange(Locked& locked) {
   for (const Entry& result : std::exchange(results_, {})) result(locked);
 
   while (const auto copy = store::take_discard(locked)) {
-    to_start_.emplace_back([this, at = to_location(*copy)] { disk_->release(at); });
+    to_start_.emplace_back([this, at = *copy] { disk_->release(at); });
   }
   for (Id id = store::take_read(locked); id != store::kNil; id = store::take_read(locked))
     take_read(locked, id);
@@ -76,7 +76,7 @@ void DiskService::take_write(Locked& locked, Id id) {
             name, bytes, [=, this, size = bytes.size()](const Result<iouring::Location>& written) {
               writes_.finish(started, 1, size, written.ok());
               if (!written) note_failure(written.status(), true);
-              const auto copy = written ? std::optional(to_disk_copy(*written)) : std::nullopt;
+              const auto copy = written ? std::optional(*written) : std::nullopt;
               results_.emplace_back([=, this](Locked& books) {
                 const auto latest = latest_write_.find(id);
                 const bool is_latest = latest != latest_write_.end() && latest->second == number;
@@ -84,7 +84,7 @@ void DiskService::take_write(Locked& locked, Id id) {
                 if (is_latest && books.entry(id).copy == store::Copy::kWriting) {
                   store::finish_write(books, id, copy);
                 } else if (copy) {
-                  to_start_.emplace_back([=, this] { disk_->release(to_location(*copy)); });
+                  to_start_.emplace_back([=, this] { disk_->release(*copy); });
                 }
               });
             });
@@ -93,7 +93,7 @@ void DiskService::take_write(Locked& locked, Id id) {
 
 void DiskService::take_read(Locked& locked, Id id) {
   const std::span into(segment_.writable(segment_.keys[id].start), segment_.keys[id].size.get());
-  const iouring::Location from = to_location(store::disk_copy_of(locked.entry(id)));
+  const iouring::Location from = store::disk_copy_of(locked.entry(id));
   ++restores_;
   to_start_.emplace_back([=, this, name = store::name_of(segment_, id), started = reads_.start()] {
     disk_->read(from, name, into.size(), 0, into, [=, this](const Status& read) {
@@ -140,7 +140,7 @@ void DiskService::take_transit_read(Locked& locked, std::size_t cell) {
   const std::uint64_t frame = request.frame;
   const std::uint64_t size = segment_.keys[id].size;
   const std::span into = segment_.transit_buffer(cell).first(request.length);
-  const iouring::Location from = to_location(store::disk_copy_of(locked.entry(id)));
+  const iouring::Location from = store::disk_copy_of(locked.entry(id));
   to_start_.emplace_back([=, this, name = store::name_of(segment_, id), started = reads_.start()] {
     disk_->read(from, name, size, frame, into, [=, this](const Status& read) {
       reads_.finish(started, frame == 0 ? 1 : 0, into.size(), read.ok());
@@ -172,7 +172,7 @@ void DiskService::take_stream_start(Locked& locked, std::size_t cell) {
       transit_under_way_[cell] = false;
       if (store::stage_of(books.control.transit[cell]) == TransitStage::kSubmitted &&
           books.entry(id).disk_file == 0) {
-        store::set_disk_copy(books, id, to_disk_copy(at));
+        store::set_disk_copy(books, id, at);
       } else {
         to_start_.emplace_back([=, this] { disk_->release(at); });
       }
@@ -186,7 +186,7 @@ void DiskService::take_transit_write(Locked& locked, std::size_t cell) {
   const std::uint64_t frame = request.frame;
   const bool whole = request.op == segment::TransitCell::Op::kWriteWhole;
   const std::span<const std::byte> bytes = segment_.transit_buffer(cell).first(request.length);
-  const iouring::Location stream = to_location(store::disk_copy_of(locked.entry(id)));
+  const iouring::Location stream = store::disk_copy_of(locked.entry(id));
   to_start_.emplace_back([=, this, name = store::name_of(segment_, id), started = writes_.start()] {
     const auto done = [=, this](const Status& written) {
       writes_.finish(started, frame == 0 ? 1 : 0, bytes.size(), written.ok());
@@ -198,7 +198,7 @@ void DiskService::take_transit_write(Locked& locked, std::size_t cell) {
       if (written) {
         results_.emplace_back([=, this, at = *written](Locked& books) {
           if (store::stage_of(books.control.transit[cell]) == TransitStage::kSubmitted) {
-            store::set_disk_copy(books, id, to_disk_copy(at));
+            store::set_disk_copy(books, id, at);
           } else {
             to_start_.emplace_back([=, this] { disk_->release(at); });
           }

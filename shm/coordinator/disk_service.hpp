@@ -7,8 +7,9 @@
 #include <unordered_map>
 #include <vector>
 
-#include "shm/coordinator/location.hpp"
+#include "iouring/spill_store.hpp"
 #include "shm/segment/deadline.hpp"
+#include "shm/store/jobs.hpp"
 
 namespace spillway::coordinator {
 

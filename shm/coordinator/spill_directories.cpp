@@ -50,7 +50,7 @@ bool is_planted(const std::string& path, uid_t user) {
 }
 
 Status unusable(int error, const std::string& directory) {
-  return segment::system_error(
+  return os::system_error(
       error,
       "cannot use spill directory " + store::quoted(fs::path(directory).parent_path().string()),
       "give --spill-dir a directory that you may write to");
@@ -157,7 +157,7 @@ Status remove_spill_directories(const std::vector<std::string>& directories, con
         !is_own_directory(directory, user))
       continue;
     if (const std::error_code error = remove_tree(directory)) {
-      outcome = segment::system_error(error.value(), "cannot remove " + store::quoted(directory));
+      outcome = os::system_error(error.value(), "cannot remove " + store::quoted(directory));
     }
   }
   return outcome;

@@ -26,16 +26,16 @@ Result<std::shared_ptr<Segment>> create_segment(const ShmFile& file, const segme
   const auto preamble = std::make_unique<Preamble>();
   if (Status described = preamble->describe(id, directories); !described) return described;
   if (::pwrite(file.fd(), preamble.get(), sizeof(Preamble), 0) != sizeof(Preamble)) {
-    return segment::system_error(ENOSPC, "cannot write " + file.name().path(),
-                                 "free some of /dev/shm or enlarge it (in Docker, --shm-size)");
+    return os::system_error(ENOSPC, "cannot write " + file.name().path(),
+                            "free some of /dev/shm or enlarge it (in Docker, --shm-size)");
   }
   const bool shared = shape.shared_with >= 0;
   if ((shared &&
        ::fchown(file.fd(), file.name().user, static_cast<gid_t>(shape.shared_with)) != 0) ||
       ::fchmod(file.fd(), shared ? 0660 : 0600) != 0) {
     const int error = errno;
-    return segment::system_error(error, "cannot share " + file.name().path(),
-                                 "give --share-with a group that you are in");
+    return os::system_error(error, "cannot share " + file.name().path(),
+                            "give --share-with a group that you are in");
   }
   return Segment::create(file, shape);
 }

@@ -35,22 +35,19 @@ DoorbellRelay::~DoorbellRelay() {
 }
 
 DeathWatch::DeathWatch(const segment::ShmFile& file)
-    : fd_(::inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) {
-  if (fd_ >= 0 && ::inotify_add_watch(fd_, file.name().path().c_str(), IN_CLOSE_WRITE) >= 0) return;
+    : inotify_(::inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) {
+  if (inotify_ && ::inotify_add_watch(fd(), file.name().path().c_str(), IN_CLOSE_WRITE) >= 0)
+    return;
   const int error = errno;
-  if (fd_ >= 0) ::close(std::exchange(fd_, -1));
-  spdlog::warn("{}", segment::system_error(error, "cannot watch for dead workers",
-                                           "polling instead; raise fs.inotify.max_user_instances")
+  inotify_ = {};
+  spdlog::warn("{}", os::system_error(error, "cannot watch for dead workers",
+                                      "polling instead; raise fs.inotify.max_user_instances")
                          .message());
-}
-
-DeathWatch::~DeathWatch() {
-  if (fd_ >= 0) ::close(fd_);
 }
 
 void DeathWatch::read_events() {
   std::array<char, 4096> events{};
-  while (::read(fd_, events.data(), events.size()) > 0) {
+  while (::read(fd(), events.data(), events.size()) > 0) {
   }
   pause_ = {};
   next_look_ = segment::Clock::now();
@@ -60,7 +57,7 @@ void DeathWatch::read_events() {
 void DeathWatch::looked() {
   const bool settled = pause_ >= kLongestPause;
   pause_ = std::clamp<segment::Clock::duration>(pause_ * 4, kFirstPause, kLongestPause);
-  next_look_ = settled && fd_ >= 0 ? std::nullopt : std::optional(segment::Clock::now() + pause_);
+  next_look_ = settled && inotify_ ? std::nullopt : std::optional(segment::Clock::now() + pause_);
 }
 
 }  // namespace spillway::coordinator

@@ -4,6 +4,7 @@
 #include <optional>
 #include <thread>
 
+#include "shm/os/descriptor.hpp"
 #include "shm/segment/deadline.hpp"
 #include "shm/segment/segment.hpp"
 
@@ -28,17 +29,14 @@ class DoorbellRelay {
 class DeathWatch {
  public:
   explicit DeathWatch(const segment::ShmFile& file);
-  DeathWatch(const DeathWatch&) = delete;
-  DeathWatch& operator=(const DeathWatch&) = delete;
-  ~DeathWatch();
 
-  int fd() const { return fd_; }  // Negative where inotify is refused.
+  int fd() const { return inotify_.get(); }  // Negative where inotify is refused.
   void read_events();
   std::optional<segment::Clock::time_point> due() const { return next_look_; }
   void looked();
 
  private:
-  int fd_;
+  os::Descriptor inotify_;
   segment::Clock::duration pause_{};
   std::optional<segment::Clock::time_point> next_look_ = segment::Clock::now();
 };

@@ -6,7 +6,7 @@
 
 #include "spillway/status.hpp"
 
-namespace spillway::segment {
+namespace spillway::os {
 
 // "ACTION: REASON; REMEDY", with the code that fits the errno.
 inline Status system_error(int error, const std::string& action, const std::string& remedy = {}) {
@@ -18,4 +18,4 @@ inline Status system_error(int error, const std::string& action, const std::stri
                     (remedy.empty() ? "" : "; " + remedy)};
 }
 
-}  // namespace spillway::segment
+}  // namespace spillway::os

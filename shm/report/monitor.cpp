@@ -8,8 +8,11 @@
 #include "shm/store/groups.hpp"
 #include "shm/store/pins.hpp"
 
-namespace spillway::store {
+namespace spillway::report {
 namespace {
+
+using alloc::Id;
+using segment::Segment;
 
 // Figures are read one by one, so a difference may briefly be negative.
 std::uint64_t minus(std::uint64_t from, std::uint64_t amount) {
@@ -36,7 +39,7 @@ void report_groups_and_pools(const Segment& segment, StoreReport& report) {
     const segment::Group& group = segment.groups[id];
     if (group.sealed_blocks == 0 && group.expected_blocks == 0) continue;
     const auto& [on_heap, off_heap] = group.pools;
-    report.groups.push_back({.name = group_name(segment, id),
+    report.groups.push_back({.name = store::group_name(segment, id),
                              .level = group.level,
                              .blocks = group.sealed_blocks,
                              .cached_blocks = on_heap.cached_blocks + off_heap.cached_blocks,
@@ -66,7 +69,7 @@ void report_workers(const Segment& segment, StoreReport& report) {
          .pid = slot.pid,
          .command = segment::load_text(slot.command),
          .alive = tenancy == segment::Tenancy::kOccupied && segment.file.is_locked(id),
-         .pins = count_pinned(segment, id),
+         .pins = store::count_pinned(segment, id),
          .unsealed_bytes = slot.unsealed_bytes,
          .tasks = slot.task_count,
          .execution_bytes = slot.execution_bytes,
@@ -167,9 +170,9 @@ Result<std::vector<BlockInfo>> Monitor::list(std::optional<std::string_view> gro
 
   std::vector<BlockInfo> blocks;
   for (Id id = 1; id <= segment.control.blocks.high_water;) {
-    const Found found{id, state_of(segment, id)};
-    if (found.state.has(BlockState::kVisible)) {
-      std::optional<BlockInfo> info = describe(segment, found);
+    const store::Found found{id, store::state_of(segment, id)};
+    if (found.state.has(store::BlockState::kVisible)) {
+      std::optional<BlockInfo> info = store::describe(segment, found);
       if (!info) continue;  // It changed as we read it.
       if (!group || info->group == *group) blocks.push_back(std::move(*info));
     }
@@ -181,4 +184,4 @@ Result<std::vector<BlockInfo>> Monitor::list(std::optional<std::string_view> gro
   return blocks;
 }
 
-}  // namespace spillway::store
+}  // namespace spillway::report

@@ -13,7 +13,7 @@ namespace spillway::segment {
 class Segment;
 }
 
-namespace spillway::store {
+namespace spillway::report {
 
 // Watches a store without a slot or the lock, and changes nothing in it. Thread-safe.
 class Monitor {
@@ -30,4 +30,4 @@ class Monitor {
   std::shared_ptr<segment::Segment> segment_;
 };
 
-}  // namespace spillway::store
+}  // namespace spillway::report

@@ -7,9 +7,10 @@
 #include <unistd.h>
 
 #include "alloc/sizing.hpp"
+#include "shm/os/descriptor.hpp"
+#include "shm/os/system_error.hpp"
 #include "shm/segment/mapping.hpp"
 #include "shm/segment/store_name.hpp"
-#include "shm/os/system_error.hpp"
 
 namespace spillway::segment {
 namespace {
@@ -50,7 +51,7 @@ Result<bool> back_range(int fd, std::byte* base, std::uint64_t offset, std::uint
   const bool huge = first < end && collapse(fd, base, first, end);
   // A collapse can succeed and leave a tail unbacked, so only this is trusted.
   if (const int error = allocate(fd, offset, size); error != 0) {
-    return system_error(
+    return os::system_error(
         error,
         fmt::format("cannot back {} more of the segment, with {} free in {}", format_size(size),
                     format_size(shm_free_bytes()), kShmDirectory),
@@ -67,15 +68,10 @@ std::uint64_t shm_free_bytes() {
 }
 
 bool probe_huge_pages() {
-  const int fd = ::open(kShmDirectory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-  if (fd < 0) return false;
-  bool huge = false;
-  if (::ftruncate(fd, kHugePageSize) == 0) {
-    const auto mapping = Mapping::map(fd, 0, kHugePageSize, Mapping::Access::kReadWrite);
-    huge = mapping && collapse(fd, mapping->data(), 0, kHugePageSize);
-  }
-  ::close(fd);
-  return huge;
+  const os::Descriptor file(::open(kShmDirectory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
+  if (!file || ::ftruncate(file.get(), kHugePageSize) != 0) return false;
+  const auto mapping = Mapping::map(file.get(), 0, kHugePageSize, Mapping::Access::kReadWrite);
+  return mapping && collapse(file.get(), mapping->data(), 0, kHugePageSize);
 }
 
 }  // namespace spillway::segment

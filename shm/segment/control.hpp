@@ -6,6 +6,7 @@
 
 #include "alloc/compaction_plan.hpp"
 #include "alloc/ledger.hpp"
+#include "iouring/format/location.hpp"
 #include "shm/segment/records.hpp"
 #include "shm/segment/signal.hpp"
 #include "shm/segment/statistics.hpp"
@@ -20,7 +21,7 @@ inline constexpr std::uint32_t kMaxBlocks = 1U << 30U;
 inline constexpr std::uint32_t kMaxGroups = 65536;
 inline constexpr std::uint32_t kMaxTasks = 65536;
 inline constexpr std::size_t kMaxTransitCells = 8;
-inline constexpr std::uint64_t kTransitBufferSize = kMiB;
+inline constexpr std::uint64_t kTransitBufferSize = iouring::kFrameSize;
 // The record that stands for "in no group". It is never spared and never freed.
 inline constexpr Id kUngrouped = 1;
 

@@ -7,8 +7,8 @@
 #include <boost/interprocess/mapped_region.hpp>
 
 #include "alloc/sizing.hpp"
-#include "shm/segment/backing.hpp"
 #include "shm/os/system_error.hpp"
+#include "shm/segment/backing.hpp"
 
 namespace spillway::segment {
 namespace {
@@ -26,9 +26,9 @@ Status mapping_failed(int error, std::uint64_t size) {
   const std::string action = "cannot map " + format_size(size);
   rlimit limit{};
   if (error != ENOMEM || ::getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) {
-    return system_error(error, action);
+    return os::system_error(error, action);
   }
-  return system_error(
+  return os::system_error(
       error, action,
       fmt::format("this process's address space is limited to {} (ulimit -v, or "
                   "spark.executor.pyspark.memory), and shared mappings count: raise "

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "shm/segment/backing.hpp"
 #include "shm/os/system_error.hpp"
+#include "shm/segment/backing.hpp"
 
 namespace spillway::segment {
 namespace {
@@ -127,7 +127,7 @@ Result<std::shared_ptr<Segment>> Segment::create(const ShmFile& file, const Shap
   // Boost's truncate would allocate all of it, in small pages.
   if (::ftruncate(file.fd(), static_cast<off_t>(Layout(shape).total)) != 0) {
     const int error = errno;
-    return system_error(error, "cannot size " + file.name().path());
+    return os::system_error(error, "cannot size " + file.name().path());
   }
   const auto fresh = map(file, shape);
   if (!fresh) return fresh.status();

@@ -9,9 +9,9 @@
 #include <utility>
 
 #include "alloc/sizing.hpp"
+#include "shm/os/system_error.hpp"
 #include "shm/segment/fork_depth.hpp"
 #include "shm/segment/mapping.hpp"
-#include "shm/os/system_error.hpp"
 
 namespace spillway::segment {
 namespace {
@@ -55,12 +55,12 @@ Status open_failed(const StoreName& name, int error, bool create) {
   }
   struct stat found{};
   if (::lstat(name.path().c_str(), &found) != 0)
-    return system_error(error, "cannot open " + name.path());
+    return os::system_error(error, "cannot open " + name.path());
   if (!is_trustworthy(name, found)) return planted(name, found);
-  return system_error(error, "cannot open store " + name.text(),
-                      error == EACCES ? "it is private to its user, who can serve it with "
-                                        "--share-with GROUP to let a group in"
-                                      : "");
+  return os::system_error(error, "cannot open store " + name.text(),
+                          error == EACCES ? "it is private to its user, who can serve it with "
+                                            "--share-with GROUP to let a group in"
+                                          : "");
 }
 
 }  // namespace
@@ -118,7 +118,7 @@ bool ShmFile::linked() const { return stat_of(fd_).st_nlink > 0; }
 Status ShmFile::unlink() const {
   if (!linked() || ipc::shared_memory_object::remove(name_.object().c_str())) return {};
   const int error = errno;
-  return system_error(error, "cannot remove " + name_.path());
+  return os::system_error(error, "cannot remove " + name_.path());
 }
 
 Result<std::optional<ByteLock>> ShmFile::try_lock(std::uint32_t byte) const {
@@ -132,7 +132,7 @@ Result<std::optional<ByteLock>> ShmFile::try_lock(std::uint32_t byte) const {
   if (::fcntl(own->fd_, F_OFD_SETLK, &range) != 0) {
     const int error = errno;
     if (error == EAGAIN || error == EACCES) return std::optional<ByteLock>();
-    return system_error(error, "cannot lock " + name_.path());
+    return os::system_error(error, "cannot lock " + name_.path());
   }
   void* page = ::mmap(nullptr, alloc::kPageSize, PROT_NONE, MAP_SHARED, own->fd_, 0);
   if (page == MAP_FAILED) return mapping_failed(errno, alloc::kPageSize);

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "shm/os/descriptor.hpp"
 #include "shm/segment/words.hpp"
 
 namespace spillway::segment {
@@ -12,10 +13,10 @@ namespace {
 
 std::string own_command_line() {
   std::string text(sizeof(Slot::command), '\0');
-  const int fd = ::open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
-  if (fd < 0) return program_invocation_short_name;
-  text.resize(static_cast<std::size_t>(std::max<ssize_t>(0, ::read(fd, text.data(), text.size()))));
-  ::close(fd);
+  const os::Descriptor file(::open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC));
+  if (!file) return program_invocation_short_name;
+  text.resize(
+      static_cast<std::size_t>(std::max<ssize_t>(0, ::read(file.get(), text.data(), text.size()))));
   std::ranges::replace(text, '\0', ' ');
   text.erase(text.find_last_not_of(' ') + 1);
   return text;

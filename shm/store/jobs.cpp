@@ -17,11 +17,11 @@ Id pop(Locked& locked, alloc::List& queue) {
 
 }  // namespace
 
-DiskCopy disk_copy_of(const BlockEntry& entry) {
+Location disk_copy_of(const BlockEntry& entry) {
   return {entry.disk_file, entry.disk_offset, entry.disk_length};
 }
 
-void set_disk_copy(Locked& locked, Id id, const DiskCopy& copy) {
+void set_disk_copy(Locked& locked, Id id, const Location& copy) {
   BlockEntry& entry = locked.entry(id);
   locked.txn.set(entry.disk_file, copy.file);
   locked.txn.set(entry.disk_offset, copy.offset);
@@ -51,7 +51,7 @@ Id take_read(Locked& locked) {
   return id;
 }
 
-void finish_write(Locked& locked, Id id, const std::optional<DiskCopy>& copy) {
+void finish_write(Locked& locked, Id id, const std::optional<Location>& copy) {
   BlockEntry& entry = locked.entry(id);
   locked.txn.set(entry.copy, copy ? Copy::kPresent : Copy::kFailed);
   locked.wake_job_waiters();
@@ -77,7 +77,7 @@ void finish_read(Locked& locked, Id id, bool succeeded) {
   locked.wake_job_waiters();
 }
 
-std::optional<DiskCopy> take_discard(Locked& locked) {
+std::optional<Location> take_discard(Locked& locked) {
   const Id id = pop(locked, locked.control.discard_queue);
   if (id == kNil) return std::nullopt;
   free_entry(locked, id);
@@ -86,8 +86,8 @@ std::optional<DiskCopy> take_discard(Locked& locked) {
   return disk_copy_of(locked.entry(id));
 }
 
-std::vector<DiskCopy> all_disk_copies(const Locked& locked) {
-  std::vector<DiskCopy> copies;
+std::vector<Location> all_disk_copies(const Locked& locked) {
+  std::vector<Location> copies;
   for (Id id = 1; id <= locked.control.blocks.high_water; ++id) {
     const BlockEntry& entry = locked.entry(id);
     if (entry.phase != Phase::kFree && entry.disk_file != 0) copies.push_back(disk_copy_of(entry));

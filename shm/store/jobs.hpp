@@ -4,35 +4,31 @@
 #include <optional>
 #include <vector>
 
+#include "iouring/format/location.hpp"
 #include "shm/store/locked.hpp"
 
 // The books' side of the coordinator's disk work. The queues are in the segment, so a successor
 // carries on. All but queue_write() commit.
 namespace spillway::store {
 
-struct DiskCopy {
-  std::uint32_t file = 0;
-  std::uint64_t offset = 0;
-  std::uint64_t length = 0;
-  bool operator==(const DiskCopy&) const = default;
-};
+using iouring::Location;
 
-DiskCopy disk_copy_of(const BlockEntry& entry);
-void set_disk_copy(Locked& locked, Id id, const DiskCopy& copy);
+Location disk_copy_of(const BlockEntry& entry);
+void set_disk_copy(Locked& locked, Id id, const Location& copy);
 
 void queue_write(Locked& locked, Id id);
 // The next block to write or read, now marked as under way, or kNil.
 Id take_write(Locked& locked);
 Id take_read(Locked& locked);
 // For a block still in Copy::kWriting. No copy means that the write failed.
-void finish_write(Locked& locked, Id id, const std::optional<DiskCopy>& copy);
+void finish_write(Locked& locked, Id id, const std::optional<Location>& copy);
 // After a failure the block is on disk as before; its reader tries again and gets the error.
 void finish_read(Locked& locked, Id id, bool succeeded);
 // Frees the entry first: after a crash, the successor gives back what nothing refers to.
-std::optional<DiskCopy> take_discard(Locked& locked);
+std::optional<Location> take_discard(Locked& locked);
 
 // For a new coordinator.
-std::vector<DiskCopy> all_disk_copies(const Locked& locked);
+std::vector<Location> all_disk_copies(const Locked& locked);
 // Only once the last one's I/O can no longer land.
 void requeue_interrupted_jobs(Locked& locked);
 

@@ -2,4 +2,5 @@ spillway_part(spillway_test_support data.cpp process.cpp USES GTest::gtest)
 target_compile_options(spillway_test_support PRIVATE -O2)
 
 # It leaves the choice of client, static or shared, to the test.
-spillway_part(spillway_test_store test_store.cpp USES spillway_test_support spillway_coordinator)
+spillway_part(spillway_test_store test_store.cpp USES spillway_test_support spillway_coordinator
+              spillway_report)

@@ -36,7 +36,7 @@ TestStore::~TestStore() {
   EXPECT_TRUE(stopped.ok() || stopped.code() == Code::kNoStore) << stopped.message();
 }
 
-StoreReport TestStore::report() const { return store::Monitor::open(name())->report().value(); }
+StoreReport TestStore::report() const { return report::Monitor::open(name())->report().value(); }
 
 ::testing::AssertionResult TestStore::check() const {
   const auto checked = coordinator::check_store(name());

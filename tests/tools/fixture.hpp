@@ -12,8 +12,8 @@
 #include <string>
 #include <vector>
 
-#include "shm/segment/store_name.hpp"
 #include "shm/report/monitor.hpp"
+#include "shm/segment/store_name.hpp"
 #include "tests/support/command.hpp"
 #include "tests/support/data.hpp"
 
@@ -102,7 +102,7 @@ class CommandTest : public ::testing::Test {
   }
   bool store_exists() const { return exists(store_); }
   bool nothing_left() const { return !store_exists() && std::filesystem::is_empty(spill_.path()); }
-  StoreReport report() const { return store::Monitor::open(store_)->report().value(); }
+  StoreReport report() const { return report::Monitor::open(store_)->report().value(); }
 
   ScratchDirectory spill_;
   ScratchDirectory files_;

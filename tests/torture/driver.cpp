@@ -10,8 +10,8 @@
 
 #include "shm/coordinator/admin.hpp"
 #include "shm/coordinator/coordinator.hpp"
-#include "shm/store/directory.hpp"
 #include "shm/report/monitor.hpp"
+#include "shm/store/directory.hpp"
 #include "tests/support/test_store.hpp"
 #include "tests/torture/final_checks.hpp"
 #include "tests/torture/random.hpp"
@@ -78,7 +78,7 @@ class Driver {
   }
 
  private:
-  StoreReport report() const { return store::Monitor(segment_).report().value(); }
+  StoreReport report() const { return report::Monitor(segment_).report().value(); }
   AttachOptions attach_options() const {
     return {.store = config_.store, .timeout = plan_.patience};
   }

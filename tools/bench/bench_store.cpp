@@ -30,7 +30,7 @@ Duration cpu_time_of(pid_t pid) {
 
 BenchStore::BenchStore(const coordinator::StoreConfig& config)
     : store_(tools::PrivateStore::start(config, "bench").value()),
-      monitor_(store::Monitor::open(store_.name()).value()) {}
+      monitor_(report::Monitor::open(store_.name()).value()) {}
 
 StoreReport BenchStore::report() const {
   StoreReport report = monitor_.report().value();

@@ -39,7 +39,7 @@ class BenchStore {
 
  private:
   tools::PrivateStore store_;
-  store::Monitor monitor_;
+  report::Monitor monitor_;
 };
 
 // Spillway's side of common_work.hpp.

@@ -23,7 +23,7 @@ void refuse_request(httplib::Response& response, int status, const std::string& 
   response.set_content(reason + "\n", "text/plain; charset=utf-8");
 }
 
-void answer_with_report(const Result<store::Monitor>& monitor,
+void answer_with_report(const Result<report::Monitor>& monitor,
                         std::string (*render)(const StoreReport&), const char* type,
                         httplib::Response& response) {
   const auto report = monitor ? monitor->report() : monitor.status();
@@ -31,7 +31,7 @@ void answer_with_report(const Result<store::Monitor>& monitor,
   response.set_content(render(*report), type);
 }
 
-void answer_request(const Result<store::Monitor>& monitor, const httplib::Request& request,
+void answer_request(const Result<report::Monitor>& monitor, const httplib::Request& request,
                     httplib::Response& response) {
   if (!is_loopback_host(request.get_header_value("Host"))) {
     refuse_request(response, 403, "the Host header must be localhost or a loopback address");
@@ -87,7 +87,7 @@ class HttpServer::Listener : public httplib::Server {
     if (socket != INVALID_SOCKET) close(socket);
   }
 
-  void start(const Result<store::Monitor>& monitor) {
+  void start(const Result<report::Monitor>& monitor) {
     set_pre_routing_handler(
         [monitor](const httplib::Request& request, httplib::Response& response) {
           ask_for_the_whole_plain_body(request);
@@ -131,7 +131,7 @@ Result<std::unique_ptr<HttpServer>> HttpServer::bind(HttpAddress address) {
   return std::unique_ptr<HttpServer>(new HttpServer(std::move(listener), std::move(address)));
 }
 
-void HttpServer::start(const std::string& store) { listener_->start(store::Monitor::open(store)); }
+void HttpServer::start(const std::string& store) { listener_->start(report::Monitor::open(store)); }
 
 std::string HttpServer::url() const { return "http://" + address_.text() + "/"; }
 

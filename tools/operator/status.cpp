@@ -15,7 +15,7 @@ struct StatusOptions {
 };
 
 Status show_status(const StatusOptions& options) {
-  const auto monitor = store::Monitor::open(options.store);
+  const auto monitor = report::Monitor::open(options.store);
   if (!monitor) return monitor.status();
   const auto first = monitor->report();
   if (!first) return first.status();

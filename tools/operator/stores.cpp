@@ -1,8 +1,8 @@
 #include <string>
 #include <vector>
 
-#include "shm/segment/store_name.hpp"
 #include "shm/report/monitor.hpp"
+#include "shm/segment/store_name.hpp"
 #include "tools/operator/commands.hpp"
 #include "tools/operator/text_table.hpp"
 
@@ -13,7 +13,7 @@ namespace {
 std::vector<StoreReport> report_on_all_stores() {
   std::vector<StoreReport> reports;
   for (const segment::StoreName& name : segment::visible_stores()) {
-    const auto monitor = store::Monitor::open(name.text());
+    const auto monitor = report::Monitor::open(name.text());
     auto report = monitor ? monitor->report() : Result<StoreReport>(monitor.status());
     if (report) {
       reports.push_back(std::move(report).value());

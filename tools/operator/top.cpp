@@ -46,7 +46,7 @@ class ReportHistory {
   double seconds_between_ = 0;
 };
 
-Status watch_on_screen(const store::Monitor& monitor, const TopOptions& options) {
+Status watch_on_screen(const report::Monitor& monitor, const TopOptions& options) {
   FullScreen screen;
   ReportHistory history;
   do {
@@ -58,7 +58,7 @@ Status watch_on_screen(const store::Monitor& monitor, const TopOptions& options)
   return {};
 }
 
-Status watch_as_stream(const store::Monitor& monitor, const TopOptions& options) {
+Status watch_as_stream(const report::Monitor& monitor, const TopOptions& options) {
   for (ReportHistory history;; std::this_thread::sleep_for(options.interval)) {
     const auto report = monitor.report();
     if (!report) return report.status();
@@ -72,7 +72,7 @@ Status watch_store(const TopOptions& options) {
   if (options.interval < kShortestInterval || options.interval > kLongestInterval) {
     return {Code::kInvalidArgument, "--interval must be from 50 ms to 24 hours"};
   }
-  const auto monitor = store::Monitor::open(options.store);
+  const auto monitor = report::Monitor::open(options.store);
   if (!monitor) return monitor.status();
   const bool on_screen = !options.json && isatty(STDOUT_FILENO) == 1;
   return on_screen ? watch_on_screen(*monitor, options) : watch_as_stream(*monitor, options);

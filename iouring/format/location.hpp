@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+
+#include "spillway/units.hpp"
+
+// All that the store knows of the spill format. A leaf, which any folder may include.
+namespace spillway::iouring {
+
+// A block is stored as frames of this size, the last one shorter. Each is verified on its own.
+inline constexpr std::uint64_t kFrameSize = kMiB;
+
+// Where a block's disk copy is. It never changes, and the store keeps it across restarts.
+struct Location {
+  std::uint32_t file = 0;  // Never 0 for a real copy.
+  std::uint64_t offset = 0;
+  std::uint64_t length = 0;  // In the file; its meaning is this layer's.
+
+  bool operator==(const Location&) const = default;
+};
+
+}  // namespace spillway::iouring
