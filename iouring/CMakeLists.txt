@@ -2,19 +2,19 @@ pkg_check_modules(liburing REQUIRED IMPORTED_TARGET liburing)
 pkg_check_modules(lz4 REQUIRED IMPORTED_TARGET liblz4)
 
 spillway_part(spillway_iouring
-  directories.cpp
-  fence.cpp
+  device/thread_device.cpp
+  device/transfer.cpp
+  device/uring_device.cpp
+  files/directories.cpp
+  files/fence.cpp
+  files/reclaimer.cpp
+  files/spill_files.cpp
+  files/volumes.cpp
+  format/record.cpp
   probe.cpp
   read_queue.cpp
-  reclaimer.cpp
-  record.cpp
-  spill_files.cpp
   spill_store.cpp
-  thread_device.cpp
-  transfer.cpp
-  uring_device.cpp
   verify.cpp
-  volumes.cpp
   write_queue.cpp
   USES Threads::Threads)
 target_link_libraries(spillway_iouring PRIVATE PkgConfig::liburing PkgConfig::lz4 PkgConfig::xxhash)

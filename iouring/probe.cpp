@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "iouring/device.hpp"
+#include "iouring/device/device.hpp"
 #include "iouring/spill_store.hpp"
 #include "iouring/system.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <sys/eventfd.h>
 
-#include "iouring/fence.hpp"
+#include "iouring/files/fence.hpp"
 #include "iouring/probe.hpp"
 #include "iouring/read_queue.hpp"
 #include "iouring/write_queue.hpp"

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "iouring/directories.hpp"
-#include "iouring/record.hpp"
+#include "iouring/files/directories.hpp"
+#include "iouring/format/record.hpp"
 #include "iouring/spill_store.hpp"
 
 namespace spillway::iouring {

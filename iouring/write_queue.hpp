@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "iouring/record.hpp"
-#include "iouring/spill_files.hpp"
-#include "iouring/transfer.hpp"
-#include "iouring/volumes.hpp"
+#include "iouring/device/transfer.hpp"
+#include "iouring/files/spill_files.hpp"
+#include "iouring/files/volumes.hpp"
+#include "iouring/format/record.hpp"
 
 namespace spillway::iouring {
 

@@ -16,8 +16,9 @@ function(spillway_test name)
                        PROPERTIES TIMEOUT 600 LABELS "${name}")
 endfunction()
 
-file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
-list(FILTER suites EXCLUDE REGEX "/support/CMakeLists.txt$")
+# Every folder with a CMakeLists.txt is a suite, at any depth. packaging/ has a project of its own.
+file(GLOB_RECURSE suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CMakeLists.txt)
+list(FILTER suites EXCLUDE REGEX "^(CMakeLists.txt$|support/|packaging/)")
 foreach(suite IN LISTS suites)
   get_filename_component(folder ${suite} DIRECTORY)
   add_subdirectory(${folder})

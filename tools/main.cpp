@@ -7,9 +7,9 @@
 
 #include "iouring/spill_store.hpp"
 #include "shm/segment/version.hpp"
-#include "tools/command_line.hpp"
-#include "tools/commands.hpp"
-#include "tools/logging.hpp"
+#include "tools/cli/command_line.hpp"
+#include "tools/commands/commands.hpp"
+#include "tools/hosting/logging.hpp"
 #include "tools/operator/commands.hpp"
 
 namespace spillway::tools {

@@ -3,3 +3,8 @@ spillway_part(spillway_report monitor.cpp USES spillway_store)
 # Objects, so that the shared library exports to_json(), which nothing in it calls.
 add_library(spillway_report_json OBJECT json.cpp)
 target_link_libraries(spillway_report_json PRIVATE spillway_report nlohmann_json::nlohmann_json)
+
+# Only the command shows these, so the client library does not carry them.
+if(SPILLWAY_BUILD_TOOLS)
+  spillway_part(spillway_report_text metrics.cpp printable.cpp USES fmt::fmt)
+endif()

@@ -1,6 +1,3 @@
-spillway_test(bench_test command_test.cpp workload_test.cpp
-              USES spillway_workloads spillway_test_command nlohmann_json::nlohmann_json)
-
 find_package(Python3 3.11 COMPONENTS Interpreter)
 if(Python3_FOUND)
   add_test(NAME bench_compare

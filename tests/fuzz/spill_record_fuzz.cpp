@@ -5,7 +5,7 @@
 #include <cstring>
 #include <vector>
 
-#include "iouring/record.hpp"
+#include "iouring/format/record.hpp"
 
 namespace {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "shm/segment/segment.hpp"
-#include "tests/iouring/faulty_device.hpp"
+#include "tests/iouring/device/faulty_device.hpp"
 #include "tests/support/command.hpp"
 #include "tests/support/test_store.hpp"
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "iouring/spill_store.hpp"
-#include "tests/iouring/faulty_device.hpp"
+#include "tests/iouring/device/faulty_device.hpp"
 #include "tests/support/data.hpp"
 #include "tests/support/process.hpp"
 

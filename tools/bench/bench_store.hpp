@@ -9,7 +9,7 @@
 #include "shm/report/monitor.hpp"
 #include "spillway/client.hpp"
 #include "tools/bench/blocks.hpp"
-#include "tools/private_store.hpp"
+#include "tools/hosting/private_store.hpp"
 
 namespace spillway::bench {
 

@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "tools/bench/bench_store.hpp"
-#include "tools/logging.hpp"
+#include "tools/hosting/logging.hpp"
 
 namespace spillway::bench {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <filesystem>
 
-#include "tools/command.hpp"
+#include "tools/cli/command.hpp"
 
 namespace spillway::bench {
 

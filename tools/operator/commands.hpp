@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tools/command.hpp"
+#include "tools/cli/command.hpp"
 
 namespace spillway::tools {
 

@@ -6,10 +6,10 @@
 #include <csignal>
 #include <thread>
 
+#include "shm/report/metrics.hpp"
 #include "shm/report/monitor.hpp"
-#include "tools/command.hpp"
+#include "tools/cli/command.hpp"
 #include "tools/operator/dashboard_page.hpp"
-#include "tools/operator/metrics.hpp"
 
 namespace spillway::tools {
 namespace {

@@ -11,10 +11,10 @@
 #include <vector>
 
 #include "shm/report/figures.hpp"
+#include "shm/report/largest_groups.hpp"
 #include "shm/report/notices.hpp"
-#include "tools/operator/largest_groups.hpp"
-#include "tools/operator/text_table.hpp"
-#include "tools/terminal.hpp"
+#include "shm/report/printable.hpp"
+#include "tools/terminal/text_table.hpp"
 
 namespace spillway::tools {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "alloc/sizing.hpp"
 #include "spillway/level.hpp"
-#include "tools/json.hpp"
+#include "tools/terminal/json.hpp"
 
 namespace spillway::tools {
 

@@ -1,0 +1,125 @@
+#include <liburing.h>
+#include <sys/eventfd.h>
+
+#include <deque>
+
+#include "iouring/device/device.hpp"
+#include "iouring/system.hpp"
+
+namespace spillway::iouring {
+namespace {
+
+Status ring_refused(int error) {
+  std::string message = "cannot set up io_uring: " + describe_errno(error);
+  if (error == EPERM || error == EACCES) {
+    message += " (likely a seccomp profile such as Docker's default, or kernel.io_uring_disabled)";
+  } else if (error == ENOSYS) {
+    message += " (likely a kernel built without it, or a sandbox that hides it)";
+  } else if (error == ENOMEM) {
+    message += " (likely the locked-memory limit; raise ulimit -l)";
+  }
+  return {Code::kIo, message};
+}
+
+class UringDevice final : public Device {
+ public:
+  ~UringDevice() override {
+    if (!has_ring_) return;
+    while (in_kernel_ > 0) {
+      const int result = discard_one_completion();
+      if (result == 0) --in_kernel_;
+      if (result != 0 && result != -EINTR) break;
+    }
+    io_uring_queue_exit(&ring_);
+  }
+
+  // Returns 0 or minus errno.
+  int set_up(std::span<const int> fences) {
+    if (!event_) return -errno;
+    if (const int result = io_uring_queue_init(kMaxRequests, &ring_, 0); result < 0) return result;
+    has_ring_ = true;
+    if (!fences.empty()) {
+      const auto count = static_cast<unsigned>(fences.size());
+      const int result = io_uring_register_files(&ring_, fences.data(), count);
+      if (result < 0) return result;
+    }
+    // A sandbox may allow a ring to be made and still refuse to run it.
+    io_uring_prep_nop(io_uring_get_sqe(&ring_));
+    if (const int result = io_uring_submit(&ring_); result < 0) return result;
+    if (const int result = discard_one_completion(); result < 0) return result;
+    return io_uring_register_eventfd(&ring_, event_.get());
+  }
+
+  void submit(std::span<const Request> batch) override {
+    for (const Request& request : batch) {
+      if (broken_by_ == 0) prepare(request);
+      unsubmitted_.push_back(request.tag);
+    }
+    enter();
+  }
+
+  void reap(std::vector<Completion>& finished) override {
+    enter();
+    io_uring_cqe* entry = nullptr;
+    while (in_kernel_ > 0 && io_uring_peek_cqe(&ring_, &entry) == 0) {
+      finished.push_back({static_cast<std::uint32_t>(entry->user_data), entry->res});
+      io_uring_cqe_seen(&ring_, entry);
+      --in_kernel_;
+    }
+    if (broken_by_ == 0) return;
+    for (const std::uint32_t tag : unsubmitted_) finished.push_back({tag, broken_by_});
+    unsubmitted_.clear();
+  }
+
+  int event_fd() const override { return event_.get(); }
+  std::string_view name() const override { return "io_uring"; }
+
+ private:
+  void prepare(const Request& request) {
+    io_uring_sqe* entry = io_uring_get_sqe(&ring_);  // The ring has a place for every tag.
+    const auto count = static_cast<unsigned>(request.buffers.size());
+    if (request.op == Op::kRead) {
+      io_uring_prep_readv(entry, request.fd, request.buffers.data(), count, request.offset);
+    } else {
+      io_uring_prep_writev(entry, request.fd, request.buffers.data(), count, request.offset);
+    }
+    entry->user_data = request.tag;
+  }
+
+  void enter() {
+    if (unsubmitted_.empty()) return;
+    const int result = broken_by_ != 0 ? broken_by_ : io_uring_submit(&ring_);
+    if (result >= 0) {
+      in_kernel_ += result;
+      unsubmitted_.erase(unsubmitted_.begin(), unsubmitted_.begin() + result);
+    } else if (result != -EINTR && result != -EAGAIN && result != -EBUSY && result != -ENOMEM) {
+      broken_by_ = result;
+    }
+    if (!unsubmitted_.empty()) eventfd_write(event_.get(), 1);
+  }
+
+  int discard_one_completion() {
+    io_uring_cqe* entry = nullptr;
+    const int result = io_uring_wait_cqe(&ring_, &entry);
+    if (result == 0) io_uring_cqe_seen(&ring_, entry);
+    return result;
+  }
+
+  io_uring ring_{};
+  bool has_ring_ = false;
+  std::deque<std::uint32_t> unsubmitted_;
+  int in_kernel_ = 0;
+  // Once set, the ring is never entered again, so the entries left in it cannot run late.
+  int broken_by_ = 0;
+  Descriptor event_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Device>> make_uring_device(std::span<const int> fences) {
+  auto device = std::make_unique<UringDevice>();
+  if (const int result = device->set_up(fences); result < 0) return ring_refused(-result);
+  return std::unique_ptr<Device>(std::move(device));
+}
+
+}  // namespace spillway::iouring

@@ -1,0 +1,195 @@
+#include "iouring/files/directories.hpp"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <array>
+#include <charconv>
+#include <cstdio>
+
+namespace spillway::iouring {
+namespace {
+
+constexpr std::string_view kFilePrefix = "spill_";
+constexpr int kNoLinks = O_NOFOLLOW | O_CLOEXEC;
+constexpr int kDirectoryFlags = O_RDONLY | O_DIRECTORY | kNoLinks;
+
+std::string file_name(std::uint32_t file) {
+  return std::string(kFilePrefix) + std::to_string(file);
+}
+
+// 0 for a name that is not ours.
+std::uint32_t file_id(std::string_view name) {
+  std::uint32_t file = 0;
+  if (!name.starts_with(kFilePrefix)) return 0;
+  std::from_chars(name.data() + kFilePrefix.size(), name.data() + name.size(), file);
+  return name == file_name(file) ? file : 0;
+}
+
+std::vector<std::string> list_names(int directory) {
+  std::vector<std::string> names;
+  const int fd = openat(directory, ".", kDirectoryFlags);
+  DIR* stream = fd < 0 ? nullptr : fdopendir(fd);
+  if (stream == nullptr) {
+    if (fd >= 0) close(fd);
+    return names;
+  }
+  while (const dirent* entry = readdir(stream)) {
+    if (entry->d_name[0] != '.') names.emplace_back(entry->d_name);
+  }
+  closedir(stream);
+  return names;
+}
+
+}  // namespace
+
+HashedPlace hash_file_name(std::string_view name, std::size_t directories,
+                           std::uint32_t sub_directories) {
+  std::uint32_t hash = 0;
+  for (const char c : name) hash = 31 * hash + static_cast<unsigned char>(c);
+  // The absolute value as a signed number; -2^31 has none and gives 0.
+  constexpr std::uint32_t kSign = 1U << 31;
+  if ((hash & kSign) != 0) hash = (0U - hash) & ~kSign;
+  std::array<char, 9> digits{};
+  std::snprintf(digits.data(), digits.size(), "%02x",
+                static_cast<unsigned>(hash / directories % sub_directories));
+  return {hash % directories, digits.data()};
+}
+
+Result<Directories> Directories::open(const std::vector<std::string>& paths,
+                                      std::uint32_t sub_directories,
+                                      std::optional<gid_t> share_with) {
+  if (paths.empty() || sub_directories == 0) {
+    return Status(Code::kInvalidArgument,
+                  "spilling needs at least one directory and one sub-directory; give --spill-dir");
+  }
+  Directories directories;
+  directories.sub_directories_ = sub_directories;
+  directories.share_with_ = share_with;
+  for (const std::string& path : paths) {
+    Descriptor fd(::open(path.c_str(), kDirectoryFlags));
+    const int error = fd ? 0 : errno;
+    directories.roots_.push_back({path, std::move(fd), error});
+  }
+  return directories;
+}
+
+HashedPlace Directories::place_of(std::uint32_t file) const {
+  return hash_file_name(file_name(file), count(), sub_directories_);
+}
+
+std::size_t Directories::directory_of(std::uint32_t file) const { return place_of(file).directory; }
+
+std::string Directories::path_of(std::uint32_t file) const {
+  const HashedPlace place = place_of(file);
+  return root_path(place.directory) + "/" + place.sub_directory + "/" + file_name(file);
+}
+
+bool Directories::set_access(int fd, mode_t owner_mode) const {
+  struct stat now{};
+  if (fstat(fd, &now) != 0) return false;
+  if (share_with_ && now.st_gid != *share_with_ && fchown(fd, -1, *share_with_) != 0) return false;
+  const mode_t mode = share_with_ ? owner_mode | owner_mode >> 3 : owner_mode;
+  return (now.st_mode & ACCESSPERMS) == mode || fchmod(fd, mode) == 0;
+}
+
+Descriptor Directories::open_sub_directory(const HashedPlace& place) const {
+  const Root& root = roots_[place.directory];
+  errno = root.error;
+  if (!root.fd) return {};
+  return Descriptor(openat(root.fd.get(), place.sub_directory.c_str(), kDirectoryFlags));
+}
+
+Descriptor Directories::make_sub_directory(const HashedPlace& place) const {
+  if (const int root = root_fd(place.directory); root >= 0) {
+    const char* name = place.sub_directory.c_str();
+    if (mkdirat(root, name, S_IRWXU) == 0) {
+      // The umask may have taken even our own right to open it.
+      fchmodat(root, name, S_IRWXU, AT_SYMLINK_NOFOLLOW);
+    } else if (errno != EEXIST) {
+      return {};
+    }
+  }
+  Descriptor fd = open_sub_directory(place);
+  // Also for one that exists: its maker may have been killed before this step.
+  if (fd && !set_access(fd.get(), S_IRWXU)) return {};
+  return fd;
+}
+
+Result<Descriptor> Directories::open_fence(std::size_t directory) const {
+  const Root& root = roots_[directory];
+  if (!root.fd) return disk_error(root.error, "open spill directory", root.path);
+  Descriptor fd(openat(root.fd.get(), "fence", O_RDWR | O_CREAT | kNoLinks, S_IRUSR | S_IWUSR));
+  if (fd && set_access(fd.get(), S_IRUSR | S_IWUSR)) return fd;
+  return disk_error(errno, "create a file in spill directory", root.path);
+}
+
+Result<Descriptor> Directories::create_file(std::uint32_t file, int flags) const {
+  const std::string path = path_of(file);
+  const std::string name = file_name(file);
+  const Descriptor parent = make_sub_directory(place_of(file));
+  if (!parent) return disk_error(errno, "create the directory of", path);
+  Descriptor fd(
+      openat(parent.get(), name.c_str(), flags | O_CREAT | O_EXCL | kNoLinks, S_IRUSR | S_IWUSR));
+  if (fd && set_access(fd.get(), S_IRUSR | S_IWUSR)) return fd;
+  const int error = errno;
+  if (fd) unlinkat(parent.get(), name.c_str(), 0);
+  return disk_error(error, "create spill file", path);
+}
+
+Result<Descriptor> Directories::open_file(std::uint32_t file, int flags) const {
+  const std::string name = file_name(file);
+  const Descriptor parent = open_sub_directory(place_of(file));
+  struct stat found{};
+  // Looking first keeps us from opening, and hanging on, a FIFO.
+  if (parent && fstatat(parent.get(), name.c_str(), &found, AT_SYMLINK_NOFOLLOW) == 0) {
+    if (!S_ISREG(found.st_mode)) return missing(file);
+    if (Descriptor fd(openat(parent.get(), name.c_str(), flags | kNoLinks)); fd) return fd;
+  }
+  const int error = errno;
+  if (error == ENOENT || error == ENOTDIR || error == ELOOP) return missing(file);
+  return disk_error(error, "open spill file", path_of(file));
+}
+
+Status Directories::missing(std::uint32_t file) const {
+  return {Code::kCorrupt, "spill file " + path_of(file) +
+                              " is missing; keep clean-up jobs away from the spill directory and "
+                              "put the block again"};
+}
+
+Status Directories::remove_file(std::uint32_t file) const {
+  const std::string name = file_name(file);
+  const Descriptor parent = open_sub_directory(place_of(file));
+  if (parent && unlinkat(parent.get(), name.c_str(), 0) == 0) return {};
+  const int error = errno;
+  return error == ENOENT ? Status() : disk_error(error, "remove spill file", path_of(file));
+}
+
+std::vector<Directories::Found> Directories::scan() const {
+  std::vector<Found> found;
+  for (std::size_t directory = 0; directory < count(); ++directory) {
+    for (const std::string& name : list_names(root_fd(directory))) {
+      scan_sub_directory({directory, name}, found);
+    }
+  }
+  return found;
+}
+
+void Directories::scan_sub_directory(const HashedPlace& place, std::vector<Found>& found) const {
+  const Descriptor parent = open_sub_directory(place);
+  if (!parent) return;
+  for (const std::string& name : list_names(parent.get())) {
+    const std::uint32_t file = file_id(name);
+    const HashedPlace home = place_of(file);
+    struct stat entry{};
+    if (file != 0 && home.directory == place.directory &&
+        home.sub_directory == place.sub_directory &&
+        fstatat(parent.get(), name.c_str(), &entry, AT_SYMLINK_NOFOLLOW) == 0) {
+      found.push_back({file, static_cast<std::uint64_t>(entry.st_size),
+                       static_cast<std::uint64_t>(entry.st_blocks) * S_BLKSIZE});
+    }
+  }
+}
+
+}  // namespace spillway::iouring

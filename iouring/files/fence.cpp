@@ -1,0 +1,57 @@
+#include "iouring/files/fence.hpp"
+
+#include <sys/file.h>
+
+#include <chrono>
+#include <thread>
+
+namespace spillway::iouring {
+namespace {
+
+Status lock_fence(int fd, const std::string& directory, std::chrono::steady_clock::time_point start,
+                  Timeout timeout) {
+  while (flock(fd, LOCK_EX | LOCK_NB) != 0) {
+    if (errno != EWOULDBLOCK && errno != EINTR) return disk_error(errno, "lock", directory);
+    if (std::chrono::duration_cast<Timeout>(std::chrono::steady_clock::now() - start) >= timeout) {
+      return {Code::kTimedOut, "an earlier coordinator or its disk I/O still holds " + directory +
+                                   " after " + std::to_string(timeout.count()) +
+                                   " ms; check that it has exited and that the disk responds"};
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<Fence> Fence::take(const Directories& directories, Timeout timeout) {
+  const auto start = std::chrono::steady_clock::now();
+  Fence fence;
+  for (std::size_t directory = 0; directory < directories.count(); ++directory) {
+    auto file = directories.open_fence(directory);
+    if (file) {
+      Status locked = lock_fence(file->get(), directories.root_path(directory), start, timeout);
+      if (!locked) return locked;
+    }
+    fence.files_.push_back(std::move(file));
+  }
+  if (fence.descriptors().empty()) return fence.files_.front().status();
+  return fence;
+}
+
+Fence::~Fence() {
+  // Closing is not enough: the kernel frees a ring lazily, and a forked child may share the files.
+  for (const auto& file : files_) {
+    if (file) flock(file->get(), LOCK_UN);
+  }
+}
+
+std::vector<int> Fence::descriptors() const {
+  std::vector<int> descriptors;
+  for (const auto& file : files_) {
+    if (file) descriptors.push_back(file->get());
+  }
+  return descriptors;
+}
+
+}  // namespace spillway::iouring

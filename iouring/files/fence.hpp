@@ -1,0 +1,32 @@
+#pragma once
+
+#include <vector>
+
+#include "iouring/files/directories.hpp"
+#include "spillway/units.hpp"
+
+namespace spillway::iouring {
+
+// A ring's reads can land in shared memory after its process has been killed and reaped. So a store
+// locks a file in each directory and registers it with its ring, which holds the lock until its
+// last request has ended. Whoever gets the locks next knows that no old I/O remains.
+class Fence {
+ public:
+  // Skips the directories that fail, unless all do.
+  static Result<Fence> take(const Directories& directories, Timeout timeout);
+
+  Fence(Fence&&) = default;
+  // No I/O may be in flight.
+  ~Fence();
+
+  std::vector<int> descriptors() const;
+  // One for each directory: its locked file, or why it has none.
+  const std::vector<Result<Descriptor>>& files() const { return files_; }
+
+ private:
+  Fence() = default;
+
+  std::vector<Result<Descriptor>> files_;
+};
+
+}  // namespace spillway::iouring

@@ -1,0 +1,190 @@
+#include "shm/report/metrics.hpp"
+
+#include <fmt/core.h>
+
+#include <functional>
+#include <set>
+#include <string_view>
+#include <vector>
+
+#include "shm/report/figures.hpp"
+#include "shm/report/largest_groups.hpp"
+#include "shm/report/printable.hpp"
+
+// The names are public and listed in docs/monitoring.md.
+namespace spillway::tools {
+namespace {
+
+constexpr std::size_t kGroupsExported = 20;
+// Histogram buckets end at the powers of two from 16 us to 34 s, where the report's do too.
+constexpr int kFirstBucketLog2 = 14;
+constexpr int kLastBucketLog2 = 35;
+
+// The value reads as in `status`, which also makes it valid UTF-8 on one line.
+std::string metric_label(std::string_view name, std::string_view value) {
+  std::string text = std::string(name) + "=\"";
+  for (const char c : printable(value)) {
+    if (c == '"' || c == '\\') text += '\\';
+    text += c;
+  }
+  return text + '"';
+}
+
+double in_seconds(std::uint64_t ns) { return static_cast<double>(ns) / 1e9; }
+
+class Exposition {
+ public:
+  // Starts a family, whose type follows from Prometheus's rules for names.
+  Exposition& family(std::string_view name, std::string_view help) {
+    return family(name, help, name.ends_with("_total") ? "counter" : "gauge");
+  }
+  Exposition& family(std::string_view name, std::string_view help, std::string_view type) {
+    name_ = "spillway_" + std::string(name);
+    text_ += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name_, help, type);
+    return *this;
+  }
+
+  template <typename Number>
+  Exposition& sample(Number value, const std::string& labels = {}, std::string_view suffix = {}) {
+    text_ += fmt::format("{}{}{} {}\n", name_, suffix, labels.empty() ? "" : "{" + labels + "}",
+                         +value);  // The plus turns a bool into a number.
+    return *this;
+  }
+
+  const std::string& text() const { return text_; }
+
+ private:
+  std::string name_;
+  std::string text_;
+};
+
+void export_store(Exposition& out, const StoreReport& report) {
+  out.family("store_info", "The store and how it reaches the disk.")
+      .sample(1, metric_label("store", report.store) + "," +
+                     metric_label("backend", report.disk.backend) + "," +
+                     metric_label("spill_mode", report.disk.direct ? "direct" : "buffered"));
+  out.family("uptime_seconds", "Age of the store.").sample(report.uptime_seconds);
+  out.family("huge_pages", "1 if the pools are on huge pages.").sample(report.huge_pages);
+  out.family("segment_bytes", "Shared memory that the store takes.").sample(report.segment_bytes);
+  out.family("blocks", "Sealed blocks.").sample(report.blocks);
+  out.family("max_blocks", "Capacity of the directory.").sample(report.max_blocks);
+  out.family("groups", "Groups, the blocks in none counting as one.").sample(report.groups.size());
+}
+
+void export_pools(Exposition& out, const StoreReport& report) {
+  const auto both = [&](const char* name, const char* help, std::uint64_t PoolReport::* field) {
+    out.family(name, help)
+        .sample(report.on_heap.*field, metric_label("pool", "on_heap"))
+        .sample(report.off_heap.*field, metric_label("pool", "off_heap"));
+  };
+  both("pool_unified_bytes", "What storage and execution share.", &PoolReport::unified);
+  both("pool_storage_region_bytes", "Storage that execution cannot evict.",
+       &PoolReport::storage_region);
+  both("pool_storage_used_bytes", "Charged to blocks.", &PoolReport::storage_used);
+  both("pool_in_flight_bytes", "Storage that is unsealed, being restored, or removed but pinned.",
+       &PoolReport::in_flight);
+  both("pool_execution_used_bytes", "Charged to tasks.", &PoolReport::execution_used);
+  both("pool_free_bytes", "Charged to nobody.", &PoolReport::free);
+  both("pool_active_tasks", "Tasks that share execution memory.", &PoolReport::active_tasks);
+}
+
+void export_counters(Exposition& out, const CounterReport& counters) {
+  out.family("puts_total", "Blocks stored.").sample(counters.puts);
+  out.family("gets_total", "Gets, by where they found the block.")
+      .sample(counters.memory_hits, metric_label("result", "memory_hit"))
+      .sample(counters.disk_hits, metric_label("result", "disk_hit"))
+      .sample(counters.misses, metric_label("result", "miss"));
+  out.family("evictions_total", "Blocks pushed out of memory.").sample(counters.evictions);
+  out.family("drops_total", "Evicted blocks that were lost.").sample(counters.drops);
+  out.family("refusals_total", "Puts that found no room.").sample(counters.refusals);
+  out.family("compactions_total", "Compactions.").sample(counters.compactions);
+  out.family("compacted_bytes_total", "Moved by compaction.").sample(counters.compacted_bytes);
+  out.family("reaped_workers_total", "Workers that died attached.").sample(counters.reaped_workers);
+  out.family("lock_takeovers_total", "Deaths inside the lock.").sample(counters.lock_takeovers);
+  out.family("coordinator_starts_total", "Coordinators so far.")
+      .sample(counters.coordinator_starts);
+}
+
+void export_workers(Exposition& out, const StoreReport& report) {
+  std::uint64_t pins = 0;
+  std::multiset<std::string> waits;
+  for (const WorkerReport& worker : report.workers) {
+    pins += worker.pins;
+    waits.insert(worker.waiting_for);
+  }
+  out.family("workers", "Attached workers.").sample(report.workers.size());
+  out.family("max_workers", "Worker slots.").sample(report.max_workers);
+  out.family("pins", "Pins of all workers.").sample(pins);
+  out.family("waiting_workers", "Workers in a wait.");
+  for (const char* reason : {"block", "memory", "disk", "compaction"}) {
+    out.sample(waits.count(reason), metric_label("waiting_for", reason));
+  }
+}
+
+void export_groups(Exposition& out, const StoreReport& report) {
+  const std::vector<GroupReport> groups = largest_groups(report, kGroupsExported);
+  const auto each = [&](const char* name, const char* help, auto figure) {
+    out.family(name, help);
+    // Two names can look alike once escaped, and a repeated series would spoil the scrape.
+    std::set<std::string> labels;
+    for (const GroupReport& group : groups) {
+      const auto [label, is_new] = labels.insert(metric_label("group", group.name));
+      if (is_new) out.sample(std::invoke(figure, group), *label);
+    }
+  };
+  each("group_memory_bytes", "Size in memory of the largest groups.", &GroupReport::memory_bytes);
+  each("group_disk_bytes", "Size on disk of the largest groups.", &GroupReport::disk_bytes);
+  each("group_cached_ratio", "Fraction cached of the largest groups.", figures::fraction_cached);
+}
+
+void export_latency(Exposition& out, const char* name, const char* help,
+                    const LatencyReport& latency) {
+  // Counted from the buckets alone: the report's own count may be from another instant.
+  const auto count_up_to = [&](std::uint64_t ns) {
+    std::uint64_t count = 0;
+    for (const auto& bucket : latency.buckets) count += bucket.upper_ns <= ns ? bucket.count : 0;
+    return count;
+  };
+  out.family(name, help, "histogram");
+  for (int log2 = kFirstBucketLog2; log2 <= kLastBucketLog2; ++log2) {
+    const std::uint64_t ns = std::uint64_t{1} << log2;
+    out.sample(count_up_to(ns), metric_label("le", fmt::format("{}", in_seconds(ns))), "_bucket");
+  }
+  out.sample(count_up_to(UINT64_MAX), metric_label("le", "+Inf"), "_bucket")
+      .sample(in_seconds(latency.sum_ns), {}, "_sum")
+      .sample(count_up_to(UINT64_MAX), {}, "_count");
+}
+
+void export_disk(Exposition& out, const DiskReport& disk) {
+  out.family("disk_used_bytes", "Size of the spill files.").sample(disk.used_bytes);
+  out.family("disk_limit_bytes", "Limit on the spill files.").sample(disk.limit_bytes);
+  out.family("disk_failed_directories", "Directories out of use.").sample(disk.failed_directories);
+  out.family("disk_pending_writes", "Writes not yet finished.").sample(disk.pending_writes);
+  out.family("disk_busy_seconds_total", "Time with at least one transfer under way.")
+      .sample(in_seconds(disk.write_busy_ns), metric_label("operation", "write"))
+      .sample(in_seconds(disk.read_busy_ns), metric_label("operation", "read"));
+  out.family("disk_errors_total", "Failed transfers.")
+      .sample(disk.write_errors, metric_label("operation", "write"))
+      .sample(disk.read_errors, metric_label("operation", "read"));
+  out.family("spilled_blocks_total", "Blocks written to disk.").sample(disk.spilled_blocks);
+  out.family("spilled_bytes_total", "Bytes written to disk.").sample(disk.spilled_bytes);
+  out.family("restored_blocks_total", "Blocks read from disk.").sample(disk.restored_blocks);
+  out.family("restored_bytes_total", "Bytes read from disk.").sample(disk.restored_bytes);
+  export_latency(out, "write_latency_seconds", "Time to spill a block.", disk.write_latency);
+  export_latency(out, "restore_latency_seconds", "Time to restore a block.", disk.restore_latency);
+}
+
+}  // namespace
+
+std::string to_metrics(const StoreReport& report) {
+  Exposition out;
+  export_store(out, report);
+  export_pools(out, report);
+  export_counters(out, report.counters);
+  export_workers(out, report);
+  export_groups(out, report);
+  export_disk(out, report.disk);
+  return out.text();
+}
+
+}  // namespace spillway::tools

@@ -1,0 +1,60 @@
+#include "shm/report/printable.hpp"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <cstdint>
+
+namespace spillway::tools {
+namespace {
+
+struct Character {
+  std::uint32_t code = 0;
+  std::size_t length = 0;  // 0 if the bytes are not UTF-8.
+};
+
+Character first_character(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text.front());
+  if (lead < 0x80) return {lead, 1};
+  const std::size_t length = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
+  if (lead < 0xc0 || lead > 0xf4 || text.size() < length) return {};
+  std::uint32_t code = lead & (0x7fU >> length);
+  for (const char next : text.substr(1, length - 1)) {
+    if ((next & 0xc0) != 0x80) return {};
+    code = code << 6 | (next & 0x3f);
+  }
+  constexpr std::array<std::uint32_t, 5> kLeastForLength{0, 0, 0x80, 0x800, 0x10000};
+  if (code < kLeastForLength[length] || code > 0x10ffff || (code >> 11) == (0xd800 >> 11))
+    return {};
+  return {code, length};
+}
+
+bool steers_the_terminal(std::uint32_t code) {
+  const auto within = [code](std::uint32_t low, std::uint32_t high) {
+    return code >= low && code <= high;
+  };
+  return code < 0x20 || within(0x7f, 0x9f) || code == 0x61c || within(0x200e, 0x200f) ||
+         within(0x2028, 0x202e) || within(0x2066, 0x2069);
+}
+
+}  // namespace
+
+std::string printable(std::string_view text) {
+  std::string shown;
+  while (!text.empty()) {
+    const auto [code, length] = first_character(text);
+    if (length != 0 && !steers_the_terminal(code)) {
+      shown += text.substr(0, length);
+    } else if (code == '\n' || code == '\t' || code == '\r') {
+      shown += code == '\n' ? "\\n" : code == '\t' ? "\\t" : "\\r";
+    } else if (length > 1) {
+      shown += fmt::format("\\u{:04x}", code);
+    } else {
+      shown += fmt::format("\\x{:02x}", static_cast<unsigned char>(text.front()));
+    }
+    text.remove_prefix(length == 0 ? 1 : length);
+  }
+  return shown;
+}
+
+}  // namespace spillway::tools

@@ -1,0 +1,52 @@
+#include "shm/report/metrics.hpp"
+
+#include <sstream>
+
+#include "tests/report/samples.hpp"
+
+namespace spillway::testing {
+namespace {
+
+using tools::to_metrics;
+
+TEST(Metrics, HistogramsAreCumulativeAndInSeconds) {
+  const std::string text = to_metrics(sample_report());
+  for (const char* sample :
+       {"_bucket{le=\"6.5536e-05\"} 0\n", "_bucket{le=\"0.000131072\"} 90\n",
+        "_bucket{le=\"0.002097152\"} 99\n", "_bucket{le=\"+Inf\"} 100\n", "_sum 0.087\n"}) {
+    EXPECT_THAT(text, HasSubstr(std::string("spillway_write_latency_seconds") + sample));
+  }
+}
+
+TEST(Metrics, SeriesDoNotGrowWithGroupsOrWorkers) {
+  const auto lines_with = [](std::size_t count) {
+    StoreReport report = sample_report();
+    report.workers.resize(count);
+    for (std::size_t i = 0; i < count; ++i) report.groups.push_back({std::to_string(i)});
+    return occurrences(to_metrics(report), "\n");
+  };
+  EXPECT_EQ(lines_with(50), lines_with(5000));
+}
+
+TEST(Metrics, NamesThatLookAlikeOnceEscapedRepeatNoSeries) {
+  StoreReport report = sample_report();
+  report.groups = {{"a\nb"}, {"a\\nb"}};
+  EXPECT_EQ(occurrences(to_metrics(report), "spillway_group_disk_bytes{group=\"a\\\\nb\"}"), 1);
+}
+
+TEST(Metrics, EveryFamilyIsInTheManual) {
+  const std::string manual = monitoring_manual();
+  const std::string prefix = "# TYPE spillway_";
+  std::istringstream lines(to_metrics(sample_report()));
+  int families = 0;
+  for (std::string line; std::getline(lines, line);) {
+    if (!line.starts_with(prefix)) continue;
+    const std::string name = line.substr(prefix.size(), line.rfind(' ') - prefix.size());
+    EXPECT_NE(manual.find("`" + name + "`"), std::string::npos) << name;
+    ++families;
+  }
+  EXPECT_GT(families, 0);
+}
+
+}  // namespace
+}  // namespace spillway::testing

@@ -1,0 +1,120 @@
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <nlohmann/json.hpp>
+
+#include "tests/report/samples.hpp"
+#include "tests/support/test_store.hpp"
+
+namespace spillway::testing {
+namespace {
+
+std::string status_of(const TestStore& store) {
+  const CommandResult result = run_spillway({"status", "--store", store.name()});
+  EXPECT_EQ(result.status, 0) << result;
+  return result.out;
+}
+
+TEST(Status, ShowsWhatAWorkerHolds) {
+  const TestStore store(8 * kMiB);
+  const Client client = store.attach();
+  ASSERT_OK(client.put("rdd_3_0", pattern(kMiB, 1)));
+  ASSERT_OK(client.expect_blocks("rdd_3", 4));
+  const auto view = client.get("rdd_3_0").value();
+  const auto writer = client.create("unsealed", 2 * kMiB).value();
+  auto task = client.start_task().value();
+  const auto page = task.allocate(3 * kMiB).value();
+
+  const std::string text = status_of(store);
+  EXPECT_THAT(text, ContainsRegex("storage 1.0 MiB +\\+ in flight 2.0 MiB +\\. free 2.0 MiB"));
+  EXPECT_THAT(text, ContainsRegex("rdd_3 +MEMORY_AND_DISK_SER +1/4 +25% +1.0 MiB"));
+  EXPECT_THAT(text, ContainsRegex(std::to_string(getpid()) +
+                                  " +1 +2.0 MiB +1 +3.0 MiB +0 +attached .*operator_test"));
+
+  const auto json =
+      nlohmann::json::parse(run_spillway({"status", "--json", "--store", store.name()}).out);
+  EXPECT_EQ(json["on_heap"]["execution_used"], 3 * kMiB);
+  EXPECT_EQ(json["workers"].size(), 1) << "status takes no slot";
+  EXPECT_EQ(json["counters"]["memory_hits"], 1);
+}
+
+TEST(Status, SaysWhyAPutFailed) {
+  const TestStore store(4 * kMiB);
+  const Status put = store.attach().put("too large", pattern(5 * kMiB, 1), {Level::kMemoryOnly});
+  ASSERT_EQ(put.code(), Code::kNoMemory);
+  EXPECT_THAT(status_of(store), ContainsRegex("Puts refused: 1. The latest: .*too large"));
+}
+
+// Reads a data set of three times the pool in rounds, putting what is missing.
+std::string status_after_epochs(std::string_view group) {
+  const TestStore store(4 * kMiB);
+  const Client client = store.attach();
+  const auto bytes = pattern(128 * kKiB, 1);
+  for (int step = 0; step < 4 * 96; ++step) {
+    const std::string name = std::to_string(step % 96);
+    if (!client.get(name)) std::ignore = client.put(name, bytes, {Level::kMemoryOnly, group});
+  }
+  return status_of(store);
+}
+
+TEST(Status, SuggestsAGroupOnlyWhereOneIsMissing) {
+  const std::string thrashing = status_after_epochs("");
+  EXPECT_THAT(thrashing, HasSubstr("in one group"));
+  EXPECT_THAT(thrashing, HasSubstr("Blocks lost: 352"));
+  EXPECT_THAT(status_after_epochs("samples"), Not(HasSubstr("in one group")));
+}
+
+TEST(Status, AnswersWithoutACoordinatorAndSaysSo) {
+  TestStore store(4 * kMiB);
+  store.kill_coordinator();
+  EXPECT_THAT(status_of(store), HasSubstr("The coordinator is dead"));
+  EXPECT_THAT(run_spillway({"stores"}).out, ContainsRegex(store.name() + " +dead "));
+  store.start_coordinator();
+  EXPECT_THAT(status_of(store), Not(HasSubstr("dead")));
+}
+
+TEST(Status, NamesAWorkerThatIsStoppedInsideTheLock) {
+  const TestStore store(4 * kMiB);
+  const Child worker([&] {
+    const Client client = store.attach();
+    for (;;) ASSERT_OK(client.put("block", "bytes", {.replace = true}));
+  });
+  ASSERT_TRUE(eventually([&] {
+    siginfo_t stopped{};
+    kill(worker.pid(), SIGSTOP);
+    waitid(P_PID, worker.pid(), &stopped, WSTOPPED | WEXITED);
+    if (store.report().lock_holder_pid == worker.pid()) return true;
+    kill(worker.pid(), SIGCONT);
+    return false;
+  }));
+  EXPECT_THAT(status_of(store),
+              ContainsRegex("Pid " + std::to_string(worker.pid()) + " \\(.*\\) holds the lock"));
+}
+
+TEST(Status, OfNoStoreExitsWithSix) {
+  for (const char* command : {"status", "top"}) {
+    const CommandResult result = run_spillway({command, "--store", unique_store_name()});
+    EXPECT_EQ(result.status, 6) << result;
+    EXPECT_EQ(result.out, "");
+  }
+}
+
+TEST(Stores, ListsServedStoresAndThoseOfRun) {
+  const TestStore store(4 * kMiB);
+  const CommandResult result =
+      run_spillway({"run", "--memory", "6m", "--", "sh", "-c",
+                    "echo $SPILLWAY_STORE; \"$0\" stores --json", spillway_program()});
+  ASSERT_EQ(result.status, 0) << result;
+  const std::size_t line_end = result.out.find('\n');
+  std::map<std::string, std::uint64_t> pools;
+  for (const auto& report : nlohmann::json::parse(result.out.substr(line_end))) {
+    pools[report["store"]] = report["on_heap"]["unified"];
+  }
+  using ::testing::Contains, ::testing::EndsWith, ::testing::Pair;
+  EXPECT_THAT(pools, Contains(Pair(EndsWith(store.name()), 4 * kMiB)));
+  EXPECT_THAT(pools, Contains(Pair(EndsWith(result.out.substr(0, line_end)), 6 * kMiB)));
+}
+
+}  // namespace
+}  // namespace spillway::testing

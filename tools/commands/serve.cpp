@@ -1,0 +1,144 @@
+#include <fmt/core.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <cstddef>
+#include <cstdlib>
+
+#include "shm/report/monitor.hpp"
+#include "shm/report/printable.hpp"
+#include "tools/cli/store_flags.hpp"
+#include "tools/commands/commands.hpp"
+#include "tools/hosting/logging.hpp"
+#include "tools/hosting/serving.hpp"
+#include "tools/operator/http_server.hpp"
+#include "tools/terminal/carve_up_text.hpp"
+
+namespace spillway::tools {
+namespace {
+
+struct ServeOptions {
+  std::string store;
+  StoreFlags flags;
+  LogOptions log{.level = "info"};
+  bool keep = false;
+  bool detach = false;
+  std::uint64_t exit_with = 0;
+  std::optional<HttpAddress> http;
+};
+
+// systemd's readiness protocol: one datagram to the Unix socket that it names.
+void notify_service_manager(const std::string& state) {
+  const char* variable = std::getenv("NOTIFY_SOCKET");
+  const std::string_view path = variable == nullptr ? "" : variable;
+  sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
+  if (path.empty() || path.size() > sizeof address.sun_path) return;
+  path.copy(address.sun_path, path.size());
+  if (path.front() == '@') address.sun_path[0] = '\0';
+  const Descriptor sender(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  if (sendto(sender.get(), state.data(), state.size(), MSG_NOSIGNAL,
+             reinterpret_cast<const sockaddr*>(&address),
+             static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + path.size())) < 0) {
+    warn(system_failure("cannot report readiness to $NOTIFY_SOCKET").message());
+  }
+}
+
+std::string greeting(const coordinator::Coordinator& coordinator) {
+  std::string text = fmt::format("{} store {} (coordinator pid {})\n",
+                                 coordinator.adopted() ? "Adopted" : "Serving",
+                                 printable(coordinator.store()), getpid());
+  text += carve_up_text(coordinator.sizes());
+  const auto monitor = report::Monitor::open(coordinator.store());
+  const auto report = monitor ? monitor->report() : monitor.status();
+  if (!report) return text;
+  text += labelled_row(
+      "limits", fmt::format("{} blocks, {} workers", report->max_blocks, report->max_workers));
+  text += labelled_row("huge pages", report->huge_pages ? "yes" : "no");
+  text += labelled_row("disk I/O", fmt::format("{}, {}{}", report->disk.backend,
+                                               report->disk.direct ? "direct" : "buffered",
+                                               report->disk.compress ? ", LZ4" : ""));
+  for (const std::string& directory : report->disk.directories) {
+    text += labelled_row("spill directory", printable(directory));
+  }
+  return text;
+}
+
+Status serve_here(const ServeOptions& options, const coordinator::StoreConfig& config,
+                  const Ready& ready) {
+  using Exit = coordinator::Coordinator::Exit;
+  std::optional<ProcessWatch> owner;
+  if (options.exit_with != 0) {
+    auto watch = ProcessWatch::open(static_cast<pid_t>(options.exit_with));
+    if (!watch) return {watch.code(), "--exit-with: " + watch.message()};
+    owner = *std::move(watch);
+  }
+  const SignalQueue signals = stop_signals();
+  // Before the store, which a port in use must not leave behind.
+  const auto http = options.http ? HttpServer::bind(*options.http) : nullptr;
+  if (!http) return http.status();
+  const auto coordinator = coordinator::Coordinator::start(config);
+  if (!coordinator) return coordinator.status();
+  std::string text = greeting(**coordinator);
+  if (HttpServer* server = http->get()) {
+    server->start((*coordinator)->store());
+    text += labelled_row("status page", server->url());
+  }
+
+  // The store is worth serving even if nobody reads this.
+  (void)print(text);
+  notify_service_manager(fmt::format("READY=1\nMAINPID={}", getpid()));
+  ready();
+  return serve_until_stopped(**coordinator, signals,
+                             options.keep ? Exit::kKeepStore : Exit::kRemoveStore,
+                             owner ? &*owner : nullptr);
+}
+
+Status serve_detached(const ServeOptions& options, const coordinator::StoreConfig& config) {
+  const auto daemon = [&](const Ready& ready) {
+    setsid();
+    if (chdir("/") != 0) return system_failure("cannot leave the working directory");
+    return serve_here(options, config, [&ready] {
+      redirect_to_null({STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO});
+      ready();
+    });
+  };
+  return start_service(daemon).status();
+}
+
+Status serve(const ServeOptions& options) {
+  auto config = options.flags.resolve();
+  if (!config) return config.status();
+  config->store = options.store;
+  if (Status logging = start_logging(options.log); !logging) return logging;
+  std::signal(SIGPIPE, SIG_IGN);
+  return options.detach ? serve_detached(options, *config) : serve_here(options, *config, [] {});
+}
+
+}  // namespace
+
+void add_serve(Command& root) {
+  Command& command = root.subcommand("serve", "Start a store, or adopt one whose coordinator died");
+  auto& options = command.state<ServeOptions>();
+  command.store_option(options.store);
+  command.flag("--detach", options.detach, "Go on in the background once the store is ready");
+  command.flag("--keep", options.keep, "On SIGINT or SIGTERM, leave the store for the next serve");
+  command.count_option("--exit-with", options.exit_with,
+                       "Remove the store when this process ends, however it does", 1, INT32_MAX);
+  command.parameters.back().value_name = "PID";
+  command.option("--http", "ADDRESS:PORT", "Serve a status page and metrics on a loopback address",
+                 [&options](const std::string& text) {
+                   const auto address = HttpAddress::parse(text);
+                   if (address) options.http = *address;
+                   return address.status();
+                 });
+  add_log_options(command, options.log);
+  options.flags.add_to(command);
+  command.examples =
+      "spillway serve --memory 2g --http 127.0.0.1:4040\n"
+      "spillway serve --store jobs --on-heap 4g --off-heap 1g --spill-dir /mnt/nvme --detach\n"
+      "spillway serve --conf spark-defaults.conf --keep";
+  command.run = [&options] { return finish(serve(options)); };
+}
+
+}  // namespace spillway::tools

@@ -1,0 +1,77 @@
+#include "tools/hosting/logging.hpp"
+
+#include <fcntl.h>
+#include <spdlog/sinks/base_sink.h>
+#include <spdlog/spdlog.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <mutex>
+
+#include "shm/report/printable.hpp"
+#include "tools/descriptor.hpp"
+#include "tools/settings/text.hpp"
+
+namespace spillway::tools {
+namespace {
+
+// One write per line, with users' text made safe. The file is opened for each line, so it can be
+// rotated at any time, and a forked process that closes its descriptors can go on logging.
+class LineSink : public spdlog::sinks::base_sink<std::mutex> {
+ public:
+  explicit LineSink(std::string file) : file_(std::move(file)) {}
+
+  Status append(std::string_view text) const {
+    if (file_.empty()) return write_all(STDERR_FILENO, text, "standard error");
+    const Descriptor log(open(file_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600));
+    if (!log) return system_failure("cannot open the --log-file " + file_);
+    return write_all(log.get(), text, file_);
+  }
+
+ private:
+  void sink_it_(const spdlog::details::log_msg& message) override {
+    spdlog::memory_buf_t line;
+    formatter_->format(message, line);
+    (void)append(printable({line.data(), line.size() - 1}) + "\n");
+  }
+  void flush_() override {}
+
+  std::string file_;
+};
+
+void take_variable(const char* variable, std::string& target) {
+  const char* value = std::getenv(variable);
+  if (value != nullptr && *value != '\0') target = value;
+}
+
+}  // namespace
+
+void add_log_options(Command& command, LogOptions& options) {
+  command.text_option("--log-level", "LEVEL", options.level,
+                      "debug, info, warn, error or off (" + options.level + ")");
+  command.text_option("--log-file", "FILE", options.file,
+                      "Append the coordinator's log to this file (standard error)");
+  take_variable("SPILLWAY_LOG_LEVEL", options.level);
+  take_variable("SPILLWAY_LOG_FILE", options.file);
+}
+
+Status start_logging(const LogOptions& options) {
+  const std::string name = settings::lower_case(options.level);
+  const auto level = spdlog::level::from_str(name);
+  if (level == spdlog::level::off && name != "off") {
+    return settings::invalid("--log-level: " + settings::in_quotes(options.level) +
+                             " is not known; write debug, info, warn, error or off");
+  }
+  auto sink = std::make_shared<LineSink>(
+      options.file.empty() ? "" : std::filesystem::absolute(options.file).string());
+  if (const Status usable = sink->append(""); !usable) return settings::invalid(usable.message());
+
+  auto logger = std::make_shared<spdlog::logger>("spillway", std::move(sink));
+  logger->set_pattern("%Y-%m-%d %H:%M:%S.%e spillway %l: %v");
+  logger->set_level(level);
+  spdlog::set_default_logger(std::move(logger));
+  return {};
+}
+
+}  // namespace spillway::tools

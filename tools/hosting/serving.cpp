@@ -1,0 +1,29 @@
+#include "tools/hosting/serving.hpp"
+
+#include <pthread.h>
+
+#include <atomic>
+#include <thread>
+
+namespace spillway::tools {
+
+SignalQueue stop_signals() { return SignalQueue({SIGINT, SIGTERM, SIGHUP}); }
+
+Status serve_until_stopped(coordinator::Coordinator& coordinator, const SignalQueue& signals,
+                           coordinator::Coordinator::Exit on_signal, const ProcessWatch* owner) {
+  std::atomic<bool> serving = true;
+  std::thread listener([&] {
+    const auto orphaned = [owner] { return owner != nullptr && owner->ended(); };
+    while (!signals.next(kForever, owner) && !orphaned()) {
+    }
+    if (!serving) return;
+    coordinator.request_stop(orphaned() ? coordinator::Coordinator::Exit::kRemoveStore : on_signal);
+  });
+  Status outcome = coordinator.run();
+  serving = false;
+  pthread_kill(listener.native_handle(), SIGINT);  // In case it still waits.
+  listener.join();
+  return outcome;
+}
+
+}  // namespace spillway::tools

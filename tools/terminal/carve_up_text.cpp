@@ -1,0 +1,32 @@
+#include "tools/terminal/carve_up_text.hpp"
+
+#include <fmt/core.h>
+
+namespace spillway::tools {
+
+std::string labelled_row(std::string_view label, std::string_view text) {
+  return fmt::format("  {:<17}{}\n", label, text);
+}
+
+std::string_view pool_label(Pool pool) { return pool == Pool::kOnHeap ? "on-heap" : "off-heap"; }
+
+std::string carve_up_text(const alloc::CarveUp& sizes) {
+  std::string text;
+  if (sizes.reserved > 0) {
+    text += labelled_row("reserved", format_size(sizes.reserved) + ", only counted, not allocated");
+  }
+  if (sizes.user > 0) {
+    text += labelled_row("user memory", format_size(sizes.user) + ", backed on first use");
+  }
+  for (const Pool which : {Pool::kOnHeap, Pool::kOffHeap}) {
+    const alloc::PoolSize& pool = sizes.pool(which);
+    if (pool.unified == 0) continue;
+    text += labelled_row(fmt::format("{} pool", pool_label(which)),
+                         fmt::format("{} unified, of which {} storage region; {} headroom",
+                                     format_size(pool.unified), format_size(pool.storage_region),
+                                     format_size(pool.headroom)));
+  }
+  return text;
+}
+
+}  // namespace spillway::tools
