@@ -61,7 +61,8 @@ void spill(State& state) {
                                                 .random_gets = false});
     state.counters["spill_MiB/s"] = outcome.spill.rate();
     state.counters["restore_MiB/s"] = outcome.restore->rate();
-    state.counters["stall_p99_ns"] = static_cast<double>(quantile_ns(outcome.put_stall, 0.99));
+    state.counters["stall_p99_ns"] =
+        static_cast<double>(figures::percentile_ns(outcome.put_stall, 990).value_or(0));
     const bool on_device = outcome.spill.reached_device() && outcome.restore->reached_device();
     state.SetLabel(on_device ? "reached the device" : "did not reach the device");
     return Timing{outcome.spill.blocks, outcome.spill.elapsed}.nanoseconds_each();

@@ -19,6 +19,18 @@ inline double fraction_cached(const GroupReport& group) {
   return total == 0 ? 0 : static_cast<double>(group.cached_blocks) / static_cast<double>(total);
 }
 
+// Of a segment::BasicLatencyHistogram.
+template <typename Histogram>
+LatencyReport latency_report(const Histogram& histogram) {
+  LatencyReport report{.buckets = {}, .sum_ns = histogram.sum, .max_ns = histogram.max};
+  for (std::size_t i = 0; i < histogram.buckets.size(); ++i) {
+    const std::uint64_t count = histogram.buckets[i];
+    if (count != 0) report.buckets.push_back({Histogram::upper_bound(i), count});
+    report.count += count;
+  }
+  return report;
+}
+
 // The upper edge of the bucket that holds this rank, in thousandths. Empty with no samples.
 inline std::optional<std::uint64_t> percentile_ns(const LatencyReport& latency,
                                                   std::uint64_t per_mille) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ctime>
 
+#include "shm/report/figures.hpp"
 #include "shm/segment/version.hpp"
 #include "shm/store/block_info.hpp"
 #include "shm/store/groups.hpp"
@@ -78,16 +79,6 @@ void report_workers(const Segment& segment, StoreReport& report) {
   }
 }
 
-LatencyReport report_latency(const segment::LatencyHistogram& histogram) {
-  LatencyReport report{.buckets = {}, .sum_ns = histogram.sum, .max_ns = histogram.max};
-  for (std::size_t i = 0; i < histogram.buckets.size(); ++i) {
-    const std::uint64_t count = histogram.buckets[i];
-    if (count != 0) report.buckets.push_back({segment::LatencyHistogram::upper_bound(i), count});
-    report.count += count;
-  }
-  return report;
-}
-
 DiskReport report_disk(const Segment& segment) {
   const segment::DiskStatistics& disk = segment.control.statistics.disk;
   return {.directories = segment.preamble.spill_directories(),
@@ -108,8 +99,8 @@ DiskReport report_disk(const Segment& segment) {
           .write_errors = disk.writes.errors,
           .read_errors = disk.reads.errors,
           .last_error = segment::load_text(disk.last_error),
-          .write_latency = report_latency(disk.writes.latency),
-          .restore_latency = report_latency(disk.reads.latency)};
+          .write_latency = figures::latency_report(disk.writes.latency),
+          .restore_latency = figures::latency_report(disk.reads.latency)};
 }
 
 CounterReport report_counters(const segment::Statistics& statistics) {

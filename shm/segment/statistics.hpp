@@ -1,11 +1,10 @@
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <atomic>
-#include <bit>
 #include <cstdint>
 
+#include "shm/segment/latency_histogram.hpp"
 #include "shm/segment/records.hpp"
 
 // Figures for reports and logs. No decision about memory depends on them.
@@ -22,22 +21,8 @@ class Counter {
   std::atomic<std::uint64_t> value_;
 };
 
-// Nanoseconds, in eight buckets to a doubling.
-struct LatencyHistogram {
-  std::array<Counter, 320> buckets;
-  Counter sum;
-  Counter max;
-
-  void record(std::uint64_t ns) {
-    const auto shift = static_cast<std::size_t>(std::bit_width(ns | 8U)) - 4;
-    buckets[std::min(shift * 8 + (ns >> shift), buckets.size() - 1)].add();
-    sum.add(ns);
-    max.set(std::max<std::uint64_t>(max, ns));
-  }
-  static std::uint64_t upper_bound(std::size_t bucket) {
-    return bucket < 8 ? bucket : ((bucket % 8 + 9) << (bucket / 8 - 1)) - 1;
-  }
-};
+// Reports publish these buckets.
+using LatencyHistogram = BasicLatencyHistogram<Counter, 8, 320>;
 
 struct DiskTraffic {
   Counter blocks;

@@ -1,32 +1,18 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 
+#include "shm/report/figures.hpp"
+#include "shm/segment/latency_histogram.hpp"
 #include "spillway/report.hpp"
-#include "tools/bench/timing.hpp"
 
 namespace spillway::bench {
 
-// Plain data, so that a worker can hand it back. Its buckets are at most 1/32 wide.
-class LatencyRecorder {
- public:
-  void record(Duration latency);
-  void add(const LatencyRecorder& other);
-  LatencyReport report() const;
-
- private:
-  static constexpr int kStepBits = 5;
-
-  std::array<std::uint64_t, 64 << kStepBits> counts_ = {};
-  std::uint64_t sum_ns_ = 0;
-  std::uint64_t max_ns_ = 0;
-};
+// Plain data, so that a worker can hand it back. Finer than the store's: a bucket is at most 1/32
+// wide, and no time is too long for one.
+using Latencies = segment::BasicLatencyHistogram<std::uint64_t, 32, 32 * 60>;
 
 // What was recorded between two readings of one histogram.
 LatencyReport recorded_between(const LatencyReport& earlier, const LatencyReport& later);
-
-// The least bucket bound that covers `share` of the samples, or their maximum if that is lower.
-std::uint64_t quantile_ns(const LatencyReport& latency, double share);
 
 }  // namespace spillway::bench

@@ -20,10 +20,10 @@ struct Reading {
   CoordinatorUsage usage;
 };
 
-LatencyReport merged(const std::vector<PutRecord>& records, LatencyRecorder PutRecord::* which) {
-  LatencyRecorder all;
+LatencyReport merged(const std::vector<PutRecord>& records, Latencies PutRecord::* which) {
+  Latencies all = {};
   for (const PutRecord& record : records) all.add(record.*which);
-  return all.report();
+  return figures::latency_report(all);
 }
 
 class SpillRun {

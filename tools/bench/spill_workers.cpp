@@ -104,8 +104,8 @@ void SpillWorker::timed_put(BlockId id, PutRecord& record) {
   writer->seal().throw_if_error();
   record.stint.end = Clock::now();
   ++record.stint.operations;
-  record.stall.record(admitted - begin);
-  record.whole.record(record.stint.end - begin);
+  record.stall.record(whole_nanoseconds(admitted - begin));
+  record.whole.record(whole_nanoseconds(record.stint.end - begin));
 }
 
 void SpillWorker::verify(BlockId id) {

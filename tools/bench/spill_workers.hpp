@@ -27,8 +27,8 @@ SpillPlan plan_spill(SpillWork work);
 
 struct PutRecord {
   Stint stint;
-  LatencyRecorder stall;
-  LatencyRecorder whole;
+  Latencies stall = {};
+  Latencies whole = {};
 };
 
 class SpillWorker {

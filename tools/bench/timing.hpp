@@ -17,6 +17,10 @@ using Duration = Clock::duration;
 
 inline double seconds(Duration time) { return std::chrono::duration<double>(time).count(); }
 
+inline std::uint64_t whole_nanoseconds(Duration time) {
+  return static_cast<std::uint64_t>(std::chrono::nanoseconds(time).count());
+}
+
 inline double mib_per_second(std::uint64_t bytes, Duration time) {
   return static_cast<double>(bytes) / static_cast<double>(kMiB) / seconds(time);
 }

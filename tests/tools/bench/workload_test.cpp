@@ -65,25 +65,25 @@ TEST(BenchWorkload, AKilledWorkerFailsTheRunAndEndsTheOthers) {
 }
 
 TEST(BenchLatency, QuantilesAreNeverLowAndAtMostOneBucketHigh) {
-  LatencyRecorder recorder;
-  for (int i = 1; i <= 1000; ++i) recorder.record(microseconds(i));
-  const LatencyReport latency = recorder.report();
+  Latencies recorder = {};
+  for (int i = 1; i <= 1000; ++i) recorder.record(whole_nanoseconds(microseconds(i)));
+  const LatencyReport latency = figures::latency_report(recorder);
 
   for (const std::uint64_t per_mille : {1, 500, 990}) {
-    const std::uint64_t found = quantile_ns(latency, static_cast<double>(per_mille) / 1000);
+    const std::uint64_t found = figures::percentile_ns(latency, per_mille).value();
     EXPECT_GE(found, per_mille * 1000);
     EXPECT_LE(found, per_mille * 1000 * 33 / 32);
   }
-  EXPECT_EQ(quantile_ns(latency, 1), 1'000'000);
+  EXPECT_EQ(figures::percentile_ns(latency, 1000), 1'000'000);
 }
 
 TEST(BenchLatency, APhaseLeavesOutWhatCameBeforeIt) {
-  LatencyRecorder recorder;
-  recorder.record(milliseconds(50));
-  const LatencyReport earlier = recorder.report();
-  recorder.record(microseconds(10));
+  Latencies recorder = {};
+  recorder.record(whole_nanoseconds(milliseconds(50)));
+  const LatencyReport earlier = figures::latency_report(recorder);
+  recorder.record(whole_nanoseconds(microseconds(10)));
 
-  const LatencyReport phase = recorded_between(earlier, recorder.report());
+  const LatencyReport phase = recorded_between(earlier, figures::latency_report(recorder));
 
   EXPECT_EQ(phase.count, 1);
   EXPECT_LT(phase.max_ns, 11'000);

@@ -14,9 +14,9 @@ Json latency_json(const LatencyReport& latency) {
     buckets.push_back({{"upper_ns", bucket.upper_ns}, {"count", bucket.count}});
   }
   return {{"count", latency.count},
-          {"p50_ns", quantile_ns(latency, 0.5)},
-          {"p99_ns", quantile_ns(latency, 0.99)},
-          {"p999_ns", quantile_ns(latency, 0.999)},
+          {"p50_ns", figures::percentile_ns(latency, 500).value_or(0)},
+          {"p99_ns", figures::percentile_ns(latency, 990).value_or(0)},
+          {"p999_ns", figures::percentile_ns(latency, 999).value_or(0)},
           {"max_ns", latency.max_ns},
           {"buckets", buckets}};
 }

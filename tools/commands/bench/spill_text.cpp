@@ -27,9 +27,10 @@ std::string transfer_line(std::string_view phase, const Transfer& transfer) {
 
 std::string latency_line(std::string_view what, const LatencyReport& latency) {
   return fmt::format("{:<22}{:>10}{:>10}{:>10}{:>10}{:>10}\n", what,
-                     time_text(quantile_ns(latency, 0.5)), time_text(quantile_ns(latency, 0.99)),
-                     time_text(quantile_ns(latency, 0.999)), time_text(latency.max_ns),
-                     latency.count);
+                     time_text(figures::percentile_ns(latency, 500).value_or(0)),
+                     time_text(figures::percentile_ns(latency, 990).value_or(0)),
+                     time_text(figures::percentile_ns(latency, 999).value_or(0)),
+                     time_text(latency.max_ns), latency.count);
 }
 
 // One bar for each doubling.

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+namespace spillway::segment {
+
+// Nanoseconds, in `Steps` buckets to a doubling. The last bucket also takes whatever is longer.
+// `Cell` is a Counter where others read it meanwhile, and an integer where it must be plain data.
+template <typename Cell, std::size_t Steps, std::size_t Buckets>
+struct BasicLatencyHistogram {
+  static_assert(std::has_single_bit(Steps));
+
+  std::array<Cell, Buckets> buckets;
+  Cell sum;
+  Cell max;
+
+  void record(std::uint64_t ns) {
+    const auto shift = static_cast<std::size_t>(std::bit_width((ns / Steps) | 1U)) - 1;
+    Cell& bucket = buckets[std::min(shift * Steps + (ns >> shift), Buckets - 1)];
+    set(bucket, bucket + 1);
+    set(sum, sum + ns);
+    set(max, std::max<std::uint64_t>(max, ns));
+  }
+
+  void add(const BasicLatencyHistogram& other) {
+    for (std::size_t i = 0; i < Buckets; ++i) set(buckets[i], buckets[i] + other.buckets[i]);
+    set(sum, sum + other.sum);
+    set(max, std::max<std::uint64_t>(max, other.max));
+  }
+
+  // Inclusive.
+  static constexpr std::uint64_t upper_bound(std::size_t bucket) {
+    return bucket < Steps ? bucket : ((bucket % Steps + Steps + 1) << (bucket / Steps - 1)) - 1;
+  }
+
+ private:
+  static void set(Cell& cell, std::uint64_t value) {
+    if constexpr (std::is_integral_v<Cell>) {
+      cell = value;
+    } else {
+      cell.set(value);
+    }
+  }
+};
+
+}  // namespace spillway::segment
