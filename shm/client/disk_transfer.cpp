@@ -21,6 +21,7 @@ class Transfer {
   Transfer(const Transfer&) = delete;
   Transfer& operator=(const Transfer&) = delete;
   ~Transfer() {
+    if (session_.inherited()) return;  // The cells are the parent's.
     for (const Frame& frame : under_way_)
       store::leave_transit(segment_, frame.cell, session_.tenure().slot);
   }
@@ -28,8 +29,11 @@ class Transfer {
   // One of `from` and `into` is null.
   Status run(const std::byte* from, std::byte* into, std::uint64_t size) {
     if (session_.inherited()) return Session::inherited_handle();
+    const segment::Deadline deadline(session_.patience());
     std::uint64_t at = 0;
     do {
+      // A disk that keeps up never makes us wait, which is where the hook is otherwise asked.
+      if (deadline.interrupted()) return segment::Deadline::interruption();
       const Result<std::size_t> cell = free_cell(into);
       if (!cell) return cell.status();
       submit({*cell, at, std::min(kFrameSize, size - at)}, from);
@@ -105,9 +109,15 @@ class Transfer {
 Status write_frames(Session& session, Id draft, std::uint64_t first_frame,
                     std::span<const std::byte> bytes, bool ends_block) {
   const bool whole = ends_block && first_frame == 0 && bytes.size() <= kFrameSize;
-  if (bytes.empty() && !whole) return {};
-  return Transfer(session, draft, whole ? Op::kWriteWhole : Op::kWriteFrame, first_frame)
-      .run(bytes.data(), nullptr, bytes.size());
+  if (whole || !bytes.empty()) {
+    Transfer transfer(session, draft, whole ? Op::kWriteWhole : Op::kWriteFrame, first_frame);
+    if (Status written = transfer.run(bytes.data(), nullptr, bytes.size()); !written)
+      return written;
+  }
+  // The seal comes next, and cannot be taken back.
+  if (ends_block && segment::Deadline(session.patience()).interrupted_now())
+    return segment::Deadline::interruption();
+  return {};
 }
 
 Status read_frames(Session& session, Id block, std::uint64_t first_frame,

@@ -5,6 +5,7 @@
 #include <functional>
 #include <string>
 
+#include "shm/segment/fork_depth.hpp"
 #include "spillway/status.hpp"
 #include "spillway/units.hpp"
 
@@ -29,11 +30,18 @@ class Deadline {
   bool passed() const { return left() <= Clock::duration::zero(); }
   Clock::duration next_slice() const { return std::clamp<Clock::duration>(left(), {}, kSlice); }
 
-  // Asks at most once a slice, as the hook may be slow.
-  bool interrupted() {
-    if (patience_.interrupted == nullptr || Clock::now() - asked_ < kSlice / 2) return false;
+  // The hook may be slow, so it is asked at most twice a slice. That is counted by thread, as one
+  // long call can be made of many short waits.
+  bool interrupted() const {
+    return patience_.interrupted != nullptr && Clock::now() - asked_ >= kSlice / 2 &&
+           interrupted_now();
+  }
+  // A child that the hook forks must not carry on with its parent's call.
+  bool interrupted_now() const {
+    if (patience_.interrupted == nullptr) return false;
     asked_ = Clock::now();
-    return (*patience_.interrupted)();
+    const std::uint32_t depth = fork_depth();
+    return (*patience_.interrupted)() || fork_depth() != depth;
   }
   static Status interruption() { return {Code::kInterrupted, "the wait was interrupted"}; }
 
@@ -50,7 +58,7 @@ class Deadline {
 
   Patience patience_;
   Clock::time_point started_ = Clock::now();
-  Clock::time_point asked_ = started_;
+  static inline thread_local Clock::time_point asked_;
 };
 
 }  // namespace spillway::segment
