@@ -68,7 +68,7 @@ def decode(name: str, tag: int, block: memoryview, copy: bool) -> Any:
     if tag == PICKLE:
         return unpickle(_native.split_parts(block), copy)
     if tag == RAW:
-        return bytes(block)
+        return _native.to_bytes(block)
     if tag == ARROW_IPC:
         import pyarrow
 

@@ -43,7 +43,7 @@ class Writer:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        if kind is None and self._writer.is_open():
+        if kind is None and self._writer.is_open() and not self._writer.inherited():
             self.seal()
         else:
             self.abort()

@@ -13,7 +13,7 @@ from spillway import _native
 from spillway._codec import decode, encode, encode_bytes
 from spillway._errors import InvalidArgumentError, unsigned
 from spillway._handles import Hold, Task, Writer
-from spillway._streams import RawReader, StreamWriter
+from spillway._streams import StreamWriter, buffered_reader
 
 DEFAULT_TIMEOUT = 30.0
 
@@ -155,7 +155,7 @@ class Store:
 
     def open_stream(self, name: str, *, wait: float = 0) -> io.BufferedReader:
         """Returns a block as a seekable binary file, without bringing it back into memory."""
-        return io.BufferedReader(RawReader(self._client.open_stream(name, wait)))
+        return buffered_reader(self._client.open_stream(name, wait))
 
     def hold(self, name: str, *, wait: float = 0) -> Hold:
         """Keeps a block from being evicted, without reading it."""

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import io
-import threading
+import os
+import weakref
 from types import TracebackType
 from typing import Any
 
@@ -19,40 +20,31 @@ class StreamWriter(io.BufferedIOBase):
 
     def __init__(self, stream: _native.StreamWriter) -> None:
         self._stream = stream
-        self._lock = threading.RLock()  # The GIL is released while the stream is in use.
+
+    @property
+    def closed(self) -> bool:
+        return not self._stream.is_open()
 
     def writable(self) -> bool:
         return True
 
     def write(self, data: Any, /) -> int:
-        with self._lock:
-            return self._open_stream().write(data)
+        return self._stream.write(data)
 
     def tell(self) -> int:
-        with self._lock:
-            return self._open_stream().size()
+        return self._stream.size()
 
     def close(self) -> None:
-        self._finish(seal=True)
+        try:
+            self._stream.seal()
+        finally:
+            if self.closed:  # A seal that was refused has left it open.
+                super().close()
 
     def abort(self) -> None:
         """Closes the file and gives back the name and the memory, unless the block is sealed."""
-        self._finish(seal=False)
-
-    def _open_stream(self) -> _native.StreamWriter:
-        if self.closed:
-            raise InvalidArgumentError("the stream is already sealed or aborted")
-        return self._stream
-
-    def _finish(self, seal: bool) -> None:
-        with self._lock:
-            if self.closed:
-                return
-            super().close()
-            if seal:
-                self._stream.seal()
-            else:
-                self._stream.abort()
+        self._stream.abort()
+        super().close()
 
     def __exit__(
         self,
@@ -60,19 +52,23 @@ class StreamWriter(io.BufferedIOBase):
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        self._finish(seal=kind is None)
+        try:
+            if kind is None and not self._stream.inherited():
+                self.close()
+        finally:
+            self.abort()
 
     def __del__(self) -> None:
         self.abort()
 
 
 class RawReader(io.RawIOBase):
-    """For use inside an `io.BufferedReader`, which keeps threads apart and checks for closing."""
+    """For use inside an `io.BufferedReader`, which keeps threads' reads whole."""
 
     def __init__(self, stream: _native.StreamReader) -> None:
         self._stream = stream
         self._size = stream.size()
-        self._position = 0  # Unlike the stream's, a file's position may lie past the end.
+        self._position = 0  # It may lie past the end.
 
     def readable(self) -> bool:
         return True
@@ -81,23 +77,41 @@ class RawReader(io.RawIOBase):
         return True
 
     def readinto(self, into: Any, /) -> int:
-        count = self._stream.readinto(into)
+        count = self._stream.read_into(min(self._position, self._size), into)
         self._position += count
         return count
 
     def readall(self) -> bytes:
-        return self.read(max(0, self._size - self._position)) or b""
+        rest = self._stream.read_rest(min(self._position, self._size))
+        self._position += len(rest)
+        return rest
 
     def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
         origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}
         if whence not in origins or origins[whence] + offset < 0:
             raise InvalidArgumentError(f"cannot seek to offset {offset} with whence {whence}")
-        position = origins[whence] + offset
-        self._stream.seek(min(position, self._size))
-        self._position = position
-        return position
+        self._position = origins[whence] + offset
+        return self._position
 
     def close(self) -> None:
-        if not self.closed:
-            super().close()
-            del self._stream  # Ends the hold on the block.
+        super().close()
+        self._stream.close()
+
+
+_readers: weakref.WeakSet[io.BufferedReader] = weakref.WeakSet()
+
+
+def buffered_reader(stream: _native.StreamReader) -> io.BufferedReader:
+    reader: io.BufferedReader = io.BufferedReader(RawReader(stream))
+    _readers.add(reader)
+    return reader
+
+
+def _renew_locks() -> None:
+    """A thread that the child lacks may hold a reader's lock, which only `__init__` replaces."""
+    for reader in _readers:
+        if reader.raw is not None:  # Else it is detached.
+            io.BufferedReader.__init__(reader, reader.raw)
+
+
+os.register_at_fork(after_in_child=_renew_locks)

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <string>
 
+#include "signals.hpp"
+
 namespace spillway::python {
 namespace {
 
@@ -44,12 +46,6 @@ nb::object to_text(std::string_view message) {
   PyObject* text = PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "backslashreplace");
   if (text == nullptr) throw nb::python_error();
   return nb::steal(text);
-}
-
-// A handler's exception stays pending on this thread until check() finds it.
-bool signal_handler_raised() {
-  const GilHeld gil;
-  return PyErr_Occurred() != nullptr || PyErr_CheckSignals() != 0;
 }
 
 void warn(std::string_view message) {
@@ -98,12 +94,17 @@ AttachOptions to_attach_options(std::string_view store, double timeout) {
   return {.store = std::string(store),
           .timeout = to_timeout(timeout),
           .on_warning = warn,
-          .interrupted = signal_handler_raised};
+          .interrupted = interrupted};
 }
 
 void check(const Status& status) {
   if (PyErr_Occurred() != nullptr) throw nb::python_error();
   if (status.ok()) return;
+  if (status.code() == Code::kInterrupted) {  // With no exception, so for one of the other reasons.
+    check(Status(Code::kInvalidArgument,
+                 "the call was cut short: its handle was aborted or closed meanwhile, or this is "
+                 "a child that was forked inside it"));
+  }
   const nb::object type =
       nb::module_::import_("spillway._errors").attr(exception_name(status.code()));
   PyErr_SetObject(type.ptr(), to_text(status.message()).ptr());

@@ -1,4 +1,5 @@
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/unique_ptr.h>
 
 #include <array>
 #include <memory>
@@ -7,6 +8,7 @@
 #include <vector>
 
 #include "bindings.hpp"
+#include "guarded.hpp"
 #include "loan.hpp"
 #include "parts.hpp"
 
@@ -55,7 +57,7 @@ Result<View> compute_block(nb::handle compute, Claim& claim) {
   const GilReleased released;
   auto writer = claim.create(parts.size(), type);
   if (!writer) return writer.status();
-  parts.copy_to(writer->bytes());
+  if (Status copied = parts.copy_to(writer->bytes()); !copied) return copied;
   return writer->seal_to_view();
 }
 
@@ -72,41 +74,39 @@ nb::tuple get_or_compute(const Client& client, nb::handle name, nb::handle compu
       without_gil([&] { return client.get_or_compute(text, run, settings, limit); }));
 }
 
-class OpenWriter {
- public:
-  explicit OpenWriter(Writer writer) : open_(std::make_unique<Open>(std::move(writer))) {}
-
-  nb::object buffer() const { return open().loan.buffer(); }
-  bool is_open() const { return open_ != nullptr; }
-  void abort() { open_.reset(); }
-  void seal() {
-    open();
-    const auto sealing = std::move(open_);  // Out of other threads' reach before the GIL goes.
-    sealing->loan.commit();
-    without_gil([&] { return sealing->writer.seal(); });
-  }
-
- private:
-  struct Open {
-    explicit Open(Writer created)
-        : writer(std::move(created)), loan(writer.bytes(), writer.in_shared_memory()) {}
-    Writer writer;
-    Loan loan;  // Declared last, to end before the writer gives its memory back.
-  };
-
-  Open& open() const {
-    if (!open_) check(Status(Code::kInvalidArgument, "the writer is already sealed or aborted"));
-    return *open_;
-  }
-
-  std::unique_ptr<Open> open_;
+struct LentWriter {
+  explicit LentWriter(Writer created)
+      : writer(std::move(created)), loan(writer.bytes(), writer.in_shared_memory()) {}
+  Writer writer;
+  Loan loan;  // Declared last, to end before the writer gives its memory back.
 };
+using OpenWriter = Guarded<LentWriter>;
 
-OpenWriter create(const Client& client, nb::handle name, std::uint64_t size,
-                  const nb::tuple& options) {
+std::unique_ptr<OpenWriter> create(const Client& client, nb::handle name, std::uint64_t size,
+                                   const nb::tuple& options) {
   const auto text = utf8(name);
   const PutOptions settings = to_put_options(options);
-  return OpenWriter(without_gil([&] { return client.create(text, size, settings); }));
+  Writer writer = without_gil([&] { return client.create(text, size, settings); });
+  return std::make_unique<OpenWriter>(std::make_unique<LentWriter>(std::move(writer)), "writer",
+                                      "sealed or aborted");
+}
+
+nb::object writer_buffer(const OpenWriter& writer) {
+  nb::object buffer = writer.peek().loan.buffer();
+  if (!buffer.is_valid()) check(writer.already_ended());  // A seal is under way.
+  return buffer;
+}
+
+void seal_writer(OpenWriter& writer) {
+  const bool was_open = writer.finish([&](LentWriter& lent) {
+    LongWork work;
+    lent.loan.commit();
+    // The commit can run Python code, which may have aborted the writer.
+    if (!writer.is_open()) check(writer.already_ended());
+    check(work.before_seal());
+    without_gil([&] { return lent.writer.seal(); });
+  });
+  if (!was_open) check(writer.already_ended());
 }
 
 Hold hold(const Client& client, nb::handle name, double wait) {
@@ -169,10 +169,11 @@ nb::class_<Client> bind_client(nb::module_& module) {
   nb::class_<Hold>(module, "Hold").def("release", [](Hold& self) { self = Hold(); });
 
   nb::class_<OpenWriter>(module, "Writer")
-      .def("buffer", &OpenWriter::buffer)
+      .def("buffer", writer_buffer)
       .def("is_open", &OpenWriter::is_open)
-      .def("seal", &OpenWriter::seal)
-      .def("abort", &OpenWriter::abort);
+      .def("inherited", &OpenWriter::inherited)
+      .def("seal", seal_writer)
+      .def("abort", &OpenWriter::drop);
 
   module.def("attach", attach);
   return nb::class_<Client>(module, "Client")

@@ -3,7 +3,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <cstring>
@@ -11,6 +10,7 @@
 #include <new>
 
 #include "parts.hpp"
+#include "signals.hpp"
 
 namespace spillway::python {
 namespace {
@@ -27,9 +27,22 @@ std::byte* map_private(void* place, std::size_t size, int protection, int flags 
 }
 
 void copy_without_gil(std::span<const std::byte> from, std::span<std::byte> to) {
-  const GilReleased released;
-  std::copy_n(from.data(), from.size(), to.data());
+  without_gil([&] { return LongWork().copy(from, to.data()); });
 }
+
+// Any new object can start a collection, whose finalizers could give back the memory on loan.
+class CollectionPaused {
+ public:
+  CollectionPaused() : was_enabled_(PyGC_Disable() != 0) {}
+  CollectionPaused(const CollectionPaused&) = delete;
+  CollectionPaused& operator=(const CollectionPaused&) = delete;
+  ~CollectionPaused() {
+    if (was_enabled_) PyGC_Enable();
+  }
+
+ private:
+  bool was_enabled_;
+};
 
 // The memory that Python sees. It is valid for as long as any array refers to this object.
 class Window {
@@ -114,8 +127,11 @@ nb::object private_copy(nb::handle data) {
 
 }  // namespace
 
-Loan::Loan(std::span<std::byte> memory, bool shared)
-    : memory_(memory), window_(new_window(memory, shared)), buffer_(to_memoryview(window_)) {}
+Loan::Loan(std::span<std::byte> memory, bool shared) : memory_(memory) {
+  const CollectionPaused paused;
+  window_ = new_window(memory, shared);
+  buffer_ = to_memoryview(window_);
+}
 
 Loan::~Loan() { end(); }
 
@@ -129,14 +145,16 @@ void Loan::commit() {
 void Loan::end() noexcept {
   if (!window_.is_valid()) return;
   const nb::error_scope pending;
+  // Destroyed last: a weak reference's callback is Python code, which must find the loan over.
+  const nb::object buffer = std::move(buffer_);
+  const nb::object window = std::move(window_);
+  const CollectionPaused paused;
   // This fails while someone has borrowed from the memoryview, which then holds the window.
-  Py_XDECREF(PyObject_CallMethod(buffer_.ptr(), "release", nullptr));
+  Py_XDECREF(PyObject_CallMethod(buffer.ptr(), "release", nullptr));
   PyErr_Clear();
-  buffer_.reset();
   // References count, not exports: numpy.ndarray(buffer=...) keeps the one without the other.
-  Window& window = *nb::inst_ptr<Window>(window_);
-  if (window.mapped() && Py_REFCNT(window_.ptr()) > 1) window.detach();
-  window_.reset();
+  Window& memory = *nb::inst_ptr<Window>(window);
+  if (memory.mapped() && Py_REFCNT(window.ptr()) > 1) memory.detach();
 }
 
 void bind_loans(nb::module_& module) {

@@ -21,7 +21,7 @@ class Loan {
   Loan& operator=(const Loan&) = delete;
   ~Loan();
 
-  // A memoryview, which is released at the end of the loan.
+  // A memoryview, which is released at the end of the loan. Null from then on.
   nb::object buffer() const { return buffer_; }
   // Ends the loan with all that Python wrote in place. Destruction ends it without that promise.
   void commit();

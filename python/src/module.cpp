@@ -1,15 +1,18 @@
 #include "bindings.hpp"
 #include "loan.hpp"
+#include "origin.hpp"
 #include "parts.hpp"
 
 NB_MODULE(_native, module) {
   namespace python = spillway::python;
   // Arrays in module globals and daemon threads rightly keep views until the process ends.
   nanobind::set_leak_warnings(false);
+  python::Origin::count_forks();
   python::bind_loans(module);
   auto client = python::bind_client(module);
   python::bind_streams(module, client);
   python::bind_tasks(module, client);
   module.attr("__version__") = SPILLWAY_VERSION;
+  module.def("to_bytes", python::to_bytes);
   module.def("split_parts", python::split_parts);
 }

@@ -5,6 +5,8 @@
 #include <cstring>
 #include <string>
 
+#include "signals.hpp"
+
 namespace spillway::python {
 namespace {
 
@@ -58,25 +60,45 @@ void Parts::append(std::span<const std::byte> piece) {
   size_ += piece.size();
 }
 
-void Parts::copy_to(std::span<std::byte> block) const {
-  std::byte* next = block.data();
-  for (const auto piece : pieces_) next = std::copy_n(piece.data(), piece.size(), next);
+Status Parts::copy_to(std::span<std::byte> block) const {
+  LongWork work;
+  for (const auto piece : pieces_) {
+    if (Status copied = work.copy(piece, block.data()); !copied) return copied;
+    block = block.subspan(piece.size());
+  }
+  return work.before_seal();
 }
 
 Status Parts::put(const Client& client, std::string_view name, const PutOptions& options) const {
+  if (size_ > kLargestUnstreamed) return put_as_stream(client, name, options);
   if (pieces_.size() == 1) return client.put(name, pieces_.front(), options);
-  if (size_ <= kLargestUnstreamed) {
-    auto writer = client.create(name, size_, options);
-    if (!writer) return writer.status();
-    copy_to(writer->bytes());
-    return writer->seal();
+  auto writer = client.create(name, size_, options);
+  if (!writer) return writer.status();
+  std::byte* next = writer->bytes().data();  // Too short a copy to be worth a look at the clock.
+  for (const auto piece : pieces_) next = std::copy_n(piece.data(), piece.size(), next);
+  return writer->seal();
+}
+
+Status Parts::put_as_stream(const Client& client, std::string_view name,
+                            const PutOptions& options) const {
+  LongWork work;
+  {
+    auto stream = client.create_stream(name, options, size_);
+    if (!stream) return stream.status();
+    const bool in_pool = stream->in_shared_memory();
+    if (in_pool || pieces_.size() > 1) {
+      const auto write = [&](std::span<const std::byte> part) { return stream->write(part); };
+      for (const auto piece : pieces_) {
+        // The disk's path hears signals by itself, and steps would drain its queue.
+        Status written = in_pool ? work.in_steps(piece, write) : write(piece);
+        if (!written) return written;
+      }
+      if (Status asked = work.before_seal(); !asked) return asked;
+      return stream->seal();
+    }
   }
-  auto stream = client.create_stream(name, options, size_);
-  if (!stream) return stream.status();
-  for (const auto piece : pieces_) {
-    if (Status written = stream->write(piece); !written) return written;
-  }
-  return stream->seal();
+  // Unlike a stream, this can start again in another spill directory if the first fails.
+  return client.put(name, pieces_.front(), options);
 }
 
 nb::list split_parts(nb::handle block) {
@@ -106,6 +128,21 @@ nb::object to_memoryview(nb::handle exporter) {
   PyObject* view = PyMemoryView_FromObject(exporter.ptr());
   if (view == nullptr) throw nb::python_error();
   return nb::steal(view);
+}
+
+std::pair<nb::object, std::span<std::byte>> new_bytes(std::size_t size) {
+  PyObject* bytes = PyBytes_FromStringAndSize(nullptr, static_cast<Py_ssize_t>(size));
+  if (bytes == nullptr) throw nb::python_error();
+  return {nb::steal(bytes), {reinterpret_cast<std::byte*>(PyBytes_AS_STRING(bytes)), size}};
+}
+
+nb::object to_bytes(nb::handle data) {
+  const Borrowed borrowed(data);
+  const auto source = borrowed.bytes();
+  if (source.size() <= LongWork::kStep) return nb::bytes(source.data(), source.size());
+  const auto copy = new_bytes(source.size());
+  without_gil([&] { return LongWork().copy(source, copy.second.data()); });
+  return copy.first;
 }
 
 }  // namespace spillway::python

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <deque>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "calls.hpp"
@@ -36,12 +37,15 @@ class Parts {
   Parts(const nb::list& buffers, bool framed);
 
   std::uint64_t size() const { return size_; }
-  void copy_to(std::span<std::byte> block) const;
+  // Fails if a signal handler raises, after which the block is not to be sealed.
+  Status copy_to(std::span<std::byte> block) const;
   // In bounded memory, whatever the size.
   Status put(const Client& client, std::string_view name, const PutOptions& options) const;
 
  private:
   void append(std::span<const std::byte> piece);
+  Status put_as_stream(const Client& client, std::string_view name,
+                       const PutOptions& options) const;
 
   std::deque<Borrowed> borrowed_;
   std::vector<std::uint64_t> header_;
@@ -53,5 +57,10 @@ class Parts {
 nb::list split_parts(nb::handle block);
 
 nb::object to_memoryview(nb::handle exporter);
+
+// A `bytes` to be filled in before Python sees it.
+std::pair<nb::object, std::span<std::byte>> new_bytes(std::size_t size);
+// Unlike bytes(), this lets other threads and signal handlers run during a large copy.
+nb::object to_bytes(nb::handle data);
 
 }  // namespace spillway::python

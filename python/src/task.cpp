@@ -8,6 +8,7 @@
 
 #include "bindings.hpp"
 #include "loan.hpp"
+#include "origin.hpp"
 
 namespace spillway::python {
 namespace {
@@ -50,11 +51,12 @@ class OpenTask {
   nb::tuple allocate(std::uint64_t size, nb::handle pool, std::optional<double> wait) {
     const auto options = to_execution_options(pool, wait);
     Page page = without_gil([&] { return task_.allocate(size, options); });
-    if (ended_) check(Status(Code::kInvalidArgument, "another thread has ended the task"));
+    if (ended_) check(Status(Code::kInvalidArgument, "the task was ended during the call"));
     auto lent = std::make_unique<LentPage>(std::move(page), size);
     const nb::object buffer = lent->loan.buffer();
-    pages_.emplace(++last_page_, std::move(lent));
-    return nb::make_tuple(last_page_, buffer);
+    const std::uint64_t number = ++last_page_;  // A finalizer may allocate while the tuple is made.
+    pages_.emplace(number, std::move(lent));
+    return nb::make_tuple(number, buffer);
   }
 
   void free(std::uint64_t page) { pages_.extract(page); }
@@ -68,7 +70,13 @@ class OpenTask {
   void end() {
     if (std::exchange(ended_, true)) return;
     while (!pages_.empty()) free(pages_.begin()->first);
-    without_gil([&] { return task_.end(); });
+    if (origin_.inherited()) return;  // The parent's task goes on.
+    const Status outcome = [&] {
+      const GilReleased released;
+      return task_.end().status();
+    }();
+    ended_ = outcome.ok();  // So that it can be tried again.
+    check(outcome);
   }
 
  private:
@@ -84,6 +92,7 @@ class OpenTask {
   std::map<std::uint64_t, std::unique_ptr<LentPage>> pages_;
   std::uint64_t last_page_ = 0;
   bool ended_ = false;
+  Origin origin_;
 };
 
 }  // namespace

@@ -8,6 +8,7 @@ claim until the receiver replies, and the receiver makes its own while it deseri
 from __future__ import annotations
 
 import contextlib
+import os
 import threading
 import uuid
 import weakref
@@ -83,6 +84,8 @@ class Owner:
 
 
 _owners: weakref.WeakValueDictionary[str, Owner] = weakref.WeakValueDictionary()
+# A child owns nothing, and a thread that it lacks may hold an owner's lock.
+os.register_at_fork(after_in_child=_owners.clear)
 
 
 def owner_of(store: str | None) -> Owner:
