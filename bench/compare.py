@@ -36,7 +36,7 @@ def make_parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     built = str(ROOT / "build" / "release" / "bin")
     add("--bin", type=directory, default=built, metavar="DIR", help="where the programs are")
-    add("--peers", action="store_true", help="compare with Plasma, Redis, fio and memcpy")
+    add("--peers", action="store_true", help="compare with Plasma, Redis, fio, Ray and others")
     add("--json", action="store_true", help="print JSON")
     add("--repeats", type=count, default=3, metavar="N", help="default 3")
     add(
@@ -61,7 +61,7 @@ def make_parser() -> argparse.ArgumentParser:
         type=int,
         choices=(1, 2, 4, 8, 16, 32, 64),
         default=1,
-        help="with --peers, divide the sizes on disk by this, for a quick look",
+        help="with --peers, divide sizes on disk and large arrays by this, for a quick look",
     )
     return parser
 

@@ -10,6 +10,8 @@ KIB = 1 << 10
 MIB = 1 << 20
 GIB = 1 << 30
 
+Figures = dict[str, float]
+
 
 class BenchmarkError(Exception):
     """Something went wrong, so the run has no figures to give."""
@@ -41,6 +43,7 @@ class Figure:
 class Results:
     samples: dict[tuple[str, str], list[Sample]] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)  # The reason, by probe.
+    versions: dict[str, str] = field(default_factory=dict)  # Of the Python packages that ran.
 
     def of(self, probe: str, key: str) -> list[Sample]:
         return self.samples.get((probe, key), [])
@@ -51,7 +54,7 @@ class Setup:
     bin: Path
     spill_dir: Path
     plasma_prefix: Path | None
-    shrink: int  # Divides every size on disk.
+    shrink: int  # Divides every size on disk, and Python's large arrays.
     results: Results = field(default_factory=Results)
 
     @property

@@ -7,11 +7,12 @@ from enum import Enum
 from .model import Figure
 
 RATE = "MiB/s"
+SIZE = "MiB"
 
 
 class Goal(Enum):
     FASTER = "at least"  # Our speed, as a multiple of the reference's.
-    COSTS = "at most"  # Our time, as a multiple of the reference's.
+    COSTS = "at most"  # Our time or size, as a multiple of the reference's.
     AT_MOST = "no more than"  # Our figure itself.
     UNDER = "under"
 
@@ -121,4 +122,48 @@ def _variant_rows() -> Iterator[Row]:
                 yield Row(f"{variant}-{key}", f"{what}, 64 KiB blocks", ours, other, goal)
 
 
+def _python_row(
+    name: str, work: str, ours: Figure, peer: tuple[str, str], bound: float | None = None
+) -> Row:
+    """The peer, a probe and a label, does the same work and so has the same key and unit."""
+    reference = Figure(peer[0], ours.key, ours.unit, peer[1])
+    return Row(name, work, ours, reference, Goal.COSTS if ours.unit == SIZE else Goal.FASTER, bound)
+
+
+def _ray_rows() -> Iterator[Row]:
+    for name, work, key, unit, bound in (
+        ("put", "Put of a 1 KiB array", "put_1kib_us", "us", 30),
+        ("get", "Get of a 1 KiB array", "get_1kib_us", "us", 30),
+        ("put-fresh", "4 MiB puts into fresh memory", "put_4mib_fresh_mib_per_s", RATE, 5),
+        ("put-reused", "4 MiB puts into reused memory", "put_4mib_reused_mib_per_s", RATE, 5),
+        ("spill", "1 GiB of 64 KiB arrays put through 256 MiB", "spill_mib_per_s", RATE, 5),
+        ("restore", "Their restore, one get at a time", "restore_mib_per_s", RATE, 5),
+        ("restored", "How much of them was read in 8 s", "restored_mib", SIZE, None),
+    ):
+        ours = Figure("arrays", key, unit)
+        yield _python_row(f"ray-{name}", work, ours, ("arrays-ray", "Ray"), bound)
+
+
+def _sharing_rows() -> Iterator[Row]:
+    for name, work, key in (
+        ("readers", "PSS of eight readers of one 1 GiB array", "readers_pss_mib"),
+        ("readers-total", "The same with the writer and the coordinator", "with_store_pss_mib"),
+    ):
+        yield Row(name, work, Figure("readers", key, SIZE), None)
+    for name, work, key, unit, bound in (
+        ("memory", "PSS of a 512 MiB array in four Dask workers", "array_pss_mib", SIZE, None),
+        ("hand-over", "Handing it to another worker", "hand_over_ms", "ms", 10),
+        ("spill", "A Dask job over 2 GiB with room for 520 MiB", "spilling_job_s", "s", None),
+    ):
+        ours = Figure("dask", key, unit)
+        yield _python_row(f"dask-{name}", work, ours, ("dask-stock", "stock Dask"), bound)
+    for name, work, key in (
+        ("memory", "PSS of a 256 MiB table in four PySpark workers", "table_pss_mib"),
+        ("total", "The same with the workers' own memory", "workers_pss_mib"),
+    ):
+        ours = Figure("pyspark", key, SIZE)
+        yield _python_row(f"pyspark-{name}", work, ours, ("pyspark-broadcast", "a broadcast"))
+
+
 ROWS = [*_speed_rows(), *_disk_rows(), *_scale_rows(), *_redis_rows(), *_variant_rows()]
+ROWS += [*_ray_rows(), *_sharing_rows()]

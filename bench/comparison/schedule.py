@@ -7,6 +7,7 @@ from functools import partial
 from . import disk_probes, memory_probes
 from .disk_probes import LONG_RUN, SHORT_RUN, Spill
 from .model import KIB, MIB, Figure, PeerMissingError, Probe, Setup
+from .python_probes import PythonWork
 
 DISK_PROBES: dict[str, Probe] = {
     # fio goes first because the paced run needs its figure.
@@ -22,6 +23,16 @@ DISK_PROBES: dict[str, Probe] = {
     "default": Spill(64 * KIB, SHORT_RUN),
     "buffered": Spill(64 * KIB, SHORT_RUN, direct=False),
 }
+PYTHON_PROBES: dict[str, Probe] = {
+    "arrays": PythonWork("beside_ray", "spillway"),
+    "arrays-ray": PythonWork("beside_ray", "ray", engine="ray"),
+    "readers": PythonWork("eight_readers", "spillway"),
+    "dask": PythonWork("beside_dask", "spillway", engine="distributed"),
+    "dask-stock": PythonWork("beside_dask", "stock", engine="distributed"),
+    "pyspark": PythonWork("beside_broadcast", "spillway", engine="pyspark"),
+    "pyspark-broadcast": PythonWork("beside_broadcast", "broadcast", engine="pyspark"),
+}
+NAMED_PROBES = DISK_PROBES | PYTHON_PROBES
 STORES = {
     "spillway": memory_probes.spillway,
     "plasma": memory_probes.plasma,
@@ -32,7 +43,7 @@ STORES = {
 def _probe(name: str) -> Probe:
     """An in-memory probe is called STORE/CASE."""
     store, _, case = name.partition("/")
-    return partial(STORES[store], case) if case else DISK_PROBES[name]
+    return partial(STORES[store], case) if case else NAMED_PROBES[name]
 
 
 def _keys_by_probe(figures: Iterable[Figure]) -> dict[str, set[str]]:
@@ -47,8 +58,8 @@ def _keys_by_probe(figures: Iterable[Figure]) -> dict[str, set[str]]:
 def measure(setup: Setup, figures: Iterable[Figure], repeats: int) -> None:
     """Fills `setup.results`. Every other repeat runs backwards, so that drift favours no side."""
     wanted = _keys_by_probe(figures)
-    order = [name for name in wanted if name not in DISK_PROBES]
-    order += [name for name in DISK_PROBES if name in wanted]
+    order = [name for name in wanted if name not in NAMED_PROBES]
+    order += [name for name in NAMED_PROBES if name in wanted]
     for repeat in range(repeats):
         for name in order if repeat % 2 == 0 else reversed(order):
             if name not in setup.results.skipped:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from .model import GIB, Setup
 from .programs import output_of
-from .rows import Goal, Row
+from .rows import SIZE, Goal, Row
 from .verdicts import Outcome, Summary
 
 
@@ -24,7 +24,9 @@ def describe_run(setup: Setup, repeats: int) -> str:
         f"Medians of {repeats} interleaved repeats, with the lowest and highest."
     )
     if setup.shrink > 1:
-        text += f" Sizes on disk were divided by {setup.shrink}."
+        text += f" Sizes on disk and Python's large arrays were divided by {setup.shrink}."
+    if versions := setup.results.versions:
+        text += f" With {', '.join(f'{name} {versions[name]}' for name in sorted(versions))}."
     return text
 
 
@@ -43,7 +45,8 @@ def _figure(summary: Summary | None) -> str:
 def _ratio(outcome: Outcome) -> str:
     if outcome.ratio is None:
         return ""
-    return f"{_number(outcome.ratio)}x the {'speed' if outcome.row.goal is Goal.FASTER else 'time'}"
+    cost = "bytes" if outcome.row.ours.unit == SIZE else "time"
+    return f"{_number(outcome.ratio)}x the {'speed' if outcome.row.goal is Goal.FASTER else cost}"
 
 
 def _target(row: Row) -> str:

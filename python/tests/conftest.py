@@ -1,7 +1,7 @@
 import pytest
 
 import spillway
-from isolation import enter_loopback_only
+from comparison.python.isolation import enter_loopback_only
 from support import MIB, command, segment_of
 
 NOT_ISOLATED = enter_loopback_only()

@@ -41,6 +41,9 @@ class Verdicts(unittest.TestCase):
         assert outcome_of("control", [256]).verdict == "met"
         assert outcome_of("attach", [1]).verdict == "missed"
 
+    def test_memory_is_compared_as_bytes(self):
+        assert "0.25x the bytes" in markdown("", [outcome_of("dask-memory", [512], [2048])])
+
     def test_data_that_missed_the_device_meets_no_target(self):
         outcome = outcome_of("spill-4m", [5000], [500], reached_device=False)
         assert outcome.verdict == "void"

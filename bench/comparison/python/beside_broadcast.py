@@ -5,12 +5,15 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import spillway
-from harness import MIB, Contender, Figures, pss_mib
+
+from ..model import MIB, Figures
+from .pss import pss_mib
 
 WORKERS = 4
 LENGTH = 256 * MIB // 8
@@ -47,30 +50,24 @@ def measure(share: Callable[[Any], Callable[[], Any]], store_pids: list[int]) ->
     import pyspark
 
     with pyspark.SparkContext(conf=spark_settings()) as context:
-        context.addPyFile(str(sys.modules["harness"].__file__))
         idle = workers_pss(context, lambda: np.ones(1), [])
         total = workers_pss(context, share(context), store_pids)
     return {"table_pss_mib": total - idle, "workers_pss_mib": total}
 
 
-def run_spillway() -> Figures:
-    with spillway.temporary_store(LENGTH * 8 + MIB) as store:
+def run_spillway(scratch: Path, shrink: int) -> Figures:
+    length = LENGTH // shrink
+    with spillway.temporary_store(length * 8 + MIB, spill_dir=scratch) as store:
 
         def table() -> Any:
-            return store.get_or_compute("table", lambda: np.ones(LENGTH))
+            return store.get_or_compute("table", lambda: np.ones(length))
 
         return measure(lambda _: table, [store.status()["coordinator_pid"]])
 
 
-def run_broadcast() -> Figures:
+def run_broadcast(_scratch: Path, shrink: int) -> Figures:
     def share(context: Any) -> Callable[[], Any]:
-        broadcast = context.broadcast(np.ones(LENGTH))
+        broadcast = context.broadcast(np.ones(LENGTH // shrink))
         return lambda: broadcast.value
 
     return measure(share, [])
-
-
-CONTENDERS = [
-    Contender("spillway", run_spillway, engine="pyspark"),
-    Contender("broadcast", run_broadcast, engine="pyspark"),
-]

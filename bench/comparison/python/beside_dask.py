@@ -5,14 +5,16 @@ from __future__ import annotations
 import logging
 import os
 import statistics
-import tempfile
 import time
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import spillway
-from harness import GIB, MIB, SCRATCH, Contender, Figures, pss_mib
+
+from ..model import GIB, MIB, Figures
+from .pss import pss_mib
 
 WORKERS = 4
 ARRAY_BYTES = 512 * MIB
@@ -22,7 +24,7 @@ JOB_BYTES = 2 * GIB
 MEMORY_LIMIT = 2 * GIB
 
 
-def share_one_array(client: Any, store_pids: list[int]) -> Figures:
+def share_one_array(client: Any, store_pids: list[int], length: int) -> Figures:
     """The whole store is charged to the array, but not what the workers took when idle."""
     first, *others = workers = list(client.nthreads())
     for worker in workers:
@@ -30,7 +32,7 @@ def share_one_array(client: Any, store_pids: list[int]) -> Figures:
     pids = list(client.run(os.getpid).values())
     idle = pss_mib(pids)
 
-    array = client.submit(np.ones, ARRAY_BYTES // 8, workers=[first])
+    array = client.submit(np.ones, length, workers=[first])
     client.submit(len, array, workers=[first]).result()
     seconds = []
     for worker in others:
@@ -38,64 +40,62 @@ def share_one_array(client: Any, store_pids: list[int]) -> Figures:
         client.submit(len, array, workers=[worker], pure=False).result()
         seconds.append(time.perf_counter() - start)
     sums = [client.submit(np.sum, array, workers=[worker], pure=False) for worker in workers]
-    assert client.gather(sums) == [ARRAY_BYTES // 8] * WORKERS
+    assert client.gather(sums) == [length] * WORKERS
     return {
         "array_pss_mib": pss_mib(pids + store_pids) - idle,
         "hand_over_ms": statistics.median(seconds) * 1000,
     }
 
 
-def spilling_job(client: Any) -> Figures:
+def spilling_job(client: Any, shrink: int) -> Figures:
     """Keeps an array of four times the room, and then reads it twice."""
     import dask.array as da
 
     start = time.perf_counter()
-    array = da.random.default_rng(1).random(JOB_BYTES // 8, chunks=2 * MIB).persist()
+    generator = da.random.default_rng(1)
+    array = generator.random(JOB_BYTES // shrink // 8, chunks=2 * MIB // shrink).persist()
     spread = abs(array - array.mean().compute()).mean().compute()
     assert abs(spread - 0.25) < 1e-3
     return {"spilling_job_s": time.perf_counter() - start}
 
 
-def limit_stock_results(dask_worker: Any) -> None:
+def limit_stock_results(room: int, dask_worker: Any) -> None:
     if hasattr(dask_worker.data, "fast"):
-        dask_worker.data.fast.n = RESULT_BYTES // WORKERS
+        dask_worker.data.fast.n = room // WORKERS
 
 
-def measure(store_pids: list[int], **options: Any) -> Figures:
+def measure(scratch: Path, shrink: int, store_pids: list[int], **options: Any) -> Figures:
     import dask
     from distributed import Client, LocalCluster
 
     with (
         # This would drop the replicas that are to be counted.
         dask.config.set({"distributed.scheduler.active-memory-manager.start": False}),
-        tempfile.TemporaryDirectory(dir=SCRATCH) as scratch,
         LocalCluster(
             n_workers=WORKERS,
             threads_per_worker=1,
             memory_limit=MEMORY_LIMIT,
             dashboard_address=None,
-            local_directory=scratch,
+            local_directory=str(scratch),
             silence_logs=logging.CRITICAL,
             **options,
         ) as cluster,
         Client(cluster) as client,
     ):
-        figures = share_one_array(client, store_pids)
+        figures = share_one_array(client, store_pids, ARRAY_BYTES // shrink // 8)
         while any(client.has_what().values()):
             time.sleep(0.05)
-        client.run(limit_stock_results)
+        client.run(limit_stock_results, RESULT_BYTES // shrink)
         client.run(exec, "import dask.array")
-        return figures | spilling_job(client)
+        return figures | spilling_job(client, shrink)
 
 
-def run_spillway() -> Figures:
+def run_spillway(scratch: Path, shrink: int) -> Figures:
     from spillway.dask import Nanny
 
-    with spillway.temporary_store(RESULT_BYTES, spill_dir=SCRATCH) as store:
-        return measure([store.status()["coordinator_pid"]], worker_class=Nanny)
+    with spillway.temporary_store(RESULT_BYTES // shrink, spill_dir=scratch) as store:
+        return measure(scratch, shrink, [store.status()["coordinator_pid"]], worker_class=Nanny)
 
 
-CONTENDERS = [
-    Contender("spillway", run_spillway, engine="distributed"),
-    Contender("stock", lambda: measure([]), engine="distributed"),
-]
+def run_stock(scratch: Path, shrink: int) -> Figures:
+    return measure(scratch, shrink, [])

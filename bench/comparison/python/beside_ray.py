@@ -8,16 +8,17 @@ from __future__ import annotations
 import itertools
 import os
 import secrets
-import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import spillway
-from harness import GIB, MIB, SCRATCH, Contender, Figures
+
+from ..model import GIB, MIB, Figures
 
 STORE_BYTES = 256 * MIB
 SMALL_ARRAYS = 2000
@@ -69,9 +70,10 @@ def large_arrays(calls: Calls) -> Figures:
     return figures
 
 
-def spilled_arrays(calls: Calls) -> Figures:
+def spilled_arrays(calls: Calls, shrink: int) -> Figures:
+    total = STORE_BYTES + (GIB - STORE_BYTES) // shrink  # Only what goes to disk shrinks.
     array = noise(64 * 1024)
-    references, put_seconds = timed_puts(calls, array, GIB // array.nbytes)
+    references, put_seconds = timed_puts(calls, array, total // array.nbytes)
     start = time.perf_counter()
     restored = 0
     for reference in references:
@@ -80,22 +82,22 @@ def spilled_arrays(calls: Calls) -> Figures:
         if time.perf_counter() - start > RESTORE_SECONDS:
             break
     return {
-        "spill_64kib_put_mib_per_s": GIB / MIB / put_seconds,
-        "spill_64kib_restore_mib_per_s": restored / MIB / (time.perf_counter() - start),
-        "spill_64kib_restored_mib": restored / MIB,
+        "spill_mib_per_s": total / MIB / put_seconds,
+        "restore_mib_per_s": restored / MIB / (time.perf_counter() - start),
+        "restored_mib": restored / MIB,
     }
 
 
-def measure(calls: Calls) -> Figures:
+def measure(calls: Calls, shrink: int) -> Figures:
     warm_up, _ = timed_puts(calls, noise(1024), 200)
     calls.get(warm_up[0])
     calls.free(warm_up)
-    return small_arrays(calls) | large_arrays(calls) | spilled_arrays(calls)
+    return small_arrays(calls) | large_arrays(calls) | spilled_arrays(calls, shrink)
 
 
-def run_spillway() -> Figures:
+def run_spillway(scratch: Path, shrink: int) -> Figures:
     names = map(str, itertools.count())
-    with spillway.temporary_store(STORE_BYTES, spill_dir=SCRATCH) as store:
+    with spillway.temporary_store(STORE_BYTES, spill_dir=scratch) as store:
 
         def put(array: Any) -> str:
             store.put(name := next(names), array)
@@ -105,32 +107,27 @@ def run_spillway() -> Figures:
             while references:
                 store.remove(references.pop())
 
-        return measure(Calls(put, store.get, free))
+        return measure(Calls(put, store.get, free), shrink)
 
 
-def run_ray() -> Figures:
+def run_ray(scratch: Path, shrink: int) -> Figures:
     import ray
 
     def free(references: list[Any]) -> None:
         references.clear()
         time.sleep(1.5)  # Ray frees objects in batches, a second apart.
 
-    with tempfile.TemporaryDirectory(dir=SCRATCH) as scratch:
-        # Or Ray leaves one in ~/.ray. It keeps the first that it reads, so repeats share it.
-        os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
-        ray.init(
-            address="local",
-            num_cpus=1,
-            object_store_memory=STORE_BYTES,
-            include_dashboard=False,
-            log_to_driver=False,
-            logging_level="error",
-            _temp_dir=scratch,
-        )
-        try:
-            return measure(Calls(ray.put, ray.get, free))
-        finally:
-            ray.shutdown()
-
-
-CONTENDERS = [Contender("spillway", run_spillway), Contender("ray", run_ray, engine="ray")]
+    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))  # Or Ray leaves one in ~/.ray.
+    ray.init(
+        address="local",
+        num_cpus=1,
+        object_store_memory=STORE_BYTES,
+        include_dashboard=False,
+        log_to_driver=False,
+        logging_level="error",
+        _temp_dir=str(scratch),
+    )
+    try:
+        return measure(Calls(ray.put, ray.get, free), shrink)
+    finally:
+        ray.shutdown()

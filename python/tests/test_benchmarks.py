@@ -1,0 +1,31 @@
+"""The comparison runner's Python rows, at their smallest."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import spillway
+from support import ROOT, python
+
+BIN = Path(spillway.__file__).parents[2] / "bin"
+
+pytestmark = pytest.mark.skipif(not (BIN / "spillway").exists(), reason="needs a build tree")
+
+
+def compare(rows, scratch, programs=BIN):
+    flags = ["--bin", programs, "--spill-dir", scratch, "--repeats", "1", "--shrink", "64"]
+    output = python(ROOT / "bench" / "compare.py", "--peers", "--json", "--only", rows, *flags)
+    assert not list(scratch.iterdir())
+    return json.loads(output)["rows"]
+
+
+def test_a_row_without_a_peer_is_measured(tmp_path):
+    readers, total = compare("readers*", tmp_path)
+    assert 0 < readers["spillway"]["median"] < total["spillway"]["median"]
+
+
+def test_a_build_without_the_package_skips_its_rows(tmp_path):
+    (row,) = compare("ray-get", tmp_path, programs=tmp_path)
+    assert row["result"] == "skipped"
+    assert "not built" in row["reason"]
