@@ -8,6 +8,7 @@
 #include "iouring/device/transfer.hpp"
 #include "iouring/files/spill_files.hpp"
 #include "iouring/format/record.hpp"
+#include "iouring/spill_store.hpp"
 
 namespace spillway::iouring {
 

@@ -13,13 +13,12 @@
 #include <vector>
 
 #include "iouring/format/location.hpp"
+#include "iouring/format/version.hpp"
 #include "iouring/spill_options.hpp"
 #include "spillway/status.hpp"
 #include "spillway/units.hpp"
 
 namespace spillway::iouring {
-
-inline constexpr std::uint32_t kSpillFormatVersion = 1;
 
 struct SpillStats {
   std::string_view backend;  // "io_uring" or "threads".

@@ -10,6 +10,7 @@
 #include "iouring/files/spill_files.hpp"
 #include "iouring/files/volumes.hpp"
 #include "iouring/format/record.hpp"
+#include "iouring/spill_store.hpp"
 
 namespace spillway::iouring {
 

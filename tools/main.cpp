@@ -11,6 +11,7 @@
 #include "tools/commands/commands.hpp"
 #include "tools/hosting/logging.hpp"
 #include "tools/operator/commands.hpp"
+#include "tools/terminal/output.hpp"
 
 namespace spillway::tools {
 namespace {

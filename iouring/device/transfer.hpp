@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "iouring/device/device.hpp"
-#include "iouring/spill_store.hpp"
+#include "iouring/format/location.hpp"
 #include "iouring/system.hpp"
 
 namespace spillway::iouring {

@@ -9,7 +9,7 @@
 
 #include "iouring/files/directories.hpp"
 #include "iouring/files/reclaimer.hpp"
-#include "iouring/spill_store.hpp"
+#include "iouring/format/location.hpp"
 
 namespace spillway::iouring {
 

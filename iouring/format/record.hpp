@@ -7,8 +7,10 @@
 #include <string_view>
 #include <vector>
 
-#include "iouring/spill_store.hpp"
+#include "iouring/format/location.hpp"
+#include "iouring/format/version.hpp"
 #include "iouring/system.hpp"
+#include "spillway/status.hpp"
 
 // Version 1 of the spill format, as docs/formats.md describes it. Pure functions on bytes.
 namespace spillway::iouring {

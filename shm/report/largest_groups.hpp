@@ -6,7 +6,7 @@
 
 #include "spillway/report.hpp"
 
-namespace spillway::tools {
+namespace spillway::report {
 
 // The `count` groups with the most in memory, then on disk.
 inline std::vector<GroupReport> largest_groups(const StoreReport& report, std::size_t count) {
@@ -19,4 +19,4 @@ inline std::vector<GroupReport> largest_groups(const StoreReport& report, std::s
   return largest;
 }
 
-}  // namespace spillway::tools
+}  // namespace spillway::report

@@ -12,7 +12,7 @@
 #include "shm/report/printable.hpp"
 
 // The names are public and listed in docs/monitoring.md.
-namespace spillway::tools {
+namespace spillway::report {
 namespace {
 
 constexpr std::size_t kGroupsExported = 20;
@@ -187,4 +187,4 @@ std::string to_metrics(const StoreReport& report) {
   return out.text();
 }
 
-}  // namespace spillway::tools
+}  // namespace spillway::report

@@ -5,7 +5,7 @@
 #include <array>
 #include <cstdint>
 
-namespace spillway::tools {
+namespace spillway::report {
 namespace {
 
 struct Character {
@@ -57,4 +57,4 @@ std::string printable(std::string_view text) {
   return shown;
 }
 
-}  // namespace spillway::tools
+}  // namespace spillway::report

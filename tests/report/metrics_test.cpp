@@ -7,10 +7,10 @@
 namespace spillway::testing {
 namespace {
 
-using tools::to_metrics;
+using report::to_metrics;
 
 TEST(Metrics, HistogramsAreCumulativeAndInSeconds) {
-  const std::string text = to_metrics(sample_report());
+  const std::string text = report::to_metrics(sample_report());
   for (const char* sample :
        {"_bucket{le=\"6.5536e-05\"} 0\n", "_bucket{le=\"0.000131072\"} 90\n",
         "_bucket{le=\"0.002097152\"} 99\n", "_bucket{le=\"+Inf\"} 100\n", "_sum 0.087\n"}) {
@@ -23,7 +23,7 @@ TEST(Metrics, SeriesDoNotGrowWithGroupsOrWorkers) {
     StoreReport report = sample_report();
     report.workers.resize(count);
     for (std::size_t i = 0; i < count; ++i) report.groups.push_back({std::to_string(i)});
-    return occurrences(to_metrics(report), "\n");
+    return occurrences(report::to_metrics(report), "\n");
   };
   EXPECT_EQ(lines_with(50), lines_with(5000));
 }
@@ -31,13 +31,14 @@ TEST(Metrics, SeriesDoNotGrowWithGroupsOrWorkers) {
 TEST(Metrics, NamesThatLookAlikeOnceEscapedRepeatNoSeries) {
   StoreReport report = sample_report();
   report.groups = {{"a\nb"}, {"a\\nb"}};
-  EXPECT_EQ(occurrences(to_metrics(report), "spillway_group_disk_bytes{group=\"a\\\\nb\"}"), 1);
+  EXPECT_EQ(occurrences(report::to_metrics(report), "spillway_group_disk_bytes{group=\"a\\\\nb\"}"),
+            1);
 }
 
 TEST(Metrics, EveryFamilyIsInTheManual) {
   const std::string manual = monitoring_manual();
   const std::string prefix = "# TYPE spillway_";
-  std::istringstream lines(to_metrics(sample_report()));
+  std::istringstream lines(report::to_metrics(sample_report()));
   int families = 0;
   for (std::string line; std::getline(lines, line);) {
     if (!line.starts_with(prefix)) continue;

@@ -5,7 +5,7 @@
 
 #include <filesystem>
 
-#include "tools/cli/command.hpp"
+#include "tools/terminal/output.hpp"
 
 namespace spillway::bench {
 

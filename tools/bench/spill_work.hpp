@@ -1,32 +1,13 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <optional>
-#include <string>
-#include <string_view>
-#include <vector>
 
-#include "shm/coordinator/config.hpp"
 #include "spillway/report.hpp"
+#include "tools/bench/spill_plan.hpp"
 #include "tools/bench/timing.hpp"
 
 namespace spillway::bench {
-
-struct SpillWork {
-  // Unless set, the pool is 256 MiB and the limits on blocks and workers fit the work.
-  coordinator::StoreConfig store = {};
-  std::uint64_t block_size = kMiB;
-  // How much to put into the full pool, or for how long. With neither, four pools' worth.
-  std::uint64_t total = 0;
-  Duration duration = {};
-  std::uint64_t rate = 0;  // Bytes per second from all workers together; 0 for no limit.
-  std::uint64_t workers = 1;
-  bool restore = true;
-  bool random_gets = true;
-  // Told the phase and how many bytes it has moved, a few times a second.
-  std::function<void(std::string_view, std::uint64_t, Duration)> on_progress = {};
-};
 
 // One phase's traffic, as the coordinator counted it.
 struct Transfer {

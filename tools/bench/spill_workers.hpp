@@ -6,24 +6,11 @@
 #include "tools/bench/bench_store.hpp"
 #include "tools/bench/crew.hpp"
 #include "tools/bench/latency.hpp"
-#include "tools/bench/spill_work.hpp"
+#include "tools/bench/spill_plan.hpp"
 
 // What each worker process does in each phase of measure_spill(). Block ids are dealt out in turn:
 // worker r of n puts r, r + n, r + 2n and so on.
 namespace spillway::bench {
-
-// A SpillWork with its defaults settled and its sizes in blocks.
-struct SpillPlan {
-  SpillWork work;
-  std::uint64_t pool = 0;
-  std::uint64_t pool_blocks = 0;   // As many as fill the pool.
-  std::uint64_t timed_blocks = 0;  // At most this many follow them.
-  // A run by the clock removes a worker's oldest block for each one it puts beyond this many.
-  std::uint64_t kept_per_worker = 0;
-};
-
-// Fails with kInvalidArgument.
-SpillPlan plan_spill(SpillWork work);
 
 struct PutRecord {
   Stint stint;

@@ -2,6 +2,7 @@
 
 #include "spillway/client.hpp"
 #include "tools/cli/command.hpp"
+#include "tools/terminal/output.hpp"
 
 namespace spillway::tools {
 

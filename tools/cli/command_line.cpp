@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "tools/settings/text.hpp"
+#include "tools/terminal/output.hpp"
 
 // CLI11 handles subcommands, options and help. Arguments come back to us as its "extras", since it
 // would take a name such as "[a,b]" for a list.

@@ -3,6 +3,8 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "tools/terminal/output.hpp"
+
 namespace spillway::tools {
 
 void StoreFlags::add(const settings::FlagInfo& flag, Command& command) {

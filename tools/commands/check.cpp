@@ -4,6 +4,7 @@
 #include "shm/report/printable.hpp"
 #include "tools/commands/commands.hpp"
 #include "tools/terminal/json.hpp"
+#include "tools/terminal/output.hpp"
 
 namespace spillway::tools {
 namespace {
@@ -25,7 +26,7 @@ std::string findings_as_json(const coordinator::CheckReport& report) {
 
 std::string findings_as_text(const coordinator::CheckReport& report) {
   std::string text;
-  for (const std::string& problem : report.problems) text += printable(problem) + "\n";
+  for (const std::string& problem : report.problems) text += report::printable(problem) + "\n";
   return text + fmt::format("{}: checked {} blocks and {} disk copies ({})\n",
                             report.problems.empty() ? "ok" : "damaged", report.blocks,
                             report.disk_copies, format_size(report.disk_bytes));

@@ -5,6 +5,7 @@
 #include "tools/cli/attach.hpp"
 #include "tools/commands/commands.hpp"
 #include "tools/descriptor.hpp"
+#include "tools/terminal/output.hpp"
 
 namespace spillway::tools {
 namespace {

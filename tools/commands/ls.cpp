@@ -6,6 +6,7 @@
 #include "shm/report/printable.hpp"
 #include "tools/commands/commands.hpp"
 #include "tools/terminal/json.hpp"
+#include "tools/terminal/output.hpp"
 
 namespace spillway::tools {
 namespace {
@@ -37,7 +38,7 @@ std::string blocks_as_table(const std::vector<BlockInfo>& blocks) {
   constexpr std::size_t kWidestColumn = 48;
   std::size_t width = 4;
   for (const BlockInfo& block : blocks) {
-    width = std::clamp(printable(block.name).size(), width, kWidestColumn);
+    width = std::clamp(report::printable(block.name).size(), width, kWidestColumn);
   }
   const auto row = [width](std::string_view name, std::string_view size, std::string_view where,
                            std::string_view level, std::string_view group) {
@@ -47,8 +48,9 @@ std::string blocks_as_table(const std::vector<BlockInfo>& blocks) {
   std::string text = row("NAME", "SIZE", "WHERE", "LEVEL", "GROUP");
   for (const BlockInfo& block : blocks) {
     const char* where = !block.in_memory ? "disk" : block.on_disk ? "memory+disk" : "memory";
-    text += row(printable(block.name), format_size(block.size), where, traits(block.level).name,
-                block.group.empty() ? "-" : printable(block.group));
+    text +=
+        row(report::printable(block.name), format_size(block.size), where, traits(block.level).name,
+            block.group.empty() ? "-" : report::printable(block.group));
   }
   return text;
 }

@@ -8,6 +8,7 @@
 #include "tools/hosting/machine.hpp"
 #include "tools/terminal/carve_up_text.hpp"
 #include "tools/terminal/json.hpp"
+#include "tools/terminal/output.hpp"
 
 namespace spillway::tools {
 namespace {
@@ -130,7 +131,7 @@ std::string task_shares_text(const Forecast& forecast) {
 std::string machine_text(const Forecast& forecast) {
   const auto verdict = [](bool fits) { return fits ? ": fits" : ": DOES NOT FIT"; };
   const auto works = [](const Status& probe) {
-    return probe ? "yes" : "no: " + printable(probe.message());
+    return probe ? "yes" : "no: " + report::printable(probe.message());
   };
   std::string text = "This machine\n";
   text += labelled_row("/dev/shm",
@@ -141,7 +142,7 @@ std::string machine_text(const Forecast& forecast) {
   text += labelled_row("huge pages", forecast.huge_pages ? "yes" : "no");
   text += labelled_row("io_uring", works(forecast.io_uring));
   for (const SpillVolume& volume : forecast.volumes) {
-    text += labelled_row("spill directory", printable(volume.directory) + ", " +
+    text += labelled_row("spill directory", report::printable(volume.directory) + ", " +
                                                 format_size(volume.free_bytes) + " free");
     text += labelled_row("  direct I/O", works(volume.direct_io));
   }
@@ -157,7 +158,7 @@ std::string forecast_as_text(const Forecast& forecast) {
                                             format_size(plan.segment_bytes));
   text += task_shares_text(forecast) + machine_text(forecast);
   for (const std::string& warning : warnings_for(forecast)) {
-    text += "Warning: " + printable(warning) + "\n";
+    text += "Warning: " + report::printable(warning) + "\n";
   }
   return text;
 }

@@ -8,6 +8,7 @@
 #include "tools/commands/commands.hpp"
 #include "tools/descriptor.hpp"
 #include "tools/settings/text.hpp"
+#include "tools/terminal/output.hpp"
 
 namespace spillway::tools {
 namespace {

@@ -6,6 +6,7 @@
 #include "tools/hosting/logging.hpp"
 #include "tools/hosting/private_store.hpp"
 #include "tools/replay/player.hpp"
+#include "tools/terminal/output.hpp"
 
 namespace spillway::tools {
 namespace {

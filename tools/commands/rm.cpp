@@ -1,5 +1,6 @@
 #include "tools/cli/attach.hpp"
 #include "tools/commands/commands.hpp"
+#include "tools/terminal/output.hpp"
 
 namespace spillway::tools {
 namespace {

@@ -8,6 +8,7 @@
 #include "tools/hosting/private_store.hpp"
 #include "tools/process/job.hpp"
 #include "tools/terminal/carve_up_text.hpp"
+#include "tools/terminal/output.hpp"
 
 namespace spillway::tools {
 namespace {

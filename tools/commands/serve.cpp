@@ -14,6 +14,7 @@
 #include "tools/hosting/serving.hpp"
 #include "tools/operator/http_server.hpp"
 #include "tools/terminal/carve_up_text.hpp"
+#include "tools/terminal/output.hpp"
 
 namespace spillway::tools {
 namespace {
@@ -47,7 +48,7 @@ void notify_service_manager(const std::string& state) {
 std::string greeting(const coordinator::Coordinator& coordinator) {
   std::string text = fmt::format("{} store {} (coordinator pid {})\n",
                                  coordinator.adopted() ? "Adopted" : "Serving",
-                                 printable(coordinator.store()), getpid());
+                                 report::printable(coordinator.store()), getpid());
   text += carve_up_text(coordinator.sizes());
   const auto monitor = report::Monitor::open(coordinator.store());
   const auto report = monitor ? monitor->report() : monitor.status();
@@ -59,7 +60,7 @@ std::string greeting(const coordinator::Coordinator& coordinator) {
                                                report->disk.direct ? "direct" : "buffered",
                                                report->disk.compress ? ", LZ4" : ""));
   for (const std::string& directory : report->disk.directories) {
-    text += labelled_row("spill directory", printable(directory));
+    text += labelled_row("spill directory", report::printable(directory));
   }
   return text;
 }

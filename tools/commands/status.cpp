@@ -5,6 +5,7 @@
 #include "shm/report/monitor.hpp"
 #include "tools/operator/commands.hpp"
 #include "tools/operator/status_view.hpp"
+#include "tools/terminal/output.hpp"
 
 namespace spillway::tools {
 namespace {

@@ -1,5 +1,6 @@
 #include "shm/coordinator/admin.hpp"
 #include "tools/commands/commands.hpp"
+#include "tools/terminal/output.hpp"
 
 namespace spillway::tools {
 

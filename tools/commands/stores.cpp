@@ -4,6 +4,7 @@
 #include "shm/report/monitor.hpp"
 #include "shm/segment/store_name.hpp"
 #include "tools/operator/commands.hpp"
+#include "tools/terminal/output.hpp"
 #include "tools/terminal/text_table.hpp"
 
 namespace spillway::tools {

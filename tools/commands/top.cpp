@@ -9,6 +9,7 @@
 #include "tools/operator/commands.hpp"
 #include "tools/operator/status_view.hpp"
 #include "tools/terminal/full_screen.hpp"
+#include "tools/terminal/output.hpp"
 
 namespace spillway::tools {
 namespace {

@@ -12,6 +12,7 @@
 #include "shm/report/printable.hpp"
 #include "tools/descriptor.hpp"
 #include "tools/settings/text.hpp"
+#include "tools/terminal/output.hpp"
 
 namespace spillway::tools {
 namespace {
@@ -33,7 +34,7 @@ class LineSink : public spdlog::sinks::base_sink<std::mutex> {
   void sink_it_(const spdlog::details::log_msg& message) override {
     spdlog::memory_buf_t line;
     formatter_->format(message, line);
-    (void)append(printable({line.data(), line.size() - 1}) + "\n");
+    (void)append(report::printable({line.data(), line.size() - 1}) + "\n");
   }
   void flush_() override {}
 

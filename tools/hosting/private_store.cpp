@@ -9,8 +9,8 @@
 
 #include "shm/coordinator/admin.hpp"
 #include "shm/segment/store_name.hpp"
-#include "tools/cli/command.hpp"
 #include "tools/hosting/serving.hpp"
+#include "tools/terminal/output.hpp"
 
 namespace spillway::tools {
 namespace {

@@ -8,8 +8,8 @@
 
 #include "shm/report/metrics.hpp"
 #include "shm/report/monitor.hpp"
-#include "tools/cli/command.hpp"
 #include "tools/operator/dashboard_page.hpp"
+#include "tools/terminal/output.hpp"
 
 namespace spillway::tools {
 namespace {
@@ -43,7 +43,8 @@ void answer_request(const Result<report::Monitor>& monitor, const httplib::Reque
   } else if (request.path == "/status.json") {
     answer_with_report(monitor, to_json, "application/json", response);
   } else if (request.path == "/metrics") {
-    answer_with_report(monitor, to_metrics, "text/plain; version=0.0.4; charset=utf-8", response);
+    answer_with_report(monitor, report::to_metrics, "text/plain; version=0.0.4; charset=utf-8",
+                       response);
   } else {
     refuse_request(response, 404, "there are only /, /status.json and /metrics");
   }

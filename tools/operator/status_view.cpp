@@ -44,7 +44,7 @@ Lines heading_lines(const StoreReport& report, const ViewOptions& options) {
   const std::string coordinator =
       report.coordinator_alive ? "pid " + to_string(report.coordinator_pid) : "dead";
   return {fmt::format("{}: up {}, coordinator {}, segment {}, {}",
-                      inked(printable(report.store), Ink::kBold, options),
+                      inked(report::printable(report.store), Ink::kBold, options),
                       format_duration(static_cast<double>(report.uptime_seconds)), coordinator,
                       format_size(report.segment_bytes),
                       report.huge_pages ? "huge pages" : "no huge pages")};
@@ -126,20 +126,21 @@ Lines traffic_lines(const StoreReport& report) {
   const std::uint64_t gets = gets_of(counters);
   const std::string hit_rate = gets ? fmt::format(" ({}%)", 100 * counters.memory_hits / gets) : "";
   const std::string limit = disk.limit_bytes ? " of " + format_size(disk.limit_bytes) : "";
-  return {labelled("Blocks", fmt::format("{} of {}; {} put, {} evicted, {} dropped, {} refused",
-                                         report.blocks, report.max_blocks, counters.puts,
-                                         counters.evictions, counters.drops, counters.refusals)),
-          labelled("Gets",
-                   fmt::format("{} memory hits{}, {} disk hits, {} misses", counters.memory_hits,
-                               hit_rate, counters.disk_hits, counters.misses)),
-          labelled("Disk",
-                   fmt::format("{}{}; {}, {}{}; {} writes pending", format_size(disk.used_bytes),
-                               limit, printable(disk.backend), disk.direct ? "direct" : "buffered",
-                               disk.compress ? ", compressed" : "", disk.pending_writes)),
-          labelled("Spilled", transfer_text(disk.spilled_blocks, disk.spilled_bytes,
-                                            disk.write_busy_ns, disk.write_latency)),
-          labelled("Restored", transfer_text(disk.restored_blocks, disk.restored_bytes,
-                                             disk.read_busy_ns, disk.restore_latency))};
+  return {
+      labelled("Blocks", fmt::format("{} of {}; {} put, {} evicted, {} dropped, {} refused",
+                                     report.blocks, report.max_blocks, counters.puts,
+                                     counters.evictions, counters.drops, counters.refusals)),
+      labelled("Gets",
+               fmt::format("{} memory hits{}, {} disk hits, {} misses", counters.memory_hits,
+                           hit_rate, counters.disk_hits, counters.misses)),
+      labelled("Disk",
+               fmt::format("{}{}; {}, {}{}; {} writes pending", format_size(disk.used_bytes), limit,
+                           report::printable(disk.backend), disk.direct ? "direct" : "buffered",
+                           disk.compress ? ", compressed" : "", disk.pending_writes)),
+      labelled("Spilled", transfer_text(disk.spilled_blocks, disk.spilled_bytes, disk.write_busy_ns,
+                                        disk.write_latency)),
+      labelled("Restored", transfer_text(disk.restored_blocks, disk.restored_bytes,
+                                         disk.read_busy_ns, disk.restore_latency))};
 }
 
 std::string rates_line(const StoreReport& now, const StoreReport& earlier, double seconds) {
@@ -188,7 +189,7 @@ Lines notice_lines(const StoreReport& report, const ViewOptions& options) {
   Lines lines;
   for (const std::string& notice : notices) {
     const std::size_t width = options.screen ? options.screen->columns : std::string::npos;
-    for (const std::string& line : wrapped("! " + printable(notice), width)) {
+    for (const std::string& line : wrapped("! " + report::printable(notice), width)) {
       lines.push_back(inked(line, Ink::kYellow, options));
     }
   }
@@ -212,7 +213,7 @@ Lines group_lines(const StoreReport& report, std::size_t rows, const ViewOptions
   constexpr auto kLeft = TextTable::Align::kLeft;
   TextTable table(
       {{"GROUP", kLeft}, {"LEVEL", kLeft}, {"CACHED"}, {"FRACTION"}, {"IN MEMORY"}, {"ON DISK"}});
-  for (const GroupReport& group : largest_groups(report, rows)) {
+  for (const GroupReport& group : report::largest_groups(report, rows)) {
     // Rounded down, so that 100% means all.
     const auto percent = static_cast<int>(100 * figures::fraction_cached(group) + 1e-9);
     table.add_row(

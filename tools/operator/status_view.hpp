@@ -1,17 +1,12 @@
 #pragma once
 
-#include <cstddef>
 #include <optional>
 #include <string>
 
 #include "spillway/report.hpp"
+#include "tools/terminal/screen_size.hpp"
 
 namespace spillway::tools {
-
-struct ScreenSize {
-  std::size_t rows = 0;
-  std::size_t columns = 0;
-};
 
 struct ViewOptions {
   bool colour = false;

@@ -10,8 +10,8 @@
 #include <map>
 #include <set>
 
-#include "tools/cli/command.hpp"
 #include "tools/process/process.hpp"
+#include "tools/terminal/output.hpp"
 
 namespace spillway::tools {
 namespace {

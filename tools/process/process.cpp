@@ -14,7 +14,7 @@
 #include <sstream>
 #include <string>
 
-#include "tools/cli/command.hpp"
+#include "tools/terminal/output.hpp"
 
 namespace spillway::tools {
 namespace {

@@ -7,7 +7,7 @@
 #include <array>
 #include <tuple>
 
-#include "tools/cli/command.hpp"
+#include "tools/terminal/output.hpp"
 
 namespace spillway::tools {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "spillway/status.hpp"
 #include "spillway/units.hpp"
-#include "tools/operator/status_view.hpp"
+#include "tools/terminal/screen_size.hpp"
 
 namespace spillway::tools {
 

@@ -27,7 +27,7 @@ TextTable::TextTable(const std::vector<Column>& columns) : rows_(1) {
 }
 
 void TextTable::add_row(std::vector<std::string> cells) {
-  for (std::string& cell : cells) cell = printable(cell);
+  for (std::string& cell : cells) cell = report::printable(cell);
   rows_.push_back(std::move(cells));
 }
 

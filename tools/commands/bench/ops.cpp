@@ -4,7 +4,9 @@
 #include <nlohmann/json.hpp>
 
 #include "tools/bench/ops_cases.hpp"
+#include "tools/commands/bench/options.hpp"
 #include "tools/commands/bench/subcommands.hpp"
+#include "tools/terminal/output.hpp"
 
 namespace spillway::bench {
 namespace {

@@ -5,8 +5,10 @@
 #include <cstdio>
 
 #include "tools/cli/store_flags.hpp"
+#include "tools/commands/bench/options.hpp"
 #include "tools/commands/bench/spill_output.hpp"
 #include "tools/commands/bench/subcommands.hpp"
+#include "tools/terminal/output.hpp"
 
 namespace spillway::bench {
 namespace {

@@ -58,7 +58,7 @@ std::string setup_text(const SpillWork& work, const SpillOutcome& outcome) {
       format_size(outcome.pool), work.workers, work.workers == 1 ? "" : "s", outcome.disk.backend,
       outcome.disk.direct ? "direct" : "buffered", outcome.disk.compress ? ", compressed" : "");
   for (const std::string& directory : outcome.disk.directories) {
-    text += fmt::format("Spilled to {}\n", tools::printable(directory));
+    text += fmt::format("Spilled to {}\n", report::printable(directory));
   }
   return text;
 }

@@ -1,4 +1,4 @@
-#include "tools/commands/bench/subcommands.hpp"
+#include "tools/commands/bench/options.hpp"
 
 #include <fmt/format.h>
 
@@ -6,8 +6,8 @@
 #include <sstream>
 
 #include "shm/report/printable.hpp"
-#include "tools/commands/commands.hpp"
 #include "tools/settings/values.hpp"
+#include "tools/terminal/output.hpp"
 
 namespace spillway::bench {
 
@@ -54,7 +54,7 @@ void choices_option(tools::Command& command, std::string name, const std::string
                    for (std::string one; std::getline(names, one, ',');) {
                      if (std::ranges::count(choices, one) == 0) {
                        return Status(Code::kInvalidArgument,
-                                     "'" + tools::printable(one) + "' is not one of " + known);
+                                     "'" + report::printable(one) + "' is not one of " + known);
                      }
                      chosen.push_back(one);
                    }
@@ -63,9 +63,3 @@ void choices_option(tools::Command& command, std::string name, const std::string
 }
 
 }  // namespace spillway::bench
-
-void spillway::tools::add_bench(Command& root) {
-  Command& command = root.subcommand("bench", "Measure this machine, on a store of its own");
-  bench::add_spill(command);
-  bench::add_ops(command);
-}

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "spillway/status.hpp"
+
+// What a command tells its caller: output, complaints and an exit status.
+namespace spillway::tools {
+
+inline constexpr int kExitUsage = 2;
+
+// 0 done, 1 no such block, 2 wrong usage or settings, 3 no room, 4 exists, 5 timed out, 6 no such
+// store, 7 other.
+int exit_status(Code code);
+// Prints a failure on standard error, and returns the exit status.
+int finish(const Status& status);
+void warn(std::string_view message);
+
+// kIo, or kNoSpace for a full volume: "WHAT: the text for errno".
+Status system_failure(const std::string& what);
+// Unbuffered, to standard output. Fails if not all of it could be written.
+Status print(std::string_view text);
+// The same to any descriptor; `destination` is for the message.
+Status write_all(int fd, std::string_view bytes, std::string_view destination);
+
+}  // namespace spillway::tools
