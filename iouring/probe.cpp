@@ -7,8 +7,11 @@
 #include <cstdlib>
 
 #include "iouring/device/device.hpp"
+#include "iouring/files/directories.hpp"
+#include "iouring/format/page.hpp"
 #include "iouring/spill_store.hpp"
-#include "iouring/system.hpp"
+#include "shm/os/descriptor.hpp"
+#include "shm/os/system_error.hpp"
 
 namespace spillway::iouring {
 namespace {
@@ -30,7 +33,7 @@ std::uint64_t direct_alignment([[maybe_unused]] int fd) {
 Status check_direct_io(int fd, const std::string& directory) {
   const std::string refusal = "the file system of " + directory;
   if (fcntl(fd, F_SETFL, O_DIRECT) != 0) {
-    return Status(Code::kIo, refusal + " refuses direct I/O: " + describe_errno(errno));
+    return os::system_error(Code::kIo, errno, refusal + " refuses direct I/O");
   }
   const std::uint64_t alignment = direct_alignment(fd);
   if (alignment <= kPage) return {};
@@ -42,8 +45,8 @@ Status probe_io_uring() { return make_uring_device({}).status(); }
 
 Status probe_direct_io(const std::string& directory) {
   std::string path = directory + "/.spillway-probe-XXXXXX";
-  const Descriptor fd(mkostemp(path.data(), O_CLOEXEC));
-  if (!fd) return disk_error(errno, "create a file in", directory);
+  const os::Descriptor fd(mkostemp(path.data(), O_CLOEXEC));
+  if (!fd) return os::io_error(errno, "cannot create a file in " + directory, kFullVolumeRemedy);
   unlink(path.c_str());
   return check_direct_io(fd.get(), directory);
 }

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "iouring/format/page.hpp"
+#include "shm/os/system_error.hpp"
+
 namespace spillway::iouring {
 namespace {
 
@@ -98,8 +101,9 @@ void ReadQueue::start(std::vector<Piece> pieces) {
 Status ReadQueue::receive(const Piece& piece, const Transfer& transfer) {
   const std::uint32_t file = piece.job->from.file;
   if (transfer.error() != 0) {
-    return {Code::kIo, "cannot read spill file " + directories_.path_of(file) + ": " +
-                           describe_errno(transfer.error()) + "; check the disk and try again"};
+    return os::system_error(Code::kIo, transfer.error(),
+                            "cannot read spill file " + directories_.path_of(file),
+                            "check the disk and try again");
   }
   const FramePlace& place = piece.place;
   const std::size_t available =

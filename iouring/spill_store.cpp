@@ -6,6 +6,7 @@
 #include "iouring/probe.hpp"
 #include "iouring/read_queue.hpp"
 #include "iouring/write_queue.hpp"
+#include "shm/os/descriptor.hpp"
 
 namespace spillway::iouring {
 namespace {
@@ -13,7 +14,7 @@ namespace {
 Result<bool> choose_direct(const SpillStore::Setup& setup, const Fence& fence) {
   if (setup.options.mode == SpillMode::kBuffered) return false;
   for (std::size_t directory = 0; directory < fence.files().size(); ++directory) {
-    const Result<Descriptor>& file = fence.files()[directory];
+    const Result<os::Descriptor>& file = fence.files()[directory];
     const Status direct =
         file ? check_direct_io(file->get(), setup.directories[directory]) : Status();
     if (direct) continue;
@@ -55,7 +56,7 @@ class DiskStore final : public SpillStore {
   Status start(std::span<const Location> live) {
     if (Status started = reclaimer_.start(); !started) return started;
     for (std::size_t directory = 0; directory < directories_.count(); ++directory) {
-      const Result<Descriptor>& file = fence_.files()[directory];
+      const Result<os::Descriptor>& file = fence_.files()[directory];
       if (!file) volumes_.set_aside(directory, file.status());
     }
     files_.adopt(live);

@@ -5,6 +5,7 @@
 #include "iouring/files/directories.hpp"
 #include "iouring/format/record.hpp"
 #include "iouring/spill_store.hpp"
+#include "shm/os/system_error.hpp"
 
 namespace spillway::iouring {
 namespace {
@@ -43,7 +44,7 @@ Status verify_copy(const std::vector<std::string>& directories, std::uint32_t su
     const FramePlace place = locate_frame(location, name, block_size, frame);
     const ssize_t count =
         read_fully(file->get(), record.first(header + place.payload_room), place.offset);
-    if (count < 0) return disk_error(errno, "read spill file", path);
+    if (count < 0) return os::io_error(errno, "cannot read spill file " + path);
     const auto got = static_cast<std::size_t>(count);
     const std::size_t got_header = std::min(got, header);
     const Status decoded = codec.decode(place, record.first(got_header),

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "iouring/format/page.hpp"
+#include "shm/os/system_error.hpp"
+
 namespace spillway::iouring {
 namespace {
 
@@ -272,7 +275,8 @@ void WriteQueue::start(std::uint32_t file, std::vector<JobPtr> jobs) {
     const std::size_t directory = directories_.directory_of(file);
     Status status;
     if (ended.error() != 0) {
-      status = disk_error(ended.error(), "write spill file", directories_.path_of(file));
+      status = os::io_error(ended.error(), "cannot write spill file " + directories_.path_of(file),
+                            kFullVolumeRemedy);
       if (packs_[directory].file == file) packs_[directory] = {};
     }
     for (const JobPtr& job : jobs) {

@@ -6,7 +6,8 @@
 
 #include "iouring/device/device.hpp"
 #include "iouring/device/quiet_thread.hpp"
-#include "iouring/system.hpp"
+#include "shm/os/descriptor.hpp"
+#include "shm/os/system_error.hpp"
 
 namespace spillway::iouring {
 namespace {
@@ -89,14 +90,14 @@ class ThreadDevice final : public Device {
   std::deque<Request> waiting_;
   std::vector<Completion> finished_;
   bool stopping_ = false;
-  Descriptor event_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+  os::Descriptor event_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
 };
 
 }  // namespace
 
 Result<std::unique_ptr<Device>> make_thread_device() {
   auto device = std::make_unique<ThreadDevice>();
-  if (device->event_fd() < 0) return disk_error(errno, "create", "an eventfd");
+  if (device->event_fd() < 0) return os::io_error(errno, "cannot create an eventfd");
   if (Status started = device->add_thread(); !started) return started;
   return std::unique_ptr<Device>(std::move(device));
 }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "iouring/format/page.hpp"
+
 namespace spillway::iouring {
 namespace {
 

@@ -10,7 +10,7 @@
 
 #include "iouring/device/device.hpp"
 #include "iouring/format/location.hpp"
-#include "iouring/system.hpp"
+#include "iouring/format/page.hpp"
 
 namespace spillway::iouring {
 

@@ -4,13 +4,14 @@
 #include <deque>
 
 #include "iouring/device/device.hpp"
-#include "iouring/system.hpp"
+#include "shm/os/descriptor.hpp"
+#include "shm/os/system_error.hpp"
 
 namespace spillway::iouring {
 namespace {
 
 Status ring_refused(int error) {
-  std::string message = "cannot set up io_uring: " + describe_errno(error);
+  std::string message = os::system_error(error, "cannot set up io_uring").message();
   if (error == EPERM || error == EACCES) {
     message += " (likely a seccomp profile such as Docker's default, or kernel.io_uring_disabled)";
   } else if (error == ENOSYS) {
@@ -111,7 +112,7 @@ class UringDevice final : public Device {
   int in_kernel_ = 0;
   // Once set, the ring is never entered again, so the entries left in it cannot run late.
   int broken_by_ = 0;
-  Descriptor event_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+  os::Descriptor event_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
 };
 
 }  // namespace

@@ -8,6 +8,8 @@
 #include <charconv>
 #include <cstdio>
 
+#include "shm/os/system_error.hpp"
+
 namespace spillway::iouring {
 namespace {
 
@@ -29,12 +31,10 @@ std::uint32_t file_id(std::string_view name) {
 
 std::vector<std::string> list_names(int directory) {
   std::vector<std::string> names;
-  const int fd = openat(directory, ".", kDirectoryFlags);
-  DIR* stream = fd < 0 ? nullptr : fdopendir(fd);
-  if (stream == nullptr) {
-    if (fd >= 0) close(fd);
-    return names;
-  }
+  os::Descriptor fd(openat(directory, ".", kDirectoryFlags));
+  DIR* stream = fd ? fdopendir(fd.get()) : nullptr;
+  if (stream == nullptr) return names;
+  fd.release();  // closedir() closes it.
   while (const dirent* entry = readdir(stream)) {
     if (entry->d_name[0] != '.') names.emplace_back(entry->d_name);
   }
@@ -68,7 +68,7 @@ Result<Directories> Directories::open(const std::vector<std::string>& paths,
   directories.sub_directories_ = sub_directories;
   directories.share_with_ = share_with;
   for (const std::string& path : paths) {
-    Descriptor fd(::open(path.c_str(), kDirectoryFlags));
+    os::Descriptor fd(::open(path.c_str(), kDirectoryFlags));
     const int error = fd ? 0 : errno;
     directories.roots_.push_back({path, std::move(fd), error});
   }
@@ -94,14 +94,14 @@ bool Directories::set_access(int fd, mode_t owner_mode) const {
   return (now.st_mode & ACCESSPERMS) == mode || fchmod(fd, mode) == 0;
 }
 
-Descriptor Directories::open_sub_directory(const HashedPlace& place) const {
+os::Descriptor Directories::open_sub_directory(const HashedPlace& place) const {
   const Root& root = roots_[place.directory];
   errno = root.error;
   if (!root.fd) return {};
-  return Descriptor(openat(root.fd.get(), place.sub_directory.c_str(), kDirectoryFlags));
+  return os::Descriptor(openat(root.fd.get(), place.sub_directory.c_str(), kDirectoryFlags));
 }
 
-Descriptor Directories::make_sub_directory(const HashedPlace& place) const {
+os::Descriptor Directories::make_sub_directory(const HashedPlace& place) const {
   if (const int root = root_fd(place.directory); root >= 0) {
     const char* name = place.sub_directory.c_str();
     if (mkdirat(root, name, S_IRWXU) == 0) {
@@ -111,45 +111,48 @@ Descriptor Directories::make_sub_directory(const HashedPlace& place) const {
       return {};
     }
   }
-  Descriptor fd = open_sub_directory(place);
+  os::Descriptor fd = open_sub_directory(place);
   // Also for one that exists: its maker may have been killed before this step.
   if (fd && !set_access(fd.get(), S_IRWXU)) return {};
   return fd;
 }
 
-Result<Descriptor> Directories::open_fence(std::size_t directory) const {
+Result<os::Descriptor> Directories::open_fence(std::size_t directory) const {
   const Root& root = roots_[directory];
-  if (!root.fd) return disk_error(root.error, "open spill directory", root.path);
-  Descriptor fd(openat(root.fd.get(), "fence", O_RDWR | O_CREAT | kNoLinks, S_IRUSR | S_IWUSR));
+  if (!root.fd) return os::io_error(root.error, "cannot open spill directory " + root.path);
+  os::Descriptor fd(openat(root.fd.get(), "fence", O_RDWR | O_CREAT | kNoLinks, S_IRUSR | S_IWUSR));
   if (fd && set_access(fd.get(), S_IRUSR | S_IWUSR)) return fd;
-  return disk_error(errno, "create a file in spill directory", root.path);
+  return os::io_error(errno, "cannot create a file in spill directory " + root.path,
+                      kFullVolumeRemedy);
 }
 
-Result<Descriptor> Directories::create_file(std::uint32_t file, int flags) const {
+Result<os::Descriptor> Directories::create_file(std::uint32_t file, int flags) const {
   const std::string path = path_of(file);
   const std::string name = file_name(file);
-  const Descriptor parent = make_sub_directory(place_of(file));
-  if (!parent) return disk_error(errno, "create the directory of", path);
-  Descriptor fd(
+  const os::Descriptor parent = make_sub_directory(place_of(file));
+  if (!parent) {
+    return os::io_error(errno, "cannot create the directory of " + path, kFullVolumeRemedy);
+  }
+  os::Descriptor fd(
       openat(parent.get(), name.c_str(), flags | O_CREAT | O_EXCL | kNoLinks, S_IRUSR | S_IWUSR));
   if (fd && set_access(fd.get(), S_IRUSR | S_IWUSR)) return fd;
   const int error = errno;
   if (fd) unlinkat(parent.get(), name.c_str(), 0);
-  return disk_error(error, "create spill file", path);
+  return os::io_error(error, "cannot create spill file " + path, kFullVolumeRemedy);
 }
 
-Result<Descriptor> Directories::open_file(std::uint32_t file, int flags) const {
+Result<os::Descriptor> Directories::open_file(std::uint32_t file, int flags) const {
   const std::string name = file_name(file);
-  const Descriptor parent = open_sub_directory(place_of(file));
+  const os::Descriptor parent = open_sub_directory(place_of(file));
   struct stat found{};
   // Looking first keeps us from opening, and hanging on, a FIFO.
   if (parent && fstatat(parent.get(), name.c_str(), &found, AT_SYMLINK_NOFOLLOW) == 0) {
     if (!S_ISREG(found.st_mode)) return missing(file);
-    if (Descriptor fd(openat(parent.get(), name.c_str(), flags | kNoLinks)); fd) return fd;
+    if (os::Descriptor fd(openat(parent.get(), name.c_str(), flags | kNoLinks)); fd) return fd;
   }
   const int error = errno;
   if (error == ENOENT || error == ENOTDIR || error == ELOOP) return missing(file);
-  return disk_error(error, "open spill file", path_of(file));
+  return os::io_error(error, "cannot open spill file " + path_of(file));
 }
 
 Status Directories::missing(std::uint32_t file) const {
@@ -160,10 +163,12 @@ Status Directories::missing(std::uint32_t file) const {
 
 Status Directories::remove_file(std::uint32_t file) const {
   const std::string name = file_name(file);
-  const Descriptor parent = open_sub_directory(place_of(file));
+  const os::Descriptor parent = open_sub_directory(place_of(file));
   if (parent && unlinkat(parent.get(), name.c_str(), 0) == 0) return {};
   const int error = errno;
-  return error == ENOENT ? Status() : disk_error(error, "remove spill file", path_of(file));
+  return error == ENOENT
+             ? Status()
+             : os::io_error(error, "cannot remove spill file " + path_of(file), kFullVolumeRemedy);
 }
 
 std::vector<Directories::Found> Directories::scan() const {
@@ -177,7 +182,7 @@ std::vector<Directories::Found> Directories::scan() const {
 }
 
 void Directories::scan_sub_directory(const HashedPlace& place, std::vector<Found>& found) const {
-  const Descriptor parent = open_sub_directory(place);
+  const os::Descriptor parent = open_sub_directory(place);
   if (!parent) return;
   for (const std::string& name : list_names(parent.get())) {
     const std::uint32_t file = file_id(name);

@@ -8,9 +8,13 @@
 #include <string_view>
 #include <vector>
 
-#include "iouring/system.hpp"
+#include "shm/os/descriptor.hpp"
+#include "spillway/status.hpp"
 
 namespace spillway::iouring {
+
+inline constexpr const char* kFullVolumeRemedy =
+    "free space there, remove blocks or add a --spill-dir";
 
 struct HashedPlace {
   std::size_t directory = 0;
@@ -34,10 +38,10 @@ class Directories {
   std::size_t directory_of(std::uint32_t file) const;
   std::string path_of(std::uint32_t file) const;
 
-  Result<Descriptor> open_fence(std::size_t directory) const;
-  Result<Descriptor> create_file(std::uint32_t file, int flags) const;
+  Result<os::Descriptor> open_fence(std::size_t directory) const;
+  Result<os::Descriptor> create_file(std::uint32_t file, int flags) const;
   // Fails with kCorrupt if it is missing or no regular file.
-  Result<Descriptor> open_file(std::uint32_t file, int flags) const;
+  Result<os::Descriptor> open_file(std::uint32_t file, int flags) const;
   Status missing(std::uint32_t file) const;
   // Succeeds if it is missing.
   Status remove_file(std::uint32_t file) const;
@@ -53,14 +57,14 @@ class Directories {
  private:
   struct Root {
     std::string path;
-    Descriptor fd;
+    os::Descriptor fd;
     int error;
   };
 
   HashedPlace place_of(std::uint32_t file) const;
   // These leave the reason for a failure in errno.
-  Descriptor open_sub_directory(const HashedPlace& place) const;
-  Descriptor make_sub_directory(const HashedPlace& place) const;
+  os::Descriptor open_sub_directory(const HashedPlace& place) const;
+  os::Descriptor make_sub_directory(const HashedPlace& place) const;
   bool set_access(int fd, mode_t owner_mode) const;
 
   void scan_sub_directory(const HashedPlace& place, std::vector<Found>& found) const;

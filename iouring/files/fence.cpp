@@ -5,13 +5,17 @@
 #include <chrono>
 #include <thread>
 
+#include "shm/os/system_error.hpp"
+
 namespace spillway::iouring {
 namespace {
 
 Status lock_fence(int fd, const std::string& directory, std::chrono::steady_clock::time_point start,
                   Timeout timeout) {
   while (flock(fd, LOCK_EX | LOCK_NB) != 0) {
-    if (errno != EWOULDBLOCK && errno != EINTR) return disk_error(errno, "lock", directory);
+    if (errno != EWOULDBLOCK && errno != EINTR) {
+      return os::io_error(errno, "cannot lock " + directory);
+    }
     if (std::chrono::duration_cast<Timeout>(std::chrono::steady_clock::now() - start) >= timeout) {
       return {Code::kTimedOut, "an earlier coordinator or its disk I/O still holds " + directory +
                                    " after " + std::to_string(timeout.count()) +

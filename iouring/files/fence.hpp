@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "iouring/files/directories.hpp"
+#include "shm/os/descriptor.hpp"
 #include "spillway/units.hpp"
 
 namespace spillway::iouring {
@@ -21,12 +22,12 @@ class Fence {
 
   std::vector<int> descriptors() const;
   // One for each directory: its locked file, or why it has none.
-  const std::vector<Result<Descriptor>>& files() const { return files_; }
+  const std::vector<Result<os::Descriptor>>& files() const { return files_; }
 
  private:
   Fence() = default;
 
-  std::vector<Result<Descriptor>> files_;
+  std::vector<Result<os::Descriptor>> files_;
 };
 
 }  // namespace spillway::iouring

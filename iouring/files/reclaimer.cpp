@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "iouring/device/quiet_thread.hpp"
+#include "shm/os/system_error.hpp"
 
 namespace spillway::iouring {
 namespace {
@@ -110,7 +111,8 @@ Reclaimer::Outcome Reclaimer::reclaim(std::span<const Chore> of_one_file) {
       outcome.freed += hole.charged;
     } else {
       const int error = errno;
-      outcome.status = disk_error(error, "punch a hole in", directories_.path_of(file));
+      outcome.status = os::io_error(error, "cannot punch a hole in " + directories_.path_of(file),
+                                    kFullVolumeRemedy);
     }
   }
   return outcome;

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "iouring/device/device.hpp"
+#include "iouring/format/page.hpp"
 #include "iouring/format/record.hpp"
 
 namespace spillway::iouring {
@@ -91,7 +92,7 @@ bool SpillFiles::has(std::uint32_t file) const {
   return found != files_.end() && !found->second.removing;
 }
 
-void SpillFiles::keep_open(std::uint32_t file, Descriptor fd) {
+void SpillFiles::keep_open(std::uint32_t file, os::Descriptor fd) {
   if (open_.size() >= kMaxOpenFiles) {
     open_.erase(std::min_element(open_.begin(), open_.end(), [](const auto& a, const auto& b) {
       return std::pair(a.second.borrowers, a.second.last_use) <

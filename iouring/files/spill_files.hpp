@@ -10,6 +10,7 @@
 #include "iouring/files/directories.hpp"
 #include "iouring/files/reclaimer.hpp"
 #include "iouring/format/location.hpp"
+#include "shm/os/descriptor.hpp"
 
 namespace spillway::iouring {
 
@@ -57,7 +58,7 @@ class SpillFiles {
     std::map<std::uint64_t, std::uint64_t> frames;  // Own files only: what each was charged.
   };
   struct OpenFile {
-    Descriptor fd;
+    os::Descriptor fd;
     std::uint32_t borrowers = 0;
     std::uint64_t last_use = 0;
   };
@@ -69,7 +70,7 @@ class SpillFiles {
 
   int open_flags() const;
   std::uint32_t next_id_in(std::size_t directory);
-  void keep_open(std::uint32_t file, Descriptor fd);
+  void keep_open(std::uint32_t file, os::Descriptor fd);
   void charge(File& file, std::uint64_t bytes);
   void credit(File& file, std::uint64_t bytes);
   void punch_gaps(std::uint32_t id, const File& pack);

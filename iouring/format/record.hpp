@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "iouring/format/location.hpp"
+#include "iouring/format/page.hpp"
 #include "iouring/format/version.hpp"
-#include "iouring/system.hpp"
 #include "spillway/status.hpp"
 
 // Version 1 of the spill format, as docs/formats.md describes it. Pure functions on bytes.

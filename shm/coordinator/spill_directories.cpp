@@ -13,6 +13,7 @@
 
 #include "shm/coordinator/config.hpp"
 #include "shm/coordinator/store_file.hpp"
+#include "shm/os/descriptor.hpp"
 #include "shm/os/system_error.hpp"
 #include "shm/store/name.hpp"
 
@@ -59,12 +60,10 @@ Status unusable(int error, const std::string& directory) {
 Status write_owner_file(const std::string& directory, const segment::StoreName& store) {
   const std::string text =
       fmt::format("{} {} {} {}\n", kOwnerMagic, boot_id(), shm_device(), store.name);
-  const int fd = ::open((fs::path(directory) / kOwnerFile).c_str(),
-                        O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-  if (fd < 0) return errno == EEXIST ? Status() : unusable(errno, directory);
-  const int error = ::write(fd, text.data(), text.size()) < 0 ? errno : 0;
-  ::close(fd);
-  return error == 0 ? Status() : unusable(error, directory);
+  const os::Descriptor fd(::open((fs::path(directory) / kOwnerFile).c_str(),
+                                 O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  if (!fd) return errno == EEXIST ? Status() : unusable(errno, directory);
+  return ::write(fd.get(), text.data(), text.size()) < 0 ? unusable(errno, directory) : Status();
 }
 
 Status prepare_directory(const std::string& directory, const segment::StoreName& store,

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "iouring/system.hpp"
+#include "iouring/format/page.hpp"
 
 namespace spillway::iouring {
 namespace {

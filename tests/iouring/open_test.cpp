@@ -11,7 +11,7 @@
 
 #include <cstring>
 
-#include "iouring/system.hpp"
+#include "shm/os/descriptor.hpp"
 #include "tests/iouring/disk.hpp"
 
 namespace spillway::iouring {
@@ -187,7 +187,7 @@ TEST(SpillFence, TheRingAloneKeepsTheLock) {
       std::error_code ignored;
       if (std::filesystem::equivalent(fd, fence, ignored)) close(std::stoi(fd.path().filename()));
     }
-    const Descriptor successor(::open(fence.c_str(), O_RDWR));
+    const os::Descriptor successor(::open(fence.c_str(), O_RDWR));
     ASSERT_TRUE(successor);
     EXPECT_NE(flock(successor.get(), LOCK_EX | LOCK_NB), 0);
   });

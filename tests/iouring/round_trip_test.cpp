@@ -4,7 +4,7 @@
 #include <cstring>
 #include <thread>
 
-#include "iouring/system.hpp"
+#include "iouring/format/page.hpp"
 #include "tests/iouring/disk.hpp"
 
 namespace spillway::iouring {

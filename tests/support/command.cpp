@@ -9,15 +9,16 @@
 #include <sstream>
 #include <string_view>
 
+#include "shm/os/descriptor.hpp"
+
 namespace spillway::testing {
 namespace {
 
 constexpr int kCannotExecute = 127;
 
 void redirect(int stream, const std::string& path, int flags) {
-  const int fd = open(path.c_str(), flags, 0600);
-  if (fd < 0 || dup2(fd, stream) < 0) _exit(kCannotExecute);
-  close(fd);
+  const os::Descriptor fd(open(path.c_str(), flags, 0600));
+  if (!fd || dup2(fd.get(), stream) < 0) _exit(kCannotExecute);
 }
 
 void set_environment(const std::map<std::string, std::string>& added) {

@@ -59,14 +59,12 @@ int Child::kill() {
 
 Latch::Latch() : fd_(::eventfd(0, EFD_SEMAPHORE | EFD_CLOEXEC)) {}
 
-Latch::~Latch() { ::close(fd_); }
-
-void Latch::post() const { ::eventfd_write(fd_, 1); }
+void Latch::post() const { ::eventfd_write(fd_.get(), 1); }
 
 bool Latch::wait() const {
-  pollfd ready{fd_, POLLIN, 0};
+  pollfd ready{fd_.get(), POLLIN, 0};
   eventfd_t value = 0;
-  return ::poll(&ready, 1, 60'000) == 1 && ::eventfd_read(fd_, &value) == 0;
+  return ::poll(&ready, 1, 60'000) == 1 && ::eventfd_read(fd_.get(), &value) == 0;
 }
 
 bool eventually(const std::function<bool()>& condition, std::chrono::seconds limit) {

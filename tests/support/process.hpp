@@ -7,6 +7,8 @@
 #include <optional>
 #include <string>
 
+#include "shm/os/descriptor.hpp"
+
 namespace spillway::testing {
 
 // A forked process, killed when this goes out of scope or the test process dies.
@@ -35,14 +37,13 @@ class Latch {
   Latch();
   Latch(const Latch&) = delete;
   Latch& operator=(const Latch&) = delete;
-  ~Latch();
 
   void post() const;
   // False if nobody posts within a minute.
   [[nodiscard]] bool wait() const;
 
  private:
-  int fd_;
+  os::Descriptor fd_;
 };
 
 // Polls until `condition` holds. The limit only turns a hang into a failure.

@@ -8,6 +8,7 @@
 
 #include "shm/coordinator/admin.hpp"
 #include "shm/coordinator/coordinator.hpp"
+#include "shm/os/descriptor.hpp"
 #include "shm/report/monitor.hpp"
 
 namespace spillway::testing {
@@ -52,19 +53,20 @@ void TestStore::start_coordinator(const std::function<void()>& prepare) {
   coordinator_.reset();
   std::array<int, 2> ready{};
   if (::pipe(ready.data()) != 0) throw std::runtime_error("pipe");
+  const os::Descriptor reading(ready[0]);
+  os::Descriptor writing(ready[1]);
   coordinator_.emplace([&] {
     spdlog::set_level(spdlog::level::critical);
     if (prepare) prepare();
     const auto started = coordinator::Coordinator::start(config_);
     const std::string answer = started ? "." : started.message();
-    EXPECT_GT(::write(ready[1], answer.data(), answer.size()), 0);
+    EXPECT_GT(::write(writing.get(), answer.data(), answer.size()), 0);
     if (started) (*started)->run().throw_if_error();
   });
-  ::close(ready[1]);
+  writing = {};
   std::string answer(4096, '\0');
   answer.resize(static_cast<std::size_t>(
-      std::max<ssize_t>(0, ::read(ready[0], answer.data(), answer.size()))));
-  ::close(ready[0]);
+      std::max<ssize_t>(0, ::read(reading.get(), answer.data(), answer.size()))));
   if (answer != ".") throw std::runtime_error("the coordinator did not start: " + answer);
 }
 

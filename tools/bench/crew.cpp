@@ -13,6 +13,7 @@
 #include <string_view>
 #include <thread>
 
+#include "shm/os/system_error.hpp"
 #include "tools/bench/timing.hpp"
 
 namespace spillway::bench {
@@ -56,7 +57,7 @@ class Children {
   void start(const std::function<void()>& work, LastWords& words) {
     const pid_t parent = getpid();
     const pid_t pid = fork();
-    if (pid < 0) fail(Code::kIo, std::string("cannot start a worker: ") + std::strerror(errno));
+    if (pid < 0) throw Error(os::system_error(Code::kIo, errno, "cannot start a worker"));
     if (pid == 0) live_and_exit(work, parent, words);
     running_.push_back({pid, &words});
   }
@@ -97,7 +98,7 @@ SharedPages::SharedPages(std::size_t size)
     : address_(mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0)),
       size_(size) {
   if (address_ == MAP_FAILED) {
-    fail(Code::kNoMemory, "cannot map " + format_size(size) + ": " + std::strerror(errno));
+    throw Error(os::system_error(Code::kNoMemory, errno, "cannot map " + format_size(size)));
   }
 }
 

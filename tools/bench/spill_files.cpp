@@ -5,17 +5,15 @@
 
 #include <filesystem>
 
-#include "tools/terminal/output.hpp"
+#include "shm/os/descriptor.hpp"
+#include "shm/os/system_error.hpp"
 
 namespace spillway::bench {
 
 void sync_file_systems(const std::vector<std::string>& directories) {
   for (const std::string& directory : directories) {
-    const int fd = open(directory.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    const Status synced =
-        fd >= 0 && syncfs(fd) == 0 ? Status() : tools::system_failure("cannot sync " + directory);
-    if (fd >= 0) close(fd);
-    synced.throw_if_error();
+    const os::Descriptor fd(open(directory.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    if (!fd || syncfs(fd.get()) != 0) throw Error(os::io_error(errno, "cannot sync " + directory));
   }
 }
 
@@ -23,10 +21,9 @@ void drop_cached_files(const std::vector<std::string>& directories) {
   sync_file_systems(directories);  // Dirty pages cannot be dropped.
   for (const std::string& directory : directories) {
     for (const auto& entry : std::filesystem::recursive_directory_iterator(directory)) {
-      const int fd = open(entry.path().c_str(), O_RDONLY | O_CLOEXEC);
-      if (fd < 0) continue;  // The coordinator has just deleted it.
-      posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
-      close(fd);
+      const os::Descriptor fd(open(entry.path().c_str(), O_RDONLY | O_CLOEXEC));
+      if (!fd) continue;  // The coordinator has just deleted it.
+      posix_fadvise(fd.get(), 0, 0, POSIX_FADV_DONTNEED);
     }
   }
 }

@@ -2,9 +2,10 @@
 
 #include <filesystem>
 
+#include "shm/os/descriptor.hpp"
+#include "shm/os/system_error.hpp"
 #include "tools/cli/attach.hpp"
 #include "tools/commands/commands.hpp"
-#include "tools/descriptor.hpp"
 #include "tools/terminal/output.hpp"
 
 namespace spillway::tools {
@@ -30,8 +31,8 @@ Status copy_from_block(StreamReader& reader, int fd, std::string_view destinatio
 }
 
 Status copy_to_file(StreamReader& reader, const std::string& file) {
-  const Descriptor output(open(file.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
-  if (!output) return system_failure("cannot write to " + file);
+  const os::Descriptor output(open(file.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  if (!output) return os::io_error(errno, "cannot write to " + file);
   Status copied = copy_from_block(reader, output.get(), file);
   // Part of a block must not pass for all of it.
   if (!copied && is_regular_file(std::filesystem::symlink_status(file))) unlink(file.c_str());

@@ -4,9 +4,10 @@
 
 #include <cerrno>
 
+#include "shm/os/descriptor.hpp"
+#include "shm/os/system_error.hpp"
 #include "tools/cli/attach.hpp"
 #include "tools/commands/commands.hpp"
-#include "tools/descriptor.hpp"
 #include "tools/settings/text.hpp"
 #include "tools/terminal/output.hpp"
 
@@ -23,7 +24,7 @@ struct PutArguments {
 };
 
 struct Input {
-  Descriptor fd;
+  os::Descriptor fd;
   std::string name;
   std::optional<std::uint64_t> size;
 };
@@ -31,10 +32,11 @@ struct Input {
 Result<Input> open_input(const std::string& file) {
   const bool standard = file == "-";
   Input input{{}, standard ? "standard input" : file, {}};
-  input.fd = Descriptor(standard ? dup(STDIN_FILENO) : open(file.c_str(), O_RDONLY | O_CLOEXEC));
+  input.fd =
+      os::Descriptor(standard ? dup(STDIN_FILENO) : open(file.c_str(), O_RDONLY | O_CLOEXEC));
   struct stat facts{};
   if (!input.fd || fstat(input.fd.get(), &facts) != 0) {
-    return settings::invalid(system_failure("cannot read " + input.name).message());
+    return os::system_error(Code::kInvalidArgument, errno, "cannot read " + input.name);
   }
   if (S_ISDIR(facts.st_mode)) {
     return settings::invalid(input.name + " is a directory; put its files, or an archive of it");
@@ -57,7 +59,7 @@ Status copy_to_block(const Input& input, StreamWriter& writer) {
       pollfd readable{input.fd.get(), POLLIN, 0};
       poll(&readable, 1, -1);
     } else if (errno != EINTR) {
-      return system_failure("cannot read " + input.name);
+      return os::io_error(errno, "cannot read " + input.name);
     }
   }
 }

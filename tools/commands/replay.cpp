@@ -1,6 +1,7 @@
 #include <fstream>
 #include <iostream>
 
+#include "shm/os/system_error.hpp"
 #include "tools/cli/store_flags.hpp"
 #include "tools/commands/commands.hpp"
 #include "tools/hosting/logging.hpp"
@@ -20,8 +21,7 @@ struct ReplayOptions {
 Result<Trace> load_trace(const std::string& file) {
   if (file == "-") return read_trace(std::cin, "standard input");
   std::ifstream input(file, std::ios::binary);
-  if (!input)
-    return Status(Code::kInvalidArgument, system_failure("cannot read " + file).message());
+  if (!input) return os::system_error(Code::kInvalidArgument, errno, "cannot read " + file);
   return read_trace(input, file);
 }
 

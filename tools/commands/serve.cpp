@@ -6,6 +6,8 @@
 #include <cstddef>
 #include <cstdlib>
 
+#include "shm/os/descriptor.hpp"
+#include "shm/os/system_error.hpp"
 #include "shm/report/monitor.hpp"
 #include "shm/report/printable.hpp"
 #include "tools/cli/store_flags.hpp"
@@ -37,11 +39,11 @@ void notify_service_manager(const std::string& state) {
   if (path.empty() || path.size() > sizeof address.sun_path) return;
   path.copy(address.sun_path, path.size());
   if (path.front() == '@') address.sun_path[0] = '\0';
-  const Descriptor sender(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  const os::Descriptor sender(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   if (sendto(sender.get(), state.data(), state.size(), MSG_NOSIGNAL,
              reinterpret_cast<const sockaddr*>(&address),
              static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + path.size())) < 0) {
-    warn(system_failure("cannot report readiness to $NOTIFY_SOCKET").message());
+    warn(os::io_error(errno, "cannot report readiness to $NOTIFY_SOCKET").message());
   }
 }
 
@@ -98,7 +100,7 @@ Status serve_here(const ServeOptions& options, const coordinator::StoreConfig& c
 Status serve_detached(const ServeOptions& options, const coordinator::StoreConfig& config) {
   const auto daemon = [&](const Ready& ready) {
     setsid();
-    if (chdir("/") != 0) return system_failure("cannot leave the working directory");
+    if (chdir("/") != 0) return os::io_error(errno, "cannot leave the working directory");
     return serve_here(options, config, [&ready] {
       redirect_to_null({STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO});
       ready();

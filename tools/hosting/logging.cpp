@@ -9,8 +9,9 @@
 #include <filesystem>
 #include <mutex>
 
+#include "shm/os/descriptor.hpp"
+#include "shm/os/system_error.hpp"
 #include "shm/report/printable.hpp"
-#include "tools/descriptor.hpp"
 #include "tools/settings/text.hpp"
 #include "tools/terminal/output.hpp"
 
@@ -25,8 +26,8 @@ class LineSink : public spdlog::sinks::base_sink<std::mutex> {
 
   Status append(std::string_view text) const {
     if (file_.empty()) return write_all(STDERR_FILENO, text, "standard error");
-    const Descriptor log(open(file_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600));
-    if (!log) return system_failure("cannot open the --log-file " + file_);
+    const os::Descriptor log(open(file_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600));
+    if (!log) return os::io_error(errno, "cannot open the --log-file " + file_);
     return write_all(log.get(), text, file_);
   }
 

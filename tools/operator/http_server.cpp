@@ -6,6 +6,8 @@
 #include <csignal>
 #include <thread>
 
+#include "shm/os/descriptor.hpp"
+#include "shm/os/system_error.hpp"
 #include "shm/report/metrics.hpp"
 #include "shm/report/monitor.hpp"
 #include "tools/operator/dashboard_page.hpp"
@@ -82,10 +84,9 @@ class HttpServer::Listener : public httplib::Server {
 
   // Server::stop() does nothing until the thread has begun to listen, so it could miss.
   ~Listener() override {
-    const socket_t socket = svr_sock_.exchange(INVALID_SOCKET);
-    if (socket != INVALID_SOCKET) shutdown(socket, SHUT_RDWR);
+    const os::Descriptor socket(svr_sock_.exchange(INVALID_SOCKET));
+    if (socket) shutdown(socket.get(), SHUT_RDWR);
     if (thread_.joinable()) thread_.join();
-    if (socket != INVALID_SOCKET) close(socket);
   }
 
   void start(const Result<report::Monitor>& monitor) {
@@ -124,9 +125,8 @@ Result<std::unique_ptr<HttpServer>> HttpServer::bind(HttpAddress address) {
     port = -1;
   }
   if (port < 0) {
-    const std::string cause = std::generic_category().message(errno);
-    return Status(Code::kIo, "cannot listen on " + address.text() + ": " + cause +
-                                 "; give --http another port, or port 0 to have one picked");
+    return os::system_error(Code::kIo, errno, "cannot listen on " + address.text(),
+                            "give --http another port, or port 0 to have one picked");
   }
   address.port = static_cast<std::uint16_t>(port);
   return std::unique_ptr<HttpServer>(new HttpServer(std::move(listener), std::move(address)));

@@ -10,6 +10,7 @@
 #include <map>
 #include <set>
 
+#include "shm/os/system_error.hpp"
 #include "tools/process/process.hpp"
 #include "tools/terminal/output.hpp"
 
@@ -26,7 +27,7 @@ int become_copy(const Job& job, const std::string& store, std::uint64_t rank) {
   execvp(argv[0], argv.data());
 
   const int status = errno == ENOENT ? 127 : 126;  // As in a shell.
-  if (rank == 0) finish(system_failure("cannot run " + words[0]));
+  if (rank == 0) finish(os::io_error(errno, "cannot run " + words[0]));
   return status;
 }
 

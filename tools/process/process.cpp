@@ -14,6 +14,7 @@
 #include <sstream>
 #include <string>
 
+#include "shm/os/system_error.hpp"
 #include "tools/terminal/output.hpp"
 
 namespace spillway::tools {
@@ -55,15 +56,17 @@ Status catching(const std::function<Status()>& body) {
 }
 
 // The report is a Code in one byte, then the message.
-int serve_and_report(const std::function<Status(const Ready&)>& body, Descriptor pipe, int kept) {
+int serve_and_report(const std::function<Status(const Ready&)>& body, os::Descriptor pipe,
+                     int kept) {
   // Whoever waits for the end of a pipe that we inherited must not be left waiting for us.
   for (const int fd : numbered_entries("/proc/self/fd")) {
-    if (fd > STDERR_FILENO && fd != pipe.get() && fd != kept) close(fd);
+    if (fd <= STDERR_FILENO || fd == pipe.get() || fd == kept) continue;
+    const os::Descriptor closed_here(fd);
   }
   std::signal(SIGPIPE, SIG_IGN);
   const auto report = [&pipe](const Status& status) {
     (void)write_all(pipe.get(), static_cast<char>(status.code()) + status.message(), "our parent");
-    pipe = Descriptor();
+    pipe = os::Descriptor();
   };
   const Status status = catching([&] { return body([&report] { report({}); }); });
   if (!pipe) return finish(status);
@@ -84,7 +87,7 @@ std::string read_to_end(int fd) {
 }  // namespace
 
 Result<ProcessWatch> ProcessWatch::open(pid_t pid) {
-  ProcessWatch watch(pid, Descriptor(static_cast<int>(syscall(SYS_pidfd_open, pid, 0))));
+  ProcessWatch watch(pid, os::Descriptor(static_cast<int>(syscall(SYS_pidfd_open, pid, 0))));
   if (watch.ended()) {
     return Status(Code::kInvalidArgument, "no process " + std::to_string(pid) + " is running");
   }
@@ -106,8 +109,8 @@ SignalQueue::SignalQueue(std::initializer_list<int> signals) {
     if (number != SIGHUP || action.sa_handler != SIG_IGN) sigaddset(&set, number);
   }
   pthread_sigmask(SIG_BLOCK, &set, &mask_before_);
-  fd_ = Descriptor(signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK));
-  if (!fd_) throw Error(system_failure("cannot receive signals"));
+  fd_ = os::Descriptor(signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK));
+  if (!fd_) throw Error(os::io_error(errno, "cannot receive signals"));
 }
 
 std::optional<Signal> SignalQueue::next(Timeout timeout, const ProcessWatch* watched) const {
@@ -128,7 +131,7 @@ void SignalQueue::restore_mask() const { pthread_sigmask(SIG_SETMASK, &mask_befo
 
 Result<pid_t> fork_running(const std::function<int()>& body) {
   const pid_t child = fork();
-  if (child < 0) return system_failure("cannot start a process");
+  if (child < 0) return os::io_error(errno, "cannot start a process");
   if (child > 0) return child;
   // Neither an exception nor a return may lead the child into its parent's destructors.
   int code = 0;
@@ -152,12 +155,12 @@ int wait_for_exit(pid_t child) {
 
 Result<pid_t> start_service(const std::function<Status(const Ready&)>& body, int kept) {
   std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) return system_failure("cannot make a pipe");
-  const Descriptor reading(ends[0]);
-  Descriptor writing(ends[1]);
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return os::io_error(errno, "cannot make a pipe");
+  const os::Descriptor reading(ends[0]);
+  os::Descriptor writing(ends[1]);
   auto child = fork_running([&] { return serve_and_report(body, std::move(writing), kept); });
   if (!child) return child;
-  writing = Descriptor();
+  writing = os::Descriptor();
 
   const std::string report = read_to_end(reading.get());
   if (!report.empty() && static_cast<Code>(report.front()) == Code::kOk) return child;
@@ -169,7 +172,7 @@ Result<pid_t> start_service(const std::function<Status(const Ready&)>& body, int
 }
 
 void redirect_to_null(std::initializer_list<int> streams) {
-  const Descriptor null(::open("/dev/null", O_RDWR | O_CLOEXEC));
+  const os::Descriptor null(::open("/dev/null", O_RDWR | O_CLOEXEC));
   for (const int stream : streams) dup2(null.get(), stream);
 }
 

@@ -8,9 +8,9 @@
 #include <optional>
 #include <vector>
 
+#include "shm/os/descriptor.hpp"
 #include "spillway/status.hpp"
 #include "spillway/units.hpp"
-#include "tools/descriptor.hpp"
 
 namespace spillway::tools {
 
@@ -25,10 +25,10 @@ class ProcessWatch {
   int fd() const { return pidfd_.get(); }
 
  private:
-  ProcessWatch(pid_t pid, Descriptor pidfd) : pid_(pid), pidfd_(std::move(pidfd)) {}
+  ProcessWatch(pid_t pid, os::Descriptor pidfd) : pid_(pid), pidfd_(std::move(pidfd)) {}
 
   pid_t pid_;
-  Descriptor pidfd_;
+  os::Descriptor pidfd_;
 };
 
 struct Signal {
@@ -49,7 +49,7 @@ class SignalQueue {
 
  private:
   sigset_t mask_before_{};
-  Descriptor fd_;
+  os::Descriptor fd_;
 };
 
 // Runs `body` in a child, which exits with what it returns.

@@ -4,9 +4,9 @@
 #include <array>
 #include <cerrno>
 #include <cstdio>
-#include <cstring>
 #include <initializer_list>
 
+#include "shm/os/system_error.hpp"
 #include "tools/settings/layer.hpp"
 #include "tools/settings/text.hpp"
 
@@ -97,8 +97,9 @@ Result<std::string> read_conf(const std::string& path) {
     error = std::ferror(file) != 0 ? errno : 0;
     std::fclose(file);
   }
-  if (error != 0)
-    return invalid("cannot read the --conf file " + path + ": " + std::strerror(error));
+  if (error != 0) {
+    return os::system_error(Code::kInvalidArgument, error, "cannot read the --conf file " + path);
+  }
   if (text.size() > kLargestFile) {
     return invalid(path + " is over " + format_size(kLargestFile) +
                    ", too large for a settings file; check the path given to --conf");

@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstring>
 
+#include "shm/os/system_error.hpp"
 #include "shm/report/printable.hpp"
 
 namespace spillway::tools {
@@ -47,12 +47,6 @@ int finish(const Status& status) {
 
 void warn(std::string_view message) { complain("spillway: warning: ", message); }
 
-Status system_failure(const std::string& what) {
-  const int error = errno;
-  return {error == ENOSPC || error == EDQUOT ? Code::kNoSpace : Code::kIo,
-          what + ": " + std::strerror(error)};
-}
-
 Status write_all(int fd, std::string_view bytes, std::string_view destination) {
   while (!bytes.empty()) {
     const ssize_t written = write(fd, bytes.data(), bytes.size());
@@ -62,7 +56,7 @@ Status write_all(int fd, std::string_view bytes, std::string_view destination) {
       pollfd writable{fd, POLLOUT, 0};
       poll(&writable, 1, -1);
     } else if (errno != EINTR) {
-      return system_failure("cannot write to " + std::string(destination));
+      return os::io_error(errno, "cannot write to " + std::string(destination));
     }
   }
   return {};

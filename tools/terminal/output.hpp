@@ -1,6 +1,5 @@
 #pragma once
 
-#include <string>
 #include <string_view>
 
 #include "spillway/status.hpp"
@@ -17,8 +16,6 @@ int exit_status(Code code);
 int finish(const Status& status);
 void warn(std::string_view message);
 
-// kIo, or kNoSpace for a full volume: "WHAT: the text for errno".
-Status system_failure(const std::string& what);
 // Unbuffered, to standard output. Fails if not all of it could be written.
 Status print(std::string_view text);
 // The same to any descriptor; `destination` is for the message.

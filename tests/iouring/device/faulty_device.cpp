@@ -10,7 +10,7 @@
 #include <thread>
 
 #include "iouring/device/quiet_thread.hpp"
-#include "iouring/system.hpp"
+#include "iouring/format/page.hpp"
 
 namespace spillway::testing {
 namespace {

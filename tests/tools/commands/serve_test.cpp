@@ -2,8 +2,8 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "shm/os/descriptor.hpp"
 #include "tests/tools/fixture.hpp"
-#include "tools/descriptor.hpp"
 
 namespace spillway::testing {
 namespace {
@@ -88,7 +88,7 @@ TEST_F(Serve, ExitWithRemovesTheStoreWhenThatProcessIsKilled) {
 }
 
 TEST_F(Serve, TellsTheServiceManagerOnceWorkersCanAttach) {
-  const tools::Descriptor manager(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  const os::Descriptor manager(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
   file("notify").copy(address.sun_path, sizeof address.sun_path - 1);
   ASSERT_EQ(bind(manager.get(), reinterpret_cast<sockaddr*>(&address), sizeof address), 0);

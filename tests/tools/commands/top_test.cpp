@@ -6,6 +6,7 @@
 #include <csignal>
 #include <nlohmann/json.hpp>
 
+#include "shm/os/descriptor.hpp"
 #include "tests/report/samples.hpp"
 #include "tests/support/test_store.hpp"
 
@@ -19,13 +20,17 @@ class Top : public ::testing::Test {
  protected:
   void SetUp() override {
     const winsize size{30, 100, 0, 0};
-    ASSERT_EQ(openpty(&master_, &terminal_, nullptr, nullptr, &size), 0);
-    fcntl(master_, F_SETFL, O_NONBLOCK);
+    int master = -1;
+    int terminal = -1;
+    ASSERT_EQ(openpty(&master, &terminal, nullptr, nullptr, &size), 0);
+    master_ = os::Descriptor(master);
+    terminal_ = os::Descriptor(terminal);
+    fcntl(master_.get(), F_SETFL, O_NONBLOCK);
     const auto take_terminal = [this] {
       setsid();
-      ioctl(terminal_, TIOCSCTTY, 0);
-      dup2(terminal_, STDIN_FILENO);
-      dup2(terminal_, STDOUT_FILENO);
+      ioctl(terminal_.get(), TIOCSCTTY, 0);
+      dup2(terminal_.get(), STDIN_FILENO);
+      dup2(terminal_.get(), STDOUT_FILENO);
     };
     top_.emplace(std::vector<std::string>{spillway_program(), "top", "--store", store_.name(),
                                           "--interval", "100ms"},
@@ -34,17 +39,13 @@ class Top : public ::testing::Test {
     ASSERT_FALSE(echoes());
   }
 
-  void TearDown() override {
-    top_.reset();
-    close(master_);
-    close(terminal_);
-  }
+  void TearDown() override { top_.reset(); }
 
   // Waits for `text`, and forgets all up to its end.
   bool shows(const std::string& text) {
     const bool found = eventually([&] {
       char buffer[4096];
-      for (ssize_t got = 0; (got = read(master_, buffer, sizeof buffer)) > 0;) {
+      for (ssize_t got = 0; (got = read(master_.get(), buffer, sizeof buffer)) > 0;) {
         unread_.append(buffer, got);
       }
       return unread_.find(text) != std::string::npos;
@@ -53,11 +54,11 @@ class Top : public ::testing::Test {
     return found;
   }
 
-  void type(char key) const { ASSERT_EQ(write(master_, &key, 1), 1); }
+  void type(char key) const { ASSERT_EQ(write(master_.get(), &key, 1), 1); }
 
   bool echoes() const {
     termios modes{};
-    return tcgetattr(master_, &modes) == 0 && (modes.c_lflag & ECHO) != 0;
+    return tcgetattr(master_.get(), &modes) == 0 && (modes.c_lflag & ECHO) != 0;
   }
 
   void expect_clean_exit() {
@@ -70,8 +71,8 @@ class Top : public ::testing::Test {
   std::optional<RunningCommand> top_;
 
  private:
-  int master_ = -1;
-  int terminal_ = -1;
+  os::Descriptor master_;
+  os::Descriptor terminal_;
   std::string unread_;
 };
 

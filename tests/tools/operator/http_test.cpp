@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "shm/coordinator/admin.hpp"
+#include "shm/os/descriptor.hpp"
 #include "tests/report/samples.hpp"
 #include "tests/support/test_store.hpp"
 #include "tools/operator/http_address.hpp"
@@ -65,16 +66,15 @@ class Http : public ::testing::Test {
   std::string address() const { return "127.0.0.1:" + std::to_string(port_); }
 
   std::string ask(const std::string& request_line, const std::string& headers) const {
-    const int fd = socket(AF_INET, SOCK_STREAM, 0);
+    const os::Descriptor fd(socket(AF_INET, SOCK_STREAM, 0));
     const sockaddr_in server{AF_INET, htons(port_), {htonl(INADDR_LOOPBACK)}, {}};
-    EXPECT_EQ(connect(fd, reinterpret_cast<const sockaddr*>(&server), sizeof server), 0);
+    EXPECT_EQ(connect(fd.get(), reinterpret_cast<const sockaddr*>(&server), sizeof server), 0);
     const std::string request = request_line + " HTTP/1.1\r\n" + headers + "\r\n\r\n";
-    EXPECT_EQ(write(fd, request.data(), request.size()), std::ssize(request));
+    EXPECT_EQ(write(fd.get(), request.data(), request.size()), std::ssize(request));
     std::string response;
     char buffer[4096];
-    for (ssize_t got = 0; (got = read(fd, buffer, sizeof buffer)) > 0;)
+    for (ssize_t got = 0; (got = read(fd.get(), buffer, sizeof buffer)) > 0;)
       response.append(buffer, got);
-    close(fd);
     return response;
   }
 

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+
+namespace spillway::iouring {
+
+// Space is charged, written and given back in pages of this size. Direct I/O may accept less,
+// but ext4 runs a write alone if even one of its buffers is not aligned to the file system's block.
+inline constexpr std::uint64_t kPage = 4096;
+
+constexpr std::uint64_t round_down(std::uint64_t value, std::uint64_t unit) {
+  return value - value % unit;
+}
+constexpr std::uint64_t round_up(std::uint64_t value, std::uint64_t unit) {
+  return round_down(value + unit - 1, unit);
+}
+
+}  // namespace spillway::iouring

@@ -1,9 +1,0 @@
-#pragma once
-
-#include "iouring/system.hpp"
-
-namespace spillway::tools {
-
-using iouring::Descriptor;
-
-}  // namespace spillway::tools
