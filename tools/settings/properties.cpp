@@ -1,9 +1,12 @@
 #include "tools/settings/properties.hpp"
 
+#include <iconv.h>
+
 #include <algorithm>
 #include <charconv>
 #include <cstdint>
 
+#include "shm/os/system_error.hpp"
 #include "tools/settings/text.hpp"
 
 namespace spillway::settings {
@@ -11,34 +14,35 @@ namespace {
 
 constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 constexpr std::string_view kNoBreakSpace = "\u00a0";
+constexpr std::string_view kReplacement = "\ufffd";
 
-// Appends one UTF-16 code unit as UTF-8; the second half of a pair replaces the first.
-void append_code_unit(std::string& text, std::uint32_t code) {
-  const auto from_end = [&text](std::size_t back) -> std::uint32_t {
-    return text.size() < back ? 0 : static_cast<unsigned char>(text[text.size() - back]);
-  };
-  if ((code & 0xfc00) == 0xdc00 && from_end(3) == 0xed && (from_end(2) & 0xf0) == 0xa0) {
-    code = 0x10000 + ((from_end(2) & 0x0f) << 16 | (from_end(1) & 0x3f) << 10 | (code & 0x3ff));
-    text.resize(text.size() - 3);
+// Half a surrogate pair becomes U+FFFD, so that one in a comment does not spoil the file.
+Result<std::string> from_utf16(std::string units, const char* encoding) {
+  iconv_t converter = iconv_open("UTF-8", encoding);
+  if (reinterpret_cast<std::intptr_t>(converter) == -1) {
+    return os::system_error(Code::kInvalidArgument, errno, "cannot decode UTF-16",
+                            "write the text as UTF-8");
   }
-  const int trailing = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  const std::uint32_t lead = trailing == 0 ? 0 : 0xff80 >> trailing;
-  text += static_cast<char>(lead | code >> (6 * trailing));
-  for (int shift = 6 * (trailing - 1); shift >= 0; shift -= 6) {
-    text += static_cast<char>(0x80 | ((code >> shift) & 0x3f));
+  std::string text(units.size() / 2 * 3, '\0');
+  char* in = units.data();
+  char* out = text.data();
+  std::size_t in_left = units.size();
+  std::size_t out_left = text.size();
+  while (iconv(converter, &in, &in_left, &out, &out_left) == SIZE_MAX && in_left >= 2) {
+    out += kReplacement.copy(out, out_left);
+    out_left -= kReplacement.size();
+    in += 2;
+    in_left -= 2;
   }
+  iconv_close(converter);
+  text.resize(text.size() - out_left);
+  return text;
 }
 
-std::string as_utf8(std::string_view bytes) {
-  const bool little_endian = bytes.starts_with("\xff\xfe");
-  if (!little_endian && !bytes.starts_with("\xfe\xff")) return std::string(bytes);
-  std::string text;
-  for (std::size_t i = 0; i + 1 < bytes.size(); i += 2) {
-    const std::uint32_t first = static_cast<unsigned char>(bytes[i]);
-    const std::uint32_t second = static_cast<unsigned char>(bytes[i + 1]);
-    append_code_unit(text, little_endian ? second << 8 | first : first << 8 | second);
-  }
-  return text;
+Result<std::string> as_utf8(std::string_view bytes) {
+  if (bytes.starts_with("\xff\xfe")) return from_utf16(std::string(bytes), "UTF-16LE");
+  if (bytes.starts_with("\xfe\xff")) return from_utf16(std::string(bytes), "UTF-16BE");
+  return std::string(bytes);
 }
 
 std::string_view without_indent(std::string_view text) {
@@ -60,28 +64,39 @@ bool continues(std::string_view line) {
   return backslashes % 2 == 1;
 }
 
-std::string unescape(std::string_view text) {
+// Takes every \uXXXX at the start of `text`, since two may make one character. Big-endian.
+std::string take_escaped_units(std::string_view& text) {
+  std::string units;
+  while (text.starts_with("\\u")) {
+    const std::string_view hex = text.substr(2, 4);
+    std::uint16_t unit = 0;
+    if (std::from_chars(hex.begin(), hex.end(), unit, 16).ptr - hex.begin() != 4) break;
+    units += {static_cast<char>(unit >> 8), static_cast<char>(unit)};
+    text.remove_prefix(2 + hex.size());
+  }
+  return units;
+}
+
+Result<std::string> unescape(std::string_view text) {
   std::string plain;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    if (text[i] != '\\' || i + 1 == text.size()) {
-      plain += text[i];
-      continue;
-    }
-    const char letter = text[++i];
-    const std::string_view hex = text.substr(i + 1, 4);
-    std::uint32_t code = 0;
-    if (letter == 'u' && std::from_chars(hex.begin(), hex.end(), code, 16).ptr - hex.begin() == 4) {
-      append_code_unit(plain, code);
-      i += hex.size();
+  while (!text.empty()) {
+    if (std::string units = take_escaped_units(text); !units.empty()) {
+      const auto decoded = from_utf16(std::move(units), "UTF-16BE");
+      if (!decoded) return decoded.status();
+      plain += *decoded;
+    } else if (text.front() == '\\' && text.size() > 1) {
+      const std::size_t control = std::string_view("tnrf").find(text[1]);
+      plain += control == std::string_view::npos ? text[1] : "\t\n\r\f"[control];
+      text.remove_prefix(2);
     } else {
-      const std::size_t control = std::string_view("tnrf").find(letter);
-      plain += control == std::string_view::npos ? letter : "\t\n\r\f"[control];
+      plain += text.front();
+      text.remove_prefix(1);
     }
   }
   return plain;
 }
 
-Property split_property(std::string_view line, std::size_t number) {
+Result<Property> split_property(std::string_view line, std::size_t number) {
   std::size_t end = 0;
   while (end < line.size() && std::string_view(" \t\f=:").find(line[end]) == std::string::npos &&
          !line.substr(end).starts_with(kNoBreakSpace)) {
@@ -89,18 +104,23 @@ Property split_property(std::string_view line, std::size_t number) {
   }
   std::string_view value = without_indent(line.substr(end));
   if (value.starts_with('=') || value.starts_with(':')) value.remove_prefix(1);
-  return {unescape(line.substr(0, end)), std::string(trim(unescape(value))), number};
+  const auto plain_key = unescape(line.substr(0, end));
+  if (!plain_key) return plain_key.status();
+  const auto plain_value = unescape(value);
+  if (!plain_value) return plain_value.status();
+  return Property{*plain_key, std::string(trim(*plain_value)), number};
 }
 
 }  // namespace
 
 Result<std::vector<Property>> parse_properties(std::string_view bytes) {
-  const std::string decoded = as_utf8(bytes);
-  if (decoded.find('\0') != std::string::npos) {
+  const auto decoded = as_utf8(bytes);
+  if (!decoded) return decoded.status();
+  if (decoded->find('\0') != std::string::npos) {
     return invalid("this is not a text file, since it holds zero bytes; save it as UTF-8");
   }
   std::vector<Property> properties;
-  std::string_view text = decoded;
+  std::string_view text = *decoded;
   for (std::size_t number = 1; !text.empty(); ++number) {
     std::string_view line = take_line(text);
     if (line.empty() || line.front() == '#' || line.front() == '!') continue;
@@ -110,7 +130,9 @@ Result<std::vector<Property>> parse_properties(std::string_view bytes) {
       joined += line.substr(0, line.size() - 1);
       line = take_line(text);
     }
-    properties.push_back(split_property(joined.append(line), first));
+    auto property = split_property(joined.append(line), first);
+    if (!property) return property.status();
+    properties.push_back(std::move(*property));
   }
   return properties;
 }

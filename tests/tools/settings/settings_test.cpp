@@ -121,6 +121,20 @@ TEST(Settings, HowAFileWasSavedChangesNothing) {
       Words{"/é猫😀"});
 }
 
+TEST(Settings, EscapesMayPairUpAndBrokenUtf16SpoilsOnlyItself) {
+  const auto directories = [](const std::string& conf) {
+    return settings_from(conf)->config.spill_directories;
+  };
+  EXPECT_EQ(directories(R"(spark.local.dir /\u00e9\ud83d\ude00\\u0041\u41)"),
+            Words{R"(/é😀\u0041u41)"});
+  EXPECT_EQ(directories(R"(spark.local.dir /\ude00a\ud83d)"), Words{"/\ufffda\ufffd"});
+  for (const bool little_endian : {true, false}) {
+    const std::string conf = as_utf16(u"\ufeff# \xd83d\nspark.local.dir /a", little_endian);
+    EXPECT_EQ(directories(conf), Words{"/a"});
+    EXPECT_EQ(directories(conf + "\n"), Words{"/a"});  // Half a unit, as `echo >>` leaves.
+  }
+}
+
 TEST(Settings, AMistakeGetsItsFileLineAndLikelyFix) {
   const std::pair<std::string, std::string> fixes[] = {
       {"spark.executor.memory 1024", "1024m"},
