@@ -19,6 +19,8 @@ namespace {
 constexpr std::size_t kHttpThreads = 4;
 // A silent client keeps a thread, and so our exit, waiting this long.
 constexpr time_t kClientPatienceSeconds = 2;
+// Marks a response that is still to be written. Not a success, to which ranges would apply.
+constexpr int kUnanswered = 501;
 
 void refuse_request(httplib::Response& response, int status, const std::string& reason) {
   response.status = status;
@@ -52,12 +54,19 @@ void answer_request(const Result<report::Monitor>& monitor, const httplib::Reque
   }
 }
 
-// httplib has no switch for either: it would spend seconds of the coordinator's time on Brotli for
-// a large report, and serve ranges of a text that differs each time. Its request is not const.
-void ask_for_the_whole_plain_body(const httplib::Request& request) {
-  auto& changeable = const_cast<httplib::Request&>(request);
-  changeable.headers.erase("Accept-Encoding");
-  changeable.ranges.clear();
+// Called once httplib has done with the body, for it has no switch to keep it from spending seconds
+// of the coordinator's time on Brotli, or from serving ranges of a text that differs each time.
+void answer_whole_and_plain(const Result<report::Monitor>& monitor, const httplib::Request& request,
+                            httplib::Response& response) {
+  if (response.status != kUnanswered) return;  // httplib has refused a malformed request.
+  response.status = 200;
+  try {
+    answer_request(monitor, request, response);
+  } catch (const std::exception& error) {  // httplib catches nothing this late.
+    refuse_request(response, 500, error.what());
+  }
+  response.headers.erase("Content-Length");
+  response.set_header("Content-Length", std::to_string(response.body.size()));
 }
 
 }  // namespace
@@ -90,11 +99,13 @@ class HttpServer::Listener : public httplib::Server {
   }
 
   void start(const Result<report::Monitor>& monitor) {
-    set_pre_routing_handler(
+    set_pre_routing_handler([](const httplib::Request&, httplib::Response& response) {
+      response.status = kUnanswered;
+      return HandlerResponse::Handled;
+    });
+    set_post_routing_handler(
         [monitor](const httplib::Request& request, httplib::Response& response) {
-          ask_for_the_whole_plain_body(request);
-          answer_request(monitor, request, response);
-          return HandlerResponse::Handled;
+          answer_whole_and_plain(monitor, request, response);
         });
     thread_ = std::thread([this] {
       // httplib takes an interrupted accept() for a fatal error.

@@ -101,6 +101,24 @@ TEST_F(Http, ServesTheStatusWholeAndUncompressed) {
   EXPECT_GT(json["disk"]["write_latency"]["p50_ns"], 0);
 }
 
+TEST_F(Http, RangesAndEncodingsChangeNeitherHeadersNorBody) {
+  const std::string host = "Host: localhost";
+  const std::string plain = ask("GET /", host);
+  const std::size_t body = plain.find("\r\n\r\n") + 4;
+  const std::string length = "Content-Length: " + std::to_string(plain.size() - body) + "\r\n";
+  EXPECT_THAT(plain, HasSubstr(length));
+  EXPECT_EQ(occurrences(plain, "Content-Length"), 1);
+  EXPECT_EQ(occurrences(plain, "Content-Type: "), 1);
+  for (const char* wish : {"Range: bytes=0-9", "Range: bytes=0-1,5-6", "Range: bytes=9999999-",
+                           "Accept-Encoding: gzip", "Accept-Encoding: br"}) {
+    EXPECT_TRUE(ask("GET /", host + "\r\n" + wish) == plain) << wish;
+  }
+  const std::string head = ask("HEAD /", host);
+  EXPECT_THAT(head, HasSubstr(length));
+  EXPECT_THAT(head, ::testing::EndsWith("\r\n\r\n"));
+  EXPECT_THAT(ask("NONSENSE", host), StartsWith("HTTP/1.1 400"));
+}
+
 TEST_F(Http, MetricsPassPromtool) {
   const std::string metrics = body_of("/metrics");
   EXPECT_THAT(metrics, HasSubstr("\nspillway_puts_total 7\n"));
