@@ -8,6 +8,7 @@ target_compile_definitions(spillway_test_command PRIVATE SPILLWAY_PROGRAM="$<TAR
 add_dependencies(spillway_test_command spillway)
 
 spillway_test(tools_test
+  cli/output_file_test.cpp
   cli/usage_test.cpp
   commands/blocks_test.cpp
   commands/plan_test.cpp
@@ -20,7 +21,7 @@ spillway_test(tools_test
   operator/status_view_test.cpp
   settings/settings_test.cpp
   settings/values_test.cpp
-  USES spillway_operator spillway_settings spillway_test_command spillway_test_store
+  USES spillway_cli spillway_operator spillway_test_command spillway_test_store
        nlohmann_json::nlohmann_json)
 target_compile_definitions(tools_test PRIVATE SPILLWAY_TESTS_DIR="${PROJECT_SOURCE_DIR}/tests"
                                               SPILLWAY_DOCS="${PROJECT_SOURCE_DIR}/docs")

@@ -1,10 +1,7 @@
-#include <fcntl.h>
+#include <vector>
 
-#include <filesystem>
-
-#include "shm/os/descriptor.hpp"
-#include "shm/os/system_error.hpp"
 #include "tools/cli/attach.hpp"
+#include "tools/cli/output_file.hpp"
 #include "tools/commands/commands.hpp"
 #include "tools/terminal/output.hpp"
 
@@ -18,25 +15,16 @@ struct GetArguments {
   bool wait = false;
 };
 
-Status copy_from_block(StreamReader& reader, int fd, std::string_view destination) {
+Status copy_from_block(StreamReader& reader, const std::string& file) {
+  OutputFile output(file);
+  if (Status opened = output.open(); !opened) return opened;
   std::vector<char> buffer(kMiB);
   while (reader.position() < reader.size()) {
     const auto count = reader.read(std::as_writable_bytes(std::span(buffer)));
     if (!count) return count.status();
-    if (Status written = write_all(fd, {buffer.data(), *count}, destination); !written) {
-      return written;
-    }
+    if (Status written = output.write({buffer.data(), *count}); !written) return written;
   }
-  return {};
-}
-
-Status copy_to_file(StreamReader& reader, const std::string& file) {
-  const os::Descriptor output(open(file.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
-  if (!output) return os::io_error(errno, "cannot write to " + file);
-  Status copied = copy_from_block(reader, output.get(), file);
-  // Part of a block must not pass for all of it.
-  if (!copied && is_regular_file(std::filesystem::symlink_status(file))) unlink(file.c_str());
-  return copied;
+  return output.commit();
 }
 
 Status get_block(const GetArguments& arguments) {
@@ -44,9 +32,7 @@ Status get_block(const GetArguments& arguments) {
   if (!client) return client.status();
   auto reader = client->open_stream(arguments.name,
                                     arguments.wait ? arguments.attach.timeout : Timeout::zero());
-  if (!reader) return reader.status();
-  return arguments.file == "-" ? copy_from_block(*reader, STDOUT_FILENO, "standard output")
-                               : copy_to_file(*reader, arguments.file);
+  return reader ? copy_from_block(*reader, arguments.file) : reader.status();
 }
 
 }  // namespace

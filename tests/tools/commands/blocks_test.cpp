@@ -40,6 +40,31 @@ TEST_F(Blocks, AMissExitsWithOneAndLeavesTheOutputFileAlone) {
   EXPECT_EQ(file_contents(file("out")), "mine");
 }
 
+TEST_F(Blocks, AGetThatTimesOutOnTheDiskLeavesTheOutputFileAlone) {
+  put(noise(2 * kMiB, 1), {"a", "--level", "disk_only"});
+  const auto coordinator = static_cast<pid_t>(report().coordinator_pid);
+  ASSERT_EQ(kill(coordinator, SIGSTOP), 0);
+  EXPECT_TRUE(eventually([&] {
+    return file_contents("/proc/" + std::to_string(coordinator) + "/stat").find(") T ") !=
+           std::string::npos;
+  }));
+  const auto result = spillway({"get", "a", write_file("out", "mine"), "--timeout", "100ms"});
+  kill(coordinator, SIGCONT);
+  EXPECT_TRUE(exits_with(result, 5));
+  EXPECT_EQ(file_contents(file("out")), "mine");
+}
+
+TEST_F(Blocks, GetWritesThroughToDevicesFifosAndStandardOutput) {
+  put("bytes", {"a"});
+  EXPECT_EQ(shell("spillway get a /dev/stdout | cat").out, "bytes");
+  EXPECT_EQ(shell("printf 'the '; spillway get a /dev/stdout").out, "the bytes");
+  EXPECT_EQ(shell("mkfifo $1/fifo; spillway get a $1/fifo & cat $1/fifo; wait").out, "bytes");
+  EXPECT_TRUE(std::filesystem::is_fifo(file("fifo")));
+  EXPECT_EQ(shell("exec 3<>$1/held; spillway get a /dev/fd/3; cat <&3").out, "bytes");
+  EXPECT_TRUE(exits_with(spillway({"get", "a", "/dev/full"}), 3, {"/dev/full"}));
+  EXPECT_TRUE(exits_with(spillway({"get", "a", files_.path()}), 7, {"Is a directory"}));
+}
+
 TEST_F(Blocks, NoRoomExitsWithThreeAndStoresNothing) {
   write_file("in", noise(5 * kMiB, 1));
   EXPECT_TRUE(exits_with(spillway({"put", "a", file("in"), "--level", "MEMORY_ONLY"}), 3));
