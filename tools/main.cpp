@@ -10,7 +10,6 @@
 #include "tools/cli/command_line.hpp"
 #include "tools/commands/commands.hpp"
 #include "tools/hosting/logging.hpp"
-#include "tools/operator/commands.hpp"
 #include "tools/terminal/output.hpp"
 
 namespace spillway::tools {

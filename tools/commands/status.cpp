@@ -3,7 +3,7 @@
 #include <thread>
 
 #include "shm/report/monitor.hpp"
-#include "tools/operator/commands.hpp"
+#include "tools/commands/commands.hpp"
 #include "tools/operator/status_view.hpp"
 #include "tools/terminal/output.hpp"
 

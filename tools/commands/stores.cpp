@@ -3,7 +3,7 @@
 
 #include "shm/report/monitor.hpp"
 #include "shm/segment/store_name.hpp"
-#include "tools/operator/commands.hpp"
+#include "tools/commands/commands.hpp"
 #include "tools/terminal/output.hpp"
 #include "tools/terminal/text_table.hpp"
 

@@ -30,7 +30,7 @@ TEST(Status, ShowsWhatAWorkerHolds) {
   EXPECT_THAT(text, ContainsRegex("storage 1.0 MiB +\\+ in flight 2.0 MiB +\\. free 2.0 MiB"));
   EXPECT_THAT(text, ContainsRegex("rdd_3 +MEMORY_AND_DISK_SER +1/4 +25% +1.0 MiB"));
   EXPECT_THAT(text, ContainsRegex(std::to_string(getpid()) +
-                                  " +1 +2.0 MiB +1 +3.0 MiB +0 +attached .*operator_test"));
+                                  " +1 +2.0 MiB +1 +3.0 MiB +0 +attached .*tools_test"));
 
   const auto json =
       nlohmann::json::parse(run_spillway({"status", "--json", "--store", store.name()}).out);
