@@ -2,7 +2,7 @@
 
 #include "shm/client/access.hpp"
 #include "shm/client/attachment.hpp"
-#include "shm/client/draft.hpp"
+#include "shm/client/write/draft.hpp"
 #include "spillway/client.hpp"
 
 namespace spillway {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "shm/segment/fork_depth.hpp"
-#include "shm/store/locked.hpp"
+#include "shm/store/lock.hpp"
 #include "shm/store/pins.hpp"
 #include "spillway/options.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "shm/store/locked.hpp"
+#include "shm/store/lock.hpp"
 
 namespace spillway::coordinator {
 

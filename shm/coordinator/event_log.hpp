@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "shm/segment/deadline.hpp"
-#include "shm/store/locked.hpp"
+#include "shm/store/lock.hpp"
 
 namespace spillway::coordinator {
 

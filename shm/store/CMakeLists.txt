@@ -1,5 +1,5 @@
 spillway_part(spillway_store audit.cpp block_info.cpp blocks.cpp cache.cpp directory.cpp events.cpp
-              eviction.cpp groups.cpp jobs.cpp locked.cpp memory.cpp moves.cpp name.cpp
+              eviction.cpp groups.cpp jobs.cpp lock.cpp memory.cpp moves.cpp name.cpp
               pins.cpp reaper.cpp tasks.cpp transit.cpp
               USES spillway_segment)
 # Only its header is used, inlined.

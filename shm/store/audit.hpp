@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "shm/store/locked.hpp"
+#include "shm/store/lock.hpp"
 
 namespace spillway::store {
 

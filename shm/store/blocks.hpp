@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "shm/store/locked.hpp"
+#include "shm/store/lock.hpp"
 #include "shm/store/name.hpp"
 
 // A block's life: draft, sealed, doomed, discarded, free.

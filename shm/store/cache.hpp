@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "shm/store/locked.hpp"
+#include "shm/store/lock.hpp"
 
 // The sealed blocks that are in memory: their tallies, and their order of use.
 namespace spillway::store {

@@ -5,7 +5,7 @@
 
 #include "shm/segment/words.hpp"
 #include "shm/store/block_state.hpp"
-#include "shm/store/locked.hpp"
+#include "shm/store/lock.hpp"
 #include "shm/store/name.hpp"
 
 // The hash table from names to blocks, which readers follow without the lock.

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "shm/store/locked.hpp"
+#include "shm/store/lock.hpp"
 
 namespace spillway::store {
 

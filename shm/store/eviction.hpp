@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "shm/store/locked.hpp"
+#include "shm/store/lock.hpp"
 
 // Each of these commits, a block at a time.
 namespace spillway::store {

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "shm/store/locked.hpp"
+#include "shm/store/lock.hpp"
 
 // A group's record lives while it has a member or an expected count.
 namespace spillway::store {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "iouring/format/location.hpp"
-#include "shm/store/locked.hpp"
+#include "shm/store/lock.hpp"
 
 // The books' side of the coordinator's disk work. The queues are in the segment, so a successor
 // carries on. All but queue_write() commit.

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "shm/store/locked.hpp"
+#include "shm/store/lock.hpp"
 
 // A block's charge in the ledger and its extent in the pool.
 namespace spillway::store {

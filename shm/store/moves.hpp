@@ -1,6 +1,6 @@
 #pragma once
 
-#include "shm/store/locked.hpp"
+#include "shm/store/lock.hpp"
 
 // Moving one block, for the coordinator: begin, copy without the lock, finish. Readers of the
 // block wait meanwhile. Each step commits, and begin and finish need reserve_extents().

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "shm/store/locked.hpp"
+#include "shm/store/lock.hpp"
 
 // Each slot has a row with one byte per block, counting its views and holds. Rows rather than a
 // mask in the block keep readers off each other's cache lines, and a reaper to one row.

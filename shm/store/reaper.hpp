@@ -1,6 +1,6 @@
 #pragma once
 
-#include "shm/store/locked.hpp"
+#include "shm/store/lock.hpp"
 
 // Giving back what workers leave. All of it commits per item, and can be killed and run again.
 namespace spillway::store {

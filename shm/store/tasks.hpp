@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "shm/store/locked.hpp"
+#include "shm/store/lock.hpp"
 
 // Execution memory. Each of these commits.
 namespace spillway::store {

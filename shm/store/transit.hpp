@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "shm/store/locked.hpp"
+#include "shm/store/lock.hpp"
 
 // Data with no place in a pool crosses between a worker and the disk in a transit cell:
 //

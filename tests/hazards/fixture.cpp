@@ -5,7 +5,7 @@
 #include <fstream>
 
 #include "iouring/spill_store.hpp"
-#include "shm/store/locked.hpp"
+#include "shm/store/lock.hpp"
 
 namespace spillway::testing {
 

@@ -1,4 +1,4 @@
-#include "shm/store/locked.hpp"
+#include "shm/store/lock.hpp"
 
 #include <fmt/core.h>
 

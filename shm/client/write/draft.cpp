@@ -1,4 +1,4 @@
-#include "shm/client/draft.hpp"
+#include "shm/client/write/draft.hpp"
 
 #include <fmt/core.h>
 
