@@ -15,6 +15,13 @@
 #define SPILLWAY_HOT_INLINE
 #endif
 
+namespace spillway::store {
+class Locked;
+}
+namespace spillway::testing {
+struct Tamper;
+}
+
 namespace spillway::alloc {
 
 #ifdef SPILLWAY_CRASH_POINTS
@@ -34,8 +41,6 @@ class Logged {
  public:
   T get() const { return value_.load(std::memory_order_relaxed); }
   operator T() const { return get(); }
-  // For a record that nothing refers to yet, and that a rollback would abandon.
-  void init(T value) { value_.store(value, std::memory_order_relaxed); }
 
  private:
   friend class Transaction;
@@ -70,8 +75,11 @@ struct Journal {
 // release store below keeps the record it announces ahead of it.
 class Transaction {
  public:
-  explicit Transaction(Journal& journal) : journal_(&journal) {}
-
+  // For a record that nothing refers to yet, and that a rollback would abandon.
+  template <typename T>
+  SPILLWAY_HOT_INLINE void init(Logged<T>& field, std::type_identity_t<T> value) {
+    field.value_.store(value, std::memory_order_relaxed);
+  }
   template <typename T>
   SPILLWAY_HOT_INLINE void set(Logged<T>& field, std::type_identity_t<T> value) {
     const T old = field.get();
@@ -122,6 +130,11 @@ class Transaction {
   bool open() const { return undo_count_ != 0 || redo_count_ != 0; }
 
  private:
+  // Only a transaction writes a logged word, and only the store's lock has one.
+  friend class store::Locked;
+  friend struct testing::Tamper;
+  explicit Transaction(Journal& journal) : journal_(&journal) {}
+
   void commit_and_publish();
   template <typename T>
   Journal::Record record(const std::atomic<T>& word, T value) const {

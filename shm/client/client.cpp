@@ -31,12 +31,6 @@ Status with_block(Attachment& attachment, std::string_view text, Change change) 
   });
 }
 
-void set_expected_blocks(SessionLock& locked, Id group, std::uint64_t count) {
-  locked.txn.set(locked.segment.groups[group].expected_blocks, count);
-  store::retire_group_if_unused(locked, group);
-  locked.txn.commit();
-}
-
 }  // namespace
 }  // namespace detail
 
@@ -59,27 +53,14 @@ Status Client::remove(std::string_view name) const {
 }
 
 Result<std::size_t> Client::remove_group(std::string_view group) const {
-  return detail::with_lock(
-      *attachment_, group, "group", [&](SessionLock& locked) -> Result<std::size_t> {
-        const Id found = store::find_group(locked, group);
-        if (found == alloc::kNil) return std::size_t{0};
-        const std::size_t count = locked.segment.groups[found].sealed_blocks;
-        if (locked.segment.groups[found].expected_blocks != 0)
-          detail::set_expected_blocks(locked, found, 0);
-        for (Id id = 1; locked.segment.groups[found].sealed_blocks > 0; ++id) {
-          if (locked.entry(id).phase == segment::Phase::kSealed && locked.entry(id).group == found)
-            store::remove_block(locked, id);
-        }
-        return count;
-      });
+  return detail::with_lock(*attachment_, group, "group", [&](SessionLock& locked) {
+    return Result<std::size_t>(store::remove_group(locked, group));
+  });
 }
 
 Status Client::expect_blocks(std::string_view group, std::uint64_t count) const {
   return detail::with_lock(*attachment_, group, "group", [&](SessionLock& locked) -> Status {
-    if (count == 0 && store::find_group(locked, group) == alloc::kNil) return {};
-    const Result<Id> found = store::find_or_add_group(locked, group);
-    if (found) detail::set_expected_blocks(locked, *found, count);
-    return found.status();
+    return store::expect_blocks(locked, group, count);
   });
 }
 

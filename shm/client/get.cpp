@@ -28,13 +28,7 @@ Result<bool> start_promotion(SessionLock& locked, Id id) {
   });
   // A full disk must not make a spilled block unreadable: it is then read without promotion.
   if (!room && !locked.held()) return room;
-  if (!room || !*room || !locked.reserve_extents()) return false;
-
-  store::set_charge(locked, id, charge);
-  store::place(locked, id);
-  locked.txn.commit();
-  store::note_pressure(locked, entry.pool, charge, spared);
-  return true;
+  return room && *room && store::take_memory(locked, id, charge);
 }
 
 }  // namespace

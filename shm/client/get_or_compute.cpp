@@ -44,7 +44,7 @@ Result<DraftPtr> await_claim(Session& session, std::string_view text, const PutO
     if (store::find_visible(session.segment, name).id != kNil) return true;
     DraftPtr attempt = Draft::make(session);
     SessionLock locked(session);
-    const Status opened = attempt->open(locked, text, options);
+    const Status opened = attempt->claim.open(locked, text, options);
     if (opened.code() == Code::kAlreadyExists) return false;
     if (opened) draft = std::move(attempt);
     failure = opened;
@@ -80,7 +80,11 @@ Result<View> Client::get_or_compute(std::string_view name, const Compute& comput
     if (!draft) return draft.status();
     if (*draft) {
       const detail::Computation computation(**session, name);
-      return compute(detail::Access::make<Claim>(std::move(*draft)));
+      Result<View> computed = compute(detail::Access::make<Claim>(std::move(*draft)));
+      if (computed.code() != Code::kAlreadyExists) return computed;
+      // A put that replaces does not wait for a claim, and its block then stands.
+      Result<View> theirs = get(name);
+      return theirs.code() == Code::kNotFound ? std::move(computed) : std::move(theirs);
     }
   }
 }

@@ -86,7 +86,7 @@ Session::~Session() {
     slot.tenancy = Tenancy::kVacant;
     return;
   }
-  store::Locked locked(segment, tenure());
+  store::Lock locked(segment, tenure());
   if (locked.try_acquire()) store::vacate(locked, tenure().slot);
 }
 
@@ -102,7 +102,7 @@ void Session::unpin(Id id, store::PinKind kind) {
   if (!store::state_of(segment, id).has(store::BlockState::kWatched) ||
       store::is_pinned(segment, id))
     return;
-  store::Locked locked(segment, tenure());
+  store::Lock locked(segment, tenure());
   if (locked.try_acquire()) {
     store::settle(locked, id);
   } else {

@@ -83,9 +83,9 @@ inline SessionRef share(Session& session) {
 }
 
 // The store's lock as a worker takes it. Evictions are reported when it goes out of scope.
-class SessionLock : public store::Locked {
+class SessionLock : public store::Lock {
  public:
-  explicit SessionLock(Session& owner) : Locked(owner.segment, owner.tenure()), session(owner) {
+  explicit SessionLock(Session& owner) : Lock(owner.segment, owner.tenure()), session(owner) {
     if (session.options.on_eviction) evictions = &evicted_;
   }
   SessionLock(const SessionLock&) = delete;

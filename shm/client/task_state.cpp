@@ -174,7 +174,7 @@ Result<Id> TaskState::place_page(std::uint64_t charge, Pool pool) {
 template <typename Now, typename Flag>
 void TaskState::soon(Now now, Flag flag) {
   if (!live()) return;
-  store::Locked locked(session_->segment, session_->tenure());
+  store::Lock locked(session_->segment, session_->tenure());
   const bool acquired = locked.try_acquire();
   const std::lock_guard guard(mutex_);
   if (ended_) return;

@@ -54,7 +54,7 @@ Result<CheckReport> check_store(std::string_view store, Timeout timeout) {
   lease->introduce(segment);
 
   CheckReport report;
-  store::Locked locked(segment, lease->tenure());
+  store::Lock locked(segment, lease->tenure());
   if (Status acquired = locked.acquire({timeout}); !acquired) return acquired;
   report.problems = store::audit(locked);
   if (!report.problems.empty()) return report;

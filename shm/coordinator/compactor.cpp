@@ -12,7 +12,7 @@ constexpr int kMostPlans = 64;
 
 class Placement {
  public:
-  Placement(store::Locked& locked, const segment::Patience& patience)
+  Placement(store::Lock& locked, const segment::Patience& patience)
       : locked_(locked),
         patience_(patience),
         id_(locked.control.placement_queue.first),
@@ -33,10 +33,7 @@ class Placement {
       if (!plan) break;
       if (Status moved = carry_out(*plan); !moved) return moved;
     }
-    if (still_waiting()) {
-      store::refuse_placement(locked_, id_);
-      locked_.txn.commit();
-    }
+    if (still_waiting()) store::cancel_placement(locked_, id_);
     return true;
   }
 
@@ -53,11 +50,7 @@ class Placement {
            (store::can_move(locked_.segment, id) && locked_.entry(id).pool == pool_);
   }
 
-  bool try_place(store::Id hole) {
-    const bool placed = store::retry_placement(locked_, id_, hole);
-    locked_.txn.commit();
-    return placed;
-  }
+  bool try_place(store::Id hole) { return store::retry_placement(locked_, id_, hole); }
 
   // A hole that fits is preferred to growth in place, as copying the block costs no more than the
   // writes that filled it.
@@ -87,7 +80,7 @@ class Placement {
     return {};
   }
 
-  store::Locked& locked_;
+  store::Lock& locked_;
   const segment::Patience& patience_;
   store::Id id_;
   Pool pool_;
@@ -96,7 +89,7 @@ class Placement {
 
 }  // namespace
 
-Status complete_move(store::Locked& locked, const segment::Patience& patience) {
+Status complete_move(store::Lock& locked, const segment::Patience& patience) {
   if (locked.control.move.block == store::kNil) return {};
   locked.release();
   store::copy_moving_block(locked.segment);
@@ -106,7 +99,7 @@ Status complete_move(store::Locked& locked, const segment::Patience& patience) {
   return {};
 }
 
-Result<bool> place_next(store::Locked& locked, const segment::Patience& patience, bool restoring) {
+Result<bool> place_next(store::Lock& locked, const segment::Patience& patience, bool restoring) {
   if (locked.control.placement_queue.empty()) return false;
   return Placement(locked, patience).run(restoring);
 }

@@ -47,7 +47,7 @@ struct Coordinator::State {
 
 // Adoption deletes the spill files that the books do not name, so they had better be right.
 Status Coordinator::State::verify_books() const {
-  store::Locked locked(segment, claimed.lease.tenure());
+  store::Lock locked(segment, claimed.lease.tenure());
   if (Status acquired = locked.acquire({}); !acquired) return acquired;
   const std::vector<std::string> problems = store::audit(locked);
   if (problems.empty()) return {};
@@ -72,7 +72,7 @@ Status Coordinator::State::open_disk(const StoreConfig& config) {
       !made)
     return made;
 
-  store::Locked locked(segment, claimed.lease.tenure());
+  store::Lock locked(segment, claimed.lease.tenure());
   if (Status acquired = locked.acquire({}); !acquired) return acquired;
   for (const iouring::Location& copy : store::all_disk_copies(locked)) setup.live.push_back(copy);
   locked.release();
@@ -90,7 +90,7 @@ Status Coordinator::State::open_disk(const StoreConfig& config) {
 
 // Returns whether there is more to do at once.
 Result<bool> Coordinator::State::do_pass() {
-  store::Locked locked(segment, claimed.lease.tenure());
+  store::Lock locked(segment, claimed.lease.tenure());
   if (Status acquired = locked.acquire(kPassPatience); !acquired) return acquired;
   // First, as a write must not be started on a block that is half moved.
   if (Status moved = complete_move(locked, kPassPatience); !moved) return moved;
@@ -112,7 +112,7 @@ Result<bool> Coordinator::State::do_pass() {
 
 Status Coordinator::State::reap(DeathWatch& deaths) const {
   if (!deaths.due() || segment::Clock::now() < *deaths.due()) return {};
-  store::Locked locked(segment, claimed.lease.tenure());
+  store::Lock locked(segment, claimed.lease.tenure());
   for (store::Id slot = segment::kFirstWorkerSlot; slot < segment.control.slot_limit; ++slot) {
     const std::int64_t pid = segment.slots[slot].pid;
     const Result<bool> reaped = store::reap_if_dead(locked, slot, kPassPatience);
@@ -185,7 +185,7 @@ Status Coordinator::run() {
     state.sleep(deaths, !more || *more);
   }
 
-  if (store::Locked locked(segment, state.claimed.lease.tenure()); locked.try_acquire())
+  if (store::Lock locked(segment, state.claimed.lease.tenure()); locked.try_acquire())
     state.events.collect(locked, true);
   state.events.write();
   if (state.exit == Exit::kKeepStore) return {};

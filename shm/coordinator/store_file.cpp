@@ -9,6 +9,7 @@
 #include "shm/coordinator/shape.hpp"
 #include "shm/coordinator/spill_directories.hpp"
 #include "shm/os/system_error.hpp"
+#include "shm/store/lock.hpp"
 
 namespace spillway::coordinator {
 namespace {
@@ -37,7 +38,9 @@ Result<std::shared_ptr<Segment>> create_segment(const ShmFile& file, const segme
     return os::system_error(error, "cannot share " + file.name().path(),
                             "give --share-with a group that you are in");
   }
-  return Segment::create(file, shape);
+  auto created = Segment::create(file, shape);
+  if (created) store::open_books(**created);
+  return created;
 }
 
 // A killed coordinator's lock can outlast the kill for a moment, and `stop` takes it briefly.

@@ -153,16 +153,10 @@ void Segment::format() const {
     const TableExtent extent = extent_of(table, shape, layout);
     slab(table).backed = std::min(extent.first_step, extent.limit());
   }
-  alloc::Transaction txn(control.journal);
   for (std::size_t i = 0; i < control.pools.size(); ++i) {
     control.pools[i].ledger.unified = shape.sizes.pools[i].unified;
     control.pools[i].ledger.storage_region = shape.sizes.pools[i].storage_region;
-    if (layout.arenas[i].size == 0) continue;
-    alloc::ExtentAllocator(control.pools[i].arena, control.extents, extents)
-        .format(txn, layout.arenas[i].offset, layout.arenas[i].size);
   }
-  control.groups.take(txn, {groups, groups->next});  // kUngrouped.
-  txn.commit();
   control.slot_limit = kFirstWorkerSlot;
 }
 

@@ -4,6 +4,7 @@
 #include "shm/store/directory.hpp"
 #include "shm/store/events.hpp"
 #include "shm/store/groups.hpp"
+#include "shm/store/internal/transaction.hpp"
 #include "shm/store/memory.hpp"
 #include "shm/store/pins.hpp"
 
@@ -17,36 +18,36 @@ alloc::Column<alloc::Logged<Id>> free_entry_links(const Segment& segment) {
 void leave_drafts(Locked& locked, Id id) {
   const BlockEntry& entry = locked.entry(id);
   segment::Slot& slot = locked.segment.slots[entry.holder];
-  slot.drafts.erase(locked.txn, locked.list_links(), id);
-  locked.txn.subtract(slot.unsealed_bytes, entry.charged);
+  slot.drafts.erase(txn(locked), locked.list_links(), id);
+  txn(locked).subtract(slot.unsealed_bytes, entry.charged);
 }
 
 void leave_sealed(Locked& locked, Id id) {
   BlockEntry& entry = locked.entry(id);
   segment::Group& group = locked.segment.groups[entry.group];
   if (entry.place == Place::kResident) leave_cache(locked, id);
-  locked.txn.subtract(group.sealed_blocks, 1);
+  txn(locked).subtract(group.sealed_blocks, 1);
   if (entry.copy == Copy::kPresent) {
-    locked.txn.subtract(group.disk_bytes, locked.segment.keys[id].size);
+    txn(locked).subtract(group.disk_bytes, locked.segment.keys[id].size);
   } else if (entry.copy != Copy::kNone) {
     // A write in flight only reads the extent, and its result will be thrown away.
     if (entry.copy == Copy::kQueued)
-      locked.control.write_queue.erase(locked.txn, locked.queue_links(), id);
-    locked.txn.set(entry.copy, Copy::kNone);
+      locked.control.write_queue.erase(txn(locked), locked.queue_links(), id);
+    txn(locked).set(entry.copy, Copy::kNone);
     locked.wake_job_waiters();
   }
 }
 
 void queue_discard(Locked& locked, Id id) {
-  locked.txn.set(locked.entry(id).phase, Phase::kDiscarded);
-  locked.control.discard_queue.push_back(locked.txn, locked.queue_links(), id);
+  txn(locked).set(locked.entry(id).phase, Phase::kDiscarded);
+  locked.control.discard_queue.push_back(txn(locked), locked.queue_links(), id);
   locked.wake_coordinator();
 }
 
 void bury(Locked& locked, Id id) {
   BlockEntry& entry = locked.entry(id);
   if (entry.owned) clear_owners(locked.segment, id);
-  locked.control.watched.erase(locked.txn, locked.list_links(), id);
+  locked.control.watched.erase(txn(locked), locked.list_links(), id);
   release_memory(locked, id);
   forget_name(locked, id);
   if (entry.disk_file != 0) {
@@ -60,26 +61,27 @@ void bury(Locked& locked, Id id) {
 }  // namespace
 
 Id take_entry(Locked& locked, Phase phase, Pool pool, Id holder) {
-  const Id id = locked.control.blocks.take(locked.txn, free_entry_links(locked.segment));
+  const Id id = locked.control.blocks.take(txn(locked), free_entry_links(locked.segment));
   BlockEntry& entry = locked.entry(id);
-  locked.txn.set(entry.phase, phase);
-  entry.lru.key.init(0);
-  entry.type.init(kRawBytes);
-  entry.charged.init(0);
-  entry.disk_file.init(0);
-  entry.group.init(kNil);
-  entry.holder.init(holder);
-  entry.copy.init(Copy::kNone);
-  entry.pool.init(pool);
-  entry.owned.init(false);
+  txn(locked).set(entry.phase, phase);
+  txn(locked).init(entry.lru.key, 0);
+  txn(locked).init(entry.type, kRawBytes);
+  txn(locked).init(entry.charged, 0);
+  txn(locked).init(entry.disk_file, 0);
+  txn(locked).init(entry.group, kNil);
+  txn(locked).init(entry.holder, holder);
+  txn(locked).init(entry.copy, Copy::kNone);
+  txn(locked).init(entry.pool, pool);
+  txn(locked).init(entry.owned, false);
   entry.abandoned.store(false, std::memory_order_relaxed);
-  locked.segment.keys[id].start.init(locked.segment.layout.pools.offset);  // For an empty block.
+  txn(locked).init(locked.segment.keys[id].start,
+                   locked.segment.layout.pools.offset);  // For an empty block.
   return id;
 }
 
 void free_entry(Locked& locked, Id id) {
-  locked.txn.set(locked.entry(id).phase, Phase::kFree);
-  locked.control.blocks.give_back(locked.txn, free_entry_links(locked.segment), id);
+  txn(locked).set(locked.entry(id).phase, Phase::kFree);
+  locked.control.blocks.give_back(txn(locked), free_entry_links(locked.segment), id);
 }
 
 Result<Id> open_draft(Locked& locked, const Name& name, std::string_view group_text, Level level,
@@ -92,41 +94,56 @@ Result<Id> open_draft(Locked& locked, const Name& name, std::string_view group_t
 
   const Id id = take_entry(locked, Phase::kDraft, traits(level).pool, locked.own_slot());
   BlockEntry& entry = locked.entry(id);
-  entry.group.init(*group);
-  entry.level.init(level);
-  entry.owned.init(owned);
-  locked.txn.add(locked.segment.groups[*group].members, 1);
-  locked.segment.slots[locked.own_slot()].drafts.push_back(locked.txn, locked.list_links(), id);
+  txn(locked).init(entry.group, *group);
+  txn(locked).init(entry.level, level);
+  txn(locked).init(entry.owned, owned);
+  txn(locked).add(locked.segment.groups[*group].members, 1);
+  locked.segment.slots[locked.own_slot()].drafts.push_back(txn(locked), locked.list_links(), id);
   link_name(locked, id, name);
-  locked.txn.commit();
+  txn(locked).commit();
   return id;
 }
 
-Status seal(Locked& locked, Id id, std::uint64_t size, TypeTag type) {
+Status name_taken(std::string_view name) {
+  return {Code::kAlreadyExists,
+          "block " + quoted(name) + " exists; remove it first, or ask to replace it"};
+}
+
+void abandon(const Segment& segment, Id id) {
+  segment.entries[id].abandoned = true;
+  request_sweep(segment);
+}
+
+Status seal(Locked& locked, Id id, std::uint64_t size, TypeTag type, bool replace) {
+  const Id replaced = find_sealed_namesake(locked, id);
+  if (replaced != kNil && !replace) return name_taken(name_of(locked.segment, id));
   BlockEntry& entry = locked.entry(id);
   segment::Group& group = locked.segment.groups[entry.group];
+  // Left by a stream that failed on its way to disk, and stayed in memory.
+  if (entry.place == Place::kResident && entry.disk_file != 0) {
+    if (Status discarded = discard_draft_copy(locked, id); !discarded) return discarded;
+  }
   if (entry.place == Place::kResident && alloc::charge_for(size) < entry.charged) {
     if (Status room = locked.reserve_extents(); !room) return room;
     shrink_memory(locked, id, alloc::charge_for(size));
   }
   // An empty stream that was refused its first extent has no place, and needs none.
   if (entry.place == Place::kNone && entry.disk_file == 0) {
-    locked.txn.set(entry.place, Place::kResident);
+    txn(locked).set(entry.place, Place::kResident);
   }
-  const Id replaced = find_sealed_namesake(locked, id);
 
   leave_drafts(locked, id);
-  locked.txn.set(entry.phase, Phase::kSealed);
-  locked.txn.set(entry.type, type);
-  locked.txn.set(locked.segment.keys[id].size, size);
-  locked.txn.add(group.sealed_blocks, 1);
-  locked.txn.set(group.level, entry.level);
-  locked.txn.add(locked.control.statistics.puts, 1);
+  txn(locked).set(entry.phase, Phase::kSealed);
+  txn(locked).set(entry.type, type);
+  txn(locked).set(locked.segment.keys[id].size, size);
+  txn(locked).add(group.sealed_blocks, 1);
+  txn(locked).set(group.level, entry.level);
+  txn(locked).add(locked.control.statistics.puts, 1);
   if (entry.place == Place::kResident) {
     enter_cache(locked, id);
   } else {
-    locked.txn.set(entry.copy, Copy::kPresent);
-    locked.txn.add(group.disk_bytes, size);
+    txn(locked).set(entry.copy, Copy::kPresent);
+    txn(locked).add(group.disk_bytes, size);
   }
   republish(locked, id);
   if (replaced != kNil) {
@@ -134,7 +151,7 @@ Status seal(Locked& locked, Id id, std::uint64_t size, TypeTag type) {
     restart_lookups(locked, id);
     doom(locked, replaced);
   }
-  locked.txn.commit();
+  txn(locked).commit();
 
   if (replaced != kNil) settle(locked, replaced);
   locked.wake_name_waiters(locked.segment.keys[id].tag);
@@ -147,12 +164,12 @@ Status discard_draft_copy(Locked& locked, Id id) {
   if (draft.disk_file == 0) return {};
   if (Status room = locked.reserve_rows(segment::Table::kBlocks); !room) return room;
   const Id carrier = take_entry(locked, Phase::kDiscarded, draft.pool, kNil);
-  locked.entry(carrier).disk_file.init(draft.disk_file);
-  locked.entry(carrier).disk_offset.init(draft.disk_offset);
-  locked.entry(carrier).disk_length.init(draft.disk_length);
+  txn(locked).init(locked.entry(carrier).disk_file, draft.disk_file);
+  txn(locked).init(locked.entry(carrier).disk_offset, draft.disk_offset);
+  txn(locked).init(locked.entry(carrier).disk_length, draft.disk_length);
   queue_discard(locked, carrier);
-  locked.txn.set(draft.disk_file, 0);
-  locked.txn.commit();
+  txn(locked).set(draft.disk_file, 0);
+  txn(locked).commit();
   return {};
 }
 
@@ -166,10 +183,10 @@ void doom(Locked& locked, Id id) {
   } else {
     leave_sealed(locked, id);
   }
-  locked.txn.subtract(locked.segment.groups[entry.group].members, 1);
+  txn(locked).subtract(locked.segment.groups[entry.group].members, 1);
   retire_group_if_unused(locked, entry.group);
-  locked.txn.set(entry.phase, Phase::kDoomed);
-  locked.control.watched.push_back(locked.txn, locked.list_links(), id);
+  txn(locked).set(entry.phase, Phase::kDoomed);
+  locked.control.watched.push_back(txn(locked), locked.list_links(), id);
   republish(locked, id);
   unlink_name(locked, id);
 }
@@ -188,12 +205,12 @@ void settle(Locked& locked, Id id) {
   } else {
     unpark(locked, id);
   }
-  locked.txn.commit();
+  txn(locked).commit();
 }
 
 void remove_block(Locked& locked, Id id) {
   doom(locked, id);
-  locked.txn.commit();
+  txn(locked).commit();
   settle(locked, id);
 }
 

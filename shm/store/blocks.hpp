@@ -15,8 +15,12 @@ void free_entry(Locked& locked, Id id);
 // Reserves a name for this slot, with no memory yet. Needs a reserved row of blocks. Commits.
 Result<Id> open_draft(Locked& locked, const Name& name, std::string_view group, Level level,
                       bool owned);
-// The draft's bytes are in memory or on disk. Replaces any sealed block of its name. Commits.
-Status seal(Locked& locked, Id id, std::uint64_t size, TypeTag type);
+// The draft's bytes are in memory or on disk. Fails with kAlreadyExists if a
+// block of its name was sealed meanwhile, unless it may `replace` that. Commits.
+Status seal(Locked& locked, Id id, std::uint64_t size, TypeTag type, bool replace);
+Status name_taken(std::string_view name);
+// For a destructor that cannot get the lock: its next holder removes the draft or page.
+void abandon(const Segment& segment, Id id);
 // Hands a draft's partial disk copy to the coordinator. Commits.
 Status discard_draft_copy(Locked& locked, Id id);
 

@@ -1,6 +1,7 @@
 #include "shm/store/cache.hpp"
 
 #include "shm/store/directory.hpp"
+#include "shm/store/internal/transaction.hpp"
 
 namespace spillway::store {
 namespace {
@@ -10,16 +11,16 @@ void file(Locked& locked, Id id) {
   // Racing readers can store their stamps out of order, and a walk needs filings to only rise.
   const std::uint64_t stamp =
       std::max(locked.segment.stamps[id].load(std::memory_order_relaxed), entry.lru.key.get());
-  lru_of(locked.segment, entry.pool).insert(locked.txn, entry.group, id, stamp, entry.charged);
+  lru_of(locked.segment, entry.pool).insert(txn(locked), entry.group, id, stamp, entry.charged);
 }
 
 void unfile(Locked& locked, Id id) {
   BlockEntry& entry = locked.entry(id);
   if (entry.parked) {
-    locked.control.watched.erase(locked.txn, locked.list_links(), id);
-    locked.txn.set(entry.parked, false);
+    locked.control.watched.erase(txn(locked), locked.list_links(), id);
+    txn(locked).set(entry.parked, false);
   } else {
-    lru_of(locked.segment, entry.pool).erase(locked.txn, entry.group, id, entry.charged);
+    lru_of(locked.segment, entry.pool).erase(txn(locked), entry.group, id, entry.charged);
   }
 }
 
@@ -29,13 +30,13 @@ void tally(Locked& locked, const BlockEntry& entry, int sign) {
   auto& group =
       locked.segment.groups[entry.group].pools[static_cast<std::size_t>(entry.pool.get())];
   const auto one = static_cast<std::uint32_t>(sign);
-  locked.txn.add(group.cached_blocks, one);
-  locked.txn.add(group.cached_bytes, entry.charged * static_cast<std::uint64_t>(sign));
+  txn(locked).add(group.cached_blocks, one);
+  txn(locked).add(group.cached_bytes, entry.charged * static_cast<std::uint64_t>(sign));
   if (traits(entry.level).disk) {
-    locked.txn.add(pool.spillable_blocks, one);
+    txn(locked).add(pool.spillable_blocks, one);
   } else {
-    locked.txn.add(pool.droppable_blocks, one);
-    locked.txn.add(group.droppable_blocks, one);
+    txn(locked).add(pool.droppable_blocks, one);
+    txn(locked).add(group.droppable_blocks, one);
   }
 }
 
@@ -67,8 +68,8 @@ void refile(Locked& locked, Id id) {
 
 void park(Locked& locked, Id id) {
   unfile(locked, id);
-  locked.txn.set(locked.entry(id).parked, true);
-  locked.control.watched.push_back(locked.txn, locked.list_links(), id);
+  txn(locked).set(locked.entry(id).parked, true);
+  locked.control.watched.push_back(txn(locked), locked.list_links(), id);
   republish(locked, id);
 }
 

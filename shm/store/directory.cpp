@@ -1,11 +1,13 @@
 #include "shm/store/directory.hpp"
 
+#include "shm/store/internal/transaction.hpp"
+
 namespace spillway::store {
 namespace {
 
 void publish_head(Locked& locked, std::atomic<std::uint64_t>& bucket, Id first) {
-  const std::uint64_t version = (locked.txn.pending(bucket) >> 32U) + 1;
-  locked.txn.publish(bucket, version << 32U | first);
+  const std::uint64_t version = (txn(locked).pending(bucket) >> 32U) + 1;
+  txn(locked).publish(bucket, version << 32U | first);
 }
 
 alloc::Column<alloc::Logged<Id>> free_tail_links(const Segment& segment) {
@@ -55,12 +57,13 @@ void link_name(Locked& locked, Id id, const Name& name) {
   key.tag.store(name.tag, std::memory_order_relaxed);
   segment::store_text(key.name, name.text);
   if (name.text.size() > kInlineNameLength) {
-    locked.txn.set(entry.name_tail,
-                   locked.control.name_tails.take(locked.txn, free_tail_links(segment)));
+    txn(locked).set(entry.name_tail,
+                    locked.control.name_tails.take(txn(locked), free_tail_links(segment)));
     segment::store_text(segment.name_tails[entry.name_tail].words,
                         name.text.substr(kInlineNameLength));
   }
-  entry.bucket.init(static_cast<std::uint32_t>(name.hash & (segment.layout.bucket_count - 1)));
+  txn(locked).init(entry.bucket,
+                   static_cast<std::uint32_t>(name.hash & (segment.layout.bucket_count - 1)));
   auto& bucket = segment.buckets[entry.bucket];
   key.next.store(static_cast<Id>(bucket.load(std::memory_order_relaxed)),
                  std::memory_order_relaxed);
@@ -76,7 +79,7 @@ void unlink_name(Locked& locked, Id id) {
   } else {
     Id previous = first;
     while (keys[previous].next != id) previous = keys[previous].next;
-    locked.txn.publish(keys[previous].next, keys[id].next.load());
+    txn(locked).publish(keys[previous].next, keys[id].next.load());
   }
   publish_head(locked, bucket, first);
 }
@@ -84,13 +87,14 @@ void unlink_name(Locked& locked, Id id) {
 void forget_name(Locked& locked, Id id) {
   BlockEntry& entry = locked.entry(id);
   if (entry.name_tail == kNil) return;
-  locked.control.name_tails.give_back(locked.txn, free_tail_links(locked.segment), entry.name_tail);
-  locked.txn.set(entry.name_tail, kNil);
+  locked.control.name_tails.give_back(txn(locked), free_tail_links(locked.segment),
+                                      entry.name_tail);
+  txn(locked).set(entry.name_tail, kNil);
 }
 
 void restart_lookups(Locked& locked, Id id) {
   auto& bucket = locked.segment.buckets[locked.entry(id).bucket];
-  publish_head(locked, bucket, static_cast<Id>(locked.txn.pending(bucket)));
+  publish_head(locked, bucket, static_cast<Id>(txn(locked).pending(bucket)));
 }
 
 std::uint64_t flags_for(const Segment& segment, Id id) {
@@ -111,16 +115,16 @@ std::uint64_t flags_for(const Segment& segment, Id id) {
 
 void republish(Locked& locked, Id id) {
   auto& word = locked.segment.keys[id].state;
-  const BlockState last{locked.txn.pending(word)};
-  locked.txn.publish(word, last.successor(flags_for(locked.segment, id)).word);
+  const BlockState last{txn(locked).pending(word)};
+  txn(locked).publish(word, last.successor(flags_for(locked.segment, id)).word);
 }
 
 void withdraw(Locked& locked, Id id) {
   const std::uint64_t flags = flags_for(locked.segment, id);
   const BlockState withdrawn =
       state_of(locked.segment, id).successor(flags | BlockState::kWithdrawn);
-  locked.txn.announce(locked.segment.keys[id].state, withdrawn.word,
-                      withdrawn.successor(flags).word);
+  txn(locked).announce(locked.segment.keys[id].state, withdrawn.word,
+                       withdrawn.successor(flags).word);
 }
 
 }  // namespace spillway::store

@@ -6,6 +6,7 @@
 #include "shm/store/cache.hpp"
 #include "shm/store/directory.hpp"
 #include "shm/store/events.hpp"
+#include "shm/store/internal/transaction.hpp"
 #include "shm/store/jobs.hpp"
 #include "shm/store/memory.hpp"
 #include "shm/store/pins.hpp"
@@ -31,10 +32,10 @@ class Candidates {
       // Uses since the walk began are not chased, or busy readers could keep it going for ever.
       if (filed < started_ && filed < locked_.segment.stamps[id].load(std::memory_order_relaxed)) {
         refile(locked_, id);
-        locked_.txn.commit();
+        txn(locked_).commit();
       } else if (is_pinned(locked_.segment, id)) {
         park(locked_, id);
-        locked_.txn.commit();
+        txn(locked_).commit();
         settle(locked_, id);  // In case the pin went before it could see the flag.
       } else {
         walk_.pass();
@@ -73,21 +74,21 @@ bool push_out(Locked& locked, Id id) {
   withdraw(locked, id);
   if (is_pinned(locked.segment, id)) {
     republish(locked, id);
-    locked.txn.commit();
+    txn(locked).commit();
     return false;
   }
   const bool on_disk = traits(locked.entry(id).level).disk;
   const std::uint64_t size = locked.segment.keys[id].size;
   leave_cache(locked, id);
   release_memory(locked, id);
-  locked.txn.add(locked.control.statistics.evictions, 1);
+  txn(locked).add(locked.control.statistics.evictions, 1);
   if (on_disk) {
     republish(locked, id);
   } else {
-    locked.txn.add(locked.control.statistics.drops, 1);
+    txn(locked).add(locked.control.statistics.drops, 1);
     doom(locked, id);
   }
-  locked.txn.commit();
+  txn(locked).commit();
 
   record_event(locked, on_disk ? Event::kEvicted : Event::kDropped, id, size);
   if (locked.evictions != nullptr)
@@ -104,7 +105,7 @@ EvictionOutcome request_missing_copies(Locked& locked, const std::vector<Id>& vi
     if (entry.copy == Copy::kFailed) outcome.write_failed = true;
     if (lacks_copy(entry) && (entry.copy == Copy::kNone || entry.copy == Copy::kFailed)) {
       queue_write(locked, id);
-      locked.txn.commit();
+      txn(locked).commit();
     }
   }
   return outcome;
@@ -161,7 +162,7 @@ void write_ahead(Locked& locked, Pool pool_id) {
     ready += entry.charged;
     if (lacks_copy(entry) && entry.copy == Copy::kNone) {
       queue_write(locked, id);
-      locked.txn.commit();
+      txn(locked).commit();
     }
   }
 }

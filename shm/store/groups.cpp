@@ -1,6 +1,8 @@
 #include "shm/store/groups.hpp"
 
 #include "shm/segment/words.hpp"
+#include "shm/store/blocks.hpp"
+#include "shm/store/internal/transaction.hpp"
 #include "shm/store/name.hpp"
 
 namespace spillway::store {
@@ -28,13 +30,13 @@ Result<Id> find_or_add_group(Locked& locked, std::string_view name) {
   if (Status room = locked.reserve_rows(segment::Table::kGroups); !room) return room;
 
   segment::Group* groups = locked.segment.groups;
-  const Id id = locked.control.groups.take(locked.txn, {groups, groups->next});
+  const Id id = locked.control.groups.take(txn(locked), {groups, groups->next});
   const std::uint32_t tag = Name(name).tag;
   segment::store_text(groups[id].name, name);
-  groups[id].tag.init(tag);
-  groups[id].level.init(Level::kNone);
-  locked.txn.set(groups[id].next, group_bucket(locked, tag));
-  locked.txn.set(group_bucket(locked, tag), id);
+  txn(locked).init(groups[id].tag, tag);
+  txn(locked).init(groups[id].level, Level::kNone);
+  txn(locked).set(groups[id].next, group_bucket(locked, tag));
+  txn(locked).set(group_bucket(locked, tag), id);
   return id;
 }
 
@@ -45,8 +47,30 @@ void retire_group_if_unused(Locked& locked, Id group) {
     return;
   alloc::Logged<Id>* link = &group_bucket(locked, groups[group].tag);
   while (*link != group) link = &groups[*link].next;
-  locked.txn.set(*link, groups[group].next);
-  locked.control.groups.give_back(locked.txn, {groups, groups->next}, group);
+  txn(locked).set(*link, groups[group].next);
+  locked.control.groups.give_back(txn(locked), {groups, groups->next}, group);
+}
+
+Status expect_blocks(Locked& locked, std::string_view name, std::uint64_t count) {
+  if (count == 0 && find_group(locked, name) == kNil) return {};
+  const Result<Id> group = find_or_add_group(locked, name);
+  if (!group) return group.status();
+  txn(locked).set(locked.segment.groups[*group].expected_blocks, count);
+  retire_group_if_unused(locked, *group);
+  txn(locked).commit();
+  return {};
+}
+
+std::size_t remove_group(Locked& locked, std::string_view name) {
+  const Id group = find_group(locked, name);
+  if (group == kNil) return 0;
+  const std::size_t count = locked.segment.groups[group].sealed_blocks;
+  (void)expect_blocks(locked, name, 0);
+  for (Id id = 1; locked.segment.groups[group].sealed_blocks > 0; ++id) {
+    if (locked.entry(id).phase == Phase::kSealed && locked.entry(id).group == group)
+      remove_block(locked, id);
+  }
+  return count;
 }
 
 std::string group_name(const Segment& segment, Id group) {

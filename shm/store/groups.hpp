@@ -14,6 +14,10 @@ Id find_group(const Locked& locked, std::string_view name);
 Result<Id> find_or_add_group(Locked& locked, std::string_view name);
 void retire_group_if_unused(Locked& locked, Id group);
 
+// These commit.
+Status expect_blocks(Locked& locked, std::string_view group, std::uint64_t count);
+std::size_t remove_group(Locked& locked, std::string_view group);
+
 std::string group_name(const Segment& segment, Id group);
 // The group that a block of `group` may not evict.
 inline Id spared_by(Id group) { return group == segment::kUngrouped ? kNil : group; }

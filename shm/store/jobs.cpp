@@ -4,6 +4,7 @@
 #include "shm/store/cache.hpp"
 #include "shm/store/directory.hpp"
 #include "shm/store/events.hpp"
+#include "shm/store/internal/transaction.hpp"
 #include "shm/store/memory.hpp"
 
 namespace spillway::store {
@@ -11,7 +12,7 @@ namespace {
 
 Id pop(Locked& locked, alloc::List& queue) {
   const Id id = queue.first;
-  if (id != kNil) queue.erase(locked.txn, locked.queue_links(), id);
+  if (id != kNil) queue.erase(txn(locked), locked.queue_links(), id);
   return id;
 }
 
@@ -23,42 +24,42 @@ Location disk_copy_of(const BlockEntry& entry) {
 
 void set_disk_copy(Locked& locked, Id id, const Location& copy) {
   BlockEntry& entry = locked.entry(id);
-  locked.txn.set(entry.disk_file, copy.file);
-  locked.txn.set(entry.disk_offset, copy.offset);
-  locked.txn.set(entry.disk_length, copy.length);
-  locked.txn.commit();
+  txn(locked).set(entry.disk_file, copy.file);
+  txn(locked).set(entry.disk_offset, copy.offset);
+  txn(locked).set(entry.disk_length, copy.length);
+  txn(locked).commit();
 }
 
 void queue_write(Locked& locked, Id id) {
-  locked.txn.set(locked.entry(id).copy, Copy::kQueued);
-  locked.control.write_queue.push_back(locked.txn, locked.queue_links(), id);
+  txn(locked).set(locked.entry(id).copy, Copy::kQueued);
+  locked.control.write_queue.push_back(txn(locked), locked.queue_links(), id);
   locked.wake_coordinator();
 }
 
 Id take_write(Locked& locked) {
   const Id id = pop(locked, locked.control.write_queue);
   if (id == kNil) return kNil;
-  locked.txn.set(locked.entry(id).copy, Copy::kWriting);
-  locked.txn.commit();
+  txn(locked).set(locked.entry(id).copy, Copy::kWriting);
+  txn(locked).commit();
   return id;
 }
 
 Id take_read(Locked& locked) {
   const Id id = pop(locked, locked.control.read_queue);
   if (id == kNil) return kNil;
-  locked.txn.set(locked.entry(id).place, Place::kReading);
-  locked.txn.commit();
+  txn(locked).set(locked.entry(id).place, Place::kReading);
+  txn(locked).commit();
   return id;
 }
 
 void finish_write(Locked& locked, Id id, const std::optional<Location>& copy) {
   BlockEntry& entry = locked.entry(id);
-  locked.txn.set(entry.copy, copy ? Copy::kPresent : Copy::kFailed);
+  txn(locked).set(entry.copy, copy ? Copy::kPresent : Copy::kFailed);
   locked.wake_job_waiters();
-  if (!copy) return locked.txn.commit();
+  if (!copy) return txn(locked).commit();
 
   const std::uint64_t size = locked.segment.keys[id].size;
-  locked.txn.add(locked.segment.groups[entry.group].disk_bytes, size);
+  txn(locked).add(locked.segment.groups[entry.group].disk_bytes, size);
   set_disk_copy(locked, id, *copy);
   record_event(locked, Event::kSpilled, id, size);
 }
@@ -66,13 +67,13 @@ void finish_write(Locked& locked, Id id, const std::optional<Location>& copy) {
 void finish_read(Locked& locked, Id id, bool succeeded) {
   BlockEntry& entry = locked.entry(id);
   if (succeeded) {
-    locked.txn.set(entry.place, Place::kResident);
+    txn(locked).set(entry.place, Place::kResident);
     if (entry.phase == Phase::kSealed) enter_cache(locked, id);
   } else {
     release_memory(locked, id);
   }
   republish(locked, id);
-  locked.txn.commit();
+  txn(locked).commit();
   settle(locked, id);
   locked.wake_job_waiters();
 }
@@ -81,7 +82,7 @@ std::optional<Location> take_discard(Locked& locked) {
   const Id id = pop(locked, locked.control.discard_queue);
   if (id == kNil) return std::nullopt;
   free_entry(locked, id);
-  locked.txn.commit();
+  txn(locked).commit();
   locked.wake_job_waiters();
   return disk_copy_of(locked.entry(id));
 }
@@ -101,12 +102,12 @@ void requeue_interrupted_jobs(Locked& locked) {
     if (entry.phase == Phase::kDoomed && entry.place == Place::kReading) {
       finish_read(locked, id, false);
     } else if (entry.phase == Phase::kSealed && entry.place == Place::kReading) {
-      locked.txn.set(entry.place, Place::kAwaitingRead);
-      locked.control.read_queue.push_back(locked.txn, locked.queue_links(), id);
-      locked.txn.commit();
+      txn(locked).set(entry.place, Place::kAwaitingRead);
+      locked.control.read_queue.push_back(txn(locked), locked.queue_links(), id);
+      txn(locked).commit();
     } else if (entry.phase == Phase::kSealed && entry.copy == Copy::kWriting) {
       queue_write(locked, id);
-      locked.txn.commit();
+      txn(locked).commit();
     }
   }
 }

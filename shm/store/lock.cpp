@@ -4,11 +4,12 @@
 
 #include <bit>
 
+#include "shm/store/internal/transaction.hpp"
 #include "shm/store/reaper.hpp"
 
 namespace spillway::store {
 
-Status Locked::acquire_slowly(const segment::Patience& patience) {
+Status Lock::acquire_slowly(const segment::Patience& patience) {
   if (segment.stopped()) return segment::store_stopped(segment.file.name());
   const auto acquired =
       segment::lock_word(control.lock, self_, segment, patience, "the store's lock");
@@ -26,16 +27,18 @@ Status Locked::acquire_slowly(const segment::Patience& patience) {
   return {};
 }
 
-void Locked::sweep() {
+void Lock::sweep() {
   control.needs_sweep = false;  // First, so that a flag raised meanwhile is not lost.
   sweep_abandoned(*this);
 }
 
-void Locked::release() {
-  if (txn.open()) {  // Only an exception gets here.
-    control.journal.recover();
-    txn = alloc::Transaction(control.journal);
-  }
+void Locked::roll_back() {
+  control.journal.recover();
+  txn_ = alloc::Transaction(control.journal);
+}
+
+void Lock::release() {
+  if (txn_.open()) roll_back();  // Only an exception gets here.
   held_ = false;
   const std::uint8_t wake = std::exchange(wake_, 0);
   if (woken_names_ != 0 || (wake & kJobs) != 0) {
@@ -71,6 +74,16 @@ Status Locked::grow(segment::Table table, std::uint32_t count) const {
                           "be dropped; remove some, or raise --max-blocks",
                           segment.shape.max_blocks)};
   }
+}
+
+void open_books(const Segment& segment) {
+  Lock locked(segment, {});
+  for (const Pool pool : {Pool::kOnHeap, Pool::kOffHeap}) {
+    const segment::Region arena = segment.layout.arenas[static_cast<std::size_t>(pool)];
+    if (arena.size != 0) locked.extents(pool).format(txn(locked), arena.offset, arena.size);
+  }
+  segment.control.groups.take(txn(locked), {segment.groups, segment.groups->next});  // kUngrouped.
+  txn(locked).commit();
 }
 
 void request_sweep(const Segment& segment) {

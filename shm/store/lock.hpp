@@ -15,30 +15,12 @@ using segment::Phase;
 using segment::Place;
 using segment::Segment;
 
-// The store's lock, with the transaction that runs under it. A function that takes a Locked needs
-// it held. Unless it says that it commits, it only adds to the open transaction.
+// Proof that the store's lock is held. A function that takes a Locked cannot unlock, so what its
+// caller has read stays true; one that takes a Lock may. Either leaves no transaction open.
 class Locked {
  public:
-  Locked(const Segment& store, segment::Tenure self)
-      : segment(store), control(store.control), txn(store.control.journal), self_(self) {}
   Locked(const Locked&) = delete;
   Locked& operator=(const Locked&) = delete;
-  ~Locked() {
-    if (held_) release();
-  }
-
-  // Repairs what a dead holder left, and does what destructors left, before it returns.
-  Status acquire(const segment::Patience& patience) {
-    if (segment.stopped() || !segment::try_lock_word(control.lock, self_))
-      return acquire_slowly(patience);
-    held_ = true;
-    if (control.needs_sweep.load(std::memory_order_relaxed)) sweep();
-    return {};
-  }
-  // For destructors: gives up within a millisecond or so.
-  bool try_acquire() { return acquire({.limit = Timeout::zero()}).ok(); }
-  void release();
-  bool held() const { return held_; }
 
   // Waking is a system call, so it waits for release().
   void wake_coordinator() { wake_ |= kCoordinator; }
@@ -72,23 +54,60 @@ class Locked {
 
   const Segment& segment;
   segment::Control& control;
-  alloc::Transaction txn;
   std::vector<Eviction>* evictions = nullptr;  // If set, receives those made under this lock.
 
  private:
+  friend class Lock;
+  friend struct TransactionOf;  // Defined where only this folder can see it.
+
   static constexpr std::uint8_t kCoordinator = 1;
   static constexpr std::uint8_t kMemory = 2;
   static constexpr std::uint8_t kJobs = 4;
 
-  Status acquire_slowly(const segment::Patience& patience);
+  Locked(const Segment& store, segment::Tenure self)
+      : segment(store), control(store.control), txn_(store.control.journal), self_(self) {}
+  ~Locked() = default;
+  void roll_back();
   Status grow(segment::Table table, std::uint32_t count) const;
-  void sweep();
 
+  alloc::Transaction txn_;
   segment::Tenure self_;
   std::uint64_t woken_names_ = 0;
   std::uint8_t wake_ = 0;
+};
+
+// The store's lock, as one thread takes and releases it.
+class Lock : public Locked {
+ public:
+  Lock(const Segment& store, segment::Tenure self) : Locked(store, self) {}
+  Lock(const Lock&) = delete;
+  Lock& operator=(const Lock&) = delete;
+  ~Lock() {
+    if (held_) release();
+  }
+
+  // Repairs what a dead holder left, and does what destructors left, before it returns.
+  Status acquire(const segment::Patience& patience) {
+    if (segment.stopped() || !segment::try_lock_word(control.lock, self_))
+      return acquire_slowly(patience);
+    held_ = true;
+    if (control.needs_sweep.load(std::memory_order_relaxed)) sweep();
+    return {};
+  }
+  // For destructors: gives up within a millisecond or so.
+  bool try_acquire() { return acquire({.limit = Timeout::zero()}).ok(); }
+  void release();
+  bool held() const { return held_; }
+
+ private:
+  Status acquire_slowly(const segment::Patience& patience);
+  void sweep();
+
   bool held_ = false;
 };
+
+// Enters the pools and the empty directory in the books of a segment that nobody uses yet.
+void open_books(const Segment& segment);
 
 // Asks the lock's next holder to act on what a destructor has flagged.
 void request_sweep(const Segment& segment);

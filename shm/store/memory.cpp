@@ -1,6 +1,8 @@
 #include "shm/store/memory.hpp"
 
 #include "shm/store/directory.hpp"
+#include "shm/store/groups.hpp"
+#include "shm/store/internal/transaction.hpp"
 
 namespace spillway::store {
 namespace {
@@ -11,12 +13,12 @@ bool fit_extent(Locked& locked, Id id, Id hole) {
   if (entry.charged == 0) return true;
   if (entry.extent != kNil) {
     return extents[entry.extent].size == entry.charged ||
-           extents.extend(locked.txn, entry.extent, entry.charged);
+           extents.extend(txn(locked), entry.extent, entry.charged);
   }
   if (hole == kNil) hole = extents.find_hole(entry.charged);
   if (hole == kNil) return false;
-  locked.txn.set(entry.extent, extents.allocate_in(locked.txn, hole, entry.charged, id));
-  locked.txn.set(locked.segment.keys[id].start, extents[entry.extent].start);
+  txn(locked).set(entry.extent, extents.allocate_in(txn(locked), hole, entry.charged, id));
+  txn(locked).set(locked.segment.keys[id].start, extents[entry.extent].start);
   return true;
 }
 
@@ -30,13 +32,13 @@ void change_place(Locked& locked, Id id, Place place) {
   BlockEntry& entry = locked.entry(id);
   alloc::List* from = queue_for(locked, entry.place);
   alloc::List* to = queue_for(locked, place);
-  locked.txn.set(entry.place, place);
+  txn(locked).set(entry.place, place);
   if (from != nullptr) {
-    from->erase(locked.txn, locked.queue_links(), id);
+    from->erase(txn(locked), locked.queue_links(), id);
     locked.wake_job_waiters();
   }
   if (to != nullptr) {
-    to->push_back(locked.txn, locked.queue_links(), id);
+    to->push_back(txn(locked), locked.queue_links(), id);
     locked.wake_coordinator();
   }
   if (from != nullptr || to != nullptr) republish(locked, id);
@@ -60,14 +62,35 @@ void note_pressure(Locked& locked, Pool pool_id, std::uint64_t bytes, Id spared_
   locked.wake_coordinator();
 }
 
+Status take_memory(Locked& locked, Id id, std::uint64_t charge) {
+  if (Status room = locked.reserve_extents(); !room) return room;
+  const BlockEntry& entry = locked.entry(id);
+  const std::uint64_t extra = charge - entry.charged;
+  set_charge(locked, id, charge);
+  place(locked, id);
+  txn(locked).commit();
+  note_pressure(locked, entry.pool, extra, spared_by(entry.group));
+  return {};
+}
+
+void give_up_memory(Locked& locked, Id id) {
+  release_memory(locked, id);
+  txn(locked).commit();
+}
+
+void cancel_placement(Locked& locked, Id id) {
+  refuse_placement(locked, id);
+  txn(locked).commit();
+}
+
 void set_charge(Locked& locked, Id id, std::uint64_t bytes) {
   BlockEntry& entry = locked.entry(id);
   if (bytes < entry.charged) locked.wake_memory_waiters();
   const std::uint64_t change = bytes - entry.charged;  // Wraps for a fall, as intended.
-  locked.txn.set(entry.charged, bytes);
-  locked.txn.add(locked.segment.pool(entry.pool).ledger.storage, change);
+  txn(locked).set(entry.charged, bytes);
+  txn(locked).add(locked.segment.pool(entry.pool).ledger.storage, change);
   if (entry.phase == Phase::kDraft)
-    locked.txn.add(locked.segment.slots[entry.holder].unsealed_bytes, change);
+    txn(locked).add(locked.segment.slots[entry.holder].unsealed_bytes, change);
 }
 
 void place(Locked& locked, Id id) {
@@ -80,6 +103,7 @@ void place(Locked& locked, Id id) {
 bool retry_placement(Locked& locked, Id id, Id hole) {
   if (!fit_extent(locked, id, hole)) return false;
   change_place(locked, id, once_placed(locked.entry(id)));
+  txn(locked).commit();
   return true;
 }
 
@@ -96,11 +120,11 @@ void refuse_placement(Locked& locked, Id id) {
 void shrink_memory(Locked& locked, Id id, std::uint64_t charge) {
   BlockEntry& entry = locked.entry(id);
   if (charge == 0) {
-    locked.extents(entry.pool).free(locked.txn, entry.extent);
-    locked.txn.set(entry.extent, kNil);
+    locked.extents(entry.pool).free(txn(locked), entry.extent);
+    txn(locked).set(entry.extent, kNil);
   } else {
     locked.extents(entry.pool)
-        .trim(locked.txn, entry.extent, locked.segment.keys[id].start, charge);
+        .trim(txn(locked), entry.extent, locked.segment.keys[id].start, charge);
   }
   set_charge(locked, id, charge);
 }
@@ -108,8 +132,8 @@ void shrink_memory(Locked& locked, Id id, std::uint64_t charge) {
 void release_memory(Locked& locked, Id id) {
   BlockEntry& entry = locked.entry(id);
   if (entry.extent != kNil) {
-    locked.extents(entry.pool).free(locked.txn, entry.extent);
-    locked.txn.set(entry.extent, kNil);
+    locked.extents(entry.pool).free(txn(locked), entry.extent);
+    txn(locked).set(entry.extent, kNil);
   }
   if (entry.phase != Phase::kPage) set_charge(locked, id, 0);
   change_place(locked, id, Place::kNone);

@@ -15,6 +15,11 @@ inline std::uint64_t write_ahead_window(const segment::PoolControl& pool) {
 // Tells the coordinator, now and then, that a pool is filling with blocks that will need the disk.
 void note_pressure(Locked& locked, Pool pool, std::uint64_t bytes, Id spared_group);
 
+// Charges what the ledger has admitted, and places it or queues it for compaction. Commits.
+Status take_memory(Locked& locked, Id id, std::uint64_t charge);
+// For a draft whose bytes are on disk. Commits.
+void give_up_memory(Locked& locked, Id id);
+
 // Changes what a block is charged as storage. A rise must have been admitted by the ledger.
 void set_charge(Locked& locked, Id id, std::uint64_t bytes);
 
@@ -25,6 +30,8 @@ void place(Locked& locked, Id id);
 bool retry_placement(Locked& locked, Id id, Id hole = kNil);
 // Takes it off the placement queue. A draft keeps the extent it had, and that much of its charge.
 void refuse_placement(Locked& locked, Id id);
+// The same, and commits.
+void cancel_placement(Locked& locked, Id id);
 
 // Needs reserve_extents().
 void shrink_memory(Locked& locked, Id id, std::uint64_t charge);

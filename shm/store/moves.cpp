@@ -4,6 +4,7 @@
 
 #include "shm/store/blocks.hpp"
 #include "shm/store/directory.hpp"
+#include "shm/store/internal/transaction.hpp"
 #include "shm/store/jobs.hpp"
 #include "shm/store/pins.hpp"
 
@@ -13,14 +14,14 @@ namespace {
 void record_move(Locked& locked, Id id, std::uint64_t size, std::uint64_t to, Id new_extent) {
   segment::Move& move = locked.control.move;
   move.copied = 0;
-  locked.txn.set(move.block, id);
-  locked.txn.set(move.new_extent, new_extent);
-  locked.txn.set(move.to, to);
-  locked.txn.set(move.size, size);
+  txn(locked).set(move.block, id);
+  txn(locked).set(move.new_extent, new_extent);
+  txn(locked).set(move.to, to);
+  txn(locked).set(move.size, size);
   // A write in flight would read the old place after it is overwritten.
   if (locked.entry(id).copy == Copy::kWriting) queue_write(locked, id);
   republish(locked, id);
-  locked.txn.commit();
+  txn(locked).commit();
 }
 
 }  // namespace
@@ -42,10 +43,10 @@ bool begin_slide(Locked& locked, Id id, bool upward) {
   withdraw(locked, id);
   if (is_pinned(locked.segment, id, PinKind::kView)) {
     republish(locked, id);
-    locked.txn.commit();
+    txn(locked).commit();
     return false;
   }
-  extents.absorb(locked.txn, entry.extent, hole);
+  extents.absorb(txn(locked), entry.extent, hole);
   record_move(locked, id, size, to, kNil);
   return true;
 }
@@ -53,7 +54,7 @@ bool begin_slide(Locked& locked, Id id, bool upward) {
 void begin_relocation(Locked& locked, Id id, Id hole) {
   const BlockEntry& entry = locked.entry(id);
   alloc::ExtentAllocator extents = locked.extents(entry.pool);
-  const Id target = extents.allocate_in(locked.txn, hole, entry.charged, id);
+  const Id target = extents.allocate_in(txn(locked), hole, entry.charged, id);
   record_move(locked, id, extents[entry.extent].size, extents[target].start, target);
 }
 
@@ -84,15 +85,15 @@ void finish_move(Locked& locked) {
   BlockEntry& entry = locked.entry(id);
   alloc::ExtentAllocator extents = locked.extents(entry.pool);
   if (move.new_extent == kNil) {
-    extents.trim(locked.txn, entry.extent, move.to, move.size);
+    extents.trim(txn(locked), entry.extent, move.to, move.size);
   } else {
-    extents.free(locked.txn, entry.extent);
-    locked.txn.set(entry.extent, move.new_extent);
+    extents.free(txn(locked), entry.extent);
+    txn(locked).set(entry.extent, move.new_extent);
   }
-  locked.txn.set(locked.segment.keys[id].start, move.to);
-  locked.txn.set(move.block, kNil);
+  txn(locked).set(locked.segment.keys[id].start, move.to);
+  txn(locked).set(move.block, kNil);
   republish(locked, id);
-  locked.txn.commit();
+  txn(locked).commit();
   locked.control.statistics.compacted_bytes.add(move.size);
   settle(locked, id);
   locked.wake_job_waiters();

@@ -62,7 +62,7 @@ void vacate(Locked& locked, Id slot_id) {
   slot.tenancy = segment::Tenancy::kVacant;
 }
 
-Result<bool> reap_if_dead(Locked& locked, Id slot_id, const segment::Patience& patience) {
+Result<bool> reap_if_dead(Lock& locked, Id slot_id, const segment::Patience& patience) {
   const Segment& segment = locked.segment;
   segment::Slot& slot = segment.slots[slot_id];
   if (slot.tenancy == segment::Tenancy::kVacant || segment.file.is_locked(slot_id)) return false;

@@ -13,6 +13,6 @@ void vacate(Locked& locked, Id slot);
 
 // Vacates the slot if its worker is dead, and says whether it did. `locked` must not be held, and
 // is not held afterwards.
-Result<bool> reap_if_dead(Locked& locked, Id slot, const segment::Patience& patience);
+Result<bool> reap_if_dead(Lock& locked, Id slot, const segment::Patience& patience);
 
 }  // namespace spillway::store

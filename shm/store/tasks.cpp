@@ -1,6 +1,7 @@
 #include "shm/store/tasks.hpp"
 
 #include "shm/store/blocks.hpp"
+#include "shm/store/internal/transaction.hpp"
 #include "shm/store/memory.hpp"
 
 namespace spillway::store {
@@ -10,9 +11,9 @@ constexpr std::array kBothPools{Pool::kOnHeap, Pool::kOffHeap};
 
 // `change` wraps for a fall, as intended.
 void change_holding(Locked& locked, Id task, Pool pool, std::uint64_t change) {
-  locked.txn.add(share_of(locked.segment, task, pool).held, change);
-  locked.txn.add(locked.segment.pool(pool).ledger.execution, change);
-  locked.txn.add(locked.segment.slots[locked.segment.tasks[task].slot].execution_bytes, change);
+  txn(locked).add(share_of(locked.segment, task, pool).held, change);
+  txn(locked).add(locked.segment.pool(pool).ledger.execution, change);
+  txn(locked).add(locked.segment.slots[locked.segment.tasks[task].slot].execution_bytes, change);
 }
 
 void give_back(Locked& locked, Id task, Pool pool, std::uint64_t size) {
@@ -20,8 +21,8 @@ void give_back(Locked& locked, Id task, Pool pool, std::uint64_t size) {
   if (!share.active) return;
   change_holding(locked, task, pool, -std::min(size, share.held - share.paged));
   if (share.held == 0) {
-    locked.txn.set(share.active, false);
-    locked.txn.subtract(locked.segment.pool(pool).ledger.active_tasks, 1);
+    txn(locked).set(share.active, false);
+    txn(locked).subtract(locked.segment.pool(pool).ledger.active_tasks, 1);
   }
   locked.wake_memory_waiters();
 }
@@ -32,13 +33,13 @@ Result<Id> start_task(Locked& locked) {
   if (Status room = locked.reserve_rows(segment::Table::kTasks); !room) return room;
   segment::TaskEntry* tasks = locked.segment.tasks;
   segment::Slot& slot = locked.segment.slots[locked.own_slot()];
-  const Id id = locked.control.tasks.take(locked.txn, {tasks, tasks->in_slot.next});
-  tasks[id].slot.init(locked.own_slot());
+  const Id id = locked.control.tasks.take(txn(locked), {tasks, tasks->in_slot.next});
+  txn(locked).init(tasks[id].slot, locked.own_slot());
   tasks[id].abandoned = false;
-  for (auto& share : tasks[id].pools) share.release_done.init(share.release_asked);
-  slot.tasks.push_back(locked.txn, {tasks, tasks->in_slot}, id);
-  locked.txn.add(slot.task_count, 1);
-  locked.txn.commit();
+  for (auto& share : tasks[id].pools) txn(locked).init(share.release_done, share.release_asked);
+  slot.tasks.push_back(txn(locked), {tasks, tasks->in_slot}, id);
+  txn(locked).add(slot.task_count, 1);
+  txn(locked).commit();
   return id;
 }
 
@@ -49,19 +50,19 @@ std::uint64_t end_task(Locked& locked, Id task) {
 
   for (const Pool pool : kBothPools) give_back(locked, task, pool, freed);
   segment::Slot& slot = locked.segment.slots[tasks[task].slot];
-  slot.tasks.erase(locked.txn, {tasks, tasks->in_slot}, task);
-  locked.txn.subtract(slot.task_count, 1);
-  locked.control.tasks.give_back(locked.txn, {tasks, tasks->in_slot.next}, task);
-  locked.txn.commit();
+  slot.tasks.erase(txn(locked), {tasks, tasks->in_slot}, task);
+  txn(locked).subtract(slot.task_count, 1);
+  locked.control.tasks.give_back(txn(locked), {tasks, tasks->in_slot.next}, task);
+  txn(locked).commit();
   return freed;
 }
 
 void activate(Locked& locked, Id task, Pool pool) {
   auto& share = share_of(locked.segment, task, pool);
   if (share.active) return;
-  locked.txn.set(share.active, true);
-  locked.txn.add(locked.segment.pool(pool).ledger.active_tasks, 1);
-  locked.txn.commit();
+  txn(locked).set(share.active, true);
+  txn(locked).add(locked.segment.pool(pool).ledger.active_tasks, 1);
+  txn(locked).commit();
   locked.wake_memory_waiters();  // Their floor has just fallen.
 }
 
@@ -71,7 +72,7 @@ std::optional<std::uint64_t> grant_execution(Locked& locked, Id task, Pool pool,
       size, share_of(locked.segment, task, pool).held);
   if (grant) {
     change_holding(locked, task, pool, *grant);
-    locked.txn.commit();
+    txn(locked).commit();
     note_pressure(locked, pool, *grant, kNil);
   }
   return grant;
@@ -79,7 +80,7 @@ std::optional<std::uint64_t> grant_execution(Locked& locked, Id task, Pool pool,
 
 void release_execution(Locked& locked, Id task, Pool pool, std::uint64_t size) {
   give_back(locked, task, pool, size);
-  locked.txn.commit();
+  txn(locked).commit();
 }
 
 void catch_up_releases(Locked& locked, Id task) {
@@ -87,18 +88,18 @@ void catch_up_releases(Locked& locked, Id task) {
     auto& share = share_of(locked.segment, task, pool);
     const std::uint64_t owed = share.release_asked - share.release_done;
     if (owed == 0) continue;
-    locked.txn.add(share.release_done, owed);
+    txn(locked).add(share.release_done, owed);
     release_execution(locked, task, pool, owed);
   }
 }
 
 Id open_page(Locked& locked, Id task, Pool pool, std::uint64_t charge) {
   const Id page = take_entry(locked, Phase::kPage, pool, task);
-  locked.entry(page).charged.init(charge);
-  locked.txn.add(share_of(locked.segment, task, pool).paged, charge);
-  locked.segment.tasks[task].pages.push_back(locked.txn, locked.list_links(), page);
+  txn(locked).init(locked.entry(page).charged, charge);
+  txn(locked).add(share_of(locked.segment, task, pool).paged, charge);
+  locked.segment.tasks[task].pages.push_back(txn(locked), locked.list_links(), page);
   place(locked, page);
-  locked.txn.commit();
+  txn(locked).commit();
   return page;
 }
 
@@ -106,11 +107,11 @@ void free_page(Locked& locked, Id page) {
   const BlockEntry& entry = locked.entry(page);
   const Id task = entry.holder;
   release_memory(locked, page);
-  locked.segment.tasks[task].pages.erase(locked.txn, locked.list_links(), page);
-  locked.txn.subtract(share_of(locked.segment, task, entry.pool).paged, entry.charged);
+  locked.segment.tasks[task].pages.erase(txn(locked), locked.list_links(), page);
+  txn(locked).subtract(share_of(locked.segment, task, entry.pool).paged, entry.charged);
   give_back(locked, task, entry.pool, entry.charged);
   free_entry(locked, page);
-  locked.txn.commit();
+  txn(locked).commit();
 }
 
 }  // namespace spillway::store

@@ -7,6 +7,7 @@
 #include "alloc/compaction_plan.hpp"
 #include "alloc/sizing.hpp"
 #include "tests/alloc/property.hpp"
+#include "tests/support/tamper.hpp"
 
 namespace spillway::testing {
 namespace {
@@ -90,7 +91,7 @@ class PoolModel {
   }
   void roll_back() {
     books_->journal.recover();
-    txn = alloc::Transaction(books_->journal);
+    txn = Tamper::transaction(books_->journal);
   }
 
  private:
@@ -133,7 +134,7 @@ class PoolModel {
   Id last_owner_ = 0;
 
  public:
-  alloc::Transaction txn{books_->journal};
+  alloc::Transaction txn = Tamper::transaction(books_->journal);
   alloc::ExtentAllocator extents{books_->arena, books_->slab, books_->table.data()};
   std::map<Id, Id> owned;
 };

@@ -1,6 +1,7 @@
 #include "alloc/ledger.hpp"
 
 #include "tests/alloc/property.hpp"
+#include "tests/support/tamper.hpp"
 
 namespace spillway::testing {
 namespace {
@@ -8,9 +9,9 @@ namespace {
 void fill_at_random(alloc::Ledger& ledger) {
   ledger.unified = any_of_range(1, 100'003);
   ledger.storage_region = any_of_range(0, ledger.unified);
-  ledger.storage.init(any_of_range(0, ledger.unified + 1));
-  ledger.execution.init(any_of_range(0, ledger.unified - ledger.storage + 1));
-  ledger.active_tasks.init(any_of_range(1, 8));
+  Tamper::set(ledger.storage, any_of_range(0, ledger.unified + 1));
+  Tamper::set(ledger.execution, any_of_range(0, ledger.unified - ledger.storage + 1));
+  Tamper::set(ledger.active_tasks, any_of_range(1, 8));
 }
 
 TEST(Ledger, StorageEvictsJustEnoughAndNeverNeedsWhatExecutionHolds) {
@@ -21,7 +22,7 @@ TEST(Ledger, StorageEvictsJustEnoughAndNeverNeedsWhatExecutionHolds) {
     const auto shortfall = ledger.storage_shortfall(size);
     RC_ASSERT(shortfall.has_value() == (size <= ledger.free() + ledger.storage));
     if (!shortfall) return;
-    ledger.storage.init(ledger.storage - *shortfall);
+    Tamper::set(ledger.storage, ledger.storage - *shortfall);
     RC_ASSERT(size <= ledger.free());
     if (*shortfall > 0) RC_ASSERT(size == ledger.free());
   }));
@@ -33,7 +34,7 @@ TEST(Ledger, ExecutionAsksForNoMoreThanItNeedsNorForTheStorageRegion) {
     fill_at_random(ledger);
     const std::uint64_t size = any_of_range(1, ledger.unified + 2);
     const std::uint64_t shortfall = ledger.execution_shortfall(size);
-    ledger.storage.init(ledger.storage - shortfall);
+    Tamper::set(ledger.storage, ledger.storage - shortfall);
     RC_ASSERT(size <= ledger.free() || ledger.storage <= ledger.storage_region);
     if (shortfall > 0) RC_ASSERT(ledger.free() <= size && ledger.storage >= ledger.storage_region);
   }));

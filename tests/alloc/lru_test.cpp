@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "tests/alloc/property.hpp"
+#include "tests/support/tamper.hpp"
 
 namespace spillway::testing {
 namespace {
@@ -18,7 +19,7 @@ struct LruBooks {
 TEST(Lru, AWalkYieldsOtherGroupsOldestFirstWhileBlocksAreRefiledAndErased) {
   EXPECT_TRUE(holds([] {
     const auto books = std::make_unique<LruBooks>();
-    alloc::Transaction txn(books->journal);
+    alloc::Transaction txn = Tamper::transaction(books->journal);
     alloc::Lru lru(books->pool, {books->groups.data(), books->groups[0]},
                    {books->groups.data(), books->groups[0].node},
                    {books->blocks.data(), books->blocks[0]});

@@ -65,7 +65,7 @@ CrashStore::CrashStore(std::uint64_t pool_size) : TestStore(small_and_quick(pool
 
 void CrashStore::recover_by_hand() const {
   const auto lease = segment::SlotLease::try_take(*segment, segment::kCheckerSlot).value();
-  store::Locked locked(*segment, lease->tenure());
+  store::Lock locked(*segment, lease->tenure());
   locked.acquire({}).throw_if_error();
   coordinator::complete_move(locked, {}).throw_if_error();
   locked.release();

@@ -54,7 +54,7 @@ void move_target(const CrashStore& store, const Client&, const Start& start) {
   const segment::Segment& segment = *store.segment;
   const auto lease = segment::SlotLease::try_take(segment, segment::kCoordinatorSlot).value();
   const alloc::Id id = store::find_visible(segment, store::Name("target")).id;
-  store::Locked locked(segment, lease->tenure());
+  store::Lock locked(segment, lease->tenure());
   start();
   ASSERT_OK(locked.acquire({}));
   if (!store::begin_slide(locked, id, false)) return;

@@ -2,6 +2,7 @@
 #include "shm/coordinator/coordinator.hpp"
 #include "shm/store/directory.hpp"
 #include "tests/hazards/fixture.hpp"
+#include "tests/support/tamper.hpp"
 
 namespace spillway::testing {
 namespace {
@@ -50,7 +51,7 @@ class DamagedBooks : public ::testing::Test {
   template <typename T>
   static T exchange(alloc::Logged<T>& field, std::type_identity_t<T> value) {
     const T old = field;
-    field.init(value);
+    Tamper::set(field, value);
     return old;
   }
   template <typename T>
@@ -132,13 +133,13 @@ TEST_F(DamagedBooks, NoWrongWordInAnyTableMakesCheckCrashOrHang) {
 
 TEST_F(DamagedBooks, ServeRefusesToAdoptThem) {
   alloc::Logged<std::uint64_t>& storage = books_->pool(Pool::kOnHeap).ledger.storage;
-  storage.init(storage + 64);
+  Tamper::set(storage, storage + 64);
   Child successor([&] {
     EXPECT_TRUE(fails_with(coordinator::Coordinator::start(store_.config()), Code::kCorrupt,
                            {"storage bytes", "spillway stop"}));
   });
   EXPECT_EQ(successor.wait(), 0);
-  storage.init(storage - 64);
+  Tamper::set(storage, storage - 64);
   EXPECT_TRUE(reads_back(client_, "rdd_1_0", 100 * kKiB));
 }
 

@@ -6,6 +6,7 @@
 
 #include "iouring/spill_store.hpp"
 #include "shm/store/lock.hpp"
+#include "tests/support/tamper.hpp"
 
 namespace spillway::testing {
 
@@ -69,9 +70,10 @@ Status Series::remove(const Client& client) const {
 void stay_in_a_transaction(const TestStore& store, const Latch& inside) {
   const auto mapped = map_segment(store.name());
   const alloc::Id slot = segment::kFirstWorkerSlot + store.report().workers.back().slot;
-  store::Locked locked(*mapped, {slot, mapped->slots[slot].incarnation});
+  store::Lock locked(*mapped, {slot, mapped->slots[slot].incarnation});
   locked.acquire({}).throw_if_error();
-  locked.txn.add(mapped->pool(Pool::kOnHeap).ledger.storage, 4096);
+  Tamper::transaction(mapped->control.journal)
+      .add(mapped->pool(Pool::kOnHeap).ledger.storage, 4096);
   inside.post();
   sleep_until_killed();
 }

@@ -12,6 +12,7 @@
 #include "shm/coordinator/coordinator.hpp"
 #include "shm/report/monitor.hpp"
 #include "shm/store/directory.hpp"
+#include "tests/support/tamper.hpp"
 #include "tests/support/test_store.hpp"
 #include "tests/torture/final_checks.hpp"
 #include "tests/torture/random.hpp"
@@ -204,7 +205,7 @@ class Driver {
   std::optional<Writer> sabotage(const Client& client) {
     if (plan_.sabotage == Sabotage::kLeak) return client.create("leaked", 1).value();
     if (plan_.sabotage == Sabotage::kMiscount)
-      segment_->control.pools[0].ledger.active_tasks.init(1);
+      testing::Tamper::set(segment_->control.pools[0].ledger.active_tasks, 1);
     if (plan_.sabotage != Sabotage::kLose && plan_.sabotage != Sabotage::kFlip) return {};
 
     const std::string name = block_name(0);

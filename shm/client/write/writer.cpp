@@ -20,7 +20,7 @@ Result<Handle> open_and_start(Attachment& attachment, std::string_view name,
   if (!session) return session.status();
   DraftPtr draft = Draft::make(**session);
   SessionLock locked(**session);
-  if (Status opened = draft->open(locked, name, options); !opened) return opened;
+  if (Status opened = draft->claim.open(locked, name, options); !opened) return opened;
   if (Status started = start(*draft, locked); !started) return started;
   return Access::make<Handle>(std::move(draft));
 }
@@ -28,11 +28,12 @@ Result<Handle> open_and_start(Attachment& attachment, std::string_view name,
 // The claim stays good if this fails, so that the computer can try another way.
 template <typename Handle, typename Start>
 Result<Handle> start_claimed(DraftPtr& draft, std::optional<TypeTag> type, Start start) {
-  if (!draft || !draft->usable()) return spent_handle("claim");
-  if (type) draft->set_type(*type);
-  SessionLock locked(draft->session());
+  if (!draft) return spent_handle("claim");
+  if (Status usable = draft->claim.usable(); !usable) return usable;
+  SessionLock locked(draft->claim.session);
   if (Status status = locked.lock(); !status) return status;
   if (Status started = start(*draft, locked); !started) return started;
+  if (type) draft->claim.type = *type;
   return Access::make<Handle>(std::move(draft));
 }
 
@@ -65,11 +66,20 @@ Status Client::put(std::string_view name, std::span<const std::byte> bytes,
                    const PutOptions& options) const {
   const auto session = attachment_->session();
   if (!session) return session.status();
-  detail::Draft draft(**session);
-  detail::SessionLock locked(**session);
-  if (Status opened = draft.open(locked, name, options); !opened) return opened;
-  if (Status written = draft.write_whole(locked, bytes); !written) return written;
-  return draft.seal();
+  detail::NameClaim claim(**session);
+  detail::PoolWriter in_pool(claim);
+  {
+    detail::SessionLock locked(**session);
+    if (Status opened = claim.open(locked, name, options); !opened) return opened;
+    const Result<bool> reserved = in_pool.reserve(locked, bytes.size());
+    if (!reserved) return reserved.status();
+  }
+  if (in_pool.has_room_for(bytes.size())) {
+    in_pool.append(bytes);
+  } else if (Status written = detail::write_block_to_disk(claim, bytes); !written) {
+    return written;
+  }
+  return claim.seal(bytes.size());
 }
 
 Result<Writer> Claim::create(std::uint64_t size, std::optional<TypeTag> type) {

@@ -1,0 +1,94 @@
+#include "shm/client/write/disk_writer.hpp"
+
+#include "shm/client/disk_transfer.hpp"
+#include "shm/store/blocks.hpp"
+#include "shm/store/memory.hpp"
+
+namespace spillway::detail {
+namespace {
+
+// A frame of a failed try may yet land in its file, so the next try gets another.
+Status discard_earlier_try(NameClaim& claim) {
+  if (!std::exchange(claim.has_been_to_disk, true)) return {};
+  SessionLock lock(claim.session);
+  if (Status status = lock.lock(); !status) return status;
+  return store::discard_draft_copy(lock, claim.id());
+}
+
+}  // namespace
+
+// A file cannot change directory, so when its directory is set aside the block starts again.
+Status write_block_to_disk(NameClaim& claim, std::span<const std::byte> source) {
+  const segment::Segment& segment = claim.session.segment;
+  const segment::Counter& set_aside = segment.control.statistics.disk.failed_directories;
+  for (;;) {
+    if (Status discarded = discard_earlier_try(claim); !discarded) return discarded;
+    const std::uint64_t before = set_aside;
+    Status written = write_frames(claim.session, claim.id(), 0, source, true);
+    const bool disk_failed = written.code() == Code::kIo || written.code() == Code::kNoSpace;
+    if (!disk_failed || set_aside <= before ||
+        set_aside >= segment.preamble.spill_directories().size()) {
+      return written;
+    }
+  }
+}
+
+Status DiskWriter::take_over(std::span<const std::byte> unrolled) {
+  if (Status discarded = discard_earlier_try(claim_); !discarded) return discarded;
+  if (Status written = write(unrolled); !written) return written;
+  SessionLock lock(claim_.session);
+  if (Status status = lock.lock(); !status) return status;
+  store::give_up_memory(lock, claim_.id());
+  return {};
+}
+
+Status DiskWriter::append(std::span<const std::byte> source) {
+  if (finished_) {
+    return {Code::kInvalidArgument,
+            "this stream was ended by a seal that failed; seal it again, or make a new one"};
+  }
+  Status written = write(source);
+  if (!written) claim_.abort();
+  return written;
+}
+
+Status DiskWriter::write(std::span<const std::byte> source) {
+  while (!source.empty()) {
+    // Whole frames go straight from the caller's memory.
+    std::span<const std::byte> frames =
+        source.first(tail_.empty() ? alloc::round_down(source.size(), kFrameSize) : 0);
+    std::size_t taken = frames.size();
+    if (taken == 0) {
+      taken = std::min(source.size(), kFrameSize - tail_.size());
+      tail_.reserve(kFrameSize);
+      tail_.insert(tail_.end(), source.data(), source.data() + taken);
+      if (tail_.size() == kFrameSize) frames = tail_;
+    }
+    Status written = write_frames(claim_.session, claim_.id(), size_ / kFrameSize, frames, false);
+    if (!written) return written;
+    if (tail_.size() == kFrameSize) tail_.clear();
+    size_ += taken;
+    source = source.subspan(taken);
+  }
+  return {};
+}
+
+Status DiskWriter::finish() {
+  if (finished_) return {};
+  Status written = write_frames(claim_.session, claim_.id(), size_ / kFrameSize, tail_, true);
+  finished_ = written.ok();
+  if (!written) claim_.abort();
+  return written;
+}
+
+Status DiskWriter::seal() {
+  if (Status finished = finish(); !finished) return finished;
+  return claim_.seal(size_);
+}
+
+Result<View> DiskWriter::seal_to_view() {
+  if (Status finished = finish(); !finished) return finished;
+  return claim_.seal_to_view(size_);
+}
+
+}  // namespace spillway::detail

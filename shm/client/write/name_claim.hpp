@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "shm/client/pinning.hpp"
+
+namespace spillway::detail {
+
+// The right to write one block: its name, reserved until it is sealed. Destroying it gives back
+// the name, and whatever memory and disk the writers have taken for it.
+class NameClaim {
+ public:
+  // It borrows the session, which must outlive it.
+  explicit NameClaim(Session& owner) : session(owner) {}
+  NameClaim(const NameClaim&) = delete;
+  NameClaim& operator=(const NameClaim&) = delete;
+  ~NameClaim() {
+    if (id_ != kNil) abort();
+  }
+
+  // Takes the lock, and has it on success.
+  Status open(SessionLock& lock, std::string_view name, const PutOptions& options);
+  Status usable() const;
+  Id id() const { return id_; }
+  Level level() const { return level_; }
+
+  // The block's bytes are in the pool or on disk. A failure leaves the claim as it was.
+  Status seal(std::uint64_t size);
+  Result<View> seal_to_view(std::uint64_t size);
+  // Never waits.
+  void abort();
+
+  Session& session;
+  TypeTag type = kRawBytes;
+  bool has_been_to_disk = false;
+
+ private:
+  Id id_ = kNil;
+  Level level_ = Level::kNone;
+  bool owned_ = false;
+  bool replace_ = false;
+  Pin replaced_;  // Keeps us from dropping the block that we are to replace.
+};
+
+}  // namespace spillway::detail

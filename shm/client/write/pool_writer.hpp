@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+
+#include "shm/client/write/name_claim.hpp"
+
+namespace spillway::detail {
+
+// Writes a claimed block in its pool.
+class PoolWriter {
+ public:
+  explicit PoolWriter(NameClaim& claim) : claim_(claim) {}
+
+  // Makes room for `capacity` bytes in all, which may move what is written. False if the pool has
+  // none and the level has disk; kNoMemory if it has not.
+  Result<bool> reserve(SessionLock& lock, std::uint64_t capacity);
+  bool has_room_for(std::uint64_t more) const {
+    return data_ != nullptr && more <= capacity_ - size_;
+  }
+
+  void append(std::span<const std::byte> source) {
+    if (!source.empty()) std::memcpy(data_ + size_, source.data(), source.size());
+    size_ += source.size();
+  }
+  void resize(std::uint64_t size) { size_ = size; }
+  std::uint64_t size() const { return size_; }
+  std::span<std::byte> bytes() const { return {data_, size_}; }
+
+  Status seal() { return claim_.seal(size_); }
+  Result<View> seal_to_view() { return claim_.seal_to_view(size_); }
+
+ private:
+  Status await_extent(SessionLock& lock);
+  Status refuse(store::Locked& locked, std::uint64_t size, const std::string& reason) const;
+
+  NameClaim& claim_;
+  std::byte* data_ = nullptr;
+  std::uint64_t size_ = 0;
+  std::uint64_t capacity_ = 0;
+};
+
+}  // namespace spillway::detail
