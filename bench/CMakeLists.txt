@@ -4,6 +4,9 @@ find_package(benchmark REQUIRED)
 add_executable(spillway_bench suite.cpp)
 target_link_libraries(spillway_bench PRIVATE spillway_workloads benchmark::benchmark)
 
+add_executable(spillway_probe probe.cpp)
+target_link_libraries(spillway_probe PRIVATE spillway_workloads)
+
 if(SPILLWAY_BUILD_HEAP)
   add_subdirectory(heap)
 endif()

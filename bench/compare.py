@@ -36,7 +36,7 @@ def make_parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     built = str(ROOT / "build" / "release" / "bin")
     add("--bin", type=directory, default=built, metavar="DIR", help="where the programs are")
-    add("--peers", action="store_true", help="compare with Plasma, Redis, fio, Ray and others")
+    add("--peers", action="store_true", help="compare with Plasma, LMDB, fio, Ray and others")
     add("--json", action="store_true", help="print JSON")
     add("--repeats", type=count, default=3, metavar="N", help="default 3")
     add(

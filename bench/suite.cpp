@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <exception>
 
+#include "tools/bench/evicting_work.hpp"
 #include "tools/bench/latency.hpp"
 #include "tools/bench/memory_work.hpp"
 #include "tools/bench/spill_work.hpp"

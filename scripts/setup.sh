@@ -5,6 +5,7 @@ BUILD_PACKAGES=(
   liburing-dev libmimalloc-dev libxxhash-dev liblz4-dev libcli11-dev libfmt-dev libspdlog-dev
   nlohmann-json3-dev libcpp-httplib-dev libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev
 )
+PEER_PACKAGES=(liblmdb-dev valgrind)
 VENV=$PWD/build/venv
 export PATH=$PATH:$PWD/build/tools:/usr/sbin:/sbin
 

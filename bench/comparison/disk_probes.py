@@ -41,7 +41,9 @@ def _output_and_device_bytes(command: Command) -> tuple[str, int]:
 
 def _latency(report: dict[str, Any], reached_device: bool | None) -> Sample:
     histogram = {bucket["upper_ns"]: bucket["count"] for bucket in report["buckets"]}
-    return Sample(report["p99_ns"] / 1e3, reached_device, histogram=histogram)
+    return Sample(
+        report["p99_ns"] / 1e3, reached_device, histogram=histogram, max_ns=report["max_ns"]
+    )
 
 
 @dataclass(frozen=True)

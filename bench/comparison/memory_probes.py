@@ -1,4 +1,4 @@
-"""The in-memory cases of `spillway bench ops`, on Spillway, Plasma and Redis."""
+"""The in-memory cases of `spillway bench ops`, on Spillway, Plasma, Redis and LMDB."""
 
 import json
 from collections.abc import Callable, Set
@@ -43,3 +43,12 @@ def redis(case: str, setup: Setup, _wanted: Set[str]) -> dict[str, Sample]:
     return _on_new_server(
         lambda path: [server, *in_memory, "--dir", path.parent, "--unixsocket", path], driver, case
     )
+
+
+def lmdb(case: str, setup: Setup, _wanted: Set[str]) -> dict[str, Sample]:
+    if not has_header("lmdb.h"):
+        raise PeerMissingError("liblmdb-dev is not installed")
+    driver = compiled_driver(setup.bin, "lmdb", ["-llmdb"])
+    # In memory like our pools, so that no write-back slows it.
+    with TemporaryDirectory(prefix="compare-lmdb-", dir="/dev/shm") as directory:
+        return {"value": Sample(float(output_of([driver, directory, case])))}

@@ -27,6 +27,7 @@ class Sample:
     reached_device: bool | None = None  # None for work that stays in memory.
     flaw: str | None = None  # Why it cannot count towards a target.
     histogram: dict[int, int] = field(default_factory=dict)  # Counts by upper bound in ns.
+    max_ns: int = 0  # The longest time in the histogram.
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,10 @@ class Setup:
     @property
     def spillway(self) -> Path:
         return self.bin / "spillway"
+
+    @property
+    def probe(self) -> Path:
+        return self.bin / "spillway_probe"
 
     def shrunk(self, size: int) -> int:
         return size // self.shrink

@@ -15,6 +15,7 @@ class Goal(Enum):
     COSTS = "at most"  # Our time or size, as a multiple of the reference's.
     AT_MOST = "no more than"  # Our figure itself.
     UNDER = "under"
+    NEVER_OVER = "never over"  # Our figure in its worst repeat, where the others take the median.
 
 
 @dataclass(frozen=True)
@@ -57,9 +58,9 @@ def _speed_rows() -> Iterator[Row]:
     yield Row("put-large-plasma", PUT_LARGE, large, _plasma("put-large", RATE), bound=5)
     yield Row("get-2", GET_2, _ours("get-2"), _ours("get", label="1 process"), bound=1.7)
     alone = _ours("put-remove", label="1 process")
-    for processes, bound in ((2, 0.6), (16, 0.5)):
+    for processes in (2, 16):
         case = f"put-remove-{processes}"
-        yield Row(case, _put_remove(processes), _ours(case), alone, bound=bound)
+        yield Row(case, _put_remove(processes), _ours(case), alone)
     work = "Moved by compaction under churn"
     yield Row("churn", work, _ours("churn", "bytes per byte put"), None, Goal.UNDER, 1)
 
@@ -94,10 +95,48 @@ def _scale_rows() -> Iterator[Row]:
         many = _ours(f"{case}-1m")
         yield Row(f"{case}-1m", f"{work}, 1,000,000 blocks", many, few, Goal.COSTS, 2.5)
     work = "Control memory, 32-byte names"
-    yield Row("control", work, _ours("control", "bytes per block"), None, Goal.AT_MOST, 256)
+    yield Row("control", work, _ours("control", "bytes per block"), None, Goal.AT_MOST, 160)
     yield Row("attach", "Attach", _ours("attach", "ms"), None, Goal.UNDER, 1)
     yield Row("start", "Start with a 1 GiB pool", _ours("start", "ms"), None, Goal.UNDER, 500)
     yield Row("idle", "Idle coordinator", _ours("idle", "wake-ups/s"), None, Goal.AT_MOST, 0)
+
+
+def _pool(case: str, unit: str = "ns", label: str = "") -> Figure:
+    return Figure(f"pool/{case}", "value", unit, label)
+
+
+def _small_block_rows() -> Iterator[Row]:
+    for call, work, ours, bound in (
+        ("put", "Put, 1 KiB", _pool("put"), 9),
+        ("get", GET, _ours("get"), 1.7),
+    ):
+        lmdb = Figure(f"lmdb/{call}", "value", "ns", "LMDB")
+        yield Row(f"lmdb-{call}", work, ours, lmdb, bound=bound)
+    for call, work, most in (
+        ("put", "Put, 1 KiB", 1700),
+        ("create", PUT, None),
+        ("get", GET, None),
+    ):
+        counted = Figure(f"callgrind/{call}", "value", "instructions")
+        yield Row(f"instructions-{call}", work, counted, None, Goal.AT_MOST, most)
+
+
+def _full_pool_rows() -> Iterator[Row]:
+    plain = _pool("room", label="with room")
+    for name, blocks, bound in (("100k", "100,000", 2), ("1m", "1,000,000", 3)):
+        work = f"Put that evicts after random gets, {blocks} blocks"
+        yield Row(f"full-evict-{name}", work, _pool(f"evict-{name}"), plain, Goal.COSTS, bound)
+    for call in ("put", "get", "remove", "remove-group"):
+        work = f"Slowest `{call.replace('-', '_')}` in CPU time, 1,000,000 blocks"
+        slowest = Figure("pool/calls", call, "ms")
+        yield Row(f"full-slowest-{call}", work, slowest, None, Goal.NEVER_OVER, 5)
+    for case, during in (("lock", "those calls"), ("lock-check", "`check`")):
+        work = f"Longest hold of the lock during {during}"
+        longest = Figure(f"watch/{case}", "value", "ms")
+        yield Row(f"full-{case}", work, longest, None, Goal.NEVER_OVER, 1)
+    work = "256 KiB puts among a million 256-byte blocks read at random"
+    in_order = _pool("large-in-order", RATE, "read in order")
+    yield Row("full-large", work, _pool("large-random", RATE), in_order, bound=0.1)
 
 
 def _redis_rows() -> Iterator[Row]:
@@ -165,5 +204,5 @@ def _sharing_rows() -> Iterator[Row]:
         yield _python_row(f"pyspark-{name}", work, ours, ("pyspark-broadcast", "a broadcast"))
 
 
-ROWS = [*_speed_rows(), *_disk_rows(), *_scale_rows(), *_redis_rows(), *_variant_rows()]
-ROWS += [*_ray_rows(), *_sharing_rows()]
+ROWS = [*_speed_rows(), *_disk_rows(), *_scale_rows(), *_small_block_rows(), *_full_pool_rows()]
+ROWS += [*_redis_rows(), *_variant_rows(), *_ray_rows(), *_sharing_rows()]

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable
 from functools import partial
 
-from . import disk_probes, memory_probes
+from . import disk_probes, memory_probes, pool_probes
 from .disk_probes import LONG_RUN, SHORT_RUN, Spill
 from .model import KIB, MIB, Figure, PeerMissingError, Probe, Setup
 from .python_probes import PythonWork
@@ -33,17 +33,21 @@ PYTHON_PROBES: dict[str, Probe] = {
     "pyspark-broadcast": PythonWork("beside_broadcast", "broadcast", engine="pyspark"),
 }
 NAMED_PROBES = DISK_PROBES | PYTHON_PROBES
-STORES = {
+FAMILIES = {
     "spillway": memory_probes.spillway,
     "plasma": memory_probes.plasma,
     "redis": memory_probes.redis,
+    "lmdb": memory_probes.lmdb,
+    "pool": pool_probes.timed,
+    "watch": pool_probes.lock_holds,
+    "callgrind": pool_probes.instructions,
 }
 
 
 def _probe(name: str) -> Probe:
-    """An in-memory probe is called STORE/CASE."""
-    store, _, case = name.partition("/")
-    return partial(STORES[store], case) if case else NAMED_PROBES[name]
+    """An in-memory probe is called FAMILY/CASE."""
+    family, _, case = name.partition("/")
+    return partial(FAMILIES[family], case) if case else NAMED_PROBES[name]
 
 
 def _keys_by_probe(figures: Iterable[Figure]) -> dict[str, set[str]]:

@@ -34,12 +34,22 @@ def _number(value: float) -> str:
     return f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2}f}"
 
 
+def _time(nanoseconds: int) -> str:
+    if nanoseconds < 1000:
+        return f"{nanoseconds} ns"
+    unit, size = ("us", 1e3) if nanoseconds < 1e6 else ("ms", 1e6)
+    return f"{_number(nanoseconds / size)} {unit}"
+
+
 def _figure(summary: Summary | None) -> str:
     if summary is None:
         return ""
     label = f"{summary.label}: " if summary.label else ""
     spread = f"{_number(summary.lowest)} to {_number(summary.highest)}"
-    return f"{label}{_number(summary.median)} {summary.unit} ({spread})"
+    text = f"{label}{_number(summary.median)} {summary.unit} ({spread})"
+    if times := summary.latency:
+        text += f"; p50 {_time(times.p50_ns)}, p99 {_time(times.p99_ns)}, max {_time(times.max_ns)}"
+    return text
 
 
 def _ratio(outcome: Outcome) -> str:

@@ -3,6 +3,7 @@
 import statistics
 from dataclasses import dataclass
 
+from .latency import Latency, pooled_latency
 from .model import Figure, Results
 from .rows import RATE, Goal, Row
 
@@ -17,6 +18,7 @@ class Summary:
     samples: list[float]
     reached_device: bool | None  # True only if it did in every repeat.
     flaw: str | None
+    latency: Latency | None
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ def _summarise(figure: Figure | None, results: Results) -> Summary | None:
         samples=values,
         reached_device=None if None in reached else all(reached),
         flaw=next((sample.flaw for sample in samples if sample.flaw), None),
+        latency=pooled_latency(samples),
     )
 
 
@@ -76,5 +79,6 @@ def judge(row: Row, results: Results) -> Outcome:
         return Outcome(row, ours, reference, ratio, "void", flaw)
     if row.bound is None:
         return Outcome(row, ours, reference, ratio, "")
-    met = _within(row.goal, ours.median if ratio is None else ratio, row.bound)
+    alone = ours.highest if row.goal is Goal.NEVER_OVER else ours.median
+    met = _within(row.goal, alone if ratio is None else ratio, row.bound)
     return Outcome(row, ours, reference, ratio, "met" if met else "missed")

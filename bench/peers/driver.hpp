@@ -36,11 +36,11 @@ int print_figure(const Measure& measure) {
   }
 }
 
-// main() for a peer that listens on a Unix socket.
+// main() for a peer that is found at a path: a socket or a directory.
 template <typename Connection>
-int drive_server(int argc, char** argv) {
+int drive_peer(int argc, char** argv) {
   return print_figure([&] {
-    if (argc != 3) fail(Code::kInvalidArgument, "arguments: SOCKET CASE");
+    if (argc != 3) fail(Code::kInvalidArgument, "arguments: PATH CASE");
     return measure_peer(argv[2], [&] { return Connection(argv[1]); });
   });
 }

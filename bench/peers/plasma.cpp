@@ -47,5 +47,5 @@ class PlasmaConnection {
 }  // namespace spillway::bench
 
 int main(int argc, char** argv) {
-  return spillway::bench::drive_server<spillway::bench::PlasmaConnection>(argc, argv);
+  return spillway::bench::drive_peer<spillway::bench::PlasmaConnection>(argc, argv);
 }

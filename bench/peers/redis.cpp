@@ -52,5 +52,5 @@ class RedisConnection {
 }  // namespace spillway::bench
 
 int main(int argc, char** argv) {
-  return spillway::bench::drive_server<spillway::bench::RedisConnection>(argc, argv);
+  return spillway::bench::drive_peer<spillway::bench::RedisConnection>(argc, argv);
 }

@@ -9,7 +9,9 @@ from xml.etree import ElementTree
 
 import compare
 from comparison.chart import latency_chart
-from comparison.model import Results, Sample
+from comparison.latency import Latency, pooled_latency
+from comparison.model import BenchmarkError, Results, Sample
+from comparison.pool_probes import as_watched, counted_instructions
 from comparison.rows import ROWS
 from comparison.tables import markdown
 from comparison.verdicts import judge
@@ -38,7 +40,8 @@ class Verdicts(unittest.TestCase):
     def test_a_cost_must_stay_within_its_bound(self):
         assert outcome_of("get-1m", [250], [100]).verdict == "met"
         assert outcome_of("get-1m", [251], [100]).verdict == "missed"
-        assert outcome_of("control", [256]).verdict == "met"
+        assert outcome_of("control", [160]).verdict == "met"
+        assert outcome_of("control", [161]).verdict == "missed"
         assert outcome_of("attach", [1]).verdict == "missed"
 
     def test_memory_is_compared_as_bytes(self):
@@ -47,6 +50,47 @@ class Verdicts(unittest.TestCase):
     def test_data_that_missed_the_device_meets_no_target(self):
         outcome = outcome_of("spill-4m", [5000], [500], reached_device=False)
         assert outcome.verdict == "void"
+
+    def test_one_slow_repeat_misses_a_bound_on_the_slowest(self):
+        assert outcome_of("full-slowest-put", [1, 1, 5]).verdict == "met"
+        assert outcome_of("full-slowest-put", [1, 1, 5.1]).verdict == "missed"
+
+    def test_throughput_that_falls_with_more_processes_is_never_met(self):
+        for name in ("get-2", "put-remove-2", "put-remove-16"):
+            assert outcome_of(name, [101], [100]).verdict != "met"
+
+    def test_a_get_must_keep_its_lead_over_lmdb(self):
+        assert outcome_of("lmdb-get", [100], [170]).verdict == "met"
+        assert outcome_of("lmdb-get", [100], [169]).verdict == "missed"
+
+    def test_a_lock_that_was_poorly_watched_meets_no_target(self):
+        seen = Sample(0.5, histogram={500_000: 1}, max_ns=500_000)
+        for holds, blind, verdict in (
+            (seen, 0.1, "met"),
+            (seen, 0.2, "void"),
+            (Sample(0), 0, "void"),
+        ):
+            flaw = as_watched(holds, blind).flaw
+            assert outcome_of("full-lock", [holds.value], flaw=flaw).verdict == verdict
+
+    def test_a_profile_that_counted_nothing_gives_no_figure(self):
+        assert counted_instructions("events: Ir\ntotals: 1700\n") == 1700
+        with self.assertRaises(BenchmarkError):  # noqa: PT027 - this file runs without pytest
+            counted_instructions("events: Ir\ntotals: 0\n")
+
+
+class Latencies(unittest.TestCase):
+    def test_percentiles_are_over_the_operations_of_all_repeats(self):
+        quick = Sample(0, histogram={100: 50, 200: 10}, max_ns=190)
+        slow = Sample(0, histogram={200: 38, 900: 1, 5000: 1}, max_ns=4900)
+        assert pooled_latency([quick, slow]) == Latency(100, 900, 4900)
+        assert pooled_latency([quick]) == Latency(100, 190, 190)
+        assert pooled_latency([Sample(1)]) is None
+
+    def test_the_table_shows_them(self):
+        histogram = {400: 90, 2500: 9, 7_100_000: 1}
+        outcome = outcome_of("full-slowest-get", [7], histogram=histogram, max_ns=7_000_000)
+        assert "p50 400 ns, p99 2.50 us, max 7.00 ms" in markdown("", [outcome])
 
 
 class Chart(unittest.TestCase):

@@ -32,6 +32,7 @@ class BenchStore {
  public:
   explicit BenchStore(const coordinator::StoreConfig& config);
 
+  std::string name() const { return store_.name(); }
   Client attach() const { return Client::attach(store_.name()).value(); }
   // Also fails if the store has had trouble that would spoil a figure.
   StoreReport report() const;
@@ -62,10 +63,22 @@ class Connection {
   void remove(BlockId id) const { client_.remove(BlockName(id).text()).throw_if_error(); }
 
   const Client& client() const { return client_; }
+  const PutOptions& options() const { return options_; }
 
  private:
   Client client_;
   PutOptions options_;
+};
+
+// The same, putting with one call.
+template <typename BlockName = Name>
+class WholeConnection : public Connection<BlockName> {
+ public:
+  using Connection<BlockName>::Connection;
+
+  void put(BlockId id, std::span<const std::byte> bytes) const {
+    this->client().put(BlockName(id).text(), bytes, this->options()).throw_if_error();
+  }
 };
 
 }  // namespace spillway::bench

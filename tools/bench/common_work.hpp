@@ -54,6 +54,13 @@ void verify_block(Connection& connection, Payload& payload, BlockId id, std::siz
   connection.read(id, [&](std::span<const std::byte> found) { payload.verify(id, size, found); });
 }
 
+template <typename Connection>
+void check_size(Connection& connection, BlockId id, std::size_t size) {
+  connection.read(id, [&](std::span<const std::byte> found) {
+    if (found.size() != size) fail(Code::kCorrupt, "a block has the wrong size");
+  });
+}
+
 // Gets in a random order of blocks that another process wrote. Untimed passes before and after
 // check every byte; the timed gets check only the size, or they would time a cache miss too.
 template <typename Connect>
@@ -72,9 +79,7 @@ Timing time_gets(const Connect& connect, const Work& work) {
     const Stint stint = repeat_for(work.duration, [&] {
       const BlockId id = order[next];
       if (++next == order.size()) next = 0;
-      connection.read(id, [&](std::span<const std::byte> found) {
-        if (found.size() != work.block_size) fail(Code::kCorrupt, "a block has the wrong size");
-      });
+      check_size(connection, id, work.block_size);
     });
     for (const BlockId id : order) verify_block(connection, payload, id, work.block_size);
     return stint;

@@ -1,34 +1,16 @@
 #include "tools/bench/memory_work.hpp"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cmath>
-#include <memory>
 #include <random>
 #include <thread>
 
-#include "tools/bench/bench_store.hpp"
+#include "tools/bench/plain_memory.hpp"
+#include "tools/bench/pools.hpp"
 #include "tools/hosting/logging.hpp"
 
 namespace spillway::bench {
 namespace {
-
-constexpr PutOptions kDroppable{.level = Level::kMemoryOnlySer};
-
-// A pool that the blocks fill exactly, and a directory that is not the limit.
-coordinator::StoreConfig exact_fit(const MemoryWork& work) {
-  return {.memory = one_pool(work.blocks * alloc::charge_for(work.block_size)),
-          .max_blocks = std::max<std::uint64_t>(65'536, work.blocks + work.blocks / 32),
-          .spill_directories = work.spill_directories};
-}
-
-// Far enough from full that nothing is written ahead of an eviction.
-coordinator::StoreConfig ample_room(const MemoryWork& work) {
-  coordinator::StoreConfig config = exact_fit(work);
-  config.memory = one_pool(std::max(64 * kMiB, 2 * config.memory->on_heap));
-  return config;
-}
 
 template <typename Workload>
 Timing time_with_ample_room(const MemoryWork& work, const Workload& workload) {
@@ -38,49 +20,9 @@ Timing time_with_ample_room(const MemoryWork& work, const Workload& workload) {
   return timing;
 }
 
-Connection<LongName> fill_pool(const BenchStore& store, Payload& payload, const Work& work,
-                               const PutOptions& options) {
-  Connection<LongName> connection(store.attach(), options);
-  put_blocks(connection, payload, work);
-  if (store.report().blocks != work.blocks) fail(Code::kIo, "the pool did not hold its blocks");
-  return connection;
-}
-
 double ratio(std::uint64_t numerator, std::uint64_t denominator) {
   return static_cast<double>(numerator) / static_cast<double>(denominator);
 }
-
-// Stands in for a store whose only cost is the copy.
-class PlainMemory {
- public:
-  explicit PlainMemory(const Work& work)
-      : block_size_(work.block_size),
-        bytes_(static_cast<std::byte*>(std::aligned_alloc(kHugePage, whole_pages(work))),
-               &std::free) {
-    if (!bytes_) throw std::bad_alloc();
-    madvise(bytes_.get(), whole_pages(work), MADV_HUGEPAGE);
-    std::memset(bytes_.get(), 1, whole_pages(work));
-  }
-
-  void put(BlockId id, std::span<const std::byte> bytes) {
-    std::memcpy(bytes_.get() + id * block_size_, bytes.data(), bytes.size());
-  }
-  template <typename Visitor>
-  void read(BlockId id, const Visitor& visit) {
-    visit({bytes_.get() + id * block_size_, block_size_});
-  }
-  void remove(BlockId /*id*/) {}
-
- private:
-  static constexpr std::size_t kHugePage = 2 * kMiB;
-
-  static std::size_t whole_pages(const Work& work) {
-    return alloc::round_up(work.blocks * work.block_size, kHugePage);
-  }
-
-  std::size_t block_size_;
-  std::unique_ptr<std::byte, void (*)(void*)> bytes_;
-};
 
 // A cache in front of twice as much data as it holds: read a random block, and put it on a miss.
 class Churner {
@@ -135,6 +77,11 @@ double measure_put(const MemoryWork& work) {
   return time_with_ample_room(work, workload).nanoseconds_each();
 }
 
+double measure_whole_put(const MemoryWork& work) {
+  const BenchStore store(ample_room(work));
+  return time_puts([&] { return WholeConnection<>(store.attach()); }, work).nanoseconds_each();
+}
+
 double measure_put_and_remove(const MemoryWork& work) {
   const auto workload = [](const auto&... arguments) {
     return time_puts_and_removes(arguments...);
@@ -146,32 +93,6 @@ double measure_get_when_full(const MemoryWork& work) {
   const BenchStore store(exact_fit(work));
   const auto connect = [&] { return Connection<LongName>(store.attach(), kDroppable); };
   return time_gets(connect, work).nanoseconds_each();
-}
-
-double measure_evicting_put(const MemoryWork& work) {
-  const BenchStore store(exact_fit(work));
-  Payload payload(work.block_size);
-  const auto connection = fill_pool(store, payload, work, kDroppable);
-  // Otherwise victims would come in the order of their addresses, which flatters a large store.
-  for (const BlockId id : shuffled_ids(work.blocks, 0)) {
-    verify_block(connection, payload, id, work.block_size);
-  }
-  auto id = static_cast<BlockId>(work.blocks);
-  Timing timing;
-  // At least one turnover, so that reordering after those gets is spread as it is in real use.
-  while (timing.operations < work.blocks) {
-    const Stint stint = repeat_for(work.duration, [&] {
-      connection.put(id, payload.of(id, work.block_size));
-      ++id;
-    });
-    timing.operations += stint.operations;
-    timing.elapsed += stint.end - stint.begin;
-  }
-  verify_block(connection, payload, id - 1, work.block_size);
-  if (store.report().counters.evictions != timing.operations) {
-    fail(Code::kIo, "puts into a full pool did not evict one block each");
-  }
-  return timing.nanoseconds_each();
 }
 
 double measure_refused_put(const MemoryWork& work) {

@@ -20,11 +20,11 @@ void discard_coordinator_logs();
 // These return nanoseconds per operation, all processes taken together.
 double measure_get(const MemoryWork& work);
 double measure_put(const MemoryWork& work);
+double measure_whole_put(const MemoryWork& work);  // With Client::put.
 double measure_put_and_remove(const MemoryWork& work);
 
 // The same, with 32-byte names, in a pool that the blocks fill exactly.
 double measure_get_when_full(const MemoryWork& work);
-double measure_evicting_put(const MemoryWork& work);
 double measure_refused_put(const MemoryWork& work);
 
 // MiB/s of a new worker's first puts into a new store, and of the same copies into warm memory.

@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "tools/bench/evicting_work.hpp"
+
 namespace spillway::bench {
 namespace {
 

@@ -5,8 +5,11 @@
 #include <map>
 
 #include "tests/support/process.hpp"
+#include "tools/bench/evicting_work.hpp"
 #include "tools/bench/latency.hpp"
+#include "tools/bench/lock_watch.hpp"
 #include "tools/bench/memory_work.hpp"
+#include "tools/bench/stall_work.hpp"
 
 namespace spillway::bench {
 namespace {
@@ -101,6 +104,67 @@ TEST(BenchWorkload, ThoseOnAFullPoolRunAtASmallSize) {
   EXPECT_GT(measure_refused_put(tiny), 0);
   EXPECT_GT(measure_control_memory(tiny), 0);
   EXPECT_NO_THROW(measure_churn(tiny));
+}
+
+std::uint64_t count_of(const Latencies& latencies) {
+  return figures::latency_report(latencies).count;
+}
+
+class BenchLatencyWork : public ::testing::Test {
+ protected:
+  BenchLatencyWork() { discard_coordinator_logs(); }
+
+  const testing::ScratchDirectory scratch_;
+  const MemoryWork tiny_{{.block_size = 256, .blocks = 4096, .duration = milliseconds(1)},
+                         {scratch_.path()}};
+};
+
+TEST_F(BenchLatencyWork, PutsAreTimedWithAndWithoutEviction) {
+  EXPECT_GT(measure_whole_put(tiny_), 0);
+  EXPECT_EQ(count_of(measure_puts_with_room(tiny_).latencies), tiny_.blocks);
+  EXPECT_GE(count_of(measure_puts_that_evict(tiny_).latencies), tiny_.blocks);
+}
+
+TEST_F(BenchLatencyWork, LargePutsReplaceASixteenthOfThePool) {
+  for (const ReadOrder order : {ReadOrder::kAsPut, ReadOrder::kRandom}) {
+    EXPECT_EQ(count_of(measure_large_puts(tiny_, 16 * kKiB, order).latencies), 4);
+  }
+}
+
+TEST_F(BenchLatencyWork, EveryCallIsTimed) {
+  const CallTimes times = measure_call_times(tiny_);
+
+  EXPECT_GE(count_of(times.put), 2 * tiny_.blocks);
+  EXPECT_EQ(count_of(times.get), tiny_.blocks);
+  EXPECT_GT(count_of(times.remove), tiny_.blocks / 2);
+  EXPECT_GT(count_of(times.remove_group), 0);
+}
+
+TEST_F(BenchLatencyWork, TheLockIsWatchedUnderCallsAndUnderACheck) {
+  if (usable_cpus() < 2) GTEST_SKIP() << "the watcher needs a CPU of its own";
+  EXPECT_NO_THROW(watch_lock_under_calls(tiny_));
+  EXPECT_NO_THROW(watch_lock_under_check(tiny_));
+}
+
+TEST(BenchLockWatch, AHoldEndsWhenTheWordChanges) {
+  LockWatch watch;
+  for (const std::uint64_t word : {0, 7, 7, 7, 9, 0, 0, 7, 0}) watch.saw(word, microseconds(1));
+
+  EXPECT_EQ(count_of(watch.holds), 3);
+  EXPECT_EQ(watch.holds.max, 3000);
+  EXPECT_EQ(watch.blind_share(), 0);
+}
+
+TEST(BenchLockWatch, TimeOffTheCpuIsCountedAsBlindAndDoesNotEndAHold) {
+  LockWatch watch;
+  watch.saw(7, microseconds(10));
+  watch.saw(7, microseconds(970));
+  watch.saw(7, microseconds(10));
+  watch.saw(0, microseconds(10));
+
+  EXPECT_EQ(count_of(watch.holds), 1);
+  EXPECT_EQ(watch.holds.max, 20'000);
+  EXPECT_DOUBLE_EQ(watch.blind_share(), 0.97);
 }
 
 }  // namespace

@@ -1,0 +1,118 @@
+// Runs one workload for compare.py and prints its figures as JSON, with times in nanoseconds.
+// Usage: spillway_probe CASE SPILL_DIR
+//        spillway_probe count put|create|get, as a worker of a store and under Callgrind
+#include <cstdio>
+#include <exception>
+#include <string>
+
+#include "tools/bench/bench_store.hpp"
+#include "tools/bench/evicting_work.hpp"
+#include "tools/bench/stall_work.hpp"
+
+namespace spillway::bench {
+namespace {
+
+std::string field(const std::string& key, const std::string& json) {
+  return '"' + key + "\": " + json;
+}
+
+std::string figure(const std::string& key, double value) {
+  return field(key, "{" + field("value", std::to_string(value)) + "}");
+}
+
+std::string figure(const std::string& key, const Measured& measured) {
+  std::string buckets;
+  for (const auto& bucket : figures::latency_report(measured.latencies).buckets) {
+    if (!buckets.empty()) buckets += ", ";
+    buckets += field(std::to_string(bucket.upper_ns), std::to_string(bucket.count));
+  }
+  return field(key, "{" + field("value", std::to_string(measured.value)) + ", " +
+                        field("max_ns", std::to_string(measured.latencies.max)) + ", " +
+                        field("histogram", "{" + buckets + "}") + "}");
+}
+
+// The figure is in milliseconds.
+std::string slowest(const std::string& key, const Latencies& latencies) {
+  return figure(key, {static_cast<double>(latencies.max) / 1e6, latencies});
+}
+
+std::string figures_of(const LockWatch& watch) {
+  return slowest("value", watch.holds) + ", " + figure("blind", watch.blind_share());
+}
+
+std::string figures_of(const CallTimes& times) {
+  return slowest("put", times.put) + ", " + slowest("get", times.get) + ", " +
+         slowest("remove", times.remove) + ", " + slowest("remove-group", times.remove_group);
+}
+
+std::string run_case(const std::string& name, const std::string& spill_directory) {
+  discard_coordinator_logs();
+  const auto blocks = [&](std::size_t count, std::size_t size = 64) {
+    return MemoryWork{{.block_size = size, .blocks = count}, {spill_directory}};
+  };
+  const MemoryWork million = blocks(1'000'000);
+  if (name == "put") return figure("value", measure_whole_put({small_blocks(), {spill_directory}}));
+  if (name == "room") return figure("value", measure_puts_with_room(blocks(10'000)));
+  if (name == "evict-100k") return figure("value", measure_puts_that_evict(blocks(100'000)));
+  if (name == "evict-1m") return figure("value", measure_puts_that_evict(million));
+  if (name == "calls") return figures_of(measure_call_times(million));
+  if (name == "lock") return figures_of(watch_lock_under_calls(million));
+  if (name == "lock-check") return figures_of(watch_lock_under_check(million));
+  if (name == "large-random" || name == "large-in-order") {
+    const ReadOrder order = name == "large-random" ? ReadOrder::kRandom : ReadOrder::kAsPut;
+    return figure("value", measure_large_puts(blocks(1 << 20, 256), 256 * kKiB, order));
+  }
+  fail(Code::kInvalidArgument, "no case is called " + name);
+}
+
+// Callgrind is told to count inside the function of this name, and nowhere else.
+[[gnu::noinline]] void counted_loop(const std::function<void()>& loop) {
+  loop();
+  asm volatile("");  // No tail call, which would look like leaving it.
+}
+
+template <typename Worker>
+std::string run_counted(bool gets) {
+  const Work work = small_blocks();
+  const Worker worker(Client::attach().value());
+  Payload payload(work.block_size);
+  put_round(worker, payload, work);
+  if (gets) {
+    put_blocks(worker, payload, work);
+    const std::vector<BlockId> order = shuffled_ids(work.blocks, 0);
+    for (const BlockId id : order) verify_block(worker, payload, id, work.block_size);
+    counted_loop([&] {
+      for (const BlockId id : order) check_size(worker, id, work.block_size);
+    });
+  } else {
+    counted_loop([&] { put_blocks(worker, payload, work); });
+  }
+  for (BlockId id = 0; id < work.blocks; ++id) verify_block(worker, payload, id, work.block_size);
+  return figure("operations", static_cast<double>(work.blocks));
+}
+
+std::string count(const std::string& call) {
+  if (call == "create") return run_counted<Connection<>>(false);
+  if (call == "put" || call == "get") return run_counted<WholeConnection<>>(call == "get");
+  fail(Code::kInvalidArgument, "no call is called " + call);
+}
+
+}  // namespace
+}  // namespace spillway::bench
+
+int main(int argc, char** argv) {
+  namespace bench = spillway::bench;
+  try {
+    if (argc != 3) {
+      bench::fail(spillway::Code::kInvalidArgument, "arguments: CASE SPILL_DIR, or count CALL");
+    }
+    const std::string name = argv[1];
+    const std::string json =
+        name == "count" ? bench::count(argv[2]) : bench::run_case(name, argv[2]);
+    std::printf("{%s}\n", json.c_str());
+    return 0;
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "%s\n", error.what());
+    return 1;
+  }
+}
