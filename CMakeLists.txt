@@ -17,6 +17,7 @@ include(cmake/Targets.cmake)
 include(cmake/Dependencies.cmake)
 
 add_subdirectory(alloc)
+add_subdirectory(shm/os)
 add_subdirectory(shm/segment)
 add_subdirectory(shm/store)
 add_subdirectory(shm/report)

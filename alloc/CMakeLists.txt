@@ -1,2 +1,1 @@
-spillway_part(spillway_alloc compaction_plan.cpp extents.cpp journal.cpp lru.cpp ordered_set.cpp
-              sizing.cpp)
+spillway_part(spillway_alloc clear_ranges.cpp cold_list.cpp journal.cpp sizing.cpp)

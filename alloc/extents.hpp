@@ -1,78 +1,251 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdint>
 
 #include "alloc/list.hpp"
+#include "alloc/sizing.hpp"
 
 namespace spillway::alloc {
 
-// A range of a pool. A pool's extents tile it, and no two holes are neighbours.
-struct Extent {
-  Logged<std::uint64_t> start;
-  Logged<std::uint64_t> size;
-  ListLinks by_address;
-  ListLinks in_bin;  // Holes only.
-  Logged<Id> owner;  // kNil for a hole.
+struct Range {
+  std::uint64_t start = 0;
+  std::uint64_t end = 0;
 
-  std::uint64_t end() const { return start + size; }
-  bool is_hole() const { return owner == kNil; }
+  std::uint64_t size() const { return end - start; }
+  bool overlaps(const Range& other) const { return start < other.end && other.start < end; }
+  // Where `bytes` would go, which is a result of charge_for().
+  std::uint64_t start_for(std::uint64_t bytes) const {
+    return round_up(start, alignment_for(bytes));
+  }
+  bool fits(std::uint64_t bytes) const { return start_for(bytes) + bytes <= end; }
+  bool operator==(const Range&) const = default;
 };
 
-// Holes in bins of sixteen to a doubling of size, with a bit for each bin that has any.
+// A range of a pool, and how much of it is payload.
+struct Extent {
+  // One word has the size above the bytes by which the payload falls short of it.
+  static constexpr unsigned kSlackBits = 12;
+  static constexpr std::uint64_t of_size(std::uint64_t size) { return size << kSlackBits; }
+  static constexpr std::uint64_t for_payload(std::uint64_t length) {
+    return of_size(charge_for(length)) | (charge_for(length) - length);
+  }
+
+  Logged<std::uint64_t> start;  // From the segment's first byte.
+  Logged<std::uint64_t> measure;
+
+  std::uint64_t size() const { return measure >> kSlackBits; }
+  std::uint64_t length() const {
+    const std::uint64_t word = measure;
+    return (word >> kSlackBits) - word % (1U << kSlackBits);
+  }
+  std::uint64_t end() const { return start + size(); }
+  Range range() const { return {start, end()}; }
+};
+static_assert(kPageSize <= 1U << Extent::kSlackBits && kMaxSize < ~0ULL >> Extent::kSlackBits);
+
+struct ExtentLinks {
+  ListLinks by_address;
+  ListLinks in_bin;  // While there is a hole below it.
+};
+
+// A hole has no record: it goes by the extent above it, so freeing never needs a row. Holes are in
+// bins of sixteen to a doubling of size, with a bit for each bin that has any.
 struct Arena {
   static constexpr std::size_t kBins = 768;
 
-  Logged<Id> lowest;
+  // For compaction: the hole that it is enlarging, and the range in which nobody may allocate.
+  Logged<Id> cursor;
+  Logged<std::uint64_t> fence_start;
+  Logged<std::uint64_t> fence_end;
   std::array<Logged<std::uint64_t>, kBins / 64> occupied;
-  std::array<List, kBins> bins;
+  std::array<Logged<Id>, kBins> bins;  // The hole freed last, the likeliest to be in a cache.
+
+  Range fence() const { return {fence_start, fence_end}; }
 };
 
 // Good-fit allocation in constant time. Its records are outside the pool, out of an overrun's
-// reach. Sizes are results of charge_for(), above 0. A call takes at most kSpareExtents records.
+// reach. It is all inline, as it is half of a small put.
 class ExtentAllocator {
  public:
-  static constexpr std::uint32_t kSpareExtents = 2;
+  ExtentAllocator(Arena& arena, Column<Extent> extents, Column<ExtentLinks> links)
+      : arena_(arena), extents_(extents), links_(links) {}
 
-  ExtentAllocator(Arena& arena, Slab& slab, Extent* table)
-      : arena_(arena), slab_(slab), table_(table) {}
+  // Two empty extents mark the ends, so every other has both neighbours.
+  void format(Transaction& txn, Id bottom, Id top, Range range) {
+    txn.set(extents_[bottom].start, range.start);
+    txn.set(extents_[top].start, range.end);
+    join(txn, bottom, top);
+    rebin(txn, top, 0, range.size());
+  }
 
-  void format(Transaction& txn, std::uint64_t start, std::uint64_t size);
+  const Extent& operator[](Id id) const { return extents_[id]; }
+  Id below(Id id) const { return links_[id].by_address.previous; }
+  Id above(Id id) const { return links_[id].by_address.next; }
+  Range hole_below(Id id) const { return {extents_[below(id)].end(), extents_[id].start}; }
 
-  // kNil if no hole is found. The search is bounded, so it may overlook a tight one.
-  Id find_hole(std::uint64_t size) const;
-  bool fits(Id hole, std::uint64_t size) const;
-  Id allocate_in(Transaction& txn, Id hole, std::uint64_t size, Id owner);
-  void free(Transaction& txn, Id id);
+  // The extent above a hole outside the fence that fits, or kNil. The search is bounded, so it may
+  // overlook a tight one.
+  Id find_hole(std::uint64_t size) const {
+    constexpr int kHolesTriedPerBin = 8;
+    for (std::size_t bin = occupied_bin_from(bin_of(size)); bin < Arena::kBins;
+         bin = occupied_bin_from(bin + 1)) {
+      Id id = arena_.bins[bin];
+      for (int tried = 0; id != kNil && tried < kHolesTriedPerBin; ++tried) {
+        const Range hole = hole_below(id);
+        if (hole.fits(size) && !hole.overlaps(arena_.fence())) return id;
+        id = links_[id].in_bin.next;
+      }
+    }
+    return kNil;
+  }
 
-  // Grows in place if the hole above allows.
-  bool extend(Transaction& txn, Id id, std::uint64_t size);
-  // Takes in a neighbouring hole, whole.
-  void absorb(Transaction& txn, Id id, Id hole);
-  // Frees all of an extent outside the given range.
-  void trim(Transaction& txn, Id id, std::uint64_t start, std::uint64_t size);
+  // Shows `visit` up to `most` holes, about in falling size, until it returns true.
+  template <typename Visit>
+  void visit_largest_holes(int most, Visit visit) const {
+    for (std::size_t bin = Arena::kBins; bin-- > 0;) {
+      for (Id id = arena_.bins[bin]; id != kNil; id = links_[id].in_bin.next) {
+        if (most-- == 0 || visit(id)) return;
+      }
+    }
+  }
 
-  const Extent& operator[](Id id) const { return table_[id]; }
-  Id lowest() const { return arena_.lowest; }
-  // The neighbour if it is a hole, else kNil.
-  Id hole_below(Id id) const { return if_hole(table_[id].by_address.previous); }
-  Id hole_above(Id id) const { return if_hole(table_[id].by_address.next); }
+  // Puts an extent that has its measure in the hole below `upper`, which must fit it. It must have
+  // been out of the pool when the transaction began.
+  void insert(Transaction& txn, Id id, Id upper) {
+    const Range hole = hole_below(upper);
+    const std::uint64_t size = extents_[id].size();
+    const std::uint64_t start = hole.start_for(size);
+    link_below(txn, id, upper, start);
+    rebin(txn, upper, hole.size(), hole.end - start - size);
+    rebin(txn, id, 0, start - hole.start);
+  }
 
-  static std::size_t bin_of(std::uint64_t size);
+  // As insert(), but it takes the first bytes of `whole`.
+  void carve(Transaction& txn, Id id, Id whole) {
+    const Range hole = hole_below(whole);
+    const std::uint64_t size = extents_[id].size();
+    link_below(txn, id, whole, hole.end);
+    txn.add(extents_[whole].start, size);
+    txn.subtract(extents_[whole].measure, Extent::of_size(size));
+    rebin(txn, whole, hole.size(), 0);
+    rebin(txn, id, 0, hole.size());
+  }
+
+  void remove(Transaction& txn, Id id) {
+    const Id upper = above(id);
+    const Range lower_hole = hole_below(id);
+    const Range upper_hole = hole_below(upper);
+    rebin(txn, id, lower_hole.size(), 0);
+    rebin(txn, upper, upper_hole.size(), upper_hole.end - lower_hole.start);
+    join(txn, below(id), upper);
+    if (arena_.cursor == id) txn.set(arena_.cursor, upper);
+  }
+
+  // Whether it is aligned for that size, and the hole above allows it, whatever the fence.
+  bool can_extend(Id id, std::uint64_t size) const {
+    const std::uint64_t start = extents_[id].start;
+    return start % alignment_for(size) == 0 && start + size <= extents_[above(id)].start;
+  }
+
+  // Changes an extent within the room between its neighbours.
+  void adjust(Transaction& txn, Id id, std::uint64_t start, std::uint64_t measure) {
+    const Id upper = above(id);
+    const Range lower_hole = hole_below(id);
+    const Range upper_hole = hole_below(upper);
+    txn.set(extents_[id].start, start);
+    txn.set(extents_[id].measure, measure);
+    rebin(txn, id, lower_hole.size(), start - lower_hole.start);
+    rebin(txn, upper, upper_hole.size(), upper_hole.end - extents_[id].end());
+  }
+
+  // Moves an extent to the place of `keeper`, which is at least as large and leaves the pool.
+  void succeed(Transaction& txn, Id id, Id keeper) {
+    remove(txn, id);
+    const Id upper = above(keeper);
+    const bool at_cursor = arena_.cursor == keeper;
+    remove(txn, keeper);
+    if (at_cursor) txn.set(arena_.cursor, id);
+    const Range hole = hole_below(upper);
+    txn.set(extents_[id].start, extents_[keeper].start);
+    join(txn, below(upper), id);
+    join(txn, id, upper);
+    rebin(txn, upper, hole.size(), hole.end - extents_[id].end());
+    rebin(txn, id, 0, extents_[id].start - hole.start);
+  }
+
+  // Where a slide across the hole above or below would put an extent.
+  std::uint64_t slide_target(Id id, bool upward) const {
+    const std::uint64_t size = extents_[id].size();
+    return upward ? round_down(extents_[above(id)].start - size, alignment_for(size))
+                  : hole_below(id).start_for(size);
+  }
+
+  static std::size_t bin_of(std::uint64_t size) {
+    const std::uint64_t units = size / kSmallAlignment;
+    if (units < 32) return units;
+    const auto shift = static_cast<std::size_t>(std::bit_width(units)) - 5;
+    return shift * 16 + (units >> shift);
+  }
 
  private:
-  Id if_hole(Id id) const { return id != kNil && table_[id].is_hole() ? id : kNil; }
-  std::size_t occupied_bin_from(std::size_t bin) const;
-  Id insert(Transaction& txn, Id below, Id above, std::uint64_t start, std::uint64_t size,
-            Id owner);
-  void erase(Transaction& txn, Id id);
-  void bin(Transaction& txn, Id hole);
-  void unbin(Transaction& txn, Id hole);
-  void resize_hole(Transaction& txn, Id hole, std::uint64_t start, std::uint64_t size);
+  std::size_t occupied_bin_from(std::size_t bin) const {
+    while (bin < Arena::kBins) {
+      const std::uint64_t bits = arena_.occupied[bin / 64] >> (bin % 64);
+      if (bits != 0) return bin + static_cast<std::size_t>(std::countr_zero(bits));
+      bin = round_down(bin, 64) + 64;
+    }
+    return Arena::kBins;
+  }
+
+  void join(Transaction& txn, Id lower, Id upper) {
+    txn.set(links_[lower].by_address.next, upper);
+    txn.set(links_[upper].by_address.previous, lower);
+  }
+
+  void link_below(Transaction& txn, Id id, Id upper, std::uint64_t start) {
+    const Id lower = below(upper);
+    txn.init(extents_[id].start, start);
+    txn.init(links_[id].by_address.previous, lower);
+    txn.init(links_[id].by_address.next, upper);
+    txn.set(links_[lower].by_address.next, id);
+    txn.set(links_[upper].by_address.previous, id);
+  }
+
+  // For a change in the size of the hole below `id`. Bin 0 stands for none.
+  void rebin(Transaction& txn, Id id, std::uint64_t old_size, std::uint64_t new_size) {
+    const std::size_t from = bin_of(old_size);
+    const std::size_t to = bin_of(new_size);
+    if (from == to) return;
+    ListLinks& own = links_[id].in_bin;
+    if (from != 0) {
+      txn.set(own.previous == kNil ? arena_.bins[from] : links_[own.previous].in_bin.next,
+              own.next);
+      if (own.next != kNil) txn.set(links_[own.next].in_bin.previous, own.previous);
+      if (arena_.bins[from] == kNil) flip_mark(txn, from);
+    }
+    if (to != 0) {
+      const Id first = arena_.bins[to];
+      txn.set(own.previous, kNil);
+      txn.set(own.next, first);
+      txn.set(arena_.bins[to], id);
+      if (first == kNil) {
+        flip_mark(txn, to);
+      } else {
+        txn.set(links_[first].in_bin.previous, id);
+      }
+    }
+  }
+
+  void flip_mark(Transaction& txn, std::size_t bin) {
+    txn.set(arena_.occupied[bin / 64], arena_.occupied[bin / 64] ^ std::uint64_t{1} << (bin % 64));
+  }
 
   Arena& arena_;
-  Slab& slab_;
-  Extent* table_;
+  Column<Extent> extents_;
+  Column<ExtentLinks> links_;
 };
 
 }  // namespace spillway::alloc

@@ -6,9 +6,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
+#include <cstring>
 #include <type_traits>
 
-// A put logs some forty words, and a call for each would cost as much as the logging.
+// A put logs some twenty words, and a call for each would cost as much as the logging.
 #ifdef __OPTIMIZE__
 #define SPILLWAY_HOT_INLINE [[gnu::always_inline]]
 #else
@@ -48,11 +49,28 @@ class Logged {
   std::atomic<T> value_;
 };
 
+// A word outside the transactions: any value that a kill leaves in it costs only time.
+template <typename T>
+class Hint {
+ public:
+  T get() const { return value_.load(std::memory_order_relaxed); }
+  operator T() const { return get(); }
+  Hint& operator=(T value) {
+    value_.store(value, std::memory_order_relaxed);
+    return *this;
+  }
+
+ private:
+  std::atomic<T> value_;
+};
+
 // What the lock's holder has done so far, kept in shared memory for whoever takes over.
 struct Journal {
-  // A transaction moves a block and a group within treaps, whose depth is near 2 ln n.
-  static constexpr std::size_t kMaxUndo = 4096;
+  // No transaction has a loop in it, and the longest changes two blocks.
+  static constexpr std::size_t kMaxUndo = 256;
   static constexpr std::size_t kMaxRedo = 16;
+  static constexpr std::uint64_t kCommitted = std::uint64_t{1} << 63U;
+  static constexpr unsigned kRedoCountShift = 32;
 
   struct Record {
     std::int64_t target;  // Four times the distance from the journal, plus log2 of the width.
@@ -62,11 +80,46 @@ struct Journal {
   // Before the commit, the count of undo records. After it, kCommitted with the count of redo
   // records and how many of them are done. One word, so that the commit is one store.
   std::atomic<std::uint64_t> progress;
+  Hint<std::uint64_t> commits;  // Tells one who unlocked for a while whether anything changed.
   std::array<Record, kMaxRedo> redo;
   std::array<Record, kMaxUndo> undo;
 
   // Rolls back or finishes a dead holder's transaction. It may itself be killed and run again.
   void recover();
+
+ private:
+  friend class Transaction;
+
+  void apply(const Record& record) {
+    const std::intptr_t address = reinterpret_cast<std::intptr_t>(this) + (record.target >> 2);
+    const auto store = [&]<typename T>(T value) {
+      reinterpret_cast<std::atomic<T>*>(address)->store(value, std::memory_order_release);
+    };
+    if ((record.target & 3) == 3) {
+      store(record.value);
+    } else if ((record.target & 3) == 2) {
+      store(static_cast<std::uint32_t>(record.value));
+    } else {
+      store(static_cast<std::uint8_t>(record.value));
+    }
+    crash_point();
+  }
+
+  // Progress follows each store, so a second recovery repeats at most the last one, and a reader
+  // never sees a word go back to an earlier value.
+  void finish_redo(std::uint64_t so_far) {
+    const auto count = static_cast<std::uint16_t>(so_far >> kRedoCountShift);
+    for (auto done = static_cast<std::uint16_t>(so_far); done < count; ++done) {
+      apply(redo[done]);
+      progress.store(++so_far, std::memory_order_release);
+    }
+  }
+
+  void close() {
+    progress.store(0, std::memory_order_release);
+    // The next transaction's records must not be written while these still count.
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+  }
 };
 
 // A run of changes that a kill leaves either undone or complete. After commit() it begins the next.
@@ -121,9 +174,15 @@ class Transaction {
   }
 
   void commit() {
-    if (redo_count_ != 0) return commit_and_publish();
-    journal_->progress.store(0, std::memory_order_release);
-    std::atomic_signal_fence(std::memory_order_seq_cst);  // The next records overwrite these.
+    journal_->commits = journal_->commits + 1;
+    if (redo_count_ != 0) {
+      const std::uint64_t progress = Journal::kCommitted | redo_count_ << Journal::kRedoCountShift;
+      journal_->progress.store(progress, std::memory_order_release);
+      crash_point();
+      journal_->finish_redo(progress);
+      redo_count_ = 0;
+    }
+    journal_->close();
     undo_count_ = 0;
     crash_point();
   }
@@ -135,12 +194,14 @@ class Transaction {
   friend struct testing::Tamper;
   explicit Transaction(Journal& journal) : journal_(&journal) {}
 
-  void commit_and_publish();
   template <typename T>
   Journal::Record record(const std::atomic<T>& word, T value) const {
+    static_assert(sizeof(T) != 2, "apply() knows widths of 1, 4 and 8");
     const auto distance =
         reinterpret_cast<std::intptr_t>(&word) - reinterpret_cast<std::intptr_t>(journal_);
-    return {distance * 4 + std::countr_zero(sizeof(T)), static_cast<std::uint64_t>(value)};
+    std::uint64_t bits = 0;
+    std::memcpy(&bits, &value, sizeof(T));
+    return {distance * 4 + std::countr_zero(sizeof(T)), bits};
   }
   SPILLWAY_HOT_INLINE void log_undo(Journal::Record entry) {
     const std::size_t count = undo_count_++;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 
@@ -32,11 +31,8 @@ struct Slab {
   Logged<Id> first_free;
   Logged<Id> high_water;
   Logged<std::uint32_t> used;
-  std::atomic<Id> backed;  // Ids up to this one have memory behind them.
 
-  std::uint32_t available() const { return backed.load(std::memory_order_relaxed) - used; }
-
-  // Needs available() above 0. `link` chains the free records.
+  // The table must have a row to spare. `link` chains the free records.
   SPILLWAY_HOT_INLINE Id take(Transaction& txn, Column<Logged<Id>> link) {
     txn.add(used, 1);
     if (first_free == kNil) {

@@ -19,6 +19,12 @@ struct Access {
   };
 };
 
+// Whether the rest of a batch would only wait in vain, or is no longer wanted.
+inline bool ends_batch(const Status& status) {
+  return status.code() == Code::kInterrupted || status.code() == Code::kTimedOut ||
+         status.code() == Code::kNoStore;
+}
+
 inline Status spent_handle(const std::string& what) {
   return {Code::kInvalidArgument,
           "this " + what + " is spent: it was finished, failed or moved from; make a new one"};

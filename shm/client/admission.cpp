@@ -2,9 +2,15 @@
 
 #include <fmt/core.h>
 
+#include <thread>
+
+#include "shm/store/cold_blocks.hpp"
 #include "shm/store/directory.hpp"
 #include "shm/store/eviction.hpp"
 #include "shm/store/groups.hpp"
+#include "shm/store/life.hpp"
+#include "shm/store/obstacles.hpp"
+#include "shm/store/tables.hpp"
 
 namespace spillway::detail {
 namespace {
@@ -55,61 +61,155 @@ Status spill_failed(const segment::DiskStatistics& disk) {
           "cannot spill blocks to make room: " + segment::load_text(disk.last_error)};
 }
 
+// Asks the store to evict until it has, and does without the lock whatever it needs done first.
+class Evictor {
+ public:
+  Evictor(SessionLock& locked, const RoomRequest& room)
+      : locked_(locked),
+        room_(room),
+        request_{.pool = room.pool, .spared_group = room.spared_group, .extent = room.extent},
+        precedence_(locked.segment, room.pool) {}
+
+  Result<Room> evict(const Shortfall& shortfall) {
+    while (!verdict_) {
+      const std::optional<std::uint64_t> need = shortfall();
+      if (need.value_or(0) == 0) return need ? Room::kMade : Room::kFull;
+      request_.need = *need;
+      const Status status =
+          precedence_.is_anothers()
+              ? locked_.await_job(Wait::kDisk, [&] { return !precedence_.is_anothers(); })
+              : try_once();
+      if (!status) return status;
+    }
+    if (*verdict_ == Room::kFull && request_.kind != 0) return spill_failed(disk());
+    return *verdict_;
+  }
+
+  Result<Room> drop_one() {
+    request_.kind = alloc::Filing::kDroppable;
+    while (!verdict_) {
+      if (Status status = try_once(); !status) return status;
+    }
+    return *verdict_;
+  }
+
+ private:
+  using Outcome = store::EvictionOutcome::Kind;
+
+  const segment::DiskStatistics& disk() const { return locked_.control.statistics.disk; }
+
+  Status try_once() {
+    const store::EvictionOutcome outcome = store::evict(locked_, request_);
+    request_.in_a_storm = false;
+    switch (outcome.kind) {
+      case Outcome::kDone:
+      case Outcome::kTooFew:
+        verdict_ = outcome.kind == Outcome::kDone ? Room::kMade : Room::kFull;
+        return {};
+      case Outcome::kPause:
+        refills_ = 0;
+        precedence_.renew();
+        return locked_.let_others_in(locked_.session.patience());
+      case Outcome::kRefill:
+        return refill();
+      case Outcome::kCountPins:
+        return count_pins();
+      case Outcome::kFindRoom:
+        return look_past_obstacles();
+      default:
+        return await_victim(outcome);
+    }
+  }
+
+  // Two lists are enough unless others get in between, or too few blocks are of the wanted kind.
+  Status refill() {
+    if (request_.kind != 0 && refills_ >= 1) {
+      verdict_ = Room::kFull;
+      return {};
+    }
+    if (refills_ >= 2 && !request_.counted) return count_pins();
+    request_.in_a_storm = refills_ >= 2;
+    return store::refill_for(locked_, request_, refills_++, locked_.session.patience());
+  }
+
+  Status count_pins() {
+    locked_.release();
+    request_.counted = true;
+    if (store::unpinned_bytes(locked_.segment, request_.pool, request_.spared_group) <
+        request_.need)
+      verdict_ = Room::kFull;
+    return locked_.lock();
+  }
+
+  Status look_past_obstacles() {
+    locked_.release();
+    store::ObstacleWatch watch(locked_.segment, room_.pool, room_.extent, room_.growing);
+    auto room = watch.look();
+    for (; !room; room = watch.look()) {
+      if (locked_.session.interrupted()) return segment::Deadline::interruption();
+      std::this_thread::sleep_for(store::kObstaclePoll);
+    }
+    request_.extent = 0;
+    if (room->soon.empty()) verdict_ = Room::kObstructed;
+    return locked_.lock();
+  }
+
+  Status await_victim(const store::EvictionOutcome& outcome) {
+    refills_ = 0;
+    // An old failure gets one more try. Other workers may requeue our victim before we see it fail.
+    if (request_.kind == 0 &&
+        ((outcome.write_failed && waits_with_errors_ > 0) || waits_with_errors_ > 2)) {
+      request_.kind = alloc::Filing::kNeedsNoWrite;
+      return {};
+    }
+    if (++waits_ > Precedence::kWaitsBeforeClaim) precedence_.claim();
+    const std::uint64_t errors = disk().writes.errors;
+    Status waited = locked_.await_job(Wait::kDisk, [&] {
+      precedence_.renew();
+      return !store::still_busy(locked_.segment, outcome.victim);
+    });
+    waits_with_errors_ = disk().writes.errors == errors ? 0 : waits_with_errors_ + 1;
+    return waited;
+  }
+
+  SessionLock& locked_;
+  RoomRequest room_;
+  store::EvictionRequest request_;
+  Precedence precedence_;
+  std::optional<Room> verdict_;
+  int refills_ = 0;
+  int waits_ = 0;
+  int waits_with_errors_ = 0;
+};
+
 }  // namespace
 
-Result<bool> make_room(SessionLock& locked, Pool pool, Id spared_group,
+Result<Room> make_room(SessionLock& locked, const RoomRequest& request,
                        const Shortfall& shortfall) {
-  const segment::DiskStatistics& disk = locked.control.statistics.disk;
-  Precedence precedence(locked.segment, pool);
-  int waits = 0;
-  int waits_with_errors = 0;
-  for (;;) {
-    const std::optional<std::uint64_t> need = shortfall();
-    if (need.value_or(0) == 0) return need.has_value();
-    if (precedence.is_anothers()) {
-      if (Status waited = locked.await_job(Wait::kDisk, [&] { return !precedence.is_anothers(); });
-          !waited)
-        return waited;
-      continue;
-    }
-
-    const store::EvictionOutcome outcome = store::evict(locked, pool, *need, spared_group);
-    if (outcome.wait_for == kNil) return outcome.done;
-    // An old failure gets one more try. Other workers may requeue our victim before we see it fail.
-    if ((outcome.write_failed && waits_with_errors > 0) || waits_with_errors > 2)
-      return spill_failed(disk);
-
-    if (++waits > Precedence::kWaitsBeforeClaim) precedence.claim();
-    const std::uint64_t errors = disk.writes.errors;
-    const Status waited = locked.await_job(Wait::kDisk, [&] {
-      precedence.renew();
-      return !store::still_busy(locked.segment, outcome.wait_for);
-    });
-    if (!waited) return waited;
-    waits_with_errors = disk.writes.errors == errors ? 0 : waits_with_errors + 1;
-  }
+  return Evictor(locked, request).evict(shortfall);
 }
 
-Status make_room_in_directory(SessionLock& locked, std::string_view group) {
-  for (;;) {
-    Status room = locked.reserve_rows(segment::Table::kBlocks);
-    if (room) return room;
-    if (!locked.control.discard_queue.empty()) {
-      const Id first = locked.control.discard_queue.first;
-      const Status waited = locked.await_job(Wait::kDisk, [&] {
-        return locked.control.discard_queue.first != first || locked.control.blocks.available() > 0;
-      });
-      if (!waited) return waited;
-    } else if (!store::drop_one_block(locked, store::spared_by(store::find_group(locked, group)))) {
-      return room;
-    }
+Status make_room_in_table(SessionLock& locked, segment::Table table, std::string_view group) {
+  Status grown = store::grow(locked, table, locked.session.patience());
+  if (grown || !locked.held() || table != segment::Table::kBlocks) return grown;
+  if (const Id first = locked.control.discard_queue.first; first != kNil) {
+    return locked.await_job(Wait::kDisk, [&] {
+      return locked.control.discard_queue.first != first || store::has_spare_row(locked, table);
+    });
   }
+  for (const Pool pool : {Pool::kOnHeap, Pool::kOffHeap}) {
+    const Id spared = store::spared_by(store::find_group(locked, group));
+    const auto& own = locked.segment.groups[spared].cached[static_cast<std::size_t>(pool)];
+    if (locked.segment.pool(pool).cached.droppable_blocks == own.droppable_blocks) continue;
+    const Result<Room> room = Evictor(locked, {pool, spared, 0}).drop_one();
+    if (!room || *room == Room::kMade) return room.status();
+  }
+  return store::has_spare_row(locked, table) ? Status() : grown;
 }
 
 Status await_placement(SessionLock& locked, Id id, const std::atomic<bool>* cancelled) {
   const auto settled = [&] {
-    return locked.entry(id).place != segment::Place::kAwaitingExtent ||
-           (cancelled != nullptr && *cancelled);
+    return !store::awaits_placement(locked.entry(id).stage) || (cancelled != nullptr && *cancelled);
   };
   while (!settled()) {  // What we saw without the lock may have been rolled back.
     if (Status waited = locked.await_job(Wait::kCompaction, settled); !waited) return waited;
@@ -120,26 +220,30 @@ Status await_placement(SessionLock& locked, Id id, const std::atomic<bool>* canc
 std::string explain_full_pool(const store::Locked& locked, Pool pool, Id group) {
   const segment::PoolControl& books = locked.segment.pool(pool);
   const char* flag = pool == Pool::kOnHeap ? "--memory or --on-heap" : "--off-heap";
-  const std::uint64_t own =
-      group == kNil
-          ? 0
-          : locked.segment.groups[group].pools[static_cast<std::size_t>(pool)].lru.bytes.get();
+  const std::uint64_t evictable = store::evictable_bytes(locked.segment, pool, group);
+  const std::uint64_t unpinned = books.cached.evictable_bytes();
   return fmt::format(
       "the {} pool of {} has {} free and {} evictable; tasks hold {}, the block's own "
       "group {}, and {} is pinned or being written; use a level with disk, free "
       "some of that, or raise {}",
       pool_name(pool), format_size(books.ledger.unified), format_size(books.ledger.free()),
-      format_size(books.lru.bytes - own), format_size(books.ledger.execution), format_size(own),
-      format_size(books.ledger.storage - books.lru.bytes), flag);
+      format_size(evictable), format_size(books.ledger.execution),
+      format_size(unpinned - evictable), format_size(books.ledger.storage - unpinned), flag);
 }
 
 std::string explain_fragmentation(const store::Locked& locked, Pool pool, std::uint64_t reserved) {
   const segment::PoolControl& books = locked.segment.pool(pool);
+  const alloc::ExtentAllocator extents = locked.extents(pool);
+  std::uint64_t largest_hole = 0;
+  extents.visit_largest_holes(64, [&](Id upper) {
+    largest_hole = std::max(largest_hole, extents.hole_below(upper).size());
+    return false;
+  });
   return fmt::format(
       "the {} pool has {} free, but the largest free range is {}, and {} is immovable "
       "under views, open writers and pages; release some of those",
-      pool_name(pool), format_size(books.ledger.free() + reserved),
-      format_size(books.last_defeat.largest_hole), format_size(books.last_defeat.immovable));
+      pool_name(pool), format_size(books.ledger.free() + reserved), format_size(largest_hole),
+      format_size(books.immovable_bytes));
 }
 
 }  // namespace spillway::detail

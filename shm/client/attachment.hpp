@@ -30,7 +30,7 @@ class Attachment {
   // mutex, which another thread could have held at the fork.
   Result<Session*> reopen(Session* current) {
     if (current->segment.stopped()) return segment::store_stopped(current->segment.file.name());
-    Result<Session*> fresh = Session::open(current->shared_segment(), current->options);
+    Result<Session*> fresh = current->open_successor();
     if (!fresh || session_.compare_exchange_strong(current, *fresh)) return fresh;
     (*fresh)->release();
     return current;

@@ -26,7 +26,7 @@ template <typename Change>
 Status with_block(Attachment& attachment, std::string_view text, Change change) {
   const store::Name name(text);
   return with_lock(attachment, text, "block", [&](SessionLock& locked) -> Status {
-    const Id id = store::find_in_phase(locked, name, segment::Phase::kSealed);
+    const Id id = store::locate(locked, name).sealed;
     return id == kNil ? no_such_block(text) : change(locked, id);
   });
 }
@@ -52,15 +52,33 @@ Status Client::remove(std::string_view name) const {
   });
 }
 
+std::vector<Status> Client::remove_many(std::span<const std::string> names) const {
+  std::vector<Status> results;
+  results.reserve(names.size());
+  const auto session = attachment_->session();
+  Status status = session.status();
+  if (session) {
+    SessionLock locked(**session);
+    for (status = locked.lock(); status && results.size() < names.size(); status = locked.pace()) {
+      const std::string& name = names[results.size()];
+      const Id id = store::locate(locked, store::Name(name)).sealed;
+      if (id != alloc::kNil) store::remove_block(locked, id);
+      results.push_back(id == alloc::kNil ? detail::no_such_block(name) : Status());
+    }
+  }
+  results.resize(names.size(), status);
+  return results;
+}
+
 Result<std::size_t> Client::remove_group(std::string_view group) const {
   return detail::with_lock(*attachment_, group, "group", [&](SessionLock& locked) {
-    return Result<std::size_t>(store::remove_group(locked, group));
+    return store::remove_group(locked, group, locked.session.patience());
   });
 }
 
 Status Client::expect_blocks(std::string_view group, std::uint64_t count) const {
   return detail::with_lock(*attachment_, group, "group", [&](SessionLock& locked) -> Status {
-    return store::expect_blocks(locked, group, count);
+    return store::expect_blocks(locked, group, count, locked.session.patience());
   });
 }
 
@@ -102,7 +120,10 @@ Result<BlockInfo> Client::info(std::string_view name) const {
   if (segment.stopped()) return segment::store_stopped(segment.file.name());
   for (;;) {
     const store::Found found = store::find_visible(segment, store::Name(name));
-    if (found.id == alloc::kNil) return detail::no_such_block(name);
+    if (found.id == alloc::kNil) {
+      const Status mapped = segment.catch_up();
+      return mapped ? detail::no_such_block(name) : mapped;
+    }
     if (auto described = store::describe(segment, found)) return std::move(*described);
   }
 }

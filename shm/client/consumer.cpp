@@ -37,10 +37,11 @@ Result<bool> ask_to_spill(ConsumerState& consumer, std::uint64_t wanted) {
 }
 
 // Adds to `granted` as it goes, so that the caller can give that back after a failure.
-Status reserve_by_spilling(ConsumerState& requester, std::uint64_t size, std::uint64_t& granted) {
+Status reserve_by_spilling(ConsumerState& requester, std::uint64_t size, PageRequest* page,
+                           std::uint64_t& granted) {
   const auto reserve_missing = [&] {
     const Result<std::uint64_t> more =
-        requester.task->reserve_up_to(size - granted, requester.options);
+        requester.task->reserve_up_to(size - granted, requester.options, page);
     if (more) granted += *more;
     return more.status();
   };
@@ -60,7 +61,7 @@ Status reserve_by_spilling(ConsumerState& requester, std::uint64_t size, std::ui
   return {};
 }
 
-Result<std::uint64_t> reserve_for(ConsumerState& requester, std::uint64_t size) {
+Result<std::uint64_t> reserve_for(ConsumerState& requester, std::uint64_t size, PageRequest* page) {
   struct Grant {  // Given back on an error, and if a callback throws.
     ConsumerState& consumer;
     std::uint64_t bytes = 0;
@@ -68,7 +69,8 @@ Result<std::uint64_t> reserve_for(ConsumerState& requester, std::uint64_t size) 
       if (bytes > 0) consumer.task->release_soon(bytes, *consumer.options.pool);
     }
   } grant{requester};
-  if (Status status = reserve_by_spilling(requester, size, grant.bytes); !status) return status;
+  if (Status status = reserve_by_spilling(requester, size, page, grant.bytes); !status)
+    return status;
   return std::exchange(grant.bytes, 0);
 }
 
@@ -95,7 +97,7 @@ Consumer::~Consumer() {
 
 Result<std::uint64_t> Consumer::reserve_up_to(std::uint64_t size) {
   if (!state_) return detail::spent_handle("consumer");
-  Result<std::uint64_t> granted = detail::reserve_for(*state_, size);
+  Result<std::uint64_t> granted = detail::reserve_for(*state_, size, nullptr);
   if (granted) state_->reserved += *granted;
   return granted;
 }
@@ -112,7 +114,9 @@ Status Consumer::release(std::uint64_t size) {
 
 Result<Page> Consumer::allocate(std::uint64_t size) {
   if (!state_) return detail::spent_handle("consumer");
-  const auto reserve = [&](std::uint64_t charge) { return detail::reserve_for(*state_, charge); };
+  const auto reserve = [&](detail::PageRequest& page) {
+    return detail::reserve_for(*state_, page.charge, &page);
+  };
   return state_->task->allocate(size, *state_->options.pool, reserve, state_);
 }
 

@@ -8,6 +8,8 @@
 namespace spillway::detail {
 namespace {
 
+constexpr std::size_t kFramesAtOnce = 4;
+
 using Op = segment::TransitCell::Op;
 
 class Transfer {
@@ -58,7 +60,7 @@ class Transfer {
     const auto claim = [&] {
       return (cell = store::claim_transit(segment_, session_.tenure().slot)).has_value();
     };
-    while (under_way_.size() >= segment_.layout.transit_count / 2 || !claim()) {
+    while (under_way_.size() >= kFramesAtOnce || !claim()) {
       const Status waited =
           under_way_.empty()
               ? session_.await_coordinator(segment_.control.transit_changed, Wait::kDisk, claim)
@@ -73,7 +75,7 @@ class Transfer {
     under_way_.push_back(frame);
     if (from != nullptr)
       std::memcpy(segment_.transit_buffer(frame.cell).data(), from + frame.at, frame.length);
-    segment::TransitCell& cell = segment_.control.transit[frame.cell];
+    segment::TransitCell& cell = segment_.transit[frame.cell];
     cell.block = block_;
     cell.op = op_;
     cell.frame = first_frame_ + frame.at / kFrameSize;
@@ -83,7 +85,7 @@ class Transfer {
 
   Status finish_oldest(std::byte* into) {
     const Frame frame = under_way_.front();
-    const segment::TransitCell& cell = segment_.control.transit[frame.cell];
+    const segment::TransitCell& cell = segment_.transit[frame.cell];
     Status status = session_.await_coordinator(segment_.control.transit_changed, Wait::kDisk, [&] {
       return store::stage_of(cell) == store::TransitStage::kDone;
     });

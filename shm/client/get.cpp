@@ -3,9 +3,10 @@
 #include "shm/client/access.hpp"
 #include "shm/client/admission.hpp"
 #include "shm/client/attachment.hpp"
-#include "shm/store/cache.hpp"
 #include "shm/store/groups.hpp"
+#include "shm/store/life.hpp"
 #include "shm/store/memory.hpp"
+#include "shm/store/stamps.hpp"
 #include "spillway/client.hpp"
 
 namespace spillway {
@@ -16,19 +17,35 @@ namespace {
 Result<bool> start_promotion(SessionLock& locked, Id id) {
   const segment::BlockEntry& entry = locked.entry(id);
   const auto wanted = [&] {
-    return entry.phase == segment::Phase::kSealed && entry.place == segment::Place::kNone &&
+    return entry.phase() == segment::Phase::kSealed && entry.place() == segment::Place::kNone &&
            traits(entry.level).memory;
   };
   if (!wanted()) return false;
-  const std::uint64_t charge = alloc::charge_for(locked.segment.keys[id].size);
+  const std::uint64_t charge = locked.segment.keys[id].extent.size();
   const alloc::Ledger& ledger = locked.segment.pool(entry.pool).ledger;
-  const Id spared = store::spared_by(entry.group);
-  Result<bool> room = make_room(locked, entry.pool, spared, [&] {
+  const Id spared = store::spared_by(store::group_of(locked.segment, id));
+  const Result<Room> room = make_room(locked, {entry.pool, spared, charge}, [&] {
     return wanted() ? ledger.storage_shortfall(charge) : std::nullopt;
   });
   // A full disk must not make a spilled block unreadable: it is then read without promotion.
-  if (!room && !locked.held()) return room;
-  return room && *room && store::take_memory(locked, id, charge);
+  if (!room && !locked.held()) return room.status();
+  if (!room || *room != Room::kMade) return false;
+  store::start_restore(locked, id);
+  return true;
+}
+
+// Returns how many it started. They are pinned, so the later ones do not evict the earlier.
+Result<std::size_t> start_promotions(Session& session, std::span<const Id> ids) {
+  SessionLock locked(session);
+  if (Status status = locked.lock(); !status) return status;
+  std::size_t started = 0;
+  for (const Id id : ids) {
+    const Result<bool> promoting = start_promotion(locked, id);
+    if (!promoting) return promoting.status();
+    started += *promoting ? 1 : 0;
+    if (Status paced = locked.pace(2); !paced) return paced;
+  }
+  return started;
 }
 
 }  // namespace
@@ -54,7 +71,7 @@ Result<Pin> use_block(Session& session, std::string_view name, Pin::Kind kind,
 Result<View> get_view(Session& session, std::string_view name, const GetOptions& options) {
   Result<Pin> pin = use_block(session, name, Pin::Kind::kView, options);
   if (!pin) return pin.status();
-  return view_wherever(session, std::move(*pin));
+  return view_wherever(session, std::move(*pin), options.shared_only);
 }
 
 }  // namespace detail
@@ -71,7 +88,8 @@ using detail::Pin;
   const store::Found found = name.size() <= kMaxNameLength
                                  ? store::find_visible(session.segment, store::Name(name))
                                  : store::Found();
-  if (found.state.has(BlockState::kResident) && session.pins.covers(found.id)) {
+  if (found.state.has(BlockState::kResident) && session.pins.covers(found.id) &&
+      session.segment.control.draining != found.id) {
     __builtin_prefetch(&session.segment.stamps[found.id], 1);
     if (Pin pin = detail::try_pin(session, found, Pin::Kind::kView); pin.held()) {
       session.slot.memory_hits.fetch_add(1, std::memory_order_relaxed);
@@ -99,25 +117,53 @@ Result<std::size_t> Client::prefetch(std::span<const std::string> names) const {
   if (!attached) return attached.status();
   detail::Session& session = **attached;
 
-  // Held until all are queued, so that the later ones do not evict the earlier.
   std::vector<Pin> holds;
+  std::vector<alloc::Id> ids;
   for (const std::string& name : names) {
     if (Status valid = store::validate_name(name, "block"); !valid) return valid;
     if (!contains(name)) continue;
     Result<Pin> hold = detail::pin_block(session, name, Pin::Kind::kHold, Timeout::zero());
     if (!hold && hold.code() != Code::kNotFound) return hold.status();
-    if (hold) holds.push_back(std::move(*hold));
+    if (hold) ids.push_back(holds.emplace_back(std::move(*hold)).entry());
   }
+  return detail::start_promotions(session, ids);
+}
 
-  detail::SessionLock locked(session);
-  if (Status status = locked.lock(); !status) return status;
-  std::size_t started = 0;
-  for (const Pin& hold : holds) {
-    const Result<bool> promoting = detail::start_promotion(locked, hold.entry());
-    if (!promoting) return promoting.status();
-    started += *promoting ? 1 : 0;
+std::vector<Result<View>> Client::get_many(std::span<const std::string> names,
+                                           const GetOptions& options) const {
+  const auto attached = attachment_->session();
+  std::vector<Result<Pin>> pins;
+  std::vector<alloc::Id> spilled;
+  Status fatal = attached.status();
+  const auto started = segment::Clock::now();
+  for (const std::string& name : names) {
+    if (!fatal) break;
+    // Once the wait is used up, a miss must still say that it timed out.
+    const auto waited = options.wait == Timeout::zero()
+                            ? Timeout::zero()
+                            : std::chrono::floor<Timeout>(segment::Clock::now() - started);
+    const Timeout wait = std::max(options.wait - waited, std::min(options.wait, Timeout(1)));
+    const Result<Pin>& pin = pins.emplace_back(
+        detail::use_block(**attached, name, Pin::Kind::kView, {.wait = wait, .promote = false}));
+    if (pin.code() == Code::kInterrupted || pin.code() == Code::kNoStore) fatal = pin.status();
+    if (pin && !store::state_of((*attached)->segment, pin->entry()).has(BlockState::kResident))
+      spilled.push_back(pin->entry());
   }
-  return started;
+  if (fatal && options.promote && !spilled.empty())
+    fatal = detail::start_promotions(**attached, spilled).status();
+
+  std::vector<Result<View>> views;
+  views.reserve(names.size());
+  for (Result<Pin>& pin : pins) {
+    if (!pin || !fatal) {
+      views.emplace_back(pin ? fatal : pin.status());
+      continue;
+    }
+    views.push_back(detail::view_wherever(**attached, std::move(*pin), options.shared_only));
+    if (detail::ends_batch(views.back().status())) fatal = views.back().status();
+  }
+  while (views.size() < names.size()) views.emplace_back(fatal);
+  return views;
 }
 
 }  // namespace spillway

@@ -51,7 +51,7 @@ Result<DraftPtr> await_claim(Session& session, std::string_view text, const PutO
     return true;
   };
   const Status waited = session.await(
-      session.segment.control.name_changed[store::Locked::name_signal_index(name.tag)],
+      session.segment.control.name_changed[store::Locked::name_signal_index(name.hash)],
       Wait::kBlock, deadline, decided,
       [&] { return "another worker to compute block " + store::quoted(text); });
   if (!waited || !failure) return waited ? failure : waited;
@@ -69,7 +69,7 @@ Result<View> Client::get_or_compute(std::string_view name, const Compute& comput
   exclusive.replace = false;
   segment::Deadline deadline((*session)->patience(wait));
   for (;;) {
-    Result<View> view = get(name);
+    Result<View> view = get(name, {.shared_only = options.shared_only});
     // A damaged block has just lost its name, so it too can be computed again.
     if (view.code() != Code::kNotFound && view.code() != Code::kCorrupt) return view;
     if (detail::Computation::under_way(**session, name)) {
@@ -83,7 +83,7 @@ Result<View> Client::get_or_compute(std::string_view name, const Compute& comput
       Result<View> computed = compute(detail::Access::make<Claim>(std::move(*draft)));
       if (computed.code() != Code::kAlreadyExists) return computed;
       // A put that replaces does not wait for a claim, and its block then stands.
-      Result<View> theirs = get(name);
+      Result<View> theirs = get(name, {.shared_only = options.shared_only});
       return theirs.code() == Code::kNotFound ? std::move(computed) : std::move(theirs);
     }
   }

@@ -1,7 +1,12 @@
 #include "shm/client/pinning.hpp"
 
+#include <fmt/core.h>
+
+#include <thread>
+
 #include "shm/client/access.hpp"
 #include "shm/client/disk_transfer.hpp"
+#include "shm/store/obstacles.hpp"
 
 namespace spillway::detail {
 namespace {
@@ -23,7 +28,8 @@ void Pin::release() noexcept {
     return;
   }
   auto* session = static_cast<Session*>(owner_);
-  if (session->inherited()) return;
+  if (session->inherited()) session = kind_ == Kind::kView ? session->heir() : nullptr;
+  if (session == nullptr) return;
   session->unpin(entry_, field_of(kind_));
   session->release();
 }
@@ -31,6 +37,23 @@ void Pin::release() noexcept {
 Status no_such_block(std::string_view name) {
   if (Status valid = store::validate_name(name, "block"); !valid) return valid;
   return {Code::kNotFound, "there is no block " + store::quoted(name)};
+}
+
+Status no_shared_memory_for(std::string_view name, std::uint64_t size) {
+  return {Code::kNoMemory,
+          fmt::format("block {} of {} cannot be in a pool now, and shared_only forbids a private "
+                      "copy; stream it, or free some of the pool",
+                      store::quoted(name), format_size(size))};
+}
+
+void give_way_to_compaction(const segment::Segment& segment, Id id) {
+  if (segment.control.draining != id) return;
+  const auto limit = segment::Clock::now() + store::kObstaclePatience;
+  while (segment.control.draining == id) {
+    // The coordinator would have given up by now, so it is stopped or dead.
+    if (segment::Clock::now() >= limit) segment.control.draining = kNil;
+    std::this_thread::sleep_for(store::kObstaclePoll / 4);
+  }
 }
 
 Result<Pin> pin_block(Session& session, std::string_view name, Pin::Kind kind, Timeout wait) {
@@ -42,10 +65,11 @@ Result<Pin> pin_block(Session& session, std::string_view name, Pin::Kind kind, T
     const store::Found found = store::find_visible(segment, key);
     Status status;
     if (found.id == kNil) {
+      if (Status mapped = segment.catch_up(); !mapped) return mapped;
       if (wait > Timeout::zero()) {
         if (!deadline) deadline.emplace(session.patience(wait));
         status = session.await(
-            segment.control.name_changed[store::Locked::name_signal_index(key.tag)], Wait::kBlock,
+            segment.control.name_changed[store::Locked::name_signal_index(key.hash)], Wait::kBlock,
             *deadline, [&] { return store::find_visible(segment, key).id != kNil; },
             [&] { return "block " + store::quoted(name) + " to be sealed"; });
       } else {
@@ -55,6 +79,7 @@ Result<Pin> pin_block(Session& session, std::string_view name, Pin::Kind kind, T
     } else if (found.state.has(BlockState::kWithdrawn)) {
       status = outlast_withdrawal(session, found);
     } else if (status = session.pins.cover(found.id); status) {
+      if (kind == Pin::Kind::kView) give_way_to_compaction(segment, found.id);
       if (Pin pin = try_pin(session, found, kind); pin.held()) return pin;
     }
     if (!status) return status;
@@ -84,8 +109,8 @@ View view_in_place(const segment::Segment& segment, Pin pin, BlockState state) {
   const segment::BlockKey& key = segment.keys[pin.entry()];
   const TypeTag type =
       state.has(BlockState::kTyped) ? segment.entries[pin.entry()].type.get() : kRawBytes;
-  return Access::make<View>(std::move(pin), std::span(segment.read_only(key.start), key.size.get()),
-                            type);
+  return Access::make<View>(
+      std::move(pin), std::span(segment.read_only(key.extent.start), key.extent.length()), type);
 }
 
 View view_of_copy(std::unique_ptr<PrivateBuffer> buffer, std::size_t size, TypeTag type) {
@@ -94,15 +119,16 @@ View view_of_copy(std::unique_ptr<PrivateBuffer> buffer, std::size_t size, TypeT
   return Access::make<View>(Pin(buffer.release()), bytes, type);
 }
 
-Result<View> view_wherever(Session& session, Pin pin) {
+Result<View> view_wherever(Session& session, Pin pin, bool shared_only) {
   const Id id = pin.entry();
   const Result<BlockState> state = await_at_rest(session, id);
   if (!state) return state.status();
   if (state->has(BlockState::kResident))
     return view_in_place(session.segment, std::move(pin), *state);
 
-  const std::uint64_t size = session.segment.keys[id].size;
-  auto buffer = PrivateBuffer::map(size);
+  const std::uint64_t size = session.segment.keys[id].extent.length();
+  if (shared_only) return no_shared_memory_for(store::name_of(session.segment, id), size);
+  auto buffer = PrivateBuffer::map(session, size);
   if (!buffer) return buffer.status();
   if (Status read = read_frames(session, id, 0, (*buffer)->bytes()); !read) return read;
   return view_of_copy(std::move(*buffer), size, session.segment.entries[id].type);

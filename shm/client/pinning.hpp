@@ -19,6 +19,8 @@ constexpr store::PinKind field_of(Pin::Kind kind) {
 // For a block that cannot go away: the caller has the lock, a pin on it, or its draft.
 inline Pin add_pin(Session& session, Id id, Pin::Kind kind) {
   session.pins.add(id, field_of(kind));
+  // A child could come to see this view, though the fork was too far on to copy its pin.
+  if (kind == Pin::Kind::kView && segment::fork_under_way()) segment::hold_off_forks();
   session.retain();
   return {&session, id, kind};
 }
@@ -36,6 +38,9 @@ inline Pin try_pin(Session& session, const store::Found& found, Pin::Kind kind) 
 // Counts a miss, but neither counts a hit nor stamps.
 Result<Pin> pin_block(Session& session, std::string_view name, Pin::Kind kind, Timeout wait);
 
+// Gives compaction the chance to move a block that it waits for, before a new view fixes it again.
+void give_way_to_compaction(const segment::Segment& segment, Id id);
+
 // The state of a pinned block, once nobody is withdrawing, moving or restoring it.
 Result<BlockState> await_at_rest(Session& session, Id id);
 
@@ -43,7 +48,8 @@ Result<BlockState> await_at_rest(Session& session, Id id);
 View view_in_place(const segment::Segment& segment, Pin pin, BlockState state);
 View view_of_copy(std::unique_ptr<PrivateBuffer> buffer, std::size_t size, TypeTag type);
 // In place if the block is resident, else a private copy from disk. `pin` is a view.
-Result<View> view_wherever(Session& session, Pin pin);
+Result<View> view_wherever(Session& session, Pin pin, bool shared_only);
+Status no_shared_memory_for(std::string_view name, std::uint64_t size);
 
 Status no_such_block(std::string_view name);
 

@@ -7,34 +7,42 @@
 #include <memory>
 #include <span>
 
+#include "shm/client/session.hpp"
 #include "shm/segment/mapping.hpp"
 #include "spillway/status.hpp"
 
 namespace spillway::detail {
 
 // Stands in for an extent when the pool has no room. Mapped, so that it can be made read-only and
-// goes straight back to the kernel.
+// goes straight back to the kernel. Reports show it under its worker.
 class PrivateBuffer {
  public:
-  static Result<std::unique_ptr<PrivateBuffer>> map(std::size_t size) {
+  static Result<std::unique_ptr<PrivateBuffer>> map(Session& session, std::size_t size) {
     void* memory = ::mmap(nullptr, mapped_size(size), PROT_READ | PROT_WRITE,
                           MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED) return segment::mapping_failed(errno, size);
     ::madvise(memory, size, MADV_HUGEPAGE);
     return std::unique_ptr<PrivateBuffer>(
-        new PrivateBuffer({static_cast<std::byte*>(memory), size}));
+        new PrivateBuffer(session, {static_cast<std::byte*>(memory), size}));
   }
   PrivateBuffer(const PrivateBuffer&) = delete;
   PrivateBuffer& operator=(const PrivateBuffer&) = delete;
-  ~PrivateBuffer() { ::munmap(bytes_.data(), mapped_size(bytes_.size())); }
+  ~PrivateBuffer() {
+    ::munmap(bytes_.data(), mapped_size(bytes_.size()));
+    if (!session_->inherited()) session_->slot.private_bytes -= bytes_.size();
+  }
 
   std::span<std::byte> bytes() const { return bytes_; }
   void make_read_only() const { ::mprotect(bytes_.data(), mapped_size(bytes_.size()), PROT_READ); }
 
  private:
-  explicit PrivateBuffer(std::span<std::byte> bytes) : bytes_(bytes) {}
+  PrivateBuffer(Session& session, std::span<std::byte> bytes)
+      : session_(share(session)), bytes_(bytes) {
+    session.slot.private_bytes += bytes.size();
+  }
   static std::size_t mapped_size(std::size_t size) { return std::max<std::size_t>(size, 1); }
 
+  SessionRef session_;
   std::span<std::byte> bytes_;
 };
 

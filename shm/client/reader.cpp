@@ -27,13 +27,16 @@ struct StreamReader::State {
 
   // A view lasts only for the copy, so that an idle reader does not get in compaction's way.
   Result<std::size_t> copy_if_resident(std::span<std::byte> into) const {
+    into = into.first(std::min(into.size(), detail::kLongestUnaskedCopy));
+    detail::give_way_to_compaction(session.segment, hold.entry());
     const detail::Pin view = detail::add_pin(session, hold.entry(), detail::Pin::Kind::kView);
     const auto state = detail::await_at_rest(session, view.entry());
     if (!state) return state.status();
     if (!state->has(store::BlockState::kResident)) return std::size_t{0};
-    std::memcpy(into.data(),
-                session.segment.read_only(session.segment.keys[view.entry()].start + position),
-                into.size());
+    std::memcpy(
+        into.data(),
+        session.segment.read_only(session.segment.keys[view.entry()].extent.start + position),
+        into.size());
     return into.size();
   }
 
@@ -74,6 +77,8 @@ Result<std::size_t> StreamReader::read(std::span<std::byte> into) {
   while (!into.empty()) {
     Result<std::size_t> copied = state_->copy_if_resident(into);
     if (copied && *copied == 0) copied = state_->copy_from_disk(into);
+    if (copied && *copied < into.size() && state_->session.interrupted())
+      copied = segment::Deadline::interruption();
     if (!copied) {
       state_->position = start;  // So that a retry loses nothing.
       return copied;
@@ -106,8 +111,8 @@ Result<StreamReader> Client::open_stream(std::string_view name, Timeout wait) co
   const segment::Segment& segment = (*session)->segment;
   const alloc::Id id = hold->entry();
   using State = detail::Access::StateOf<StreamReader>::Type;
-  return detail::Access::make<StreamReader>(std::make_unique<State>(
-      State{**session, std::move(*hold), segment.keys[id].size, segment.entries[id].type}));
+  return detail::Access::make<StreamReader>(std::make_unique<State>(State{
+      **session, std::move(*hold), segment.keys[id].extent.length(), segment.entries[id].type}));
 }
 
 }  // namespace spillway

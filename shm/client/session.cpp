@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <thread>
 
+#include "shm/client/heirs.hpp"
 #include "shm/store/blocks.hpp"
 #include "shm/store/directory.hpp"
 #include "shm/store/reaper.hpp"
@@ -52,33 +53,58 @@ Result<SlotLease> take_slot(const segment::Segment& segment, Timeout timeout) {
 
 }  // namespace
 
-Session::Session(std::shared_ptr<segment::Segment> mapped, SlotLease lease, AttachOptions settings)
+Session::Session(std::shared_ptr<segment::Segment> mapped, SlotLease lease, SharedOptions settings)
     : segment(*mapped),
       slot(segment.slots[lease.tenure().slot]),
       pins(segment, lease.tenure().slot),
-      options(std::move(settings)),
+      options(*settings),
       shared_segment_(std::move(mapped)),
+      shared_options_(std::move(settings)),
       lease_(std::move(lease)) {}
 
 Result<Session*> Session::open(std::shared_ptr<segment::Segment> mapped, AttachOptions options) {
-  auto lease = take_slot(*mapped, options.timeout);
+  const auto shared = std::make_shared<const AttachOptions>(std::move(options));
+  return open(std::move(mapped), shared,
+              {shared->timeout, shared->interrupted ? &shared->interrupted : nullptr});
+}
+
+Result<Session*> Session::open(std::shared_ptr<segment::Segment> mapped, SharedOptions options,
+                               const segment::Patience& patience) {
+  auto lease = take_slot(*mapped, patience.limit);
   if (!lease) return lease.status();
+  if (Status reached = mapped->catch_up(); !reached) return reached;  // For our own pin row.
   SessionRef session(new Session(std::move(mapped), std::move(*lease), std::move(options)));
   if (session->slot.tenancy != Tenancy::kVacant) {
     session->slot.tenancy = Tenancy::kReaping;  // Or its drafts would pass for ours while we wait.
-    SessionLock locked(*session);
-    if (Status status = locked.lock(); !status) return status;
-    store::vacate(locked, session->tenure().slot);
-    locked.control.statistics.reaped_workers.add();
+    store::Lock lock(session->segment, session->tenure());
+    Status status = lock.acquire(patience);
+    if (status) status = store::vacate(lock, session->tenure().slot, patience);
+    if (!status) return status;
+    lock.control.statistics.reaped_workers.add();
   }
   session->lease_.introduce(session->segment);
   session->slot.tenancy = Tenancy::kOccupied;
   session->occupied_ = true;
+  Heirs::enrol(*session);
   return session.release();
+}
+
+Result<Session*> Session::open_successor() const {
+  if (Session* successor = Heirs::adopt(*this)) return successor;
+  auto mapped = segment.views_revoked() ? segment::Segment::open(segment.file) : shared_segment_;
+  if (!mapped) return mapped.status();
+  return open(std::move(*mapped), shared_options_, patience());
+}
+
+Session* Session::heir() const {
+  Session* heir = heir_;
+  while (heir != nullptr && heir->inherited()) heir = heir->heir_;
+  return heir;
 }
 
 // Whatever is left here is the coordinator's to reap once the lease goes.
 Session::~Session() {
+  Heirs::strike_off(*this);
   if (!occupied_) return;
   if (!pins.has_owned() && !segment.control.needs_sweep && slot.drafts.empty() &&
       slot.tasks.empty() && segment.control.lock == 0) {
@@ -87,7 +113,7 @@ Session::~Session() {
     return;
   }
   store::Lock locked(segment, tenure());
-  if (locked.try_acquire()) store::vacate(locked, tenure().slot);
+  if (locked.try_acquire()) (void)store::vacate(locked, tenure().slot, {.limit = Timeout::zero()});
 }
 
 Status Session::inherited_handle() {

@@ -18,11 +18,16 @@ using alloc::Id;
 using alloc::kNil;
 using segment::Wait;
 
+// Between copies of so many bytes, a call asks whether it is interrupted.
+inline constexpr std::size_t kLongestUnaskedCopy = 32 * kMiB;
+
 // One process's tenure of one worker slot. Every handle counts as a reference to it.
 class Session {
  public:
   // Returned with one reference.
   static Result<Session*> open(std::shared_ptr<segment::Segment> mapped, AttachOptions options);
+  // For an inherited one: this process's own, with one reference.
+  Result<Session*> open_successor() const;
 
   void retain() { references_.fetch_add(1, std::memory_order_relaxed); }
   void release() {
@@ -31,6 +36,8 @@ class Session {
   // In a forked child. The slot is still the parent's, so the child must not act for it.
   bool inherited() const { return fork_depth_ != segment::fork_depth(); }
   static Status inherited_handle();
+  // For an inherited one: the session that has its views in this process, if any.
+  Session* heir() const;
 
   const std::shared_ptr<segment::Segment>& shared_segment() const { return shared_segment_; }
   segment::Tenure tenure() const { return lease_.tenure(); }
@@ -38,6 +45,7 @@ class Session {
   segment::Patience patience(Timeout limit) const {
     return {limit, options.interrupted ? &options.interrupted : nullptr};
   }
+  bool interrupted() const { return segment::Deadline(patience()).interrupted(); }
   Pool default_pool() const {
     return segment.shape.sizes.pools[0].unified == 0 ? Pool::kOffHeap : Pool::kOnHeap;
   }
@@ -57,18 +65,27 @@ class Session {
   const segment::Segment& segment;
   segment::Slot& slot;
   store::PinRow pins;
-  const AttachOptions options;
+  const AttachOptions& options;
 
  private:
+  friend class Heirs;
+  // Shared, as a fork's hooks must not copy or destroy the user's callbacks.
+  using SharedOptions = std::shared_ptr<const AttachOptions>;
+
+  static Result<Session*> open(std::shared_ptr<segment::Segment> mapped, SharedOptions options,
+                               const segment::Patience& patience);
   Session(std::shared_ptr<segment::Segment> mapped, segment::SlotLease lease,
-          AttachOptions settings);
+          SharedOptions settings);
   ~Session();
 
   std::shared_ptr<segment::Segment> shared_segment_;
+  SharedOptions shared_options_;
   segment::SlotLease lease_;
   std::uint32_t fork_depth_ = segment::fork_depth();
   std::atomic<bool> warned_of_replicas_ = false;
   bool occupied_ = false;
+  std::atomic<Session*> heir_ = nullptr;
+  Session* ancestor_ = nullptr;
   std::atomic<std::uint64_t> references_ = 1;
 };
 
@@ -97,6 +114,7 @@ class SessionLock : public store::Lock {
   Status lock() {
     return session.inherited() ? Session::inherited_handle() : acquire(session.patience());
   }
+  Status pace(std::uint32_t work = 1) { return Lock::pace(session.patience(), work); }
   // Unlocks, waits for a job of the coordinator's, and locks again. After a failure it is unlocked.
   Status await_job(Wait reason, const std::function<bool()>& ready);
 

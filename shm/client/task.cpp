@@ -13,7 +13,7 @@ Result<Task> Client::start_task() const {
   if (!session) return session.status();
   detail::SessionLock locked(**session);
   if (Status status = locked.lock(); !status) return status;
-  const Result<alloc::Id> id = store::start_task(locked);
+  const Result<alloc::Id> id = store::start_task(locked, (*session)->patience());
   if (!id) return id.status();
   return detail::Access::make<Task>(std::make_shared<detail::TaskState>(**session, *id));
 }
@@ -40,7 +40,9 @@ Status Task::release(std::uint64_t size, std::optional<Pool> pool) {
 
 Result<Page> Task::allocate(std::uint64_t size, const ExecutionOptions& options) {
   if (!state_) return detail::spent_handle("task");
-  const auto reserve = [&](std::uint64_t charge) { return state_->reserve_up_to(charge, options); };
+  const auto reserve = [&](detail::PageRequest& page) {
+    return state_->reserve_up_to(page.charge, options, &page);
+  };
   return state_->allocate(size, state_->pool_for(options.pool), reserve, nullptr);
 }
 

@@ -4,6 +4,7 @@
 
 #include "shm/client/access.hpp"
 #include "shm/client/admission.hpp"
+#include "shm/store/blocks.hpp"
 #include "shm/store/tasks.hpp"
 
 namespace spillway {
@@ -31,6 +32,22 @@ std::span<std::byte> Page::bytes() const {
 }
 
 namespace detail {
+namespace {
+
+Status ensure_row_for_page(SessionLock& locked) {
+  while (!store::has_spare_row(locked, segment::Table::kBlocks)) {
+    if (Status room = make_room_in_table(locked, segment::Table::kBlocks, {}); !room) return room;
+  }
+  return {};
+}
+
+Status no_range_for_page(const store::Locked& locked, Pool pool, std::uint64_t charge,
+                         std::uint64_t reserved) {
+  return {Code::kNoMemory, "no room for a page of " + format_size(charge) + ": " +
+                               explain_fragmentation(locked, pool, reserved)};
+}
+
+}  // namespace
 
 Status TaskState::usable() const {
   if (session_->inherited()) return Session::inherited_handle();
@@ -43,15 +60,17 @@ Status TaskState::lock(SessionLock& locked) const {
 }
 
 // As in Spark, a shortfall that cannot be evicted is no error: the grant is just smaller.
-Status TaskState::evict_for(SessionLock& locked, std::uint64_t size, Pool pool) {
+Status TaskState::evict_for(SessionLock& locked, std::uint64_t size, Pool pool, PageRequest* page) {
   const alloc::Ledger& ledger = locked.segment.pool(pool).ledger;
-  const Result<bool> room =
-      make_room(locked, pool, kNil, [&] { return ended_ ? 0 : ledger.execution_shortfall(size); });
+  const Result<Room> room =
+      make_room(locked, {pool, kNil, page != nullptr ? page->charge : 0},
+                [&] { return ended_ ? 0 : ledger.execution_shortfall(size); });
+  if (page != nullptr) page->obstructed = room && *room == Room::kObstructed;
   return room ? usable() : room.status();
 }
 
-Result<std::uint64_t> TaskState::reserve_up_to(std::uint64_t size,
-                                               const ExecutionOptions& options) {
+Result<std::uint64_t> TaskState::reserve_up_to(std::uint64_t size, const ExecutionOptions& options,
+                                               PageRequest* page) {
   if (size == 0)
     return Status(Code::kInvalidArgument, "a request for execution memory must be above 0 bytes");
   const Pool pool = pool_for(options.pool);
@@ -61,7 +80,7 @@ Result<std::uint64_t> TaskState::reserve_up_to(std::uint64_t size,
   for (;;) {
     if (Status status = lock(locked); !status) return status;
     store::activate(locked, id_, pool);
-    if (Status evicted = evict_for(locked, size, pool); !evicted) return evicted;
+    if (Status evicted = evict_for(locked, size, pool, page); !evicted) return evicted;
     store::activate(locked, id_, pool);  // Another thread may have released it meanwhile.
     if (const auto grant = store::grant_execution(locked, id_, pool, size)) return *grant;
 
@@ -106,7 +125,14 @@ Result<std::uint64_t> TaskState::end() {
     const std::lock_guard guard(mutex_);
     ended_ = true;
   }
-  return store::end_task(locked, id_);
+  const std::uint64_t freed = store::share_of(locked.segment, id_, Pool::kOnHeap).held +
+                              store::share_of(locked.segment, id_, Pool::kOffHeap).held;
+  while (!store::end_task(locked, id_)) {
+    if (locked.pace(store::Lock::kWorkPerHold)) continue;
+    store::abandon_task(locked.segment, id_);
+    break;
+  }
+  return freed;
 }
 
 Result<Page> TaskState::allocate(std::uint64_t size, Pool pool, const Reserve& reserve,
@@ -116,8 +142,15 @@ Result<Page> TaskState::allocate(std::uint64_t size, Pool pool, const Reserve& r
                   "a page may have at most " + format_size(alloc::kMaxSize));
   }
   const std::uint64_t charge = alloc::charge_for(size);
-  const Result<std::uint64_t> granted = reserve(charge);
+  PageRequest request{charge};
+  const Result<std::uint64_t> granted = reserve(request);
   if (!granted) return granted.status();
+  if (*granted < charge && request.obstructed) {
+    release_soon(*granted, pool);
+    SessionLock locked(*session_);
+    if (Status status = locked.lock(); !status) return status;
+    return no_range_for_page(locked, pool, charge, 0);
+  }
   if (*granted < charge) {
     const alloc::Ledger& ledger = session_->segment.pool(pool).ledger;
     Status refusal(
@@ -135,7 +168,8 @@ Result<Page> TaskState::allocate(std::uint64_t size, Pool pool, const Reserve& r
   const Result<Id> page = place_page(charge, pool);
   if (!page) return page.status();
   if (consumer) consumer->paged += charge;
-  const std::span bytes(session_->segment.writable(session_->segment.keys[*page].start), size);
+  const std::span bytes(session_->segment.writable(session_->segment.keys[*page].extent.start),
+                        size);
   using State = Access::StateOf<Page>::Type;
   return Access::make<Page>(
       std::unique_ptr<State>(new State{shared_from_this(), std::move(consumer), *page, bytes}));
@@ -145,9 +179,8 @@ Result<Page> TaskState::allocate(std::uint64_t size, Pool pool, const Reserve& r
 Result<Id> TaskState::place_page(std::uint64_t charge, Pool pool) {
   SessionLock locked(*session_);
   Status status = locked.lock();
-  if (status) status = make_room_in_directory(locked, {});
+  if (status) status = ensure_row_for_page(locked);
   if (status) status = usable();
-  if (status) status = locked.reserve_extents();
   const auto& share = store::share_of(locked.segment, id_, pool);
   if (status && share.held - share.paged < charge) {
     return Status(Code::kInvalidArgument,
@@ -162,10 +195,8 @@ Result<Id> TaskState::place_page(std::uint64_t charge, Pool pool) {
   const Id page = store::open_page(locked, id_, pool, charge);
   status = await_placement(locked, page, &ended_);
   if (status) status = usable();
-  if (status && locked.entry(page).extent != kNil) return page;
-  if (status)
-    status = {Code::kNoMemory, "no room for a page of " + format_size(charge) + ": " +
-                                   explain_fragmentation(locked, pool, charge)};
+  if (status && locked.entry(page).place() == segment::Place::kResident) return page;
+  if (status) status = no_range_for_page(locked, pool, charge, charge);
   if (locked.held()) locked.release();
   free_page_soon(page);
   return status;
@@ -180,28 +211,30 @@ void TaskState::soon(Now now, Flag flag) {
   if (ended_) return;
   if (acquired) return now(locked);
   flag();
-  store::request_sweep(session_->segment);
 }
 
 void TaskState::release_soon(std::uint64_t size, Pool pool) {
   soon([&](store::Locked& locked) { store::release_execution(locked, id_, pool, size); },
-       [&] { store::share_of(session_->segment, id_, pool).release_asked += size; });
+       [&] {
+         store::share_of(session_->segment, id_, pool).release_asked += size;
+         store::request_sweep(session_->segment);
+       });
 }
 
 void TaskState::free_page_soon(Id page) {
   soon([&](store::Locked& locked) { store::free_page(locked, page); },
-       [&] { session_->segment.entries[page].abandoned = true; });
+       [&] { store::abandon(session_->segment, page); });
 }
 
 void TaskState::end_soon() {
   soon(
       [&](store::Locked& locked) {
         ended_ = true;
-        store::end_task(locked, id_);
+        if (!store::end_task(locked, id_)) store::abandon_task(locked.segment, id_);
       },
       [&] {
         ended_ = true;
-        session_->segment.tasks[id_].abandoned = true;
+        store::abandon_task(session_->segment, id_);
       });
 }
 

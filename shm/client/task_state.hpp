@@ -13,6 +13,11 @@ namespace spillway::detail {
 
 struct ConsumerState;
 
+struct PageRequest {
+  std::uint64_t charge;
+  bool obstructed = false;  // Nothing was evicted for it, as it could not have been placed.
+};
+
 // A task as its worker sees it, shared by the Task, its consumers and its pages. Once it has ended
 // its row may be another task's, so `ended_` is checked under the store's lock before each use.
 class TaskState : public std::enable_shared_from_this<TaskState> {
@@ -24,13 +29,14 @@ class TaskState : public std::enable_shared_from_this<TaskState> {
   bool live() const { return !ended_ && !inherited(); }
   Status usable() const;
 
-  Result<std::uint64_t> reserve_up_to(std::uint64_t size, const ExecutionOptions& options);
+  Result<std::uint64_t> reserve_up_to(std::uint64_t size, const ExecutionOptions& options,
+                                      PageRequest* page = nullptr);
   Status release(std::uint64_t size, Pool pool);
   std::uint64_t held(Pool pool) const;
   Result<std::uint64_t> end();
 
   // `reserve` is this task's or a consumer's, and is asked once for the page's charge.
-  using Reserve = std::function<Result<std::uint64_t>(std::uint64_t)>;
+  using Reserve = std::function<Result<std::uint64_t>(PageRequest&)>;
   Result<Page> allocate(std::uint64_t size, Pool pool, const Reserve& reserve,
                         std::shared_ptr<ConsumerState> consumer);
 
@@ -44,7 +50,7 @@ class TaskState : public std::enable_shared_from_this<TaskState> {
 
  private:
   Status lock(SessionLock& locked) const;
-  Status evict_for(SessionLock& locked, std::uint64_t size, Pool pool);
+  Status evict_for(SessionLock& locked, std::uint64_t size, Pool pool, PageRequest* page);
   Result<Id> place_page(std::uint64_t charge, Pool pool);
   // Does `now` if the lock is free, and else `flag`, for the next holder.
   template <typename Now, typename Flag>

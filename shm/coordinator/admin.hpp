@@ -18,11 +18,12 @@ struct CheckReport {
   std::uint64_t blocks = 0;
   std::uint64_t disk_copies = 0;
   std::uint64_t disk_bytes = 0;
+  bool totals_checked = false;        // Not if a large store changed while it was counted.
   std::vector<std::string> problems;  // Empty if the store is sound.
 };
 
 // Verifies the ledger against the directory and the allocator, and every spilled checksum. Needs
-// no coordinator and no worker slot. Writers wait while the books are read, not for the checksums.
+// no coordinator and no worker slot. Workers go on meanwhile.
 Result<CheckReport> check_store(std::string_view store, Timeout timeout = kDefaultTimeout);
 
 }  // namespace spillway::coordinator

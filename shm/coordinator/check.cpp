@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <deque>
 #include <thread>
 
 #include "iouring/spill_store.hpp"
@@ -27,19 +29,28 @@ Result<segment::SlotLease> take_checker_slot(const segment::Segment& segment, Ti
 }
 
 bool is_spilled(const segment::BlockEntry& entry) {
-  return entry.phase == store::Phase::kSealed && entry.copy == store::Copy::kPresent;
+  return entry.phase() == store::Phase::kSealed && entry.copy() == store::Copy::kPresent;
 }
 
-std::vector<SpilledBlock> list_spilled(const store::Locked& locked, CheckReport& report) {
-  std::vector<SpilledBlock> spilled;
-  for (store::Id id = 1; id <= locked.control.blocks.high_water; ++id) {
-    const segment::BlockEntry& entry = locked.entry(id);
-    report.blocks += entry.phase == store::Phase::kSealed ? 1 : 0;
+// In the order in which they lie in their files.
+Result<std::vector<SpilledBlock>> list_spilled(store::Lock& lock, Timeout timeout,
+                                               CheckReport& report) {
+  std::deque<SpilledBlock> found;  // A vector would stop to copy itself under the lock.
+  for (store::Id id = segment::kFirstBlockRow; id <= lock.control.blocks.high_water; ++id) {
+    const segment::BlockEntry& entry = lock.entry(id);
+    report.blocks += entry.phase() == store::Phase::kSealed ? 1 : 0;
     if (is_spilled(entry)) {
-      spilled.push_back({id, store::name_of(locked.segment, id), locked.segment.keys[id].size,
-                         store::disk_copy_of(entry)});
+      found.push_back({id, store::name_of(lock.segment, id), lock.segment.keys[id].extent.length(),
+                       store::disk_copy_of(entry)});
     }
+    if (Status paced = lock.pace({timeout}, id % 2); !paced) return paced;
   }
+  lock.release();
+  std::vector<SpilledBlock> spilled(std::move_iterator(found.begin()),
+                                    std::move_iterator(found.end()));
+  std::ranges::sort(spilled, {}, [](const SpilledBlock& block) {
+    return std::pair(block.copy.file, block.copy.offset);
+  });
   return spilled;
 }
 
@@ -56,13 +67,16 @@ Result<CheckReport> check_store(std::string_view store, Timeout timeout) {
   CheckReport report;
   store::Lock locked(segment, lease->tenure());
   if (Status acquired = locked.acquire({timeout}); !acquired) return acquired;
-  report.problems = store::audit(locked);
+  Result<store::Audit> audit = store::audit(locked, {timeout});
+  if (!audit) return audit.status();
+  report.problems = std::move(audit->problems);
+  report.totals_checked = audit->totals_checked;
   if (!report.problems.empty()) return report;
-  const std::vector<SpilledBlock> spilled = list_spilled(locked, report);
-  locked.release();
+  const auto spilled = list_spilled(locked, timeout, report);
+  if (!spilled) return spilled.status();
 
   const std::vector<std::string> directories = segment.preamble.spill_directories();
-  for (const SpilledBlock& block : spilled) {
+  for (const SpilledBlock& block : *spilled) {
     const Status verified = iouring::verify_copy(directories, segment.shape.spill_sub_directories,
                                                  block.copy, block.name, block.size);
     ++report.disk_copies;

@@ -1,107 +1,157 @@
 #include "shm/coordinator/compactor.hpp"
 
-#include "shm/store/directory.hpp"
+#include <algorithm>
+
 #include "shm/store/memory.hpp"
 #include "shm/store/moves.hpp"
 
 namespace spillway::coordinator {
 namespace {
 
-// Views and new blocks can spoil a plan while we copy, and busy workers could do so for ever.
-constexpr int kMostPlans = 64;
+constexpr auto kLongestRun = std::chrono::milliseconds(2);  // The disk needs tending too.
+constexpr std::size_t kRangesTried = 8;
 
-class Placement {
- public:
-  Placement(store::Lock& locked, const segment::Patience& patience)
-      : locked_(locked),
-        patience_(patience),
-        id_(locked.control.placement_queue.first),
-        pool_(locked.entry(id_).pool),
-        charge_(locked.entry(id_).charged) {}
+Request first_request(const store::Locked& locked) {
+  const store::Id id = locked.control.placement_queue.first;
+  if (id == store::kNil) return {};
+  return {id, locked.entry(id).pool, store::wanted_size(locked.segment, id),
+          locked.entry(id).place() == store::Place::kGrowing};
+}
 
-  Result<bool> run(bool restoring) {
-    alloc::Fragmentation& defeat = locked_.segment.pool(pool_).last_defeat;
-    for (int plans = 0; plans < kMostPlans && still_waiting() && locked_.reserve_extents();
-         ++plans) {
-      if (try_place(store::kNil)) return true;
-      const alloc::ExtentAllocator extents = locked_.extents(pool_);
-      const alloc::ArenaSurvey survey(extents, [&](store::Id id) { return movable(id); });
-      defeat = survey.fragmentation();
-      const auto plan = choose_plan(survey);
-      if (!plan && (restoring || !locked_.control.read_queue.empty()))
-        return !locked_.control.read_queue.empty();
-      if (!plan) break;
-      if (Status moved = carry_out(*plan); !moved) return moved;
-    }
-    if (still_waiting()) store::cancel_placement(locked_, id_);
-    return true;
+// First the range in which a draft can grow where it is, or else the one with the largest hole.
+void put_best_first(const store::Locked& locked, const Request& request,
+                    std::vector<alloc::ClearRange>& ranges) {
+  const alloc::ExtentAllocator extents = locked.extents(request.pool);
+  const auto prefer = [&](alloc::Range inside) {
+    const auto best = std::ranges::find_if(
+        ranges, [&](const alloc::ClearRange& clear) { return clear.range.overlaps(inside); });
+    if (best != ranges.end()) std::rotate(ranges.begin(), best, best + 1);
+    return best != ranges.end();
+  };
+  if (!request.growing || !prefer(extents[request.id].range())) {
+    extents.visit_largest_holes(static_cast<int>(kRangesTried),
+                                [&](store::Id upper) { return prefer(extents.hole_below(upper)); });
   }
+  ranges.resize(std::min(ranges.size(), kRangesTried));
+}
 
- private:
-  // Whenever we have unlocked, its worker may have given up.
-  bool still_waiting() const {
-    const store::BlockEntry& entry = locked_.entry(id_);
-    return locked_.control.placement_queue.first == id_ && entry.pool == pool_ &&
-           entry.charged == charge_;
+std::deque<Sweep> plan_sweeps(const store::Locked& locked, const Request& request,
+                              store::ObstacleWatch::Room room) {
+  std::deque<Sweep> plan;
+  put_best_first(locked, request, room.now);
+  put_best_first(locked, request, room.soon);
+  if (!request.growing && !room.soon.empty())
+    plan.emplace_back(request, (room.now.empty() ? room.soon : room.now).front(), Effort::kCheap);
+  for (const alloc::ClearRange& clear : room.now)
+    plan.emplace_back(request, clear, Effort::kThorough);
+  for (const alloc::ClearRange& clear : room.soon) {
+    if (std::ranges::count(room.now, clear.range, &alloc::ClearRange::range) == 0)
+      plan.emplace_back(request, clear, Effort::kThorough);
   }
-  bool growing() const { return locked_.entry(id_).extent != store::kNil; }
-  bool movable(store::Id id) const {
-    return (id == id_ && growing()) ||
-           (store::can_move(locked_.segment, id) && locked_.entry(id).pool == pool_);
+  // A large draft that moved would need its room twice over, which the ledger has not granted.
+  const bool large_draft =
+      request.growing && locked.extents(request.pool)[request.id].size() >= alloc::kLargeBlock;
+  for (const alloc::ClearRange& clear : room.soon) {
+    if (!large_draft || can_grow_within(locked.segment, request, clear.range))
+      plan.emplace_back(request, clear, Effort::kEvicting);
   }
-
-  bool try_place(store::Id hole) { return store::retry_placement(locked_, id_, hole); }
-
-  // A hole that fits is preferred to growth in place, as copying the block costs no more than the
-  // writes that filled it.
-  std::optional<alloc::CompactionPlan> choose_plan(const alloc::ArenaSurvey& survey) const {
-    auto plan = survey.plan_hole(charge_);
-    if (!growing() || (plan && plan->hole != store::kNil)) return plan;
-    auto in_place = survey.plan_growth(locked_.entry(id_).extent, charge_);
-    return in_place ? in_place : plan;
-  }
-
-  Status carry_out(const alloc::CompactionPlan& plan) {
-    if (plan.hole != store::kNil && !growing()) {
-      try_place(plan.hole);
-      return {};
-    }
-    if (plan.hole != store::kNil) {
-      store::begin_relocation(locked_, id_, plan.hole);
-      return complete_move(locked_, patience_);
-    }
-    locked_.control.statistics.compactions.add();
-    for (const alloc::Slide& slide : plan.slides) {
-      if (!still_waiting() || !locked_.reserve_extents()) break;
-      if (!movable(slide.owner) || !store::begin_slide(locked_, slide.owner, slide.upward))
-        continue;
-      if (Status moved = complete_move(locked_, patience_); !moved) return moved;
-    }
-    return {};
-  }
-
-  store::Lock& locked_;
-  const segment::Patience& patience_;
-  store::Id id_;
-  Pool pool_;
-  std::uint64_t charge_;
-};
+  return plan;
+}
 
 }  // namespace
 
-Status complete_move(store::Lock& locked, const segment::Patience& patience) {
-  if (locked.control.move.block == store::kNil) return {};
-  locked.release();
-  store::copy_moving_block(locked.segment);
-  if (Status acquired = locked.acquire(patience); !acquired) return acquired;
-  if (Status room = locked.reserve_extents(); !room) return room;
-  store::finish_move(locked);
+Result<bool> Compactor::run(store::Lock& lock, const segment::Patience& patience) {
+  const auto started = segment::Clock::now();
+  take_up(lock);
+  if (due_ && started < *due_) return false;
+  due_.reset();
+  for (int steps = 1; current_ && !due_; ++steps) {
+    Status status;
+    if (!try_place(lock)) {
+      if (current_->planned) {
+        follow_plan(lock);
+      } else {
+        status = make_plan(lock, patience);
+      }
+    }
+    if (status) status = store::complete_move(lock, patience);
+    if (status) status = lock.pace(patience, 2);
+    if (!status) return status;
+    take_up(lock);
+    if (steps % 16 == 0 && segment::Clock::now() - started > kLongestRun) return true;
+  }
+  return false;
+}
+
+// Whenever we have unlocked, the request's worker may have given up.
+void Compactor::take_up(store::Locked& locked) {
+  const Request request = first_request(locked);
+  if (current_ && current_->request == request) return;
+  for (const Pool pool : {Pool::kOnHeap, Pool::kOffHeap})
+    store::set_fence(locked, pool, store::kNil, {});
+  if (locked.control.draining != store::kNil) locked.control.draining = store::kNil;
+  due_.reset();
+  current_.reset();
+  if (request.id == store::kNil) return;
+  current_.emplace(Placement{
+      request, {segment_, request.pool, request.size, request.growing ? request.id : store::kNil}});
+}
+
+// Copying a draft to a hole that fits costs no more than the writes that filled it.
+bool Compactor::try_place(store::Locked& locked) const {
+  const Request& request = current_->request;
+  if (store::retry_placement(locked, request.id)) return true;
+  const store::Id upper = request.growing ? store::find_hole_for(locked, request.id) : store::kNil;
+  return upper != store::kNil && store::begin_move(locked, request.id, upper, request.size);
+}
+
+Status Compactor::make_plan(store::Lock& lock, const segment::Patience& patience) {
+  lock.release();
+  // Where one has lasted there may be more. The pause lets those that do not last go.
+  const bool marking = std::exchange(current_->lasting_met, false);
+  if (marking) current_->watch.mark_all_as_seen();
+  auto room = marking ? std::nullopt : current_->watch.look();
+  if (Status acquired = lock.acquire(patience); !acquired) return acquired;
+  if (!room) {
+    pause(marking ? store::kObstaclePatience / 10 : store::kObstaclePoll);
+  } else if (first_request(lock) == current_->request) {
+    if (current_->plans_left-- > 0)
+      current_->plan = plan_sweeps(lock, current_->request, std::move(*room));
+    current_->planned = true;
+    if (!current_->plan.empty()) lock.control.statistics.compactions.add();
+  }
   return {};
 }
 
-Result<bool> place_next(store::Lock& locked, const segment::Patience& patience, bool restoring) {
-  if (locked.control.placement_queue.empty()) return false;
-  return Placement(locked, patience).run(restoring);
+void Compactor::follow_plan(store::Locked& locked) {
+  if (current_->plan.empty()) return store::refuse_placement(locked, current_->request.id);
+  Sweep& sweep = current_->plan.front();
+  const Sweep::State state = sweep.step(locked);
+  if (state == Sweep::State::kObstructed) return await_obstacle(sweep.obstacle());
+  if (std::exchange(current_->obstacle, store::kNil) != store::kNil)
+    locked.control.draining = store::kNil;
+  if (state == Sweep::State::kAwaitsDisk) return pause(store::kObstaclePoll);
+  locked.control.heartbeat.add();
+  if (state == Sweep::State::kExhausted) current_->plan.pop_front();
+  if (state == Sweep::State::kOutdated) drop_plan();
+}
+
+void Compactor::await_obstacle(store::Id id) {
+  const auto now = segment::Clock::now();
+  if (std::exchange(current_->obstacle, id) != id) {
+    current_->obstructed_since = now;
+    segment_.control.draining = id;
+  }
+  pause(store::kObstaclePoll);
+  if (now - current_->obstructed_since < store::kObstaclePatience) return;
+  segment_.control.draining = current_->obstacle = store::kNil;
+  current_->lasting_met = true;
+  drop_plan();
+}
+
+void Compactor::drop_plan() {
+  current_->plan.clear();
+  current_->planned = false;
 }
 
 }  // namespace spillway::coordinator

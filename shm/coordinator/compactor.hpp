@@ -1,15 +1,48 @@
 #pragma once
 
-#include "shm/store/lock.hpp"
+#include <deque>
+#include <optional>
+
+#include "shm/coordinator/sweep.hpp"
+#include "shm/store/obstacles.hpp"
 
 namespace spillway::coordinator {
 
-// Ends a move that is under way, ours or a dead coordinator's. It unlocks for the copy.
-Status complete_move(store::Lock& locked, const segment::Patience& patience);
+// Finds extents for the rows on the placement queue, in order, or refuses them. What it knows of a
+// request is only a plan, so a successor just starts that request again.
+class Compactor {
+ public:
+  explicit Compactor(const segment::Segment& segment) : segment_(segment) {}
 
-// Finds room for the first block on the placement queue, by moving others, or refuses it. Returns
-// whether there may be more to do at once. With `restoring`, a block that cannot be placed yet is
-// kept waiting: extents that are being read into will be movable soon.
-Result<bool> place_next(store::Lock& locked, const segment::Patience& patience, bool restoring);
+  // Works for a short while, and says whether there is more to do at once. It needs any move
+  // completed, and on success leaves none.
+  Result<bool> run(store::Lock& lock, const segment::Patience& patience);
+  // When to run it again, if it waits for something that will not ring.
+  std::optional<segment::Clock::time_point> due() const { return due_; }
+
+ private:
+  struct Placement {
+    Request request;
+    store::ObstacleWatch watch;
+    std::deque<Sweep> plan = {};
+    bool planned = false;
+    bool lasting_met = false;
+    int plans_left = 8;  // Busy workers could spoil them for ever.
+    store::Id obstacle = store::kNil;
+    segment::Clock::time_point obstructed_since = {};
+  };
+
+  void take_up(store::Locked& locked);
+  bool try_place(store::Locked& locked) const;
+  Status make_plan(store::Lock& lock, const segment::Patience& patience);
+  void follow_plan(store::Locked& locked);
+  void await_obstacle(store::Id id);
+  void drop_plan();
+  void pause(segment::Clock::duration length) { due_ = segment::Clock::now() + length; }
+
+  const segment::Segment& segment_;
+  std::optional<Placement> current_;
+  std::optional<segment::Clock::time_point> due_;
+};
 
 }  // namespace spillway::coordinator

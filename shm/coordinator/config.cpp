@@ -8,8 +8,18 @@ namespace spillway::coordinator {
 Result<StorePlan> plan_store(const StoreConfig& config) {
   const Result<segment::Shape> shape = shape_for(config);
   if (!shape) return shape.status();
-  return StorePlan{shape->sizes, shape->max_blocks, shape->max_workers,
-                   segment::Layout(*shape).total, segment::Segment::up_front_bytes(*shape)};
+  const std::uint64_t up_front = segment::Segment::up_front_bytes(*shape);
+  // The worst case: each block has a long name, and each worker has pinned the last.
+  const std::uint64_t per_block =
+      segment::kDirectoryBytesPerBlock + sizeof(segment::NameTail) + shape->max_workers;
+  return StorePlan{
+      .sizes = shape->sizes,
+      .max_blocks = shape->max_blocks,
+      .max_workers = shape->max_workers,
+      .capped = config.max_blocks.has_value(),
+      .segment_bytes = up_front + shape->sizes.user + config.max_blocks.value_or(0) * per_block,
+      .control_bytes = up_front - segment::Layout(*shape).pools.size,
+      .up_front_bytes = up_front};
 }
 
 }  // namespace spillway::coordinator

@@ -32,7 +32,9 @@ struct StorePlan {
   alloc::CarveUp sizes;
   std::uint64_t max_blocks = 0;
   std::uint64_t max_workers = 0;
-  std::uint64_t segment_bytes = 0;   // With a full directory and user memory in use.
+  bool capped = false;               // If not, only memory limits the directory.
+  std::uint64_t segment_bytes = 0;   // With user memory in use, and a capped directory full.
+  std::uint64_t control_bytes = 0;   // Of those backed at start.
   std::uint64_t up_front_bytes = 0;  // Backed at start.
 };
 

@@ -14,7 +14,8 @@
 #include "shm/os/descriptor.hpp"
 #include "shm/os/system_error.hpp"
 #include "shm/store/audit.hpp"
-#include "shm/store/eviction.hpp"
+#include "shm/store/cold_blocks.hpp"
+#include "shm/store/moves.hpp"
 #include "shm/store/reaper.hpp"
 
 namespace spillway::coordinator {
@@ -27,7 +28,7 @@ constexpr segment::Patience kPassPatience{std::chrono::milliseconds(200)};
 
 struct Coordinator::State {
   explicit State(ClaimedStore store)
-      : claimed(std::move(store)), segment(*claimed.segment), events(segment) {}
+      : claimed(std::move(store)), segment(*claimed.segment), events(segment), compactor(segment) {}
 
   Status verify_books() const;
   Status open_disk(const StoreConfig& config);
@@ -39,6 +40,7 @@ struct Coordinator::State {
   ClaimedStore claimed;
   const segment::Segment& segment;
   EventLog events;
+  Compactor compactor;
   std::optional<DiskService> disk;
   const os::Descriptor wake{::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)};
   std::atomic<Exit> exit{};
@@ -49,11 +51,11 @@ struct Coordinator::State {
 Status Coordinator::State::verify_books() const {
   store::Lock locked(segment, claimed.lease.tenure());
   if (Status acquired = locked.acquire({}); !acquired) return acquired;
-  const std::vector<std::string> problems = store::audit(locked);
-  if (problems.empty()) return {};
+  const Result<store::Audit> audit = store::audit(locked, {});
+  if (!audit || audit->problems.empty()) return audit.status();
   return {Code::kCorrupt,
           "cannot adopt store " + segment.file.name().text() + ", which is damaged (" +
-              problems.front() +
+              audit->problems.front() +
               "); `spillway check` lists the problems, and `spillway stop` removes it"};
 }
 
@@ -74,8 +76,9 @@ Status Coordinator::State::open_disk(const StoreConfig& config) {
 
   store::Lock locked(segment, claimed.lease.tenure());
   if (Status acquired = locked.acquire({}); !acquired) return acquired;
-  for (const iouring::Location& copy : store::all_disk_copies(locked)) setup.live.push_back(copy);
-  locked.release();
+  auto copies = store::all_disk_copies(locked, {});
+  if (!copies) return copies.status();
+  setup.live = std::move(*copies);
 
   auto opened = iouring::SpillStore::open(std::move(setup));
   if (!opened) return opened.status();
@@ -83,9 +86,9 @@ Status Coordinator::State::open_disk(const StoreConfig& config) {
   segment.control.statistics.disk.compress.set(config.spill.compress ? 1 : 0);
 
   if (Status acquired = locked.acquire({}); !acquired) return acquired;
-  store::requeue_interrupted_jobs(locked);
+  if (Status requeued = store::requeue_interrupted_jobs(locked, {}); !requeued) return requeued;
   locked.control.statistics.coordinator_starts.add();
-  return complete_move(locked, {});
+  return store::complete_move(locked, {});
 }
 
 // Returns whether there is more to do at once.
@@ -93,21 +96,24 @@ Result<bool> Coordinator::State::do_pass() {
   store::Lock locked(segment, claimed.lease.tenure());
   if (Status acquired = locked.acquire(kPassPatience); !acquired) return acquired;
   // First, as a write must not be started on a block that is half moved.
-  if (Status moved = complete_move(locked, kPassPatience); !moved) return moved;
+  if (Status moved = store::complete_move(locked, kPassPatience); !moved) return moved;
+  const Result<bool> placing = compactor.run(locked, kPassPatience);
+  if (!placing) return placing;
   for (const Pool pool : {Pool::kOnHeap, Pool::kOffHeap}) {
-    if (segment.pool(pool).write_ahead_wanted.exchange(false)) store::write_ahead(locked, pool);
+    if (Status ready = store::prepare_for_eviction(locked, pool, kPassPatience); !ready)
+      return ready;
   }
-  disk->exchange(locked);
-  events.collect(locked);
-  const bool placing = !segment.control.placement_queue.empty();
-  locked.release();
+  const bool settling = store::settle_more_watched(locked) || locked.control.needs_sweep;
+  const Status exchanged = disk->exchange(locked, kPassPatience);
+  if (exchanged) {
+    events.collect(locked);
+    locked.release();
+  }
 
   disk->drive();
   events.write();
-  if (!placing) return disk->has_results();
-  if (Status acquired = locked.acquire(kPassPatience); !acquired) return acquired;
-  const Result<bool> more = place_next(locked, kPassPatience, disk->is_restoring());
-  return more && !*more ? disk->has_results() : more;
+  if (!exchanged) return exchanged;
+  return *placing || settling || disk->has_results();
 }
 
 Status Coordinator::State::reap(DeathWatch& deaths) const {
@@ -125,7 +131,7 @@ Status Coordinator::State::reap(DeathWatch& deaths) const {
 
 void Coordinator::State::sleep(DeathWatch& deaths, bool briefly) const {
   int timeout_ms = briefly ? 0 : -1;
-  for (const auto& due : {deaths.due(), events.due()}) {
+  for (const auto& due : {deaths.due(), events.due(), compactor.due()}) {
     if (!due) continue;
     const auto left =
         std::chrono::ceil<std::chrono::milliseconds>(std::max(*due - segment::Clock::now(), {}))

@@ -43,22 +43,25 @@ DiskService::DiskService(const segment::Segment& segment, std::unique_ptr<iourin
   publish_statistics();
 }
 
-void DiskService::exchange(Locked& locked) {
-  for (const Entry& result : std::exchange(results_, {})) result(locked);
-
-  while (const auto copy = store::take_discard(locked)) {
-    to_start_.emplace_back([this, at = *copy] { disk_->release(at); });
+Status DiskService::exchange(store::Lock& lock, const segment::Patience& patience) {
+  Status status;
+  for (; status && !results_.empty(); status = lock.pace(patience)) {
+    results_.front()(lock);
+    results_.pop_front();
   }
-  for (Id id = store::take_read(locked); id != store::kNil; id = store::take_read(locked))
-    take_read(locked, id);
-  for (std::size_t cell = 0; cell < segment_.layout.transit_count; ++cell)
-    take_transit(locked, cell);
-  // Counted before the queue empties, so that a report never shows a lull that is not there.
-  segment::Counter& pending = locked.control.statistics.disk.pending_writes;
-  pending.set(writes_.under_way() + (locked.control.write_queue.empty() ? 0 : 1));
-  for (Id id = store::take_write(locked); id != store::kNil; id = store::take_write(locked))
-    take_write(locked, id);
-  pending.set(writes_.under_way());
+  for (; status && !lock.control.discard_queue.empty(); status = lock.pace(patience))
+    to_start_.emplace_back([this, at = *store::take_discard(lock)] { disk_->release(at); });
+  for (; status && !lock.control.read_queue.empty(); status = lock.pace(patience))
+    take_read(lock, store::take_read(lock));
+  for (std::size_t cell = 0; status && cell < segment_.rows(segment::Table::kTransit); ++cell)
+    take_transit(lock, cell);
+  for (; status && !lock.control.write_queue.empty(); status = lock.pace(patience)) {
+    // Counted before the queue empties, so that a report never shows a lull that is not there.
+    lock.control.statistics.disk.pending_writes.set(writes_.under_way() + 1);
+    take_write(lock, store::take_write(lock));
+  }
+  lock.control.statistics.disk.pending_writes.set(writes_.under_way());
+  return status;
 }
 
 void DiskService::drive() {
@@ -68,7 +71,8 @@ void DiskService::drive() {
 }
 
 void DiskService::take_write(Locked& locked, Id id) {
-  const std::span bytes(segment_.read_only(segment_.keys[id].start), segment_.keys[id].size.get());
+  const std::span bytes(segment_.read_only(segment_.keys[id].extent.start),
+                        segment_.keys[id].extent.length());
   const std::uint64_t number = latest_write_[id] = ++write_count_;
   to_start_.emplace_back(
       [=, this, name = store::name_of(locked.segment, id), started = writes_.start()] {
@@ -81,7 +85,7 @@ void DiskService::take_write(Locked& locked, Id id) {
                 const auto latest = latest_write_.find(id);
                 const bool is_latest = latest != latest_write_.end() && latest->second == number;
                 if (is_latest) latest_write_.erase(latest);
-                if (is_latest && books.entry(id).copy == store::Copy::kWriting) {
+                if (is_latest && books.entry(id).copy() == store::Copy::kWriting) {
                   store::finish_write(books, id, copy);
                 } else if (copy) {
                   to_start_.emplace_back([=, this] { disk_->release(*copy); });
@@ -92,31 +96,29 @@ void DiskService::take_write(Locked& locked, Id id) {
 }
 
 void DiskService::take_read(Locked& locked, Id id) {
-  const std::span into(segment_.writable(segment_.keys[id].start), segment_.keys[id].size.get());
+  const std::span into(segment_.writable(segment_.keys[id].extent.start),
+                       segment_.keys[id].extent.length());
   const iouring::Location from = store::disk_copy_of(locked.entry(id));
-  ++restores_;
   to_start_.emplace_back([=, this, name = store::name_of(segment_, id), started = reads_.start()] {
     disk_->read(from, name, into.size(), 0, into, [=, this](const Status& read) {
       reads_.finish(started, 1, into.size(), read.ok());
       if (!read) note_failure(read, false);
-      results_.emplace_back([this, id, succeeded = read.ok()](Locked& books) {
-        --restores_;
-        store::finish_read(books, id, succeeded);
-      });
+      results_.emplace_back(
+          [id, succeeded = read.ok()](Locked& books) { store::finish_read(books, id, succeeded); });
     });
   });
 }
 
 bool DiskService::is_in_transit(Id block) const {
-  for (std::size_t cell = 0; cell < segment_.layout.transit_count; ++cell) {
-    if (transit_under_way_[cell] && segment_.control.transit[cell].block == block) return true;
+  for (std::size_t cell = 0; cell < segment_.mapped_rows(segment::Table::kTransit); ++cell) {
+    if (transit_under_way_[cell] && segment_.transit[cell].block == block) return true;
   }
   return false;
 }
 
 void DiskService::take_transit(Locked& locked, std::size_t cell) {
   if (transit_under_way_[cell]) return;
-  const segment::TransitCell& request = locked.control.transit[cell];
+  const segment::TransitCell& request = segment_.transit[cell];
   const TransitStage stage = store::stage_of(request);
   if (stage == TransitStage::kOrphaned) return store::complete_transit(segment_, cell, {});
   if (stage != TransitStage::kSubmitted) return;
@@ -130,15 +132,15 @@ void DiskService::take_transit(Locked& locked, std::size_t cell) {
   if (needs_file && is_in_transit(request.block)) return;  // Another frame is getting it one.
   transit_under_way_[cell] = true;
   if (request.op == Op::kRead) return take_transit_read(locked, cell);
-  if (needs_file) return take_stream_start(locked, cell);
+  if (needs_file) return take_stream_start(cell);
   take_transit_write(locked, cell);
 }
 
 void DiskService::take_transit_read(Locked& locked, std::size_t cell) {
-  const segment::TransitCell& request = locked.control.transit[cell];
+  const segment::TransitCell& request = segment_.transit[cell];
   const Id id = request.block;
   const std::uint64_t frame = request.frame;
-  const std::uint64_t size = segment_.keys[id].size;
+  const std::uint64_t size = segment_.keys[id].extent.length();
   const std::span into = segment_.transit_buffer(cell).first(request.length);
   const iouring::Location from = store::disk_copy_of(locked.entry(id));
   to_start_.emplace_back([=, this, name = store::name_of(segment_, id), started = reads_.start()] {
@@ -153,15 +155,16 @@ void DiskService::take_transit_read(Locked& locked, std::size_t cell) {
               (lost ? ", which is now removed so that it can be computed again: " : ": ") +
               read.message());
       finish_transit(cell, failure, [=](Locked& books) {
-        if (lost && books.entry(id).phase == store::Phase::kSealed) store::remove_block(books, id);
+        if (lost && books.entry(id).phase() == store::Phase::kSealed)
+          store::remove_block(books, id);
       });
     });
   });
 }
 
 // The file is entered in the books before any frame is written, and the cell then taken again.
-void DiskService::take_stream_start(Locked& locked, std::size_t cell) {
-  const Id id = locked.control.transit[cell].block;
+void DiskService::take_stream_start(std::size_t cell) {
+  const Id id = segment_.transit[cell].block;
   to_start_.emplace_back([=, this, name = store::name_of(segment_, id)] {
     const Result<iouring::Location> stream = disk_->begin_stream(name);
     if (!stream) {
@@ -170,7 +173,7 @@ void DiskService::take_stream_start(Locked& locked, std::size_t cell) {
     }
     results_.emplace_back([=, this, at = *stream](Locked& books) {
       transit_under_way_[cell] = false;
-      if (store::stage_of(books.control.transit[cell]) == TransitStage::kSubmitted &&
+      if (store::stage_of(segment_.transit[cell]) == TransitStage::kSubmitted &&
           books.entry(id).disk_file == 0) {
         store::set_disk_copy(books, id, at);
       } else {
@@ -181,7 +184,7 @@ void DiskService::take_stream_start(Locked& locked, std::size_t cell) {
 }
 
 void DiskService::take_transit_write(Locked& locked, std::size_t cell) {
-  const segment::TransitCell& request = locked.control.transit[cell];
+  const segment::TransitCell& request = segment_.transit[cell];
   const Id id = request.block;
   const std::uint64_t frame = request.frame;
   const bool whole = request.op == segment::TransitCell::Op::kWriteWhole;
@@ -197,7 +200,7 @@ void DiskService::take_transit_write(Locked& locked, std::size_t cell) {
     disk_->write(name, bytes, [=, this](const Result<iouring::Location>& written) {
       if (written) {
         results_.emplace_back([=, this, at = *written](Locked& books) {
-          if (store::stage_of(books.control.transit[cell]) == TransitStage::kSubmitted) {
+          if (store::stage_of(segment_.transit[cell]) == TransitStage::kSubmitted) {
             store::set_disk_copy(books, id, at);
           } else {
             to_start_.emplace_back([=, this] { disk_->release(at); });
@@ -211,8 +214,7 @@ void DiskService::take_transit_write(Locked& locked, std::size_t cell) {
 
 void DiskService::finish_transit(std::size_t cell, const Status& result, Entry enter) {
   results_.emplace_back([=, this, enter = std::move(enter)](Locked& books) {
-    if (enter && store::stage_of(books.control.transit[cell]) == TransitStage::kSubmitted)
-      enter(books);
+    if (enter && store::stage_of(segment_.transit[cell]) == TransitStage::kSubmitted) enter(books);
     transit_under_way_[cell] = false;
     store::complete_transit(segment_, cell, result);
   });

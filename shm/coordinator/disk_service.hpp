@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <memory>
 #include <unordered_map>
@@ -20,12 +21,11 @@ class DiskService {
   DiskService(const segment::Segment& segment, std::unique_ptr<iouring::SpillStore> disk);
 
   // Enters results in the books, and takes on what is newly queued.
-  void exchange(store::Locked& locked);
+  Status exchange(store::Lock& lock, const segment::Patience& patience);
   // Without the lock: starts what was taken on, and collects results.
   void drive();
 
   bool has_results() const { return !results_.empty(); }
-  bool is_restoring() const { return restores_ > 0; }
   int event_fd() const { return disk_->event_fd(); }
 
  private:
@@ -52,7 +52,7 @@ class DiskService {
   void take_transit(store::Locked& locked, std::size_t cell);
   void take_transit_read(store::Locked& locked, std::size_t cell);
   void take_transit_write(store::Locked& locked, std::size_t cell);
-  void take_stream_start(store::Locked& locked, std::size_t cell);
+  void take_stream_start(std::size_t cell);
   // `enter` runs under the lock, and only if the cell's worker still waits.
   void finish_transit(std::size_t cell, const Status& result, Entry enter = {});
   void note_failure(const Status& failure, bool writing);
@@ -62,11 +62,10 @@ class DiskService {
   Meter writes_;
   Meter reads_;
   std::vector<std::function<void()>> to_start_;
-  std::vector<Entry> results_;
+  std::deque<Entry> results_;
   // A write counts only if it is its block's latest: the block may have moved, or been replaced.
   std::unordered_map<store::Id, std::uint64_t> latest_write_;
   std::uint64_t write_count_ = 0;
-  std::uint64_t restores_ = 0;
   std::uint64_t earlier_submissions_;
   std::uint64_t ended_transfers_ = 0;
   std::array<bool, segment::kMaxTransitCells> transit_under_way_{};

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <grp.h>
+#include <unistd.h>
 
 #include <charconv>
 #include <ctime>
@@ -33,6 +34,14 @@ bool kernel_trusts_tsc() {
   return source == "tsc";
 }
 
+// More than the machine could hold, up to what any process has the addresses for.
+std::uint64_t blocks_that_fill_memory() {
+  const auto memory =
+      static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
+  return std::min<std::uint64_t>(memory / segment::kDirectoryBytesPerBlock,
+                                 segment::kMaxBlocks / 2);
+}
+
 Status require_between(const char* flag, std::uint64_t value, std::uint64_t most) {
   if (value >= 1 && value <= most) return {};
   return {Code::kInvalidArgument,
@@ -51,10 +60,7 @@ Result<segment::Shape> shape_for(const StoreConfig& config) {
   const Result<alloc::CarveUp> sizes =
       alloc::carve_up(config.memory.value_or(alloc::MemorySettings()));
   if (!sizes) return sizes.status();
-  const std::uint64_t pool_pages =
-      (sizes->pools[0].unified + sizes->pools[1].unified) / alloc::kPageSize;
-  const std::uint64_t max_blocks =
-      config.max_blocks.value_or(std::clamp<std::uint64_t>(pool_pages, 65536, segment::kMaxBlocks));
+  const std::uint64_t max_blocks = config.max_blocks.value_or(blocks_that_fill_memory());
   const std::uint64_t max_workers = config.max_workers.value_or(256);
   const std::uint64_t threshold = config.unroll_threshold.value_or(kMiB);
   const double growth = config.unroll_growth.value_or(1.5);

@@ -9,7 +9,7 @@
 #include "shm/coordinator/shape.hpp"
 #include "shm/coordinator/spill_directories.hpp"
 #include "shm/os/system_error.hpp"
-#include "shm/store/lock.hpp"
+#include "shm/store/tables.hpp"
 
 namespace spillway::coordinator {
 namespace {

@@ -34,11 +34,17 @@ ReportJson json_of(const GroupReport& group) {
 }
 
 ReportJson json_of(const WorkerReport& worker) {
-  return {{"slot", worker.slot},       {"pid", worker.pid},
-          {"command", worker.command}, {"alive", worker.alive},
-          {"pins", worker.pins},       {"unsealed_bytes", worker.unsealed_bytes},
-          {"tasks", worker.tasks},     {"execution_bytes", worker.execution_bytes},
-          {"waits", worker.waits},     {"waiting_for", worker.waiting_for}};
+  return {{"slot", worker.slot},
+          {"pid", worker.pid},
+          {"command", worker.command},
+          {"alive", worker.alive},
+          {"pins", worker.pins},
+          {"unsealed_bytes", worker.unsealed_bytes},
+          {"tasks", worker.tasks},
+          {"execution_bytes", worker.execution_bytes},
+          {"private_bytes", worker.private_bytes},
+          {"waits", worker.waits},
+          {"waiting_for", worker.waiting_for}};
 }
 
 ReportJson json_of(const LatencyReport::Bucket& bucket) {

@@ -14,6 +14,7 @@ namespace {
 
 using alloc::Id;
 using segment::Segment;
+using segment::Table;
 
 // Figures are read one by one, so a difference may briefly be negative.
 std::uint64_t minus(std::uint64_t from, std::uint64_t amount) {
@@ -36,20 +37,21 @@ PoolReport report_pool(const Segment& segment, Pool pool, std::uint64_t cached_b
 
 void report_groups_and_pools(const Segment& segment, StoreReport& report) {
   std::array<std::uint64_t, 2> cached{};
-  for (Id id = segment::kUngrouped; id <= segment.control.groups.high_water; ++id) {
+  for (Id id = segment::kUngrouped;
+       id <= segment.control.groups.high_water && segment.reaches(Table::kGroups, id); ++id) {
     const segment::Group& group = segment.groups[id];
     if (group.sealed_blocks == 0 && group.expected_blocks == 0) continue;
-    const auto& [on_heap, off_heap] = group.pools;
+    const auto& [on_heap, off_heap] = group.cached;
     report.groups.push_back({.name = store::group_name(segment, id),
                              .level = group.level,
                              .blocks = group.sealed_blocks,
-                             .cached_blocks = on_heap.cached_blocks + off_heap.cached_blocks,
+                             .cached_blocks = on_heap.blocks() + off_heap.blocks(),
                              .expected_blocks = group.expected_blocks,
-                             .memory_bytes = on_heap.cached_bytes + off_heap.cached_bytes,
+                             .memory_bytes = on_heap.bytes + off_heap.bytes,
                              .disk_bytes = group.disk_bytes});
     report.blocks += report.groups.back().blocks;
-    cached[0] += on_heap.cached_bytes;
-    cached[1] += off_heap.cached_bytes;
+    cached[0] += on_heap.bytes;
+    cached[1] += off_heap.bytes;
   }
   report.on_heap = report_pool(segment, Pool::kOnHeap, cached[0]);
   report.off_heap = report_pool(segment, Pool::kOffHeap, cached[1]);
@@ -58,24 +60,27 @@ void report_groups_and_pools(const Segment& segment, StoreReport& report) {
 
 void report_workers(const Segment& segment, StoreReport& report) {
   constexpr std::array kWaits{"", "block", "memory", "disk", "compaction"};
-  for (Id id = segment::kFirstWorkerSlot; id < segment.control.slot_limit; ++id) {
+  for (Id id = segment::kFirstWorkerSlot; id < segment.mapped_slots(); ++id) {
     const segment::Slot& slot = segment.slots[id];
     report.counters.memory_hits += slot.memory_hits;
     report.counters.disk_hits += slot.disk_hits;
     report.counters.misses += slot.misses;
     const segment::Tenancy tenancy = slot.tenancy;
     if (tenancy == segment::Tenancy::kVacant) continue;
+    std::uint64_t pins = 0;
+    store::for_each_pin(segment, id, store::kViewOrHold, [&](Id) { ++pins; });
     report.workers.push_back(
         {.slot = id - segment::kFirstWorkerSlot,
          .pid = slot.pid,
          .command = segment::load_text(slot.command),
          .alive = tenancy == segment::Tenancy::kOccupied && segment.file.is_locked(id),
-         .pins = store::count_pinned(segment, id),
+         .pins = pins,
          .unsealed_bytes = slot.unsealed_bytes,
          .tasks = slot.task_count,
          .execution_bytes = slot.execution_bytes,
          .waits = slot.waits,
-         .waiting_for = kWaits.at(static_cast<std::size_t>(slot.waiting_for.load()))});
+         .waiting_for = kWaits.at(static_cast<std::size_t>(slot.waiting_for.load())),
+         .private_bytes = slot.private_bytes});
   }
 }
 
@@ -126,6 +131,7 @@ Result<Monitor> Monitor::open(std::string_view store) {
 Result<StoreReport> Monitor::report() const {
   const Segment& segment = *segment_;
   if (segment.stopped()) return segment::store_stopped(segment.file.name());
+  if (Status mapped = segment.catch_up(); !mapped) return mapped;
 
   StoreReport report;
   report.store = segment.file.name().text();
@@ -158,9 +164,11 @@ Result<StoreReport> Monitor::report() const {
 Result<std::vector<BlockInfo>> Monitor::list(std::optional<std::string_view> group) const {
   const Segment& segment = *segment_;
   if (segment.stopped()) return segment::store_stopped(segment.file.name());
+  if (Status mapped = segment.catch_up(); !mapped) return mapped;
 
   std::vector<BlockInfo> blocks;
-  for (Id id = 1; id <= segment.control.blocks.high_water;) {
+  for (Id id = segment::kFirstBlockRow;
+       id <= segment.control.blocks.high_water && segment.reaches(Table::kBlocks, id);) {
     const store::Found found{id, store::state_of(segment, id)};
     if (found.state.has(store::BlockState::kVisible)) {
       std::optional<BlockInfo> info = store::describe(segment, found);

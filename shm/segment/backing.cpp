@@ -8,6 +8,7 @@
 
 #include "alloc/sizing.hpp"
 #include "shm/os/descriptor.hpp"
+#include "shm/os/memory_limit.hpp"
 #include "shm/os/system_error.hpp"
 #include "shm/segment/mapping.hpp"
 #include "shm/segment/store_name.hpp"
@@ -65,6 +66,29 @@ std::uint64_t shm_free_bytes() {
   if (::statvfs(kShmDirectory, &volume) != 0) return 0;
   // A tmpfs mounted with size=0 has no limit, and reports no blocks.
   return volume.f_blocks == 0 ? alloc::kMaxSize : std::uint64_t{volume.f_bavail} * volume.f_frsize;
+}
+
+Status require_room_to_grow(std::uint64_t size) {
+  const auto refusal = [&](const std::string& why) {
+    return Status(Code::kNoSpace, fmt::format("the store's directory cannot grow by {}: {}",
+                                              format_size(size), why));
+  };
+  const auto margin = [](std::uint64_t whole) { return std::min(whole / 32, 128 * kMiB); };
+  struct statvfs volume{};
+  ::statvfs(kShmDirectory, &volume);
+  if (const std::uint64_t free = shm_free_bytes();
+      free < size + margin(std::uint64_t{volume.f_blocks} * volume.f_frsize)) {
+    return refusal(fmt::format(
+        "{} has only {} free; remove blocks, free some of it or enlarge it (in Docker, --shm-size)",
+        kShmDirectory, format_size(free)));
+  }
+  if (const auto cgroup = os::tightest_memory_limit();
+      cgroup && cgroup->spare < size + 2 * margin(cgroup->limit)) {
+    return refusal(fmt::format(
+        "this process's cgroup has only {} left of its {}; remove blocks or raise that limit",
+        format_size(cgroup->spare), format_size(cgroup->limit)));
+  }
+  return {};
 }
 
 bool probe_huge_pages() {

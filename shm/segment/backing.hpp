@@ -16,6 +16,9 @@ inline constexpr std::uint64_t kHugePageSize = 2 * kMiB;
 Result<bool> back_range(int fd, std::byte* base, std::uint64_t offset, std::uint64_t size);
 
 std::uint64_t shm_free_bytes();
+// Fails with kNoSpace if `size` more bytes would leave too little of /dev/shm, or of what this
+// process's control group may use, for anything else to go on.
+Status require_room_to_grow(std::uint64_t size);
 // Tries one huge page in /dev/shm, and leaves nothing behind.
 bool probe_huge_pages();
 

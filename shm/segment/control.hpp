@@ -4,9 +4,10 @@
 #include <atomic>
 #include <cstdint>
 
-#include "alloc/compaction_plan.hpp"
+#include "alloc/cold_list.hpp"
 #include "alloc/ledger.hpp"
 #include "iouring/format/location.hpp"
+#include "shm/segment/layout.hpp"
 #include "shm/segment/records.hpp"
 #include "shm/segment/signal.hpp"
 #include "shm/segment/statistics.hpp"
@@ -20,34 +21,44 @@ inline constexpr std::uint32_t kMaxWorkers = 4096;
 inline constexpr std::uint32_t kMaxBlocks = 1U << 30U;
 inline constexpr std::uint32_t kMaxGroups = 65536;
 inline constexpr std::uint32_t kMaxTasks = 65536;
-inline constexpr std::size_t kMaxTransitCells = 8;
+inline constexpr std::size_t kMaxTransitCells = 256;
 inline constexpr std::uint64_t kTransitBufferSize = iouring::kFrameSize;
 // The record that stands for "in no group". It is never spared and never freed.
 inline constexpr Id kUngrouped = 1;
 
+// The first rows of the directory are no blocks: they mark the ends of each pool, and keep the
+// place to which a block is being moved.
+constexpr Id bottom_row(Pool pool) { return 1 + 2 * static_cast<Id>(pool); }
+constexpr Id top_row(Pool pool) { return bottom_row(pool) + 1; }
+inline constexpr Id kMoveTargetRow = 5;
+inline constexpr Id kFirstBlockRow = 6;
+
 struct alignas(64) PoolControl {
   alloc::Ledger ledger;
-  alloc::LruPool lru;
-  Logged<std::uint32_t> droppable_blocks;
-  Logged<std::uint32_t> spillable_blocks;
+  CacheTotals cached;
 
-  // Hints to write ahead of eviction, set under the lock. A stale one only costs a look.
+  // Asks the coordinator to write ahead of eviction.
   Counter charged_since_hint;
   std::atomic<bool> write_ahead_wanted;
-  std::atomic<Id> write_ahead_spares;
+  Hint<Id> write_ahead_spares;
   // A request that keeps losing its victims to others goes first until this monotonic time.
   std::atomic<std::int64_t> precedence_until_ns;
 
-  alloc::Fragmentation last_defeat;  // What compaction saw when it last gave up.
+  Hint<std::int64_t> obstacles_seen_ns;  // When views and drafts were last marked as seen.
+  Hint<std::uint64_t> immovable_bytes;   // At the last look, for messages.
   alloc::Arena arena;
+
+  alloc::Returns returns;
+  alloc::ColdList coldest;
+  alloc::ColdList coldest_outside_group;  // For a group whose own blocks fill the first list.
+  alloc::ColdList coldest_of_a_kind;      // When only blocks that need no disk can go.
 };
 
 // The one block that compaction is moving. A move only rolls forward.
 struct Move {
   Logged<Id> block;
-  Logged<Id> new_extent;  // kNil for a slide, which first takes in the hole that it crosses.
+  Logged<bool> slides;  // Across the hole beside it, behind the fence. Else to kMoveTargetRow.
   Logged<std::uint64_t> to;
-  Logged<std::uint64_t> size;
   std::atomic<std::uint64_t> copied;  // Written by the coordinator, after each chunk.
 };
 
@@ -64,13 +75,26 @@ struct Control {
   alignas(64) std::atomic<std::uint64_t> lock;  // See word_lock.hpp.
   // Left by destructors that found the lock busy, for its next holder.
   std::atomic<bool> needs_sweep;
+  Hint<bool> lock_wanted;  // Someone sleeps until it is free, so a long job should pause.
+
+  // Read by every call, and seldom written.
+  // How many rows of each table have memory behind them, and a count that rises after any does.
+  alignas(64) std::array<std::atomic<std::uint32_t>, kTableCount> rows;
+  std::atomic<std::uint32_t> growth;
+  Hint<Id> draining;  // Compaction waits for this block's views to end, so new ones hold back.
+  std::atomic<std::uint64_t> pin_handovers;  // See store/pins.hpp.
+  std::atomic<Id> slot_limit;                // No slot from here up has been used.
+
+  // The hash table's mask above its count of buckets. Published after commit.
+  alignas(64) std::atomic<std::uint64_t> bucket_shape;
 
   alignas(64) alloc::Slab blocks;
-  alloc::Slab extents;
   alloc::Slab name_tails;
   alloc::Slab groups;
   alloc::Slab tasks;
   List watched;  // Blocks whose last unpin has work to do.
+  Logged<std::uint32_t> watched_count;
+  Hint<std::uint32_t> watched_to_settle;  // So many of the first may have lost their last pin.
   List placement_queue;
   List read_queue;
   List write_queue;
@@ -79,7 +103,7 @@ struct Control {
   std::array<PoolControl, 2> pools;
   alignas(64) Statistics statistics;
 
-  alignas(64) std::array<Signal, 64> name_changed;  // By the name's tag.
+  alignas(64) std::array<Signal, 64> name_changed;  // By the name's hash.
   Signal memory_changed;                            // Bytes were freed, or a task came or went.
   Signal job_done;                                  // A spill, restore or placement ended.
   Signal transit_changed;
@@ -87,12 +111,10 @@ struct Control {
   alignas(64) Counter heartbeat;
   alignas(64) std::atomic<std::uint64_t> use_counter;  // Stamps, where the TSC cannot give them.
 
-  alignas(64) std::atomic<Id> slot_limit;  // No slot from here up has been used.
   // For each slot, how many cells of its pin row are backed and may be read. Its worker raises it.
-  std::array<std::atomic<std::uint32_t>, kFirstWorkerSlot + kMaxWorkers> pin_row_length;
+  alignas(64) std::array<std::atomic<std::uint32_t>, kFirstWorkerSlot + kMaxWorkers> pin_row_length;
 
   UserMemoryControl user_memory;
-  std::array<TransitCell, kMaxTransitCells> transit;
   std::array<Logged<Id>, 8192> group_buckets;
   alignas(64) alloc::Journal journal;
 };

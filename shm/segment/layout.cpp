@@ -7,6 +7,7 @@
 
 #include "shm/segment/backing.hpp"
 #include "shm/segment/control.hpp"
+#include "shm/segment/mapping.hpp"
 #include "shm/segment/version.hpp"
 
 namespace spillway::segment {
@@ -34,42 +35,59 @@ T read_field(std::span<const std::byte> bytes, std::size_t offset) {
 
 }  // namespace
 
-Layout::Layout(const Shape& shape)
-    : slot_count(kFirstWorkerSlot + shape.max_workers),
-      // Every block and a move's target, a hole beside each, and the allocator's spares.
-      extent_count(2 * shape.max_blocks + 16),
-      bucket_count(std::bit_ceil(std::uint64_t{shape.max_blocks})),
-      // The odd line keeps one block's cells out of a single cache set.
-      pin_row_stride(alloc::round_up(shape.max_blocks + 1, 128) + 64) {
+Layout::Layout(const Shape& shape) : slot_count(kFirstWorkerSlot + shape.max_workers) {
   const std::uint64_t on_heap = shape.sizes.pools[0].arena();
   const std::uint64_t off_heap = shape.sizes.pools[1].arena();
-  transit_count = on_heap + off_heap < 128 * kMiB ? kMaxTransitCells / 2 : kMaxTransitCells;
-
   std::uint64_t end = sizeof(Header);
-  const auto next = [&end](std::uint64_t size) {
-    const std::uint64_t alignment = size >= kHugePageSize ? kHugePageSize : alloc::kPageSize;
+  const auto next = [&end](std::uint64_t size, std::uint64_t alignment = kHugePageSize) {
     const Region region{alloc::round_up(end, alignment), size};
     end = region.end();
     return region;
   };
-  const std::uint64_t block_rows = std::uint64_t{shape.max_blocks} + 1;
-  control = next(sizeof(Control));
-  slots = next(slot_count * sizeof(Slot));
-  buckets = next(bucket_count * sizeof(std::uint64_t));
-  transit = next(transit_count * kTransitBufferSize);
-  keys = next(block_rows * sizeof(BlockKey));
-  stamps = next(block_rows * sizeof(std::uint64_t));
-  entries = next(block_rows * sizeof(BlockEntry));
-  extents = next((extent_count + std::uint64_t{1}) * sizeof(alloc::Extent));
-  name_tails = next(block_rows * sizeof(NameTail));
-  groups = next((kUngrouped + kMaxGroups + 1) * sizeof(Group));
-  tasks = next((kMaxTasks + 1) * sizeof(TaskEntry));
-  pins = next(slot_count * pin_row_stride);
+  control = next(sizeof(Control), alloc::kPageSize);
+  slots = next(slot_count * sizeof(Slot), alloc::kPageSize);
   pools = next(alloc::round_up(on_heap + off_heap, kHugePageSize));
   arenas = {Region{pools.offset, on_heap}, Region{pools.offset + on_heap, off_heap}};
   user = next(shape.sizes.user);
-  total = alloc::round_up(end, alloc::kPageSize);
+  fixed_size = alloc::round_up(end, kMappingStep);
+
+  const auto describe = [&](Table which, std::vector<Region> columns, std::uint32_t most,
+                            std::uint64_t first, std::uint32_t step) {
+    tables[static_cast<std::size_t>(which)] = {
+        std::move(columns), most, static_cast<std::uint32_t>(std::min<std::uint64_t>(first, most)),
+        step};
+  };
+  // So many rows fill a huge page with keys.
+  constexpr std::uint32_t kHugeStep = kHugePageSize / sizeof(BlockKey);
+  const std::uint32_t rows = kFirstBlockRow + shape.max_blocks;
+  keys = next(rows * sizeof(BlockKey));
+  entries = next(rows * sizeof(BlockEntry));
+  stamps = next(rows * sizeof(std::uint64_t));
+  filings = next(rows * sizeof(std::uint32_t));
+  describe(Table::kBlocks, {keys, entries, stamps, filings}, rows,
+           pools.size >= 256 * kMiB ? kHugeStep : kHugeStep / 4, kHugeStep);
+  // It starts large enough for a pool of 1 KiB blocks, whose puts then split no bucket.
+  buckets = next(rows * sizeof(std::uint64_t));
+  describe(Table::kBuckets, {buckets}, rows,
+           std::bit_floor(std::min<std::uint64_t>({pools.size / kKiB, 4 * kMiB, rows / 2})),
+           kHugeStep);
+  name_tails = next(rows * sizeof(NameTail));
+  describe(Table::kNameTails, {name_tails}, rows, 256, 8192);
+  constexpr std::uint32_t kGroupRows = kUngrouped + kMaxGroups + 1;
+  groups = next(kGroupRows * sizeof(Group));
+  describe(Table::kGroups, {groups}, kGroupRows, 128, 4096);
+  tasks = next((kMaxTasks + 1) * sizeof(TaskEntry));
+  describe(Table::kTasks, {tasks}, kMaxTasks + 1, 256, 4096);
+  transit_cells = next(kMaxTransitCells * sizeof(TransitCell));
+  transit_buffers = next(kMaxTransitCells * kTransitBufferSize);
+  describe(Table::kTransit, {transit_cells, transit_buffers}, kMaxTransitCells, 4, 4);
+
+  pin_row_stride = alloc::round_up(rows + 2 * alloc::kPageSize, kMappingStep);
+  pins = next(slot_count * pin_row_stride);
+  total = end + kMappingStep;  // A last page, by which a window tries its far end.
 }
+
+static_assert(kDirectoryBytesPerBlock == sizeof(BlockKey) + sizeof(BlockEntry) + 8 + 4 + 8);
 
 Result<Shape> parse_header(std::span<const std::byte> bytes, std::uint64_t file_size,
                            const std::string& store) {

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include "alloc/sizing.hpp"
 #include "shm/segment/preamble.hpp"
@@ -35,33 +36,59 @@ struct Region {
   std::uint64_t end() const { return offset + size; }
 };
 
-// Where everything is. Tables are sized for the limits, and backed as they come into use.
+enum class Table : std::uint8_t { kBlocks, kBuckets, kNameTails, kGroups, kTasks, kTransit };
+inline constexpr std::size_t kTableCount = 6;
+
+// Rows count from 0, which a table with a slab leaves unused.
+struct TableLayout {
+  std::vector<Region> columns;
+  std::uint32_t most_rows = 0;
+  std::uint32_t first_rows = 0;
+  std::uint32_t longest_step = 0;
+
+  std::uint64_t bytes(const Region& column, std::uint32_t rows) const {
+    return column.size / most_rows * rows;
+  }
+};
+
+// Where everything is in the file. The tables come last, spaced for their limits. The file is
+// sparse there: only the rows in use have memory behind them, or are mapped.
 struct Layout {
   explicit Layout(const Shape& shape);
 
+  const TableLayout& table(Table which) const { return tables[static_cast<std::size_t>(which)]; }
+  // The odd lines keep one block's cells out of a single cache set.
+  std::uint64_t pin_row(std::uint32_t slot) const {
+    return pins.offset + slot * pin_row_stride + slot % 64 * 64;
+  }
+
   std::uint32_t slot_count;
-  std::uint32_t transit_count;
-  std::uint32_t extent_count;
-  std::uint64_t bucket_count;  // A power of two.
   std::uint64_t pin_row_stride;
 
   Region control;
   Region slots;
-  Region buckets;
-  Region transit;
-  Region keys;
-  Region stamps;
-  Region entries;
-  Region extents;
-  Region name_tails;
-  Region groups;
-  Region tasks;
-  Region pins;
   Region pools;  // Both arenas.
   std::array<Region, 2> arenas;
   Region user;
+  std::uint64_t fixed_size;  // All of the above.
+
+  Region keys;
+  Region entries;
+  Region stamps;
+  Region filings;
+  Region buckets;
+  Region name_tails;
+  Region groups;
+  Region tasks;
+  Region transit_cells;
+  Region transit_buffers;
+  Region pins;
+  std::array<TableLayout, kTableCount> tables;
   std::uint64_t total;
 };
+
+// What one more block takes of the directory, with a short name and before any pin.
+inline constexpr std::uint64_t kDirectoryBytesPerBlock = 148;
 
 // Checks the first bytes of a segment of `file_size` bytes. Fails with kNoStore if it is not being
 // served yet or any more, kIncompatible for another layout version, and kCorrupt.

@@ -1,6 +1,6 @@
 #include "shm/segment/mapping.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
@@ -46,15 +46,30 @@ Result<Mapping> Mapping::map(int fd, std::uint64_t offset, std::uint64_t size, A
   std::byte* start = static_cast<std::byte*>(reserved) + lead;
   if (lead != 0) ::munmap(reserved, lead);
   ::munmap(start + size, kHugePageSize - lead);
+  Result<Mapping> mapped = map_fixed(start, fd, offset, size, access, 0);
+  if (!mapped) ::munmap(start, size);
+  return mapped;
+}
+
+Result<Mapping> Mapping::map_at(std::byte* address, int fd, std::uint64_t offset,
+                                std::uint64_t size) {
+  return map_fixed(address, fd, offset, size, Access::kReadWrite, MAP_FIXED_NOREPLACE);
+}
+
+// MAP_FIXED goes with MAP_FIXED_NOREPLACE too, for the sake of Valgrind and the sanitizers.
+Result<Mapping> Mapping::map_fixed(std::byte* address, int fd, std::uint64_t offset,
+                                   std::uint64_t size, Access access, int flags) {
   try {
     const auto region = std::make_shared<ipc::mapped_region>(
         MappableDescriptor{fd}, access == Access::kReadOnly ? ipc::read_only : ipc::read_write,
-        static_cast<ipc::offset_t>(offset), size, start, MAP_FIXED);
-    ::madvise(start, size, MADV_DONTDUMP);  // A core dump would read, and so back, every page.
-    return Mapping({region, start});
+        static_cast<ipc::offset_t>(offset), size, address, MAP_FIXED | flags);
+    ::madvise(address, size, MADV_DONTDUMP);  // A core dump would read, and so back, every page.
+    return Mapping({region, address});
   } catch (const ipc::interprocess_exception& error) {
-    ::munmap(start, size);
-    return mapping_failed(error.get_native_error(), size);
+    if (error.get_native_error() != EEXIST && error.get_native_error() != EINVAL)
+      return mapping_failed(error.get_native_error(), size);
+    return Status(Code::kAlreadyExists,
+                  fmt::format("something else is mapped at {}", fmt::ptr(address)));
   }
 }
 

@@ -5,8 +5,12 @@
 #include <memory>
 
 #include "spillway/status.hpp"
+#include "spillway/units.hpp"
 
 namespace spillway::segment {
+
+// A multiple of every page size.
+inline constexpr std::uint64_t kMappingStep = 64 * kKiB;
 
 // A shared mapping that starts on a huge page boundary, without which huge pages go unused.
 class Mapping {
@@ -14,9 +18,14 @@ class Mapping {
   enum class Access : std::uint8_t { kReadOnly, kReadWrite };
 
   static Result<Mapping> map(int fd, std::uint64_t offset, std::uint64_t size, Access access);
+  // Fails with kAlreadyExists if that address cannot be had.
+  static Result<Mapping> map_at(std::byte* address, int fd, std::uint64_t offset,
+                                std::uint64_t size);
   std::byte* data() const { return bytes_.get(); }
 
  private:
+  static Result<Mapping> map_fixed(std::byte* address, int fd, std::uint64_t offset,
+                                   std::uint64_t size, Access access, int flags);
   explicit Mapping(std::shared_ptr<std::byte> bytes) : bytes_(std::move(bytes)) {}
 
   std::shared_ptr<std::byte> bytes_;

@@ -2,16 +2,17 @@
 
 #include <array>
 #include <atomic>
+#include <bit>
 #include <cstdint>
 
 #include "alloc/extents.hpp"
-#include "alloc/lru.hpp"
 #include "spillway/options.hpp"
 
 // The rows of the segment's tables. All start as zero bytes. `Logged` fields change only under the
 // lock; an atomic's comment names its writer.
 namespace spillway::segment {
 
+using alloc::Hint;
 using alloc::Id;
 using alloc::kNil;
 using alloc::List;
@@ -26,83 +27,107 @@ using Words = std::array<std::atomic<std::uint64_t>, kWords>;
 struct alignas(64) BlockKey {
   std::atomic<std::uint64_t> state;  // See store/block_state.hpp. Published after commit.
   std::atomic<Id> next;              // In its bucket. Published after commit.
-  std::atomic<std::uint32_t> tag;    // 24 bits of the name's hash, then its length.
-  Logged<std::uint64_t> start;       // From the segment's first byte.
-  Logged<std::uint64_t> size;
-  Words<4> name;
+  std::atomic<std::uint32_t> hash;
+  alloc::Extent extent;  // Its measure holds for a sealed block that is not in memory, too.
+  Words<4> name;         // Of a longer name, three words and then the row of its tail.
 };
 
 struct NameTail {
-  Words<28> words;
+  Words<29> words;
   Logged<Id> next_free;
 };
 
 enum class Phase : std::uint8_t {
   kFree,
-  kDraft,  // Has a name but is not sealed. On its worker's list.
+  kDraft,  // Has a name but is not sealed.
   kSealed,
-  kDoomed,     // Nameless, and waits for its last pin. On the watched list.
-  kDiscarded,  // Only its disk copy is left. On the discard queue.
-  kPage,       // Execution memory. On its task's list.
+  kDoomed,     // Nameless, and waits for its last pin.
+  kDiscarded,  // Only its disk copy is left.
+  kPage,       // Execution memory.
+  kBatch,      // Storage memory that is being filled, to be cut into blocks.
 };
 
 enum class Place : std::uint8_t {
   kNone,
-  kAwaitingExtent,  // Charged, but no hole fits. On the placement queue.
-  kAwaitingRead,    // On the read queue.
-  kReading,         // The disk may write to its extent.
+  kAwaitingExtent,  // Charged, but no hole fits.
+  kGrowing,         // A draft with an extent, charged for a larger one that does not fit.
+  kAwaitingRead,
+  kReading,  // The disk may write to its extent.
   kResident,
 };
 
 enum class Copy : std::uint8_t {
   kNone,
-  kQueued,  // On the write queue.
+  kQueued,
   kWriting,
   kFailed,  // Not written ahead again, only on demand.
   kPresent,
 };
 
+// Where a row is in its life. store/life.hpp has the steps from one stage to the next.
+struct alignas(4) Stage {
+  static constexpr std::uint8_t kParked = 1;  // Found pinned, so no candidate for eviction.
+  static constexpr std::uint8_t kMoving = 2;
+
+  Phase phase = Phase::kFree;
+  Place place = Place::kNone;
+  Copy copy = Copy::kNone;
+  std::uint8_t marks = 0;
+
+  constexpr bool parked() const { return (marks & kParked) != 0; }
+  constexpr bool moving() const { return (marks & kMoving) != 0; }
+  constexpr bool operator==(const Stage& other) const {
+    return std::bit_cast<std::uint32_t>(*this) == std::bit_cast<std::uint32_t>(other);
+  }
+};
+
 // The rest of a block or page.
-struct BlockEntry {
-  alloc::TreeNode lru;
-  Logged<TypeTag> type;
-  Logged<std::uint64_t> charged;
-  Logged<std::uint64_t> disk_offset;
-  Logged<std::uint64_t> disk_length;
+struct alignas(64) BlockEntry {
+  static constexpr std::uint8_t kAbandoned = 1;  // By a destructor that could not get the lock.
+  static constexpr std::uint8_t kSeen = 2;       // By a request that it stood in the way of.
+
+  alloc::ExtentLinks in_pool;
+  ListLinks in_queue;  // Of the coordinator's work, or of the watched.
+  ListLinks in_list;   // A worker's drafts, a task's pages, a group's blocks, or the free.
+  // A sealed block's type. A draft has none yet, and while it is growing keeps its charge here.
+  Logged<std::uint64_t> type;
   Logged<std::uint32_t> disk_file;
-  ListLinks in_queue;  // Of the coordinator's work.
-  ListLinks in_list;   // A worker's drafts, a task's pages, the watched, or the free.
-  Logged<std::uint32_t> bucket;
-  Logged<Id> extent;
-  Logged<Id> group;
-  Logged<Id> name_tail;
+  Logged<std::uint32_t> disk_offset;  // Only packs have an offset and a length, and they are small.
+  Logged<std::uint32_t> disk_length;
   Logged<Id> holder;  // A draft's slot, or a page's task.
-  Logged<Phase> phase;
-  Logged<Place> place;
-  Logged<Copy> copy;
+  Logged<Stage> stage;
   Logged<Level> level;
   Logged<Pool> pool;
   Logged<bool> owned;
-  Logged<bool> parked;          // Found pinned, so moved from the LRU order to the watched list.
-  std::atomic<bool> abandoned;  // By a destructor that could not get the lock.
+  std::atomic<std::uint8_t> notes;  // Anyone sets these, and they end with the row.
+
+  Phase phase() const { return stage.get().phase; }
+  Place place() const { return stage.get().place; }
+  Copy copy() const { return stage.get().copy; }
+};
+
+// Of the sealed blocks in one pool's memory.
+struct CacheTotals {
+  Logged<std::uint64_t> bytes;
+  Logged<std::uint64_t> parked_bytes;
+  Logged<std::uint32_t> spillable_blocks;
+  Logged<std::uint32_t> droppable_blocks;  // With no disk level.
+
+  std::uint64_t evictable_bytes() const { return bytes - parked_bytes; }
+  std::uint64_t blocks() const { return std::uint64_t{spillable_blocks} + droppable_blocks; }
 };
 
 struct Group {
-  struct InPool {
-    alloc::LruGroup lru;
-    Logged<std::uint64_t> cached_bytes;
-    Logged<std::uint32_t> cached_blocks;
-    Logged<std::uint32_t> droppable_blocks;  // Cached, with no disk level.
-  };
-
-  Logged<std::uint32_t> members;  // Drafts and sealed blocks.
+  Logged<std::uint32_t> drafts;
   Logged<std::uint32_t> sealed_blocks;
+  std::array<CacheTotals, 2> cached;
+  Logged<Level> level;
+  List blocks;  // The sealed ones. Those in no group are on no list.
   Logged<std::uint64_t> expected_blocks;
   Logged<std::uint64_t> disk_bytes;
   Logged<Id> next;  // In its bucket, or among the free.
-  Logged<std::uint32_t> tag;
-  Logged<Level> level;
-  std::array<InPool, 2> pools;
+  Logged<std::uint32_t> hash;
+  Logged<std::uint32_t> name_length;
   Words<32> name;
 };
 
@@ -143,6 +168,7 @@ struct alignas(64) Slot {
   std::atomic<std::uint64_t> disk_hits;
   std::atomic<std::uint64_t> misses;
   std::atomic<std::uint64_t> waits;
+  std::atomic<std::uint64_t> private_bytes;
   std::atomic<Wait> waiting_for;
 };
 
@@ -159,9 +185,9 @@ struct alignas(64) TransitCell {
   Words<64> message;
 };
 
-static_assert(sizeof(BlockKey) == 64 && sizeof(BlockEntry) == 104 && sizeof(alloc::Extent) == 40 &&
-                  sizeof(NameTail) == 232 && sizeof(Group) == 424 && sizeof(TaskEntry) == 104 &&
-                  sizeof(Slot) == 256 && sizeof(TransitCell) == 576,
+static_assert(sizeof(BlockKey) == 64 && sizeof(BlockEntry) == 64 && sizeof(NameTail) == 240 &&
+                  sizeof(Group) == 360 && sizeof(TaskEntry) == 104 && sizeof(Slot) == 256 &&
+                  sizeof(TransitCell) == 576,
               "layout changed: raise kLayoutVersion");
 
 }  // namespace spillway::segment

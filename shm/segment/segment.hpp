@@ -3,78 +3,107 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <span>
 
 #include "shm/segment/control.hpp"
 #include "shm/segment/layout.hpp"
-#include "shm/segment/mapping.hpp"
 #include "shm/segment/shm_file.hpp"
+#include "shm/segment/window.hpp"
 
 namespace spillway::segment {
 
-enum class Table : std::uint8_t { kBlocks, kExtents, kNameTails, kGroups, kTasks };
-
-// A store's segment, mapped into this process.
+// A store's segment, mapped into this process as far as its tables are in use.
 class Segment {
  public:
   // Fails as ShmFile::open() and parse_header() do.
   static Result<std::shared_ptr<Segment>> open(std::string_view store);
   static Result<std::shared_ptr<Segment>> open(const ShmFile& file);
-  // Sizes, backs and lays out a file that holds only a preamble. It is not yet serving.
+  // Sizes and backs a file that holds only a preamble. It is not yet serving.
   static Result<std::shared_ptr<Segment>> create(const ShmFile& file, const Shape& shape);
   static std::uint64_t up_front_bytes(const Shape& shape);
 
-  Segment(ShmFile shm_file, const Shape& fixed_shape, Mapping whole, Mapping read_only_pools);
+  Segment(ShmFile shm_file, const Shape& fixed_shape, Window window, Mapping read_only_pools);
 
-  std::byte* writable(std::uint64_t offset) const { return whole_.data() + offset; }
+  std::byte* writable(std::uint64_t offset) const { return window_.base() + offset; }
   const std::byte* read_only(std::uint64_t offset) const {
     return read_only_pools_.data() + (offset - layout.pools.offset);
   }
   std::span<std::byte> transit_buffer(std::size_t cell) const {
-    return {writable(layout.transit.offset + cell * kTransitBufferSize), kTransitBufferSize};
+    return {writable(layout.transit_buffers.offset + cell * kTransitBufferSize),
+            kTransitBufferSize};
   }
   std::atomic<std::uint8_t>* pin_row(Id slot) const {
-    return at<std::atomic<std::uint8_t>>(layout.pins) + slot * layout.pin_row_stride;
+    return reinterpret_cast<std::atomic<std::uint8_t>*>(writable(layout.pin_row(slot)));
   }
   PoolControl& pool(Pool which) const { return control.pools[static_cast<std::size_t>(which)]; }
   bool stopped() const { return preamble.life.load(std::memory_order_relaxed) == Life::kStopped; }
 
+  // The rows that have memory behind them, and those of them that this process has mapped.
+  std::uint32_t rows(Table table) const { return control.rows[static_cast<std::size_t>(table)]; }
+  std::uint32_t mapped_rows(Table table) const {
+    return mapped_rows_[static_cast<std::size_t>(table)].load(std::memory_order_acquire);
+  }
+  // Slots whose pin rows are mapped for all mapped blocks.
+  Id mapped_slots() const { return mapped_slots_.load(std::memory_order_acquire); }
+  // Under the lock all rows are mapped. Without it, ask before following an id from the segment.
+  bool reaches(Table table, Id id) const {
+    return id < mapped_rows(table) || (catch_up().ok() && id < mapped_rows(table));
+  }
+  bool has_grown() const {
+    return control.growth.load(std::memory_order_relaxed) !=
+           seen_growth_.load(std::memory_order_acquire);
+  }
+  // Maps what others have added. Fails with kNoMemory, as under `ulimit -v`.
+  [[gnu::noinline]] Status catch_up() const;
+
   Status back(Region region) const;
-  // Backs more of a table, unless it has reached its limit. The caller has the lock.
-  Status grow(Table table) const;
-  alloc::Slab& slab(Table table) const;
+  // Backs and maps a step more of a table, and returns its new count of rows, which is for the
+  // lock's holder to publish. Slow, but needs no lock. Fails with kNoSpace.
+  Result<std::uint32_t> back_more(Table table, std::uint32_t from) const;
+
+  // From now on the bytes of any view fault.
+  void revoke_views() const;
+  bool views_revoked() const { return views_revoked_; }
 
   const ShmFile file;
   const Shape shape;
   const Layout layout;
 
  private:
-  const Mapping whole_;
-  const Mapping read_only_pools_;
-
   template <typename T>
   T* at(Region region) const {
     return reinterpret_cast<T*>(writable(region.offset));
   }
   static Result<std::shared_ptr<Segment>> map(const ShmFile& file, const Shape& shape);
   Status back_up_front() const;
-  void format() const;
+  // These two need forks held off, which also keeps other threads out.
+  Status map_rows(Table table, std::uint32_t count) const;
+  Status map_pin_rows(Id slot_count, std::uint32_t blocks) const;
+  Status back_rows(Table table, std::uint32_t from, std::uint32_t to) const;
+
+  mutable Window window_;
+  const Mapping read_only_pools_;
+  mutable std::array<std::atomic<std::uint32_t>, kTableCount> mapped_rows_{};
+  mutable std::atomic<Id> mapped_slots_ = 0;
+  mutable std::atomic<std::uint32_t> seen_growth_ = 0;
+  mutable bool views_revoked_ = false;
 
  public:
   Preamble& preamble = at<Header>({})->preamble;
   Control& control = *at<Control>(layout.control);
   Slot* const slots = at<Slot>(layout.slots);
-  // A version in the upper half, the first block in the lower. Published after commit.
-  std::atomic<std::uint64_t>* const buckets = at<std::atomic<std::uint64_t>>(layout.buckets);
   BlockKey* const keys = at<BlockKey>(layout.keys);
+  BlockEntry* const entries = at<BlockEntry>(layout.entries);
   // When each block was last used. Any reader writes it; it is never rolled back.
   std::atomic<std::uint64_t>* const stamps = at<std::atomic<std::uint64_t>>(layout.stamps);
-  BlockEntry* const entries = at<BlockEntry>(layout.entries);
-  alloc::Extent* const extents = at<alloc::Extent>(layout.extents);
+  // See alloc::Filing. It is the one place that names a block's group.
+  Logged<std::uint32_t>* const filings = at<Logged<std::uint32_t>>(layout.filings);
+  // A version in the upper half, the first block in the lower. Published after commit.
+  std::atomic<std::uint64_t>* const buckets = at<std::atomic<std::uint64_t>>(layout.buckets);
   NameTail* const name_tails = at<NameTail>(layout.name_tails);
   Group* const groups = at<Group>(layout.groups);
   TaskEntry* const tasks = at<TaskEntry>(layout.tasks);
+  TransitCell* const transit = at<TransitCell>(layout.transit_cells);
 };
 
 }  // namespace spillway::segment

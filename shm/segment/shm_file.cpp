@@ -87,6 +87,13 @@ ByteLock::~ByteLock() {
   if (page_ != nullptr && fork_depth_ == fork_depth()) ::munmap(page_, alloc::kPageSize);
 }
 
+void ByteLock::bequeath() { ::madvise(page_, alloc::kPageSize, MADV_DOFORK); }
+
+void ByteLock::inherit() {
+  ::madvise(page_, alloc::kPageSize, MADV_DONTFORK);
+  fork_depth_ = fork_depth();
+}
+
 Result<ShmFile> ShmFile::open(const StoreName& name) { return open(name, false); }
 
 Result<ShmFile> ShmFile::open_or_create(const StoreName& name) { return open(name, true); }

@@ -18,6 +18,11 @@ class ByteLock {
   ByteLock& operator=(ByteLock&& other) noexcept;
   ~ByteLock();
 
+  // Hands it to the child of the fork that is under way: call the first before the fork, the second
+  // in the child, and destroy it in the parent.
+  void bequeath();
+  void inherit();
+
  private:
   friend class ShmFile;
   explicit ByteLock(void* page);

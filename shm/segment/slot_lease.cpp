@@ -50,6 +50,7 @@ void SlotLease::introduce(const Segment& segment) const {
   slot.pid = ::getpid();
   store_text(slot.command, own_command_line());
   slot.waits = 0;
+  slot.private_bytes = 0;
   slot.waiting_for = Wait::kNothing;
 }
 

@@ -30,6 +30,7 @@ class SlotLease {
   SlotLease(const Segment& segment, Id slot, ByteLock lock);
 
   Tenure tenure() const { return tenure_; }
+  ByteLock& byte_lock() { return lock_; }
   // Records this process's pid and command line, for reports and messages.
   void introduce(const Segment& segment) const;
 

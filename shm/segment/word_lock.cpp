@@ -73,6 +73,7 @@ Result<Acquired> lock_word(std::atomic<std::uint64_t>& word, Tenure self, const 
         return deadline.timed_out(describe_holder(segment, Tenure::from_word(holder), lock_name));
       }
     }
+    segment.control.lock_wanted = true;
     // Longer in a crowd, whose wake-ups would otherwise take the holder's processor.
     const int steps = std::max(1 + round / 2, contention.turns_given_up);
     std::this_thread::sleep_for(std::min(kFirstSleep * steps, kLongestSleep));

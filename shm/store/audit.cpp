@@ -3,322 +3,384 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <deque>
 
 #include "shm/store/directory.hpp"
+#include "shm/store/life.hpp"
 #include "shm/store/pins.hpp"
 
 namespace spillway::store {
 namespace {
 
-constexpr std::size_t kMostProblems = 50;
-
 class Auditor {
  public:
-  explicit Auditor(const Locked& locked)
-      : locked_(locked), segment_(locked.segment), control_(locked.control) {}
+  Auditor(Lock& lock, const segment::Patience& patience)
+      : lock_(lock), patience_(patience), segment_(lock.segment), control_(lock.control) {}
 
-  std::vector<std::string> run() {
+  Result<Audit> run() {
+    const std::uint64_t commits = control_.journal.commits;
     check_tables();
-    if (problems_.empty()) check_references();
-    if (!problems_.empty()) return problems_;  // What follows would go out of bounds.
-
-    groups_.resize(control_.groups.high_water + 1);
-    for (Id id = 1; id <= control_.blocks.high_water; ++id) tally_entry(id);
-    check_directory();
-    check_queues();
-    check_workers();
-    check_groups();
-    for (const Pool pool : {Pool::kOnHeap, Pool::kOffHeap}) {
-      check_ledger(pool);
-      check_arena(pool);
+    if (!problems_.empty()) return Audit{problems_};  // What follows would go out of bounds.
+    for_each(segment::kFirstBlockRow, control_.blocks, 1, [&](Id id) { check_row(id); });
+    for (Id bucket = 0; status_ && bucket < bucket_shape(segment_).count(); ++bucket) {
+      check_bucket(bucket);
+      pace(bucket % 8 == 0 ? 1 : 0);
     }
-    expect("entries in use", control_.blocks.used, entries_in_use_);
-    expect("extents in use", control_.extents.used, extents_seen_);
-    expect("long names", control_.name_tails.used, long_names_);
-    return problems_;
+    if (status_) check_heads();
+    if (!status_) return status_;
+
+    const std::size_t certain = problems_.size();
+    check_totals();
+    if (!status_) return status_;
+    const bool unchanged = control_.journal.commits == commits;
+    if (!unchanged) problems_.resize(certain);
+    return Audit{problems_, unchanged};
   }
 
  private:
   struct CacheTally {
-    std::uint64_t blocks = 0, bytes = 0, droppable = 0, filed_blocks = 0, filed_bytes = 0;
+    std::uint64_t bytes = 0, parked_bytes = 0, spillable = 0, droppable = 0;
+    bool operator==(const CacheTally&) const = default;
   };
   struct GroupTally {
-    std::uint64_t members = 0, sealed = 0, disk_bytes = 0;
-    std::array<CacheTally, 2> pools;
+    std::uint64_t drafts = 0, sealed = 0, disk_bytes = 0;
+    std::array<CacheTally, 2> cached;
   };
   struct PoolTally {
-    std::uint64_t storage = 0, execution = 0, active_tasks = 0, extents = 0;
-    CacheTally cache;
+    std::uint64_t storage = 0, execution = 0, active_tasks = 0;
+    CacheTally cached;
+  };
+  struct SlotTally {
+    std::uint64_t unsealed = 0, execution = 0, tasks = 0;
   };
 
+  static constexpr std::size_t kMostProblems = 50;
   static std::size_t index(Pool pool) { return static_cast<std::size_t>(pool); }
+  static CacheTally recorded(const segment::CacheTotals& totals) {
+    return {totals.bytes, totals.parked_bytes, totals.spillable_blocks, totals.droppable_blocks};
+  }
+  template <typename Tally>
+  static Tally& at(std::deque<Tally>& tallies, Id id) {
+    if (id >= tallies.size()) tallies.resize(id + 1);
+    return tallies[id];
+  }
 
   bool require(bool holds, const char* problem, std::uint64_t which) {
     if (!holds && problems_.size() < kMostProblems)
       problems_.push_back(fmt::format(fmt::runtime(problem), which));
     return holds;
   }
-  void expect(const std::string& what, std::uint64_t recorded, std::uint64_t counted) {
-    if (recorded != counted && problems_.size() < kMostProblems) {
+  void expect(const std::string& what, std::uint64_t in_books, std::uint64_t counted) {
+    if (in_books != counted && problems_.size() < kMostProblems) {
       problems_.push_back(
-          fmt::format("{}: the books say {}, but the count is {}", what, recorded, counted));
+          fmt::format("{}: the books say {}, but the count is {}", what, in_books, counted));
     }
   }
 
-  // Follows `next` from `first`, and returns how many records it met.
-  template <typename Next, typename Visit>
-  std::uint64_t follow(Id first, const alloc::Slab& table, Next next, Visit visit) {
-    std::uint64_t count = 0;
-    for (Id id = first; id != kNil; id = next(id), ++count) {
-      if (!require(id <= table.high_water && count <= table.high_water,
-                   "a chain of records breaks at {}", id))
-        break;
-      visit(id);
-    }
-    return count;
+  // Checking a row is about half the work of changing one.
+  void pace(std::uint32_t work) {
+    if ((work_ += work) < 2 * Lock::kWorkPerHold) return;
+    work_ = 0;
+    status_ = lock_.let_others_in(patience_);
   }
   template <typename Visit>
-  std::uint64_t follow_list(const alloc::List& list, Visit visit) {
-    return follow(
-        list.first, control_.blocks, [&](Id id) { return locked_.entry(id).in_list.next.get(); },
-        visit);
-  }
-  template <typename Predicate>
-  std::uint64_t count_entries(Predicate matches) const {
-    std::uint64_t count = 0;
-    for (Id id = 1; id <= control_.blocks.high_water; ++id) {
-      count += locked_.entry(id).phase != Phase::kFree && matches(locked_.entry(id)) ? 1 : 0;
+  void for_each(Id first, const alloc::Slab& table, std::uint32_t work, Visit visit) {
+    for (Id id = first; status_ && id <= table.high_water; ++id) {
+      visit(id);
+      pace(work);
     }
-    return count;
+  }
+
+  bool is_row(Id id) const { return id != kNil && id <= control_.blocks.high_water; }
+  bool is_sound_row(Id id) const {
+    if (id < segment::kFirstBlockRow || !is_row(id)) return false;
+    const BlockEntry& entry = lock_.entry(id);
+    const Stage stage = entry.stage;
+    const Id group = group_of(segment_, id);
+    return stage == Stage() ||
+           (is_reachable(stage) && entry.pool <= Pool::kOffHeap &&
+            entry.level <= Level::kMemoryAndDiskDeser &&
+            (!is_named(stage) || (group != kNil && group <= control_.groups.high_water)) &&
+            (!is_unsealed(stage) || entry.holder < control_.slot_limit) &&
+            (stage.phase != Phase::kPage || entry.holder <= control_.tasks.high_water));
   }
 
   void check_tables() {
-    const auto within = [&](const alloc::Slab& slab, std::uint64_t limit) {
-      require(
-          slab.used <= slab.high_water && slab.high_water <= slab.backed && slab.backed <= limit,
-          "a table of at most {} rows has impossible counts", limit);
+    for (std::size_t table = 0; table < segment::kTableCount; ++table) {
+      require(control_.rows[table] <= segment_.mapped_rows(static_cast<Table>(table)),
+              "table {} has impossible counts", table);
+    }
+    const auto within = [&](const alloc::Slab& slab, Table table) {
+      require(slab.used <= slab.high_water && slab.high_water < segment_.rows(table) &&
+                  slab.first_free <= slab.high_water &&
+                  (slab.first_free == kNil) == (slab.used == slab.high_water),
+              "a table of {} rows has impossible counts", segment_.rows(table));
     };
-    within(control_.blocks, segment_.shape.max_blocks);
-    within(control_.name_tails, segment_.shape.max_blocks);
-    within(control_.extents, segment_.layout.extent_count);
-    within(control_.groups, segment::kUngrouped + segment::kMaxGroups);
-    within(control_.tasks, segment::kMaxTasks);
+    within(control_.blocks, Table::kBlocks);
+    within(control_.name_tails, Table::kNameTails);
+    within(control_.groups, Table::kGroups);
+    within(control_.tasks, Table::kTasks);
+    const BucketShape shape = bucket_shape(segment_);
+    require(shape.count() <= segment_.rows(Table::kBuckets) &&
+                shape.word == BucketShape::of(shape.count()).word,
+            "the directory cannot have {} buckets", shape.count());
     require(control_.slot_limit <= segment_.layout.slot_count, "there are no {} slots",
             control_.slot_limit);
   }
 
-  void check_references() {
-    for (Id id = 1; id <= control_.blocks.high_water; ++id) {
-      const BlockEntry& entry = locked_.entry(id);
-      require(entry.phase == Phase::kFree ||
-                  (entry.phase <= Phase::kPage && entry.pool <= Pool::kOffHeap &&
-                   entry.level <= Level::kMemoryAndDiskDeser &&
-                   entry.group <= control_.groups.high_water &&
-                   entry.extent <= control_.extents.high_water &&
-                   entry.name_tail <= control_.name_tails.high_water),
-              "entry {} has a field out of range", id);
-    }
-  }
-
-  void tally_entry(Id id) {
-    const BlockEntry& entry = locked_.entry(id);
-    require(state_of(segment_, id).word % BlockState::kGeneration == flags_for(segment_, id),
+  void check_row(Id id) {
+    if (!require(is_sound_row(id), "entry {} has a field out of range", id)) return;
+    const BlockEntry& entry = lock_.entry(id);
+    const Stage stage = entry.stage;
+    const Id group = group_of(segment_, id);
+    require(state_of(segment_, id).flags() == flags_for(stage, entry.type != kRawBytes),
             "readers see a state that entry {} is not in", id);
-    if (entry.phase == Phase::kFree) return;
-    ++entries_in_use_;
-    long_names_ += entry.name_tail != kNil ? 1 : 0;
-    PoolTally& pool = pools_[index(entry.pool)];
-    if (entry.phase != Phase::kPage) pool.storage += entry.charged;
-    check_extent_of(id);
-    if (entry.phase == Phase::kDraft || entry.phase == Phase::kSealed)
-      ++groups_[entry.group].members;
-    if (entry.phase == Phase::kSealed) tally_sealed(id);
-  }
-
-  void check_extent_of(Id id) {
-    const BlockEntry& entry = locked_.entry(id);
-    const bool unsettled = entry.place == Place::kAwaitingExtent || control_.move.block == id;
-    if (entry.extent == kNil) {
-      require(entry.charged == 0 || unsettled || entry.phase == Phase::kPage,
-              "entry {} is charged but has no extent", id);
+    require(segment_.filings[id] == filing_for(entry, stage, group),
+            "the LRU order has entry {} filed wrongly", id);
+    if (stage.phase == Phase::kFree) {
+      const Id next = entry.in_list.next;
+      require(next == kNil || (is_sound_row(next) && lock_.entry(next).phase() == Phase::kFree),
+              "the chain of free entries breaks at {}", id);
       return;
     }
-    const alloc::Extent& extent = segment_.extents[entry.extent];
-    pools_[index(entry.pool)].extents +=
-        control_.move.block == id && control_.move.new_extent != kNil ? 2 : 1;
-    require(extent.owner == id && entry.place != Place::kNone,
-            "entry {} has an extent that is not its own", id);
-    require(unsettled || (extent.size == entry.charged && extent.start == segment_.keys[id].start &&
-                          extent.start % alloc::alignment_for(extent.size) == 0),
-            "entry {} does not match its extent", id);
+    require(stage.moving() == (control_.move.block == id), "entry {} is half moving", id);
+    check_membership(id, lock_.queue_links(), [&](Id row) { return queue_for(row); });
+    check_membership(id, lock_.list_links(), [&](Id row) { return list_for(row); });
+    if (is_named(stage)) check_name(id);
+    if (has_extent(segment_, id, stage)) check_extent(id, entry.pool);
+    if (stage.phase == Phase::kSealed) check_sealed(id);
+    tally_row(id);
   }
 
-  void tally_sealed(Id id) {
-    const BlockEntry& entry = locked_.entry(id);
-    const std::uint64_t size = segment_.keys[id].size;
-    GroupTally& group = groups_[entry.group];
-    ++group.sealed;
-    if (entry.copy == Copy::kPresent) group.disk_bytes += size;
-    require((entry.copy == Copy::kPresent) == (entry.disk_file != 0),
+  const alloc::List* queue_for(Id id) const { return queue_of(control_, lock_.entry(id).stage); }
+  const alloc::List* list_for(Id id) const {
+    return list_of(segment_, lock_.entry(id), lock_.entry(id).stage, group_of(segment_, id));
+  }
+
+  template <typename ListFor>
+  void check_membership(Id id, alloc::Column<alloc::ListLinks> links, ListFor list_for_row) {
+    const alloc::List* list = list_for_row(id);
+    if (list == nullptr) return;
+    const auto beside = [&](Id other) {
+      return other != id && is_sound_row(other) && list_for_row(other) == list;
+    };
+    const Id previous = links[id].previous;
+    const Id next = links[id].next;
+    require(
+        (previous == kNil ? list->first == id : beside(previous) && links[previous].next == id) &&
+            (next == kNil ? list->last == id : beside(next) && links[next].previous == id),
+        "a chain of records breaks at {}", id);
+  }
+
+  void check_name(Id id) {
+    const std::string text = name_of(segment_, id);
+    require(Name(text).hash == segment_.keys[id].hash,
+            "the name of entry {} does not match its hash", id);
+  }
+
+  void check_sealed(Id id) {
+    const BlockEntry& entry = lock_.entry(id);
+    const alloc::Extent& extent = segment_.keys[id].extent;
+    require((entry.copy() == Copy::kPresent) == (entry.disk_file != 0),
             "block {} has half a disk copy", id);
-    require(entry.place == Place::kResident || entry.copy == Copy::kPresent,
-            "block {} is neither in memory nor on disk", id);
-    require(entry.charged == (entry.place == Place::kNone ? 0 : alloc::charge_for(size)),
+    require(extent.measure == alloc::Extent::for_payload(extent.length()),
             "block {} is not charged its size", id);
     require(!entry.owned || is_pinned(segment_, id, PinKind::kOwner), "owned block {} has no owner",
             id);
-    if (entry.place != Place::kResident) return;
-    for (CacheTally* cache : {&group.pools[index(entry.pool)], &pools_[index(entry.pool)].cache}) {
-      ++cache->blocks;
-      cache->bytes += entry.charged;
-      cache->droppable += traits(entry.level).disk ? 0 : 1;
-      cache->filed_blocks += entry.parked ? 0 : 1;
-      cache->filed_bytes += entry.parked ? 0 : entry.charged.get();
+  }
+
+  bool is_in_pool(Id id, Pool pool) const {
+    if (id == segment::kMoveTargetRow) return control_.move.block != kNil && !control_.move.slides;
+    if (id < segment::kFirstBlockRow)
+      return id == segment::bottom_row(pool) || id == segment::top_row(pool);
+    return is_sound_row(id) && lock_.entry(id).pool == pool &&
+           has_extent(segment_, id, lock_.entry(id).stage);
+  }
+
+  // Each extent lies above the one before, so together they can only be one chain from end to end.
+  void check_extent(Id id, Pool pool) {
+    const alloc::ExtentAllocator extents = lock_.extents(pool);
+    const Id below = extents.below(id);
+    const Id above = extents.above(id);
+    if (!require(is_in_pool(below, pool) && extents.above(below) == id &&
+                     extents[below].end() <= extents[id].start &&
+                     (id == segment::top_row(pool) ||
+                      (is_in_pool(above, pool) && extents.below(above) == id)),
+                 "extent {} does not follow its neighbour", id)) {
+      return;
+    }
+    require(lock_.entry(id).phase() == Phase::kBatch ||
+                extents[id].start % alloc::alignment_for(extents[id].size()) == 0,
+            "extent {} is not aligned", id);
+    const std::size_t bin = bin_below(id, pool);
+    if (bin == 0) return;
+    const auto links = [&](Id row) -> auto& { return lock_.entry(row).in_pool.in_bin; };
+    const Id previous = links(id).previous;
+    const Id next = links(id).next;
+    require((previous == kNil ? segment_.pool(pool).arena.bins[bin] == id
+                              : bin_below(previous, pool) == bin && links(previous).next == id) &&
+                (next == kNil || (bin_below(next, pool) == bin && links(next).previous == id)),
+            "the hole below extent {} is in the wrong bin", id);
+  }
+
+  std::size_t bin_below(Id id, Pool pool) const {
+    const alloc::ExtentAllocator extents = lock_.extents(pool);
+    if (!is_in_pool(id, pool) || !is_row(extents.below(id))) return 0;
+    return std::min(alloc::ExtentAllocator::bin_of(extents.hole_below(id).size()),
+                    alloc::Arena::kBins - 1);
+  }
+
+  void tally_row(Id id) {
+    const BlockEntry& entry = lock_.entry(id);
+    const Stage stage = entry.stage;
+    const alloc::Extent& extent = segment_.keys[id].extent;
+    const std::uint64_t charge = charge_of(segment_, id, stage);
+    PoolTally& pool = pools_[index(entry.pool)];
+    ++rows_in_use_;
+    pool.storage += charge;
+    watched_ += is_watched(stage) ? 1 : 0;
+    if (is_unsealed(stage)) at(slots_, entry.holder).unsealed += charge;
+    if (stage.phase == Phase::kPage) at(paged_, entry.holder)[index(entry.pool)] += extent.size();
+    if (is_named(stage) || stage.phase == Phase::kDoomed)
+      long_names_ += state_of(segment_, id).name_length() > kInlineNameLength ? 1 : 0;
+    if (!is_named(stage)) return;
+
+    ++named_;
+    GroupTally& group = at(groups_, group_of(segment_, id));
+    ++(stage.phase == Phase::kSealed ? group.sealed : group.drafts);
+    if (stage.copy == Copy::kPresent) group.disk_bytes += extent.length();
+    if (!is_cached(stage)) return;
+    for (CacheTally* cached : {&group.cached[index(entry.pool)], &pool.cached}) {
+      cached->bytes += charge;
+      cached->parked_bytes += stage.parked() ? charge : 0;
+      ++(traits(entry.level).disk ? cached->spillable : cached->droppable);
     }
   }
 
-  void check_directory() {
-    std::uint64_t linked = 0;
-    const auto next = [&](Id id) { return segment_.keys[id].next.load(); };
-    for (std::uint64_t bucket = 0; bucket < segment_.layout.bucket_count; ++bucket) {
-      const auto first = static_cast<Id>(segment_.buckets[bucket].load(std::memory_order_relaxed));
-      if (first == kNil) continue;
-      std::vector<std::string> sealed;
-      linked += follow(first, control_.blocks, next, [&](Id id) {
-        const std::string text = name_of(segment_, id);
-        const Name name(text);
-        require(
-            name.tag == segment_.keys[id].tag && name.hash % segment_.layout.bucket_count == bucket,
-            "the name of entry {} does not match its hash", id);
-        if (locked_.entry(id).phase != Phase::kSealed) return;
-        require(std::ranges::count(sealed, text) == 0, "block {} shares its name with another", id);
-        sealed.push_back(text);
-      });
+  void check_bucket(Id bucket) {
+    std::vector<Id> twins;  // The sealed blocks so far with the last one's hash.
+    Id previous = kNil;
+    Id length = 0;
+    for (auto id = static_cast<Id>(segment_.buckets[bucket].load()); id != kNil;
+         id = segment_.keys[previous = id].next, ++linked_, ++work_) {
+      if (!require(is_sound_row(id) && is_named(lock_.entry(id).stage) &&
+                       ++length <= control_.blocks.used,
+                   "the chain of names breaks at {}", id)) {
+        return;
+      }
+      const std::uint32_t hash = segment_.keys[id].hash;
+      const std::uint32_t last_hash = segment_.keys[previous].hash;
+      require(bucket_shape(segment_).index(hash) == bucket &&
+                  (previous == kNil || !comes_before(hash, last_hash)),
+              "entry {} is in the wrong place in the directory", id);
+      if (hash != last_hash) twins.clear();
+      if (lock_.entry(id).phase() != Phase::kSealed) continue;
+      for (const Id twin : twins) {
+        require(twin == id || name_of(segment_, twin) != name_of(segment_, id),
+                "block {} shares its name with another", id);
+      }
+      twins.push_back(id);
     }
-    expect("names in the directory", linked, count_entries([](const BlockEntry& entry) {
-             return entry.phase == Phase::kDraft || entry.phase == Phase::kSealed;
-           }));
   }
 
-  void check_queues() {
-    const auto check = [&](const char* what, const alloc::List& list,
-                           alloc::Column<alloc::ListLinks> links, auto belongs) {
-      const std::uint64_t length = follow(
-          list.first, control_.blocks, [&](Id id) { return links[id].next.get(); },
-          [&](Id id) { require(belongs(locked_.entry(id)), "entry {} is on the wrong list", id); });
-      expect(what, length, count_entries(belongs));
+  // Rows vouch for the lists that they are on. This is for lists that name rows not their own.
+  void check_heads() {
+    const auto check = [&](const alloc::List& list, bool is_queue) {
+      for (const Id end : {list.first.get(), list.last.get()}) {
+        require(end == kNil
+                    ? list.first == list.last
+                    : is_sound_row(end) && (is_queue ? queue_for(end) : list_for(end)) == &list,
+                "entry {} is on the wrong list", end);
+      }
     };
-    using Entry = const BlockEntry&;
-    const auto queue = locked_.queue_links();
-    check("placements", control_.placement_queue, queue,
-          [](Entry e) { return e.place == Place::kAwaitingExtent; });
-    check("queued reads", control_.read_queue, queue,
-          [](Entry e) { return e.place == Place::kAwaitingRead; });
-    check("queued writes", control_.write_queue, queue,
-          [](Entry e) { return e.copy == Copy::kQueued; });
-    check("discards", control_.discard_queue, queue,
-          [](Entry e) { return e.phase == Phase::kDiscarded; });
-    check("watched blocks", control_.watched, locked_.list_links(),
-          [](Entry e) { return e.phase == Phase::kDoomed || e.parked; });
+    for (const alloc::List* queue :
+         {&control_.watched, &control_.placement_queue, &control_.read_queue, &control_.write_queue,
+          &control_.discard_queue}) {
+      check(*queue, true);
+    }
+    const Id moving = control_.move.block;
+    require(moving == kNil || (is_sound_row(moving) && lock_.entry(moving).stage.get().moving()),
+            "entry {} is half moving", moving);
+    for (const Pool pool : {Pool::kOnHeap, Pool::kOffHeap}) check_arena(pool);
+    for (Id slot = segment::kFirstWorkerSlot; slot < control_.slot_limit; ++slot)
+      check(segment_.slots[slot].drafts, false);
+    for_each(1, control_.tasks, 1, [&](Id id) { check(segment_.tasks[id].pages, false); });
+    for_each(1, control_.groups, 1, [&](Id id) { check(segment_.groups[id].blocks, false); });
   }
 
-  // Returns what the task holds.
-  std::uint64_t check_task(Id id, std::uint64_t& pages) {
-    const segment::TaskEntry& task = segment_.tasks[id];
-    std::array<std::uint64_t, 2> paged{};
-    pages += follow_list(task.pages, [&](Id page) {
-      paged[index(locked_.entry(page).pool) % 2] += locked_.entry(page).charged;
+  void check_arena(Pool pool) {
+    const alloc::Arena& arena = segment_.pool(pool).arena;
+    const segment::Region region = segment_.layout.arenas[index(pool)];
+    check_extent(segment::top_row(pool), pool);
+    expect("start of the pool", segment_.keys[segment::bottom_row(pool)].extent.end(),
+           region.offset);
+    expect("end of the pool", segment_.keys[segment::top_row(pool)].extent.end(), region.end());
+    require(arena.cursor == kNil || is_in_pool(arena.cursor, pool),
+            "compaction is at entry {}, which has no extent", arena.cursor);
+    for (std::size_t bin = 0; bin < arena.bins.size(); ++bin) {
+      const Id first = arena.bins[bin];
+      require(((arena.occupied[bin / 64] >> (bin % 64)) & 1U) == (first == kNil ? 0 : 1),
+              "bin {} has the wrong mark", bin);
+      require(first == kNil || bin_below(first, pool) == bin, "bin {} has the wrong hole", bin);
+    }
+  }
+
+  void check_totals() {
+    expect("entries in use", control_.blocks.used, rows_in_use_ + segment::kFirstBlockRow - 1);
+    expect("names in the directory", linked_, named_);
+    expect("long names", control_.name_tails.used, long_names_);
+    expect("watched blocks", control_.watched_count, watched_);
+    check_workers();
+    for (const Pool pool : {Pool::kOnHeap, Pool::kOffHeap}) check_ledger(pool);
+    std::uint64_t in_use = 0;
+    for_each(segment::kUngrouped, control_.groups, 1, [&](Id id) {
+      const segment::Group& group = segment_.groups[id];
+      const GroupTally& tally = at(groups_, id);
+      in_use +=
+          id == segment::kUngrouped || tally.drafts + tally.sealed + group.expected_blocks != 0;
+      require(group.drafts == tally.drafts && group.sealed_blocks == tally.sealed &&
+                  group.disk_bytes == tally.disk_bytes &&
+                  recorded(group.cached[0]) == tally.cached[0] &&
+                  recorded(group.cached[1]) == tally.cached[1],
+              "the totals of group {} do not match its blocks", id);
     });
-    for (std::size_t pool = 0; pool < paged.size(); ++pool) {
-      const auto& share = task.pools[pool];
-      require(share.paged == paged[pool] && share.paged <= share.held &&
+    expect("groups", control_.groups.used, in_use);
+  }
+
+  void tally_task(Id id, SlotTally& slot) {
+    ++slot.tasks;
+    for (std::size_t pool = 0; pool < pools_.size(); ++pool) {
+      const auto& share = segment_.tasks[id].pools[pool];
+      require(share.paged == at(paged_, id)[pool] && share.paged <= share.held &&
                   (share.active || share.held == 0),
               "task {} does not hold what its pages add up to", id);
+      slot.execution += share.held;
       pools_[pool].execution += share.held;
       pools_[pool].active_tasks += share.active ? 1 : 0;
     }
-    return task.pools[0].held + task.pools[1].held;
   }
 
   void check_workers() {
-    std::uint64_t drafts = 0, pages = 0, tasks = 0;
+    std::uint64_t tasks = 0;
     for (Id id = segment::kFirstWorkerSlot; id < control_.slot_limit; ++id) {
       const segment::Slot& slot = segment_.slots[id];
-      std::uint64_t unsealed = 0, execution = 0;
-      drafts +=
-          follow_list(slot.drafts, [&](Id draft) { unsealed += locked_.entry(draft).charged; });
-      const std::uint64_t own_tasks = follow(
-          slot.tasks.first, control_.tasks,
-          [&](Id task) { return segment_.tasks[task].in_slot.next.get(); },
-          [&](Id task) { execution += check_task(task, pages); });
-      tasks += own_tasks;
-      require(slot.unsealed_bytes == unsealed && slot.execution_bytes == execution &&
-                  slot.task_count == own_tasks,
+      SlotTally& tally = at(slots_, id);
+      for (Id task = slot.tasks.first; task != kNil; task = segment_.tasks[task].in_slot.next) {
+        if (!require(task <= control_.tasks.high_water && tally.tasks < control_.tasks.high_water,
+                     "the chain of tasks breaks at {}", task)) {
+          break;
+        }
+        tally_task(task, tally);
+      }
+      tasks += tally.tasks;
+      require(slot.unsealed_bytes == tally.unsealed && slot.execution_bytes == tally.execution &&
+                  slot.task_count == tally.tasks,
               "the totals of slot {} do not match its drafts and tasks", id);
       require(
           slot.tenancy != segment::Tenancy::kVacant || (slot.drafts.empty() && slot.tasks.empty()),
           "slot {} is vacant but holds memory", id);
     }
-    expect("drafts", drafts,
-           count_entries([](const BlockEntry& e) { return e.phase == Phase::kDraft; }));
-    expect("pages", pages,
-           count_entries([](const BlockEntry& e) { return e.phase == Phase::kPage; }));
     expect("tasks", control_.tasks.used, tasks);
-  }
-
-  // The tree's records in order, if it is sound.
-  std::vector<Id> flatten(const alloc::Tree& tree, alloc::Column<alloc::TreeNode> nodes,
-                          const alloc::Slab& table) {
-    std::vector<Id> order;
-    std::vector<Id> path;
-    Id parent = kNil;
-    for (Id at = tree.root; at != kNil || !path.empty();) {
-      if (at == kNil) {
-        parent = path.back();
-        path.pop_back();
-        require(order.empty() || nodes[order.back()].key <= nodes[parent].key,
-                "record {} is out of LRU order", parent);
-        order.push_back(parent);
-        at = nodes[parent].child[1];
-      } else if (require(at <= table.high_water && nodes[at].parent == parent &&
-                             order.size() + path.size() < table.high_water,
-                         "the LRU order breaks at record {}", at)) {
-        path.push_back(parent = at);
-        at = nodes[at].child[0];
-      } else {
-        return {};
-      }
-    }
-    require(tree.first == (order.empty() ? kNil : order.front()) &&
-                tree.last == (order.empty() ? kNil : order.back()),
-            "the LRU order from record {} has the wrong ends", tree.root);
-    return order;
-  }
-
-  void check_groups() {
-    std::uint64_t in_use = 0;
-    for (Id id = segment::kUngrouped; id < groups_.size(); ++id) {
-      const segment::Group& group = segment_.groups[id];
-      const GroupTally& tally = groups_[id];
-      in_use +=
-          id == segment::kUngrouped || tally.members != 0 || group.expected_blocks != 0 ? 1 : 0;
-      require(group.members == tally.members && group.sealed_blocks == tally.sealed &&
-                  group.disk_bytes == tally.disk_bytes,
-              "the totals of group {} do not match its blocks", id);
-      for (std::size_t pool = 0; pool < 2; ++pool) {
-        const auto& recorded = group.pools[pool];
-        const CacheTally& cache = tally.pools[pool];
-        const auto order = flatten(recorded.lru.blocks, {segment_.entries, segment_.entries->lru},
-                                   control_.blocks);
-        require(
-            recorded.cached_blocks == cache.blocks && recorded.cached_bytes == cache.bytes &&
-                recorded.droppable_blocks == cache.droppable &&
-                recorded.lru.bytes == cache.filed_bytes && order.size() == cache.filed_blocks &&
-                (order.empty() || recorded.lru.node.key == locked_.entry(order.front()).lru.key),
-            "the cache totals of group {} do not match its blocks", id);
-      }
-    }
-    expect("groups", control_.groups.used, in_use);
   }
 
   void check_ledger(Pool which) {
@@ -328,70 +390,31 @@ class Auditor {
     expect(name + "storage bytes", pool.ledger.storage, tally.storage);
     expect(name + "execution bytes", pool.ledger.execution, tally.execution);
     expect(name + "active tasks", pool.ledger.active_tasks, tally.active_tasks);
-    expect(name + "evictable bytes", pool.lru.bytes, tally.cache.filed_bytes);
-    expect(name + "droppable blocks", pool.droppable_blocks, tally.cache.droppable);
-    expect(name + "spillable blocks", pool.spillable_blocks,
-           tally.cache.blocks - tally.cache.droppable);
+    require(recorded(pool.cached) == tally.cached,
+            "the cache totals of pool {} do not match its blocks", index(which));
     require(tally.storage + tally.execution <= pool.ledger.unified,
             "a pool of {} bytes is overdrawn", pool.ledger.unified);
-    const auto filed =
-        flatten(pool.lru.groups, {segment_.groups, segment_.groups->pools[index(which)].lru.node},
-                control_.groups);
-    expect(name + "groups in LRU order", filed.size(),
-           static_cast<std::uint64_t>(std::ranges::count_if(groups_, [&](const GroupTally& group) {
-             return group.pools[index(which)].filed_blocks != 0;
-           })));
   }
 
-  void check_arena(Pool which) {
-    const alloc::Arena& arena = segment_.pool(which).arena;
-    const alloc::Extent* extents = segment_.extents;
-    const segment::Region region = segment_.layout.arenas[index(which)];
-    std::uint64_t end = region.offset, holes = 0, binned = 0;
-    Id previous = kNil;
-    const std::uint64_t count = follow(
-        arena.lowest, control_.extents, [&](Id id) { return extents[id].by_address.next.get(); },
-        [&](Id id) {
-          const bool unmerged =
-              previous != kNil && extents[id].is_hole() && extents[previous].is_hole();
-          require(extents[id].start == end && extents[id].size > 0 &&
-                      extents[id].by_address.previous == previous && !unmerged,
-                  "extent {} does not follow its neighbour", id);
-          holes += extents[id].is_hole() ? 1 : 0;
-          end = extents[id].end();
-          previous = id;
-        });
-    for (std::size_t bin = 0; bin < arena.bins.size(); ++bin) {
-      binned += follow(
-          arena.bins[bin].first, control_.extents,
-          [&](Id id) { return extents[id].in_bin.next.get(); },
-          [&](Id id) {
-            require(
-                extents[id].is_hole() && alloc::ExtentAllocator::bin_of(extents[id].size) == bin,
-                "extent {} is in the wrong bin", id);
-          });
-      require(((arena.occupied[bin / 64] >> (bin % 64)) & 1U) == (arena.bins[bin].empty() ? 0 : 1),
-              "bin {} has the wrong mark", bin);
-    }
-    expect("end of the pool", end, region.end());
-    expect("holes", binned, holes);
-    expect("owned extents", count - holes, pools_[index(which)].extents);
-    extents_seen_ += count;
-  }
-
-  const Locked& locked_;
+  Lock& lock_;
+  const segment::Patience& patience_;
   const Segment& segment_;
-  const segment::Control& control_;
+  segment::Control& control_;
+  Status status_;
+  std::uint32_t work_ = 0;
   std::vector<std::string> problems_;
-  std::vector<GroupTally> groups_;
+
+  std::deque<GroupTally> groups_;
+  std::deque<SlotTally> slots_;
+  std::deque<std::array<std::uint64_t, 2>> paged_;  // By task.
   std::array<PoolTally, 2> pools_;
-  std::uint64_t entries_in_use_ = 0;
-  std::uint64_t extents_seen_ = 0;
-  std::uint64_t long_names_ = 0;
+  std::uint64_t rows_in_use_ = 0, named_ = 0, linked_ = 0, long_names_ = 0, watched_ = 0;
 };
 
 }  // namespace
 
-std::vector<std::string> audit(const Locked& locked) { return Auditor(locked).run(); }
+Result<Audit> audit(Lock& lock, const segment::Patience& patience) {
+  return Auditor(lock, patience).run();
+}
 
 }  // namespace spillway::store

@@ -7,8 +7,14 @@
 
 namespace spillway::store {
 
-// Recomputes every tally and index from the entries, and returns what disagrees. It follows no id
-// unchecked, so it survives a damaged store.
-std::vector<std::string> audit(const Locked& locked);
+struct Audit {
+  std::vector<std::string> problems;  // Empty if the books are sound.
+  // Every record is checked against its neighbours. Totals can be checked against a count only if
+  // nothing changed while it was made, as is certain in a small store and an idle one.
+  bool totals_checked = false;
+};
+
+// Changes nothing, and trusts nothing that it reads. It lets others in as it goes.
+Result<Audit> audit(Lock& lock, const segment::Patience& patience);
 
 }  // namespace spillway::store

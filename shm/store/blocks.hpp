@@ -1,36 +1,56 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <span>
 
-#include "shm/store/lock.hpp"
-#include "shm/store/name.hpp"
+#include "shm/store/directory.hpp"
+#include "shm/store/tables.hpp"
 
-// A block's life: draft, sealed, doomed, discarded, free.
+// Making blocks and removing them.
 namespace spillway::store {
 
-// Needs a reserved row of blocks.
-Id take_entry(Locked& locked, Phase phase, Pool pool, Id holder);
-void free_entry(Locked& locked, Id id);
+struct NewBlock {
+  Name name;
+  std::string_view group;
+  Level level;
+};
 
-// Reserves a name for this slot, with no memory yet. Needs a reserved row of blocks. Commits.
-Result<Id> open_draft(Locked& locked, const Name& name, std::string_view group, Level level,
-                      bool owned);
-// The draft's bytes are in memory or on disk. Fails with kAlreadyExists if a
-// block of its name was sealed meanwhile, unless it may `replace` that. Commits.
+// A table that must grow before this block can be entered.
+std::optional<Table> lacking_row(const Locked& locked, const NewBlock& block);
+
+// These need the name's site as it is now, and no row lacking.
+
+// Reserves the name for this slot, with no memory yet.
+Id open_draft(Locked& locked, const NewBlock& block, const NameSite& site, bool owned);
+// A whole put in one transaction, in place of any sealed block of that name. The ledger must admit
+// it. False if no hole fits.
+inline constexpr std::size_t kLargestCopyUnderLock = 4 * kKiB;
+bool store_small(Locked& locked, const NewBlock& block, const NameSite& site,
+                 std::span<const std::byte> bytes, TypeTag type);
+
+// A batch is one extent that its worker fills without the lock, and then cuts into blocks. It needs
+// a row of blocks to spare, and the ledger's admission. kNil if no hole fits.
+Id open_batch(Locked& locked, Pool pool, std::uint64_t size);
+// Seals the batch's first `length` bytes, as store_small() does.
+void cut_from_batch(Locked& locked, Id batch, const NewBlock& block, const NameSite& site,
+                    std::uint64_t length, TypeTag type);
+void skip_in_batch(Locked& locked, Id batch, std::uint64_t length);
+
+// The draft's bytes are in memory or on disk, and not both. Fails with kAlreadyExists if a block of
+// its name was sealed meanwhile, unless it may `replace` that.
 Status seal(Locked& locked, Id id, std::uint64_t size, TypeTag type, bool replace);
 Status name_taken(std::string_view name);
+// Hands a draft's unfinished disk copy to the coordinator.
+Status discard_draft_copy(Lock& lock, Id id, const segment::Patience& patience);
+
+// For a block, a draft or a batch. Its name goes now, and its memory with its last pin.
+void remove_block(Locked& locked, Id id);
 // For a destructor that cannot get the lock: its next holder removes the draft or page.
 void abandon(const Segment& segment, Id id);
-// Hands a draft's partial disk copy to the coordinator. Commits.
-Status discard_draft_copy(Locked& locked, Id id);
-
-// Takes the name from a draft or a sealed block. Follow the commit with settle().
-void doom(Locked& locked, Id id);
-// If nothing pins a watched block any more, frees it or returns it to the LRU order. Commits.
+// If nothing pins a watched block any more, frees it or makes it a candidate for eviction again.
 void settle(Locked& locked, Id id);
-// Dooms and settles. Commits.
-void remove_block(Locked& locked, Id id);
-// Ends a slot's ownership, and with the last owner the block. Commits.
+// Ends a slot's ownership, and with the last owner the block.
 void disown(Locked& locked, Id id, Id slot);
 
 }  // namespace spillway::store

@@ -1,6 +1,6 @@
 #include "shm/store/directory.hpp"
 
-#include "shm/store/internal/transaction.hpp"
+#include "shm/store/internal/names.hpp"
 
 namespace spillway::store {
 namespace {
@@ -10,121 +10,149 @@ void publish_head(Locked& locked, std::atomic<std::uint64_t>& bucket, Id first) 
   txn(locked).publish(bucket, version << 32U | first);
 }
 
+std::uint32_t hash_of(const Segment& segment, Id id) {
+  return segment.keys[id].hash.load(std::memory_order_relaxed);
+}
+Id first_in(const std::atomic<std::uint64_t>& bucket) {
+  return static_cast<Id>(bucket.load(std::memory_order_relaxed));
+}
+Id next_in_chain(const Segment& segment, Id id) {
+  return segment.keys[id].next.load(std::memory_order_relaxed);
+}
+
 alloc::Column<alloc::Logged<Id>> free_tail_links(const Segment& segment) {
   return {segment.name_tails, segment.name_tails->next_free};
 }
 
+[[gnu::noinline]] void write_long_name(Locked& locked, Id id, std::string_view text) {
+  const Segment& segment = locked.segment;
+  const Id tail = locked.control.name_tails.take(txn(locked), free_tail_links(segment));
+  segment::store_text(segment.keys[id].name, text.substr(0, kNameHeadLength));
+  segment.keys[id].name.back().store(tail, std::memory_order_relaxed);
+  segment::store_text(segment.name_tails[tail].words, text.substr(kNameHeadLength));
+}
+
+[[gnu::noinline]] void split_bucket(Locked& locked, std::uint32_t added) {
+  const Segment& segment = locked.segment;
+  const std::uint32_t bit = std::bit_floor(added);
+  auto& source = segment.buckets[added - bit];
+  Id last_to_stay = kNil;
+  Id first_to_go = first_in(source);
+  while (first_to_go != kNil && (hash_of(segment, first_to_go) & bit) == 0)
+    first_to_go = next_in_chain(segment, last_to_stay = first_to_go);
+
+  segment.buckets[added].store(first_to_go, std::memory_order_relaxed);  // Nobody looks there yet.
+  txn(locked).publish(locked.control.bucket_shape, BucketShape::of(added + 1).word);
+  if (first_to_go != kNil && last_to_stay == kNil) publish_head(locked, source, kNil);
+  if (first_to_go != kNil && last_to_stay != kNil)
+    txn(locked).publish(segment.keys[last_to_stay].next, kNil);
+  txn(locked).commit();
+
+  constexpr std::uint32_t kSplitsAhead = 4;
+  if (added - bit + kSplitsAhead < added)
+    __builtin_prefetch(&segment.keys[first_in(segment.buckets[added - bit + kSplitsAhead])]);
+}
+
 }  // namespace
 
+bool has_long_name(const Segment& segment, Id id, std::string_view text) {
+  const segment::BlockKey& key = segment.keys[id];
+  const Id tail = name_tail_of(key);  // Without the lock, it may be a later name's bytes.
+  return segment::holds_text(key.name, text.substr(0, kNameHeadLength)) &&
+         segment.reaches(Table::kNameTails, tail) &&
+         segment::holds_text(segment.name_tails[tail].words, text.substr(kNameHeadLength));
+}
+
 std::string name_of(const Segment& segment, Id id) {
-  const std::size_t length = segment.keys[id].tag.load(std::memory_order_relaxed) & 0xffU;
-  std::string name = segment::load_text(segment.keys[id].name, length);
-  if (length > kInlineNameLength) {
-    name += segment::load_text(segment.name_tails[segment.entries[id].name_tail].words,
-                               length - kInlineNameLength);
-  }
+  const segment::BlockKey& key = segment.keys[id];
+  const std::size_t length = state_of(segment, id).name_length();
+  if (length <= kInlineNameLength) return segment::load_text(key.name, length);
+  std::string name = segment::load_text(key.name, kNameHeadLength);
+  if (const Id tail = name_tail_of(key); segment.reaches(Table::kNameTails, tail))
+    name += segment::load_text(segment.name_tails[tail].words, length - kNameHeadLength);
   return name;
 }
 
-Id find_in_phase(const Locked& locked, const Name& name, Phase phase) {
+NameSite locate(const Locked& locked, const Name& name) {
   const Segment& segment = locked.segment;
-  auto id = static_cast<Id>(segment.buckets[name.hash & (segment.layout.bucket_count - 1)].load());
-  while (id != kNil && !(has_name(segment, id, name) && locked.entry(id).phase == phase)) {
-    id = segment.keys[id].next;
+  NameSite site;
+  Id id = first_in(bucket_of(segment, name.hash));
+  while (id != kNil && comes_before(hash_of(segment, id), name.hash))
+    id = next_in_chain(segment, site.previous = id);
+  for (; id != kNil && hash_of(segment, id) == name.hash; id = next_in_chain(segment, id)) {
+    const BlockState state = state_of(segment, id);
+    if (has_name(segment, id, state, name))
+      (state.has(BlockState::kVisible) ? site.sealed : site.draft) = id;
   }
-  return id;
+  return site;
 }
 
 Id find_sealed_namesake(const Locked& locked, Id id) {
   const Segment& segment = locked.segment;
-  auto other = static_cast<Id>(segment.buckets[locked.entry(id).bucket].load());
-  for (; other != kNil; other = segment.keys[other].next) {
-    if (segment.keys[other].tag == segment.keys[id].tag &&
-        locked.entry(other).phase == Phase::kSealed &&
-        name_of(segment, other) == name_of(segment, id)) {
-      break;
-    }
+  const std::uint32_t hash = hash_of(segment, id);
+  Id other = first_in(bucket_of(segment, hash));
+  while (other != kNil &&
+         !(hash_of(segment, other) == hash && state_of(segment, other).has(BlockState::kVisible) &&
+           name_of(segment, other) == name_of(segment, id))) {
+    other = next_in_chain(segment, other);
   }
   return other;
 }
 
-void link_name(Locked& locked, Id id, const Name& name) {
-  const Segment& segment = locked.segment;
-  segment::BlockKey& key = segment.keys[id];
-  BlockEntry& entry = locked.entry(id);
-  // A late reader of the last name here must see the state and version that ended it.
-  std::atomic_thread_fence(std::memory_order_release);
-  key.tag.store(name.tag, std::memory_order_relaxed);
+void write_name(Locked& locked, Id id, const Name& name) {
+  segment::BlockKey& key = locked.segment.keys[id];
+  const BlockState state{key.state.load(std::memory_order_relaxed)};
+  key.state.store(state.with_name_length(name.text.size()).word, std::memory_order_relaxed);
+  key.hash.store(name.hash, std::memory_order_relaxed);
+  if (name.text.size() > kInlineNameLength) return write_long_name(locked, id, name.text);
   segment::store_text(key.name, name.text);
-  if (name.text.size() > kInlineNameLength) {
-    txn(locked).set(entry.name_tail,
-                    locked.control.name_tails.take(txn(locked), free_tail_links(segment)));
-    segment::store_text(segment.name_tails[entry.name_tail].words,
-                        name.text.substr(kInlineNameLength));
-  }
-  txn(locked).init(entry.bucket,
-                   static_cast<std::uint32_t>(name.hash & (segment.layout.bucket_count - 1)));
-  auto& bucket = segment.buckets[entry.bucket];
-  key.next.store(static_cast<Id>(bucket.load(std::memory_order_relaxed)),
-                 std::memory_order_relaxed);
-  publish_head(locked, bucket, id);
 }
 
+// A new link breaks no walk under way, so the bucket's version need not rise for it.
+void link_name(Locked& locked, Id id, const NameSite& site) {
+  segment::BlockKey* keys = locked.segment.keys;
+  if (site.previous != kNil) {
+    keys[id].next.store(next_in_chain(locked.segment, site.previous), std::memory_order_relaxed);
+    txn(locked).publish(keys[site.previous].next, id);
+    return;
+  }
+  auto& bucket = bucket_of(locked.segment, hash_of(locked.segment, id));
+  const std::uint64_t head = bucket.load(std::memory_order_relaxed);
+  keys[id].next.store(static_cast<Id>(head), std::memory_order_relaxed);
+  txn(locked).publish(bucket, head >> 32U << 32U | id);
+}
+
+// The transaction may have linked this name's successor already.
 void unlink_name(Locked& locked, Id id) {
   segment::BlockKey* keys = locked.segment.keys;
-  auto& bucket = locked.segment.buckets[locked.entry(id).bucket];
-  auto first = static_cast<Id>(bucket.load(std::memory_order_relaxed));
+  auto& bucket = bucket_of(locked.segment, hash_of(locked.segment, id));
+  const Id next = next_in_chain(locked.segment, id);
+  auto first = static_cast<Id>(txn(locked).pending(bucket));
   if (first == id) {
-    first = keys[id].next;
+    first = next;
   } else {
     Id previous = first;
-    while (keys[previous].next != id) previous = keys[previous].next;
-    txn(locked).publish(keys[previous].next, keys[id].next.load());
+    for (Id at; (at = txn(locked).pending(keys[previous].next)) != id;) previous = at;
+    txn(locked).publish(keys[previous].next, next);
   }
   publish_head(locked, bucket, first);
 }
 
 void forget_name(Locked& locked, Id id) {
-  BlockEntry& entry = locked.entry(id);
-  if (entry.name_tail == kNil) return;
+  if (state_of(locked.segment, id).name_length() <= kInlineNameLength) return;
   locked.control.name_tails.give_back(txn(locked), free_tail_links(locked.segment),
-                                      entry.name_tail);
-  txn(locked).set(entry.name_tail, kNil);
+                                      name_tail_of(locked.segment.keys[id]));
 }
 
 void restart_lookups(Locked& locked, Id id) {
-  auto& bucket = locked.segment.buckets[locked.entry(id).bucket];
+  auto& bucket = bucket_of(locked.segment, hash_of(locked.segment, id));
   publish_head(locked, bucket, static_cast<Id>(txn(locked).pending(bucket)));
 }
 
-std::uint64_t flags_for(const Segment& segment, Id id) {
-  const BlockEntry& entry = segment.entries[id];
-  const Phase phase = entry.phase;
-  const Place place = entry.place;
-  std::uint64_t flags = 0;
-  if (segment.control.move.block == id || (place != Place::kNone && place != Place::kResident)) {
-    flags = BlockState::kComing;
-  } else if (place == Place::kResident && (phase == Phase::kSealed || phase == Phase::kDoomed)) {
-    flags = BlockState::kResident;
-  }
-  if (phase == Phase::kSealed) flags |= BlockState::kVisible;
-  if (phase == Phase::kDoomed || entry.parked) flags |= BlockState::kWatched;
-  if (flags != 0 && entry.type != kRawBytes) flags |= BlockState::kTyped;
-  return flags;
-}
-
-void republish(Locked& locked, Id id) {
-  auto& word = locked.segment.keys[id].state;
-  const BlockState last{txn(locked).pending(word)};
-  txn(locked).publish(word, last.successor(flags_for(locked.segment, id)).word);
-}
-
-void withdraw(Locked& locked, Id id) {
-  const std::uint64_t flags = flags_for(locked.segment, id);
-  const BlockState withdrawn =
-      state_of(locked.segment, id).successor(flags | BlockState::kWithdrawn);
-  txn(locked).announce(locked.segment.keys[id].state, withdrawn.word,
-                       withdrawn.successor(flags).word);
+void keep_chains_short(Locked& locked) {
+  const std::uint32_t count = bucket_shape(locked.segment).count();
+  if (locked.control.blocks.used > count && count < locked.segment.rows(Table::kBuckets))
+    split_bucket(locked, count);
 }
 
 }  // namespace spillway::store

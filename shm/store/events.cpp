@@ -4,6 +4,11 @@
 
 namespace spillway::store {
 
+void report_eviction(Locked& locked, Id id, bool on_disk) {
+  locked.evictions->push_back(
+      {name_of(locked.segment, id), locked.segment.keys[id].extent.length(), on_disk});
+}
+
 void record_wanted_event(Locked& locked, Event kind, Id id, std::uint64_t size) {
   segment::EventDigest& digest = locked.control.statistics.events[static_cast<std::size_t>(kind)];
   if (digest.count == 0) locked.wake_coordinator();

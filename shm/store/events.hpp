@@ -8,7 +8,10 @@ namespace spillway::store {
 
 using segment::Event;
 
-void record_wanted_event(Locked& locked, Event kind, Id id, std::uint64_t size);
+// For AttachOptions::on_eviction.
+[[gnu::noinline]] void report_eviction(Locked& locked, Id id, bool on_disk);
+
+[[gnu::noinline]] void record_wanted_event(Locked& locked, Event kind, Id id, std::uint64_t size);
 
 // Leaves a note for the coordinator's log. The block must still have its name.
 inline void record_event(Locked& locked, Event kind, Id id, std::uint64_t size) {

@@ -1,170 +1,242 @@
 #include "shm/store/eviction.hpp"
 
-#include <vector>
+#include <boost/container/static_vector.hpp>
 
 #include "shm/store/blocks.hpp"
-#include "shm/store/cache.hpp"
-#include "shm/store/directory.hpp"
+#include "shm/store/cold_blocks.hpp"
 #include "shm/store/events.hpp"
-#include "shm/store/internal/transaction.hpp"
-#include "shm/store/jobs.hpp"
+#include "shm/store/internal/ending.hpp"
 #include "shm/store/memory.hpp"
 #include "shm/store/pins.hpp"
 
 namespace spillway::store {
 namespace {
 
-// The unpinned blocks in true order of use. It puts the order right as it goes, which is the work
-// that gets left undone.
-class Candidates {
- public:
-  Candidates(Locked& locked, Pool pool, Id spared_group)
-      : locked_(locked),
-        lru_(lru_of(locked.segment, pool)),
-        walk_(lru_, spared_group),
-        started_(next_stamp(locked.segment)) {}
+using Outcome = EvictionOutcome::Kind;
 
-  const alloc::Lru& lru() const { return lru_; }
-
-  Id next() {
-    for (Id id = walk_.peek(); id != kNil; id = walk_.peek()) {
-      const std::uint64_t filed = locked_.entry(id).lru.key;
-      // Uses since the walk began are not chased, or busy readers could keep it going for ever.
-      if (filed < started_ && filed < locked_.segment.stamps[id].load(std::memory_order_relaxed)) {
-        refile(locked_, id);
-        txn(locked_).commit();
-      } else if (is_pinned(locked_.segment, id)) {
-        park(locked_, id);
-        txn(locked_).commit();
-        settle(locked_, id);  // In case the pin went before it could see the flag.
-      } else {
-        walk_.pass();
-        return id;
-      }
-    }
-    return kNil;
-  }
-
- private:
-  Locked& locked_;
-  alloc::Lru lru_;
-  alloc::Lru::Walk walk_;
-  std::uint64_t started_;
-};
-
-// Empty if all candidates together fall short.
-std::vector<Id> choose_victims(Locked& locked, Pool pool, std::uint64_t need, Id spared_group) {
-  Candidates candidates(locked, pool, spared_group);
-  std::vector<Id> victims;
-  for (std::uint64_t total = 0; total < need;) {
-    const Id id = candidates.lru().bytes_outside(spared_group) < need ? kNil : candidates.next();
-    if (id == kNil) return {};
-    victims.push_back(id);
-    total += locked.entry(id).charged;
-  }
-  return victims;
+// Victims lie anywhere, so their rows are fetched well ahead, and then their neighbours'.
+void prefetch_later_victims(const Segment& segment, const alloc::ColdList& list, std::uint32_t at) {
+  constexpr std::uint32_t kAhead = 3;
+  if (at + 2 * kAhead >= list.end) return;
+  const auto fetch_row = [&](Id id) {
+    __builtin_prefetch(&segment.keys[id], 1);
+    __builtin_prefetch(&segment.entries[id], 1);
+  };
+  const Id later = list.ids[at + 2 * kAhead];
+  fetch_row(later);
+  __builtin_prefetch(&segment.stamps[later], 1);
+  __builtin_prefetch(&segment.filings[later], 1);
+  const Id sooner = list.ids[at + kAhead];
+  fetch_row(segment.entries[sooner].in_pool.by_address.previous);
+  fetch_row(segment.entries[sooner].in_pool.by_address.next);
+  __builtin_prefetch(&bucket_of(segment, segment.keys[sooner].hash.load(std::memory_order_relaxed)),
+                     1);
+  const std::uint32_t next_hash =
+      segment.keys[list.ids[at + 1]].hash.load(std::memory_order_relaxed);
+  __builtin_prefetch(
+      &segment.keys[static_cast<Id>(bucket_of(segment, next_hash).load(std::memory_order_relaxed))],
+      1);
 }
 
-bool lacks_copy(const BlockEntry& entry) {
-  return traits(entry.level).disk && entry.copy != Copy::kPresent;
+// A pinned block is no candidate until its last unpin, so that no eviction passes it twice.
+[[gnu::noinline]] void park(Locked& locked, Id id) {
+  advance(locked, id, Step::kPark);
+  txn(locked).commit();
+  settle(locked, id);  // In case the pin went before it could see the flag.
+}
+
+// The first victims of one list, as many as one hold of the lock may evict.
+class Choice {
+ public:
+  enum class End : std::uint8_t { kEnough, kTooFew, kBatchFull, kListSpent };
+
+  Choice(Locked& locked, const EvictionRequest& request) : locked_(locked), request_(request) {}
+
+  End from(alloc::ColdList& list) {
+    const Segment& segment = locked_.segment;
+    const alloc::UseColumns columns = use_columns(segment);
+    const alloc::Returns& returns = segment.pool(request_.pool).returns;
+    if (request_.in_a_storm) list.returns_seen = returns.count.get();
+    if (list.returns_seen != returns.count) list.take_in(returns, columns);
+    victims.clear();
+    std::uint64_t total = 0;
+    std::uint32_t at = list.head;
+    if (list.passing_group == request_.spared_group && request_.spared_group != kNil)
+      at = std::max<std::uint32_t>(at, list.passed_to);
+
+    for (int work = 0; at < list.end; ++at, ++work) {
+      if (work >= kMostSteps || victims.size() == victims.capacity()) return End::kBatchFull;
+      const Id id = list.ids[at];
+      bool cold = request_.in_a_storm ? list.filter().admits(columns.filings[id])
+                                      : list.still_cold(columns, id);
+      if (cold && group_of(segment, id) != request_.spared_group) {
+        if (!is_pinned(segment, id)) {
+          prefetch_later_victims(segment, list, at);
+          victims.push_back(id);
+          total += segment.keys[id].extent.size();
+          if (total < request_.need) continue;
+          ask_for_refill(list, at);
+          return End::kEnough;
+        }
+        park(locked_, id);
+        if (too_few()) return End::kTooFew;
+        cold = false;
+        work += kMostSteps / static_cast<int>(Lock::kWorkPerHold);
+      }
+      if (victims.empty()) pass(list, at, cold);
+    }
+    return End::kListSpent;
+  }
+
+  bool too_few() const {
+    return evictable_bytes(locked_.segment, request_.pool, request_.spared_group) < request_.need;
+  }
+
+  boost::container::static_vector<Id, Lock::kWorkPerHold> victims;
+
+ private:
+  static constexpr int kMostSteps = 8192;
+
+  // So that the next choice starts after it.
+  void pass(alloc::ColdList& list, std::uint32_t at, bool spared) const {
+    constexpr std::uint32_t kWorthRemembering = 16;
+    if (!spared && at == list.head) {
+      list.head = at + 1;
+    } else if (at >= list.head + kWorthRemembering) {
+      list.passing_group = request_.spared_group;
+      list.passed_to = at + 1;
+    }
+  }
+
+  void ask_for_refill(alloc::ColdList& list, std::uint32_t at) const {
+    // A group that only passes its own blocks would get the same list again.
+    if (at < list.refill_at || list.refill_wanted || at - list.head > list.head) return;
+    list.refill_wanted = true;
+    locked_.wake_coordinator();
+  }
+
+  Locked& locked_;
+  const EvictionRequest& request_;
+};
+
+Choice::End choose(Choice& choice, segment::PoolControl& pool, const EvictionRequest& request) {
+  const alloc::Filter filter = candidates_of(request.pool, request.spared_group, request.kind);
+  alloc::ColdList& special =
+      request.kind != 0 ? pool.coldest_of_a_kind : pool.coldest_outside_group;
+  // Either list gives the same victims, but this one may reach further.
+  if (special.filter() == filter) return choice.from(special);
+  return request.kind != 0 ? Choice::End::kListSpent : choice.from(pool.coldest);
+}
+
+bool lacks_copy(const Segment& segment, Id id) {
+  return (segment.filings[id] & alloc::Filing::kNeedsNoWrite) == 0;
 }
 
 // False if a reader got there first.
-bool push_out(Locked& locked, Id id) {
+[[gnu::flatten]] bool push_out(Locked& locked, Id id) {
   withdraw(locked, id);
   if (is_pinned(locked.segment, id)) {
-    republish(locked, id);
+    readmit(locked, id);
     txn(locked).commit();
     return false;
   }
   const bool on_disk = traits(locked.entry(id).level).disk;
-  const std::uint64_t size = locked.segment.keys[id].size;
-  leave_cache(locked, id);
-  release_memory(locked, id);
+  const std::uint64_t size = locked.segment.keys[id].extent.length();
   txn(locked).add(locked.control.statistics.evictions, 1);
   if (on_disk) {
-    republish(locked, id);
+    advance(locked, id, Step::kLoseMemory);
+    txn(locked).commit();
   } else {
     txn(locked).add(locked.control.statistics.drops, 1);
-    doom(locked, id);
+    end_unpinned(locked, id);
   }
-  txn(locked).commit();
-
+  // A free row keeps its name until it is taken again.
   record_event(locked, on_disk ? Event::kEvicted : Event::kDropped, id, size);
-  if (locked.evictions != nullptr)
-    locked.evictions->push_back({name_of(locked.segment, id), size, on_disk});
-  settle(locked, id);
+  if (locked.evictions != nullptr) report_eviction(locked, id, on_disk);
   return true;
 }
 
-EvictionOutcome request_missing_copies(Locked& locked, const std::vector<Id>& victims) {
-  EvictionOutcome outcome;
+void request_copy(Locked& locked, Id id) {
+  if (is_being_written(locked.entry(id).stage)) return;
+  advance(locked, id, Step::kQueueWrite);
+  txn(locked).commit();
+}
+
+EvictionOutcome request_missing_copies(Locked& locked, std::span<const Id> victims) {
+  EvictionOutcome outcome{Outcome::kAwaitVictim};
   for (const Id id : victims) {
-    const BlockEntry& entry = locked.entry(id);
-    if (lacks_copy(entry) || locked.control.move.block == id) outcome.wait_for = id;
-    if (entry.copy == Copy::kFailed) outcome.write_failed = true;
-    if (lacks_copy(entry) && (entry.copy == Copy::kNone || entry.copy == Copy::kFailed)) {
-      queue_write(locked, id);
-      txn(locked).commit();
-    }
+    const Stage stage = locked.entry(id).stage;
+    if (stage.moving()) outcome.victim = id;
+    if (!lacks_copy(locked.segment, id)) continue;
+    outcome.victim = id;
+    outcome.write_failed = outcome.write_failed || stage.copy == Copy::kFailed;
+    request_copy(locked, id);
   }
   return outcome;
 }
 
+bool leaves_a_hole(const Locked& locked, const EvictionRequest& request, Id last_victim) {
+  const alloc::ExtentAllocator extents = locked.extents(request.pool);
+  const alloc::Range freed = extents[last_victim].range();
+  return (freed.fits(request.extent) &&
+          !freed.overlaps(locked.segment.pool(request.pool).arena.fence())) ||
+         extents.find_hole(request.extent) != kNil;
+}
+
 }  // namespace
 
-EvictionOutcome evict(Locked& locked, Pool pool, std::uint64_t need, Id spared_group) {
-  while (need > 0) {
-    const std::vector<Id> victims = choose_victims(locked, pool, need, spared_group);
-    if (victims.empty()) return {};
-    if (const auto outcome = request_missing_copies(locked, victims); outcome.wait_for != kNil) {
-      note_pressure(locked, pool, need, spared_group);
-      return outcome;
-    }
-    for (const Id id : victims) {
-      const std::uint64_t freed = locked.entry(id).charged;
-      if (!push_out(locked, id)) break;
-      need -= std::min(need, freed);
-    }
+EvictionOutcome evict(Locked& locked, const EvictionRequest& request) {
+  Choice choice(locked, request);
+  if (choice.too_few()) return {Outcome::kTooFew};
+  const Choice::End end = choose(choice, locked.segment.pool(request.pool), request);
+  const std::span<const Id> victims(choice.victims.data(), choice.victims.size());
+  if (end == Choice::End::kTooFew) return {Outcome::kTooFew};
+  if (end == Choice::End::kListSpent && (victims.empty() || !request.counted))
+    return {Outcome::kRefill};
+  if (victims.empty()) return {Outcome::kPause};
+  if (end == Choice::End::kBatchFull && !request.counted) return {Outcome::kCountPins};
+  if (request.extent != 0 && !leaves_a_hole(locked, request, victims.back()))
+    return {Outcome::kFindRoom};
+
+  if (const auto outcome = request_missing_copies(locked, victims); outcome.victim != kNil) {
+    note_pressure(locked, request.pool, request.need, request.spared_group);
+    return outcome;
   }
-  return {.done = true};
+  for (const Id id : victims) {
+    if (!push_out(locked, id)) return {Outcome::kPause};
+  }
+  return {end == Choice::End::kEnough ? Outcome::kDone : Outcome::kPause};
+}
+
+Status refill_for(Lock& lock, const EvictionRequest& request, int refills,
+                  const segment::Patience& patience) {
+  segment::PoolControl& pool = lock.segment.pool(request.pool);
+  alloc::Filter filter = candidates_of(request.pool, request.spared_group, request.kind);
+  alloc::ColdList* list = request.kind != 0 ? &pool.coldest_of_a_kind : &pool.coldest_outside_group;
+  // A group gets a list of its own only once the common one has proved to be full of its blocks.
+  if (request.kind == 0 &&
+      (request.spared_group == kNil || (refills == 0 && list->filter() != filter))) {
+    list = &pool.coldest;
+    filter.spared = kNil;
+  }
+  return refill(lock, request.pool, *list, filter, kColdBlocksInAHurry, patience);
 }
 
 bool still_busy(const Segment& segment, Id victim) {
-  const Copy copy = segment.entries[victim].copy;
-  return copy == Copy::kQueued || copy == Copy::kWriting || segment.control.move.block == victim;
+  const Stage stage = segment.entries[victim].stage;
+  return is_being_written(stage) || stage.moving();
 }
 
-bool drop_one_block(Locked& locked, Id spared_group) {
-  for (const Pool pool : {Pool::kOnHeap, Pool::kOffHeap}) {
-    const auto& own = locked.segment.groups[spared_group].pools[static_cast<std::size_t>(pool)];
-    if (locked.segment.pool(pool).droppable_blocks == own.droppable_blocks) continue;
-    Candidates candidates(locked, pool, spared_group);
-    for (Id id = candidates.next(); id != kNil; id = candidates.next()) {
-      if (!traits(locked.entry(id).level).disk && locked.control.move.block != id &&
-          push_out(locked, id)) {
-        return true;
-      }
-    }
+Ousting oust(Locked& locked, Id id) {
+  const Stage stage = locked.entry(id).stage;
+  if (!is_cached(stage) || stage.parked() || stage.copy == Copy::kFailed ||
+      is_pinned(locked.segment, id)) {
+    return Ousting::kImpossible;
   }
-  return false;
-}
-
-void write_ahead(Locked& locked, Pool pool_id) {
-  const segment::PoolControl& pool = locked.segment.pool(pool_id);
-  Candidates candidates(locked, pool_id, pool.write_ahead_spares);
-  std::uint64_t ready = pool.ledger.free();
-  for (std::uint64_t seen = 0; ready < write_ahead_window(pool) && seen < kWriteAheadBlocks;
-       ++seen) {
-    const Id id = candidates.next();
-    if (id == kNil) return;
-    const BlockEntry& entry = locked.entry(id);
-    ready += entry.charged;
-    if (lacks_copy(entry) && entry.copy == Copy::kNone) {
-      queue_write(locked, id);
-      txn(locked).commit();
-    }
-  }
+  if (!lacks_copy(locked.segment, id))
+    return push_out(locked, id) ? Ousting::kDone : Ousting::kImpossible;
+  request_copy(locked, id);
+  return Ousting::kBeingWritten;
 }
 
 }  // namespace spillway::store

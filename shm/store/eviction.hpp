@@ -4,27 +4,49 @@
 
 #include "shm/store/lock.hpp"
 
-// Each of these commits, a block at a time.
 namespace spillway::store {
 
-struct EvictionOutcome {
-  bool done = false;
-  // If set, nothing more was evicted because this victim, the last of any such, is being written or
-  // moved. Unlock, wait for it, and ask again.
-  Id wait_for = kNil;
-  bool write_failed = false;  // A victim's last write failed, and has been queued again.
+// Spark's eviction: the least recently used blocks that are unpinned and outside the spared group,
+// enough of them to free `need` bytes, or none.
+struct EvictionRequest {
+  Pool pool = Pool::kOnHeap;
+  Id spared_group = kNil;
+  std::uint64_t need = 0;  // 0 asks for one victim, of any size.
+  // The extent that the room is for, until it is known that one can be had.
+  std::uint64_t extent = 0;
+  // Flags of alloc::Filing that victims must have. With any, the order is no longer Spark's.
+  std::uint32_t kind = 0;
+  bool counted = false;  // Enough is known to be unpinned, so it may go a batch at a time.
+  bool in_a_storm =
+      false;  // Readers use blocks faster than they can be listed: take the list as it is.
 };
 
-// Spark's eviction: the least recently used blocks that are unpinned and outside `spared_group`,
-// enough of them to free `need` bytes, or none.
-EvictionOutcome evict(Locked& locked, Pool pool, std::uint64_t need, Id spared_group);
+struct EvictionOutcome {
+  enum class Kind : std::uint8_t {
+    kDone,
+    kTooFew,
+    // After these, do what they say, which unlocks, and ask again.
+    kPause,        // It has done as much as one hold of the lock may.
+    kRefill,       // The lists of cold blocks are spent.
+    kCountPins,    // It takes more than a batch: see whether that much is unpinned.
+    kFindRoom,     // No hole would fit the extent: see whether obstacles leave room for it.
+    kAwaitVictim,  // One is being written or moved.
+  };
+
+  Kind kind = Kind::kDone;
+  bool write_failed = false;  // A victim's last write failed, and has been queued again.
+  Id victim = kNil;           // The last of those to wait for.
+};
+
+EvictionOutcome evict(Locked& locked, const EvictionRequest& request);
+// For kRefill. `refills` counts those that this request has had since it last evicted.
+Status refill_for(Lock& lock, const EvictionRequest& request, int refills,
+                  const segment::Patience& patience);
 // Takes no lock.
 bool still_busy(const Segment& segment, Id victim);
 
-// Frees a row of the directory by dropping the coldest block with no disk level, if there is one.
-bool drop_one_block(Locked& locked, Id spared_group);
-
-// Queues writes for the blocks that eviction will come to next.
-void write_ahead(Locked& locked, Pool pool);
+// For compaction's last resort: evicts this block, whatever its age.
+enum class Ousting : std::uint8_t { kDone, kBeingWritten, kImpossible };
+Ousting oust(Locked& locked, Id id);
 
 }  // namespace spillway::store

@@ -1,80 +1,87 @@
 #include "shm/store/groups.hpp"
 
-#include "shm/segment/words.hpp"
 #include "shm/store/blocks.hpp"
-#include "shm/store/internal/transaction.hpp"
-#include "shm/store/name.hpp"
+#include "shm/store/internal/names.hpp"
 
 namespace spillway::store {
 namespace {
 
-alloc::Logged<Id>& group_bucket(const Locked& locked, std::uint32_t tag) {
-  return locked.control.group_buckets[(tag >> 8U) % locked.control.group_buckets.size()];
+alloc::Logged<Id>& group_bucket(const Locked& locked, std::uint32_t hash) {
+  return locked.control.group_buckets[hash % locked.control.group_buckets.size()];
 }
 
 }  // namespace
 
 Id find_group(const Locked& locked, std::string_view name) {
   if (name.empty()) return segment::kUngrouped;
-  const std::uint32_t tag = Name(name).tag;
+  const std::uint32_t hash = Name(name).hash;
   const segment::Group* groups = locked.segment.groups;
-  Id id = group_bucket(locked, tag);
-  while (id != kNil && !(groups[id].tag == tag && segment::holds_text(groups[id].name, name))) {
+  Id id = group_bucket(locked, hash);
+  while (id != kNil && !(groups[id].hash == hash && groups[id].name_length == name.size() &&
+                         segment::holds_text(groups[id].name, name))) {
     id = groups[id].next;
   }
   return id;
 }
 
-Result<Id> find_or_add_group(Locked& locked, std::string_view name) {
+[[gnu::noinline]] Id find_or_add_group(Locked& locked, std::string_view name) {
   if (const Id known = find_group(locked, name); known != kNil) return known;
-  if (Status room = locked.reserve_rows(segment::Table::kGroups); !room) return room;
-
   segment::Group* groups = locked.segment.groups;
   const Id id = locked.control.groups.take(txn(locked), {groups, groups->next});
-  const std::uint32_t tag = Name(name).tag;
+  const std::uint32_t hash = Name(name).hash;
   segment::store_text(groups[id].name, name);
-  txn(locked).init(groups[id].tag, tag);
+  txn(locked).init(groups[id].hash, hash);
+  txn(locked).init(groups[id].name_length, static_cast<std::uint32_t>(name.size()));
   txn(locked).init(groups[id].level, Level::kNone);
-  txn(locked).set(groups[id].next, group_bucket(locked, tag));
-  txn(locked).set(group_bucket(locked, tag), id);
+  txn(locked).set(groups[id].next, group_bucket(locked, hash));
+  txn(locked).set(group_bucket(locked, hash), id);
   return id;
 }
 
 void retire_group_if_unused(Locked& locked, Id group) {
   segment::Group* groups = locked.segment.groups;
-  if (group == segment::kUngrouped || groups[group].members != 0 ||
-      groups[group].expected_blocks != 0)
+  if (group == segment::kUngrouped || groups[group].sealed_blocks != 0 ||
+      groups[group].drafts != 0 || groups[group].expected_blocks != 0) {
     return;
-  alloc::Logged<Id>* link = &group_bucket(locked, groups[group].tag);
+  }
+  alloc::Logged<Id>* link = &group_bucket(locked, groups[group].hash);
   while (*link != group) link = &groups[*link].next;
   txn(locked).set(*link, groups[group].next);
   locked.control.groups.give_back(txn(locked), {groups, groups->next}, group);
 }
 
-Status expect_blocks(Locked& locked, std::string_view name, std::uint64_t count) {
-  if (count == 0 && find_group(locked, name) == kNil) return {};
-  const Result<Id> group = find_or_add_group(locked, name);
-  if (!group) return group.status();
-  txn(locked).set(locked.segment.groups[*group].expected_blocks, count);
-  retire_group_if_unused(locked, *group);
-  txn(locked).commit();
+std::string group_name(const Segment& segment, Id group) {
+  return segment::load_text(segment.groups[group].name, segment.groups[group].name_length);
+}
+
+Status expect_blocks(Lock& lock, std::string_view name, std::uint64_t count,
+                     const segment::Patience& patience) {
+  if (find_group(lock, name) == kNil) {
+    if (count == 0) return {};
+    if (Status room = ensure_spare_row(lock, Table::kGroups, patience); !room) return room;
+  }
+  const Id group = find_or_add_group(lock, name);
+  txn(lock).set(lock.segment.groups[group].expected_blocks, count);
+  retire_group_if_unused(lock, group);
+  txn(lock).commit();
   return {};
 }
 
-std::size_t remove_group(Locked& locked, std::string_view name) {
-  const Id group = find_group(locked, name);
-  if (group == kNil) return 0;
-  const std::size_t count = locked.segment.groups[group].sealed_blocks;
-  (void)expect_blocks(locked, name, 0);
-  for (Id id = 1; locked.segment.groups[group].sealed_blocks > 0; ++id) {
-    if (locked.entry(id).phase == Phase::kSealed && locked.entry(id).group == group)
-      remove_block(locked, id);
+Result<std::size_t> remove_group(Lock& lock, std::string_view name,
+                                 const segment::Patience& patience) {
+  if (Status withdrawn = expect_blocks(lock, name, 0, patience); !withdrawn) return withdrawn;
+  const segment::Group* groups = lock.segment.groups;
+  Id group = find_group(lock, name);
+  const std::size_t count = group == kNil ? 0 : groups[group].sealed_blocks.get();
+  std::size_t removed = 0;
+  // The list is in the order of sealing, so those that were there at the start go first.
+  while (removed < count && group != kNil && !groups[group].blocks.empty()) {
+    remove_block(lock, groups[group].blocks.first);
+    ++removed;
+    if (Status paced = lock.pace(patience); !paced) return paced;
+    group = find_group(lock, name);
   }
-  return count;
-}
-
-std::string group_name(const Segment& segment, Id group) {
-  return segment::load_text(segment.groups[group].name, segment.groups[group].tag & 0xffU);
+  return removed;
 }
 
 }  // namespace spillway::store

@@ -1,19 +1,32 @@
 #include "shm/store/jobs.hpp"
 
+#include <algorithm>
+
 #include "shm/store/blocks.hpp"
-#include "shm/store/cache.hpp"
-#include "shm/store/directory.hpp"
 #include "shm/store/events.hpp"
-#include "shm/store/internal/transaction.hpp"
-#include "shm/store/memory.hpp"
+#include "shm/store/internal/advance.hpp"
 
 namespace spillway::store {
 namespace {
 
-Id pop(Locked& locked, alloc::List& queue) {
+void take_step(Locked& locked, Id id, Step step) {
+  advance(locked, id, step);
+  txn(locked).commit();
+}
+
+Id start_first(Locked& locked, const alloc::List& queue, Step step) {
   const Id id = queue.first;
-  if (id != kNil) queue.erase(txn(locked), locked.queue_links(), id);
+  if (id != kNil) take_step(locked, id, step);
   return id;
+}
+
+template <typename Visit>
+Status for_each_row(Lock& lock, const segment::Patience& patience, Visit visit) {
+  for (Id id = segment::kFirstBlockRow; id <= lock.control.blocks.high_water; ++id) {
+    visit(id);
+    if (Status paced = lock.pace(patience, id % 4 == 0 ? 1 : 0); !paced) return paced;
+  }
+  return {};
 }
 
 }  // namespace
@@ -25,91 +38,63 @@ Location disk_copy_of(const BlockEntry& entry) {
 void set_disk_copy(Locked& locked, Id id, const Location& copy) {
   BlockEntry& entry = locked.entry(id);
   txn(locked).set(entry.disk_file, copy.file);
-  txn(locked).set(entry.disk_offset, copy.offset);
-  txn(locked).set(entry.disk_length, copy.length);
+  txn(locked).set(entry.disk_offset, static_cast<std::uint32_t>(copy.offset));
+  txn(locked).set(entry.disk_length, static_cast<std::uint32_t>(copy.length));
   txn(locked).commit();
-}
-
-void queue_write(Locked& locked, Id id) {
-  txn(locked).set(locked.entry(id).copy, Copy::kQueued);
-  locked.control.write_queue.push_back(txn(locked), locked.queue_links(), id);
-  locked.wake_coordinator();
 }
 
 Id take_write(Locked& locked) {
-  const Id id = pop(locked, locked.control.write_queue);
-  if (id == kNil) return kNil;
-  txn(locked).set(locked.entry(id).copy, Copy::kWriting);
-  txn(locked).commit();
-  return id;
+  return start_first(locked, locked.control.write_queue, Step::kStartWrite);
 }
 
 Id take_read(Locked& locked) {
-  const Id id = pop(locked, locked.control.read_queue);
-  if (id == kNil) return kNil;
-  txn(locked).set(locked.entry(id).place, Place::kReading);
-  txn(locked).commit();
-  return id;
+  return start_first(locked, locked.control.read_queue, Step::kStartRead);
 }
 
 void finish_write(Locked& locked, Id id, const std::optional<Location>& copy) {
-  BlockEntry& entry = locked.entry(id);
-  txn(locked).set(entry.copy, copy ? Copy::kPresent : Copy::kFailed);
-  locked.wake_job_waiters();
-  if (!copy) return txn(locked).commit();
-
-  const std::uint64_t size = locked.segment.keys[id].size;
-  txn(locked).add(locked.segment.groups[entry.group].disk_bytes, size);
+  if (!copy) return take_step(locked, id, Step::kFailWrite);
+  advance(locked, id, Step::kFinishWrite);
   set_disk_copy(locked, id, *copy);
-  record_event(locked, Event::kSpilled, id, size);
+  record_event(locked, Event::kSpilled, id, locked.segment.keys[id].extent.length());
 }
 
 void finish_read(Locked& locked, Id id, bool succeeded) {
-  BlockEntry& entry = locked.entry(id);
-  if (succeeded) {
-    txn(locked).set(entry.place, Place::kResident);
-    if (entry.phase == Phase::kSealed) enter_cache(locked, id);
-  } else {
-    release_memory(locked, id);
-  }
-  republish(locked, id);
-  txn(locked).commit();
+  take_step(locked, id, succeeded ? Step::kFinishRead : Step::kLoseMemory);
   settle(locked, id);
-  locked.wake_job_waiters();
 }
 
 std::optional<Location> take_discard(Locked& locked) {
-  const Id id = pop(locked, locked.control.discard_queue);
-  if (id == kNil) return std::nullopt;
-  free_entry(locked, id);
-  txn(locked).commit();
-  locked.wake_job_waiters();
-  return disk_copy_of(locked.entry(id));
+  const Id id = start_first(locked, locked.control.discard_queue, Step::kFree);
+  return id == kNil ? std::nullopt : std::optional(disk_copy_of(locked.entry(id)));
 }
 
-std::vector<Location> all_disk_copies(const Locked& locked) {
+Result<std::vector<Location>> all_disk_copies(Lock& lock, const segment::Patience& patience) {
   std::vector<Location> copies;
-  for (Id id = 1; id <= locked.control.blocks.high_water; ++id) {
-    const BlockEntry& entry = locked.entry(id);
-    if (entry.phase != Phase::kFree && entry.disk_file != 0) copies.push_back(disk_copy_of(entry));
-  }
+  const auto collect = [&](Id id) {
+    const BlockEntry& entry = lock.entry(id);
+    if (entry.phase() != Phase::kFree && entry.disk_file != 0)
+      copies.push_back(disk_copy_of(entry));
+  };
+  if (Status walked = for_each_row(lock, patience, collect); !walked) return walked;
+  // A draft's copy may have gone to a row that we had passed.
+  lock.control.discard_queue.for_each(lock.queue_links(), collect);
+  lock.release();
+  std::ranges::sort(copies, {}, [](const Location& at) { return std::pair(at.file, at.offset); });
+  copies.erase(std::ranges::unique(copies).begin(), copies.end());
   return copies;
 }
 
-void requeue_interrupted_jobs(Locked& locked) {
-  for (Id id = 1; id <= locked.control.blocks.high_water; ++id) {
-    BlockEntry& entry = locked.entry(id);
-    if (entry.phase == Phase::kDoomed && entry.place == Place::kReading) {
-      finish_read(locked, id, false);
-    } else if (entry.phase == Phase::kSealed && entry.place == Place::kReading) {
-      txn(locked).set(entry.place, Place::kAwaitingRead);
-      locked.control.read_queue.push_back(txn(locked), locked.queue_links(), id);
-      txn(locked).commit();
-    } else if (entry.phase == Phase::kSealed && entry.copy == Copy::kWriting) {
-      queue_write(locked, id);
-      txn(locked).commit();
+Status requeue_interrupted_jobs(Lock& lock, const segment::Patience& patience) {
+  return for_each_row(lock, patience, [&](Id id) {
+    const Stage stage = lock.entry(id).stage;
+    if (stage.place == Place::kReading && stage.phase == Phase::kDoomed) {
+      finish_read(lock, id, false);
+    } else if (stage.place == Place::kReading) {
+      take_step(lock, id, Step::kRepeatRead);
+    } else if (stage.copy == Copy::kWriting) {
+      take_step(lock, id, Step::kRepeatWrite);
     }
-  }
+  });
 }
 
 }  // namespace spillway::store

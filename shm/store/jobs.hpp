@@ -8,7 +8,7 @@
 #include "shm/store/lock.hpp"
 
 // The books' side of the coordinator's disk work. The queues are in the segment, so a successor
-// carries on. All but queue_write() commit.
+// carries on.
 namespace spillway::store {
 
 using iouring::Location;
@@ -16,7 +16,6 @@ using iouring::Location;
 Location disk_copy_of(const BlockEntry& entry);
 void set_disk_copy(Locked& locked, Id id, const Location& copy);
 
-void queue_write(Locked& locked, Id id);
 // The next block to write or read, now marked as under way, or kNil.
 Id take_write(Locked& locked);
 Id take_read(Locked& locked);
@@ -28,8 +27,9 @@ void finish_read(Locked& locked, Id id, bool succeeded);
 std::optional<Location> take_discard(Locked& locked);
 
 // For a new coordinator.
-std::vector<Location> all_disk_copies(const Locked& locked);
+// It ends unlocked.
+Result<std::vector<Location>> all_disk_copies(Lock& lock, const segment::Patience& patience);
 // Only once the last one's I/O can no longer land.
-void requeue_interrupted_jobs(Locked& locked);
+Status requeue_interrupted_jobs(Lock& lock, const segment::Patience& patience);
 
 }  // namespace spillway::store

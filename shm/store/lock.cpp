@@ -1,10 +1,8 @@
 #include "shm/store/lock.hpp"
 
-#include <fmt/core.h>
-
 #include <bit>
+#include <thread>
 
-#include "shm/store/internal/transaction.hpp"
 #include "shm/store/reaper.hpp"
 
 namespace spillway::store {
@@ -14,22 +12,43 @@ Status Lock::acquire_slowly(const segment::Patience& patience) {
   const auto acquired =
       segment::lock_word(control.lock, self_, segment, patience, "the store's lock");
   if (!acquired) return acquired.status();
-  held_ = true;
   if (*acquired == segment::Acquired::kFromTheDead) {
+    ++control.growth;  // It may have added rows and not said so.
+    if (Status mapped = segment.catch_up(); !mapped) {
+      // We cannot reach all that it changed, so the lock goes back to a dead holder.
+      control.lock = segment::Tenure{self_.slot, self_.incarnation - 1}.word();
+      return mapped;
+    }
     control.journal.recover();
+    for (segment::PoolControl& pool : control.pools) pool.returns.void_all_lists();
     control.statistics.lock_takeovers.add();
     // It may have died between two transactions of one job, or before its wake-ups.
     control.needs_sweep = true;
     wake_ = kCoordinator | kMemory | kJobs;
     woken_names_ = ~std::uint64_t{0};
   }
-  if (control.needs_sweep) sweep();
+  held_ = true;
+  work_ = 0;
+  return catch_up();
+}
+
+Status Lock::catch_up() {
+  if (Status mapped = segment.has_grown() ? segment.catch_up() : Status(); !mapped) {
+    release();
+    return mapped;
+  }
+  // Cleared first, so that a flag raised meanwhile is not lost.
+  if (control.needs_sweep && control.needs_sweep.exchange(false)) sweep_abandoned(*this);
   return {};
 }
 
-void Lock::sweep() {
-  control.needs_sweep = false;  // First, so that a flag raised meanwhile is not lost.
-  sweep_abandoned(*this);
+// Waiters sleep between their tries, so they would seldom find the lock free without the pause.
+Status Lock::let_others_in(const segment::Patience& patience) {
+  const bool wanted = control.lock_wanted;
+  if (wanted) control.lock_wanted = false;
+  release();
+  if (wanted) std::this_thread::sleep_for(std::chrono::microseconds(60));
+  return acquire(patience);
 }
 
 void Locked::roll_back() {
@@ -54,36 +73,6 @@ void Lock::release() {
   for (; woken_names_ != 0; woken_names_ &= woken_names_ - 1) {
     control.name_changed[static_cast<std::size_t>(std::countr_zero(woken_names_))].notify();
   }
-}
-
-Status Locked::grow(segment::Table table, std::uint32_t count) const {
-  if (Status grown = segment.grow(table); !grown) return grown;
-  if (segment.slab(table).available() >= count) return {};
-  switch (table) {
-    case segment::Table::kGroups:
-      return {Code::kNoSpace,
-              fmt::format("the store has its limit of {} groups; remove some, or put "
-                          "more blocks in each",
-                          segment::kMaxGroups)};
-    case segment::Table::kTasks:
-      return {Code::kNoSpace, fmt::format("the store has its limit of {} tasks; end some first",
-                                          segment::kMaxTasks)};
-    default:
-      return {Code::kNoSpace,
-              fmt::format("the store has its limit of {} blocks and pages, and none can "
-                          "be dropped; remove some, or raise --max-blocks",
-                          segment.shape.max_blocks)};
-  }
-}
-
-void open_books(const Segment& segment) {
-  Lock locked(segment, {});
-  for (const Pool pool : {Pool::kOnHeap, Pool::kOffHeap}) {
-    const segment::Region arena = segment.layout.arenas[static_cast<std::size_t>(pool)];
-    if (arena.size != 0) locked.extents(pool).format(txn(locked), arena.offset, arena.size);
-  }
-  segment.control.groups.take(txn(locked), {segment.groups, segment.groups->next});  // kUngrouped.
-  txn(locked).commit();
 }
 
 void request_sweep(const Segment& segment) {

@@ -14,6 +14,8 @@ using segment::Copy;
 using segment::Phase;
 using segment::Place;
 using segment::Segment;
+using segment::Stage;
+using segment::Table;
 
 // Proof that the store's lock is held. A function that takes a Locked cannot unlock, so what its
 // caller has read stays true; one that takes a Lock may. Either leaves no transaction open.
@@ -26,10 +28,10 @@ class Locked {
   void wake_coordinator() { wake_ |= kCoordinator; }
   void wake_memory_waiters() { wake_ |= kMemory; }
   void wake_job_waiters() { wake_ |= kJobs; }
-  void wake_name_waiters(std::uint32_t tag) {
-    woken_names_ |= std::uint64_t{1} << name_signal_index(tag);
+  void wake_name_waiters(std::uint32_t hash) {
+    woken_names_ |= std::uint64_t{1} << name_signal_index(hash);
   }
-  static std::size_t name_signal_index(std::uint32_t tag) { return (tag >> 8U) % 64; }
+  static std::size_t name_signal_index(std::uint32_t hash) { return hash >> 26U; }
 
   Id own_slot() const { return self_.slot; }
   BlockEntry& entry(Id id) const { return segment.entries[id]; }
@@ -40,16 +42,9 @@ class Locked {
     return {segment.entries, segment.entries->in_list};
   }
   alloc::ExtentAllocator extents(Pool pool) const {
-    return {segment.pool(pool).arena, control.extents, segment.extents};
-  }
-
-  // Makes sure that `count` rows of a table can be taken. Fails with kNoSpace.
-  Status reserve_rows(segment::Table table, std::uint32_t count = 1) const {
-    return segment.slab(table).available() >= count ? Status() : grow(table, count);
-  }
-  // Enough for any one transaction.
-  Status reserve_extents() const {
-    return reserve_rows(segment::Table::kExtents, alloc::ExtentAllocator::kSpareExtents);
+    return {segment.pool(pool).arena,
+            {segment.keys, segment.keys->extent},
+            {segment.entries, segment.entries->in_pool}};
   }
 
   const Segment& segment;
@@ -68,7 +63,6 @@ class Locked {
       : segment(store), control(store.control), txn_(store.control.journal), self_(self) {}
   ~Locked() = default;
   void roll_back();
-  Status grow(segment::Table table, std::uint32_t count) const;
 
   alloc::Transaction txn_;
   segment::Tenure self_;
@@ -91,7 +85,9 @@ class Lock : public Locked {
     if (segment.stopped() || !segment::try_lock_word(control.lock, self_))
       return acquire_slowly(patience);
     held_ = true;
-    if (control.needs_sweep.load(std::memory_order_relaxed)) sweep();
+    work_ = 0;
+    if (control.needs_sweep.load(std::memory_order_relaxed) || segment.has_grown())
+      return catch_up();
     return {};
   }
   // For destructors: gives up within a millisecond or so.
@@ -99,15 +95,21 @@ class Lock : public Locked {
   void release();
   bool held() const { return held_; }
 
- private:
-  Status acquire_slowly(const segment::Patience& patience);
-  void sweep();
+  // For a long job, between its transactions. A unit of work is about the change of one block, and
+  // after so many it lets others in. After a failure the lock is not held.
+  static constexpr std::uint32_t kWorkPerHold = 256;
+  Status pace(const segment::Patience& patience, std::uint32_t work = 1) {
+    return (work_ += work) < kWorkPerHold ? Status() : let_others_in(patience);
+  }
+  [[gnu::noinline]] Status let_others_in(const segment::Patience& patience);
 
+ private:
+  [[gnu::noinline]] Status acquire_slowly(const segment::Patience& patience);
+  [[gnu::noinline]] Status catch_up();
+
+  std::uint32_t work_ = 0;
   bool held_ = false;
 };
-
-// Enters the pools and the empty directory in the books of a segment that nobody uses yet.
-void open_books(const Segment& segment);
 
 // Asks the lock's next holder to act on what a destructor has flagged.
 void request_sweep(const Segment& segment);

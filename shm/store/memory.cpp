@@ -1,59 +1,47 @@
 #include "shm/store/memory.hpp"
 
-#include "shm/store/directory.hpp"
 #include "shm/store/groups.hpp"
-#include "shm/store/internal/transaction.hpp"
+#include "shm/store/internal/advance.hpp"
 
 namespace spillway::store {
 namespace {
 
-bool fit_extent(Locked& locked, Id id, Id hole) {
+// For a row that has its measure and no extent.
+void place_or_queue(Locked& locked, Id id, bool may_overtake) {
+  alloc::ExtentAllocator extents = locked.extents(locked.entry(id).pool);
+  const std::uint64_t size = extents[id].size();
+  const Id upper = size != 0 && may_overtake ? extents.find_hole(size) : kNil;
+  if (upper != kNil) extents.insert(txn(locked), id, upper);
+  advance(locked, id, size == 0 || upper != kNil ? Step::kPlace : Step::kAwaitExtent);
+}
+
+void extend_or_queue(Locked& locked, Id id, std::uint64_t charge) {
   BlockEntry& entry = locked.entry(id);
   alloc::ExtentAllocator extents = locked.extents(entry.pool);
-  if (entry.charged == 0) return true;
-  if (entry.extent != kNil) {
-    return extents[entry.extent].size == entry.charged ||
-           extents.extend(txn(locked), entry.extent, entry.charged);
+  const alloc::Range now = extents[id].range();
+  const alloc::Range added{now.end, now.start + charge};
+  if (extents.can_extend(id, charge) &&
+      !added.overlaps(locked.segment.pool(entry.pool).arena.fence())) {
+    extents.adjust(txn(locked), id, now.start, alloc::Extent::of_size(charge));
+    change_charge(locked, id, added.size());
+    return;
   }
-  if (hole == kNil) hole = extents.find_hole(entry.charged);
-  if (hole == kNil) return false;
-  txn(locked).set(entry.extent, extents.allocate_in(txn(locked), hole, entry.charged, id));
-  txn(locked).set(locked.segment.keys[id].start, extents[entry.extent].start);
-  return true;
+  txn(locked).set(entry.type, charge);
+  advance(locked, id, Step::kAwaitExtent);
 }
 
-alloc::List* queue_for(Locked& locked, Place place) {
-  if (place == Place::kAwaitingExtent) return &locked.control.placement_queue;
-  return place == Place::kAwaitingRead ? &locked.control.read_queue : nullptr;
-}
-
-// Keeps the queues, the readers' flag and the wake-ups in step with the place.
-void change_place(Locked& locked, Id id, Place place) {
-  BlockEntry& entry = locked.entry(id);
-  alloc::List* from = queue_for(locked, entry.place);
-  alloc::List* to = queue_for(locked, place);
-  txn(locked).set(entry.place, place);
-  if (from != nullptr) {
-    from->erase(txn(locked), locked.queue_links(), id);
-    locked.wake_job_waiters();
-  }
-  if (to != nullptr) {
-    to->push_back(txn(locked), locked.queue_links(), id);
-    locked.wake_coordinator();
-  }
-  if (from != nullptr || to != nullptr) republish(locked, id);
-}
-
-Place once_placed(const BlockEntry& entry) {
-  return entry.phase == Phase::kSealed ? Place::kAwaitingRead : Place::kResident;
+void commit_and_note_pressure(Locked& locked, Id id, std::uint64_t bytes) {
+  txn(locked).commit();
+  note_pressure(locked, locked.entry(id).pool, bytes, spared_by(group_of(locked.segment, id)));
 }
 
 }  // namespace
 
 void note_pressure(Locked& locked, Pool pool_id, std::uint64_t bytes, Id spared_group) {
   segment::PoolControl& pool = locked.segment.pool(pool_id);
+  if (pool.cached.spillable_blocks == 0) return;
   const std::uint64_t window = write_ahead_window(pool);
-  if (pool.ledger.free() >= window || pool.spillable_blocks == 0) return;
+  if (pool.ledger.free() >= window) return;
   pool.charged_since_hint.add(std::max(bytes, window / kWriteAheadBlocks));
   if (pool.charged_since_hint < window / 8) return;
   pool.charged_since_hint.set(0);
@@ -62,81 +50,65 @@ void note_pressure(Locked& locked, Pool pool_id, std::uint64_t bytes, Id spared_
   locked.wake_coordinator();
 }
 
-Status take_memory(Locked& locked, Id id, std::uint64_t charge) {
-  if (Status room = locked.reserve_extents(); !room) return room;
-  const BlockEntry& entry = locked.entry(id);
-  const std::uint64_t extra = charge - entry.charged;
-  set_charge(locked, id, charge);
-  place(locked, id);
-  txn(locked).commit();
-  note_pressure(locked, entry.pool, extra, spared_by(entry.group));
-  return {};
+void take_memory(Locked& locked, Id id, std::uint64_t charge) {
+  const Stage stage = locked.entry(id).stage;
+  const std::uint64_t before = charge_of(locked.segment, id, stage);
+  if (before != 0) {
+    extend_or_queue(locked, id, charge);
+  } else {
+    give_up_memory(locked, id);  // An empty draft has a place, but no extent to extend.
+    txn(locked).set(locked.segment.keys[id].extent.measure, alloc::Extent::of_size(charge));
+    place_or_queue(locked, id, true);
+  }
+  commit_and_note_pressure(locked, id, stage.phase == Phase::kPage ? 0 : charge - before);
+}
+
+// Compaction waits for the restores in its way, so new ones must not overtake its queue.
+void start_restore(Locked& locked, Id id) {
+  place_or_queue(locked, id, locked.control.placement_queue.empty());
+  commit_and_note_pressure(locked, id, locked.segment.keys[id].extent.size());
 }
 
 void give_up_memory(Locked& locked, Id id) {
-  release_memory(locked, id);
+  if (locked.entry(id).place() == Place::kNone) return;
+  advance(locked, id, Step::kLoseMemory);
   txn(locked).commit();
 }
 
-void cancel_placement(Locked& locked, Id id) {
-  refuse_placement(locked, id);
-  txn(locked).commit();
+std::uint64_t wanted_size(const Segment& segment, Id id) {
+  const BlockEntry& entry = segment.entries[id];
+  return entry.place() == Place::kGrowing ? entry.type : segment.keys[id].extent.size();
 }
 
-void set_charge(Locked& locked, Id id, std::uint64_t bytes) {
-  BlockEntry& entry = locked.entry(id);
-  if (bytes < entry.charged) locked.wake_memory_waiters();
-  const std::uint64_t change = bytes - entry.charged;  // Wraps for a fall, as intended.
-  txn(locked).set(entry.charged, bytes);
-  txn(locked).add(locked.segment.pool(entry.pool).ledger.storage, change);
-  if (entry.phase == Phase::kDraft)
-    txn(locked).add(locked.segment.slots[entry.holder].unsealed_bytes, change);
+Id find_hole_for(const Locked& locked, Id id) {
+  const Pool pool = locked.entry(id).pool;
+  const std::uint64_t size = wanted_size(locked.segment, id);
+  const alloc::ExtentAllocator extents = locked.extents(pool);
+  const Id cursor = locked.segment.pool(pool).arena.cursor;
+  return cursor != kNil && extents.hole_below(cursor).fits(size) ? cursor : extents.find_hole(size);
 }
 
-void place(Locked& locked, Id id) {
-  const Place next = once_placed(locked.entry(id));
-  // Compaction waits for the restores under way, so new ones must not overtake its queue.
-  const bool queues = next == Place::kAwaitingRead && !locked.control.placement_queue.empty();
-  change_place(locked, id, !queues && fit_extent(locked, id, kNil) ? next : Place::kAwaitingExtent);
-}
-
-bool retry_placement(Locked& locked, Id id, Id hole) {
-  if (!fit_extent(locked, id, hole)) return false;
-  change_place(locked, id, once_placed(locked.entry(id)));
+bool retry_placement(Locked& locked, Id id) {
+  const BlockEntry& entry = locked.entry(id);
+  alloc::ExtentAllocator extents = locked.extents(entry.pool);
+  const std::uint64_t size = wanted_size(locked.segment, id);
+  if (entry.place() == Place::kGrowing) {
+    if (!extents.can_extend(id, size)) return false;
+    extents.adjust(txn(locked), id, extents[id].start, alloc::Extent::of_size(size));
+  } else {
+    const Id upper = find_hole_for(locked, id);
+    if (upper == kNil) return false;
+    extents.insert(txn(locked), id, upper);
+  }
+  advance(locked, id, Step::kPlace);
   txn(locked).commit();
   return true;
 }
 
 void refuse_placement(Locked& locked, Id id) {
-  const BlockEntry& entry = locked.entry(id);
-  if (entry.extent == kNil) return release_memory(locked, id);
-  // Mid-slide the extent includes the hole that it crosses.
-  const bool moving = locked.control.move.block == id;
-  set_charge(locked, id,
-             moving ? locked.control.move.size : locked.segment.extents[entry.extent].size);
-  change_place(locked, id, Place::kResident);
-}
-
-void shrink_memory(Locked& locked, Id id, std::uint64_t charge) {
-  BlockEntry& entry = locked.entry(id);
-  if (charge == 0) {
-    locked.extents(entry.pool).free(txn(locked), entry.extent);
-    txn(locked).set(entry.extent, kNil);
-  } else {
-    locked.extents(entry.pool)
-        .trim(txn(locked), entry.extent, locked.segment.keys[id].start, charge);
-  }
-  set_charge(locked, id, charge);
-}
-
-void release_memory(Locked& locked, Id id) {
-  BlockEntry& entry = locked.entry(id);
-  if (entry.extent != kNil) {
-    locked.extents(entry.pool).free(txn(locked), entry.extent);
-    txn(locked).set(entry.extent, kNil);
-  }
-  if (entry.phase != Phase::kPage) set_charge(locked, id, 0);
-  change_place(locked, id, Place::kNone);
+  const bool growing = locked.entry(id).place() == Place::kGrowing;
+  advance(locked, id, growing ? Step::kPlace : Step::kLoseMemory);
+  txn(locked).commit();
 }
 
 }  // namespace spillway::store

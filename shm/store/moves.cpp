@@ -3,68 +3,38 @@
 #include <cstring>
 
 #include "shm/store/blocks.hpp"
-#include "shm/store/directory.hpp"
-#include "shm/store/internal/transaction.hpp"
-#include "shm/store/jobs.hpp"
+#include "shm/store/internal/advance.hpp"
+#include "shm/store/memory.hpp"
 #include "shm/store/pins.hpp"
 
 namespace spillway::store {
 namespace {
 
-void record_move(Locked& locked, Id id, std::uint64_t size, std::uint64_t to, Id new_extent) {
-  segment::Move& move = locked.control.move;
-  move.copied = 0;
-  txn(locked).set(move.block, id);
-  txn(locked).set(move.new_extent, new_extent);
-  txn(locked).set(move.to, to);
-  txn(locked).set(move.size, size);
-  // A write in flight would read the old place after it is overwritten.
-  if (locked.entry(id).copy == Copy::kWriting) queue_write(locked, id);
-  republish(locked, id);
-  txn(locked).commit();
-}
-
-}  // namespace
-
-bool can_move(const Segment& segment, Id id) {
-  return state_of(segment, id).has(BlockState::kResident) && segment.entries[id].extent != kNil &&
-         !is_pinned(segment, id, PinKind::kView);
-}
-
-bool begin_slide(Locked& locked, Id id, bool upward) {
-  const BlockEntry& entry = locked.entry(id);
-  alloc::ExtentAllocator extents = locked.extents(entry.pool);
-  const Id hole = upward ? extents.hole_above(entry.extent) : extents.hole_below(entry.extent);
-  if (hole == kNil) return false;
-  const std::uint64_t size = extents[entry.extent].size;
-  const std::uint64_t to = alloc::slide_target(extents[entry.extent], extents[hole]);
-  if (to == extents[entry.extent].start) return false;
-
+bool withdraw_unless_viewed(Locked& locked, Id id) {
   withdraw(locked, id);
-  if (is_pinned(locked.segment, id, PinKind::kView)) {
-    republish(locked, id);
-    txn(locked).commit();
-    return false;
-  }
-  extents.absorb(txn(locked), entry.extent, hole);
-  record_move(locked, id, size, to, kNil);
-  return true;
+  if (!is_pinned(locked.segment, id, PinKind::kView)) return true;
+  readmit(locked, id);
+  txn(locked).commit();
+  return false;
 }
 
-void begin_relocation(Locked& locked, Id id, Id hole) {
-  const BlockEntry& entry = locked.entry(id);
-  alloc::ExtentAllocator extents = locked.extents(entry.pool);
-  const Id target = extents.allocate_in(txn(locked), hole, entry.charged, id);
-  record_move(locked, id, extents[entry.extent].size, extents[target].start, target);
+void record_move(Locked& locked, Id id, std::uint64_t to, bool slides) {
+  segment::Move& move = locked.control.move;
+  move.copied.store(0, std::memory_order_relaxed);
+  txn(locked).set(move.block, id);
+  txn(locked).set(move.slides, slides);
+  txn(locked).set(move.to, to);
+  advance(locked, id, Step::kBeginMove);
+  txn(locked).commit();
 }
 
 // No chunk is longer than the shift, so none overwrites its own source, and one that a kill
 // interrupted can be copied again.
 void copy_moving_block(const Segment& segment) {
   segment::Move& move = segment.control.move;
-  const std::uint64_t from = segment.keys[move.block].start;
+  const std::uint64_t from = segment.keys[move.block].extent.start;
+  const std::uint64_t size = segment.keys[move.block].extent.size();
   const std::uint64_t to = move.to;
-  const std::uint64_t size = move.size;
   const std::uint64_t longest = std::min(std::max(from, to) - std::min(from, to), kMiB);
   for (std::uint64_t copied = move.copied; copied < size;) {
     const std::uint64_t chunk = std::min(longest, size - copied);
@@ -82,21 +52,55 @@ void copy_moving_block(const Segment& segment) {
 void finish_move(Locked& locked) {
   segment::Move& move = locked.control.move;
   const Id id = move.block;
-  BlockEntry& entry = locked.entry(id);
-  alloc::ExtentAllocator extents = locked.extents(entry.pool);
-  if (move.new_extent == kNil) {
-    extents.trim(txn(locked), entry.extent, move.to, move.size);
+  alloc::ExtentAllocator extents = locked.extents(locked.entry(id).pool);
+  if (move.slides) {
+    extents.adjust(txn(locked), id, move.to, extents[id].measure);
   } else {
-    extents.free(txn(locked), entry.extent);
-    txn(locked).set(entry.extent, move.new_extent);
+    extents.succeed(txn(locked), id, segment::kMoveTargetRow);
   }
-  txn(locked).set(locked.segment.keys[id].start, move.to);
   txn(locked).set(move.block, kNil);
-  republish(locked, id);
+  advance(locked, id, Step::kEndMove);
   txn(locked).commit();
-  locked.control.statistics.compacted_bytes.add(move.size);
+  locked.control.statistics.compacted_bytes.add(extents[id].size());
   settle(locked, id);
-  locked.wake_job_waiters();
+}
+
+}  // namespace
+
+void set_fence(Locked& locked, Pool pool, Id cursor, alloc::Range fence) {
+  alloc::Arena& arena = locked.segment.pool(pool).arena;
+  txn(locked).set(arena.cursor, cursor);
+  txn(locked).set(arena.fence_start, fence.start);
+  txn(locked).set(arena.fence_end, fence.end);
+  if (txn(locked).open()) txn(locked).commit();
+}
+
+bool begin_slide(Locked& locked, Id id, bool upward) {
+  if (!withdraw_unless_viewed(locked, id)) return false;
+  record_move(locked, id, locked.extents(locked.entry(id).pool).slide_target(id, upward), true);
+  return true;
+}
+
+bool begin_move(Locked& locked, Id id, Id upper, std::uint64_t size) {
+  if (!withdraw_unless_viewed(locked, id)) return false;
+  alloc::Extent& target = locked.segment.keys[segment::kMoveTargetRow].extent;
+  txn(locked).init(target.measure, alloc::Extent::of_size(size));
+  locked.extents(locked.entry(id).pool).insert(txn(locked), segment::kMoveTargetRow, upper);
+  record_move(locked, id, target.start, false);
+  return true;
+}
+
+Status complete_move(Lock& lock, const segment::Patience& patience) {
+  const Id id = lock.control.move.block;
+  if (id == kNil) return {};
+  const bool small = lock.segment.keys[id].extent.size() <= kLargestCopyUnderLock;
+  if (!small) lock.release();
+  copy_moving_block(lock.segment);
+  if (Status acquired = small ? Status() : lock.acquire(patience); !acquired) return acquired;
+  finish_move(lock);
+  // At once, before others can take the room that was kept for it.
+  if (id == lock.control.placement_queue.first) retry_placement(lock, id);
+  return {};
 }
 
 }  // namespace spillway::store

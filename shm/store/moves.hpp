@@ -2,19 +2,22 @@
 
 #include "shm/store/lock.hpp"
 
-// Moving one block, for the coordinator: begin, copy without the lock, finish. Readers of the
-// block wait meanwhile. Each step commits, and begin and finish need reserve_extents().
+// Moving one block, for the coordinator: begin, copy, finish. Readers of the block wait meanwhile.
 namespace spillway::store {
 
-// Only views, open writers, execution memory and reads under way fix an extent.
-bool can_move(const Segment& segment, Id id);
+// Points compaction at the hole below `cursor`, and keeps everyone else's allocations out of it and
+// out of `fence`. kNil ends that. While a block slides, the fence must stay.
+void set_fence(Locked& locked, Pool pool, Id cursor, alloc::Range fence);
 
-// Through the hole beside it. False if there is nothing to gain, or a view got there first.
+// Each is for a block in memory or a growing draft, and false if a view got there first.
+
+// Across the hole beside it, which must be behind the fence.
 bool begin_slide(Locked& locked, Id id, bool upward);
-// For a draft that waits to grow: to a hole that fits its whole charge.
-void begin_relocation(Locked& locked, Id id, Id hole);
-// Carries on from the cursor, so a successor can call it too.
-void copy_moving_block(const Segment& segment);
-void finish_move(Locked& locked);
+// To the hole below `upper`, which fits `size`, its own size or more.
+bool begin_move(Locked& locked, Id id, Id upper, std::uint64_t size);
+
+// Copies and finishes the move under way, if there is one, also one that a dead coordinator left.
+// It unlocks to copy all but a small block.
+Status complete_move(Lock& lock, const segment::Patience& patience);
 
 }  // namespace spillway::store

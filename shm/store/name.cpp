@@ -62,9 +62,7 @@ bool is_number(std::string_view text) {
 }  // namespace
 
 [[gnu::flatten]] Name::Name(std::string_view name)
-    : text(name),
-      hash(XXH3_64bits(name.data(), name.size())),
-      tag(static_cast<std::uint32_t>((hash >> 40U) << 8U | (name.size() & 0xffU))) {}
+    : text(name), hash(static_cast<std::uint32_t>(XXH3_64bits(name.data(), name.size()))) {}
 
 Status validate_name(std::string_view name, const char* what) {
   if (!name.empty() && name.size() <= kMaxNameLength && is_ascii(name)) return {};

@@ -13,8 +13,7 @@ struct Name {
   explicit Name(std::string_view name);
 
   std::string_view text;
-  std::uint64_t hash;
-  std::uint32_t tag;
+  std::uint32_t hash;
 };
 
 // `what` is "block" or "group". Fails with kInvalidArgument.

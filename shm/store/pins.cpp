@@ -1,60 +1,67 @@
 #include "shm/store/pins.hpp"
 
+#include "shm/segment/fork_depth.hpp"
+
 namespace spillway::store {
 namespace {
 
-std::uint64_t overflow_key(Id id, PinKind kind) {
-  return std::uint64_t{id} << 8U | static_cast<std::uint8_t>(kind);
-}
-
-// Stops when `visit` returns true, and says whether it did.
-template <typename Visit>
-bool any_cell(const Segment& segment, Id id, Visit visit) {
-  const Id limit = segment.control.slot_limit;
-  for (Id slot = segment::kFirstWorkerSlot; slot < limit; ++slot) {
-    if (id < segment.control.pin_row_length[slot] && visit(slot, segment.pin_row(slot)[id]))
-      return true;
-  }
-  return false;
-}
+std::uint64_t overflow_key(Id id, PinKind kind) { return std::uint64_t{id} << 8U | mask_of(kind); }
 
 }  // namespace
 
+// A fork copies pins to another row and then the parent may drop its own. A walk could pass the
+// first row too early and the second too late, so it counts only if no fork came in between.
 bool is_pinned(const Segment& segment, Id id, PinKind kind, Id except) {
-  return any_cell(segment, id, [&](Id slot, const std::atomic<std::uint8_t>& cell) {
-    return (cell & static_cast<std::uint8_t>(kind)) != 0 && slot != except;
-  });
-}
-
-void clear_owners(const Segment& segment, Id id) {
-  any_cell(segment, id, [](Id, std::atomic<std::uint8_t>& cell) {
-    if (cell > static_cast<std::uint8_t>(kViewOrHold))
-      cell &= static_cast<std::uint8_t>(kViewOrHold);
-    return false;
-  });
-}
-
-std::uint64_t count_pinned(const Segment& segment, Id slot) {
-  const auto* words = reinterpret_cast<const std::atomic<std::uint64_t>*>(segment.pin_row(slot));
-  const std::uint32_t length = segment.control.pin_row_length[slot];
-  constexpr std::uint64_t kCounts = 0x7f7f7f7f7f7f7f7f;
-  std::uint64_t count = 0;
-  for (std::uint32_t i = 0; i < length / 8; ++i) {
-    // Adding carries into the top bit of each byte that has a count.
-    const std::uint64_t counts = words[i].load(std::memory_order_relaxed) & kCounts;
-    if (counts != 0)
-      count += static_cast<std::uint64_t>(std::popcount((counts + kCounts) & ~kCounts));
+  const segment::Control& control = segment.control;
+  for (;;) {
+    const std::uint64_t handovers = control.pin_handovers;
+    const Id limit = control.slot_limit;
+    // What we cannot see may be pinned.
+    if (limit > segment.mapped_slots() && !segment.catch_up()) return true;
+    for (Id slot = segment::kFirstWorkerSlot; slot < std::min(limit, segment.layout.slot_count);
+         ++slot) {
+      if (id < control.pin_row_length[slot] && (segment.pin_row(slot)[id] & mask_of(kind)) != 0 &&
+          slot != except) {
+        return true;
+      }
+    }
+    if (control.pin_handovers == handovers) return false;
   }
-  return count;
+}
+
+// Called after is_pinned() under the same lock, so any slot that is not mapped is too new to own.
+void clear_owners(const Segment& segment, Id id) {
+  constexpr std::uint8_t kOwner = mask_of(PinKind::kOwner);
+  for (Id slot = segment::kFirstWorkerSlot; slot < segment.mapped_slots(); ++slot) {
+    if (id < segment.control.pin_row_length[slot] && (segment.pin_row(slot)[id] & kOwner) != 0)
+      segment.pin_row(slot)[id] &= static_cast<std::uint8_t>(~kOwner);
+  }
+}
+
+// Rows start on a cache line, and their lengths are whole lines.
+Id next_pin(const Segment& segment, Id slot, PinKind kind, Id from, Id to) {
+  const std::atomic<std::uint8_t>* cells = segment.pin_row(slot);
+  const auto* words = reinterpret_cast<const std::atomic<std::uint64_t>*>(cells);
+  const std::uint64_t in_each_byte = mask_of(kind) * 0x0101010101010101U;
+  for (Id id = from; id < to; ++id) {
+    for (; id % 64 == 0 && id < to; id += 64) {
+      std::uint64_t line = 0;
+#pragma GCC unroll 8
+      for (Id word = 0; word < 8; ++word) line |= words[id / 8 + word].load();
+      if ((line & in_each_byte) != 0) break;
+    }
+    if (id < to && (cells[id] & mask_of(kind)) != 0) return id;
+  }
+  return to;
 }
 
 void PinRow::add_to_overflow(Id id, PinKind kind) {
-  const std::lock_guard lock(mutex_);
+  const auto alone = segment::hold_off_forks();
   if (!step(id, kind, 1)) ++overflow_[overflow_key(id, kind)];
 }
 
 void PinRow::drop_from_overflow(Id id, PinKind kind) {
-  const std::lock_guard lock(mutex_);
+  const auto alone = segment::hold_off_forks();
   const auto extra = overflow_.find(overflow_key(id, kind));
   if (extra == overflow_.end()) {
     cells_[id] -= static_cast<std::uint8_t>(unit(kind));
@@ -63,14 +70,37 @@ void PinRow::drop_from_overflow(Id id, PinKind kind) {
   }
 }
 
+bool PinRow::has_views() const {
+  const Id end = pin_row_end(segment_, slot_);
+  return next_pin(segment_, slot_, PinKind::kView, 0, end) < end;
+}
+
+Result<std::uint64_t> PinRow::copy_views(const PinRow& parent) {
+  if (Status covered = lengthen(); !covered) return covered;
+  std::uint64_t views = 0;
+  for_each_pin(segment_, parent.slot_, PinKind::kView, [&](Id id) {
+    const auto count = static_cast<std::uint8_t>(parent.cells_[id] & mask_of(PinKind::kView));
+    cells_[id] = count;
+    views += count;
+    if (const auto extra = parent.overflow_.find(overflow_key(id, PinKind::kView));
+        extra != parent.overflow_.end()) {
+      overflow_.insert(*extra);
+      views += extra->second;
+    }
+  });
+  ++segment_.control.pin_handovers;
+  return views;
+}
+
 Status PinRow::lengthen() {
-  const std::lock_guard lock(mutex_);
+  if (Status mapped = segment_.catch_up(); !mapped) return mapped;
+  const auto alone = segment::hold_off_forks();
   const std::uint32_t from = length_;
   const auto to =
-      static_cast<std::uint32_t>(alloc::round_up(segment_.control.blocks.backed + 1, 8));
+      static_cast<std::uint32_t>(alloc::round_up(segment_.mapped_rows(Table::kBlocks), 64));
   if (to <= from) return {};
-  const std::uint64_t row = segment_.layout.pins.offset + slot_ * segment_.layout.pin_row_stride;
-  if (Status backed = segment_.back({row + from, to - from}); !backed) return backed;
+  if (Status backed = segment_.back({segment_.layout.pin_row(slot_) + from, to - from}); !backed)
+    return backed;
   length_ = to;
   return {};
 }

@@ -1,6 +1,7 @@
 #include "shm/store/reaper.hpp"
 
 #include "shm/store/blocks.hpp"
+#include "shm/store/internal/transaction.hpp"
 #include "shm/store/pins.hpp"
 #include "shm/store/tasks.hpp"
 #include "shm/store/transit.hpp"
@@ -8,32 +9,44 @@
 namespace spillway::store {
 namespace {
 
-void settle_watched(Locked& locked) {
-  locked.control.watched.for_each(locked.list_links(), [&](Id id) { settle(locked, id); });
-}
+bool is_abandoned(const BlockEntry& entry) { return (entry.notes & BlockEntry::kAbandoned) != 0; }
 
 void sweep_task(Locked& locked, Id task) {
   if (locked.segment.tasks[task].abandoned) {
-    end_task(locked, task);
+    if (end_task(locked, task)) return;
+    locked.control.needs_sweep = true;
+    locked.wake_coordinator();
     return;
   }
   catch_up_releases(locked, task);
   locked.segment.tasks[task].pages.for_each(locked.list_links(), [&](Id page) {
-    if (locked.entry(page).abandoned) free_page(locked, page);
+    if (is_abandoned(locked.entry(page))) free_page(locked, page);
   });
 }
 
-void clear_pin_row(Locked& locked, Id slot) {
-  std::atomic<std::uint8_t>* row = locked.segment.pin_row(slot);
-  const Id end =
-      std::min(locked.control.pin_row_length[slot].load(), locked.control.blocks.high_water + 1);
-  for (Id id = 1; id < end; ++id) {
-    const std::uint8_t cell = row[id].load(std::memory_order_relaxed);
-    if (cell == 0) continue;
-    if ((cell & static_cast<std::uint8_t>(PinKind::kOwner)) != 0) disown(locked, id, slot);
-    row[id] = 0;
+// A pin may have gone without a word to the block's watchers.
+void suspect_all_watched(Locked& locked) {
+  locked.control.watched_to_settle = locked.control.watched_count;
+  if (settle_more_watched(locked)) locked.wake_coordinator();
+}
+
+Status clear_pin_row(Lock& lock, Id slot, const segment::Patience& patience) {
+  constexpr Id kCellsPerUnit = 4096;
+  constexpr auto kAny = static_cast<PinKind>(0xff);
+  if (Status mapped = lock.segment.catch_up(); !mapped) return mapped;
+  std::atomic<std::uint8_t>* row = lock.segment.pin_row(slot);
+  const Id end = pin_row_end(lock.segment, slot);
+  for (Id id = 0; id < end;) {
+    const Id until = std::min(id + kCellsPerUnit, end);
+    id = next_pin(lock.segment, slot, kAny, id, until);
+    if (id < until) {
+      if ((row[id] & mask_of(PinKind::kOwner)) != 0) disown(lock, id, slot);
+      row[id++] = 0;
+    }
+    if (Status paced = lock.pace(patience); !paced) return paced;
   }
-  locked.control.pin_row_length[slot] = 0;
+  lock.control.pin_row_length[slot] = 0;
+  return {};
 }
 
 }  // namespace
@@ -42,44 +55,68 @@ void sweep_abandoned(Locked& locked) {
   segment::TaskEntry* tasks = locked.segment.tasks;
   for (Id slot = segment::kFirstWorkerSlot; slot < locked.control.slot_limit; ++slot) {
     locked.segment.slots[slot].drafts.for_each(locked.list_links(), [&](Id id) {
-      if (locked.entry(id).abandoned) remove_block(locked, id);
+      if (is_abandoned(locked.entry(id))) remove_block(locked, id);
     });
     locked.segment.slots[slot].tasks.for_each({tasks, tasks->in_slot},
                                               [&](Id task) { sweep_task(locked, task); });
   }
-  settle_watched(locked);
+  suspect_all_watched(locked);
 }
 
-void vacate(Locked& locked, Id slot_id) {
-  segment::Slot& slot = locked.segment.slots[slot_id];
-  for (std::size_t cell = 0; cell < locked.segment.layout.transit_count; ++cell) {
-    leave_transit(locked.segment, cell, slot_id);
+// Those still pinned go to the back, so the list needs no cursor.
+bool settle_more_watched(Locked& locked) {
+  alloc::List& watched = locked.control.watched;
+  std::uint32_t left =
+      std::min<std::uint32_t>(locked.control.watched_to_settle, locked.control.watched_count);
+  for (std::uint32_t work = 0; left > 0 && work < Lock::kWorkPerHold; --left, ++work) {
+    const Id id = watched.first;
+    settle(locked, id);
+    if (watched.first != id || watched.last == id) continue;
+    watched.erase(txn(locked), locked.queue_links(), id);
+    watched.push_back(txn(locked), locked.queue_links(), id);
+    txn(locked).commit();
   }
-  while (!slot.drafts.empty()) remove_block(locked, slot.drafts.first);
-  while (!slot.tasks.empty()) end_task(locked, slot.tasks.first);
-  clear_pin_row(locked, slot_id);
-  settle_watched(locked);
-  slot.tenancy = segment::Tenancy::kVacant;
+  locked.control.watched_to_settle = left;
+  return left > 0;
 }
 
-Result<bool> reap_if_dead(Lock& locked, Id slot_id, const segment::Patience& patience) {
-  const Segment& segment = locked.segment;
+Status vacate(Lock& lock, Id slot_id, const segment::Patience& patience) {
+  segment::Slot& slot = lock.segment.slots[slot_id];
+  for (std::size_t cell = 0; cell < lock.segment.rows(Table::kTransit); ++cell)
+    leave_transit(lock.segment, cell, slot_id);
+  while (!slot.drafts.empty() || !slot.tasks.empty()) {
+    std::uint32_t work = 1;
+    if (!slot.drafts.empty()) {
+      remove_block(lock, slot.drafts.first);
+    } else if (!end_task(lock, slot.tasks.first)) {
+      work = Lock::kWorkPerHold;
+    }
+    if (Status paced = lock.pace(patience, work); !paced) return paced;
+  }
+  if (Status cleared = clear_pin_row(lock, slot_id, patience); !cleared) return cleared;
+  suspect_all_watched(lock);
+  slot.tenancy = segment::Tenancy::kVacant;
+  return {};
+}
+
+Result<bool> reap_if_dead(Lock& lock, Id slot_id, const segment::Patience& patience) {
+  const Segment& segment = lock.segment;
   segment::Slot& slot = segment.slots[slot_id];
   if (slot.tenancy == segment::Tenancy::kVacant || segment.file.is_locked(slot_id)) return false;
-  if (Status acquired = locked.acquire(patience); !acquired) return acquired;
+  if (Status acquired = lock.acquire(patience); !acquired) return acquired;
   // The lease keeps new workers out of the slot. It is taken under the lock, so that the lock's
   // holder never mistakes a reaper for the slot's worker, still alive.
   const auto lease = segment::SlotLease::try_take(segment, slot_id);
   if (!lease || !lease->has_value() || slot.tenancy == segment::Tenancy::kVacant) {
-    locked.release();
+    lock.release();
     return lease ? Result<bool>(false) : lease.status();
   }
   slot.tenancy = segment::Tenancy::kReaping;
-  vacate(locked, slot_id);
-  locked.control.statistics.reaped_workers.add();
-  locked.release();
+  Status vacated = vacate(lock, slot_id, patience);
+  if (vacated) lock.control.statistics.reaped_workers.add();
+  if (lock.held()) lock.release();
   wake_all_workers(segment);  // It may have died with a wake-up half done.
-  return true;
+  return vacated ? Result<bool>(true) : vacated;
 }
 
 }  // namespace spillway::store

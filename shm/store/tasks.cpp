@@ -1,8 +1,8 @@
 #include "shm/store/tasks.hpp"
 
-#include "shm/store/blocks.hpp"
-#include "shm/store/internal/transaction.hpp"
+#include "shm/store/internal/advance.hpp"
 #include "shm/store/memory.hpp"
+#include "shm/store/tables.hpp"
 
 namespace spillway::store {
 namespace {
@@ -29,32 +29,38 @@ void give_back(Locked& locked, Id task, Pool pool, std::uint64_t size) {
 
 }  // namespace
 
-Result<Id> start_task(Locked& locked) {
-  if (Status room = locked.reserve_rows(segment::Table::kTasks); !room) return room;
-  segment::TaskEntry* tasks = locked.segment.tasks;
-  segment::Slot& slot = locked.segment.slots[locked.own_slot()];
-  const Id id = locked.control.tasks.take(txn(locked), {tasks, tasks->in_slot.next});
-  txn(locked).init(tasks[id].slot, locked.own_slot());
+Result<Id> start_task(Lock& lock, const segment::Patience& patience) {
+  if (Status room = ensure_spare_row(lock, Table::kTasks, patience); !room) return room;
+  segment::TaskEntry* tasks = lock.segment.tasks;
+  segment::Slot& slot = lock.segment.slots[lock.own_slot()];
+  const Id id = lock.control.tasks.take(txn(lock), {tasks, tasks->in_slot.next});
+  txn(lock).init(tasks[id].slot, lock.own_slot());
   tasks[id].abandoned = false;
-  for (auto& share : tasks[id].pools) txn(locked).init(share.release_done, share.release_asked);
-  slot.tasks.push_back(txn(locked), {tasks, tasks->in_slot}, id);
-  txn(locked).add(slot.task_count, 1);
-  txn(locked).commit();
+  for (auto& share : tasks[id].pools) txn(lock).init(share.release_done, share.release_asked);
+  slot.tasks.push_back(txn(lock), {tasks, tasks->in_slot}, id);
+  txn(lock).add(slot.task_count, 1);
+  txn(lock).commit();
   return id;
 }
 
-std::uint64_t end_task(Locked& locked, Id task) {
+bool end_task(Locked& locked, Id task) {
   segment::TaskEntry* tasks = locked.segment.tasks;
-  const std::uint64_t freed = tasks[task].pools[0].held + tasks[task].pools[1].held;
-  while (!tasks[task].pages.empty()) free_page(locked, tasks[task].pages.first);
-
-  for (const Pool pool : kBothPools) give_back(locked, task, pool, freed);
+  for (std::uint32_t freed = 0; !tasks[task].pages.empty(); ++freed) {
+    if (freed == Lock::kWorkPerHold) return false;
+    free_page(locked, tasks[task].pages.first);
+  }
+  for (const Pool pool : kBothPools) give_back(locked, task, pool, alloc::kMaxSize);
   segment::Slot& slot = locked.segment.slots[tasks[task].slot];
   slot.tasks.erase(txn(locked), {tasks, tasks->in_slot}, task);
   txn(locked).subtract(slot.task_count, 1);
   locked.control.tasks.give_back(txn(locked), {tasks, tasks->in_slot.next}, task);
   txn(locked).commit();
-  return freed;
+  return true;
+}
+
+void abandon_task(const Segment& segment, Id task) {
+  segment.tasks[task].abandoned = true;
+  request_sweep(segment);
 }
 
 void activate(Locked& locked, Id task, Pool pool) {
@@ -94,23 +100,20 @@ void catch_up_releases(Locked& locked, Id task) {
 }
 
 Id open_page(Locked& locked, Id task, Pool pool, std::uint64_t charge) {
-  const Id page = take_entry(locked, Phase::kPage, pool, task);
-  txn(locked).init(locked.entry(page).charged, charge);
+  const Id page = take_row(locked, pool, kNil);
+  txn(locked).init(locked.entry(page).holder, task);
   txn(locked).add(share_of(locked.segment, task, pool).paged, charge);
-  locked.segment.tasks[task].pages.push_back(txn(locked), locked.list_links(), page);
-  place(locked, page);
-  txn(locked).commit();
+  advance(locked, page, Step::kOpenPage);
+  take_memory(locked, page, charge);
   return page;
 }
 
 void free_page(Locked& locked, Id page) {
   const BlockEntry& entry = locked.entry(page);
-  const Id task = entry.holder;
-  release_memory(locked, page);
-  locked.segment.tasks[task].pages.erase(txn(locked), locked.list_links(), page);
-  txn(locked).subtract(share_of(locked.segment, task, entry.pool).paged, entry.charged);
-  give_back(locked, task, entry.pool, entry.charged);
-  free_entry(locked, page);
+  const std::uint64_t charge = locked.segment.keys[page].extent.size();
+  txn(locked).subtract(share_of(locked.segment, entry.holder, entry.pool).paged, charge);
+  give_back(locked, entry.holder, entry.pool, charge);
+  advance(locked, page, Step::kFree);
   txn(locked).commit();
 }
 

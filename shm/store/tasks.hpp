@@ -5,16 +5,18 @@
 
 #include "shm/store/lock.hpp"
 
-// Execution memory. Each of these commits.
+// Execution memory.
 namespace spillway::store {
 
 inline segment::TaskEntry::InPool& share_of(const Segment& segment, Id task, Pool pool) {
   return segment.tasks[task].pools[static_cast<std::size_t>(pool)];
 }
 
-Result<Id> start_task(Locked& locked);
-// Returns the bytes freed.
-std::uint64_t end_task(Locked& locked, Id task);
+Result<Id> start_task(Lock& lock, const segment::Patience& patience);
+// False if it has more pages than one hold of the lock may free: call it again.
+bool end_task(Locked& locked, Id task);
+// For one who cannot get the lock: its next holders end the task.
+void abandon_task(const Segment& segment, Id task);
 
 // Enters the task in the pool's table of active tasks.
 void activate(Locked& locked, Id task, Pool pool);
@@ -27,7 +29,7 @@ void release_execution(Locked& locked, Id task, Pool pool, std::uint64_t size);
 void catch_up_releases(Locked& locked, Id task);
 
 // Turns `charge` reserved bytes into a page, which may have to wait for its extent. Needs a
-// reserved row of blocks, and reserve_extents().
+// row of blocks to spare.
 Id open_page(Locked& locked, Id task, Pool pool, std::uint64_t charge);
 void free_page(Locked& locked, Id page);
 

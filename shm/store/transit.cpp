@@ -17,9 +17,9 @@ TransitStage stage_in(std::uint32_t word) { return static_cast<TransitStage>(wor
 TransitStage stage_of(const segment::TransitCell& cell) { return stage_in(cell.state); }
 
 std::optional<std::size_t> claim_transit(const Segment& segment, Id slot) {
-  for (std::size_t cell = 0; cell < segment.layout.transit_count; ++cell) {
+  for (std::size_t cell = 0; cell < segment.mapped_rows(Table::kTransit); ++cell) {
     std::uint32_t free = 0;
-    if (segment.control.transit[cell].state.compare_exchange_strong(
+    if (segment.transit[cell].state.compare_exchange_strong(
             free, transit_word(slot, TransitStage::kClaimed))) {
       return cell;
     }
@@ -28,7 +28,7 @@ std::optional<std::size_t> claim_transit(const Segment& segment, Id slot) {
 }
 
 void submit_transit(const Segment& segment, std::size_t cell) {
-  auto& state = segment.control.transit[cell].state;
+  auto& state = segment.transit[cell].state;
   alloc::crash_point();
   state = transit_word(slot_in(state), TransitStage::kSubmitted);
   alloc::crash_point();
@@ -40,7 +40,7 @@ Status transit_result(const segment::TransitCell& cell) {
 }
 
 void leave_transit(const Segment& segment, std::size_t cell, Id slot) {
-  auto& state = segment.control.transit[cell].state;
+  auto& state = segment.transit[cell].state;
   for (std::uint32_t seen = state; slot_in(seen) == slot;) {
     const bool submitted = stage_in(seen) == TransitStage::kSubmitted;
     if (state.compare_exchange_weak(seen,
@@ -52,7 +52,7 @@ void leave_transit(const Segment& segment, std::size_t cell, Id slot) {
 }
 
 void complete_transit(const Segment& segment, std::size_t cell_index, const Status& result) {
-  segment::TransitCell& cell = segment.control.transit[cell_index];
+  segment::TransitCell& cell = segment.transit[cell_index];
   cell.code = result.code();
   segment::store_text(cell.message, result.message());
   std::uint32_t seen = cell.state;

@@ -1,4 +1,4 @@
 find_package(rapidcheck REQUIRED)
 
-spillway_test(alloc_test extents_test.cpp ledger_test.cpp lru_test.cpp sizing_test.cpp
+spillway_test(alloc_test cold_list_test.cpp extents_test.cpp ledger_test.cpp sizing_test.cpp
               USES spillway_alloc rapidcheck)

@@ -1,11 +1,9 @@
 #include "alloc/extents.hpp"
 
-#include <cstring>
 #include <map>
 #include <memory>
 
-#include "alloc/compaction_plan.hpp"
-#include "alloc/sizing.hpp"
+#include "alloc/clear_ranges.hpp"
 #include "tests/alloc/property.hpp"
 #include "tests/support/tamper.hpp"
 
@@ -15,79 +13,85 @@ namespace {
 using alloc::Id;
 using alloc::kNil;
 
-// A pool without its bytes, with the ledger's one rule: charges add up to at most `unified`.
+// A pool without its bytes, beside a plain map of what is where.
 class PoolModel {
  public:
-  explicit PoolModel(std::uint64_t unified)
-      : size_(alloc::carve_up({.on_heap = 0, .off_heap = unified})->pools[1]) {
-    books_->slab.backed = books_->table.size() - 1;
-    extents.format(txn, 0, size_.arena());
+  static constexpr Id kBottom = 1;
+  static constexpr Id kTop = 2;
+  static constexpr std::uint64_t kSize = 4 * kMiB;
+
+  PoolModel() {
+    extents.format(txn, kBottom, kTop, {0, kSize});
     txn.commit();
   }
 
-  std::uint64_t free() const { return size_.unified - charged_; }
-  Id any_owner() const {
-    return std::next(owned.begin(), static_cast<std::ptrdiff_t>(any_of_range(0, owned.size())))
+  Id any_extent() const {
+    return std::next(placed.begin(), static_cast<std::ptrdiff_t>(any_of_range(0, placed.size())))
         ->first;
   }
 
-  // Returns whether it took compaction.
-  bool add(std::uint64_t charge) {
-    Id hole = extents.find_hole(charge);
-    const bool compacted = hole == kNil;
-    if (compacted) hole = make_hole(charge);
-    ++last_owner_;
-    owned[last_owner_] = extents.allocate_in(txn, hole, charge, last_owner_);
-    txn.commit();
-    charged_ += charge;
-    return compacted;
+  Id add(std::uint64_t size) {
+    const Id upper = extents.find_hole(size);
+    if (upper == kNil) return kNil;
+    const Id id = ++last_;
+    txn.init(books_->extents[id].measure, alloc::Extent::of_size(size));
+    extents.insert(txn, id, upper);
+    placed[id] = extents[id].range();
+    return id;
   }
 
-  void grow(Id owner, std::uint64_t charge) {
-    Id& extent = owned.at(owner);
-    charged_ += charge - extents[extent].size;
-    if (const auto in_place = survey().plan_growth(extent, charge)) {
-      carry_out(*in_place);
-      RC_ASSERT(extents.extend(txn, extent, charge));
-    } else {
-      RC_ASSERT(extents[extent].size < alloc::kLargeBlock);
-      const Id moved = extents.allocate_in(txn, make_hole(charge), charge, owner);
-      extents.free(txn, std::exchange(extent, moved));
-    }
-    txn.commit();
+  void remove(Id id) {
+    extents.remove(txn, id);
+    placed.erase(id);
   }
 
-  void remove(Id owner) {
-    charged_ -= extents[owned.at(owner)].size;
-    extents.free(txn, owned.at(owner));
+  void slide(Id id, bool upward) {
+    const std::uint64_t to = extents.slide_target(id, upward);
+    placed[id] = {to, to + placed[id].size()};
+    extents.adjust(txn, id, to, extents[id].measure);
+  }
+
+  void move(Id id) {
+    const Id keeper = add(placed[id].size());
+    if (keeper == kNil) return;
     txn.commit();
-    owned.erase(owner);
+    extents.succeed(txn, id, keeper);
+    placed[id] = placed.extract(keeper).mapped();
+  }
+
+  void carve(Id whole) {
+    if (placed[whole].size() >= alloc::kLargeBlock || placed[whole].size() == 64) return;
+    const Id id = ++last_;
+    txn.init(books_->extents[id].measure, alloc::Extent::of_size(64));
+    extents.carve(txn, id, whole);
+    placed[id] = {placed[whole].start, placed[whole].start + 64};
+    placed[whole].start += 64;
   }
 
   void verify() const {
-    std::uint64_t end = 0;
-    std::uint64_t used = 0;
-    std::uint32_t count = 0;
-    for (Id id = extents.lowest(); id != kNil; id = extents[id].by_address.next, ++count) {
-      const alloc::Extent& extent = extents[id];
-      RC_ASSERT(extent.start == end);
-      end = extent.end();
-      if (extent.is_hole()) {
-        RC_ASSERT(extents.hole_above(id) == kNil);
-        continue;
-      }
-      RC_ASSERT(owned.at(extent.owner) == id);
-      RC_ASSERT(extent.start % alloc::alignment_for(extent.size) == 0U);
-      used += extent.size;
+    std::map<Id, std::size_t> holes;
+    std::size_t count = 0;
+    for (Id id = extents.above(kBottom);; id = extents.above(id), ++count) {
+      const alloc::Range hole = extents.hole_below(id);
+      RC_ASSERT(hole.start <= hole.end && extents.above(extents.below(id)) == id);
+      if (hole.size() != 0) holes[id] = alloc::ExtentAllocator::bin_of(hole.size());
+      if (id == kTop) break;
+      RC_ASSERT(extents[id].start == placed.at(id).start && extents[id].end() == placed.at(id).end);
+      RC_ASSERT(extents[id].start % alloc::alignment_for(extents[id].size()) == 0U);
     }
-    RC_ASSERT(end == size_.arena());
-    RC_ASSERT(used == charged_);
-    RC_ASSERT(count == books_->slab.used);
+    RC_ASSERT(count == placed.size());
+    std::map<Id, std::size_t> binned;
+    for (std::size_t bin = 0; bin < alloc::Arena::kBins; ++bin) {
+      const Id first = books_->arena.bins[bin];
+      RC_ASSERT((books_->arena.occupied[bin / 64] >> (bin % 64) & 1U) == (first == kNil ? 0U : 1U));
+      for (Id id = first; id != kNil; id = books_->links[id].in_bin.next) binned[id] = bin;
+    }
+    RC_ASSERT(binned == holes);
   }
 
-  // All that a rollback must restore.
-  std::string snapshot() const {
-    return {reinterpret_cast<const char*>(books_.get()), offsetof(Books, journal)};
+  void fence(alloc::Range range) {
+    txn.set(books_->arena.fence_start, range.start);
+    txn.set(books_->arena.fence_end, range.end);
   }
   void roll_back() {
     books_->journal.recover();
@@ -97,46 +101,20 @@ class PoolModel {
  private:
   struct Books {
     alloc::Arena arena;
-    alloc::Slab slab;
-    std::array<alloc::Extent, 2048> table;
+    std::array<alloc::Extent, 1024> extents;
+    std::array<alloc::ExtentLinks, 1024> links;
     alloc::Journal journal;
   };
 
-  alloc::ArenaSurvey survey() const {
-    return {extents, [](Id) { return true; }};
-  }
-
-  Id make_hole(std::uint64_t charge) {
-    const auto plan = survey().plan_hole(charge);
-    RC_ASSERT(plan.has_value());
-    carry_out(*plan);
-    const auto after = survey().plan_hole(charge);
-    RC_ASSERT(after.has_value() && after->hole != kNil);
-    return after->hole;
-  }
-
-  void carry_out(const alloc::CompactionPlan& plan) {
-    for (const alloc::Slide& slide : plan.slides) {
-      const Id id = owned.at(slide.owner);
-      const Id hole = slide.upward ? extents.hole_above(id) : extents.hole_below(id);
-      if (hole == kNil) continue;
-      const std::uint64_t size = extents[id].size;
-      const std::uint64_t to = alloc::slide_target(extents[id], extents[hole]);
-      extents.absorb(txn, id, hole);
-      extents.trim(txn, id, to, size);
-      txn.commit();
-    }
-  }
-
-  alloc::PoolSize size_;
   std::unique_ptr<Books> books_ = std::make_unique<Books>();
-  std::uint64_t charged_ = 0;
-  Id last_owner_ = 0;
+  Id last_ = kTop;
 
  public:
   alloc::Transaction txn = Tamper::transaction(books_->journal);
-  alloc::ExtentAllocator extents{books_->arena, books_->slab, books_->table.data()};
-  std::map<Id, Id> owned;
+  alloc::ExtentAllocator extents{books_->arena,
+                                 {books_->extents.data(), books_->extents[0]},
+                                 {books_->links.data(), books_->links[0]}};
+  std::map<Id, alloc::Range> placed;
 };
 
 // Tiny, around the step to page alignment, and large.
@@ -146,67 +124,62 @@ std::uint64_t any_charge() {
   return alloc::charge_for(any_of_range(limit * 7 / 8, limit));
 }
 
-TEST(Extents, WhateverTheLedgerAdmitsFits) {
-  int compactions = 0;
-  EXPECT_TRUE(holds([&] {
-    PoolModel pool(any_of_range(kMiB, 6 * kMiB));
-    for (int step = 0; step < 150; ++step) {
-      const std::uint64_t charge = any_charge();
-      while (charge > pool.free()) pool.remove(pool.any_owner());
-      compactions += pool.add(charge) ? 1 : 0;
+TEST(Extents, StayApartWithEveryHoleInItsBinWhetherAStepCommitsOrRollsBack) {
+  EXPECT_TRUE(holds([] {
+    PoolModel pool;
+    for (int step = 0; step < 80; ++step) {
+      const auto before = pool.placed;
+      const std::uint64_t choice = pool.placed.empty() ? 0 : any_of_range(0, 8);
+      if (choice < 4) pool.add(any_charge());
+      if (choice == 4) pool.remove(pool.any_extent());
+      if (choice == 5) pool.slide(pool.any_extent(), any_of_range(0, 2) == 0);
+      if (choice == 6) pool.carve(pool.any_extent());
+      if (choice == 7) pool.move(pool.any_extent());
+      if (choice != 7 && any_of_range(0, 4) == 0) {
+        pool.roll_back();
+        pool.placed = before;
+      }
+      pool.txn.commit();
       pool.verify();
     }
   }));
-  EXPECT_GT(compactions, 100);
 }
 
-TEST(Extents, ABlockCanGrowIntoAllThatIsFree) {
-  EXPECT_TRUE(holds([] {
-    PoolModel pool(any_of_range(2 * kMiB, 6 * kMiB));
-    for (std::uint64_t charge = any_charge(); charge <= pool.free(); charge = any_charge())
-      pool.add(charge);
-    for (std::size_t left = pool.owned.size() / 2; left > 0; --left) pool.remove(pool.any_owner());
-    const Id owner = pool.any_owner();
-    const std::uint64_t size = pool.extents[pool.owned.at(owner)].size;
-    const std::uint64_t grown = alloc::round_down(size + pool.free(), alloc::kPageSize);
-    RC_PRE(grown > size);
-    pool.grow(owner, grown);
-    pool.verify();
-  }));
+TEST(Extents, NoHoleAtTheFenceIsHandedOut) {
+  PoolModel pool;
+  const Id first = pool.add(kMiB);
+  pool.add(3 * kMiB - 64 * kKiB);
+  pool.remove(first);
+  pool.fence({kMiB - 64, 2 * kMiB});
+  EXPECT_EQ(pool.extents.find_hole(128 * kKiB), kNil);
+  EXPECT_EQ(pool.extents.find_hole(64), PoolModel::kTop);
+  pool.fence({});
+  EXPECT_NE(pool.extents.find_hole(128 * kKiB), kNil);
 }
 
-TEST(Extents, ARollbackRestoresEveryByte) {
-  EXPECT_TRUE(holds([] {
-    PoolModel pool(4 * kMiB);
-    for (std::uint64_t charge = any_charge(); charge <= pool.free(); charge = any_charge())
-      pool.add(charge);
-    const std::string before = pool.snapshot();
-    for (const auto& [owner, extent] : pool.owned) {
-      if (owner % 3 != 0) pool.extents.free(pool.txn, extent);
-    }
-    pool.extents.allocate_in(pool.txn, pool.extents.find_hole(64), 64, 9999);
-    RC_ASSERT(pool.snapshot() != before);
-    pool.roll_back();
-    RC_ASSERT(pool.snapshot() == before);
-  }));
+TEST(Extents, AMeasureKeepsBothTheLengthAndTheCharge) {
+  alloc::Extent extent{};
+  for (const std::uint64_t length :
+       {0UL, 1UL, 64UL, 64 * kKiB - 63, 64 * kKiB + 1, alloc::kMaxSize - 1}) {
+    Tamper::set(extent.measure, alloc::Extent::for_payload(length));
+    EXPECT_EQ(extent.length(), length);
+    EXPECT_EQ(extent.size(), alloc::charge_for(length));
+  }
 }
 
-TEST(Extents, CompactionMovesTheCheapestRunAndNeverAFixedBlock) {
-  PoolModel pool(16 * kMiB);
-  for (const std::uint64_t mebibytes : {2, 5, 2, 1, 2, 4}) pool.add(mebibytes * kMiB);
-  for (const Id owner : {1, 3, 5}) pool.remove(owner);
-
-  const auto cheapest =
-      alloc::ArenaSurvey(pool.extents, [](Id) { return true; }).plan_hole(3 * kMiB);
-  EXPECT_EQ(cheapest.value().bytes_moved, kMiB);
-  const auto around =
-      alloc::ArenaSurvey(pool.extents, [](Id owner) { return owner != 4; }).plan_hole(3 * kMiB);
-  EXPECT_EQ(around.value().bytes_moved, 4 * kMiB);
-
-  const alloc::ArenaSurvey fixed(pool.extents, [](Id) { return false; });
-  EXPECT_FALSE(fixed.plan_hole(3 * kMiB).has_value());
-  EXPECT_EQ(fixed.fragmentation().immovable, 10 * kMiB);
-  EXPECT_EQ(fixed.fragmentation().largest_hole, 2 * kMiB);
+TEST(ClearRanges, AreThoseBetweenObstaclesThatFitTheLongestFirst) {
+  const std::vector<alloc::Obstacle> obstacles{{{2 * kMiB, 3 * kMiB}, 7, true},
+                                               {{4 * kMiB, 4 * kMiB + 64}, 8, false}};
+  const auto ceilings = [&](alloc::Heed heed, std::uint64_t size) {
+    std::vector<Id> ids;
+    for (const auto& clear : alloc::clear_ranges({{0, 8 * kMiB}, 2}, obstacles, heed, size))
+      ids.push_back(clear.ceiling);
+    return ids;
+  };
+  EXPECT_EQ(ceilings(alloc::Heed::kAll, kMiB), (std::vector<Id>{2, 7, 8}));
+  EXPECT_EQ(ceilings(alloc::Heed::kAll, 4 * kMiB - 4 * kKiB), std::vector<Id>{2});
+  EXPECT_EQ(ceilings(alloc::Heed::kAll, 4 * kMiB), std::vector<Id>());
+  EXPECT_EQ(ceilings(alloc::Heed::kLasting, 5 * kMiB), std::vector<Id>{2});
 }
 
 }  // namespace

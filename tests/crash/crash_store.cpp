@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <csignal>
 
-#include "shm/coordinator/compactor.hpp"
+#include "shm/store/moves.hpp"
 #include "shm/store/reaper.hpp"
 
 namespace spillway::testing {
@@ -67,7 +67,8 @@ void CrashStore::recover_by_hand() const {
   const auto lease = segment::SlotLease::try_take(*segment, segment::kCheckerSlot).value();
   store::Lock locked(*segment, lease->tenure());
   locked.acquire({}).throw_if_error();
-  coordinator::complete_move(locked, {}).throw_if_error();
+  store::complete_move(locked, {}).throw_if_error();
+  store::set_fence(locked, Pool::kOnHeap, alloc::kNil, {});
   locked.release();
   for (alloc::Id slot = segment::kFirstWorkerSlot; slot < segment->control.slot_limit; ++slot) {
     store::reap_if_dead(locked, slot, {}).status().throw_if_error();
@@ -81,9 +82,10 @@ void CrashStore::recover_by_hand() const {
   const alloc::Ledger& ledger = control.pools[0].ledger;
   const auto empty = [&] {
     return ledger.free() == ledger.unified && ledger.active_tasks == 0 &&
-           control.blocks.used == 0 && control.extents.used == 1 && control.name_tails.used == 0 &&
+           control.blocks.used == segment::kFirstBlockRow - 1 && control.name_tails.used == 0 &&
            control.groups.used == segment::kUngrouped && control.tasks.used == 0 &&
-           std::ranges::all_of(control.transit, [](const auto& cell) { return cell.state == 0; });
+           std::ranges::all_of(std::span(segment->transit, segment->rows(segment::Table::kTransit)),
+                               [](const auto& cell) { return cell.state == 0; });
   };
   if (eventually(empty, std::chrono::seconds(20))) return ::testing::AssertionSuccess();
   return ::testing::AssertionFailure() << "leak: " << to_json(report());

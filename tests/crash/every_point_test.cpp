@@ -43,6 +43,22 @@ void put_in_new_group(const Client& client, const Arm& arm) {
   must_put(client, kLongName, 70'000, {.group = "group"});
 }
 
+void replace_at_once(const Client& client, const Arm& arm) {
+  must_put(client, kLongName, 100);
+  arm();
+  must_put(client, kLongName, 200, {.group = "group", .replace = true});
+}
+
+void put_a_batch(const Client& client, const Arm& arm) {
+  must_put(client, "taken", 100);
+  const std::vector<std::byte> first = pattern(200, 200);
+  const std::vector<std::byte> second = pattern(300, 300);
+  arm();
+  const auto results =
+      client.put_many(std::array<NamedBytes, 3>{{{"a", first}, {"taken", first}, {"b", second}}});
+  EXPECT_EQ(results[1].code(), Code::kAlreadyExists);
+}
+
 void replace_a_block(const Client& client, const Arm& arm) {
   must_put(client, "a", 100);
   Writer writer = client.create("a", 5000, {.replace = true}).value();
@@ -75,7 +91,7 @@ void remove_a_group(const Client& client, const Arm& arm) {
   EXPECT_OK(client.remove_group("group"));
 }
 
-// The eviction parks the pinned block, refiles the one just read, and drops the third.
+// The eviction parks the pinned block, passes the one just read, and drops the third.
 void evict_past_a_hold(const Client& client, const Arm& arm) {
   must_put(client, "held", 100);
   const Hold hold = client.hold("held").value();
@@ -152,6 +168,21 @@ void compact_the_pool(const Client& client, const Arm& arm) {
   EXPECT_OK(client.create("new", 360 * kKiB, kInMemory));
 }
 
+// No hole fits, and "b" goes to the one that the view cuts off, with a small block behind it.
+void clear_a_range(const Client& client, const Arm& arm) {
+  {
+    const Writer first = client.create("gap", 500 * kKiB).value();
+    must_put(client, "small", 100);
+    must_put(client, "b", 400 * kKiB);
+    must_put(client, "c", 8000);
+    const Writer second = client.create("second gap", 450 * kKiB).value();
+    must_put(client, "d", 450 * kKiB);
+  }
+  const View view = client.get("c").value();
+  arm();
+  EXPECT_OK(client.create("new", 800 * kKiB, kInMemory));
+}
+
 // The stream outgrows its extent, and "above" is in its way.
 void grow_a_stream(const Client& client, const Arm& arm, std::uint64_t above) {
   const std::vector<std::byte> bytes = pattern(600 * kKiB, 600 * kKiB);
@@ -205,6 +236,11 @@ std::vector<Scenario> all_scenarios() {
   return {
       {"Put", kWorker, put_in_new_group, {{"old", 100, 100}, {kLongName, kAbsent, 70'000}}},
       {"Replace", kWorker, replace_a_block, {{"a", 100, 200}}},
+      {"ReplaceAtOnce", kWorker, replace_at_once, {{kLongName, 100, 200}}},
+      {"PutMany",
+       kWorker,
+       put_a_batch,
+       {{"a", kAbsent, 200}, {"taken", 100, 100}, {"b", kAbsent, 300}}},
       {"Abort", kWorker, abort_a_draft, {{kLongName, kAbsent, kAbsent}}},
       {"Remove", kWorker, remove_under_a_view, {{"a", 200, kAbsent}, {"above", 300, 300}}},
       {"RemoveGroup", kWorker, remove_a_group, {{"a", 100, kAbsent}, {"b", 200, kAbsent}}},
@@ -231,6 +267,11 @@ std::vector<Scenario> all_scenarios() {
       {"Discard", kCoordinator, discard_a_copy, discarded},
       {"SlideDown", kCoordinator, compact_the_pool, {{"b", 0, 768 * kKiB}, {"c", 0, 8000}}, slides},
       {"SlideUp", kCoordinator, slide_above_a_stream, {relocated[0], {"above", 0, kMiB}}, slides},
+      {"MoveAway",
+       kCoordinator,
+       clear_a_range,
+       {{"small", 0, 100}, {"b", 0, 400 * kKiB}, {"d", 0, 450 * kKiB}},
+       slides},
       {"Relocate", kCoordinator, relocate_a_stream, relocated, moves},
       {"Reap",
        kCoordinator,

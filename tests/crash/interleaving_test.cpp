@@ -13,14 +13,17 @@ namespace {
 constexpr std::int64_t kOldSize = 128 * kKiB;
 constexpr std::int64_t kNewSize = 100 * kKiB;
 
-// The first name with this stem that is, or is not, in the bucket of "target".
+// The first name with this stem that is ahead of "target" in its chain, or in another.
 std::string name_by_bucket(const std::string& stem, bool shared) {
   const auto bucket = [](const std::string& name) {
-    return store::Name(name).hash % CrashStore::kMaxBlocks;
+    return store::Name(name).hash % (2 * CrashStore::kMaxBlocks);
   };
   for (int i = 0;; ++i) {
     std::string name = stem + std::to_string(i);
-    if ((bucket(name) == bucket("target")) == shared) return name;
+    const bool ahead = store::comes_before(store::Name(name).hash, store::Name("target").hash);
+    if (shared ? bucket(name) == bucket("target") && ahead
+               : bucket(name) % 2 != bucket("target") % 2)
+      return name;
   }
 }
 
@@ -57,11 +60,10 @@ void move_target(const CrashStore& store, const Client&, const Start& start) {
   store::Lock locked(segment, lease->tenure());
   start();
   ASSERT_OK(locked.acquire({}));
-  if (!store::begin_slide(locked, id, false)) return;
-  locked.release();
-  store::copy_moving_block(segment);
-  ASSERT_OK(locked.acquire({}));
-  store::finish_move(locked);
+  store::set_fence(locked, Pool::kOnHeap, id, locked.extents(Pool::kOnHeap).hole_below(id));
+  if (store::begin_slide(locked, id, false)) {
+    ASSERT_OK(store::complete_move(locked, {}));
+  }
 }
 
 void reuse_targets_entry(const CrashStore&, const Client& client, const Start& start) {
@@ -83,10 +85,10 @@ enum class Fate : std::uint8_t { kWaitsForAView, kWaitsForAnUnpin, kDies, kIsRol
 // Changes whenever a reader could notice.
 std::uint64_t readers_fingerprint(const segment::Segment& segment) {
   std::uint64_t sum = segment.control.move.copied;
-  for (alloc::Id i = 0; i < CrashStore::kMaxBlocks; ++i) {
-    const segment::BlockKey& key = segment.keys[i + 1];
-    sum = sum * 31 + key.state + key.next + segment.buckets[i];
-  }
+  for (alloc::Id i = 0; i < segment.rows(segment::Table::kBlocks); ++i)
+    sum = sum * 31 + segment.keys[i].state + segment.keys[i].next;
+  for (alloc::Id i = 0; i < store::bucket_shape(segment).count(); ++i)
+    sum = sum * 31 + segment.buckets[i];
   return sum;
 }
 

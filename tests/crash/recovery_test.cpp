@@ -52,8 +52,8 @@ class Recovery : public ::testing::Test {
 };
 
 TEST_F(Recovery, RollsBackThoughKilledAtEachStep) {
-  die_in_seal([&] { return progress() == 25; });
-  EXPECT_GE(kill_rescuers(), 24);
+  die_in_seal([&] { return progress() == 15; });
+  EXPECT_GE(kill_rescuers(), 14);
   expect_sound_with(100);
 }
 
@@ -82,7 +82,7 @@ TEST_F(Recovery, OfADeadWritersNameSurvivesADeathAtEachPoint) {
     ASSERT_TRUE(status == kKilled || (status == 0 && point > 20));
     ASSERT_TRUE(store_.check());
     store_.recover_by_hand();
-    ASSERT_EQ(store_.segment->control.blocks.used, 1);
+    ASSERT_EQ(store_.segment->control.blocks.used, segment::kFirstBlockRow);
   }
   expect_sound_with(100);
 }

@@ -19,9 +19,9 @@ void require(bool holds) {
 void require_regions_apart(const Layout& layout) {
   std::uint64_t end = sizeof(Header);
   for (const Region& region :
-       {layout.control, layout.slots, layout.buckets, layout.transit, layout.keys, layout.stamps,
-        layout.entries, layout.extents, layout.name_tails, layout.groups, layout.tasks, layout.pins,
-        layout.arenas[0], layout.arenas[1], layout.user}) {
+       {layout.control, layout.slots, layout.arenas[0], layout.arenas[1], layout.user, layout.keys,
+        layout.entries, layout.stamps, layout.filings, layout.buckets, layout.name_tails,
+        layout.groups, layout.tasks, layout.transit_cells, layout.transit_buffers, layout.pins}) {
     require(region.offset >= end && region.end() >= region.offset);
     end = region.end();
   }

@@ -9,6 +9,8 @@ spillway_test(hazards_test
   disk_space_test.cpp
   fixture.cpp
   fork_test.cpp
+  fork_views_test.cpp
+  growth_test.cpp
   leftovers_test.cpp
   limits_test.cpp
   memory_test.cpp

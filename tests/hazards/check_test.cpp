@@ -1,6 +1,7 @@
 #include "shm/coordinator/admin.hpp"
 #include "shm/coordinator/coordinator.hpp"
 #include "shm/store/directory.hpp"
+#include "shm/store/life.hpp"
 #include "tests/hazards/fixture.hpp"
 #include "tests/support/tamper.hpp"
 
@@ -70,26 +71,30 @@ TEST_F(DamagedBooks, CheckFindsAWrongLedger) {
 
 TEST_F(DamagedBooks, CheckFindsAWrongDirectory) {
   const alloc::Id id = id_of("rdd_1_0");
+  segment::BlockKey& key = books_->keys[id];
   segment::BlockEntry& entry = books_->entries[id];
-  expect_found(books_->buckets[store::Name("rdd_1_0").hash % 64], 0, "names in the directory");
-  expect_found(books_->keys[id].next, id, "chain");
-  expect_found(books_->keys[id].name[0], 42, "does not match its hash");
-  expect_found(books_->keys[id].size, 1, "not charged its size");
-  expect_found(entry.group, 1'000'000, "out of range");
-  expect_found(entry.lru.child[0], id, "LRU order");
-  expect_found(books_->groups[entry.group].sealed_blocks, 1, "totals of group");
+  expect_found(store::bucket_of(*books_, key.hash), 0, "names in the directory");
+  expect_found(key.next, id, "chain");
+  expect_found(key.name[0], 42, "does not match its hash");
+  expect_found(key.extent.measure, alloc::Extent::of_size(100 * kKiB - 64), "not charged its size");
+  expect_found(entry.stage, segment::Stage{segment::Phase::kSealed}, "out of range");
+  expect_found(books_->filings[id], 1'000'000 << 8U, "out of range");
+  expect_found(books_->filings[id], books_->filings[id] ^ 1U, "LRU order");
+  expect_found(entry.in_list.next, id, "chain");
+  expect_found(books_->groups[store::group_of(*books_, id)].sealed_blocks, 1, "totals of group");
   expect_found(books_->control.blocks.high_water, 1'000'000, "impossible counts");
   expect_found(books_->entries[id_of("spilled")].disk_offset, 12'345, "'spilled'");
 }
 
 TEST_F(DamagedBooks, CheckFindsAWrongAllocator) {
-  const alloc::Id id = books_->entries[id_of("rdd_1_0")].extent;
-  alloc::Extent& extent = books_->extents[id];
-  expect_found(extent.size, extent.size + 4096, "does not follow its neighbour");
-  expect_found(extent.owner, alloc::kNil, "not its own");
-  expect_found(extent.by_address.next, id, "neighbour");
-  expect_found(extent.by_address.next, 1'000'000, "chain");
-  expect_found(books_->keys[id_of("rdd_1_1")].start, extent.start.get(), "not match its extent");
+  const alloc::Id id = id_of("rdd_1_0");
+  alloc::Extent& extent = books_->keys[id].extent;
+  alloc::ListLinks& by_address = books_->entries[id].in_pool.by_address;
+  expect_found(extent.measure, alloc::Extent::of_size(104 * kKiB), "does not follow its neighbour");
+  expect_found(by_address.next, id, "neighbour");
+  expect_found(by_address.next, 1'000'000, "neighbour");
+  expect_found(books_->keys[id_of("rdd_1_1")].extent.start, extent.start.get(), "neighbour");
+  expect_found(books_->entries[id_of("rdd_1_3")].in_pool.in_bin.previous, id, "wrong bin");
   expect_found(books_->pool(Pool::kOnHeap).arena.occupied[0], 2, "wrong mark");
 }
 
@@ -101,21 +106,20 @@ TEST_F(DamagedBooks, NoWrongWordInAnyTableMakesCheckCrashOrHang) {
   segment::Control& control = books_->control;
   add(books_->keys + 1, control.blocks.high_water);
   add(books_->entries + 1, control.blocks.high_water);
-  add(books_->extents + 1, control.extents.high_water);
+  add(books_->filings + 1, control.blocks.high_water);
   add(books_->groups + 1, control.groups.high_water);
   add(books_->tasks + 1, 1);
   add(books_->slots + segment::kFirstWorkerSlot, 1);
-  add(books_->buckets, books_->layout.bucket_count);
-  for (const auto table :
-       {segment::Table::kBlocks, segment::Table::kExtents, segment::Table::kTasks,
-        segment::Table::kGroups, segment::Table::kNameTails}) {
-    add(&books_->slab(table), 1);
-  }
+  add(books_->buckets, store::bucket_shape(*books_).count());
+  for (alloc::Slab* slab : {&control.blocks, &control.name_tails, &control.groups, &control.tasks})
+    add(slab, 1);
   for (alloc::List* list : {&control.watched, &control.write_queue, &control.discard_queue})
     add(list, 1);
   add(&control.move, 1);
   add(&control.slot_limit, 1);
-  add(&control.pools[0].lru, 1);
+  add(&control.bucket_shape, 1);
+  add(control.rows.data(), control.rows.size());
+  add(&control.pools[0].cached, 1);
 
   int words = 0;
   int found = 0;

@@ -53,7 +53,7 @@ TEST(Fork, TheParentsDeathIsNoticedWhileItsChildLivesOnAndWorks) {
   const Latch go_on;
   Child parent([&] {
     const Client client = store.attach();
-    const View view = client.get("viewed").value();
+    const Hold hold = client.hold("viewed").value();
     const Child orphan([&] {
       prctl(PR_SET_PDEATHSIG, 0);
       forked.post();

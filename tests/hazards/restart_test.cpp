@@ -179,6 +179,7 @@ void die_on_writing(const std::string& store, std::uint64_t offset) {
   std::istringstream mappings(file_contents("/proc/self/maps"));
   for (std::string line; std::getline(mappings, line);) {
     if (!line.ends_with(store) || line.find(" rw-s ") == std::string::npos) continue;
+    if (line.find(" rw-s 00000000 ") == std::string::npos) continue;  // A table, not the pools.
     mprotect(reinterpret_cast<void*>(std::stoull(line, nullptr, 16) + offset), 4096, PROT_READ);
   }
 }

@@ -217,7 +217,7 @@ class Driver {
       allow(client.remove(name), "remove");
     } else {
       const alloc::Id id = store::find_visible(*segment_, store::Name(name)).id;
-      *segment_->writable(segment_->keys[id].start + 99) ^= std::byte{1};
+      *segment_->writable(segment_->keys[id].extent.start + 99) ^= std::byte{1};
     }
     return {};
   }

@@ -22,14 +22,16 @@ std::uint64_t count_spill_files(const std::vector<std::string>& directories) {
 }
 
 // Empty if nothing is.
-std::string still_in_use(const StoreReport& report, const segment::Control& control) {
+std::string still_in_use(const StoreReport& report, const segment::Segment& segment) {
+  const segment::Control& control = segment.control;
+  segment.catch_up().throw_if_error();
+  const std::span cells(segment.transit, segment.mapped_rows(segment::Table::kTransit));
   const auto busy_cells = static_cast<std::uint64_t>(
-      std::ranges::count_if(control.transit, [](const auto& cell) { return cell.state != 0; }));
+      std::ranges::count_if(cells, [](const auto& cell) { return cell.state != 0; }));
   const std::initializer_list<std::pair<const char*, std::uint64_t>> uses{
       {"storage bytes", report.on_heap.storage_used + report.off_heap.storage_used},
       {"execution bytes", report.on_heap.execution_used + report.off_heap.execution_used},
-      {"directory entries", control.blocks.used},
-      {"extents beside each pool's one hole", control.extents.used - 2},
+      {"directory entries", control.blocks.used - (segment::kFirstBlockRow - 1)},
       {"long names", control.name_tails.used},
       {"groups", control.groups.used - segment::kUngrouped},
       {"tasks", control.tasks.used},
@@ -75,7 +77,7 @@ void require_nothing_left(const Client& client, const segment::Segment& segment,
   }
   std::string left;
   const auto empty = [&] {
-    left = still_in_use(client.report().value(), segment.control);
+    left = still_in_use(client.report().value(), segment);
     return left.empty();
   };
   if (!testing::eventually(empty, patience)) throw Failure("leak:" + left);

@@ -16,17 +16,20 @@ struct CheckOptions {
 };
 
 std::string findings_as_json(const coordinator::CheckReport& report) {
-  const Json json = {{"ok", report.problems.empty()},
-                     {"blocks", report.blocks},
-                     {"disk_copies", report.disk_copies},
-                     {"disk_bytes", report.disk_bytes},
-                     {"problems", report.problems}};
+  const Json json = {{"ok", report.problems.empty()},           {"blocks", report.blocks},
+                     {"disk_copies", report.disk_copies},       {"disk_bytes", report.disk_bytes},
+                     {"totals_checked", report.totals_checked}, {"problems", report.problems}};
   return json_text(json, 2) + "\n";
 }
 
 std::string findings_as_text(const coordinator::CheckReport& report) {
   std::string text;
   for (const std::string& problem : report.problems) text += report::printable(problem) + "\n";
+  if (!report.totals_checked && report.problems.empty()) {
+    text +=
+        "The store changed while it was counted, so its records are checked but not its "
+        "totals; check again when it is idle.\n";
+  }
   return text + fmt::format("{}: checked {} blocks and {} disk copies ({})\n",
                             report.problems.empty() ? "ok" : "damaged", report.blocks,
                             report.disk_copies, format_size(report.disk_bytes));

@@ -1,8 +1,10 @@
 #include <fmt/core.h>
 
 #include "iouring/spill_store.hpp"
+#include "shm/os/memory_limit.hpp"
 #include "shm/report/printable.hpp"
 #include "shm/segment/backing.hpp"
+#include "shm/segment/layout.hpp"
 #include "tools/cli/store_flags.hpp"
 #include "tools/commands/commands.hpp"
 #include "tools/hosting/machine.hpp"
@@ -19,17 +21,29 @@ struct PlanOptions {
   bool json = false;
 };
 
+std::optional<std::uint64_t> cgroup_limit_bytes() {
+  const auto cgroup = os::tightest_memory_limit();
+  return cgroup ? std::optional(cgroup->limit) : std::nullopt;
+}
+
 struct Forecast {
   coordinator::StorePlan plan;
   std::uint64_t tasks = 1;
   std::uint64_t shm_free = segment::shm_free_bytes();
-  std::optional<std::uint64_t> cgroup_limit = cgroup_memory_limit();
+  std::optional<std::uint64_t> cgroup_limit = cgroup_limit_bytes();
   Status io_uring = iouring::probe_io_uring();
   bool huge_pages = segment::probe_huge_pages();
   std::vector<SpillVolume> volumes = {};
 
   bool fits_shm() const { return plan.up_front_bytes <= shm_free; }
   bool fits_cgroup() const { return !cgroup_limit || plan.up_front_bytes <= *cgroup_limit; }
+  // What this machine leaves for the directory to grow into, as things stand.
+  std::uint64_t most_blocks() const {
+    const std::uint64_t room = std::min(shm_free, cgroup_limit.value_or(shm_free));
+    return std::min(plan.max_blocks,
+                    (room - std::min(room, plan.up_front_bytes) + plan.control_bytes) /
+                        segment::kDirectoryBytesPerBlock);
+  }
 };
 
 // Spark's bounds on one of `tasks` active tasks, with `storage` bytes of blocks that cannot go.
@@ -104,6 +118,11 @@ std::string forecast_as_json(const Forecast& forecast) {
                      {"max_workers", plan.max_workers},
                      {"up_front_bytes", plan.up_front_bytes},
                      {"segment_bytes", plan.segment_bytes},
+                     {"directory",
+                      {{"up_front_bytes", plan.control_bytes},
+                       {"bytes_per_block", segment::kDirectoryBytesPerBlock},
+                       {"most_blocks", forecast.most_blocks()},
+                       {"capped", plan.capped}}},
                      {"shm", {{"free_bytes", forecast.shm_free}, {"fits", forecast.fits_shm()}}},
                      {"cgroup", {{"limit_bytes", limit}, {"fits", forecast.fits_cgroup()}}},
                      {"io_uring", forecast.io_uring.ok()},
@@ -154,8 +173,15 @@ std::string forecast_as_text(const Forecast& forecast) {
   std::string text = "Store\n" + carve_up_text(plan.sizes);
   text += labelled_row("limits",
                        fmt::format("{} blocks, {} workers", plan.max_blocks, plan.max_workers));
+  text += labelled_row(
+      "directory",
+      fmt::format("{} at start and {} bytes a block: here up to {} for {} blocks",
+                  format_size(plan.control_bytes), segment::kDirectoryBytesPerBlock,
+                  format_size(forecast.most_blocks() * segment::kDirectoryBytesPerBlock),
+                  forecast.most_blocks()));
   text += labelled_row("shared memory", format_size(plan.up_front_bytes) + " at start, at most " +
-                                            format_size(plan.segment_bytes));
+                                            format_size(plan.segment_bytes) +
+                                            (plan.capped ? "" : " and the directory's growth"));
   text += task_shares_text(forecast) + machine_text(forecast);
   for (const std::string& warning : warnings_for(forecast)) {
     text += "Warning: " + report::printable(warning) + "\n";

@@ -9,9 +9,6 @@
 // What this machine offers a store. Nothing here leaves a trace.
 namespace spillway::tools {
 
-// The tightest memory limit on our cgroup and those above it.
-std::optional<std::uint64_t> cgroup_memory_limit();
-
 struct SpillVolume {
   std::string directory;
   bool writable = false;

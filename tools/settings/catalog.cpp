@@ -123,7 +123,7 @@ constexpr std::array<Setting, 16> kSettings{{
        return assign(choice<iouring::Backend>(text, {"auto", "uring", "threads"}),
                      to.config.spill.backend);
      }},
-    {{"--max-blocks", "N", "The most blocks (one per 4 KiB of pool, at least 65536)"},
+    {{"--max-blocks", "N", "The most blocks (as many as memory allows)"},
      [](Text text, Values& to) { return assign(parse_count(text, 1), to.config.max_blocks); }},
     {{"--max-workers", "N", "The most attached clients (256)"},
      [](Text text, Values& to) { return assign(parse_count(text, 1), to.config.max_workers); }},

@@ -5,17 +5,14 @@
 #include "shm/store/memory.hpp"
 
 namespace spillway::detail {
-namespace {
 
 // A frame of a failed try may yet land in its file, so the next try gets another.
 Status discard_earlier_try(NameClaim& claim) {
   if (!std::exchange(claim.has_been_to_disk, true)) return {};
   SessionLock lock(claim.session);
   if (Status status = lock.lock(); !status) return status;
-  return store::discard_draft_copy(lock, claim.id());
+  return store::discard_draft_copy(lock, claim.id(), claim.session.patience());
 }
-
-}  // namespace
 
 // A file cannot change directory, so when its directory is set aside the block starts again.
 Status write_block_to_disk(NameClaim& claim, std::span<const std::byte> source) {
@@ -87,6 +84,7 @@ Status DiskWriter::seal() {
 }
 
 Result<View> DiskWriter::seal_to_view() {
+  if (Status allowed = claim_.allow_private_memory(size_); !allowed) return allowed;
   if (Status finished = finish(); !finished) return finished;
   return claim_.seal_to_view(size_);
 }

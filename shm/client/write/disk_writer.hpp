@@ -9,6 +9,8 @@
 
 namespace spillway::detail {
 
+// Gives up whatever the claim has on disk.
+Status discard_earlier_try(NameClaim& claim);
 // Writes all of a claimed block to disk, in place of whatever an earlier try left there.
 Status write_block_to_disk(NameClaim& claim, std::span<const std::byte> source);
 

@@ -13,7 +13,8 @@ Status Draft::start_in_place(SessionLock& lock, std::uint64_t size) {
     in_pool.resize(size);
     return {};
   }
-  auto buffer = PrivateBuffer::map(size);
+  if (Status allowed = claim.allow_private_memory(size); !allowed) return allowed;
+  auto buffer = PrivateBuffer::map(*session_, size);
   if (buffer) writer_.emplace<PrivateWriter>(claim, std::move(*buffer));
   return buffer.status();
 }
@@ -34,8 +35,7 @@ Status Draft::append(std::span<const std::byte> source) {
     if (!grown) return grown;
   }
   if (auto* on_disk = std::get_if<DiskWriter>(&writer_)) return on_disk->append(source);
-  std::get<PoolWriter>(writer_).append(source);
-  return {};
+  return std::get<PoolWriter>(writer_).append(source);
 }
 
 Status Draft::grow_or_go_to_disk(PoolWriter& in_pool, std::uint64_t size) {

@@ -10,26 +10,13 @@
 namespace spillway::detail {
 namespace {
 
-using segment::Phase;
-
-Status validate_put(std::string_view name, std::string_view group, Level level) {
-  if (Status valid = store::validate_name(name, "block"); !valid) return valid;
-  if (level == Level::kNone || level > Level::kMemoryAndDiskDeser) {
-    return {Code::kInvalidArgument,
-            "level NONE stores nothing; choose a level with memory or disk"};
-  }
-  return group.empty() ? Status() : store::validate_name(group, "group");
-}
-
 // A dead writer's draft does not count, even if the coordinator has yet to notice or is down.
-Status require_unused(SessionLock& lock, const store::Name& name) {
+Status require_unused(SessionLock& lock, const store::Name& name, store::NameSite& site) {
   for (;;) {
-    if (store::find_in_phase(lock, name, Phase::kSealed) != kNil) {
-      return store::name_taken(name.text);
-    }
-    const Id draft = store::find_in_phase(lock, name, Phase::kDraft);
-    if (draft == kNil) return {};
-    const Id writer = lock.entry(draft).holder;
+    site = store::locate(lock, name);
+    if (site.sealed != kNil) return store::name_taken(name.text);
+    if (site.draft == kNil) return {};
+    const Id writer = lock.entry(site.draft).holder;
     // Asked before we unlock: afterwards the slot may be a reaper's, or a new worker's.
     if (lock.segment.file.is_locked(writer) &&
         lock.segment.slots[writer].tenancy == segment::Tenancy::kOccupied) {
@@ -57,34 +44,55 @@ Status require_unused(SessionLock& lock, const store::Name& name) {
 
 }  // namespace
 
+Status validate_put(Session& session, const store::NewBlock& block) {
+  if (Status valid = store::validate_name(block.name.text, "block"); !valid) return valid;
+  if (block.level == Level::kNone || block.level > Level::kMemoryAndDiskDeser) {
+    return {Code::kInvalidArgument,
+            "level NONE stores nothing; choose a level with memory or disk"};
+  }
+  if (Status valid = block.group.empty() ? Status() : store::validate_name(block.group, "group");
+      !valid)
+    return valid;
+  if (traits(block.level).replicas > 1) session.warn_of_replicas(block.level);
+  return {};
+}
+
 Status NameClaim::open(SessionLock& lock, std::string_view name, const PutOptions& options) {
-  level_ = options.level.value_or(session.default_pool() == Pool::kOnHeap ? Level::kMemoryAndDiskSer
-                                                                          : Level::kOffHeap);
+  const store::NewBlock block = new_block(session, name, options);
+  store::prefetch_bucket(session.segment, block.name);
+  if (Status valid = validate_put(session, block); !valid) return valid;
+  level_ = block.level;
   type = options.type;
   owned_ = options.owned;
   replace_ = options.replace;
-  if (Status valid = validate_put(name, options.group, level_); !valid) return valid;
-  if (traits(level_).replicas > 1) session.warn_of_replicas(level_);
-  const store::Name key(name);
-  const std::string_view group = options.group.empty() ? store::implied_group(name) : options.group;
-  __builtin_prefetch(&session.segment.buckets[key.hash & (session.segment.layout.bucket_count - 1)],
-                     1);
+  shared_only_ = options.shared_only;
 
   if (Status status = lock.lock(); !status) return status;
-  if (const Id old = options.replace ? store::find_in_phase(lock, key, Phase::kSealed) : kNil;
-      old != kNil && !traits(lock.entry(old).level).disk) {
-    if (Status covered = session.pins.cover(old); !covered) return covered;
-    replaced_ = add_pin(session, old, Pin::Kind::kHold);
-  }
+  store::NameSite site;
   for (;;) {  // Either step may unlock, and so undo the other.
-    if (Status unused = options.replace ? Status() : require_unused(lock, key); !unused)
-      return unused;
-    if (lock.control.blocks.available() > 0) break;
-    if (Status room = make_room_in_directory(lock, group); !room) return room;
+    Status named =
+        replace_ ? keep_replaced(lock, block.name, site) : require_unused(lock, block.name, site);
+    if (!named) return named;
+    const auto lacking = store::lacking_row(lock, block);
+    if (!lacking) break;
+    if (Status room = make_room_in_table(lock, *lacking, block.group); !room) return room;
   }
-  const Result<Id> id = store::open_draft(lock, key, group, level_, owned_);
-  if (id) id_ = *id;
-  return id.status();
+  id_ = store::open_draft(lock, block, site, owned_);
+  return {};
+}
+
+Status NameClaim::keep_replaced(const store::Locked& locked, const store::Name& name,
+                                store::NameSite& site) {
+  site = store::locate(locked, name);
+  if (site.sealed == kNil || replaced_.held() || traits(locked.entry(site.sealed).level).disk)
+    return {};
+  Status covered = session.pins.cover(site.sealed);
+  if (covered) replaced_ = add_pin(session, site.sealed, Pin::Kind::kHold);
+  return covered;
+}
+
+Status NameClaim::allow_private_memory(std::uint64_t size) const {
+  return shared_only_ ? no_shared_memory_for(store::name_of(session.segment, id_), size) : Status();
 }
 
 Status NameClaim::usable() const {
@@ -108,7 +116,7 @@ Result<View> NameClaim::seal_to_view(std::uint64_t size) {
   if (Status covered = session.pins.cover(id_); !covered) return covered;
   Pin pin = add_pin(session, id_, Pin::Kind::kView);
   if (Status sealed = seal(size); !sealed) return sealed;
-  return view_wherever(session, std::move(pin));
+  return view_wherever(session, std::move(pin), shared_only_);
 }
 
 void NameClaim::abort() {

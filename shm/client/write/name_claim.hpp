@@ -5,8 +5,19 @@
 #include <string_view>
 
 #include "shm/client/pinning.hpp"
+#include "shm/store/blocks.hpp"
 
 namespace spillway::detail {
+
+// What a put with these options makes of a name. It checks nothing.
+inline store::NewBlock new_block(const Session& session, std::string_view name,
+                                 const PutOptions& options) {
+  return {store::Name(name), options.group.empty() ? store::implied_group(name) : options.group,
+          options.level.value_or(session.default_pool() == Pool::kOnHeap ? Level::kMemoryAndDiskSer
+                                                                         : Level::kOffHeap)};
+}
+// Fails with kInvalidArgument, and warns of replicas.
+Status validate_put(Session& session, const store::NewBlock& block);
 
 // The right to write one block: its name, reserved until it is sealed. Destroying it gives back
 // the name, and whatever memory and disk the writers have taken for it.
@@ -25,6 +36,8 @@ class NameClaim {
   Status usable() const;
   Id id() const { return id_; }
   Level level() const { return level_; }
+  // Fails if the put asked for shared memory only.
+  Status allow_private_memory(std::uint64_t size) const;
 
   // The block's bytes are in the pool or on disk. A failure leaves the claim as it was.
   Status seal(std::uint64_t size);
@@ -37,10 +50,13 @@ class NameClaim {
   bool has_been_to_disk = false;
 
  private:
+  Status keep_replaced(const store::Locked& locked, const store::Name& name, store::NameSite& site);
+
   Id id_ = kNil;
   Level level_ = Level::kNone;
   bool owned_ = false;
   bool replace_ = false;
+  bool shared_only_ = false;
   Pin replaced_;  // Keeps us from dropping the block that we are to replace.
 };
 

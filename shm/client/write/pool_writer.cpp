@@ -2,9 +2,13 @@
 
 #include <fmt/core.h>
 
+#include <cstring>
+
 #include "shm/client/admission.hpp"
+#include "shm/client/write/disk_writer.hpp"
 #include "shm/store/events.hpp"
 #include "shm/store/groups.hpp"
+#include "shm/store/life.hpp"
 #include "shm/store/memory.hpp"
 
 namespace spillway::detail {
@@ -18,31 +22,37 @@ Result<bool> PoolWriter::reserve(SessionLock& lock, std::uint64_t capacity) {
   const LevelTraits& level = traits(claim_.level());
   if (!level.memory) return false;
   const Id id = claim_.id();
-  const segment::BlockEntry& entry = lock.entry(id);
   const std::uint64_t charge = alloc::charge_for(capacity);
-  const std::uint64_t extra = charge - entry.charged;
+  const std::uint64_t extra = charge - capacity_;
   const alloc::Ledger& ledger = lock.segment.pool(level.pool).ledger;
-  const Id spared = store::spared_by(entry.group);
+  const Id spared = store::spared_by(store::group_of(lock.segment, id));
 
+  Room room = Room::kMade;
   if (extra > ledger.free()) {
-    Result<bool> room =
-        make_room(lock, level.pool, spared, [&] { return ledger.storage_shortfall(extra); });
-    if (!room) return room;
-    if (!*room && level.disk) return false;
-    if (!*room) return refuse(lock, capacity, explain_full_pool(lock, level.pool, spared));
+    const Result<Room> made = make_room(lock, {level.pool, spared, charge, id},
+                                        [&] { return ledger.storage_shortfall(extra); });
+    if (!made) return made.status();
+    room = *made;
   }
-  if (Status taken = store::take_memory(lock, id, charge); !taken) return taken;
-  if (entry.place != segment::Place::kResident) {
-    if (Status placed = await_extent(lock); !placed) return placed;
-  }
-  if (entry.place == segment::Place::kResident)
-    data_ = lock.segment.writable(lock.segment.keys[id].start);
-  if (entry.charged == charge) {
-    capacity_ = charge;
-    return true;
+  if (room == Room::kMade) {
+    store::take_memory(lock, id, charge);
+    if (store::awaits_placement(lock.entry(id).stage)) {
+      if (Status placed = await_extent(lock); !placed) return placed;
+    }
+    find_extent(lock);
+    if (capacity_ == charge) return true;
   }
   if (level.disk) return false;
-  return refuse(lock, capacity, explain_fragmentation(lock, level.pool));
+  return refuse(lock, capacity,
+                room == Room::kFull ? explain_full_pool(lock, level.pool, spared)
+                                    : explain_fragmentation(lock, level.pool));
+}
+
+void PoolWriter::find_extent(const store::Locked& locked) {
+  const alloc::Extent& extent = locked.segment.keys[claim_.id()].extent;
+  const bool placed = locked.entry(claim_.id()).place() == segment::Place::kResident;
+  data_ = placed ? locked.segment.writable(extent.start) : nullptr;
+  capacity_ = placed ? extent.size() : 0;
 }
 
 // A wait that fails takes the request back. Only if that cannot be done is the claim lost, as its
@@ -51,19 +61,39 @@ Status PoolWriter::await_extent(SessionLock& lock) {
   const Id id = claim_.id();
   Status placed = await_placement(lock, id);
   if (placed) return placed;
-  if (lock.try_acquire() && lock.control.move.block != id) {
-    if (lock.entry(id).place == segment::Place::kAwaitingExtent) store::cancel_placement(lock, id);
-    if (data_ == nullptr) {
-      store::give_up_memory(lock, id);
-    } else {
-      data_ = lock.segment.writable(lock.segment.keys[id].start);
-      capacity_ = lock.entry(id).charged;
-    }
+  if (!claim_.session.inherited() && lock.try_acquire() && lock.control.move.block != id) {
+    if (store::awaits_placement(lock.entry(id).stage)) store::refuse_placement(lock, id);
+    if (capacity_ == 0) store::give_up_memory(lock, id);
+    find_extent(lock);
     return placed;
   }
   if (lock.held()) lock.release();
   claim_.abort();
   return placed;
+}
+
+Status PoolWriter::append(std::span<const std::byte> source) {
+  for (std::size_t at = 0; at < source.size(); at += kLongestUnaskedCopy) {
+    if (at != 0 && claim_.session.interrupted()) return segment::Deadline::interruption();
+    std::memcpy(data_ + size_ + at, &source[at], std::min(kLongestUnaskedCopy, source.size() - at));
+  }
+  size_ += source.size();
+  return {};
+}
+
+// For a stream that failed on its way to disk, and stayed in memory.
+Status PoolWriter::leave_disk() {
+  return claim_.has_been_to_disk ? discard_earlier_try(claim_) : Status();
+}
+
+Status PoolWriter::seal() {
+  if (Status left = leave_disk(); !left) return left;
+  return claim_.seal(size_);
+}
+
+Result<View> PoolWriter::seal_to_view() {
+  if (Status left = leave_disk(); !left) return left;
+  return claim_.seal_to_view(size_);
 }
 
 Status PoolWriter::refuse(store::Locked& locked, std::uint64_t size,

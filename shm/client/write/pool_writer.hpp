@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <span>
 
 #include "shm/client/write/name_claim.hpp"
@@ -21,19 +20,19 @@ class PoolWriter {
     return data_ != nullptr && more <= capacity_ - size_;
   }
 
-  void append(std::span<const std::byte> source) {
-    if (!source.empty()) std::memcpy(data_ + size_, source.data(), source.size());
-    size_ += source.size();
-  }
+  // All of it, or nothing if it is interrupted.
+  Status append(std::span<const std::byte> source);
   void resize(std::uint64_t size) { size_ = size; }
   std::uint64_t size() const { return size_; }
   std::span<std::byte> bytes() const { return {data_, size_}; }
 
-  Status seal() { return claim_.seal(size_); }
-  Result<View> seal_to_view() { return claim_.seal_to_view(size_); }
+  Status seal();
+  Result<View> seal_to_view();
 
  private:
   Status await_extent(SessionLock& lock);
+  void find_extent(const store::Locked& locked);
+  Status leave_disk();
   Status refuse(store::Locked& locked, std::uint64_t size, const std::string& reason) const;
 
   NameClaim& claim_;

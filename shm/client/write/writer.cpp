@@ -62,26 +62,6 @@ Result<StreamWriter> Client::create_stream(std::string_view name, const PutOptio
                                               detail::as_stream(expected_size));
 }
 
-Status Client::put(std::string_view name, std::span<const std::byte> bytes,
-                   const PutOptions& options) const {
-  const auto session = attachment_->session();
-  if (!session) return session.status();
-  detail::NameClaim claim(**session);
-  detail::PoolWriter in_pool(claim);
-  {
-    detail::SessionLock locked(**session);
-    if (Status opened = claim.open(locked, name, options); !opened) return opened;
-    const Result<bool> reserved = in_pool.reserve(locked, bytes.size());
-    if (!reserved) return reserved.status();
-  }
-  if (in_pool.has_room_for(bytes.size())) {
-    in_pool.append(bytes);
-  } else if (Status written = detail::write_block_to_disk(claim, bytes); !written) {
-    return written;
-  }
-  return claim.seal(bytes.size());
-}
-
 Result<Writer> Claim::create(std::uint64_t size, std::optional<TypeTag> type) {
   return detail::start_claimed<Writer>(draft_, type, detail::in_place(size));
 }

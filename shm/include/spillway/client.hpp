@@ -26,9 +26,15 @@ namespace detail {
 class Attachment;
 }
 
+// For Client::put_many().
+struct NamedBytes {
+  std::string_view name;
+  std::span<const std::byte> bytes;
+};
+
 // One worker's attachment to a store. Thread-safe. Copies share the attachment, which lasts until
 // the last copy and the last handle made from one are gone. After fork() the child attaches afresh
-// on first use, and the handles that it inherited release nothing.
+// on first use. The views that it inherited are its own, and other handles stay the parent's.
 //
 // Any call can fail with kInvalidArgument for a bad name, kNoStore once the store is stopped,
 // kTimedOut or kInterrupted. A failed call charges nothing, though its evictions stand.
@@ -62,6 +68,16 @@ class SPILLWAY_API Client {
   // A get that pins the block without reading it or fixing its address.
   Result<Hold> hold(std::string_view name, const GetOptions& options = {}) const;
   Result<StreamReader> open_stream(std::string_view name, Timeout wait = Timeout::zero()) const;
+
+  // As the single calls in this order would, with a result for each name, but faster. A batch is
+  // not atomic. Once a call is interrupted or times out on the store, the rest fail in the same
+  // way.
+  std::vector<Status> put_many(std::span<const NamedBytes> blocks,
+                               const PutOptions& options = {}) const;
+  // Reads all its spilled blocks at once. `options.wait` is for all the names together.
+  std::vector<Result<View>> get_many(std::span<const std::string> names,
+                                     const GetOptions& options = {}) const;
+  std::vector<Status> remove_many(std::span<const std::string> names) const;
 
   // Gets the block or, in exactly one of the callers that miss, runs `compute`, which writes it
   // and returns its seal_to_view(). The others wait for as long as that caller lives, or for

@@ -36,7 +36,8 @@ struct AttachOptions {
   std::function<void(const Eviction&)> on_eviction = {};
   // Receives warnings, each once. By default they go to standard error.
   std::function<void(std::string_view)> on_warning = {};
-  // Asked about ten times a second during a wait; true ends the call with kInterrupted.
+  // Asked up to twenty times a second during a wait or a long copy; true ends the call with
+  // kInterrupted, and then nothing is sealed.
   std::function<bool()> interrupted = {};
 };
 
@@ -50,6 +51,9 @@ struct PutOptions {
   // Sealing replaces a block of this name. Readers find the old one or the new, never neither.
   bool replace = false;
   TypeTag type = kRawBytes;
+  // Fails with kNoMemory in place of a writer or a view in private memory. A put or a stream, which
+  // needs none, may still go to disk.
+  bool shared_only = false;
 };
 
 struct GetOptions {
@@ -57,6 +61,8 @@ struct GetOptions {
   Timeout wait = Timeout::zero();
   // Whether a block found only on disk may come back into its pool, evicting others.
   bool promote = true;
+  // Fails with kNoMemory in place of a private copy of a block that does not come back.
+  bool shared_only = false;
 };
 
 struct ExecutionOptions {

@@ -56,6 +56,8 @@ struct WorkerReport {
   std::uint64_t execution_bytes = 0;
   std::uint64_t waits = 0;  // Since it attached.
   std::string waiting_for;  // Empty, "block", "memory", "disk" or "compaction".
+  // In buffers that stand in for blocks with no room in a pool, which no pool is charged for.
+  std::uint64_t private_bytes = 0;
 };
 
 struct LatencyReport {

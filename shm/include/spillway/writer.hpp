@@ -13,8 +13,9 @@
 
 // These handles are for one thread at a time. Each reserves its block's name, and the block stays
 // invisible until it is sealed. If the handle is destroyed first, or its process dies, the name
-// and the memory are given back. After a failed seal, bytes that are still in memory are intact,
-// and seal may be tried again.
+// and the memory are given back. A call that fails leaves its handle as it was, so it may be
+// tried again, unless bytes were on their way to disk or being moved. A seal that may not replace
+// fails with kAlreadyExists if another writer has replaced the name meanwhile.
 namespace spillway {
 
 namespace detail {
@@ -28,7 +29,8 @@ using DraftPtr = std::unique_ptr<Draft, DraftDeleter>;
 // A block of known size, written in place.
 class SPILLWAY_API Writer {
  public:
-  // Aligned to 64 bytes and not zeroed. Empty once sealed.
+  // Aligned to 64 bytes and not zeroed. Empty once sealed, and in a forked child. Do not read into
+  // it with io_uring and O_DIRECT together: such a read can land after this process is killed.
   std::span<std::byte> bytes() const;
   // False if the pool had no room: this is then a private buffer, which seal writes to disk.
   bool in_shared_memory() const;

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <vector>
+
+#include "alloc/slab.hpp"
+
+// Exact LRU order with no tree. Each use stamps its block, and stamps only rise. So the blocks that
+// were coldest at one moment stay the coldest, in the same order, less those stamped since.
+namespace spillway::alloc {
+
+// What eviction needs to know of a block, in a column that is quick to scan.
+struct Filing {
+  static constexpr std::uint32_t kCandidate = 1;  // Sealed, in memory, and not known to be pinned.
+  static constexpr std::uint32_t kOffHeap = 2;
+  static constexpr std::uint32_t kNeedsNoWrite = 4;
+  static constexpr std::uint32_t kDroppable = 8;
+  static constexpr unsigned kGroupShift = 8;
+
+  static Id group(std::uint32_t filing) { return filing >> kGroupShift; }
+};
+
+struct Filter {
+  std::uint32_t flags = 0;  // The pool, and the other flags that a block must have.
+  Id spared = kNil;         // A group to leave out.
+
+  bool admits(std::uint32_t filing) const {
+    return (filing & (flags | Filing::kOffHeap)) == flags && Filing::group(filing) != spared;
+  }
+  bool operator==(const Filter&) const = default;
+};
+
+struct UseColumns {
+  const std::atomic<std::uint64_t>* stamps;
+  const Logged<std::uint32_t>* filings;
+
+  std::uint64_t stamp(Id id) const { return stamps[id].load(std::memory_order_relaxed); }
+};
+
+struct ColdBlocks {
+  static constexpr std::uint64_t kAll = ~std::uint64_t{0};
+
+  std::vector<Id> ids;           // The coldest first.
+  std::uint64_t horizon = kAll;  // No block with a stamp up to this is left out.
+};
+
+// Up to `wanted` of the first `rows` rows. It reads each row once, and needs no lock.
+ColdBlocks select_coldest(UseColumns columns, Id rows, Filter filter, std::size_t wanted);
+
+// Candidates that came back with an old stamp, after a list may have dropped or missed them.
+struct Returns {
+  static constexpr std::uint64_t kKept = 1024;
+
+  Hint<std::uint64_t> count;
+  std::array<Hint<Id>, kKept> latest;
+
+  void add(Id id) {
+    latest[count % kKept] = id;
+    count = count + 1;
+  }
+  void void_all_lists() { count = count + kKept + 1; }
+};
+
+// A selection, shared by all who evict. It changes under the lock, but in no transaction: whoever
+// takes the lock from the dead voids it.
+struct ColdList {
+  static constexpr std::uint32_t kCapacity = 32768;
+  static constexpr std::uint32_t kRoomForReturns = 256;
+
+  Hint<std::uint32_t> flags;
+  Hint<Id> spared;
+  Hint<std::uint64_t> horizon;
+  Hint<std::uint64_t> returns_seen;
+  Hint<std::uint32_t> head;
+  Hint<std::uint32_t> end;
+  Hint<std::uint32_t> refill_at;  // From here on a successor should be made ready.
+  Hint<bool> refill_wanted;
+  // Before `passed_to`, only this group's blocks are left. Its puts need not pass them again.
+  Hint<Id> passing_group;
+  Hint<std::uint32_t> passed_to;
+  std::array<Hint<Id>, kRoomForReturns + kCapacity> ids;
+
+  Filter filter() const { return {flags, spared}; }
+  bool still_cold(UseColumns columns, Id id) const {
+    return columns.stamp(id) <= horizon && filter().admits(columns.filings[id]);
+  }
+
+  // `now` and `returns_so_far` are from before the selection began.
+  void fill(Filter of, const ColdBlocks& cold, std::uint64_t now, std::uint64_t returns_so_far);
+  // Puts the blocks that have returned in their places or, if that is long work, empties the list.
+  void take_in(const Returns& returns, UseColumns columns);
+
+ private:
+  bool insert(UseColumns columns, Id id, int& steps_left);
+};
+
+}  // namespace spillway::alloc

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "shm/client/session.hpp"
+
+namespace spillway::detail {
+
+// Keeps views right across fork(). Before the fork, each session that has views gets an heir: a
+// slot of the child's own, with a copy of those pins. So the parent's unpin cannot race it.
+class Heirs {
+ public:
+  static void enrol(Session& session);
+  static void strike_off(Session& session);
+  // An inherited session's heir with one more reference, or null if it has none any more.
+  static Session* adopt(const Session& ancestor);
+
+ private:
+  static void before_fork();
+  static void in_parent();
+  static void in_child();
+};
+
+}  // namespace spillway::detail

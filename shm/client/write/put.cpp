@@ -1,0 +1,96 @@
+#include "shm/client/write/put.hpp"
+
+#include "shm/client/attachment.hpp"
+#include "shm/client/write/disk_writer.hpp"
+#include "shm/client/write/pool_writer.hpp"
+#include "shm/store/eviction.hpp"
+#include "shm/store/groups.hpp"
+#include "spillway/client.hpp"
+
+namespace spillway {
+namespace detail {
+namespace {
+
+// A page fault in the caller's memory, as of a mapped file, must not come under the lock.
+void touch_pages(std::span<const std::byte> bytes) {
+  static_assert(store::kLargestCopyUnderLock <= alloc::kPageSize);
+  if (bytes.empty()) return;
+  const volatile std::byte* first = bytes.data();
+  [[maybe_unused]] const std::byte ends[] = {first[0], first[bytes.size() - 1]};
+}
+
+[[gnu::noinline]] bool evict_at_once(store::Locked& locked, const store::NewBlock& block,
+                                     std::uint64_t charge) {
+  const Pool pool = traits(block.level).pool;
+  const auto need = locked.segment.pool(pool).ledger.storage_shortfall(charge);
+  if (!need || locked.segment.pool(pool).precedence_until_ns.load(std::memory_order_relaxed) != 0)
+    return false;
+  const Id spared = block.group.empty() ? kNil : store::find_group(locked, block.group);
+  return store::evict(locked, {pool, spared, *need, charge}).kind ==
+         store::EvictionOutcome::Kind::kDone;
+}
+
+// In one hold of the lock. False if there is anything to wait for or to explain.
+bool try_put_at_once(store::Locked& locked, const store::NewBlock& block,
+                     std::span<const std::byte> bytes, const PutOptions& options) {
+  store::NameSite site = store::locate(locked, block.name);
+  if ((!options.replace && (site.sealed | site.draft) != kNil) || store::lacking_row(locked, block))
+    return false;
+  const std::uint64_t charge = alloc::charge_for(bytes.size());
+  if (charge > locked.segment.pool(traits(block.level).pool).ledger.free()) {
+    // The block that it replaces must not be dropped for it.
+    if (site.sealed != kNil || !evict_at_once(locked, block, charge)) return false;
+    site = store::locate(locked, block.name);
+  }
+  return store::store_small(locked, block, site, bytes, options.type);
+}
+
+[[gnu::noinline]] Status put_by_draft(Session& session, std::string_view name,
+                                      std::span<const std::byte> bytes, const PutOptions& options) {
+  const std::uint64_t waits = session.slot.waits;
+  NameClaim claim(session);
+  PoolWriter in_pool(claim);
+  {
+    SessionLock lock(session);
+    if (Status opened = claim.open(lock, name, options); !opened) return opened;
+    const Result<bool> reserved = in_pool.reserve(lock, bytes.size());
+    if (!reserved) return reserved.status();
+  }
+  Status written = in_pool.has_room_for(bytes.size()) ? in_pool.append(bytes)
+                                                      : write_block_to_disk(claim, bytes);
+  if (!written) return written;
+  // A signal that came late in a long put would otherwise be raised after the seal.
+  if ((session.slot.waits != waits || bytes.size() > kLongestUnaskedCopy) &&
+      segment::Deadline(session.patience()).interrupted_now()) {
+    return segment::Deadline::interruption();
+  }
+  return claim.seal(bytes.size());
+}
+
+}  // namespace
+
+[[gnu::flatten]] Status put_block(Session& session, std::string_view name,
+                                  std::span<const std::byte> bytes, const PutOptions& options) {
+  if (bytes.size() <= store::kLargestCopyUnderLock && !options.owned) {
+    const store::NewBlock block = new_block(session, name, options);
+    store::prefetch_bucket(session.segment, block.name);
+    if (Status valid = validate_put(session, block); !valid) return valid;
+    if (traits(block.level).memory) {
+      touch_pages(bytes);
+      SessionLock lock(session);
+      if (Status status = lock.lock(); !status) return status;
+      if (try_put_at_once(lock, block, bytes, options)) return {};
+    }
+  }
+  return put_by_draft(session, name, bytes, options);
+}
+
+}  // namespace detail
+
+Status Client::put(std::string_view name, std::span<const std::byte> bytes,
+                   const PutOptions& options) const {
+  const auto session = attachment_->session();
+  return session ? detail::put_block(**session, name, bytes, options) : session.status();
+}
+
+}  // namespace spillway

@@ -1,0 +1,1 @@
+spillway_part(spillway_os memory_limit.cpp)

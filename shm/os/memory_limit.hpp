@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+namespace spillway::os {
+
+struct MemoryLimit {
+  std::uint64_t limit = 0;
+  std::uint64_t spare = 0;  // The page cache counts as spare, and shared memory does not.
+};
+
+// The lowest limit, and the least to spare, of this process's control group and those above it.
+std::optional<MemoryLimit> tightest_memory_limit();
+
+}  // namespace spillway::os

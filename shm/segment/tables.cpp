@@ -1,0 +1,99 @@
+// How a segment's tables grow: in the file for all, and in each process's mapping.
+
+#include <algorithm>
+#include <bit>
+
+#include "shm/segment/backing.hpp"
+#include "shm/segment/fork_depth.hpp"
+#include "shm/segment/segment.hpp"
+
+namespace spillway::segment {
+namespace {
+
+// A column goes on in whole huge pages once it fills one. Collapsing small ones later would stall
+// whoever touched them meanwhile.
+std::uint64_t rounded_column_bytes(std::uint64_t bytes, std::uint64_t small_step) {
+  return alloc::round_up(bytes, bytes < kHugePageSize ? small_step : kHugePageSize);
+}
+
+}  // namespace
+
+Status Segment::catch_up() const {
+  const auto limit = [&](std::size_t table) {
+    return std::min(control.rows[table].load(), layout.tables[table].most_rows);
+  };
+  const auto slot_count = [&] { return std::min(control.slot_limit.load(), layout.slot_count); };
+  bool behind = has_grown() || mapped_slots() < slot_count();
+  for (std::size_t table = 0; table < kTableCount; ++table)
+    behind = behind || mapped_rows_[table] < limit(table);
+  if (!behind) return {};
+
+  const auto alone = hold_off_forks();
+  const std::uint32_t growth = control.growth;  // First, so that a later rise is not taken as seen.
+  std::array<std::uint32_t, kTableCount> counts{};
+  for (std::size_t table = 0; table < kTableCount; ++table) {
+    counts[table] = std::max(limit(table), mapped_rows_[table].load());
+    if (Status mapped = map_rows(static_cast<Table>(table), counts[table]); !mapped) return mapped;
+  }
+  const Id slots_in_use = std::max(slot_count(), mapped_slots());
+  const std::uint32_t blocks = counts[static_cast<std::size_t>(Table::kBlocks)];
+  if (Status mapped = map_pin_rows(slots_in_use, blocks); !mapped) return mapped;
+  std::ranges::copy(counts, mapped_rows_.begin());
+  mapped_slots_ = slots_in_use;
+  seen_growth_ = growth;
+  return {};
+}
+
+Status Segment::map_rows(Table which, std::uint32_t count) const {
+  const TableLayout& table = layout.table(which);
+  for (const Region& column : table.columns) {
+    const std::uint64_t size = rounded_column_bytes(table.bytes(column, count), kMappingStep);
+    if (Status mapped = window_.extend(column.offset, size); !mapped) return mapped;
+  }
+  return {};
+}
+
+// In doublings, as there is a call for each slot.
+Status Segment::map_pin_rows(Id slot_count, std::uint32_t blocks) const {
+  const std::uint64_t size =
+      std::clamp(std::bit_ceil(blocks + 2 * alloc::kPageSize), kMappingStep, layout.pin_row_stride);
+  for (Id slot = kFirstWorkerSlot; slot < slot_count; ++slot) {
+    const std::uint64_t offset = layout.pins.offset + slot * layout.pin_row_stride;
+    if (Status mapped = window_.extend(offset, size); !mapped) return mapped;
+  }
+  return {};
+}
+
+Status Segment::back(Region region) const {
+  return back_range(file.fd(), writable(0), region.offset, region.size).status();
+}
+
+Status Segment::back_rows(Table which, std::uint32_t from, std::uint32_t to) const {
+  {
+    const auto alone = hold_off_forks();
+    if (Status mapped = map_rows(which, to); !mapped) return mapped;
+  }
+  const TableLayout& table = layout.table(which);
+  for (const Region& column : table.columns) {
+    const std::uint64_t start = rounded_column_bytes(table.bytes(column, from), 1);
+    const std::uint64_t end = rounded_column_bytes(table.bytes(column, to), 1);
+    if (start == end) continue;
+    if (Status backed = back({column.offset + start, end - start}); !backed) return backed;
+  }
+  return {};
+}
+
+Result<std::uint32_t> Segment::back_more(Table which, std::uint32_t from) const {
+  const TableLayout& table = layout.table(which);
+  const std::uint32_t to = std::min(from + std::min(from, table.longest_step), table.most_rows);
+  std::uint64_t bytes = 0;
+  for (const Region& column : table.columns) {
+    bytes += rounded_column_bytes(table.bytes(column, to), 1) -
+             rounded_column_bytes(table.bytes(column, from), 1);
+  }
+  if (Status room = bytes == 0 ? Status() : require_room_to_grow(bytes); !room) return room;
+  if (Status backed = back_rows(which, from, to); !backed) return backed;
+  return to;
+}
+
+}  // namespace spillway::segment

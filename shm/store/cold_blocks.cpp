@@ -1,0 +1,122 @@
+#include "shm/store/cold_blocks.hpp"
+
+#include <algorithm>
+#include <vector>
+
+#include "shm/store/internal/advance.hpp"
+#include "shm/store/memory.hpp"
+#include "shm/store/pins.hpp"
+#include "shm/store/stamps.hpp"
+
+namespace spillway::store {
+namespace {
+
+bool wants_writing_ahead(const Segment& segment, Id id) {
+  const std::uint32_t filing = segment.filings[id];
+  return (filing & (alloc::Filing::kCandidate | alloc::Filing::kNeedsNoWrite)) ==
+             alloc::Filing::kCandidate &&
+         segment.entries[id].copy() == Copy::kNone;
+}
+
+struct NextToGo {
+  std::vector<Id> unwritten;
+  bool fills_window = false;
+};
+
+// Needs no lock: a list that changes meanwhile gives other blocks, which are written in vain.
+NextToGo next_to_go(const Segment& segment, Pool pool_id, const alloc::ColdList& list, Id spared) {
+  const segment::PoolControl& pool = segment.pool(pool_id);
+  NextToGo next;
+  std::uint64_t ready = pool.ledger.free();
+  const std::uint64_t window =
+      std::min(write_ahead_window(pool), ready + evictable_bytes(segment, pool_id, spared));
+  std::uint64_t seen = 0;
+  for (std::uint32_t at = list.head; at < list.end && ready < window && seen < kWriteAheadBlocks;
+       ++at) {
+    const Id id = list.ids[at];
+    if (id >= segment.mapped_rows(Table::kBlocks) || !list.still_cold(use_columns(segment), id) ||
+        group_of(segment, id) == spared) {
+      continue;
+    }
+    ++seen;
+    ready += segment.keys[id].extent.size();
+    if (wants_writing_ahead(segment, id)) next.unwritten.push_back(id);
+  }
+  next.fills_window = ready >= window || seen >= kWriteAheadBlocks / 2;
+  return next;
+}
+
+Status write_ahead(Lock& lock, Pool pool_id, const segment::Patience& patience) {
+  const Segment& segment = lock.segment;
+  segment::PoolControl& pool = segment.pool(pool_id);
+  const Id spared = pool.write_ahead_spares;
+  const bool has_own_list = spared != kNil && pool.coldest_outside_group.spared == spared;
+  alloc::ColdList& list = has_own_list ? pool.coldest_outside_group : pool.coldest;
+
+  NextToGo next;
+  for (const bool refilled : {false, true}) {
+    list.take_in(pool.returns, use_columns(segment));
+    lock.release();
+    next = next_to_go(segment, pool_id, list, spared);
+    if (Status acquired = lock.acquire(patience); !acquired) return acquired;
+    if (next.fills_window || refilled) break;
+    Status listed =
+        refill(lock, pool_id, list, candidates_of(pool_id, has_own_list ? spared : kNil),
+               alloc::ColdList::kCapacity, patience);
+    if (!listed) return listed;
+  }
+  for (const Id id : next.unwritten) {
+    if (wants_writing_ahead(segment, id) && !is_pinned(segment, id)) {
+      advance(lock, id, Step::kQueueWrite);
+      txn(lock).commit();
+    }
+    if (Status paced = lock.pace(patience); !paced) return paced;
+  }
+  return {};
+}
+
+}  // namespace
+
+std::uint64_t unpinned_bytes(const Segment& segment, Pool pool, Id spared_group) {
+  const alloc::Filter filter = candidates_of(pool, spared_group);
+  std::vector<Id> pinned;
+  (void)segment.catch_up();
+  for (Id slot = segment::kFirstWorkerSlot; slot < segment.mapped_slots(); ++slot) {
+    for_each_pin(segment, slot, kViewOrHold, [&](Id id) {
+      if (filter.admits(segment.filings[id])) pinned.push_back(id);
+    });
+  }
+  std::ranges::sort(pinned);
+  pinned.erase(std::ranges::unique(pinned).begin(), pinned.end());
+  std::uint64_t bytes = evictable_bytes(segment, pool, spared_group);
+  for (const Id id : pinned) bytes -= std::min(bytes, segment.keys[id].extent.size());
+  return bytes;
+}
+
+// A block that becomes a candidate while we look has a stamp after `now`, or is among the returns.
+Status refill(Lock& lock, Pool pool, alloc::ColdList& list, alloc::Filter filter,
+              std::size_t wanted, const segment::Patience& patience) {
+  const Segment& segment = lock.segment;
+  const std::uint64_t now = next_stamp(segment);
+  const std::uint64_t returns = segment.pool(pool).returns.count;
+  const Id rows = lock.control.blocks.high_water + 1;
+  lock.release();
+  const alloc::ColdBlocks cold = alloc::select_coldest(use_columns(segment), rows, filter, wanted);
+  if (Status acquired = lock.acquire(patience); !acquired) return acquired;
+  list.fill(filter, cold, now, returns);
+  return {};
+}
+
+Status prepare_for_eviction(Lock& lock, Pool pool_id, const segment::Patience& patience) {
+  segment::PoolControl& pool = lock.segment.pool(pool_id);
+  for (alloc::ColdList* list :
+       {&pool.coldest, &pool.coldest_outside_group, &pool.coldest_of_a_kind}) {
+    if (!list->refill_wanted) continue;
+    Status listed =
+        refill(lock, pool_id, *list, list->filter(), alloc::ColdList::kCapacity, patience);
+    if (!listed) return listed;
+  }
+  return pool.write_ahead_wanted.exchange(false) ? write_ahead(lock, pool_id, patience) : Status();
+}
+
+}  // namespace spillway::store

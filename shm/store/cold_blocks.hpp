@@ -1,0 +1,35 @@
+#pragma once
+
+#include "shm/store/lock.hpp"
+
+// Keeping each pool's lists of its coldest blocks ready for those who evict.
+namespace spillway::store {
+
+inline alloc::UseColumns use_columns(const Segment& segment) {
+  return {segment.stamps, segment.filings};
+}
+// `flags` are those of alloc::Filing that a candidate must have besides.
+inline alloc::Filter candidates_of(Pool pool, Id spared_group, std::uint32_t flags = 0) {
+  const std::uint32_t in_pool = pool == Pool::kOffHeap ? alloc::Filing::kOffHeap : 0;
+  return {alloc::Filing::kCandidate | in_pool | flags, spared_group};
+}
+// What a pool could give up, if none of it proved to be pinned.
+inline std::uint64_t evictable_bytes(const Segment& segment, Pool pool, Id spared_group) {
+  // Group 0 has nothing.
+  return segment.pool(pool).cached.evictable_bytes() -
+         segment.groups[spared_group].cached[static_cast<std::size_t>(pool)].evictable_bytes();
+}
+// The same, less what is pinned. It reads every pin, so call it without the lock.
+std::uint64_t unpinned_bytes(const Segment& segment, Pool pool, Id spared_group);
+
+// A worker lists only enough to go on with, until the coordinator has listed more.
+inline constexpr std::size_t kColdBlocksInAHurry = 4096;
+// Unlocks while it looks at every block.
+Status refill(Lock& lock, Pool pool, alloc::ColdList& list, alloc::Filter filter,
+              std::size_t wanted, const segment::Patience& patience);
+
+// For the coordinator: refills the lists that run low, and queues writes for the blocks that
+// eviction will come to next, if workers have asked for either.
+Status prepare_for_eviction(Lock& lock, Pool pool, const segment::Patience& patience);
+
+}  // namespace spillway::store

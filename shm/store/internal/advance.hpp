@@ -1,0 +1,26 @@
+#pragma once
+
+#include "shm/store/internal/transaction.hpp"
+#include "shm/store/life.hpp"
+
+// These add to the open transaction.
+namespace spillway::store {
+
+// A row that is still free, for a first step. The table must have one to spare.
+Id take_row(Locked& locked, Pool pool, Id group);
+
+// Takes a step, and aborts if the row's stage does not allow it. The caller sees to what the step
+// adds: a name, a size, an extent, a disk copy. Whatever the step ends is given back here.
+void advance(Locked& locked, Id id, Step step);
+// The same for a row from take_row(). Inlined, it comes to a few stores.
+void advance_fresh(Locked& locked, Id id, Step step);
+
+// Turns new readers away at once, so that a check of the pins stays true. End with a step or with
+// readmit().
+void withdraw(Locked& locked, Id id);
+void readmit(Locked& locked, Id id);
+
+// For a change of size within one stage. `change` wraps for a fall.
+void change_charge(Locked& locked, Id id, std::uint64_t change);
+
+}  // namespace spillway::store

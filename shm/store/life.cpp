@@ -1,0 +1,218 @@
+#include "shm/store/life.hpp"
+
+#include <algorithm>
+#include <vector>
+
+#include "shm/store/internal/advance.hpp"
+#include "shm/store/internal/names.hpp"
+#include "shm/store/stamps.hpp"
+
+namespace spillway::store {
+namespace {
+
+alloc::Column<alloc::Logged<Id>> free_row_links(const Segment& segment) {
+  return {segment.entries, segment.entries->in_list.next};
+}
+
+// One step of one row, carried into everything that follows from its stage.
+class Transition {
+ public:
+  Transition(Locked& locked, Id id, Stage from, Step step)
+      : locked_(locked),
+        segment_(locked.segment),
+        txn_(txn(locked)),
+        entry_(locked.entry(id)),
+        id_(id),
+        group_(group_of(segment_, id)),
+        from_(from),
+        to_(after(from, step).value_or(from)) {
+    if (to_ == from_) std::abort();
+  }
+
+  void carry_out() const {
+    txn_.set(entry_.stage, to_);
+    update_memory();
+    update_queues();
+    update_totals();
+    update_order();
+    update_readers();
+    wake_waiters();
+    if (to_.phase == Phase::kFree)
+      locked_.control.blocks.give_back(txn_, free_row_links(segment_), id_);
+  }
+
+ private:
+  // 1, 0 or -1, for sums that wrap as intended.
+  template <typename Holds>
+  int change_in(Holds holds) const {
+    return static_cast<int>(holds(to_)) - static_cast<int>(holds(from_));
+  }
+  template <typename T>
+  void count(alloc::Logged<T>& total, int change, std::type_identity_t<T> amount = 1) const {
+    if (change != 0) txn_.add(total, static_cast<T>(change) * amount);
+  }
+
+  void update_memory() const {
+    const std::uint64_t was = charge_of(segment_, id_, from_);
+    const std::uint64_t is = charge_of(segment_, id_, to_);
+    txn_.add(segment_.pool(entry_.pool).ledger.storage, is - was);
+    if (is < was) locked_.wake_memory_waiters();
+    if (is_unsealed(from_) || is_unsealed(to_)) {
+      txn_.add(segment_.slots[entry_.holder].unsealed_bytes,
+               (is_unsealed(to_) ? is : 0) - (is_unsealed(from_) ? was : 0));
+    }
+    if (!is_placed(to_) && has_extent(segment_, id_, from_))
+      locked_.extents(entry_.pool).remove(txn_, id_);
+  }
+
+  void move_between(alloc::List* old_list, alloc::List* new_list,
+                    alloc::Column<alloc::ListLinks> links) const {
+    if (old_list == new_list) return;
+    if (old_list != nullptr) old_list->erase(txn_, links, id_);
+    if (new_list != nullptr) new_list->push_back(txn_, links, id_);
+  }
+
+  void update_queues() const {
+    segment::Control& control = locked_.control;
+    alloc::List* queue = queue_of(control, to_);
+    move_between(queue_of(control, from_), queue, locked_.queue_links());
+    if (queue != nullptr && !is_watched(to_)) locked_.wake_coordinator();
+    count(control.watched_count, change_in(is_watched));
+    move_between(list_of(segment_, entry_, from_, group_), list_of(segment_, entry_, to_, group_),
+                 locked_.list_links());
+  }
+
+  void update_totals() const {
+    if (!is_named(from_) && !is_named(to_)) return;
+    segment::Group& group = segment_.groups[group_];
+    const alloc::Extent& extent = segment_.keys[id_].extent;
+    const int sealed = change_in([](Stage stage) { return stage.phase == Phase::kSealed; });
+    count(group.drafts, change_in([](Stage stage) { return stage.phase == Phase::kDraft; }));
+    count(group.sealed_blocks, sealed);
+    count(group.disk_bytes, change_in([](Stage stage) { return stage.copy == Copy::kPresent; }),
+          extent.length());
+    if (sealed > 0) {
+      txn_.set(group.level, entry_.level);
+      txn_.add(locked_.control.statistics.puts, 1);
+    }
+    const int cached = change_in(is_cached);
+    const int parked = change_in([](Stage stage) { return stage.parked(); });
+    const bool spillable = traits(entry_.level).disk;
+    const std::uint64_t size = extent.size();
+    const auto tally = [&](segment::CacheTotals& totals) {
+      count(totals.bytes, cached, size);
+      count(totals.parked_bytes, parked, size);
+      count(spillable ? totals.spillable_blocks : totals.droppable_blocks, cached);
+    };
+    tally(segment_.pool(entry_.pool).cached);
+    tally(group.cached[static_cast<std::size_t>(entry_.pool.get())]);
+    if (!is_named(to_)) retire_group_if_unused(locked_, group_);
+  }
+
+  void update_order() const {
+    if (change_in(is_cached) > 0) touch(segment_, id_);
+    txn_.set(segment_.filings[id_], filing_for(entry_, to_, group_));
+    if (from_.parked() && !to_.parked() && is_cached(to_))
+      segment_.pool(entry_.pool).returns.add(id_);
+  }
+
+  void update_readers() const {
+    auto& word = segment_.keys[id_].state;
+    const BlockState shown{word.load(std::memory_order_relaxed)};
+    const std::uint64_t flags = flags_for(to_, entry_.type != kRawBytes);
+    if (shown.flags() != flags) txn_.publish(word, shown.successor(flags).word);
+    if (is_named(from_) && !is_named(to_)) unlink_name(locked_, id_);
+    // A doomed block keeps its name's text, for the disk and for messages.
+    if (change_in([](Stage stage) { return is_named(stage) || stage.phase == Phase::kDoomed; }) < 0)
+      forget_name(locked_, id_);
+  }
+
+  void wake_waiters() const {
+    const auto is_a_job = [](Stage stage) {
+      return is_being_written(stage) || stage.place == Place::kAwaitingRead ||
+             is_in_coordinators_hands(stage) || stage.phase == Phase::kDiscarded;
+    };
+    if (change_in(is_a_job) < 0 || change_in(awaits_placement) < 0 || from_.moving())
+      locked_.wake_job_waiters();
+    if (from_.phase != to_.phase && (from_.phase == Phase::kDraft || to_.phase == Phase::kSealed))
+      locked_.wake_name_waiters(segment_.keys[id_].hash.load(std::memory_order_relaxed));
+  }
+
+  Locked& locked_;
+  const Segment& segment_;
+  alloc::Transaction& txn_;
+  BlockEntry& entry_;
+  Id id_;
+  Id group_;
+  Stage from_;
+  Stage to_;
+};
+
+std::uint64_t current_flags(const BlockEntry& entry) {
+  return flags_for(entry.stage, entry.type != kRawBytes);
+}
+
+}  // namespace
+
+bool is_reachable(Stage stage) {
+  static const std::vector<Stage> reachable = [] {
+    std::vector<Stage> found{Stage{}};
+    for (std::size_t next = 0; next < found.size(); ++next) {
+      for (int step = 0; step <= static_cast<int>(Step::kFree); ++step) {
+        const auto to = after(found[next], static_cast<Step>(step));
+        if (to && std::ranges::count(found, *to) == 0) found.push_back(*to);
+      }
+    }
+    return found;
+  }();
+  return std::ranges::find(reachable, stage) != reachable.end();
+}
+
+Id take_row(Locked& locked, Pool pool, Id group) {
+  const Segment& segment = locked.segment;
+  alloc::Transaction& changes = txn(locked);
+  const Id id = locked.control.blocks.take(changes, free_row_links(segment));
+  BlockEntry& entry = locked.entry(id);
+  // A late reader of what was here must see the state and version that ended it.
+  std::atomic_thread_fence(std::memory_order_release);
+  changes.init(entry.type, kRawBytes);
+  changes.init(entry.disk_file, 0);
+  changes.init(entry.holder, locked.own_slot());
+  changes.init(entry.pool, pool);
+  changes.init(entry.owned, false);
+  entry.notes.store(0, std::memory_order_relaxed);
+  changes.init(segment.filings[id], group << alloc::Filing::kGroupShift);
+  changes.init(segment.keys[id].extent.start, segment.layout.pools.offset);  // For an empty block.
+  changes.init(segment.keys[id].extent.measure, 0);
+  return id;
+}
+
+void advance(Locked& locked, Id id, Step step) {
+  Transition(locked, id, locked.entry(id).stage, step).carry_out();
+}
+
+void advance_fresh(Locked& locked, Id id, Step step) {
+  Transition(locked, id, Stage{}, step).carry_out();
+}
+
+void withdraw(Locked& locked, Id id) {
+  const std::uint64_t flags = current_flags(locked.entry(id));
+  const BlockState withdrawn =
+      state_of(locked.segment, id).successor(flags | BlockState::kWithdrawn);
+  txn(locked).announce(locked.segment.keys[id].state, withdrawn.word,
+                       withdrawn.successor(flags).word);
+}
+
+void readmit(Locked& locked, Id id) {
+  txn(locked).publish(locked.segment.keys[id].state,
+                      state_of(locked.segment, id).successor(current_flags(locked.entry(id))).word);
+}
+
+void change_charge(Locked& locked, Id id, std::uint64_t change) {
+  const BlockEntry& entry = locked.entry(id);
+  txn(locked).add(locked.segment.pool(entry.pool).ledger.storage, change);
+  txn(locked).add(locked.segment.slots[entry.holder].unsealed_bytes, change);
+  locked.wake_memory_waiters();
+}
+
+}  // namespace spillway::store

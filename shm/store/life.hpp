@@ -1,0 +1,224 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "alloc/cold_list.hpp"
+#include "shm/store/block_state.hpp"
+#include "shm/store/lock.hpp"
+
+// The life of a row of the directory: its stages, the steps between them, and what each stage
+// implies. A stage changes only in advance(), which derives the lists, the totals, the ledger and
+// what readers see from this file. docs/architecture.md has the same steps as a table.
+namespace spillway::store {
+
+enum class Step : std::uint8_t {
+  kClaim,
+  kOpenPage,
+  kOpenBatch,
+  kStore,      // A small put, or a block of a batch: whole at once.
+  kCarryCopy,  // Takes a draft's unfinished disk copy to the coordinator.
+
+  kAwaitExtent,
+  kPlace,  // It has its extent or, if it was growing, keeps the one that it had.
+  kLoseMemory,
+  kSealInMemory,
+  kSealOnDisk,
+
+  kQueueWrite,
+  kStartWrite,
+  kRepeatWrite,
+  kFinishWrite,
+  kFailWrite,
+  kStartRead,
+  kRepeatRead,
+  kFinishRead,
+
+  kPark,
+  kUnpark,
+  kBeginMove,
+  kEndMove,
+
+  kDoom,
+  kDiscard,
+  kFree,
+};
+
+constexpr bool is_named(Stage stage) {
+  return stage.phase == Phase::kDraft || stage.phase == Phase::kSealed;
+}
+constexpr bool is_unsealed(Stage stage) {
+  return stage.phase == Phase::kDraft || stage.phase == Phase::kBatch;
+}
+constexpr bool is_cached(Stage stage) {
+  return stage.phase == Phase::kSealed && stage.place == Place::kResident;
+}
+constexpr bool is_placed(Stage stage) {
+  return stage.place != Place::kNone && stage.place != Place::kAwaitingExtent;
+}
+constexpr bool awaits_placement(Stage stage) {
+  return stage.place == Place::kAwaitingExtent || stage.place == Place::kGrowing;
+}
+constexpr bool is_being_written(Stage stage) {
+  return stage.copy == Copy::kQueued || stage.copy == Copy::kWriting;
+}
+constexpr bool is_watched(Stage stage) { return stage.phase == Phase::kDoomed || stage.parked(); }
+// The coordinator or the disk may write to its extent, which therefore cannot be freed.
+constexpr bool is_in_coordinators_hands(Stage stage) {
+  return stage.moving() || stage.place == Place::kReading;
+}
+
+// Nothing if that step does not start from that stage.
+constexpr std::optional<Stage> after(Stage from, Step step) {
+  const bool free = from.phase == Phase::kFree;
+  const bool draft = from.phase == Phase::kDraft;
+  const bool sealed = from.phase == Phase::kSealed;
+  const bool wants_memory = draft || sealed || from.phase == Phase::kPage;
+  const bool at_rest = !is_in_coordinators_hands(from);
+  const auto when = [](bool allowed, Stage to) {
+    return allowed ? std::optional(to) : std::nullopt;
+  };
+  const auto placed = [&](Place place) { return Stage{from.phase, place, from.copy, from.marks}; };
+  const auto copied = [&](Copy copy) { return Stage{from.phase, from.place, copy, from.marks}; };
+  // A write of the block that would get in the way is called off, to be asked for again.
+  const auto marked = [&](unsigned marks, Copy called_off = Copy::kNone) {
+    return Stage{from.phase, from.place, from.copy == called_off ? Copy::kNone : from.copy,
+                 static_cast<std::uint8_t>(marks)};
+  };
+
+  switch (step) {
+    case Step::kClaim:
+      return when(free, {Phase::kDraft});
+    case Step::kOpenPage:
+      return when(free, {Phase::kPage});
+    case Step::kOpenBatch:
+      return when(free, {Phase::kBatch, Place::kResident});
+    case Step::kStore:
+      return when(free, {Phase::kSealed, Place::kResident});
+    case Step::kCarryCopy:
+      return when(free, {Phase::kDiscarded});
+
+    case Step::kAwaitExtent:
+      if (draft && from.place == Place::kResident) return placed(Place::kGrowing);
+      return when(wants_memory && from.place == Place::kNone, placed(Place::kAwaitingExtent));
+    case Step::kPlace:
+      return when(wants_memory && at_rest && (!is_placed(from) || awaits_placement(from)),
+                  placed(sealed ? Place::kAwaitingRead : Place::kResident));
+    case Step::kLoseMemory:
+      return when(from.place != Place::kNone && from.marks == 0 && from.phase != Phase::kBatch &&
+                      (!sealed || from.copy == Copy::kPresent),
+                  placed(Place::kNone));
+    case Step::kSealInMemory:
+      return when(draft && !awaits_placement(from), {Phase::kSealed, Place::kResident});
+    case Step::kSealOnDisk:
+      return when(draft && from.place == Place::kNone,
+                  {Phase::kSealed, Place::kNone, Copy::kPresent});
+
+    case Step::kQueueWrite:
+      return when(is_cached(from) && !from.parked() &&
+                      (from.copy == Copy::kNone || from.copy == Copy::kFailed),
+                  copied(Copy::kQueued));
+    case Step::kStartWrite:
+      return when(from.copy == Copy::kQueued && at_rest, copied(Copy::kWriting));
+    case Step::kRepeatWrite:
+      return when(from.copy == Copy::kWriting, copied(from.parked() ? Copy::kNone : Copy::kQueued));
+    case Step::kFinishWrite:
+      return when(from.copy == Copy::kWriting, copied(Copy::kPresent));
+    case Step::kFailWrite:
+      return when(from.copy == Copy::kWriting, copied(Copy::kFailed));
+    case Step::kStartRead:
+      return when(from.place == Place::kAwaitingRead, placed(Place::kReading));
+    case Step::kRepeatRead:
+      return when(sealed && from.place == Place::kReading, placed(Place::kAwaitingRead));
+    case Step::kFinishRead:
+      return when(from.place == Place::kReading, placed(Place::kResident));
+
+    case Step::kPark:
+      return when(is_cached(from) && !from.parked(),
+                  marked(from.marks | Stage::kParked, Copy::kQueued));
+    case Step::kUnpark:
+      return when(from.parked(), marked(from.marks & Stage::kMoving));
+    case Step::kBeginMove:
+      return when(
+          at_rest && (from.place == Place::kGrowing ||
+                      (from.place == Place::kResident && (sealed || from.phase == Phase::kDoomed))),
+          marked(from.marks | Stage::kMoving, Copy::kWriting));
+    case Step::kEndMove:
+      return when(from.moving(), marked(from.marks & Stage::kParked));
+
+    case Step::kDoom: {
+      // It keeps only the memory that someone may be using.
+      Place place = from.place == Place::kGrowing ? Place::kResident : from.place;
+      if (place == Place::kAwaitingExtent || place == Place::kAwaitingRead) place = Place::kNone;
+      return when(is_named(from), {Phase::kDoomed, place, Copy::kNone,
+                                   static_cast<std::uint8_t>(from.marks & Stage::kMoving)});
+    }
+    case Step::kDiscard:
+      return when(at_rest && (is_named(from) || from.phase == Phase::kDoomed), {Phase::kDiscarded});
+    case Step::kFree:
+      return when(at_rest && !free, {});
+  }
+  return std::nullopt;
+}
+
+// Whether any run of steps leads there from a free row.
+bool is_reachable(Stage stage);
+
+// What readers are shown.
+constexpr std::uint64_t flags_for(Stage stage, bool typed) {
+  std::uint64_t flags = 0;
+  if (stage.phase != Phase::kSealed && stage.phase != Phase::kDoomed) return flags;
+  if (stage.moving() || (stage.place != Place::kNone && stage.place != Place::kResident)) {
+    flags = BlockState::kComing;
+  } else if (stage.place == Place::kResident) {
+    flags = BlockState::kResident;
+  }
+  if (stage.phase == Phase::kSealed) flags |= BlockState::kVisible;
+  if (is_watched(stage)) flags |= BlockState::kWatched;
+  return typed ? flags | BlockState::kTyped : flags;
+}
+
+// What evictors are shown.
+inline std::uint32_t filing_for(const BlockEntry& entry, Stage stage, Id group) {
+  using alloc::Filing;
+  std::uint32_t filing = group << Filing::kGroupShift;
+  if (!is_cached(stage) || stage.parked()) return filing;
+  filing |= Filing::kCandidate | (entry.pool == Pool::kOffHeap ? Filing::kOffHeap : 0);
+  if (!traits(entry.level).disk) return filing | Filing::kNeedsNoWrite | Filing::kDroppable;
+  return stage.copy == Copy::kPresent ? filing | Filing::kNeedsNoWrite : filing;
+}
+
+inline Id group_of(const Segment& segment, Id id) {
+  return alloc::Filing::group(segment.filings[id]);
+}
+
+// What the row is charged as storage.
+inline std::uint64_t charge_of(const Segment& segment, Id id, Stage stage) {
+  if (stage.place == Place::kNone || stage.phase == Phase::kPage) return 0;
+  return stage.place == Place::kGrowing ? segment.entries[id].type : segment.keys[id].extent.size();
+}
+
+// Whether the allocator has it. An empty block takes no room, but a batch stays until it is closed.
+inline bool has_extent(const Segment& segment, Id id, Stage stage) {
+  return is_placed(stage) && (segment.keys[id].extent.size() != 0 || stage.phase == Phase::kBatch);
+}
+
+// The list that it is on by its `in_queue` links, if any.
+inline alloc::List* queue_of(segment::Control& control, Stage stage) {
+  if (is_watched(stage)) return &control.watched;
+  if (stage.phase == Phase::kDiscarded) return &control.discard_queue;
+  if (awaits_placement(stage)) return &control.placement_queue;
+  if (stage.place == Place::kAwaitingRead) return &control.read_queue;
+  return stage.copy == Copy::kQueued ? &control.write_queue : nullptr;
+}
+
+// The same for `in_list`.
+inline alloc::List* list_of(const Segment& segment, const BlockEntry& entry, Stage stage,
+                            Id group) {
+  if (is_unsealed(stage)) return &segment.slots[entry.holder].drafts;
+  if (stage.phase == Phase::kPage) return &segment.tasks[entry.holder].pages;
+  const bool grouped = stage.phase == Phase::kSealed && group != segment::kUngrouped;
+  return grouped ? &segment.groups[group].blocks : nullptr;
+}
+
+}  // namespace spillway::store

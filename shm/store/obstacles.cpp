@@ -1,0 +1,109 @@
+#include "shm/store/obstacles.hpp"
+
+#include <algorithm>
+
+#include "shm/store/life.hpp"
+#include "shm/store/pins.hpp"
+
+namespace spillway::store {
+namespace {
+
+// A list that changes under us can lead astray, but only to other rows, and not for ever.
+template <typename Next, typename Visit>
+void follow_unlocked(const Segment& segment, Table table, Id id, Next next, Visit visit) {
+  for (Id left = segment.mapped_rows(table); id != kNil && left > 0 && segment.reaches(table, id);
+       --left) {
+    if (!visit(id)) return;
+    id = next(id);
+  }
+}
+
+template <typename Visit>
+void for_each_draft_and_page(const Segment& segment, Visit visit) {
+  const auto follow_rows = [&](const alloc::List& list) {
+    follow_unlocked(
+        segment, Table::kBlocks, list.first,
+        [&](Id id) { return segment.entries[id].in_list.next.get(); },
+        [&](Id id) {
+          const Stage stage = segment.entries[id].stage;
+          const bool on_track = is_unsealed(stage) || stage.phase == Phase::kPage;
+          if (on_track) visit(id, stage);
+          return on_track;
+        });
+  };
+  for (Id slot = segment::kFirstWorkerSlot; slot < segment.mapped_slots(); ++slot) {
+    follow_rows(segment.slots[slot].drafts);
+    follow_unlocked(
+        segment, Table::kTasks, segment.slots[slot].tasks.first,
+        [&](Id task) { return segment.tasks[task].in_slot.next.get(); },
+        [&](Id task) {
+          follow_rows(segment.tasks[task].pages);
+          return segment.tasks[task].slot == slot;
+        });
+  }
+}
+
+std::int64_t monotonic_ns(segment::Clock::time_point time) {
+  return std::chrono::nanoseconds(time.time_since_epoch()).count();
+}
+
+}  // namespace
+
+std::vector<alloc::Obstacle> ObstacleWatch::survey(bool mark) const {
+  std::vector<alloc::Obstacle> obstacles;
+  const auto add = [&](Id id, bool lasting) {
+    const BlockEntry& entry = segment_.entries[id];
+    if (id != own_ && entry.pool == pool_ && has_extent(segment_, id, entry.stage))
+      obstacles.push_back({segment_.keys[id].extent.range(), id, lasting});
+  };
+  (void)segment_.catch_up();
+  for (Id slot = segment::kFirstWorkerSlot; slot < segment_.mapped_slots(); ++slot) {
+    std::atomic<std::uint8_t>* row = segment_.pin_row(slot);
+    for_each_pin(segment_, slot, PinKind::kView, [&](Id id) {
+      if (mark && segment_.entries[id].pool == pool_) row[id] |= kViewSeen;
+      add(id, (row[id] & kViewSeen) != 0);
+    });
+  }
+  for_each_draft_and_page(segment_, [&](Id id, Stage stage) {
+    BlockEntry& entry = segment_.entries[id];
+    if (mark && entry.pool == pool_) entry.notes |= BlockEntry::kSeen;
+    add(id, stage.phase == Phase::kPage || (entry.notes & BlockEntry::kSeen) != 0);
+  });
+  std::ranges::sort(obstacles, {}, [](const auto& obstacle) { return obstacle.range.start; });
+  return obstacles;
+}
+
+void ObstacleWatch::mark_all_as_seen() {
+  marked_ = segment::Clock::now();
+  segment_.pool(pool_).obstacles_seen_ns = monotonic_ns(*marked_);
+  survey(true);
+}
+
+std::optional<ObstacleWatch::Room> ObstacleWatch::look() {
+  const segment::Region arena = segment_.layout.arenas[static_cast<std::size_t>(pool_)];
+  const alloc::ClearRange whole{{arena.offset, arena.end()}, segment::top_row(pool_)};
+  std::vector<alloc::Obstacle> obstacles = survey(false);
+  Room room{alloc::clear_ranges(whole, obstacles, alloc::Heed::kAll, size_),
+            alloc::clear_ranges(whole, obstacles, alloc::Heed::kLasting, size_)};
+
+  segment::PoolControl& pool = segment_.pool(pool_);
+  std::uint64_t immovable = 0;
+  for (std::size_t i = 0; i < obstacles.size(); ++i)
+    immovable += i > 0 && obstacles[i].id == obstacles[i - 1].id ? 0 : obstacles[i].range.size();
+  pool.immovable_bytes = immovable;
+  if (!room.now.empty() || (!room.soon.empty() && marked_)) return room;
+
+  for (alloc::Obstacle& obstacle : obstacles)
+    obstacle.lasting = segment_.entries[obstacle.id].phase() == Phase::kPage;
+  if (alloc::clear_ranges(whole, obstacles, alloc::Heed::kLasting, size_).empty()) return Room();
+
+  const auto now = segment::Clock::now();
+  if (marked_) return now - *marked_ < kObstaclePatience ? std::nullopt : std::optional(room);
+  // Those that outlasted an earlier request's wait need not be waited for again.
+  const std::chrono::nanoseconds since_seen(monotonic_ns(now) - pool.obstacles_seen_ns);
+  if (room.soon.empty() && since_seen >= kObstaclePatience) return room;
+  mark_all_as_seen();
+  return std::nullopt;
+}
+
+}  // namespace spillway::store

@@ -1,0 +1,85 @@
+#include "shm/store/tables.hpp"
+
+#include <fmt/core.h>
+
+#include "shm/store/internal/names.hpp"
+
+namespace spillway::store {
+namespace {
+
+Status table_is_full(const Segment& segment, Table table) {
+  switch (table) {
+    case Table::kGroups:
+      return {Code::kNoSpace,
+              fmt::format("the store has its limit of {} groups; remove some, or put "
+                          "more blocks in each",
+                          segment::kMaxGroups)};
+    case Table::kTasks:
+      return {Code::kNoSpace, fmt::format("the store has its limit of {} tasks; end some first",
+                                          segment::kMaxTasks)};
+    case Table::kTransit:
+      return {Code::kNoSpace, "the store has its limit of transit buffers"};
+    default:
+      return {Code::kNoSpace,
+              fmt::format("the store has its limit of {} blocks and pages, and none can "
+                          "be dropped; remove some, or raise --max-blocks",
+                          segment.shape.max_blocks)};
+  }
+}
+
+void publish_rows(Locked& locked, Table table, std::uint32_t count) {
+  auto& rows = locked.control.rows[static_cast<std::size_t>(table)];
+  rows = std::max(rows.load(), count);
+  alloc::crash_point();
+  ++locked.control.growth;
+}
+
+}  // namespace
+
+void open_books(const Segment& segment) {
+  Lock lock(segment, {});
+  segment::Control& control = segment.control;
+  for (const Pool pool : {Pool::kOnHeap, Pool::kOffHeap}) {
+    segment.pool(pool).ledger.unified = segment.shape.sizes.pool(pool).unified;
+    segment.pool(pool).ledger.storage_region = segment.shape.sizes.pool(pool).storage_region;
+    const segment::Region arena = segment.layout.arenas[static_cast<std::size_t>(pool)];
+    lock.extents(pool).format(txn(lock), segment::bottom_row(pool), segment::top_row(pool),
+                              {arena.offset, arena.end()});
+  }
+  txn(lock).set(control.blocks.high_water, segment::kFirstBlockRow - 1);
+  txn(lock).set(control.blocks.used, segment::kFirstBlockRow - 1);
+  control.groups.take(txn(lock), {segment.groups, segment.groups->next});  // kUngrouped.
+  txn(lock).publish(control.bucket_shape, BucketShape::of(segment.rows(Table::kBuckets)).word);
+  txn(lock).commit();
+}
+
+Status grow(Lock& lock, Table table, const segment::Patience& patience) {
+  const Segment& segment = lock.segment;
+  const std::uint32_t before = segment.rows(table);
+  if (before == segment.layout.table(table).most_rows) return table_is_full(segment, table);
+  lock.release();
+  const Result<std::uint32_t> rows = segment.back_more(table, before);
+  // Without more buckets the chains only get longer.
+  std::uint32_t buckets = segment.rows(Table::kBuckets);
+  while (table == Table::kBlocks && rows && buckets < *rows) {
+    const Result<std::uint32_t> more = segment.back_more(Table::kBuckets, buckets);
+    if (!more) break;
+    buckets = *more;
+  }
+  if (Status acquired = lock.acquire(patience); !acquired) return acquired;
+  if (!rows) return segment.rows(table) == before ? rows.status() : Status();
+  publish_rows(lock, Table::kBuckets, buckets);
+  publish_rows(lock, table, *rows);
+  lock.release();  // The pin rows are mapped without it.
+  if (Status mapped = segment.catch_up(); !mapped) return mapped;
+  return lock.acquire(patience);
+}
+
+Status ensure_spare_row(Lock& lock, Table table, const segment::Patience& patience) {
+  while (!has_spare_row(lock, table)) {
+    if (Status grown = grow(lock, table, patience); !grown) return grown;
+  }
+  return {};
+}
+
+}  // namespace spillway::store

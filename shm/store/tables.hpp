@@ -1,0 +1,27 @@
+#pragma once
+
+#include "shm/store/lock.hpp"
+
+// Rows for the store's tables.
+namespace spillway::store {
+
+// Enters the pools and the empty directory in the books of a segment that nobody uses yet.
+void open_books(const Segment& segment);
+
+// For the tables of blocks, name tails, groups and tasks.
+inline bool has_spare_row(const Locked& locked, Table table) {
+  const segment::Control& control = locked.control;
+  const alloc::Slab& slab = table == Table::kBlocks      ? control.blocks
+                            : table == Table::kNameTails ? control.name_tails
+                            : table == Table::kGroups    ? control.groups
+                                                         : control.tasks;
+  return slab.used + 1 < locked.segment.rows(table);
+}
+
+// Adds rows, unlocking while it backs them. Fails with kNoSpace at the table's limit or the
+// machine's, and then has the lock.
+Status grow(Lock& lock, Table table, const segment::Patience& patience);
+// Returns with a row to spare, or fails as grow() does.
+Status ensure_spare_row(Lock& lock, Table table, const segment::Patience& patience);
+
+}  // namespace spillway::store
