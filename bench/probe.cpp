@@ -5,6 +5,7 @@
 #include <exception>
 #include <string>
 
+#include "tools/bench/batch_work.hpp"
 #include "tools/bench/bench_store.hpp"
 #include "tools/bench/evicting_work.hpp"
 #include "tools/bench/stall_work.hpp"
@@ -61,6 +62,12 @@ std::string run_case(const std::string& name, const std::string& spill_directory
   if (name == "large-random" || name == "large-in-order") {
     const ReadOrder order = name == "large-random" ? ReadOrder::kRandom : ReadOrder::kAsPut;
     return figure("value", measure_large_puts(blocks(1 << 20, 256), 256 * kKiB, order));
+  }
+  MemoryWork batches = blocks(10'240, kKiB);
+  if (name == "batch-memcpy") return figure("value", measure_batch_copies(batches));
+  if (name == "batch" || name == "batch-2") {
+    batches.processes = name == "batch" ? 1 : 2;
+    return figure("value", measure_batch_puts(batches));
   }
   fail(Code::kInvalidArgument, "no case is called " + name);
 }

@@ -119,6 +119,10 @@ def _small_block_rows() -> Iterator[Row]:
     ):
         counted = Figure(f"callgrind/{call}", "value", "instructions")
         yield Row(f"instructions-{call}", work, counted, None, Goal.AT_MOST, most)
+    work = "`put_many` of 256 blocks of 1 KiB"
+    yield Row("batch", work, _pool("batch"), _pool("batch-memcpy", label="memcpy"), Goal.COSTS, 2.5)
+    alone = _pool("batch", label="1 process")
+    yield Row("batch-2", f"{work}, 2 processes", _pool("batch-2"), alone, bound=1.5)
 
 
 def _full_pool_rows() -> Iterator[Row]:

@@ -56,7 +56,7 @@ class Verdicts(unittest.TestCase):
         assert outcome_of("full-slowest-put", [1, 1, 5.1]).verdict == "missed"
 
     def test_throughput_that_falls_with_more_processes_is_never_met(self):
-        for name in ("get-2", "put-remove-2", "put-remove-16"):
+        for name in ("get-2", "put-remove-2", "put-remove-16", "batch-2"):
             assert outcome_of(name, [101], [100]).verdict != "met"
 
     def test_a_get_must_keep_its_lead_over_lmdb(self):

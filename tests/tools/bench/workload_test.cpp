@@ -5,6 +5,7 @@
 #include <map>
 
 #include "tests/support/process.hpp"
+#include "tools/bench/batch_work.hpp"
 #include "tools/bench/evicting_work.hpp"
 #include "tools/bench/latency.hpp"
 #include "tools/bench/lock_watch.hpp"
@@ -129,6 +130,15 @@ TEST_F(BenchLatencyWork, LargePutsReplaceASixteenthOfThePool) {
   for (const ReadOrder order : {ReadOrder::kAsPut, ReadOrder::kRandom}) {
     EXPECT_EQ(count_of(measure_large_puts(tiny_, 16 * kKiB, order).latencies), 4);
   }
+}
+
+TEST_F(BenchLatencyWork, TheBatchesOfEveryProcessCount) {
+  MemoryWork work = tiny_;
+  work.blocks = 512;
+  const std::uint64_t alone = count_of(measure_batch_copies(work).latencies);
+  EXPECT_GT(alone, 0);
+  work.processes = 2;
+  EXPECT_EQ(count_of(measure_batch_puts(work).latencies), 2 * alone);
 }
 
 TEST_F(BenchLatencyWork, EveryCallIsTimed) {
