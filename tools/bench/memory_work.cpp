@@ -154,8 +154,7 @@ double measure_attach(const MemoryWork& work) {
 }
 
 double measure_start(const MemoryWork& work) {
-  coordinator::StoreConfig config = exact_fit(work);
-  config.max_blocks.reset();
+  const coordinator::StoreConfig config = exact_fit(work);
   BenchStore(config).attach();  // A virtual machine is slow to touch memory for the first time.
   const auto begin = Clock::now();
   const BenchStore store(config);

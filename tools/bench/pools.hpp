@@ -10,10 +10,9 @@ namespace spillway::bench {
 
 inline constexpr PutOptions kDroppable{.level = Level::kMemoryOnlySer};
 
-// A pool that the blocks fill exactly, and a directory that is not the limit.
+// A pool that the blocks fill exactly.
 inline coordinator::StoreConfig exact_fit(const MemoryWork& work) {
   return {.memory = one_pool(work.blocks * alloc::charge_for(work.block_size)),
-          .max_blocks = std::max<std::uint64_t>(65'536, work.blocks + work.blocks / 32),
           .spill_directories = work.spill_directories};
 }
 

@@ -1,6 +1,5 @@
 #include "tools/bench/spill_plan.hpp"
 
-#include <algorithm>
 #include <limits>
 
 #include "tools/bench/bench_store.hpp"
@@ -61,7 +60,6 @@ SpillPlan plan_spill(SpillWork work) {
   plan.kept_per_worker = turns_among(kept, 0, plan.work.workers);
 
   coordinator::StoreConfig& store = plan.work.store;
-  if (!store.max_blocks) store.max_blocks = std::max<std::uint64_t>(65'536, kept + kept / 8);
   // One phase's workers may not have been reaped when the next one's attach.
   if (!store.max_workers && plan.work.workers > 100) store.max_workers = 2 * plan.work.workers + 8;
   return plan;
