@@ -125,6 +125,8 @@ std::string to_json(const StoreReport& report) {
                         {"blocks", report.blocks},
                         {"max_blocks", report.max_blocks},
                         {"max_workers", report.max_workers},
+                        {"most_blocks", report.most_blocks},
+                        {"most_control_bytes", report.most_control_bytes},
                         {"on_heap", json_of(report.on_heap)},
                         {"off_heap", json_of(report.off_heap)},
                         {"groups", json_of(report.groups)},

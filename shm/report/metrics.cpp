@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <functional>
 #include <set>
 #include <string_view>
@@ -16,6 +17,7 @@ namespace spillway::report {
 namespace {
 
 constexpr std::size_t kGroupsExported = 20;
+constexpr std::size_t kWorkersExported = 20;
 // Histogram buckets end at the powers of two from 16 us to 34 s, where the report's do too.
 constexpr int kFirstBucketLog2 = 14;
 constexpr int kLastBucketLog2 = 35;
@@ -67,7 +69,10 @@ void export_store(Exposition& out, const StoreReport& report) {
   out.family("huge_pages", "1 if the pools are on huge pages.").sample(report.huge_pages);
   out.family("segment_bytes", "Shared memory that the store takes.").sample(report.segment_bytes);
   out.family("blocks", "Sealed blocks.").sample(report.blocks);
-  out.family("max_blocks", "Capacity of the directory.").sample(report.max_blocks);
+  out.family("max_blocks", "Limit on blocks, if memory lasts.").sample(report.max_blocks);
+  out.family("most_blocks", "Blocks for which the directory can grow.").sample(report.most_blocks);
+  out.family("control_bytes", "Shared memory that the directory takes.")
+      .sample(report.control_bytes);
   out.family("groups", "Groups, the blocks in none counting as one.").sample(report.groups.size());
 }
 
@@ -118,6 +123,23 @@ void export_workers(Exposition& out, const StoreReport& report) {
   out.family("waiting_workers", "Workers in a wait.");
   for (const char* reason : {"block", "memory", "disk", "compaction"}) {
     out.sample(waits.count(reason), metric_label("waiting_for", reason));
+  }
+}
+
+void export_private_bytes(Exposition& out, const StoreReport& report) {
+  std::uint64_t total = 0;
+  std::vector<WorkerReport> holders;
+  for (const WorkerReport& worker : report.workers) {
+    total += worker.private_bytes;
+    if (worker.private_bytes != 0) holders.push_back(worker);
+  }
+  std::ranges::sort(holders, std::greater(), &WorkerReport::private_bytes);
+  holders.resize(std::min(holders.size(), kWorkersExported));
+  out.family("private_bytes", "Blocks in workers' own memory, outside the pools.").sample(total);
+  out.family("worker_private_bytes", "Private bytes of the workers that have the most.");
+  for (const WorkerReport& worker : holders) {
+    out.sample(worker.private_bytes, metric_label("slot", std::to_string(worker.slot)) + "," +
+                                         metric_label("pid", std::to_string(worker.pid)));
   }
 }
 
@@ -182,6 +204,7 @@ std::string to_metrics(const StoreReport& report) {
   export_pools(out, report);
   export_counters(out, report.counters);
   export_workers(out, report);
+  export_private_bytes(out, report);
   export_groups(out, report);
   export_disk(out, report.disk);
   return out.text();

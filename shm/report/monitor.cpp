@@ -1,9 +1,12 @@
 #include "shm/report/monitor.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <ctime>
 
+#include "shm/os/memory_limit.hpp"
 #include "shm/report/figures.hpp"
+#include "shm/segment/backing.hpp"
 #include "shm/segment/version.hpp"
 #include "shm/store/block_info.hpp"
 #include "shm/store/groups.hpp"
@@ -120,6 +123,24 @@ CounterReport report_counters(const segment::Statistics& statistics) {
           .coordinator_starts = statistics.coordinator_starts};
 }
 
+// Read once, as it takes several files and would be most of a report's cost.
+std::uint64_t cgroup_limit() {
+  static std::atomic<std::uint64_t> known = 0;
+  if (known == 0) known = os::tightest_memory_limit().value_or(os::MemoryLimit{UINT64_MAX}).limit;
+  return known;
+}
+
+void report_directory_room(const Segment& segment, StoreReport& report) {
+  const std::uint64_t room =
+      std::min(segment::shm_free_bytes(), minus(cgroup_limit(), report.segment_bytes));
+  const std::uint64_t backed = minus(segment.control.rows[static_cast<std::size_t>(Table::kBlocks)],
+                                     segment::kFirstBlockRow);
+  report.most_blocks =
+      std::min(report.max_blocks, backed + room / segment::kDirectoryBytesPerBlock);
+  report.most_control_bytes =
+      report.control_bytes + minus(report.most_blocks, backed) * segment::kDirectoryBytesPerBlock;
+}
+
 }  // namespace
 
 Result<Monitor> Monitor::open(std::string_view store) {
@@ -156,6 +177,7 @@ Result<StoreReport> Monitor::report() const {
   report.counters = report_counters(segment.control.statistics);
   report.last_refusal = segment::load_text(segment.control.statistics.last_refusal);
   report.disk = report_disk(segment);
+  report_directory_room(segment, report);
   report_groups_and_pools(segment, report);
   report_workers(segment, report);
   return report;

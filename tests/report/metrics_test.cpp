@@ -21,11 +21,23 @@ TEST(Metrics, HistogramsAreCumulativeAndInSeconds) {
 TEST(Metrics, SeriesDoNotGrowWithGroupsOrWorkers) {
   const auto lines_with = [](std::size_t count) {
     StoreReport report = sample_report();
-    report.workers.resize(count);
+    report.workers[0].private_bytes = 1;
+    report.workers.resize(count, WorkerReport(report.workers[0]));
     for (std::size_t i = 0; i < count; ++i) report.groups.push_back({std::to_string(i)});
     return occurrences(report::to_metrics(report), "\n");
   };
   EXPECT_EQ(lines_with(50), lines_with(5000));
+}
+
+TEST(Metrics, GivePrivateBytesInAllAndForEachWorkerThatHasSome) {
+  StoreReport report = sample_report();
+  report.workers.resize(3);
+  report.workers[0].private_bytes = 5;
+  report.workers[1].private_bytes = 7;
+  const std::string text = report::to_metrics(report);
+  EXPECT_THAT(text, HasSubstr("\nspillway_private_bytes 12\n"));
+  EXPECT_THAT(text, HasSubstr("spillway_worker_private_bytes{slot=\"1\",pid=\"200\"} 5\n"));
+  EXPECT_EQ(occurrences(text, "\nspillway_worker_private_bytes{"), 2);
 }
 
 TEST(Metrics, NamesThatLookAlikeOnceEscapedRepeatNoSeries) {

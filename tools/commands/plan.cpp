@@ -171,13 +171,13 @@ std::string machine_text(const Forecast& forecast) {
 std::string forecast_as_text(const Forecast& forecast) {
   const coordinator::StorePlan& plan = forecast.plan;
   std::string text = "Store\n" + carve_up_text(plan.sizes);
-  text += labelled_row("limits",
-                       fmt::format("{} blocks, {} workers", plan.max_blocks, plan.max_workers));
+  text += labelled_row("workers", fmt::format("up to {}", plan.max_workers));
   text += labelled_row(
       "directory",
       fmt::format("{} at start and {} bytes a block: here up to {} for {} blocks",
                   format_size(plan.control_bytes), segment::kDirectoryBytesPerBlock,
-                  format_size(forecast.most_blocks() * segment::kDirectoryBytesPerBlock),
+                  format_size(std::max(plan.control_bytes,
+                                       forecast.most_blocks() * segment::kDirectoryBytesPerBlock)),
                   forecast.most_blocks()));
   text += labelled_row("shared memory", format_size(plan.up_front_bytes) + " at start, at most " +
                                             format_size(plan.segment_bytes) +

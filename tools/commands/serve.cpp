@@ -55,8 +55,8 @@ std::string greeting(const coordinator::Coordinator& coordinator) {
   const auto monitor = report::Monitor::open(coordinator.store());
   const auto report = monitor ? monitor->report() : monitor.status();
   if (!report) return text;
-  text += labelled_row(
-      "limits", fmt::format("{} blocks, {} workers", report->max_blocks, report->max_workers));
+  text += labelled_row("directory", directory_text(*report));
+  text += labelled_row("workers", fmt::format("up to {}", report->max_workers));
   text += labelled_row("huge pages", report->huge_pages ? "yes" : "no");
   text += labelled_row("disk I/O", fmt::format("{}, {}{}", report->disk.backend,
                                                report->disk.direct ? "direct" : "buffered",

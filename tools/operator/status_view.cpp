@@ -14,6 +14,7 @@
 #include "shm/report/largest_groups.hpp"
 #include "shm/report/notices.hpp"
 #include "shm/report/printable.hpp"
+#include "tools/terminal/carve_up_text.hpp"
 #include "tools/terminal/text_table.hpp"
 
 namespace spillway::tools {
@@ -127,9 +128,10 @@ Lines traffic_lines(const StoreReport& report) {
   const std::string hit_rate = gets ? fmt::format(" ({}%)", 100 * counters.memory_hits / gets) : "";
   const std::string limit = disk.limit_bytes ? " of " + format_size(disk.limit_bytes) : "";
   return {
-      labelled("Blocks", fmt::format("{} of {}; {} put, {} evicted, {} dropped, {} refused",
-                                     report.blocks, report.max_blocks, counters.puts,
-                                     counters.evictions, counters.drops, counters.refusals)),
+      labelled("Blocks",
+               fmt::format("{}; {} put, {} evicted, {} dropped, {} refused", report.blocks,
+                           counters.puts, counters.evictions, counters.drops, counters.refusals)),
+      labelled("Directory", directory_text(report)),
       labelled("Gets",
                fmt::format("{} memory hits{}, {} disk hits, {} misses", counters.memory_hits,
                            hit_rate, counters.disk_hits, counters.misses)),
@@ -233,7 +235,8 @@ std::string worker_state(const WorkerReport& worker) {
 Lines worker_lines(const StoreReport& report, std::size_t rows, const ViewOptions& options) {
   std::vector<WorkerReport> workers = report.workers;
   const auto holdings = [](const WorkerReport& worker) {
-    return std::tuple(worker.execution_bytes + worker.unsealed_bytes, worker.pins, ~worker.slot);
+    return std::tuple(worker.execution_bytes + worker.unsealed_bytes + worker.private_bytes,
+                      worker.pins, ~worker.slot);
   };
   std::ranges::sort(workers, std::greater(), holdings);
   workers.resize(std::min(rows, workers.size()));
@@ -243,14 +246,15 @@ Lines worker_lines(const StoreReport& report, std::size_t rows, const ViewOption
                    {"UNSEALED"},
                    {"TASKS"},
                    {"EXECUTION"},
+                   {"PRIVATE"},
                    {"WAITS"},
                    {"STATE", kLeft},
                    {"COMMAND", kLeft}});
   for (const WorkerReport& worker : workers) {
     table.add_row({to_string(worker.pid), to_string(worker.pins),
                    format_size(worker.unsealed_bytes), to_string(worker.tasks),
-                   format_size(worker.execution_bytes), to_string(worker.waits),
-                   worker_state(worker), worker.command});
+                   format_size(worker.execution_bytes), format_size(worker.private_bytes),
+                   to_string(worker.waits), worker_state(worker), worker.command});
   }
   return table_lines(table, report.workers.size(), "workers", options);
 }

@@ -29,4 +29,9 @@ std::string carve_up_text(const alloc::CarveUp& sizes) {
   return text;
 }
 
+std::string directory_text(const StoreReport& report) {
+  return fmt::format("{} now; here up to {} for {} blocks", format_size(report.control_bytes),
+                     format_size(report.most_control_bytes), report.most_blocks);
+}
+
 }  // namespace spillway::tools

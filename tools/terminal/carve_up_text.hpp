@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "alloc/sizing.hpp"
+#include "spillway/report.hpp"
 
 namespace spillway::tools {
 
@@ -12,5 +13,7 @@ std::string labelled_row(std::string_view label, std::string_view text);
 // A row for each region that is not empty.
 std::string carve_up_text(const alloc::CarveUp& sizes);
 std::string_view pool_label(Pool pool);
+// What the directory takes, and may take.
+std::string directory_text(const StoreReport& report);
 
 }  // namespace spillway::tools

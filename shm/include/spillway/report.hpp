@@ -134,6 +134,11 @@ struct StoreReport {
   CounterReport counters;
   DiskReport disk;
   std::string last_refusal;  // Why the latest refused put failed.
+
+  // Estimates of how far the directory can grow: to max_blocks, or as far as /dev/shm and the
+  // reader's cgroup allow if that is less.
+  std::uint64_t most_blocks = 0;
+  std::uint64_t most_control_bytes = 0;
 };
 
 // The text of `spillway status --json`.

@@ -148,6 +148,7 @@ TEST_F(Blocks, ANameThatCannotBeIsWrongUsage) {
 TEST_F(Blocks, CheckAndGetExitWithSevenOnADamagedSpillFile) {
   put(noise(4 * kMiB, 1), {"victim", "--level", "disk_only"});
   EXPECT_THAT(spillway({"check"}).out, HasSubstr("ok: checked 1 blocks and 1 disk copies"));
+  EXPECT_THAT(spillway({"check", "--json"}).out, HasSubstr("\"totals_checked\": true"));
   for (const auto& entry : std::filesystem::recursive_directory_iterator(spill_.path())) {
     if (!entry.is_regular_file() || entry.file_size() < 4 * kMiB) continue;
     std::fstream(entry.path(), std::ios::in | std::ios::out).seekp(3 * kMiB) << "damage";

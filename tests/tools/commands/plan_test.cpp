@@ -39,6 +39,18 @@ TEST_F(Plan, SharesExecutionMemoryAmongTasks) {
   EXPECT_EQ(figure(flags, "/on_heap/task_share_when_cached/most"), 8 * kMiB);
 }
 
+TEST_F(Plan, SaysWhatTheDirectoryTakesAndMayTake) {
+  const Words capped = {"--memory", "4m", "--max-blocks", "1000"};
+  EXPECT_EQ(figure(capped, "/directory/most_blocks"), 1000U);
+  EXPECT_EQ(figure(capped, "/directory/bytes_per_block"), 148U);
+  EXPECT_LT(figure(capped, "/directory/up_front_bytes"), figure(capped, "/up_front_bytes"));
+  EXPECT_THAT(spillway({"plan", "--json", "--max-blocks", "9"}).out, HasSubstr("\"capped\": true"));
+  EXPECT_THAT(spillway({"plan", "--json"}).out, HasSubstr("\"capped\": false"));
+  EXPECT_GT(figure({"--memory", "4m"}, "/directory/most_blocks"), 65'536U);
+  EXPECT_THAT(spillway({"plan", "--memory", "4m"}).out,
+              AllOf(HasSubstr("148 bytes a block: here up to"), HasSubstr("directory's growth")));
+}
+
 TEST_F(Plan, WarnsOfWhatWillNotWork) {
   const auto plan = spillway({"plan", "--memory", "64t", "--spill-dir", "/dev/shm/" + store_,
                               "--spill-dir", write_file("plain", "")});

@@ -75,6 +75,7 @@ TEST_F(Serve, DetachLetsGoOfTheCallersPipes) {
   const auto piped = shell("spillway serve --memory 4m --detach 2>&1 3>&1 | cat && spillway ls");
   EXPECT_TRUE(exits_with(piped, 0));
   EXPECT_THAT(piped.out, HasSubstr("Serving store"));
+  EXPECT_THAT(piped.out, HasSubstr(" now; here up to "));
 }
 
 TEST_F(Serve, ExitWithRemovesTheStoreWhenThatProcessIsKilled) {

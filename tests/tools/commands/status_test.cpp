@@ -30,13 +30,40 @@ TEST(Status, ShowsWhatAWorkerHolds) {
   EXPECT_THAT(text, ContainsRegex("storage 1.0 MiB +\\+ in flight 2.0 MiB +\\. free 2.0 MiB"));
   EXPECT_THAT(text, ContainsRegex("rdd_3 +MEMORY_AND_DISK_SER +1/4 +25% +1.0 MiB"));
   EXPECT_THAT(text, ContainsRegex(std::to_string(getpid()) +
-                                  " +1 +2.0 MiB +1 +3.0 MiB +0 +attached .*tools_test"));
+                                  " +1 +2.0 MiB +1 +3.0 MiB +0 B +0 +attached .*tools_test"));
 
   const auto json =
       nlohmann::json::parse(run_spillway({"status", "--json", "--store", store.name()}).out);
   EXPECT_EQ(json["on_heap"]["execution_used"], 3 * kMiB);
   EXPECT_EQ(json["workers"].size(), 1) << "status takes no slot";
   EXPECT_EQ(json["counters"]["memory_hits"], 1);
+}
+
+TEST(Status, ShowsAWorkersPrivateBytes) {
+  const TestStore store(4 * kMiB);
+  const Client client = store.attach();
+  ASSERT_OK(client.put("large", pattern(6 * kMiB, 1)));
+  const auto copy = client.get("large").value();
+  EXPECT_THAT(status_of(store), ContainsRegex("PRIVATE.*\n.* 6.0 MiB +[0-9]+ +attached"));
+}
+
+TEST(Status, ShowsWhatTheDirectoryTakesAndMayTake) {
+  const TestStore store(4 * kMiB);
+  const StoreReport before = store.report();
+  const Client client = store.attach();
+  for (int i = 0; i < 20'000; ++i) ASSERT_OK(client.put(std::to_string(i), "x"));
+  const StoreReport after = store.report();
+  EXPECT_GT(after.control_bytes, before.control_bytes);
+  EXPECT_GE(after.most_control_bytes, after.control_bytes);
+  EXPECT_GE(after.most_blocks, after.blocks);
+  EXPECT_LE(after.most_blocks, after.max_blocks);
+  EXPECT_THAT(status_of(store), ContainsRegex("Blocks +20000; .*\nDirectory .* now; here up to "));
+}
+
+TEST(Status, GivesACapAsTheMostBlocks) {
+  const CommandResult result = run_spillway(
+      {"run", "--memory", "4m", "--max-blocks", "100", "--", spillway_program(), "status"});
+  EXPECT_THAT(result.out, HasSubstr(" for 100 blocks\n")) << result;
 }
 
 TEST(Status, SaysWhyAPutFailed) {

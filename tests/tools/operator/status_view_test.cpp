@@ -27,6 +27,17 @@ TEST(StatusView, ShowsTheColumnsOfSparksStorageTab) {
               ContainsRegex("rdd_1 +MEMORY_AND_DISK +2/8 +25% +2.0 MiB +4.0 MiB\n"));
 }
 
+TEST(StatusView, ShowsTheDirectoryInPlaceOfTheLimitOnBlocks) {
+  StoreReport report = sample_report();
+  report.max_blocks = 987'654'321;
+  report.most_blocks = 7000;
+  report.control_bytes = kMiB;
+  report.most_control_bytes = 2 * kMiB;
+  const std::string view = status_view(report);
+  EXPECT_THAT(view, HasSubstr("Directory 1.0 MiB now; here up to 2.0 MiB for 7000 blocks\n"));
+  EXPECT_THAT(view, Not(HasSubstr("987654321")));
+}
+
 TEST(StatusView, AlignsWideCharactersAndAbridgesLongNames) {
   StoreReport report = sample_report();
   report.groups = {{"数据数据"}, {"abcdefgh"}};
