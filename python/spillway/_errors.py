@@ -1,10 +1,17 @@
 """One exception per status code of the C++ client. Each is also the built-in one that fits."""
 
 import operator
+from collections.abc import Mapping
+from types import MappingProxyType
 
 
 class Error(Exception):
-    """The base of all that Spillway raises."""
+    """The base of all that Spillway raises.
+
+    From a batch call, `failures` has the error of each name that failed. Otherwise it is empty.
+    """
+
+    failures: Mapping[str, "Error"] = MappingProxyType({})
 
 
 class NotFoundError(Error, KeyError):

@@ -1,14 +1,24 @@
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-_Options: TypeAlias = tuple[str | None, str | None, bool, bool]  # level, group, owned, replace
+from spillway._errors import Error
+
+# level, group, owned, replace, shared_only
+_Options: TypeAlias = tuple[str | None, str | None, bool, bool, bool]
 _Encoded: TypeAlias = tuple[int, bool, list[Any]]  # type, framed, buffers
 
 __version__: str
 
 class Client:
     def put(self, name: str, encoded: _Encoded, options: _Options, /) -> None: ...
-    def get(self, name: str, wait: float, /) -> tuple[int, memoryview]: ...
+    def get(self, name: str, wait: float, shared_only: bool, /) -> tuple[int, memoryview]: ...
+    def put_many(
+        self, names: tuple[str, ...], encoded: tuple[_Encoded, ...], options: _Options, /
+    ) -> list[Error | None]: ...
+    def get_many(
+        self, names: list[str], wait: float, shared_only: bool, /
+    ) -> list[tuple[int, memoryview] | Error | None]: ...
+    def remove_many(self, names: list[str], /) -> list[Error | None]: ...
     def get_or_compute(
         self, name: str, compute: Callable[[], _Encoded], options: _Options, wait: float, /
     ) -> tuple[int, memoryview]: ...

@@ -5,13 +5,14 @@ from __future__ import annotations
 import io
 import json
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
 from spillway import _native
+from spillway._batches import batch_error, distinct, failures_among
 from spillway._codec import decode, encode, encode_bytes
-from spillway._errors import InvalidArgumentError, unsigned
+from spillway._errors import InvalidArgumentError, NotFoundError, unsigned
 from spillway._handles import Hold, Task, Writer
 from spillway._streams import StreamWriter, buffered_reader
 
@@ -46,6 +47,9 @@ class Store:
 
     `wait` is how many seconds to wait for a block to be sealed. With 0 a miss is a KeyError, and
     otherwise a TimeoutError.
+
+    `shared_only` raises NoMemoryError rather than keep a block that has no room in the pool in
+    private memory. A put needs none, and may still go to disk.
     """
 
     def __init__(self, client: _native.Client, timeout: float) -> None:
@@ -73,12 +77,13 @@ class Store:
         group: str | None = None,
         owned: bool = False,
         replace: bool = False,
+        shared_only: bool = False,
     ) -> None:
         """Stores any picklable value, copying its large buffers once.
 
         `bytes` are stored as they are, an array of numbers as .npy, an Arrow table as IPC.
         """
-        self._client.put(name, encode(value), (level, group, owned, replace))
+        self._client.put(name, encode(value), (level, group, owned, replace, shared_only))
 
     def put_bytes(
         self,
@@ -89,22 +94,27 @@ class Store:
         group: str | None = None,
         owned: bool = False,
         replace: bool = False,
+        shared_only: bool = False,
     ) -> None:
         """Stores just the bytes of anything with the buffer protocol."""
-        self._client.put(name, encode_bytes(data), (level, group, owned, replace))
+        self._client.put(name, encode_bytes(data), (level, group, owned, replace, shared_only))
 
-    def get(self, name: str, *, copy: bool = False, wait: float = 0) -> Any:
+    def get(
+        self, name: str, *, copy: bool = False, wait: float = 0, shared_only: bool = False
+    ) -> Any:
         """Returns the value that was put; a raw block comes back as `bytes`.
 
         Arrays in it are read-only views of shared memory, and pin the block until the last of them
         dies. With `copy` they are private and writable, and pin nothing.
         """
-        tag, block = self._client.get(name, wait)
+        tag, block = self._client.get(name, wait, bool(shared_only))
         return decode(name, tag, block, copy)
 
-    def get_bytes(self, name: str, *, copy: bool = False, wait: float = 0) -> memoryview:
+    def get_bytes(
+        self, name: str, *, copy: bool = False, wait: float = 0, shared_only: bool = False
+    ) -> memoryview:
         """Returns the bytes of any block in place, and never unpickles."""
-        block = self._client.get(name, wait)[1]
+        block = self._client.get(name, wait, bool(shared_only))[1]
         return _native.private_copy(block) if copy else block
 
     def get_or_compute(
@@ -117,15 +127,78 @@ class Store:
         owned: bool = False,
         copy: bool = False,
         wait: float = math.inf,
+        shared_only: bool = False,
     ) -> _Value:
         """Gets the value or, in exactly one of the callers that miss, stores `compute()` first.
 
         The others wait. If that caller raises or dies, one of them takes over.
         """
         tag, block = self._client.get_or_compute(
-            name, lambda: encode(compute()), (level, group, owned, False), wait
+            name, lambda: encode(compute()), (level, group, owned, False, shared_only), wait
         )
         return cast(_Value, decode(name, tag, block, copy))
+
+    def put_many(
+        self,
+        values: Mapping[str, object],
+        *,
+        level: str | None = None,
+        group: str | None = None,
+        owned: bool = False,
+        replace: bool = False,
+        shared_only: bool = False,
+    ) -> None:
+        """Puts each value under its name, in order. It is not atomic.
+
+        A name that fails does not stop the others. The first error is raised at the end, and every
+        name that is not in its `failures` was stored.
+        """
+        if not hasattr(values, "items"):
+            raise TypeError(
+                f"put_many takes a mapping of names to values, not {type(values).__name__}"
+            )
+        items = list(values.items())
+        names = tuple(name for name, _ in items)
+        encoded = tuple(encode(value) for _, value in items)
+        results = self._client.put_many(names, encoded, (level, group, owned, replace, shared_only))
+        if failures := failures_among(names, results):
+            raise batch_error(failures, len(names))
+
+    def get_many(
+        self,
+        names: Iterable[str],
+        *,
+        copy: bool = False,
+        wait: float = 0,
+        shared_only: bool = False,
+    ) -> dict[str, Any]:
+        """Returns the values by name, without those that miss. Reads all spilled ones at once.
+
+        `wait` is for all the names together. Any other failure is raised as in `put_many`.
+        """
+        names = distinct(names, "get_many")
+        results = self._client.get_many(names, wait, bool(shared_only))
+        try:
+            if failures := failures_among(names, results):
+                raise batch_error(failures, len(names))
+            return {
+                name: decode(name, *result, copy)
+                for name, result in zip(names, results, strict=True)
+                if isinstance(result, tuple)
+            }
+        finally:
+            results.clear()  # Or a traceback would keep every block pinned.
+
+    def remove_many(self, names: Iterable[str]) -> list[str]:
+        """Returns the names that it removed. Any failure but a miss is raised as in `put_many`."""
+        names = distinct(names, "remove_many")
+        results = self._client.remove_many(names)
+        failures = failures_among(names, results)
+        if others := {
+            n: error for n, error in failures.items() if type(error) is not NotFoundError
+        }:
+            raise batch_error(others, len(names))
+        return [name for name in names if name not in failures]
 
     def create(
         self,
@@ -136,9 +209,12 @@ class Store:
         group: str | None = None,
         owned: bool = False,
         replace: bool = False,
+        shared_only: bool = False,
     ) -> Writer:
         """Reserves a raw block to write in place: `with store.create(name, size) as buffer`."""
-        return Writer(self._client.create(name, unsigned(size), (level, group, owned, replace)))
+        return Writer(
+            self._client.create(name, unsigned(size), (level, group, owned, replace, shared_only))
+        )
 
     def create_stream(
         self,
@@ -150,7 +226,7 @@ class Store:
         replace: bool = False,
     ) -> StreamWriter:
         """Returns a binary file whose contents become a raw block when it is closed."""
-        options = (level, group, owned, replace)
+        options = (level, group, owned, replace, False)
         return StreamWriter(self._client.create_stream(name, options))
 
     def open_stream(self, name: str, *, wait: float = 0) -> io.BufferedReader:
@@ -163,9 +239,7 @@ class Store:
 
     def prefetch(self, names: Iterable[str]) -> int:
         """Starts to bring spilled blocks back, as many as fit, and returns how many."""
-        if isinstance(names, str):
-            raise TypeError("prefetch takes several names; put this one in a list")
-        return self._client.prefetch(list(names))
+        return self._client.prefetch(distinct(names, "prefetch"))
 
     def remove(self, name: str) -> None:
         """Frees the name now, and the bytes with the last view."""

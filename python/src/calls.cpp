@@ -69,6 +69,13 @@ std::string_view utf8(nb::handle text, const char* what) {
   return {data, static_cast<std::size_t>(size)};
 }
 
+std::vector<std::string> to_names(const nb::list& names) {
+  std::vector<std::string> texts;
+  texts.reserve(names.size());
+  for (const nb::handle name : names) texts.emplace_back(utf8(name));
+  return texts;
+}
+
 Timeout to_timeout(double seconds) {
   constexpr double kCentury = 100 * 365.25 * 24 * 3600;
   if (std::isnan(seconds) || seconds < 0) {
@@ -84,7 +91,8 @@ PutOptions to_put_options(const nb::tuple& options, TypeTag type) {
   const nb::handle group = options[1];
   PutOptions result{.owned = static_cast<bool>(nb::bool_(nb::handle(options[2]))),
                     .replace = static_cast<bool>(nb::bool_(nb::handle(options[3]))),
-                    .type = type};
+                    .type = type,
+                    .shared_only = static_cast<bool>(nb::bool_(nb::handle(options[4])))};
   if (!level.is_none()) result.level = check(parse_level(utf8(level, "a level")));
   if (!group.is_none()) result.group = utf8(group, "a group");
   return result;
@@ -97,6 +105,12 @@ AttachOptions to_attach_options(std::string_view store, double timeout) {
           .interrupted = interrupted};
 }
 
+nb::object to_exception(const Status& status) {
+  const nb::object type =
+      nb::module_::import_("spillway._errors").attr(exception_name(status.code()));
+  return type(to_text(status.message()));
+}
+
 void check(const Status& status) {
   if (PyErr_Occurred() != nullptr) throw nb::python_error();
   if (status.ok()) return;
@@ -105,9 +119,8 @@ void check(const Status& status) {
                  "the call was cut short: its handle was aborted or closed meanwhile, or this is "
                  "a child that was forked inside it"));
   }
-  const nb::object type =
-      nb::module_::import_("spillway._errors").attr(exception_name(status.code()));
-  PyErr_SetObject(type.ptr(), to_text(status.message()).ptr());
+  const nb::object exception = to_exception(status);
+  PyErr_SetObject(exception.type().ptr(), exception.ptr());
   throw nb::python_error();
 }
 

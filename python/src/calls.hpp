@@ -2,8 +2,10 @@
 
 #include <nanobind/nanobind.h>
 
+#include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "gil.hpp"
 #include "spillway/spillway.hpp"
@@ -15,12 +17,15 @@ namespace nb = nanobind;
 
 // Valid while `text` lives. `what` names the argument in the TypeError.
 std::string_view utf8(nb::handle text, const char* what = "a block's name");
+std::vector<std::string> to_names(const nb::list& names);
 Timeout to_timeout(double seconds);
-// Takes the tuple (level, group, owned, replace), which must outlive the result.
+// Takes the tuple (level, group, owned, replace, shared_only), which must outlive the result.
 PutOptions to_put_options(const nb::tuple& options, TypeTag type = kRawBytes);
 // With hooks that let signal handlers end a wait, and that pass warnings to `warnings`.
 AttachOptions to_attach_options(std::string_view store, double timeout);
 
+// The exception that fits a failure, not yet raised.
+nb::object to_exception(const Status& status);
 // Raises the exception that fits the status, or the one that Python code left pending meanwhile.
 void check(const Status& status);
 

@@ -22,18 +22,6 @@ int export_view(PyObject* self, Py_buffer* buffer, int flags) {
   return PyBuffer_FillInfo(buffer, self, data, std::ssize(bytes), /*readonly=*/1, flags);
 }
 
-// Whatever is made from the memoryview refers to the View, and so keeps the pin.
-nb::tuple type_and_bytes(View view) {
-  const TypeTag type = view.type();
-  return nb::make_tuple(type, to_memoryview(nb::cast(std::move(view))));
-}
-
-// `encoded` is (type, framed, buffers).
-TypeTag type_of(const nb::tuple& encoded) { return nb::cast<TypeTag>(encoded[0]); }
-Parts parts_of(const nb::tuple& encoded) {
-  return {nb::cast<nb::list>(encoded[2]), nb::cast<bool>(encoded[1])};
-}
-
 void put(const Client& client, nb::handle name, const nb::tuple& encoded,
          const nb::tuple& options) {
   const auto text = utf8(name);
@@ -42,9 +30,9 @@ void put(const Client& client, nb::handle name, const nb::tuple& encoded,
   without_gil([&] { return parts.put(client, text, settings); });
 }
 
-nb::tuple get(const Client& client, nb::handle name, double wait) {
+nb::tuple get(const Client& client, nb::handle name, double wait, bool shared_only) {
   const auto text = utf8(name);
-  const GetOptions options{.wait = to_timeout(wait)};
+  const GetOptions options{.wait = to_timeout(wait), .shared_only = shared_only};
   return type_and_bytes(without_gil([&] { return client.get(text, options); }));
 }
 
@@ -116,8 +104,7 @@ Hold hold(const Client& client, nb::handle name, double wait) {
 }
 
 std::size_t prefetch(const Client& client, const nb::list& names) {
-  std::vector<std::string> texts;
-  for (const nb::handle name : names) texts.emplace_back(utf8(name));
+  const std::vector<std::string> texts = to_names(names);
   return without_gil([&] { return client.prefetch(texts); });
 }
 

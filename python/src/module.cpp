@@ -10,6 +10,7 @@ NB_MODULE(_native, module) {
   python::Origin::count_forks();
   python::bind_loans(module);
   auto client = python::bind_client(module);
+  python::bind_batches(client);
   python::bind_streams(module, client);
   python::bind_tasks(module, client);
   module.attr("__version__") = SPILLWAY_VERSION;

@@ -69,13 +69,24 @@ Status Parts::copy_to(std::span<std::byte> block) const {
   return work.before_seal();
 }
 
+// For copies too short to be worth a look at the clock.
+void Parts::join_at(std::byte* to) const {
+  for (const auto piece : pieces_) to = std::copy_n(piece.data(), piece.size(), to);
+}
+
+std::span<const std::byte> Parts::in_one_piece(std::span<std::byte> spare) const {
+  if (pieces_.size() == 1) return pieces_.front();
+  join_at(spare.data());
+  return spare.first(size_);
+}
+
 Status Parts::put(const Client& client, std::string_view name, const PutOptions& options) const {
   if (size_ > kLargestUnstreamed) return put_as_stream(client, name, options);
   if (pieces_.size() == 1) return client.put(name, pieces_.front(), options);
+  if (options.shared_only && pieces_.size() > 1) return put_as_stream(client, name, options);
   auto writer = client.create(name, size_, options);
   if (!writer) return writer.status();
-  std::byte* next = writer->bytes().data();  // Too short a copy to be worth a look at the clock.
-  for (const auto piece : pieces_) next = std::copy_n(piece.data(), piece.size(), next);
+  join_at(writer->bytes().data());
   return writer->seal();
 }
 
@@ -99,6 +110,11 @@ Status Parts::put_as_stream(const Client& client, std::string_view name,
   }
   // Unlike a stream, this can start again in another spill directory if the first fails.
   return client.put(name, pieces_.front(), options);
+}
+
+nb::tuple type_and_bytes(View view) {
+  const TypeTag type = view.type();
+  return nb::make_tuple(type, to_memoryview(nb::cast(std::move(view))));
 }
 
 nb::list split_parts(nb::handle block) {

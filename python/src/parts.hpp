@@ -39,11 +39,14 @@ class Parts {
   std::uint64_t size() const { return size_; }
   // Fails if a signal handler raises, after which the block is not to be sealed.
   Status copy_to(std::span<std::byte> block) const;
+  // For a small block. Copies it to the start of `spare` unless it is in one piece already.
+  std::span<const std::byte> in_one_piece(std::span<std::byte> spare) const;
   // In bounded memory, whatever the size.
   Status put(const Client& client, std::string_view name, const PutOptions& options) const;
 
  private:
   void append(std::span<const std::byte> piece);
+  void join_at(std::byte* to) const;
   Status put_as_stream(const Client& client, std::string_view name,
                        const PutOptions& options) const;
 
@@ -52,6 +55,15 @@ class Parts {
   std::vector<std::span<const std::byte>> pieces_;
   std::uint64_t size_ = 0;
 };
+
+// `encoded` is (type, framed, buffers).
+inline TypeTag type_of(const nb::tuple& encoded) { return nb::cast<TypeTag>(encoded[0]); }
+inline Parts parts_of(const nb::tuple& encoded) {
+  return {nb::cast<nb::list>(encoded[2]), nb::cast<bool>(encoded[1])};
+}
+
+// Whatever is made from the memoryview refers to the View, and so keeps the pin.
+nb::tuple type_and_bytes(View view);
 
 // Slices a memoryview of a framed block into its parts.
 nb::list split_parts(nb::handle block);

@@ -39,12 +39,13 @@ class LongWork {
     while (!bytes.empty()) {
       const auto part = bytes.first(std::min(bytes.size(), kStep));
       if (Status done = step(part); !done) return done;
-      if (Status asked = ask_after(kBetweenSteps); !asked) return asked;
+      if (Status asked = between_steps(); !asked) return asked;
       bytes = bytes.subspan(part.size());
     }
     return {};
   }
   Status copy(std::span<const std::byte> from, std::byte* to);
+  Status between_steps() { return ask_after(kBetweenSteps); }
   // A seal cannot be taken back, so a signal that came during the work is heard before it.
   Status before_seal() { return ask_after(kBeforeSeal); }
 

@@ -154,13 +154,13 @@ def test_an_unpicklable_value_leaves_nothing(store):
 @pytest.mark.parametrize("body", [b"", b"\xff" * 64, (1).to_bytes(8, "little") + b"\xff" * 99])
 def test_a_block_that_belies_its_tag_is_an_error(store, body):
     for tag in (_codec.PICKLE, _codec.NPY):
-        store._client.put("bad", (tag, False, [body]), (None, None, False, True))
+        store._client.put("bad", (tag, False, [body]), (None, None, False, True, False))
         with pytest.raises(spillway.CorruptError, match="get_bytes"):
             store.get("bad")
 
 
 def test_a_typed_cpp_value_is_read_only_as_bytes(store):
-    store._client.put("typed", (12345, False, [b"abc"]), (None, None, False, False))
+    store._client.put("typed", (12345, False, [b"abc"]), (None, None, False, False, False))
     with pytest.raises(TypeError, match="get_bytes"):
         store.get("typed")
     assert store.get_bytes("typed") == b"abc"

@@ -1,0 +1,151 @@
+#include <deque>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "bindings.hpp"
+#include "parts.hpp"
+#include "signals.hpp"
+
+// Each call returns a list with an item for each name: its result, or the exception that the single
+// call would have raised.
+namespace spillway::python {
+namespace {
+
+struct NamedValue {
+  NamedValue(std::string_view its_name, const nb::tuple& encoded)
+      : name(its_name), type(type_of(encoded)), parts(parts_of(encoded)) {}
+
+  std::string_view name;
+  TypeTag type;
+  Parts parts;
+};
+
+// Client::put_many() takes blocks of one type, each in one piece. So this cuts the values into runs
+// of a type and joins their pieces, but puts large ones singly, which spares them that copy.
+class ValueBatch {
+ public:
+  ValueBatch(const Client& client, const PutOptions& options)
+      : client_(client), options_(options) {}
+
+  // Needs no GIL.
+  std::vector<Status> put(const std::deque<NamedValue>& values) && {
+    LongWork work;
+    Status fatal;
+    while (fatal && results_.size() < values.size()) {
+      put_next_run(values);
+      fatal = ends_all(results_.back()) ? results_.back() : work.between_steps();
+    }
+    results_.resize(values.size(), fatal);
+    return std::move(results_);
+  }
+
+ private:
+  static constexpr std::uint64_t kLargestJoined = 32 * kKiB;
+  static constexpr std::uint64_t kLargestRun = kMiB;
+
+  static bool ends_all(const Status& status) {
+    return status.code() == Code::kInterrupted || status.code() == Code::kTimedOut ||
+           status.code() == Code::kNoStore;
+  }
+
+  void put_next_run(const std::deque<NamedValue>& values) {
+    const std::size_t first = results_.size();
+    options_.type = values[first].type;
+    std::size_t end = first;
+    std::uint64_t size = 0;
+    for (; end < values.size() && size < kLargestRun; ++end) {
+      if (values[end].type != options_.type || values[end].parts.size() > kLargestJoined) break;
+      size += values[end].parts.size();
+    }
+    if (end == first) {
+      results_.push_back(values[first].parts.put(client_, values[first].name, options_));
+      return;
+    }
+    if (joined_.size() < size) joined_.resize(size);
+    std::span<std::byte> spare = joined_;
+    std::vector<NamedBytes> run;
+    run.reserve(end - first);
+    for (std::size_t index = first; index < end; ++index) {
+      const NamedValue& value = values[index];
+      run.push_back({value.name, value.parts.in_one_piece(spare)});
+      spare = spare.subspan(value.parts.size());
+    }
+    for (Status& result : client_.put_many(run, options_)) results_.push_back(std::move(result));
+  }
+
+  const Client& client_;
+  PutOptions options_;
+  std::vector<std::byte> joined_;
+  std::vector<Status> results_;
+};
+
+// A long list takes a while to convert, too.
+void hear_signals() {
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+// An interruption ends the whole call, and is no name's result.
+template <typename Call>
+auto results_without_gil(const Call& call) {
+  auto results = [&] {
+    const GilReleased released;
+    return call();
+  }();
+  check(Status());
+  for (const auto& result : results) {
+    if (result.code() == Code::kInterrupted) check(Status(Code::kInterrupted, "interrupted"));
+  }
+  return results;
+}
+
+nb::list none_or_exceptions(const std::vector<Status>& results) {
+  nb::list list;
+  for (const Status& result : results) {
+    hear_signals();
+    list.append(result ? nb::none() : to_exception(result));
+  }
+  return list;
+}
+
+// Tuples, because other threads could free what a list holds.
+nb::list put_many(const Client& client, const nb::tuple& names, const nb::tuple& encoded,
+                  const nb::tuple& options) {
+  const PutOptions settings = to_put_options(options);
+  std::deque<NamedValue> values;
+  for (std::size_t index = 0; index < names.size(); ++index) {
+    hear_signals();
+    values.emplace_back(utf8(names[index]), nb::cast<nb::tuple>(encoded[index]));
+  }
+  return none_or_exceptions(
+      results_without_gil([&] { return ValueBatch(client, settings).put(values); }));
+}
+
+// A miss is None: it is common, and an exception is dear.
+nb::list get_many(const Client& client, const nb::list& names, double wait, bool shared_only) {
+  const std::vector<std::string> texts = to_names(names);
+  const GetOptions options{.wait = to_timeout(wait), .shared_only = shared_only};
+  nb::list list;
+  for (Result<View>& view : results_without_gil([&] { return client.get_many(texts, options); })) {
+    hear_signals();
+    if (view) {
+      list.append(type_and_bytes(std::move(*view)));
+    } else {
+      list.append(view.code() == Code::kNotFound ? nb::none() : to_exception(view.status()));
+    }
+  }
+  return list;
+}
+
+nb::list remove_many(const Client& client, const nb::list& names) {
+  const std::vector<std::string> texts = to_names(names);
+  return none_or_exceptions(results_without_gil([&] { return client.remove_many(texts); }));
+}
+
+}  // namespace
+
+void bind_batches(nb::class_<Client>& client) {
+  client.def("put_many", put_many).def("get_many", get_many).def("remove_many", remove_many);
+}
+
+}  // namespace spillway::python
