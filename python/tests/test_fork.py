@@ -1,0 +1,176 @@
+"""Views that a child inherits."""
+
+import contextlib
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import spillway
+from support import MIB, PATIENCE, eventually, fill, pins, python, storage_used
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+
+NUMBERS = np.arange(MIB // 4)
+# What is put, how it is got, and how the numbers are read from that.
+KINDS = {
+    "array": (NUMBERS, "get", lambda array: array),
+    "fortran": (NUMBERS.reshape(512, -1).T, "get", lambda array: array.T.ravel()),
+    "nested": ({"a": [NUMBERS]}, "get", lambda value: value["a"][0]),
+    "table": (pa.table({"a": NUMBERS}), "get", lambda table: table["a"].to_numpy()),
+    "frame": (pd.DataFrame({"a": NUMBERS}), "get", lambda frame: frame["a"].to_numpy()),
+    "bytes": (NUMBERS.tobytes(), "get_bytes", lambda view: np.frombuffer(view, NUMBERS.dtype)),
+    "batch": (NUMBERS, "get_many", lambda values: values["value"]),
+    "computed": (NUMBERS, "get_or_compute", lambda array: array),
+}
+
+
+def borrow(store, value, call):
+    if call == "get_or_compute":
+        return store.get_or_compute("value", lambda: value)
+    store.put("value", value)
+    return getattr(store, call)(["value"] if call == "get_many" else "value")
+
+
+@contextlib.contextmanager
+def forked(work):
+    """Runs `work(pipe)` in a forked child, and gives a way to ask it for its next answer."""
+    context = multiprocessing.get_context("fork")
+    ours, theirs = context.Pipe()
+    child = context.Process(target=work, args=(theirs,))
+    child.start()
+    theirs.close()
+
+    def ask():
+        ours.send(None)
+        assert ours.poll(PATIENCE)
+        return ours.recv()
+
+    try:
+        yield ask
+    finally:
+        child.kill()
+        child.join()
+        ours.close()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_inherited_view_lasts_until_the_child_drops_it(store, kind):
+    value, call, numbers_of = KINDS[kind]
+    held = [borrow(store, value, call)]
+
+    def child(pipe):
+        pipe.recv()
+        pipe.send(np.array_equal(numbers_of(held[0]), NUMBERS))
+        pipe.recv()
+        pipe.send(held.clear())
+        pipe.recv()
+
+    with forked(child) as ask:
+        held.clear()
+        store.remove("value")
+        fill(store)
+        assert pins(store) == 1
+        assert ask()
+        ask()
+        assert pins(store) == 0
+        store.remove_many(store)
+        eventually(lambda: storage_used(store) == 0)
+
+
+def test_a_killed_child_s_views_are_released(store):
+    held = [borrow(store, NUMBERS, "get")]
+    with forked(lambda pipe: pipe.recv()):
+        held.clear()
+        assert pins(store) == 1
+    eventually(lambda: pins(store) == 0)
+
+
+@pytest.mark.parametrize("ending", ["sys.exit()", "os.kill(os.getpid(), 9)"])
+def test_a_view_outlives_the_parent_and_passes_to_a_grandchild(store, ending):
+    script = f"""
+import os, sys, numpy, spillway
+store = spillway.attach()
+array = store.get("value")
+unsealed = store.create("unsealed", 1 << 20)
+for _ in range(2):
+    if os.fork():
+        {ending}
+print(os.getpid(), flush=True)
+sys.stdin.read()
+print(numpy.array_equal(array, numpy.arange(len(array))), store.get("filler/23")[0])
+"""
+    store.put("value", NUMBERS)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", script], **pipes) as parent:
+        assert parent.stdout.readline()
+        parent.wait(PATIENCE)
+        eventually(lambda: len(store.status()["workers"]) == 2)
+        store.put("unsealed", b"the parent's writer has gone")
+        store.remove("value")
+        fill(store)
+        parent.stdin.close()
+        assert parent.stdout.read() == "True 23\n"
+    eventually(lambda: pins(store) == 0)
+
+
+def test_a_child_without_views_takes_no_slot(store):
+    with forked(lambda pipe: pipe.recv()):
+        assert len(store.status()["workers"]) == 1
+
+
+def test_a_subprocess_takes_no_slot(spill_dir, capfd):
+    with spillway.temporary_store("4m", spill_dir=spill_dir, max_workers=1) as store:
+        array = borrow(store, NUMBERS, "get")
+        subprocess.run(["true"], check=True)
+        assert os.system("true") == 0
+        assert array[-1] == NUMBERS[-1]
+    assert capfd.readouterr().err == ""  # With no slot left, a try for one would warn.
+
+
+def test_with_no_slot_left_the_child_faults_and_the_parent_warns():
+    script = """
+import os, resource, spillway
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+os.dup2(1, 2)
+with spillway.temporary_store("4m", max_workers=1) as store:
+    store.put("value", b"1")
+    view = store.get_bytes("value")
+    if os.fork() == 0:
+        os._exit(view[0])
+    print(os.waitstatus_to_exitcode(os.wait()[1]), bytes(view))
+"""
+    warning, result = python("-c", script).splitlines()
+    assert "--max-workers" in warning
+    assert result == f"{-signal.SIGSEGV} b'1'"
+
+
+def test_forks_beside_busy_threads(store):
+    array = borrow(store, NUMBERS, "get")
+    done = threading.Event()
+
+    def churn():
+        while not done.is_set():
+            store.put_many({str(i): NUMBERS for i in range(10)}, replace=True)
+            store.get_many(["0", "9", "value"])
+
+    def child(pipe):
+        pipe.recv()
+        pipe.send(np.array_equal(array, store.get("value")))
+
+    thread = threading.Thread(target=churn)
+    thread.start()
+    try:
+        for _ in range(20):
+            with forked(child) as ask:
+                assert ask()
+    finally:
+        done.set()
+        thread.join()
