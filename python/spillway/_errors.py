@@ -24,7 +24,8 @@ class InvalidArgumentError(Error, ValueError):
     """A bad name, size or setting, or a handle that is spent."""
 
 
-class NoMemoryError(Error, MemoryError):
+# In the other order MemoryError.__new__ refuses the class, and Dask unpickles errors through that.
+class NoMemoryError(MemoryError, Error):
     """The pool cannot admit the request."""
 
 

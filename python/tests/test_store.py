@@ -133,3 +133,8 @@ def test_a_failed_computation_leaves_the_name_free(store):
 def test_a_replica_level_warns(store):
     with pytest.warns(RuntimeWarning, match="cop"):
         store.put("a", 1, level="MEMORY_ONLY_2")
+
+
+@pytest.mark.parametrize("kind", spillway.Error.__subclasses__())
+def test_an_error_can_be_rebuilt_as_dask_does_it(kind):
+    assert type(kind.__new__(kind)) is kind
