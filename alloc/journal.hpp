@@ -3,6 +3,7 @@
 #include <array>
 #include <atomic>
 #include <bit>
+#include <cassert>
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
@@ -136,18 +137,16 @@ class Transaction {
   template <typename T>
   SPILLWAY_HOT_INLINE void set(Logged<T>& field, std::type_identity_t<T> value) {
     const T old = field.get();
-    if (old == value) return;
-    log_undo(record(field.value_, old));
-    field.value_.store(value, std::memory_order_release);
-    crash_point();
+    if (old != value) change(field, old, value);
   }
   template <typename T>
   SPILLWAY_HOT_INLINE void add(Logged<T>& field, std::type_identity_t<T> amount) {
-    set(field, field.get() + amount);
+    const T old = field.get();
+    if (amount != 0) change(field, old, static_cast<T>(old + amount));
   }
   template <typename T>
   SPILLWAY_HOT_INLINE void subtract(Logged<T>& field, std::type_identity_t<T> amount) {
-    set(field, field.get() - amount);
+    add(field, -amount);
   }
 
   // Stores to a word that lock-free readers follow, but only after the commit, in call order.
@@ -183,35 +182,42 @@ class Transaction {
       redo_count_ = 0;
     }
     journal_->close();
-    undo_count_ = 0;
     crash_point();
   }
-  bool open() const { return undo_count_ != 0 || redo_count_ != 0; }
+  bool open() const {
+    return journal_->progress.load(std::memory_order_relaxed) != 0 || redo_count_ != 0;
+  }
 
  private:
   // Only a transaction writes a logged word, and only the store's lock has one.
   friend class store::Locked;
   friend struct testing::Tamper;
-  explicit Transaction(Journal& journal) : journal_(&journal) {}
+  explicit Transaction(Journal& journal)
+      : journal_(&journal), origin_(reinterpret_cast<std::uintptr_t>(&journal) * 4) {}
 
   template <typename T>
   Journal::Record record(const std::atomic<T>& word, T value) const {
     static_assert(sizeof(T) != 2, "apply() knows widths of 1, 4 and 8");
-    const auto distance =
-        reinterpret_cast<std::intptr_t>(&word) - reinterpret_cast<std::intptr_t>(journal_);
+    const std::uintptr_t target = reinterpret_cast<std::uintptr_t>(&word) * 4 - origin_;
     std::uint64_t bits = 0;
     std::memcpy(&bits, &value, sizeof(T));
-    return {distance * 4 + std::countr_zero(sizeof(T)), bits};
+    return {static_cast<std::int64_t>(target) + std::countr_zero(sizeof(T)), bits};
+  }
+  template <typename T>
+  SPILLWAY_HOT_INLINE void change(Logged<T>& field, T old, T value) {
+    log_undo(record(field.value_, old));
+    field.value_.store(value, std::memory_order_release);
+    crash_point();
   }
   SPILLWAY_HOT_INLINE void log_undo(Journal::Record entry) {
-    const std::size_t count = undo_count_++;
-    if (count == Journal::kMaxUndo) std::abort();
+    const std::uint64_t count = journal_->progress.load(std::memory_order_relaxed);
+    assert(count < Journal::kMaxUndo);
     journal_->undo[count] = entry;
     journal_->progress.store(count + 1, std::memory_order_release);
   }
 
   Journal* journal_;
-  std::size_t undo_count_ = 0;
+  std::uintptr_t origin_;  // Of targets.
   std::size_t redo_count_ = 0;
 };
 

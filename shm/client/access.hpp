@@ -25,7 +25,7 @@ inline bool ends_batch(const Status& status) {
          status.code() == Code::kNoStore;
 }
 
-inline Status spent_handle(const std::string& what) {
+[[gnu::noinline]] inline Status spent_handle(const std::string& what) {
   return {Code::kInvalidArgument,
           "this " + what + " is spent: it was finished, failed or moved from; make a new one"};
 }

@@ -31,7 +31,8 @@ Result<Room> make_room(SessionLock& locked, const RoomRequest& request, const Sh
 
 // For a table with no row to spare: grows it or, failing that, drops a block outside `group`. Look
 // again afterwards.
-Status make_room_in_table(SessionLock& locked, segment::Table table, std::string_view group);
+[[gnu::noinline]] Status make_room_in_table(SessionLock& locked, segment::Table table,
+                                            std::string_view group);
 
 // Waits until the coordinator has placed a draft or page, or given up. `cancelled` ends it early.
 Status await_placement(SessionLock& locked, Id id, const std::atomic<bool>* cancelled = nullptr);

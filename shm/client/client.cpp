@@ -45,7 +45,7 @@ Result<Client> Client::attach(AttachOptions options) {
   return Client(std::make_shared<detail::Attachment>(*session));
 }
 
-Status Client::remove(std::string_view name) const {
+[[gnu::flatten]] Status Client::remove(std::string_view name) const {
   return detail::with_block(*attachment_, name, [](SessionLock& locked, Id id) {
     store::remove_block(locked, id);
     return Status();

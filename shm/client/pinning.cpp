@@ -22,7 +22,7 @@ Status outlast_withdrawal(Session& session, const store::Found& found) {
 
 }  // namespace
 
-void Pin::release() noexcept {
+[[gnu::flatten]] void Pin::release() noexcept {
   if (kind_ == Kind::kPrivate) {
     delete static_cast<PrivateBuffer*>(owner_);
     return;

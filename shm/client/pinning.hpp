@@ -49,8 +49,8 @@ View view_in_place(const segment::Segment& segment, Pin pin, BlockState state);
 View view_of_copy(std::unique_ptr<PrivateBuffer> buffer, std::size_t size, TypeTag type);
 // In place if the block is resident, else a private copy from disk. `pin` is a view.
 Result<View> view_wherever(Session& session, Pin pin, bool shared_only);
-Status no_shared_memory_for(std::string_view name, std::uint64_t size);
+[[gnu::noinline]] Status no_shared_memory_for(std::string_view name, std::uint64_t size);
 
-Status no_such_block(std::string_view name);
+[[gnu::noinline]] Status no_such_block(std::string_view name);
 
 }  // namespace spillway::detail

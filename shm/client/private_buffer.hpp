@@ -17,7 +17,8 @@ namespace spillway::detail {
 // goes straight back to the kernel. Reports show it under its worker.
 class PrivateBuffer {
  public:
-  static Result<std::unique_ptr<PrivateBuffer>> map(Session& session, std::size_t size) {
+  [[gnu::noinline]] static Result<std::unique_ptr<PrivateBuffer>> map(Session& session,
+                                                                      std::size_t size) {
     void* memory = ::mmap(nullptr, mapped_size(size), PROT_READ | PROT_WRITE,
                           MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED) return segment::mapping_failed(errno, size);
@@ -27,7 +28,7 @@ class PrivateBuffer {
   }
   PrivateBuffer(const PrivateBuffer&) = delete;
   PrivateBuffer& operator=(const PrivateBuffer&) = delete;
-  ~PrivateBuffer() {
+  [[gnu::noinline]] ~PrivateBuffer() {
     ::munmap(bytes_.data(), mapped_size(bytes_.size()));
     if (!session_->inherited()) session_->slot.private_bytes -= bytes_.size();
   }

@@ -125,9 +125,11 @@ Status Session::inherited_handle() {
 void Session::unpin(Id id, store::PinKind kind) {
   pins.drop(id, kind);
   alloc::crash_point();
-  if (!store::state_of(segment, id).has(store::BlockState::kWatched) ||
-      store::is_pinned(segment, id))
-    return;
+  if (store::state_of(segment, id).has(store::BlockState::kWatched)) settle_if_unpinned(id);
+}
+
+void Session::settle_if_unpinned(Id id) const {
+  if (store::is_pinned(segment, id)) return;
   store::Lock locked(segment, tenure());
   if (locked.try_acquire()) {
     store::settle(locked, id);

@@ -27,7 +27,7 @@ class Session {
   // Returned with one reference.
   static Result<Session*> open(std::shared_ptr<segment::Segment> mapped, AttachOptions options);
   // For an inherited one: this process's own, with one reference.
-  Result<Session*> open_successor() const;
+  [[gnu::noinline]] Result<Session*> open_successor() const;
 
   void retain() { references_.fetch_add(1, std::memory_order_relaxed); }
   void release() {
@@ -35,7 +35,7 @@ class Session {
   }
   // In a forked child. The slot is still the parent's, so the child must not act for it.
   bool inherited() const { return fork_depth_ != segment::fork_depth(); }
-  static Status inherited_handle();
+  [[gnu::noinline]] static Status inherited_handle();
   // For an inherited one: the session that has its views in this process, if any.
   Session* heir() const;
 
@@ -52,7 +52,7 @@ class Session {
 
   // Never waits.
   void unpin(Id id, store::PinKind kind);
-  void warn_of_replicas(Level level);
+  [[gnu::noinline]] void warn_of_replicas(Level level);
 
   // Sleeps on `signal` until `ready`, which is asked with no lock held. `what` completes "waiting
   // for" in a timeout.
@@ -76,7 +76,8 @@ class Session {
                                const segment::Patience& patience);
   Session(std::shared_ptr<segment::Segment> mapped, segment::SlotLease lease,
           SharedOptions settings);
-  ~Session();
+  [[gnu::noinline]] ~Session();
+  [[gnu::noinline]] void settle_if_unpinned(Id id) const;
 
   std::shared_ptr<segment::Segment> shared_segment_;
   SharedOptions shared_options_;
@@ -121,7 +122,7 @@ class SessionLock : public store::Lock {
   Session& session;
 
  private:
-  void report_evictions();
+  [[gnu::noinline]] void report_evictions();
 
   std::vector<Eviction> evicted_;
 };

@@ -12,39 +12,42 @@
 // Text in atomic words, which a reader without the lock may find stale but never out of bounds.
 namespace spillway::segment {
 
-// Up to eight bytes of `text` from `at`, zero-padded.
-inline std::uint64_t word_at(std::string_view text, std::size_t at) {
+inline std::uint64_t whole_word_at(std::string_view text, std::size_t at) {
   std::uint64_t word = 0;
-  if (at + 8 <= text.size()) {
-    std::memcpy(&word, text.data() + at, 8);
-    return word;
-  }
-  if (at < text.size() && text.size() >= 8) {  // The last eight bytes, less those before `at`.
-    std::memcpy(&word, text.data() + text.size() - 8, 8);
-    return word >> (8 * (at + 8 - text.size()));
-  }
-  for (std::size_t i = text.size(); i > at; --i) {
+  std::memcpy(&word, text.data() + at, 8);
+  return word;
+}
+
+// The bytes of `text` after its last whole word, zero-padded.
+inline std::uint64_t last_word(std::string_view text) {
+  const std::size_t left = text.size() % 8;
+  if (left == 0) return 0;
+  if (text.size() > 8) return whole_word_at(text, text.size() - 8) >> (64 - 8 * left);
+  std::uint64_t word = 0;
+  for (std::size_t i = left; i > 0; --i)
     word = (word << 8U) | static_cast<unsigned char>(text[i - 1]);
-  }
   return word;
 }
 static_assert(std::endian::native == std::endian::little);
 
 // Cuts `text` to fit, and ends it with a NUL if there is room.
 inline void store_text(std::span<std::atomic<std::uint64_t>> words, std::string_view text) {
-  const std::size_t count = std::min(words.size(), text.size() / 8 + 1);
-  for (std::size_t i = 0; i < count; ++i) {
-    words[i].store(word_at(text, i * 8), std::memory_order_relaxed);
-  }
+  const std::size_t whole = std::min(words.size(), text.size() / 8);
+#pragma GCC unroll 4
+  for (std::size_t i = 0; i < whole; ++i)
+    words[i].store(whole_word_at(text, i * 8), std::memory_order_relaxed);
+  if (whole < words.size()) words[whole].store(last_word(text), std::memory_order_relaxed);
 }
 
 // Compares as much of `text` as fits.
 inline bool holds_text(std::span<const std::atomic<std::uint64_t>> words, std::string_view text) {
-  const std::size_t count = std::min(words.size(), (text.size() + 7) / 8);
-  for (std::size_t i = 0; i < count; ++i) {
-    if (words[i].load(std::memory_order_relaxed) != word_at(text, i * 8)) return false;
+  const std::size_t whole = std::min(words.size(), text.size() / 8);
+#pragma GCC unroll 4
+  for (std::size_t i = 0; i < whole; ++i) {
+    if (words[i].load(std::memory_order_relaxed) != whole_word_at(text, i * 8)) return false;
   }
-  return true;
+  return whole == words.size() || text.size() % 8 == 0 ||
+         words[whole].load(std::memory_order_relaxed) == last_word(text);
 }
 
 inline std::string load_text(std::span<const std::atomic<std::uint64_t>> words,

@@ -68,8 +68,12 @@ void trim_to(Locked& locked, Id id, std::uint64_t length) {
   txn(locked).set(extent.measure, measure);
 }
 
-void bury(Locked& locked, Id id) {
-  advance(locked, id, locked.entry(id).disk_file != 0 ? Step::kDiscard : Step::kFree);
+[[gnu::flatten, gnu::noinline]] void bury(Locked& locked, Id id) {
+  if (locked.entry(id).disk_file != 0) {
+    advance(locked, id, Step::kDiscard);
+  } else {
+    advance_from(locked, id, kInMemoryOnly, Step::kFree);
+  }
   txn(locked).commit();
 }
 
@@ -93,13 +97,24 @@ std::optional<Table> lacking_row(const Locked& locked, const NewBlock& block) {
 }
 
 [[gnu::flatten]] Id open_draft(Locked& locked, const NewBlock& block, const NameSite& site,
-                               bool owned) {
+                               bool owned, std::uint64_t charge) {
+  const Pool pool = traits(block.level).pool;
+  alloc::ExtentAllocator extents = locked.extents(pool);
+  const bool admitted = charge != 0 && charge <= locked.segment.pool(pool).ledger.free();
+  const Id upper = admitted ? extents.find_hole(charge) : kNil;
   const Id id = take_named_row(locked, block);
   txn(locked).init(locked.entry(id).owned, owned);
-  advance_fresh(locked, id, Step::kClaim);
+  if (upper == kNil) {
+    advance_fresh(locked, id, Step::kClaim);
+  } else {
+    txn(locked).init(locked.segment.keys[id].extent.measure, alloc::Extent::of_size(charge));
+    extents.insert(txn(locked), id, upper);
+    advance_fresh(locked, id, Step::kClaimInPool);
+  }
   link_name(locked, id, site);
   txn(locked).commit();
   keep_chains_short(locked);
+  if (upper != kNil) note_pressure(locked, pool, charge, spared_by(group_of(locked.segment, id)));
   return id;
 }
 
@@ -150,12 +165,13 @@ void skip_in_batch(Locked& locked, Id batch, std::uint64_t length) {
   txn(locked).commit();
 }
 
-Status name_taken(std::string_view name) {
+[[gnu::noinline]] Status name_taken(std::string_view name) {
   return {Code::kAlreadyExists,
           "block " + quoted(name) + " exists; remove it first, or ask to replace it"};
 }
 
-Status seal(Locked& locked, Id id, std::uint64_t size, TypeTag type, bool replace) {
+[[gnu::flatten]] Status seal(Locked& locked, Id id, std::uint64_t size, TypeTag type,
+                             bool replace) {
   const Id replaced = find_sealed_namesake(locked, id);
   if (replaced != kNil && !replace) return name_taken(name_of(locked.segment, id));
   BlockEntry& entry = locked.entry(id);
@@ -165,7 +181,11 @@ Status seal(Locked& locked, Id id, std::uint64_t size, TypeTag type, bool replac
     txn(locked).set(locked.segment.keys[id].extent.measure, alloc::Extent::for_payload(size));
   }
   txn(locked).set(entry.type, type);
-  advance(locked, id, entry.disk_file != 0 ? Step::kSealOnDisk : Step::kSealInMemory);
+  if (entry.disk_file != 0) {
+    advance(locked, id, Step::kSealOnDisk);
+  } else {
+    advance_from(locked, id, {Phase::kDraft, Place::kResident}, Step::kSealInMemory);
+  }
   commit_sealed(locked, id, replaced, size);
   return {};
 }

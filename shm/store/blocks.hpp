@@ -21,8 +21,9 @@ std::optional<Table> lacking_row(const Locked& locked, const NewBlock& block);
 
 // These need the name's site as it is now, and no row lacking.
 
-// Reserves the name for this slot, with no memory yet.
-Id open_draft(Locked& locked, const NewBlock& block, const NameSite& site, bool owned);
+// Reserves the name for this slot, and `charge` bytes if they can be had as things stand.
+Id open_draft(Locked& locked, const NewBlock& block, const NameSite& site, bool owned,
+              std::uint64_t charge);
 // A whole put in one transaction, in place of any sealed block of that name. The ledger must admit
 // it. False if no hole fits.
 inline constexpr std::size_t kLargestCopyUnderLock = 4 * kKiB;

@@ -32,6 +32,11 @@ alloc::Column<alloc::Logged<Id>> free_tail_links(const Segment& segment) {
   segment::store_text(segment.name_tails[tail].words, text.substr(kNameHeadLength));
 }
 
+[[gnu::noinline]] bool is_sealed_namesake(const Segment& segment, Id other, Id id) {
+  return state_of(segment, other).has(BlockState::kVisible) &&
+         name_of(segment, other) == name_of(segment, id);
+}
+
 [[gnu::noinline]] void split_bucket(Locked& locked, std::uint32_t added) {
   const Segment& segment = locked.segment;
   const std::uint32_t bit = std::bit_floor(added);
@@ -63,7 +68,7 @@ bool has_long_name(const Segment& segment, Id id, std::string_view text) {
          segment::holds_text(segment.name_tails[tail].words, text.substr(kNameHeadLength));
 }
 
-std::string name_of(const Segment& segment, Id id) {
+[[gnu::noinline]] std::string name_of(const Segment& segment, Id id) {
   const segment::BlockKey& key = segment.keys[id];
   const std::size_t length = state_of(segment, id).name_length();
   if (length <= kInlineNameLength) return segment::load_text(key.name, length);
@@ -91,9 +96,8 @@ Id find_sealed_namesake(const Locked& locked, Id id) {
   const Segment& segment = locked.segment;
   const std::uint32_t hash = hash_of(segment, id);
   Id other = first_in(bucket_of(segment, hash));
-  while (other != kNil &&
-         !(hash_of(segment, other) == hash && state_of(segment, other).has(BlockState::kVisible) &&
-           name_of(segment, other) == name_of(segment, id))) {
+  while (other != kNil && !(hash_of(segment, other) == hash && other != id &&
+                            is_sealed_namesake(segment, other, id))) {
     other = next_in_chain(segment, other);
   }
   return other;

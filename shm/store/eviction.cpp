@@ -144,7 +144,7 @@ bool lacks_copy(const Segment& segment, Id id) {
   const std::uint64_t size = locked.segment.keys[id].extent.length();
   txn(locked).add(locked.control.statistics.evictions, 1);
   if (on_disk) {
-    advance(locked, id, Step::kLoseMemory);
+    advance_from(locked, id, kInMemoryAndOnDisk, Step::kLoseMemory);
     txn(locked).commit();
   } else {
     txn(locked).add(locked.control.statistics.drops, 1);

@@ -187,8 +187,13 @@ Id take_row(Locked& locked, Pool pool, Id group) {
   return id;
 }
 
-void advance(Locked& locked, Id id, Step step) {
+[[gnu::flatten, gnu::noinline]] void advance(Locked& locked, Id id, Step step) {
   Transition(locked, id, locked.entry(id).stage, step).carry_out();
+}
+
+void advance_from(Locked& locked, Id id, Stage usual, Step step) {
+  if (locked.entry(id).stage.get() != usual) return advance(locked, id, step);
+  Transition(locked, id, usual, step).carry_out();
 }
 
 void advance_fresh(Locked& locked, Id id, Step step) {

@@ -14,6 +14,7 @@ namespace spillway::store {
 
 enum class Step : std::uint8_t {
   kClaim,
+  kClaimInPool,  // With its extent.
   kOpenPage,
   kOpenBatch,
   kStore,      // A small put, or a block of a batch: whole at once.
@@ -43,6 +44,9 @@ enum class Step : std::uint8_t {
   kDiscard,
   kFree,
 };
+
+inline constexpr Stage kInMemoryOnly{Phase::kSealed, Place::kResident};
+inline constexpr Stage kInMemoryAndOnDisk{Phase::kSealed, Place::kResident, Copy::kPresent};
 
 constexpr bool is_named(Stage stage) {
   return stage.phase == Phase::kDraft || stage.phase == Phase::kSealed;
@@ -89,6 +93,8 @@ constexpr std::optional<Stage> after(Stage from, Step step) {
   switch (step) {
     case Step::kClaim:
       return when(free, {Phase::kDraft});
+    case Step::kClaimInPool:
+      return when(free, {Phase::kDraft, Place::kResident});
     case Step::kOpenPage:
       return when(free, {Phase::kPage});
     case Step::kOpenBatch:

@@ -16,9 +16,10 @@ namespace {
 constexpr std::uint64_t kHighBits = 0x8080808080808080U;
 
 bool is_ascii(std::string_view text) {
-  if (text.size() < 8) return (segment::word_at(text, 0) & kHighBits) == 0;
-  std::uint64_t all_bits = segment::word_at(text, text.size() - 8);
-  for (std::size_t at = 0; at + 8 < text.size(); at += 8) all_bits |= segment::word_at(text, at);
+  if (text.size() < 8) return (segment::last_word(text) & kHighBits) == 0;
+  std::uint64_t all_bits = segment::whole_word_at(text, text.size() - 8);
+  for (std::size_t at = 0; at + 8 < text.size(); at += 8)
+    all_bits |= segment::whole_word_at(text, at);
   return (all_bits & kHighBits) == 0;
 }
 

@@ -10,9 +10,9 @@
 namespace spillway::detail {
 
 // Gives up whatever the claim has on disk.
-Status discard_earlier_try(NameClaim& claim);
+[[gnu::noinline]] Status discard_earlier_try(NameClaim& claim);
 // Writes all of a claimed block to disk, in place of whatever an earlier try left there.
-Status write_block_to_disk(NameClaim& claim, std::span<const std::byte> source);
+[[gnu::noinline]] Status write_block_to_disk(NameClaim& claim, std::span<const std::byte> source);
 
 // Writes a claimed block to disk as it comes, keeping less than a frame in memory. What is on disk
 // is no longer in hand, so a write that fails costs the claim.
@@ -26,7 +26,7 @@ class DiskWriter {
   Status append(std::span<const std::byte> source);
   std::uint64_t size() const { return size_; }
 
-  Status seal();
+  [[gnu::noinline]] Status seal();
   Result<View> seal_to_view();
 
  private:

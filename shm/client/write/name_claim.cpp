@@ -11,7 +11,8 @@ namespace spillway::detail {
 namespace {
 
 // A dead writer's draft does not count, even if the coordinator has yet to notice or is down.
-Status require_unused(SessionLock& lock, const store::Name& name, store::NameSite& site) {
+[[gnu::noinline]] Status require_unused(SessionLock& lock, const store::Name& name,
+                                        store::NameSite& site) {
   for (;;) {
     site = store::locate(lock, name);
     if (site.sealed != kNil) return store::name_taken(name.text);
@@ -57,7 +58,8 @@ Status validate_put(Session& session, const store::NewBlock& block) {
   return {};
 }
 
-Status NameClaim::open(SessionLock& lock, std::string_view name, const PutOptions& options) {
+Status NameClaim::open(SessionLock& lock, std::string_view name, const PutOptions& options,
+                       std::uint64_t size) {
   const store::NewBlock block = new_block(session, name, options);
   store::prefetch_bucket(session.segment, block.name);
   if (Status valid = validate_put(session, block); !valid) return valid;
@@ -70,24 +72,25 @@ Status NameClaim::open(SessionLock& lock, std::string_view name, const PutOption
   if (Status status = lock.lock(); !status) return status;
   store::NameSite site;
   for (;;) {  // Either step may unlock, and so undo the other.
-    Status named =
-        replace_ ? keep_replaced(lock, block.name, site) : require_unused(lock, block.name, site);
-    if (!named) return named;
+    site = store::locate(lock, block.name);
+    if ((site.sealed | site.draft) != kNil) {
+      Status named =
+          replace_ ? keep_replaced(lock, site.sealed) : require_unused(lock, block.name, site);
+      if (!named) return named;
+    }
     const auto lacking = store::lacking_row(lock, block);
     if (!lacking) break;
     if (Status room = make_room_in_table(lock, *lacking, block.group); !room) return room;
   }
-  id_ = store::open_draft(lock, block, site, owned_);
+  const bool wants_memory = traits(level_).memory && size <= alloc::kMaxSize;
+  id_ = store::open_draft(lock, block, site, owned_, wants_memory ? alloc::charge_for(size) : 0);
   return {};
 }
 
-Status NameClaim::keep_replaced(const store::Locked& locked, const store::Name& name,
-                                store::NameSite& site) {
-  site = store::locate(locked, name);
-  if (site.sealed == kNil || replaced_.held() || traits(locked.entry(site.sealed).level).disk)
-    return {};
-  Status covered = session.pins.cover(site.sealed);
-  if (covered) replaced_ = add_pin(session, site.sealed, Pin::Kind::kHold);
+[[gnu::noinline]] Status NameClaim::keep_replaced(const store::Locked& locked, Id old) {
+  if (old == kNil || replaced_.held() || traits(locked.entry(old).level).disk) return {};
+  Status covered = session.pins.cover(old);
+  if (covered) replaced_ = add_pin(session, old, Pin::Kind::kHold);
   return covered;
 }
 

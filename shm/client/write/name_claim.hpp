@@ -31,8 +31,10 @@ class NameClaim {
     if (id_ != kNil) abort();
   }
 
-  // Takes the lock, and has it on success.
-  Status open(SessionLock& lock, std::string_view name, const PutOptions& options);
+  // Takes the lock, and has it on success. If room for `size` bytes is at hand it takes that too,
+  // which saves a transaction.
+  Status open(SessionLock& lock, std::string_view name, const PutOptions& options,
+              std::uint64_t size = 0);
   Status usable() const;
   Id id() const { return id_; }
   Level level() const { return level_; }
@@ -43,14 +45,14 @@ class NameClaim {
   Status seal(std::uint64_t size);
   Result<View> seal_to_view(std::uint64_t size);
   // Never waits.
-  void abort();
+  [[gnu::noinline]] void abort();
 
   Session& session;
   TypeTag type = kRawBytes;
   bool has_been_to_disk = false;
 
  private:
-  Status keep_replaced(const store::Locked& locked, const store::Name& name, store::NameSite& site);
+  Status keep_replaced(const store::Locked& locked, Id old);
 
   Id id_ = kNil;
   Level level_ = Level::kNone;

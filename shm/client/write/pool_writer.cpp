@@ -14,6 +14,11 @@
 namespace spillway::detail {
 
 Result<bool> PoolWriter::reserve(SessionLock& lock, std::uint64_t capacity) {
+  find_extent(lock);  // The claim may have come with one.
+  return data_ != nullptr && capacity <= capacity_ ? true : enlarge(lock, capacity);
+}
+
+Result<bool> PoolWriter::enlarge(SessionLock& lock, std::uint64_t capacity) {
   if (capacity > alloc::kMaxSize) {
     return Status(Code::kInvalidArgument,
                   fmt::format("a block may have at most {}, and this one has {} bytes",

@@ -30,6 +30,7 @@ class PoolWriter {
   Result<View> seal_to_view();
 
  private:
+  [[gnu::noinline]] Result<bool> enlarge(SessionLock& lock, std::uint64_t capacity);
   Status await_extent(SessionLock& lock);
   void find_extent(const store::Locked& locked);
   Status leave_disk();

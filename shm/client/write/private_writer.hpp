@@ -17,7 +17,7 @@ class PrivateWriter {
   std::uint64_t size() const { return size_; }
   std::span<std::byte> bytes() const { return buffer_->bytes().first(size_); }
 
-  Status seal() {
+  [[gnu::noinline]] Status seal() {
     Status sealed = write_and_seal();
     if (sealed) buffer_.reset();
     return sealed;

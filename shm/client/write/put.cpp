@@ -52,7 +52,7 @@ bool try_put_at_once(store::Locked& locked, const store::NewBlock& block,
   PoolWriter in_pool(claim);
   {
     SessionLock lock(session);
-    if (Status opened = claim.open(lock, name, options); !opened) return opened;
+    if (Status opened = claim.open(lock, name, options, bytes.size()); !opened) return opened;
     const Result<bool> reserved = in_pool.reserve(lock, bytes.size());
     if (!reserved) return reserved.status();
   }

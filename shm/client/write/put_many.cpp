@@ -21,7 +21,7 @@ class BatchPut {
   BatchPut(Session& session, const PutOptions& options) : session_(session), options_(options) {}
 
   // Takes the longest run that suits a batch from the start of `items`, and returns its length.
-  std::size_t gather(std::span<const NamedBytes> items) {
+  [[gnu::flatten]] std::size_t gather(std::span<const NamedBytes> items) {
     constexpr std::size_t kLargestBlock = alloc::kLargeBlock / 2;  // Needs no page of its own.
     constexpr std::uint64_t kLargestBatch = kMiB;
     blocks_.clear();

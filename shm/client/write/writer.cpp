@@ -15,12 +15,12 @@ namespace {
 // Runs `start` on a new draft of this name. In this order a failed draft is aborted unlocked.
 template <typename Handle, typename Start>
 Result<Handle> open_and_start(Attachment& attachment, std::string_view name,
-                              const PutOptions& options, Start start) {
+                              const PutOptions& options, std::uint64_t size, Start start) {
   const auto session = attachment.session();
   if (!session) return session.status();
   DraftPtr draft = Draft::make(**session);
   SessionLock locked(**session);
-  if (Status opened = draft->claim.open(locked, name, options); !opened) return opened;
+  if (Status opened = draft->claim.open(locked, name, options, size); !opened) return opened;
   if (Status started = start(*draft, locked); !started) return started;
   return Access::make<Handle>(std::move(draft));
 }
@@ -51,15 +51,15 @@ auto as_stream(std::optional<std::uint64_t> expected_size) {
 
 using detail::spent_handle;
 
-Result<Writer> Client::create(std::string_view name, std::uint64_t size,
-                              const PutOptions& options) const {
-  return detail::open_and_start<Writer>(*attachment_, name, options, detail::in_place(size));
+[[gnu::flatten]] Result<Writer> Client::create(std::string_view name, std::uint64_t size,
+                                               const PutOptions& options) const {
+  return detail::open_and_start<Writer>(*attachment_, name, options, size, detail::in_place(size));
 }
 
 Result<StreamWriter> Client::create_stream(std::string_view name, const PutOptions& options,
                                            std::optional<std::uint64_t> expected_size) const {
-  return detail::open_and_start<StreamWriter>(*attachment_, name, options,
-                                              detail::as_stream(expected_size));
+  return detail::open_and_start<StreamWriter>(
+      *attachment_, name, options, expected_size.value_or(0), detail::as_stream(expected_size));
 }
 
 Result<Writer> Claim::create(std::uint64_t size, std::optional<TypeTag> type) {
@@ -77,7 +77,7 @@ bool Writer::in_shared_memory() const { return draft_ && draft_->in_shared_memor
 Status Writer::shrink(std::uint64_t size) {
   return draft_ ? draft_->shrink(size) : spent_handle("writer");
 }
-Status Writer::seal() { return draft_ ? draft_->seal() : spent_handle("writer"); }
+[[gnu::flatten]] Status Writer::seal() { return draft_ ? draft_->seal() : spent_handle("writer"); }
 Result<View> Writer::seal_to_view() {
   return draft_ ? draft_->seal_to_view() : spent_handle("writer");
 }

@@ -12,7 +12,9 @@ Id take_row(Locked& locked, Pool pool, Id group);
 // Takes a step, and aborts if the row's stage does not allow it. The caller sees to what the step
 // adds: a name, a size, an extent, a disk copy. Whatever the step ends is given back here.
 void advance(Locked& locked, Id id, Step step);
-// The same for a row from take_row(). Inlined, it comes to a few stores.
+// The same, and quick from the stage `usual`: inlined there, it comes to a few stores.
+void advance_from(Locked& locked, Id id, Stage usual, Step step);
+// For a row from take_row().
 void advance_fresh(Locked& locked, Id id, Step step);
 
 // Turns new readers away at once, so that a check of the pins stays true. End with a step or with
