@@ -17,6 +17,7 @@
 #include "shm/store/cold_blocks.hpp"
 #include "shm/store/moves.hpp"
 #include "shm/store/reaper.hpp"
+#include "shm/store/tables.hpp"
 
 namespace spillway::coordinator {
 namespace {
@@ -97,6 +98,7 @@ Result<bool> Coordinator::State::do_pass() {
   if (Status acquired = locked.acquire(kPassPatience); !acquired) return acquired;
   // First, as a write must not be started on a block that is half moved.
   if (Status moved = store::complete_move(locked, kPassPatience); !moved) return moved;
+  if (Status grown = store::grow_ahead(locked, kPassPatience); !grown) return grown;
   const Result<bool> placing = compactor.run(locked, kPassPatience);
   if (!placing) return placing;
   for (const Pool pool : {Pool::kOnHeap, Pool::kOffHeap}) {

@@ -85,6 +85,9 @@ struct Control {
   std::atomic<std::uint64_t> pin_handovers;  // See store/pins.hpp.
   std::atomic<Id> slot_limit;                // No slot from here up has been used.
 
+  // A table that runs low, which the coordinator is to grow before any worker has to.
+  alignas(64) std::array<Hint<bool>, kTableCount> rows_wanted;
+
   // The hash table's mask above its count of buckets. Published after commit.
   alignas(64) std::atomic<std::uint64_t> bucket_shape;
 

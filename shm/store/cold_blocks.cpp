@@ -99,11 +99,14 @@ Status refill(Lock& lock, Pool pool, alloc::ColdList& list, alloc::Filter filter
   const Segment& segment = lock.segment;
   const std::uint64_t now = next_stamp(segment);
   const std::uint64_t returns = segment.pool(pool).returns.count;
+  const std::uint64_t horizon = list.horizon;
   const Id rows = lock.control.blocks.high_water + 1;
   lock.release();
   const alloc::ColdBlocks cold = alloc::select_coldest(use_columns(segment), rows, filter, wanted);
   if (Status acquired = lock.acquire(patience); !acquired) return acquired;
-  list.fill(filter, cold, now, returns);
+  // The coordinator's longer list may have come meanwhile.
+  if (list.horizon == horizon || list.filter() != filter || list.horizon < cold.horizon)
+    list.fill(filter, cold, now, returns);
   return {};
 }
 

@@ -1,6 +1,7 @@
 #include "shm/store/directory.hpp"
 
 #include "shm/store/internal/names.hpp"
+#include "shm/store/tables.hpp"
 
 namespace spillway::store {
 namespace {
@@ -27,6 +28,7 @@ alloc::Column<alloc::Logged<Id>> free_tail_links(const Segment& segment) {
 [[gnu::noinline]] void write_long_name(Locked& locked, Id id, std::string_view text) {
   const Segment& segment = locked.segment;
   const Id tail = locked.control.name_tails.take(txn(locked), free_tail_links(segment));
+  note_row_taken(locked, Table::kNameTails, locked.control.name_tails);
   segment::store_text(segment.keys[id].name, text.substr(0, kNameHeadLength));
   segment.keys[id].name.back().store(tail, std::memory_order_relaxed);
   segment::store_text(segment.name_tails[tail].words, text.substr(kNameHeadLength));

@@ -14,28 +14,35 @@ namespace {
 
 using Outcome = EvictionOutcome::Kind;
 
-// Victims lie anywhere, so their rows are fetched well ahead, and then their neighbours'.
+// Victims lie anywhere, so what their eviction will touch is fetched in stages, each of which
+// tells the addresses for the next.
 void prefetch_later_victims(const Segment& segment, const alloc::ColdList& list, std::uint32_t at) {
-  constexpr std::uint32_t kAhead = 3;
-  if (at + 2 * kAhead >= list.end) return;
+  constexpr std::uint32_t kStages = 4;
+  if (at + kStages >= list.end) return;
+  const auto fetch = [](const auto& word) { __builtin_prefetch(&word, 1); };
   const auto fetch_row = [&](Id id) {
-    __builtin_prefetch(&segment.keys[id], 1);
-    __builtin_prefetch(&segment.entries[id], 1);
+    fetch(segment.keys[id]);
+    fetch(segment.entries[id]);
   };
-  const Id later = list.ids[at + 2 * kAhead];
-  fetch_row(later);
-  __builtin_prefetch(&segment.stamps[later], 1);
-  __builtin_prefetch(&segment.filings[later], 1);
-  const Id sooner = list.ids[at + kAhead];
-  fetch_row(segment.entries[sooner].in_pool.by_address.previous);
-  fetch_row(segment.entries[sooner].in_pool.by_address.next);
-  __builtin_prefetch(&bucket_of(segment, segment.keys[sooner].hash.load(std::memory_order_relaxed)),
-                     1);
-  const std::uint32_t next_hash =
-      segment.keys[list.ids[at + 1]].hash.load(std::memory_order_relaxed);
-  __builtin_prefetch(
-      &segment.keys[static_cast<Id>(bucket_of(segment, next_hash).load(std::memory_order_relaxed))],
-      1);
+  const BucketShape shape = bucket_shape(segment);
+  const auto bucket = [&](Id id) -> auto& {
+    return segment.buckets[shape.index(segment.keys[id].hash.load(std::memory_order_relaxed))];
+  };
+  const auto chain = [&](Id id) -> auto& {
+    return segment.keys[static_cast<Id>(bucket(id).load(std::memory_order_relaxed))];
+  };
+
+  const Id fourth = list.ids[at + 4];
+  fetch_row(fourth);
+  fetch(segment.stamps[fourth]);
+  fetch(segment.filings[fourth]);
+  const Id third = list.ids[at + 3];
+  fetch_row(segment.entries[third].in_pool.by_address.previous);
+  fetch_row(segment.entries[third].in_pool.by_address.next);
+  fetch(bucket(third));
+  fetch(*segment.writable(segment.keys[third].extent.start));  // Where the next put will write.
+  fetch(chain(list.ids[at + 2]));
+  fetch(segment.keys[chain(list.ids[at + 1]).next.load(std::memory_order_relaxed)]);
 }
 
 // A pinned block is no candidate until its last unpin, so that no eviction passes it twice.

@@ -6,6 +6,7 @@
 #include "shm/store/internal/advance.hpp"
 #include "shm/store/internal/names.hpp"
 #include "shm/store/stamps.hpp"
+#include "shm/store/tables.hpp"
 
 namespace spillway::store {
 namespace {
@@ -172,6 +173,12 @@ Id take_row(Locked& locked, Pool pool, Id group) {
   const Segment& segment = locked.segment;
   alloc::Transaction& changes = txn(locked);
   const Id id = locked.control.blocks.take(changes, free_row_links(segment));
+  // Free rows lie anywhere, and each names the next.
+  const Id next = locked.control.blocks.first_free;
+  __builtin_prefetch(&segment.entries[next], 1);
+  __builtin_prefetch(&segment.keys[next], 1);
+  __builtin_prefetch(&segment.filings[next], 1);
+  note_row_taken(locked, Table::kBlocks, locked.control.blocks);
   BlockEntry& entry = locked.entry(id);
   // A late reader of what was here must see the state and version that ended it.
   std::atomic_thread_fence(std::memory_order_release);

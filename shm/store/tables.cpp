@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <thread>
+
 #include "shm/store/internal/names.hpp"
 
 namespace spillway::store {
@@ -34,6 +36,28 @@ void publish_rows(Locked& locked, Table table, std::uint32_t count) {
   ++locked.control.growth;
 }
 
+Status add_rows(Lock& lock, Table table, const segment::Patience& patience) {
+  const Segment& segment = lock.segment;
+  const std::uint32_t before = segment.rows(table);
+  if (before == segment.layout.table(table).most_rows) return table_is_full(segment, table);
+  lock.release();
+  const Result<std::uint32_t> rows = segment.back_more(table, before);
+  // Without more buckets the chains only get longer.
+  std::uint32_t buckets = segment.rows(Table::kBuckets);
+  while (table == Table::kBlocks && rows && buckets < *rows) {
+    const Result<std::uint32_t> more = segment.back_more(Table::kBuckets, buckets);
+    if (!more) break;
+    buckets = *more;
+  }
+  if (Status acquired = lock.acquire(patience); !acquired) return acquired;
+  if (!rows) return segment.rows(table) == before ? rows.status() : Status();
+  publish_rows(lock, Table::kBuckets, buckets);
+  publish_rows(lock, table, *rows);
+  lock.release();  // The pin rows are mapped without it.
+  if (Status mapped = segment.catch_up(); !mapped) return mapped;
+  return lock.acquire(patience);
+}
+
 }  // namespace
 
 void open_books(const Segment& segment) {
@@ -55,24 +79,28 @@ void open_books(const Segment& segment) {
 
 Status grow(Lock& lock, Table table, const segment::Patience& patience) {
   const Segment& segment = lock.segment;
-  const std::uint32_t before = segment.rows(table);
-  if (before == segment.layout.table(table).most_rows) return table_is_full(segment, table);
+  auto& wanted = lock.control.rows_wanted[static_cast<std::size_t>(table)];
+  if (!wanted) return add_rows(lock, table, patience);
+  // The coordinator is at it. If it is stopped or dead, the caller's next try does the work.
   lock.release();
-  const Result<std::uint32_t> rows = segment.back_more(table, before);
-  // Without more buckets the chains only get longer.
-  std::uint32_t buckets = segment.rows(Table::kBuckets);
-  while (table == Table::kBlocks && rows && buckets < *rows) {
-    const Result<std::uint32_t> more = segment.back_more(Table::kBuckets, buckets);
-    if (!more) break;
-    buckets = *more;
-  }
-  if (Status acquired = lock.acquire(patience); !acquired) return acquired;
-  if (!rows) return segment.rows(table) == before ? rows.status() : Status();
-  publish_rows(lock, Table::kBuckets, buckets);
-  publish_rows(lock, table, *rows);
-  lock.release();  // The pin rows are mapped without it.
+  const auto limit = segment::Clock::now() + std::chrono::milliseconds(50);
+  while (wanted && segment::Clock::now() < limit)
+    std::this_thread::sleep_for(std::chrono::microseconds(100));
+  wanted = false;
   if (Status mapped = segment.catch_up(); !mapped) return mapped;
   return lock.acquire(patience);
+}
+
+// A failure is left for the worker that runs out of rows to meet, and to report.
+Status grow_ahead(Lock& lock, const segment::Patience& patience) {
+  for (const Table table : {Table::kBlocks, Table::kNameTails}) {
+    auto& wanted = lock.control.rows_wanted[static_cast<std::size_t>(table)];
+    if (!wanted) continue;
+    Status grown = add_rows(lock, table, patience);
+    wanted = false;
+    if (!lock.held()) return grown;
+  }
+  return {};
 }
 
 Status ensure_spare_row(Lock& lock, Table table, const segment::Patience& patience) {
