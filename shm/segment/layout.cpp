@@ -66,11 +66,12 @@ Layout::Layout(const Shape& shape) : slot_count(kFirstWorkerSlot + shape.max_wor
   filings = next(rows * sizeof(std::uint32_t));
   describe(Table::kBlocks, {keys, entries, stamps, filings}, rows,
            pools.size >= 256 * kMiB ? kHugeStep : kHugeStep / 4, kHugeStep);
-  // It starts large enough for a pool of 1 KiB blocks, whose puts then split no bucket.
+  // Enough for a pool of 1 KiB blocks, whose puts then split no bucket.
+  first_buckets = static_cast<std::uint32_t>(
+      std::bit_floor(std::min<std::uint64_t>({pools.size / kKiB, 4 * kMiB, rows / 2})));
   buckets = next(rows * sizeof(std::uint64_t));
   describe(Table::kBuckets, {buckets}, rows,
-           std::bit_floor(std::min<std::uint64_t>({pools.size / kKiB, 4 * kMiB, rows / 2})),
-           kHugeStep);
+           std::max(first_buckets, table(Table::kBlocks).first_rows), kHugeStep);
   name_tails = next(rows * sizeof(NameTail));
   describe(Table::kNameTails, {name_tails}, rows, 256, 8192);
   constexpr std::uint32_t kGroupRows = kUngrouped + kMaxGroups + 1;

@@ -63,6 +63,7 @@ struct Layout {
   }
 
   std::uint32_t slot_count;
+  std::uint32_t first_buckets;
   std::uint64_t pin_row_stride;
 
   Region control;

@@ -1,18 +1,17 @@
 #include "shm/store/audit.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
-#include <deque>
 
 #include "shm/store/directory.hpp"
+#include "shm/store/internal/audit_totals.hpp"
 #include "shm/store/life.hpp"
 #include "shm/store/pins.hpp"
 
 namespace spillway::store {
 namespace {
 
-class Auditor {
+// Checks each record against its neighbours, which holds whatever happens between two holds.
+class Auditor : private Findings {
  public:
   Auditor(Lock& lock, const segment::Patience& patience)
       : lock_(lock), patience_(patience), segment_(lock.segment), control_(lock.control) {}
@@ -20,63 +19,23 @@ class Auditor {
   Result<Audit> run() {
     const std::uint64_t commits = control_.journal.commits;
     check_tables();
-    if (!problems_.empty()) return Audit{problems_};  // What follows would go out of bounds.
+    if (!problems.empty()) return Audit{problems};  // What follows would go out of bounds.
     for_each(segment::kFirstBlockRow, control_.blocks, 1, [&](Id id) { check_row(id); });
     for (Id bucket = 0; status_ && bucket < bucket_shape(segment_).count(); ++bucket) {
       check_bucket(bucket);
       pace(bucket % 8 == 0 ? 1 : 0);
     }
     if (status_) check_heads();
+    for_each(segment::kUngrouped, control_.groups, 1, [&](Id id) { totals_.check_group(id); });
     if (!status_) return status_;
-
-    const std::size_t certain = problems_.size();
-    check_totals();
-    if (!status_) return status_;
-    const bool unchanged = control_.journal.commits == commits;
-    if (!unchanged) problems_.resize(certain);
-    return Audit{problems_, unchanged};
+    if (control_.journal.commits != commits) return Audit{problems};
+    totals_.check_the_rest();
+    problems.insert(problems.end(), totals_.problems.begin(), totals_.problems.end());
+    return Audit{problems, true};
   }
 
  private:
-  struct CacheTally {
-    std::uint64_t bytes = 0, parked_bytes = 0, spillable = 0, droppable = 0;
-    bool operator==(const CacheTally&) const = default;
-  };
-  struct GroupTally {
-    std::uint64_t drafts = 0, sealed = 0, disk_bytes = 0;
-    std::array<CacheTally, 2> cached;
-  };
-  struct PoolTally {
-    std::uint64_t storage = 0, execution = 0, active_tasks = 0;
-    CacheTally cached;
-  };
-  struct SlotTally {
-    std::uint64_t unsealed = 0, execution = 0, tasks = 0;
-  };
-
-  static constexpr std::size_t kMostProblems = 50;
   static std::size_t index(Pool pool) { return static_cast<std::size_t>(pool); }
-  static CacheTally recorded(const segment::CacheTotals& totals) {
-    return {totals.bytes, totals.parked_bytes, totals.spillable_blocks, totals.droppable_blocks};
-  }
-  template <typename Tally>
-  static Tally& at(std::deque<Tally>& tallies, Id id) {
-    if (id >= tallies.size()) tallies.resize(id + 1);
-    return tallies[id];
-  }
-
-  bool require(bool holds, const char* problem, std::uint64_t which) {
-    if (!holds && problems_.size() < kMostProblems)
-      problems_.push_back(fmt::format(fmt::runtime(problem), which));
-    return holds;
-  }
-  void expect(const std::string& what, std::uint64_t in_books, std::uint64_t counted) {
-    if (in_books != counted && problems_.size() < kMostProblems) {
-      problems_.push_back(
-          fmt::format("{}: the books say {}, but the count is {}", what, in_books, counted));
-    }
-  }
-
   // Checking a row is about half the work of changing one.
   void pace(std::uint32_t work) {
     if ((work_ += work) < 2 * Lock::kWorkPerHold) return;
@@ -149,7 +108,7 @@ class Auditor {
     if (is_named(stage)) check_name(id);
     if (has_extent(segment_, id, stage)) check_extent(id, entry.pool);
     if (stage.phase == Phase::kSealed) check_sealed(id);
-    tally_row(id);
+    totals_.tally_row(id);
   }
 
   const alloc::List* queue_for(Id id) const { return queue_of(control_, lock_.entry(id).stage); }
@@ -230,39 +189,12 @@ class Auditor {
                     alloc::Arena::kBins - 1);
   }
 
-  void tally_row(Id id) {
-    const BlockEntry& entry = lock_.entry(id);
-    const Stage stage = entry.stage;
-    const alloc::Extent& extent = segment_.keys[id].extent;
-    const std::uint64_t charge = charge_of(segment_, id, stage);
-    PoolTally& pool = pools_[index(entry.pool)];
-    ++rows_in_use_;
-    pool.storage += charge;
-    watched_ += is_watched(stage) ? 1 : 0;
-    if (is_unsealed(stage)) at(slots_, entry.holder).unsealed += charge;
-    if (stage.phase == Phase::kPage) at(paged_, entry.holder)[index(entry.pool)] += extent.size();
-    if (is_named(stage) || stage.phase == Phase::kDoomed)
-      long_names_ += state_of(segment_, id).name_length() > kInlineNameLength ? 1 : 0;
-    if (!is_named(stage)) return;
-
-    ++named_;
-    GroupTally& group = at(groups_, group_of(segment_, id));
-    ++(stage.phase == Phase::kSealed ? group.sealed : group.drafts);
-    if (stage.copy == Copy::kPresent) group.disk_bytes += extent.length();
-    if (!is_cached(stage)) return;
-    for (CacheTally* cached : {&group.cached[index(entry.pool)], &pool.cached}) {
-      cached->bytes += charge;
-      cached->parked_bytes += stage.parked() ? charge : 0;
-      ++(traits(entry.level).disk ? cached->spillable : cached->droppable);
-    }
-  }
-
   void check_bucket(Id bucket) {
     std::vector<Id> twins;  // The sealed blocks so far with the last one's hash.
     Id previous = kNil;
     Id length = 0;
     for (auto id = static_cast<Id>(segment_.buckets[bucket].load()); id != kNil;
-         id = segment_.keys[previous = id].next, ++linked_, ++work_) {
+         id = segment_.keys[previous = id].next, totals_.tally_link(), ++work_) {
       if (!require(is_sound_row(id) && is_named(lock_.entry(id).stage) &&
                        ++length <= control_.blocks.used,
                    "the chain of names breaks at {}", id)) {
@@ -325,90 +257,13 @@ class Auditor {
     }
   }
 
-  void check_totals() {
-    expect("entries in use", control_.blocks.used, rows_in_use_ + segment::kFirstBlockRow - 1);
-    expect("names in the directory", linked_, named_);
-    expect("long names", control_.name_tails.used, long_names_);
-    expect("watched blocks", control_.watched_count, watched_);
-    check_workers();
-    for (const Pool pool : {Pool::kOnHeap, Pool::kOffHeap}) check_ledger(pool);
-    std::uint64_t in_use = 0;
-    for_each(segment::kUngrouped, control_.groups, 1, [&](Id id) {
-      const segment::Group& group = segment_.groups[id];
-      const GroupTally& tally = at(groups_, id);
-      in_use +=
-          id == segment::kUngrouped || tally.drafts + tally.sealed + group.expected_blocks != 0;
-      require(group.drafts == tally.drafts && group.sealed_blocks == tally.sealed &&
-                  group.disk_bytes == tally.disk_bytes &&
-                  recorded(group.cached[0]) == tally.cached[0] &&
-                  recorded(group.cached[1]) == tally.cached[1],
-              "the totals of group {} do not match its blocks", id);
-    });
-    expect("groups", control_.groups.used, in_use);
-  }
-
-  void tally_task(Id id, SlotTally& slot) {
-    ++slot.tasks;
-    for (std::size_t pool = 0; pool < pools_.size(); ++pool) {
-      const auto& share = segment_.tasks[id].pools[pool];
-      require(share.paged == at(paged_, id)[pool] && share.paged <= share.held &&
-                  (share.active || share.held == 0),
-              "task {} does not hold what its pages add up to", id);
-      slot.execution += share.held;
-      pools_[pool].execution += share.held;
-      pools_[pool].active_tasks += share.active ? 1 : 0;
-    }
-  }
-
-  void check_workers() {
-    std::uint64_t tasks = 0;
-    for (Id id = segment::kFirstWorkerSlot; id < control_.slot_limit; ++id) {
-      const segment::Slot& slot = segment_.slots[id];
-      SlotTally& tally = at(slots_, id);
-      for (Id task = slot.tasks.first; task != kNil; task = segment_.tasks[task].in_slot.next) {
-        if (!require(task <= control_.tasks.high_water && tally.tasks < control_.tasks.high_water,
-                     "the chain of tasks breaks at {}", task)) {
-          break;
-        }
-        tally_task(task, tally);
-      }
-      tasks += tally.tasks;
-      require(slot.unsealed_bytes == tally.unsealed && slot.execution_bytes == tally.execution &&
-                  slot.task_count == tally.tasks,
-              "the totals of slot {} do not match its drafts and tasks", id);
-      require(
-          slot.tenancy != segment::Tenancy::kVacant || (slot.drafts.empty() && slot.tasks.empty()),
-          "slot {} is vacant but holds memory", id);
-    }
-    expect("tasks", control_.tasks.used, tasks);
-  }
-
-  void check_ledger(Pool which) {
-    const segment::PoolControl& pool = segment_.pool(which);
-    const PoolTally& tally = pools_[index(which)];
-    const std::string name = which == Pool::kOnHeap ? "on-heap " : "off-heap ";
-    expect(name + "storage bytes", pool.ledger.storage, tally.storage);
-    expect(name + "execution bytes", pool.ledger.execution, tally.execution);
-    expect(name + "active tasks", pool.ledger.active_tasks, tally.active_tasks);
-    require(recorded(pool.cached) == tally.cached,
-            "the cache totals of pool {} do not match its blocks", index(which));
-    require(tally.storage + tally.execution <= pool.ledger.unified,
-            "a pool of {} bytes is overdrawn", pool.ledger.unified);
-  }
-
   Lock& lock_;
   const segment::Patience& patience_;
   const Segment& segment_;
   segment::Control& control_;
   Status status_;
   std::uint32_t work_ = 0;
-  std::vector<std::string> problems_;
-
-  std::deque<GroupTally> groups_;
-  std::deque<SlotTally> slots_;
-  std::deque<std::array<std::uint64_t, 2>> paged_;  // By task.
-  std::array<PoolTally, 2> pools_;
-  std::uint64_t rows_in_use_ = 0, named_ = 0, linked_ = 0, long_names_ = 0, watched_ = 0;
+  TotalsAudit totals_{segment_};
 };
 
 }  // namespace

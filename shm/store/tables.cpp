@@ -73,7 +73,7 @@ void open_books(const Segment& segment) {
   txn(lock).set(control.blocks.high_water, segment::kFirstBlockRow - 1);
   txn(lock).set(control.blocks.used, segment::kFirstBlockRow - 1);
   control.groups.take(txn(lock), {segment.groups, segment.groups->next});  // kUngrouped.
-  txn(lock).publish(control.bucket_shape, BucketShape::of(segment.rows(Table::kBuckets)).word);
+  txn(lock).publish(control.bucket_shape, BucketShape::of(segment.layout.first_buckets).word);
   txn(lock).commit();
 }
 

@@ -204,6 +204,37 @@ TEST_P(GetAgainst, ReturnsTheOldBlockOrTheNewAndLeaksNothing) {
   EXPECT_GT(races, 30);
 }
 
+// The store starts with fewer buckets than it may hold blocks, so filling it splits them.
+TEST(Lookup, FindsEveryBlockThoughItsBucketSplitsAtAnyStep) {
+  int splits = 0;
+  for (int target = 0; target < 3; ++target) {
+    bool reached = true;
+    for (int step = 0; reached; ++step) {
+      const CrashStore store(kMiB);
+      const Client client = store.attach();
+      // One chain, of which a split keeps the first name and cuts off the others.
+      std::vector<std::string> names;
+      for (int i = 0; names.size() < 3; ++i) {
+        const std::string name = "n" + std::to_string(i);
+        if (store::Name(name).hash % 16 == (names.empty() ? 0 : 8)) names.push_back(name);
+      }
+      for (const std::string& name : names) ASSERT_OK(put_sized(client, name, 0, kInMemory));
+      ASSERT_EQ(store::bucket_shape(*store.segment).count(), 8U);
+
+      reached = false;
+      at_crash_points([&, left = step]() mutable {
+        if (left-- != 0) return;
+        reached = true;
+        EXPECT_OK(put_sized(client, "one more", 0, kInMemory));
+        splits += store::bucket_shape(*store.segment).count() == 9 ? 1 : 0;
+      });
+      EXPECT_TRUE(client.contains(names[target])) << target << " at step " << step;
+      at_crash_points({});
+    }
+  }
+  EXPECT_GT(splits, 5);
+}
+
 INSTANTIATE_TEST_SUITE_P(
     A, GetAgainst,
     ::testing::Values(Rival{"Seal", seal_target, kAbsent, kNewSize},

@@ -1,3 +1,4 @@
+#include "shm/store/directory.hpp"
 #include "tests/crash/crash_store.hpp"
 
 // Deaths of those who clear up after a death.
@@ -85,6 +86,30 @@ TEST_F(Recovery, OfADeadWritersNameSurvivesADeathAtEachPoint) {
     ASSERT_EQ(store_.segment->control.blocks.used, segment::kFirstBlockRow);
   }
   expect_sound_with(100);
+}
+
+TEST(Directory, LosesNoNameToADeathAtAnyPointOfASplit) {
+  int status = kKilled;
+  for (int point = 1; status == kKilled && !HasFailure(); ++point) {
+    SCOPED_TRACE(point);
+    const CrashStore store(kMiB);
+    const Client client = store.attach();
+    std::vector<std::string> names;  // Of the chain that is cut.
+    for (int i = 0; names.size() < 3; ++i) {
+      if (store::Name(std::to_string(i)).hash % 16 == (names.empty() ? 0 : 8))
+        names.push_back(std::to_string(i));
+    }
+    for (const std::string& name : names) ASSERT_OK(put_sized(client, name, 0, kInMemory));
+    status = Child([&] {
+               die_at_point(point);
+               EXPECT_OK(put_sized(client, "one more", 0, kInMemory));
+             }).wait();
+    for (const std::string& name : names) EXPECT_TRUE(client.contains(name));
+    ASSERT_TRUE(store.check());
+    for (const std::string& name : names) EXPECT_TRUE(client.contains(name));
+    EXPECT_TRUE(status == kKilled || store::bucket_shape(*store.segment).count() == 9);
+  }
+  EXPECT_EQ(status, 0);
 }
 
 TEST(Adoption, FinishesAMoveThoughEachSuccessorIsKilled) {

@@ -1,0 +1,117 @@
+#include "shm/store/internal/audit_totals.hpp"
+
+#include "shm/store/directory.hpp"
+#include "shm/store/life.hpp"
+
+namespace spillway::store {
+namespace {
+
+std::size_t index(Pool pool) { return static_cast<std::size_t>(pool); }
+
+template <typename Tally>
+Tally& at(std::deque<Tally>& tallies, Id id) {
+  if (id >= tallies.size()) tallies.resize(id + 1);
+  return tallies[id];
+}
+
+}  // namespace
+
+void TotalsAudit::tally_row(Id id) {
+  const BlockEntry& entry = segment_.entries[id];
+  const Stage stage = entry.stage;
+  const alloc::Extent& extent = segment_.keys[id].extent;
+  const std::uint64_t charge = charge_of(segment_, id, stage);
+  PoolTally& pool = pools_[index(entry.pool)];
+  ++rows_in_use_;
+  pool.storage += charge;
+  watched_ += is_watched(stage) ? 1 : 0;
+  if (is_unsealed(stage)) at(slots_, entry.holder).unsealed += charge;
+  if (stage.phase == Phase::kPage) at(paged_, entry.holder)[index(entry.pool)] += extent.size();
+  if (is_named(stage) || stage.phase == Phase::kDoomed)
+    long_names_ += state_of(segment_, id).name_length() > kInlineNameLength ? 1 : 0;
+  if (!is_named(stage)) return;
+
+  ++named_;
+  GroupTally& group = at(groups_, group_of(segment_, id));
+  ++(stage.phase == Phase::kSealed ? group.sealed : group.drafts);
+  if (stage.copy == Copy::kPresent) group.disk_bytes += extent.length();
+  if (!is_cached(stage)) return;
+  for (CacheTally* cached : {&group.cached[index(entry.pool)], &pool.cached}) {
+    cached->bytes += charge;
+    cached->parked_bytes += stage.parked() ? charge : 0;
+    ++(traits(entry.level).disk ? cached->spillable : cached->droppable);
+  }
+}
+
+void TotalsAudit::check_group(Id id) {
+  const segment::Group& group = segment_.groups[id];
+  const GroupTally& tally = at(groups_, id);
+  groups_in_use_ +=
+      id == segment::kUngrouped || tally.drafts + tally.sealed + group.expected_blocks != 0;
+  require(group.drafts == tally.drafts && group.sealed_blocks == tally.sealed &&
+              group.disk_bytes == tally.disk_bytes &&
+              recorded(group.cached[0]) == tally.cached[0] &&
+              recorded(group.cached[1]) == tally.cached[1],
+          "the totals of group {} do not match its blocks", id);
+}
+
+void TotalsAudit::check_the_rest() {
+  expect("entries in use", control_.blocks.used, rows_in_use_ + segment::kFirstBlockRow - 1);
+  expect("names in the directory", linked_, named_);
+  expect("long names", control_.name_tails.used, long_names_);
+  expect("watched blocks", control_.watched_count, watched_);
+  check_workers();
+  for (const Pool pool : {Pool::kOnHeap, Pool::kOffHeap}) check_ledger(pool);
+  expect("groups", control_.groups.used, groups_in_use_);
+}
+
+void TotalsAudit::tally_task(Id id, SlotTally& slot) {
+  ++slot.tasks;
+  for (std::size_t pool = 0; pool < pools_.size(); ++pool) {
+    const auto& share = segment_.tasks[id].pools[pool];
+    require(share.paged == at(paged_, id)[pool] && share.paged <= share.held &&
+                (share.active || share.held == 0),
+            "task {} does not hold what its pages add up to", id);
+    slot.execution += share.held;
+    pools_[pool].execution += share.held;
+    pools_[pool].active_tasks += share.active ? 1 : 0;
+  }
+}
+
+void TotalsAudit::check_workers() {
+  std::uint64_t tasks = 0;
+  for (Id id = segment::kFirstWorkerSlot; id < control_.slot_limit; ++id) {
+    const segment::Slot& slot = segment_.slots[id];
+    SlotTally& tally = at(slots_, id);
+    for (Id task = slot.tasks.first; task != kNil; task = segment_.tasks[task].in_slot.next) {
+      if (!require(task <= control_.tasks.high_water && tally.tasks < control_.tasks.high_water,
+                   "the chain of tasks breaks at {}", task)) {
+        break;
+      }
+      tally_task(task, tally);
+    }
+    tasks += tally.tasks;
+    require(slot.unsealed_bytes == tally.unsealed && slot.execution_bytes == tally.execution &&
+                slot.task_count == tally.tasks,
+            "the totals of slot {} do not match its drafts and tasks", id);
+    require(
+        slot.tenancy != segment::Tenancy::kVacant || (slot.drafts.empty() && slot.tasks.empty()),
+        "slot {} is vacant but holds memory", id);
+  }
+  expect("tasks", control_.tasks.used, tasks);
+}
+
+void TotalsAudit::check_ledger(Pool which) {
+  const segment::PoolControl& pool = segment_.pool(which);
+  const PoolTally& tally = pools_[index(which)];
+  const std::string name = which == Pool::kOnHeap ? "on-heap " : "off-heap ";
+  expect(name + "storage bytes", pool.ledger.storage, tally.storage);
+  expect(name + "execution bytes", pool.ledger.execution, tally.execution);
+  expect(name + "active tasks", pool.ledger.active_tasks, tally.active_tasks);
+  require(recorded(pool.cached) == tally.cached,
+          "the cache totals of pool {} do not match its blocks", index(which));
+  require(tally.storage + tally.execution <= pool.ledger.unified, "a pool of {} bytes is overdrawn",
+          pool.ledger.unified);
+}
+
+}  // namespace spillway::store

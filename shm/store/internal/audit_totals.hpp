@@ -1,0 +1,78 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <array>
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "shm/store/lock.hpp"
+
+namespace spillway::store {
+
+struct Findings {
+  static constexpr std::size_t kMostProblems = 50;
+
+  bool require(bool holds, const char* problem, std::uint64_t which) {
+    if (!holds && problems.size() < kMostProblems)
+      problems.push_back(fmt::format(fmt::runtime(problem), which));
+    return holds;
+  }
+  void expect(const std::string& what, std::uint64_t in_books, std::uint64_t counted) {
+    if (in_books != counted && problems.size() < kMostProblems) {
+      problems.push_back(
+          fmt::format("{}: the books say {}, but the count is {}", what, in_books, counted));
+    }
+  }
+
+  std::vector<std::string> problems;
+};
+
+// The audit's own count of what the books keep totals of. Use it under the lock.
+class TotalsAudit : public Findings {
+ public:
+  explicit TotalsAudit(const Segment& segment) : segment_(segment), control_(segment.control) {}
+
+  // For each row in use, whose fields must be in range.
+  void tally_row(Id id);
+  void tally_link() { ++linked_; }
+  // Once all are counted: each group, and then the rest.
+  void check_group(Id id);
+  void check_the_rest();
+
+ private:
+  struct CacheTally {
+    std::uint64_t bytes = 0, parked_bytes = 0, spillable = 0, droppable = 0;
+    bool operator==(const CacheTally&) const = default;
+  };
+  struct GroupTally {
+    std::uint64_t drafts = 0, sealed = 0, disk_bytes = 0;
+    std::array<CacheTally, 2> cached;
+  };
+  struct PoolTally {
+    std::uint64_t storage = 0, execution = 0, active_tasks = 0;
+    CacheTally cached;
+  };
+  struct SlotTally {
+    std::uint64_t unsealed = 0, execution = 0, tasks = 0;
+  };
+
+  void tally_task(Id id, SlotTally& slot);
+  void check_workers();
+  void check_ledger(Pool which);
+  static CacheTally recorded(const segment::CacheTotals& totals) {
+    return {totals.bytes, totals.parked_bytes, totals.spillable_blocks, totals.droppable_blocks};
+  }
+
+  const Segment& segment_;
+  const segment::Control& control_;
+  std::deque<GroupTally> groups_;
+  std::deque<SlotTally> slots_;
+  std::deque<std::array<std::uint64_t, 2>> paged_;  // By task.
+  std::array<PoolTally, 2> pools_;
+  std::uint64_t rows_in_use_ = 0, named_ = 0, linked_ = 0, long_names_ = 0, watched_ = 0;
+  std::uint64_t groups_in_use_ = 0;
+};
+
+}  // namespace spillway::store
