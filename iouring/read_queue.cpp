@@ -26,18 +26,13 @@ Status check_frames(std::uint64_t block_size, std::uint64_t first_frame, std::ui
 
 }  // namespace
 
-void ReadQueue::read(const Location& from, std::string_view name, std::uint64_t block_size,
-                     std::uint64_t first_frame, std::span<std::byte> into, SpillStore::Done done) {
-  Status status = check_frames(block_size, first_frame, into.size());
-  if (status) status = check_location(from, name, block_size);
-  auto job = std::make_shared<Job>(Job{from, std::string(name), block_size, first_frame, into,
-                                       std::move(done), frame_count(into.size()), status});
-  if (!status || (into.empty() && block_size > 0)) {
-    finished_.push_back(std::move(job));
-    return;
-  }
-  files_.pin(from);
-  waiting_.push_back(std::move(job));
+void ReadQueue::read(ReadRequest& job) {
+  job.status = check_frames(job.block_size, job.first_frame, job.into.size());
+  if (job.status) job.status = check_location(job.location, job.name, job.block_size);
+  if (!job.status || (job.into.empty() && job.block_size > 0)) return job.finish();
+  job.frames_left = frame_count(job.into.size());
+  files_.pin(job.location);
+  waiting_.push_back(&job);
 }
 
 void ReadQueue::dispatch() {
@@ -51,37 +46,39 @@ void ReadQueue::dispatch() {
 void ReadQueue::fill_window() {
   std::uint64_t bytes = 0;
   while (!waiting_.empty() && window_.size() < kWindowFrames && bytes < kWindowBytes) {
-    Job& job = *waiting_.front();
-    const FramePlace place = locate_frame(job.from, job.name, job.block_size, job.next_frame++);
-    window_.push_back({waiting_.front(), place, job.unplanned.first(place.raw_size)});
-    job.unplanned = job.unplanned.subspan(place.raw_size);
+    ReadRequest& job = *waiting_.front();
+    const std::uint64_t index = job.frames_planned++;
+    const FramePlace place =
+        locate_frame(job.location, job.name, job.block_size, job.first_frame + index);
+    window_.push_back({&job, place, job.into.subspan(index * kFrameSize, place.raw_size)});
     bytes += place.raw_size;
-    if (job.unplanned.empty()) waiting_.pop_front();
+    if (job.frames_planned == frame_count(job.into.size())) waiting_.pop_front();
   }
   std::sort(window_.begin(), window_.end(), [](const Piece& a, const Piece& b) {
-    return std::pair(a.job->from.file, a.place.offset) <
-           std::pair(b.job->from.file, b.place.offset);
+    return std::pair(a.job->location.file, a.place.offset) <
+           std::pair(b.job->location.file, b.place.offset);
   });
 }
 
 std::vector<ReadQueue::Piece> ReadQueue::take_neighbours() {
-  const std::uint32_t file = window_.front().job->from.file;
+  const std::uint32_t file = window_.front().job->location.file;
   const std::uint64_t limit = round_down(window_.front().place.offset, kPage) + Transfer::kCapacity;
   std::vector<Piece> pieces;
   const auto follows = [&](const Piece& next) {
     const std::uint64_t end = pieces.back().place.end();
-    return next.job->from.file == file && next.place.offset >= end &&
+    return next.job->location.file == file && next.place.offset >= end &&
            next.place.offset - end <= kMaxReadGap && next.place.end() <= limit;
   };
   do {
-    pieces.push_back(std::move(window_.front()));
+    pieces.push_back(window_.front());
     window_.pop_front();
   } while (!window_.empty() && follows(window_.front()));
   return pieces;
 }
 
 void ReadQueue::start(std::vector<Piece> pieces) {
-  const std::uint32_t file = pieces.front().job->from.file;
+  const std::uint32_t file = pieces.front().job->location.file;
+  for (const Piece& piece : pieces) ++piece.job->tally->frames_started;
   const Result<int> fd = files_.borrow(file);
   if (!fd) {
     for (const Piece& piece : pieces) finish(piece, fd.status());
@@ -99,7 +96,7 @@ void ReadQueue::start(std::vector<Piece> pieces) {
 }
 
 Status ReadQueue::receive(const Piece& piece, const Transfer& transfer) {
-  const std::uint32_t file = piece.job->from.file;
+  const std::uint32_t file = piece.job->location.file;
   if (transfer.error() != 0) {
     return os::system_error(Code::kIo, transfer.error(),
                             "cannot read spill file " + directories_.path_of(file),
@@ -114,15 +111,12 @@ Status ReadQueue::receive(const Piece& piece, const Transfer& transfer) {
 }
 
 void ReadQueue::finish(const Piece& piece, const Status& status) {
-  Job& job = *piece.job;
+  ReadRequest& job = *piece.job;
+  ++job.tally->frames_ended;
   if (job.status) job.status = status;
   if (--job.frames_left > 0) return;
-  files_.unpin(job.from);
-  finished_.push_back(piece.job);
-}
-
-void ReadQueue::run_callbacks() {
-  for (const auto& job : std::exchange(finished_, {})) job->done(job->status);
+  files_.unpin(job.location);
+  job.finish();
 }
 
 }  // namespace spillway::iouring

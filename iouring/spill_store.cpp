@@ -63,22 +63,11 @@ class DiskStore final : public SpillStore {
     return {};
   }
 
-  void write(std::string_view name, std::span<const std::byte> bytes, WriteDone done) override {
-    writes_.write(name, bytes, std::move(done));
-  }
+  void write(WriteRequest& request) override { writes_.write(request); }
+  void read(ReadRequest& request) override { reads_.read(request); }
 
   Result<Location> begin_stream(std::string_view name) override {
     return writes_.begin_stream(name);
-  }
-
-  void write_frame(const Location& stream, std::string_view name, std::uint64_t frame,
-                   std::span<const std::byte> bytes, Done done) override {
-    writes_.write_frame(stream, name, frame, bytes, std::move(done));
-  }
-
-  void read(const Location& from, std::string_view name, std::uint64_t block_size,
-            std::uint64_t first_frame, std::span<std::byte> into, Done done) override {
-    reads_.read(from, name, block_size, first_frame, into, std::move(done));
   }
 
   void release(const Location& location) override { files_.release(location); }
@@ -88,13 +77,10 @@ class DiskStore final : public SpillStore {
     eventfd_read(event_fd(), &signals);
     pool_.reap();
     files_.collect_reclaimed();
-    reads_.run_callbacks();
-    writes_.run_callbacks();
     reads_.dispatch();
-    writes_.dispatch();
+    // The disk starts on the first writes while the later ones are hashed.
+    while (writes_.dispatch()) pool_.submit();
     pool_.submit();
-    // Left to the next call, so that a callback which retries cannot keep this one from returning.
-    if (reads_.has_callbacks_due() || writes_.has_callbacks_due()) eventfd_write(event_fd(), 1);
   }
 
   int event_fd() const override { return pool_.device().event_fd(); }
@@ -103,11 +89,11 @@ class DiskStore final : public SpillStore {
     return {.backend = pool_.device().name(),
             .direct = direct_,
             .used_bytes = files_.used_bytes(),
-            .limit_bytes = volumes_.limit_bytes(),
             .write_submissions = pool_.write_submissions(),
             .failed_directories = volumes_.count_aside(),
             .ended_transfers = pool_.ended_transfers()};
   }
+  std::uint64_t limit_bytes() const override { return volumes_.limit_bytes(); }
 
  private:
   // Destroyed from the bottom up: the reclaimer before the device whose eventfd it signals, and

@@ -1,14 +1,15 @@
+#include "iouring/verify.hpp"
+
 #include <fcntl.h>
 
 #include <algorithm>
 
-#include "iouring/files/directories.hpp"
-#include "iouring/format/record.hpp"
-#include "iouring/spill_store.hpp"
 #include "shm/os/system_error.hpp"
 
 namespace spillway::iouring {
 namespace {
+
+constexpr std::uint64_t kVerifyWindow = 4 * kMiB;
 
 // Returns the count, which is short only at the end of the file, or -1.
 ssize_t read_fully(int fd, std::span<std::byte> into, std::uint64_t offset) {
@@ -25,31 +26,56 @@ ssize_t read_fully(int fd, std::span<std::byte> into, std::uint64_t offset) {
 
 }  // namespace
 
-Status verify_copy(const std::vector<std::string>& directories, std::uint32_t sub_directories,
-                   const Location& location, std::string_view name, std::uint64_t block_size) {
-  if (Status valid = check_location(location, name, block_size); !valid) return valid;
-  const auto layout = Directories::open(directories, sub_directories, std::nullopt);
-  if (!layout) return layout.status();
-  const auto file = layout->open_file(location.file, O_RDONLY);
-  if (!file) return file.status();
-  // Read-ahead would fill the page cache with other blocks, which direct I/O is there to avoid.
-  posix_fadvise(file->get(), 0, 0, POSIX_FADV_RANDOM);
+Status CopyVerifier::open(std::uint32_t file) {
+  if (!directories_) return directories_.status();
+  if (!fd_ || file != file_) {
+    file_ = file;
+    window_begin_ = window_end_ = unreadable_until_ = 0;
+    fd_.emplace(directories_->open_file(file, O_RDONLY));
+    // The kernel's read-ahead would fill the page cache with what nobody asked for.
+    if (*fd_) posix_fadvise((*fd_)->get(), 0, 0, POSIX_FADV_RANDOM);
+  }
+  return fd_->status();
+}
 
-  const std::string path = layout->path_of(location.file);
-  const std::size_t header = header_size(name);
-  std::vector<std::byte> buffer(header + std::min(block_size, kFrameSize));
-  const std::span record(buffer);
-  RecordCodec codec;
+Result<std::span<const std::byte>> CopyVerifier::fetch(const FramePlace& place,
+                                                       std::uint64_t wanted_until) {
+  while (place.offset < window_begin_ || place.end() > window_end_) {
+    const std::uint64_t end =
+        place.offset < unreadable_until_
+            ? place.end()
+            : std::clamp(wanted_until, place.end(), place.offset + kVerifyWindow);
+    window_.resize(std::max<std::size_t>(window_.size(), end - place.offset));
+    const ssize_t count =
+        read_fully((*fd_)->get(), std::span(window_).first(end - place.offset), place.offset);
+    const int error = errno;
+    window_begin_ = place.offset;
+    window_end_ = place.offset + static_cast<std::uint64_t>(std::max<ssize_t>(count, 0));
+    if (count >= 0) break;
+    if (end == place.end())
+      return os::io_error(error, "cannot read spill file " + directories_->path_of(file_));
+    unreadable_until_ = end;
+  }
+  return std::span<const std::byte>(window_).subspan(
+      place.offset - window_begin_, std::min(place.end(), window_end_) - place.offset);
+}
+
+Status CopyVerifier::verify(const Location& location, std::string_view name,
+                            std::uint64_t block_size, std::uint64_t wanted_until) {
+  if (Status valid = check_location(location, name, block_size); !valid) return valid;
+  if (Status opened = open(location.file); !opened) return opened;
   for (std::uint64_t frame = 0; frame < frame_count(block_size); ++frame) {
     const FramePlace place = locate_frame(location, name, block_size, frame);
-    const ssize_t count =
-        read_fully(file->get(), record.first(header + place.payload_room), place.offset);
-    if (count < 0) return os::io_error(errno, "cannot read spill file " + path);
-    const auto got = static_cast<std::size_t>(count);
-    const std::size_t got_header = std::min(got, header);
-    const Status decoded = codec.decode(place, record.first(got_header),
-                                        record.subspan(header, place.raw_size), got - got_header);
-    if (!decoded) return damaged_copy(path, place, decoded);
+    const auto record = fetch(place, wanted_until);
+    if (!record) return record.status();
+    const auto header = record->first(std::min(record->size(), header_size(name)));
+    const auto payload = record->subspan(header.size());
+    // Decoding expands in place, which would overwrite the next records.
+    frame_.resize(std::max<std::size_t>(frame_.size(), place.raw_size));
+    std::ranges::copy(payload, frame_.begin());
+    const Status decoded =
+        codec_.decode(place, header, std::span(frame_).first(place.raw_size), payload.size());
+    if (!decoded) return damaged_copy(directories_->path_of(file_), place, decoded);
   }
   return {};
 }

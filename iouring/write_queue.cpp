@@ -12,6 +12,7 @@ namespace {
 constexpr std::uint64_t kMinAlignedPayload = 64 * kKiB;
 constexpr std::uint64_t kMaxPackedBlock = 16 * kMiB;
 constexpr std::uint64_t kOwnFileGrowth = 16 * kMiB;
+constexpr std::uint64_t kBytesPerSubmission = 4 * kMiB;
 
 // Puts the payload that follows on a page boundary.
 std::uint64_t first_frame_offset(std::string_view name) { return kPage - header_size(name); }
@@ -23,14 +24,26 @@ Status check_record_name(std::string_view name) {
                                       std::to_string(name.size())};
 }
 
+Status check_stream_frame(const WriteRequest& job) {
+  if (has_own_file(job.location) && job.location.offset == first_frame_offset(job.name) &&
+      *job.stream_frame < kMaxFrames && job.bytes.size() <= kFrameSize) {
+    return {};
+  }
+  return {Code::kInvalidArgument, "frame " + std::to_string(*job.stream_frame) + " of " +
+                                      format_size(job.bytes.size()) + " does not fit this stream"};
+}
+
 }  // namespace
 
-void WriteQueue::write(std::string_view name, std::span<const std::byte> bytes,
-                       SpillStore::WriteDone done) {
-  enqueue({.name = std::string(name),
-           .bytes = bytes,
-           .done = std::move(done),
-           .status = check_record_name(name)});
+void WriteQueue::write(WriteRequest& job) {
+  job.status = check_record_name(job.name);
+  if (job.stream_frame) {
+    if (job.status) job.status = check_stream_frame(job);
+    files_.pin(job.location);
+  }
+  job.ticket = reclaimer_.ticket();
+  if (!job.status) return finish(&job);
+  waiting_.push_back(&job);
 }
 
 Result<Location> WriteQueue::begin_stream(std::string_view name) {
@@ -51,51 +64,25 @@ Result<Location> WriteQueue::begin_stream(std::string_view name) {
   return failure;
 }
 
-void WriteQueue::write_frame(const Location& stream, std::string_view name, std::uint64_t frame,
-                             std::span<const std::byte> bytes, SpillStore::Done done) {
-  const bool valid = name.size() <= kMaxRecordName && has_own_file(stream) &&
-                     stream.offset == first_frame_offset(name) && frame < kMaxFrames &&
-                     bytes.size() <= kFrameSize;
-  Status status;
-  if (!valid) {
-    status = {Code::kInvalidArgument, "frame " + std::to_string(frame) + " of " +
-                                          format_size(bytes.size()) + " does not fit this stream"};
-  }
-  files_.pin(stream);
-  enqueue({.name = std::string(name),
-           .bytes = bytes,
-           .done = [done = std::move(done)](const auto& result) { done(result.status()); },
-           .stream_frame = frame,
-           .location = stream,
-           .status = status});
-}
-
-void WriteQueue::enqueue(Job job) {
-  job.ticket = reclaimer_.ticket();
-  auto shared = std::make_shared<Job>(std::move(job));
-  if (shared->status) {
-    waiting_.push_back(std::move(shared));
-  } else {
-    finish(std::move(shared));
-  }
-}
-
-WriteQueue::JobPtr WriteQueue::take_next() {
-  JobPtr job = std::move(waiting_.front());
+WriteQueue::Job* WriteQueue::take_next() {
+  Job* job = waiting_.front();
   waiting_.pop_front();
   job->status = {};
   job->frames_started = 0;
   return job;
 }
 
-void WriteQueue::dispatch() {
+bool WriteQueue::dispatch() {
+  const std::uint64_t enough = pool_.bytes_being_written() + kBytesPerSubmission;
   while (pool_.has_room(Device::Op::kWrite)) {
-    if (current_) {
+    if (pool_.bytes_being_written() >= enough) return true;
+    if (current_ != nullptr) {
       start_frame();
     } else if (waiting_.empty() || !place_next()) {
-      return;
+      break;
     }
   }
+  return false;
 }
 
 bool WriteQueue::is_batched(const Job& job) {
@@ -138,15 +125,15 @@ bool WriteQueue::place_next() {
   }
   // Writes in flight may be counted twice, or fail and leave their space.
   if (!reclaimer_.expedite(job.ticket) || pool_.bytes_being_written() > 0) return false;
-  JobPtr refused = take_next();
+  Job* refused = take_next();
   refused->status = volumes_.no_room(order.front(), needed);
-  finish(std::move(refused));
+  finish(refused);
   return true;
 }
 
 void WriteQueue::place_in(std::size_t directory, std::uint64_t room) {
   volumes_.take_turn(directory);
-  JobPtr job;
+  Job* job = nullptr;
   if (is_batched(*waiting_.front())) {
     const Result<int> fd = borrow_pack(directory, space_needed(*waiting_.front()));
     if (fd) return start_batch(directory, *fd, room);
@@ -157,7 +144,7 @@ void WriteQueue::place_in(std::size_t directory, std::uint64_t room) {
     job->status = place_frames(*job, directory);
   }
   if (job->status) {
-    current_ = std::move(job);
+    current_ = job;
   } else {
     end_attempt(job, directory);
   }
@@ -216,7 +203,7 @@ void WriteQueue::start_batch(std::size_t directory, int fd, std::uint64_t room) 
            std::count(job.failed_in.begin(), job.failed_in.end(), directory) == 0 &&
            record_offset(job, transfer.end()) + header_size(job.name) + job.bytes.size() <= limit;
   };
-  std::vector<JobPtr> jobs;
+  std::vector<Job*> jobs;
   std::uint64_t raw_bytes = 0;  // Bounds the time spent compressing for one transfer.
   do {
     Job& job = *jobs.emplace_back(take_next());
@@ -233,13 +220,13 @@ void WriteQueue::start_batch(std::size_t directory, int fd, std::uint64_t room) 
 }
 
 void WriteQueue::start_frame() {
-  const JobPtr job = current_;
+  Job* const job = current_;
   const std::uint64_t index = job->frames_started++;
-  if (job->frames_started == frame_count(job->bytes.size())) current_.reset();
+  if (job->frames_started == frame_count(job->bytes.size())) current_ = nullptr;
   const std::uint32_t file = job->location.file;
   const Result<int> fd = files_.borrow(file);
   if (!fd) {
-    current_.reset();
+    current_ = nullptr;
     job->status = fd.status();
     if (job->in_flight == 0) end_attempt(job, directories_.directory_of(file));
     return;
@@ -268,8 +255,11 @@ void WriteQueue::append(Transfer& transfer, std::uint64_t at, const RecordCodec:
 }
 
 // Starts the prepared transfer, which has borrowed `file`.
-void WriteQueue::start(std::uint32_t file, std::vector<JobPtr> jobs) {
-  for (const JobPtr& job : jobs) ++job->in_flight;
+void WriteQueue::start(std::uint32_t file, std::vector<Job*> jobs) {
+  for (Job* job : jobs) {
+    ++job->in_flight;
+    ++job->tally->frames_started;
+  }
   pool_.start(Device::Op::kWrite, [this, file, jobs = std::move(jobs)](const Transfer& ended) {
     files_.give_back(file);
     const std::size_t directory = directories_.directory_of(file);
@@ -279,15 +269,16 @@ void WriteQueue::start(std::uint32_t file, std::vector<JobPtr> jobs) {
                             kFullVolumeRemedy);
       if (packs_[directory].file == file) packs_[directory] = {};
     }
-    for (const JobPtr& job : jobs) {
+    for (Job* job : jobs) {
+      ++job->tally->frames_ended;
       if (job->status) job->status = status;
-      if (!status && job == current_) current_.reset();
+      if (!status && job == current_) current_ = nullptr;
       if (--job->in_flight == 0 && job != current_) end_attempt(job, directory);
     }
   });
 }
 
-void WriteQueue::end_attempt(const JobPtr& job, std::size_t directory) {
+void WriteQueue::end_attempt(Job* job, std::size_t directory) {
   if (job->status) {
     volumes_.mark_working(directory);
     return finish(job);
@@ -308,15 +299,9 @@ void WriteQueue::end_attempt(const JobPtr& job, std::size_t directory) {
   waiting_.push_front(job);
 }
 
-void WriteQueue::finish(JobPtr job) {
+void WriteQueue::finish(Job* job) {
   if (job->stream_frame) files_.unpin(job->location);
-  finished_.push_back(std::move(job));
-}
-
-void WriteQueue::run_callbacks() {
-  for (const JobPtr& job : std::exchange(finished_, {})) {
-    job->done(job->status ? Result<Location>(job->location) : job->status);
-  }
+  job->finish();
 }
 
 }  // namespace spillway::iouring

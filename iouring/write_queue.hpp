@@ -1,16 +1,13 @@
 #pragma once
 
 #include <deque>
-#include <memory>
-#include <optional>
-#include <string>
 #include <vector>
 
 #include "iouring/device/transfer.hpp"
 #include "iouring/files/spill_files.hpp"
 #include "iouring/files/volumes.hpp"
 #include "iouring/format/record.hpp"
-#include "iouring/spill_store.hpp"
+#include "iouring/request.hpp"
 
 namespace spillway::iouring {
 
@@ -28,32 +25,14 @@ class WriteQueue {
         compress_(compress),
         packs_(directories.count()) {}
 
-  void write(std::string_view name, std::span<const std::byte> bytes, SpillStore::WriteDone done);
+  void write(WriteRequest& job);
   Result<Location> begin_stream(std::string_view name);
-  void write_frame(const Location& stream, std::string_view name, std::uint64_t frame,
-                   std::span<const std::byte> bytes, SpillStore::Done done);
 
-  // Starts as many transfers as the pool has room for.
-  void dispatch();
-  bool has_callbacks_due() const { return !finished_.empty(); }
-  void run_callbacks();
+  // Starts a few transfers, and says whether it could start more.
+  bool dispatch();
 
  private:
-  struct Job {
-    std::string name;
-    std::span<const std::byte> bytes;
-    SpillStore::WriteDone done;
-    std::optional<std::uint64_t> stream_frame = {};
-    Location location = {};
-    Status status = {};  // Of the latest attempt.
-    std::uint64_t frames_started = 0;
-    std::uint32_t in_flight = 0;
-    // Space released before this ticket must be back before the job may fail for lack of it.
-    std::uint64_t ticket = 0;
-    bool met_full_disk = false;
-    std::vector<std::size_t> failed_in = {};
-  };
-  using JobPtr = std::shared_ptr<Job>;
+  using Job = WriteRequest;
 
   // Where a directory's next transfer goes.
   struct Pack {
@@ -61,8 +40,7 @@ class WriteQueue {
     std::uint64_t end = 0;
   };
 
-  void enqueue(Job job);
-  JobPtr take_next();
+  Job* take_next();
   static bool is_batched(const Job& job);
   static std::uint64_t record_offset(const Job& job, std::uint64_t from);
   static std::uint64_t space_needed(const Job& job);
@@ -77,9 +55,9 @@ class WriteQueue {
   void start_batch(std::size_t directory, int fd, std::uint64_t room);
   void start_frame();
   static void append(Transfer& transfer, std::uint64_t at, const RecordCodec::Encoded& record);
-  void start(std::uint32_t file, std::vector<JobPtr> jobs);
-  void end_attempt(const JobPtr& job, std::size_t directory);
-  void finish(JobPtr job);
+  void start(std::uint32_t file, std::vector<Job*> jobs);
+  void end_attempt(Job* job, std::size_t directory);
+  void finish(Job* job);
 
   const Directories& directories_;
   SpillFiles& files_;
@@ -89,9 +67,8 @@ class WriteQueue {
   const bool compress_;
   RecordCodec codec_;
   std::vector<Pack> packs_;
-  std::deque<JobPtr> waiting_;
-  JobPtr current_;  // Placed, with frames still to start.
-  std::vector<JobPtr> finished_;
+  std::deque<Job*> waiting_;
+  Job* current_ = nullptr;  // Placed, with frames still to start.
 };
 
 }  // namespace spillway::iouring

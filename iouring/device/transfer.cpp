@@ -1,5 +1,7 @@
 #include "iouring/device/transfer.hpp"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -19,8 +21,6 @@ void copy_bytes(std::byte* to, const std::byte* from, std::size_t size) {
 }  // namespace
 
 void Transfer::reset(int fd, std::uint64_t begin) {
-  // Left untouched, so only the pages that get used take memory.
-  if (!image_) image_ = std::make_unique_for_overwrite<Image>();
   fd_ = fd;
   begin_ = end_ = reached_ = begin;
   fruitless_attempts_ = error_ = 0;
@@ -111,9 +111,11 @@ bool Transfer::advance(Device::Op op, std::int64_t result) {
 }
 
 TransferPool::TransferPool(std::unique_ptr<Device> device) : device_(std::move(device)) {
+  ::madvise(images_.get(), sizeof(Images), MADV_HUGEPAGE);
   for (std::uint32_t tag = 0; tag < Device::kMaxRequests; ++tag) {
-    const Device::Op op = tag % 2 == 0 ? Device::Op::kRead : Device::Op::kWrite;
+    const Device::Op op = tag < Device::kMaxRequests / 2 ? Device::Op::kRead : Device::Op::kWrite;
     slots_.push_back({op, {}, {}});
+    slots_.back().transfer.image_ = &images_->of_tag[tag];
     idle(op).push_back(tag);
   }
 }

@@ -62,7 +62,7 @@ class Transfer {
   // False if another request is needed.
   bool advance(Device::Op op, std::int64_t result);
 
-  std::unique_ptr<Image> image_;
+  Image* image_ = nullptr;
   int fd_ = -1;
   std::uint64_t begin_ = 0;
   std::uint64_t end_ = 0;
@@ -101,11 +101,17 @@ class TransferPool {
     Transfer transfer;
     Ended ended;
   };
+  // On huge pages, which the kernel pins and hands to the device in far fewer pieces.
+  struct alignas(2 * kMiB) Images {
+    std::array<Transfer::Image, Device::kMaxRequests> of_tag;
+  };
   using Tags = std::vector<std::uint32_t>;
 
   Tags& idle(Device::Op op) { return idle_[static_cast<std::size_t>(op)]; }
   const Tags& idle(Device::Op op) const { return idle_[static_cast<std::size_t>(op)]; }
 
+  // Left untouched, so only the pages that get used take memory.
+  std::unique_ptr<Images> images_ = std::make_unique_for_overwrite<Images>();
   std::vector<Slot> slots_;
   std::array<Tags, 2> idle_;
   std::vector<Device::Request> batch_;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory_resource>
 #include <span>
 #include <unordered_map>
 #include <vector>
@@ -83,7 +84,8 @@ class SpillFiles {
   const Warn warn_;
   std::unordered_map<std::uint32_t, File> files_;
   std::unordered_map<std::uint32_t, OpenFile> open_;
-  std::map<CopyKey, Pin> pins_;
+  std::pmr::unsynchronized_pool_resource pin_memory_;  // There is a pin for every read.
+  std::pmr::map<CopyKey, Pin> pins_{&pin_memory_};
   std::uint32_t last_id_ = 0;
   std::uint64_t uses_ = 0;
   std::uint64_t used_ = 0;

@@ -75,10 +75,10 @@ class Evictor {
       const std::optional<std::uint64_t> need = shortfall();
       if (need.value_or(0) == 0) return need ? Room::kMade : Room::kFull;
       request_.need = *need;
-      const Status status =
-          precedence_.is_anothers()
-              ? locked_.await_job(Wait::kDisk, [&] { return !precedence_.is_anothers(); })
-              : try_once();
+      const Status status = precedence_.is_anothers()
+                                ? locked_.await_job({store::Job::Kind::kWrite},
+                                                    [&] { return !precedence_.is_anothers(); })
+                                : try_once();
       if (!status) return status;
     }
     if (*verdict_ == Room::kFull && request_.kind != 0) return spill_failed(disk());
@@ -164,7 +164,7 @@ class Evictor {
     }
     if (++waits_ > Precedence::kWaitsBeforeClaim) precedence_.claim();
     const std::uint64_t errors = disk().writes.errors;
-    Status waited = locked_.await_job(Wait::kDisk, [&] {
+    Status waited = locked_.await_job({.block = outcome.victim}, [&] {
       precedence_.renew();
       return !store::still_busy(locked_.segment, outcome.victim);
     });
@@ -193,7 +193,7 @@ Status make_room_in_table(SessionLock& locked, segment::Table table, std::string
   Status grown = store::grow(locked, table, locked.session.patience());
   if (grown || !locked.held() || table != segment::Table::kBlocks) return grown;
   if (const Id first = locked.control.discard_queue.first; first != kNil) {
-    return locked.await_job(Wait::kDisk, [&] {
+    return locked.await_job({store::Job::Kind::kDiscard}, [&] {
       return locked.control.discard_queue.first != first || store::has_spare_row(locked, table);
     });
   }
@@ -212,7 +212,8 @@ Status await_placement(SessionLock& locked, Id id, const std::atomic<bool>* canc
     return !store::awaits_placement(locked.entry(id).stage) || (cancelled != nullptr && *cancelled);
   };
   while (!settled()) {  // What we saw without the lock may have been rolled back.
-    if (Status waited = locked.await_job(Wait::kCompaction, settled); !waited) return waited;
+    if (Status waited = locked.await_job({store::Job::Kind::kPlacement}, settled); !waited)
+      return waited;
   }
   return {};
 }

@@ -1,109 +1,156 @@
 #include "shm/client/disk_transfer.hpp"
 
-#include <cstring>
-#include <deque>
+#include <algorithm>
+#include <boost/container/static_vector.hpp>
 
+#include "shm/client/transit_supply.hpp"
 #include "shm/store/transit.hpp"
 
 namespace spillway::detail {
 namespace {
 
-constexpr std::size_t kFramesAtOnce = 4;
+using segment::TransitCell;
+using Op = TransitCell::Op;
 
-using Op = segment::TransitCell::Op;
+// An empty block has one empty frame.
+std::uint64_t frames_in(std::uint64_t size) { return size == 0 ? 1 : (size - 1) / kFrameSize + 1; }
 
+template <typename Byte>
+std::span<Byte> frame_of(std::span<Byte> bytes, std::uint64_t index) {
+  const std::span<Byte> rest = bytes.subspan(index * kFrameSize);
+  return rest.first(std::min<std::size_t>(rest.size(), kFrameSize));
+}
+
+// Loads frames into cells, and keeps a few cells under way.
 class Transfer {
  public:
-  Transfer(Session& session, Id block, Op op, std::uint64_t first_frame)
+  Transfer(Session& session, Id first_block, Op op)
       : session_(session),
         segment_(session.segment),
-        block_(block),
         op_(op),
-        first_frame_(first_frame) {}
+        kind_(op == Op::kRead ? store::Job::Kind::kRead : store::Job::Kind::kWrite),
+        supply_(session, {kind_, first_block}) {}
   Transfer(const Transfer&) = delete;
   Transfer& operator=(const Transfer&) = delete;
   ~Transfer() {
     if (session_.inherited()) return;  // The cells are the parent's.
-    for (const Frame& frame : under_way_)
-      store::leave_transit(segment_, frame.cell, session_.tenure().slot);
+    for (const std::size_t cell : cells_)
+      store::leave_transit(segment_, cell, session_.tenure().slot);
   }
 
-  // One of `from` and `into` is null.
-  Status run(const std::byte* from, std::byte* into, std::uint64_t size) {
-    if (session_.inherited()) return Session::inherited_handle();
-    const segment::Deadline deadline(session_.patience());
-    std::uint64_t at = 0;
-    do {
-      // A disk that keeps up never makes us wait, which is where the hook is otherwise asked.
-      if (deadline.interrupted()) return segment::Deadline::interruption();
-      const Result<std::size_t> cell = free_cell(into);
-      if (!cell) return cell.status();
-      submit({*cell, at, std::min(kFrameSize, size - at)}, from);
-      at += kFrameSize;
-    } while (at < size);
-    while (!under_way_.empty()) {
-      if (Status finished = finish_oldest(into); !finished) return finished;
+  Status write(Id block, std::uint64_t frame, std::span<const std::byte> from) {
+    if (Status begun = begin_cell(); !begun) return begun;
+    add_part(block, frame, from.size());
+    std::copy_n(from.data(), from.size(), segment_.transit_buffer(cells_.back()).data());
+    submit();
+    return {};
+  }
+
+  // If the frame has an `owner`, its failure is left there and does not end the transfer.
+  Status read(Id block, std::uint64_t frame, std::span<std::byte> into,
+              BlockRead* owner = nullptr) {
+    // The disk reads straight into a large part that starts on a page.
+    if (into.size() >= 64 * kKiB) loaded_ = alloc::round_up(loaded_, alloc::kPageSize);
+    if (!loading_ || loaded_ + into.size() > kFrameSize ||
+        segment_.transit[cells_.back()].part_count == TransitCell::kMaxParts) {
+      if (Status begun = begin_cell(); !begun) return begun;
+    }
+    add_part(block, frame, into.size());
+    targets_.push_back({into.data(), owner});
+    return {};
+  }
+
+  Status finish() {
+    submit();
+    while (!cells_.empty()) {
+      if (Status finished = finish_oldest(); !finished) return finished;
     }
     return {};
   }
 
  private:
-  struct Frame {
-    std::size_t cell;
-    std::uint64_t at;
-    std::uint64_t length;
+  static constexpr std::size_t kCellsAtOnce = 4;
+
+  struct Target {
+    std::byte* into;
+    BlockRead* owner;
   };
 
-  // Waits for a cell only while it has none, so two transfers cannot block each other.
-  Result<std::size_t> free_cell(std::byte* into) {
-    std::optional<std::size_t> cell;
-    const auto claim = [&] {
-      return (cell = store::claim_transit(segment_, session_.tenure().slot)).has_value();
-    };
-    while (under_way_.size() >= kFramesAtOnce || !claim()) {
-      const Status waited =
-          under_way_.empty()
-              ? session_.await_coordinator(segment_.control.transit_changed, Wait::kDisk, claim)
-              : finish_oldest(into);
-      if (!waited) return waited;
-      if (cell) break;
+  Status begin_cell() {
+    if (session_.inherited()) return Session::inherited_handle();
+    submit();
+    // A disk that keeps up never makes us wait, which is where the hook is otherwise asked.
+    if (session_.interrupted()) return segment::Deadline::interruption();
+    const Result<std::size_t> cell = free_cell();
+    if (!cell) return cell.status();
+    cells_.push_back(*cell);
+    segment_.transit[*cell].op = op_;
+    segment_.transit[*cell].part_count = 0;
+    loading_ = true;
+    loaded_ = 0;
+    return {};
+  }
+
+  Result<std::size_t> free_cell() {
+    while (!cells_.empty()) {
+      if (cells_.size() < kCellsAtOnce) {
+        const auto cell = supply_.another(cells_.size());
+        if (!cell) return cell.status();
+        if (cell->has_value()) return **cell;
+      }
+      if (Status finished = finish_oldest(); !finished) return finished;
     }
-    return *cell;
+    return supply_.first();
   }
 
-  void submit(const Frame& frame, const std::byte* from) {
-    under_way_.push_back(frame);
-    if (from != nullptr)
-      std::memcpy(segment_.transit_buffer(frame.cell).data(), from + frame.at, frame.length);
-    segment::TransitCell& cell = segment_.transit[frame.cell];
-    cell.block = block_;
-    cell.op = op_;
-    cell.frame = first_frame_ + frame.at / kFrameSize;
-    cell.length = static_cast<std::uint32_t>(frame.length);
-    store::submit_transit(segment_, frame.cell);
+  void add_part(Id block, std::uint64_t frame, std::size_t length) {
+    TransitCell& cell = segment_.transit[cells_.back()];
+    cell.parts[cell.part_count++] = {block, static_cast<std::uint32_t>(frame),
+                                     static_cast<std::uint32_t>(loaded_),
+                                     static_cast<std::uint32_t>(length), false};
+    loaded_ += length;
   }
 
-  Status finish_oldest(std::byte* into) {
-    const Frame frame = under_way_.front();
-    const segment::TransitCell& cell = segment_.transit[frame.cell];
-    Status status = session_.await_coordinator(segment_.control.transit_changed, Wait::kDisk, [&] {
-      return store::stage_of(cell) == store::TransitStage::kDone;
-    });
-    if (status) status = store::transit_result(cell);
+  void submit() {
+    if (std::exchange(loading_, false)) store::submit_transit(segment_, cells_.back());
+  }
+
+  Status finish_oldest() {
+    const std::size_t index = cells_.front();
+    const TransitCell& cell = segment_.transit[index];
+    Status status = session_.await_coordinator(
+        segment_.control.transit_changed, {kind_, cell.parts[0].block},
+        [&] { return store::stage_of(cell) == store::TransitStage::kDone; });
+    if (status) status = op_ == Op::kRead ? unload(index) : store::transit_result(cell);
     if (!status) return status;
-    if (into != nullptr)
-      std::memcpy(into + frame.at, segment_.transit_buffer(frame.cell).data(), frame.length);
-    under_way_.pop_front();
-    store::leave_transit(segment_, frame.cell, session_.tenure().slot);
+    cells_.erase(cells_.begin());
+    store::leave_transit(segment_, index, session_.tenure().slot);
+    return {};
+  }
+
+  Status unload(std::size_t index) {
+    const TransitCell& cell = segment_.transit[index];
+    for (std::size_t at = 0; at < cell.part_count; ++at) {
+      const TransitCell::Part& part = cell.parts[at];
+      const Target& target = targets_[at];
+      if (!part.succeeded && target.owner == nullptr) return store::transit_result(cell);
+      if (!part.succeeded) continue;
+      std::copy_n(segment_.transit_buffer(index).data() + part.offset, part.length, target.into);
+      if (target.owner != nullptr) --target.owner->frames_missing;
+    }
+    targets_.erase(targets_.begin(), targets_.begin() + cell.part_count);
     return {};
   }
 
   Session& session_;
   const segment::Segment& segment_;
-  Id block_;
   Op op_;
-  std::uint64_t first_frame_;
-  std::deque<Frame> under_way_;
+  store::Job::Kind kind_;
+  TransitSupply supply_;
+  boost::container::static_vector<std::size_t, kCellsAtOnce> cells_;  // The oldest first.
+  std::vector<Target> targets_;  // Of the parts in those cells.
+  bool loading_ = false;         // The last cell is not yet submitted.
+  std::uint64_t loaded_ = 0;
 };
 
 }  // namespace
@@ -112,9 +159,12 @@ Status write_frames(Session& session, Id draft, std::uint64_t first_frame,
                     std::span<const std::byte> bytes, bool ends_block) {
   const bool whole = ends_block && first_frame == 0 && bytes.size() <= kFrameSize;
   if (whole || !bytes.empty()) {
-    Transfer transfer(session, draft, whole ? Op::kWriteWhole : Op::kWriteFrame, first_frame);
-    if (Status written = transfer.run(bytes.data(), nullptr, bytes.size()); !written)
-      return written;
+    Transfer transfer(session, draft, whole ? Op::kWriteWhole : Op::kWriteFrame);
+    for (std::uint64_t index = 0; index < frames_in(bytes.size()); ++index) {
+      if (Status sent = transfer.write(draft, first_frame + index, frame_of(bytes, index)); !sent)
+        return sent;
+    }
+    if (Status written = transfer.finish(); !written) return written;
   }
   // The seal comes next, and cannot be taken back.
   if (ends_block && segment::Deadline(session.patience()).interrupted_now())
@@ -124,7 +174,26 @@ Status write_frames(Session& session, Id draft, std::uint64_t first_frame,
 
 Status read_frames(Session& session, Id block, std::uint64_t first_frame,
                    std::span<std::byte> into) {
-  return Transfer(session, block, Op::kRead, first_frame).run(nullptr, into.data(), into.size());
+  Transfer transfer(session, block, Op::kRead);
+  for (std::uint64_t index = 0; index < frames_in(into.size()); ++index) {
+    if (Status asked = transfer.read(block, first_frame + index, frame_of(into, index)); !asked)
+      return asked;
+  }
+  return transfer.finish();
+}
+
+Status read_blocks(Session& session, std::span<BlockRead> reads) {
+  if (reads.empty()) return {};
+  for (BlockRead& read : reads) read.frames_missing = frames_in(read.into.size());
+  Transfer transfer(session, reads.front().block, Op::kRead);
+  for (BlockRead& read : reads) {
+    for (std::uint64_t index = 0; index < frames_in(read.into.size()); ++index) {
+      if (Status asked = transfer.read(read.block, index, frame_of(read.into, index), &read);
+          !asked)
+        return asked;
+    }
+  }
+  return transfer.finish();
 }
 
 }  // namespace spillway::detail

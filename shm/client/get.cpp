@@ -3,6 +3,7 @@
 #include "shm/client/access.hpp"
 #include "shm/client/admission.hpp"
 #include "shm/client/attachment.hpp"
+#include "shm/client/disk_transfer.hpp"
 #include "shm/store/groups.hpp"
 #include "shm/store/life.hpp"
 #include "shm/store/memory.hpp"
@@ -46,6 +47,34 @@ Result<std::size_t> start_promotions(Session& session, std::span<const Id> ids) 
     if (Status paced = locked.pace(2); !paced) return paced;
   }
   return started;
+}
+
+using PrivateCopies = std::vector<std::unique_ptr<PrivateBuffer>>;
+
+// Reads together the pinned blocks that are neither in a pool nor on their way there. One that
+// fails gets no copy, and is left to a single read, which says why.
+Result<PrivateCopies> copy_from_disk(Session& session, std::span<const Result<Pin>> pins) {
+  PrivateCopies copies(pins.size());
+  std::vector<BlockRead> reads;
+  for (std::size_t index = 0; index < pins.size(); ++index) {
+    if (!pins[index]) continue;
+    const Id id = pins[index]->entry();
+    const BlockState state = store::state_of(session.segment, id);
+    if (state.has(BlockState::kResident) || state.has(BlockState::kComing) ||
+        state.has(BlockState::kWithdrawn)) {
+      continue;
+    }
+    auto buffer = PrivateBuffer::map(session, session.segment.keys[id].extent.length());
+    if (!buffer) continue;
+    copies[index] = std::move(*buffer);
+    reads.push_back({id, copies[index]->bytes()});
+  }
+  if (Status status = read_blocks(session, reads); !status) return status;
+  auto read = reads.begin();
+  for (auto& copy : copies) {
+    if (copy && (read++)->frames_missing != 0) copy.reset();
+  }
+  return copies;
 }
 
 }  // namespace
@@ -151,12 +180,24 @@ std::vector<Result<View>> Client::get_many(std::span<const std::string> names,
   }
   if (fatal && options.promote && !spilled.empty())
     fatal = detail::start_promotions(**attached, spilled).status();
+  detail::PrivateCopies copies;
+  if (fatal && !options.shared_only && !spilled.empty()) {
+    auto read = detail::copy_from_disk(**attached, pins);
+    fatal = read.status();
+    if (read) copies = std::move(*read);
+  }
 
   std::vector<Result<View>> views;
   views.reserve(names.size());
   for (Result<Pin>& pin : pins) {
     if (!pin || !fatal) {
       views.emplace_back(pin ? fatal : pin.status());
+      continue;
+    }
+    if (const std::size_t index = views.size(); index < copies.size() && copies[index]) {
+      const std::size_t size = copies[index]->bytes().size();
+      views.emplace_back(detail::view_of_copy(std::move(copies[index]), size,
+                                              (*attached)->segment.entries[pin->entry()].type));
       continue;
     }
     views.push_back(detail::view_wherever(**attached, std::move(*pin), options.shared_only));

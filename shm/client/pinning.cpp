@@ -94,10 +94,8 @@ Result<BlockState> await_at_rest(Session& session, Id id) {
     if (state.has(BlockState::kWithdrawn)) {
       waited = outlast_withdrawal(session, {id, state});
     } else if (state.has(BlockState::kComing)) {
-      waited = session.await_coordinator(
-          segment.control.job_done,
-          segment.control.move.block == id ? Wait::kCompaction : Wait::kDisk,
-          [&] { return store::state_of(segment, id) != state; });
+      waited = session.await_coordinator(segment.control.job_done, {.block = id},
+                                         [&] { return store::state_of(segment, id) != state; });
     } else {
       return state;
     }

@@ -22,7 +22,7 @@ class PrivateBuffer {
     void* memory = ::mmap(nullptr, mapped_size(size), PROT_READ | PROT_WRITE,
                           MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED) return segment::mapping_failed(errno, size);
-    ::madvise(memory, size, MADV_HUGEPAGE);
+    if (size >= 2 * kMiB) ::madvise(memory, size, MADV_HUGEPAGE);
     return std::unique_ptr<PrivateBuffer>(
         new PrivateBuffer(session, {static_cast<std::byte*>(memory), size}));
   }

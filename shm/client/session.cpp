@@ -173,32 +173,22 @@ Status Session::await(segment::Signal& signal, Wait reason, segment::Deadline& d
   return outcome;
 }
 
-Status Session::await_coordinator(segment::Signal& signal, Wait reason,
+Status Session::await_coordinator(segment::Signal& signal, store::Job job,
                                   const std::function<bool()>& ready) {
   segment::Deadline deadline(patience());
-  std::uint64_t heartbeat = segment.control.heartbeat;
+  store::ProgressWatch progress(segment, job);
   const auto ready_or_progressing = [&] {
-    if (const std::uint64_t now = segment.control.heartbeat; std::exchange(heartbeat, now) != now)
-      deadline.restart();
+    if (progress.advanced()) deadline.restart();
     return ready();
   };
-  return await(signal, reason, deadline, ready_or_progressing, [&] {
-    if (segment.file.is_locked(segment::kCoordinatorSlot)) {
-      return fmt::format(
-          "{}; the coordinator (pid {}) is alive but gets nothing done: see whether it is "
-          "stopped or the disk is stalled, or raise the timeout",
-          reason == Wait::kDisk ? "the disk" : "compaction",
-          segment.slots[segment::kCoordinatorSlot].pid.load());
-    }
-    return fmt::format(
-        "the coordinator, which is down; restart it with `spillway serve --store {}`",
-        segment.file.name().name);
-  });
+  const bool placing = progress.kind() == store::Job::Kind::kPlacement;
+  return await(signal, placing ? Wait::kCompaction : Wait::kDisk, deadline, ready_or_progressing,
+               [&] { return progress.describe(); });
 }
 
-Status SessionLock::await_job(Wait reason, const std::function<bool()>& ready) {
+Status SessionLock::await_job(store::Job job, const std::function<bool()>& ready) {
   release();
-  if (Status waited = session.await_coordinator(control.job_done, reason, ready); !waited)
+  if (Status waited = session.await_coordinator(control.job_done, job, ready); !waited)
     return waited;
   return lock();
 }

@@ -10,6 +10,7 @@
 #include "shm/segment/fork_depth.hpp"
 #include "shm/store/lock.hpp"
 #include "shm/store/pins.hpp"
+#include "shm/store/progress.hpp"
 #include "spillway/options.hpp"
 
 namespace spillway::detail {
@@ -58,8 +59,8 @@ class Session {
   // for" in a timeout.
   Status await(segment::Signal& signal, Wait reason, segment::Deadline& deadline,
                const std::function<bool()>& ready, const std::function<std::string()>& what);
-  // For work that the coordinator does. The timeout runs only while it gets nothing done.
-  Status await_coordinator(segment::Signal& signal, Wait reason,
+  // For work that the coordinator does. The timeout runs only while that job does not advance.
+  Status await_coordinator(segment::Signal& signal, store::Job job,
                            const std::function<bool()>& ready);
 
   const segment::Segment& segment;
@@ -117,7 +118,7 @@ class SessionLock : public store::Lock {
   }
   Status pace(std::uint32_t work = 1) { return Lock::pace(session.patience(), work); }
   // Unlocks, waits for a job of the coordinator's, and locks again. After a failure it is unlocked.
-  Status await_job(Wait reason, const std::function<bool()>& ready);
+  Status await_job(store::Job job, const std::function<bool()>& ready);
 
   Session& session;
 

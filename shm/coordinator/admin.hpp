@@ -24,6 +24,7 @@ struct CheckReport {
 
 // Verifies the ledger against the directory and the allocator, and every spilled checksum. Needs
 // no coordinator and no worker slot. Workers go on meanwhile.
-Result<CheckReport> check_store(std::string_view store, Timeout timeout = kDefaultTimeout);
+Result<CheckReport> check_store(std::string_view store, Timeout timeout = kDefaultTimeout,
+                                std::size_t copies_per_pass = 1U << 20U);
 
 }  // namespace spillway::coordinator

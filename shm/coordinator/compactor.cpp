@@ -131,7 +131,7 @@ void Compactor::follow_plan(store::Locked& locked) {
   if (std::exchange(current_->obstacle, store::kNil) != store::kNil)
     locked.control.draining = store::kNil;
   if (state == Sweep::State::kAwaitsDisk) return pause(store::kObstaclePoll);
-  locked.control.heartbeat.add();
+  locked.control.progress.compaction.add();
   if (state == Sweep::State::kExhausted) current_->plan.pop_front();
   if (state == Sweep::State::kOutdated) drop_plan();
 }

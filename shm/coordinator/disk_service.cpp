@@ -1,247 +1,147 @@
 #include "shm/coordinator/disk_service.hpp"
 
-#include <spdlog/spdlog.h>
-
-#include "shm/store/blocks.hpp"
-#include "shm/store/directory.hpp"
-#include "shm/store/transit.hpp"
+#include "shm/segment/words.hpp"
 
 namespace spillway::coordinator {
+namespace {
 
-using segment::Clock;
-using store::Id;
-using store::Locked;
-using store::TransitStage;
+// A batch is closed once it has this much, which is about one transfer.
+constexpr std::uint64_t kBatchBytes = iouring::kFrameSize;
+constexpr std::size_t kMaxDiscardsPerPass = 16384;
 
-Clock::time_point DiskService::Meter::start() {
-  const auto now = Clock::now();
-  if (under_way_++ == 0) counted_until_ = now;
-  return now;
-}
-
-void DiskService::Meter::finish(Clock::time_point started, std::uint64_t blocks,
-                                std::uint64_t bytes, bool succeeded) {
-  const auto now = Clock::now();
-  const auto since = [now](Clock::time_point then) {
-    return static_cast<std::uint64_t>(std::chrono::nanoseconds(now - then).count());
-  };
-  --under_way_;
-  traffic_.busy_ns.add(since(std::exchange(counted_until_, now)));
-  if (!succeeded) return traffic_.errors.add();
-  traffic_.blocks.add(blocks);
-  traffic_.bytes.add(bytes);
-  traffic_.latency.record(since(started));
-}
+}  // namespace
 
 DiskService::DiskService(const segment::Segment& segment, std::unique_ptr<iouring::SpillStore> disk)
     : segment_(segment),
-      writes_(segment.control.statistics.disk.writes),
-      reads_(segment.control.statistics.disk.reads),
+      writes_(segment),
+      reads_(segment),
+      transit_(segment, writes_, reads_, unwanted_),
+      latest_batch_(segment.rows(segment::Table::kBlocks)),
       earlier_submissions_(segment.control.statistics.disk.write_submissions),
+      last_stats_(disk->stats()),
       disk_(std::move(disk)) {
-  segment::store_text(segment.control.statistics.disk.backend, disk_->stats().backend);
-  publish_statistics();
+  unwanted_.reserve(kMaxDiscardsPerPass);
+  segment::store_text(segment.control.statistics.disk.backend, last_stats_.backend);
+  publish_statistics(last_stats_);
 }
 
 Status DiskService::exchange(store::Lock& lock, const segment::Patience& patience) {
-  Status status;
-  for (; status && !results_.empty(); status = lock.pace(patience)) {
-    results_.front()(lock);
-    results_.pop_front();
+  segment::Control& control = lock.control;
+  Status status = record_results(lock, reads_, patience);
+  if (status) status = record_results(lock, writes_, patience);
+  while (status && !control.discard_queue.empty() && unwanted_.size() < kMaxDiscardsPerPass) {
+    unwanted_.push_back(*store::take_discard(lock));
+    status = lock.pace(patience);
   }
-  for (; status && !lock.control.discard_queue.empty(); status = lock.pace(patience))
-    to_start_.emplace_back([this, at = *store::take_discard(lock)] { disk_->release(at); });
-  for (; status && !lock.control.read_queue.empty(); status = lock.pace(patience))
-    take_read(lock, store::take_read(lock));
+  has_more_ = unwanted_.size() >= kMaxDiscardsPerPass;
+  while (status && !control.read_queue.empty() && reads_.has_room_for_queue())
+    status = lock.pace(patience, take_reads(lock));
   for (std::size_t cell = 0; status && cell < segment_.rows(segment::Table::kTransit); ++cell)
-    take_transit(lock, cell);
-  for (; status && !lock.control.write_queue.empty(); status = lock.pace(patience)) {
+    status = lock.pace(patience, transit_.take(lock, cell));
+  segment::Counter& pending_writes = control.statistics.disk.pending_writes;
+  while (status && !control.write_queue.empty() && writes_.has_room_for_queue()) {
     // Counted before the queue empties, so that a report never shows a lull that is not there.
-    lock.control.statistics.disk.pending_writes.set(writes_.under_way() + 1);
-    take_write(lock, store::take_write(lock));
+    pending_writes.add();
+    status = lock.pace(patience, take_writes(lock));
   }
-  lock.control.statistics.disk.pending_writes.set(writes_.under_way());
+  pending_writes.set(writes_.jobs_under_way());
   return status;
 }
 
 void DiskService::drive() {
-  for (const auto& start : std::exchange(to_start_, {})) start();
+  for (const iouring::Location& copy : unwanted_) disk_->release(copy);
+  unwanted_.clear();
+  if (transit_.create_stream_files(*disk_)) has_more_ = true;
+  reads_.submit(*disk_);
+  writes_.submit(*disk_);
   disk_->poll();
-  publish_statistics();
-}
 
-void DiskService::take_write(Locked& locked, Id id) {
-  const std::span bytes(segment_.read_only(segment_.keys[id].extent.start),
-                        segment_.keys[id].extent.length());
-  const std::uint64_t number = latest_write_[id] = ++write_count_;
-  to_start_.emplace_back(
-      [=, this, name = store::name_of(locked.segment, id), started = writes_.start()] {
-        disk_->write(
-            name, bytes, [=, this, size = bytes.size()](const Result<iouring::Location>& written) {
-              writes_.finish(started, 1, size, written.ok());
-              if (!written) note_failure(written.status(), true);
-              const auto copy = written ? std::optional(*written) : std::nullopt;
-              results_.emplace_back([=, this](Locked& books) {
-                const auto latest = latest_write_.find(id);
-                const bool is_latest = latest != latest_write_.end() && latest->second == number;
-                if (is_latest) latest_write_.erase(latest);
-                if (is_latest && books.entry(id).copy() == store::Copy::kWriting) {
-                  store::finish_write(books, id, copy);
-                } else if (copy) {
-                  to_start_.emplace_back([=, this] { disk_->release(*copy); });
-                }
-              });
-            });
-      });
-}
-
-void DiskService::take_read(Locked& locked, Id id) {
-  const std::span into(segment_.writable(segment_.keys[id].extent.start),
-                       segment_.keys[id].extent.length());
-  const iouring::Location from = store::disk_copy_of(locked.entry(id));
-  to_start_.emplace_back([=, this, name = store::name_of(segment_, id), started = reads_.start()] {
-    disk_->read(from, name, into.size(), 0, into, [=, this](const Status& read) {
-      reads_.finish(started, 1, into.size(), read.ok());
-      if (!read) note_failure(read, false);
-      results_.emplace_back(
-          [id, succeeded = read.ok()](Locked& books) { store::finish_read(books, id, succeeded); });
-    });
-  });
-}
-
-bool DiskService::is_in_transit(Id block) const {
-  for (std::size_t cell = 0; cell < segment_.mapped_rows(segment::Table::kTransit); ++cell) {
-    if (transit_under_way_[cell] && segment_.transit[cell].block == block) return true;
-  }
-  return false;
-}
-
-void DiskService::take_transit(Locked& locked, std::size_t cell) {
-  if (transit_under_way_[cell]) return;
-  const segment::TransitCell& request = segment_.transit[cell];
-  const TransitStage stage = store::stage_of(request);
-  if (stage == TransitStage::kOrphaned) return store::complete_transit(segment_, cell, {});
-  if (stage != TransitStage::kSubmitted) return;
-
-  using Op = segment::TransitCell::Op;
-  const bool has_file = locked.entry(request.block).disk_file != 0;
-  if (request.op == Op::kWriteWhole && has_file) {  // Our predecessor died before it could say so.
-    return store::complete_transit(segment_, cell, {});
-  }
-  const bool needs_file = request.op == Op::kWriteFrame && !has_file;
-  if (needs_file && is_in_transit(request.block)) return;  // Another frame is getting it one.
-  transit_under_way_[cell] = true;
-  if (request.op == Op::kRead) return take_transit_read(locked, cell);
-  if (needs_file) return take_stream_start(cell);
-  take_transit_write(locked, cell);
-}
-
-void DiskService::take_transit_read(Locked& locked, std::size_t cell) {
-  const segment::TransitCell& request = segment_.transit[cell];
-  const Id id = request.block;
-  const std::uint64_t frame = request.frame;
-  const std::uint64_t size = segment_.keys[id].extent.length();
-  const std::span into = segment_.transit_buffer(cell).first(request.length);
-  const iouring::Location from = store::disk_copy_of(locked.entry(id));
-  to_start_.emplace_back([=, this, name = store::name_of(segment_, id), started = reads_.start()] {
-    disk_->read(from, name, size, frame, into, [=, this](const Status& read) {
-      reads_.finish(started, frame == 0 ? 1 : 0, into.size(), read.ok());
-      if (read) return finish_transit(cell, read);
-      note_failure(read, false);
-      const bool lost = read.code() == Code::kCorrupt;
-      const Status failure(
-          read.code(),
-          "cannot read block " + store::quoted(name) +
-              (lost ? ", which is now removed so that it can be computed again: " : ": ") +
-              read.message());
-      finish_transit(cell, failure, [=](Locked& books) {
-        if (lost && books.entry(id).phase() == store::Phase::kSealed)
-          store::remove_block(books, id);
-      });
-    });
-  });
-}
-
-// The file is entered in the books before any frame is written, and the cell then taken again.
-void DiskService::take_stream_start(std::size_t cell) {
-  const Id id = segment_.transit[cell].block;
-  to_start_.emplace_back([=, this, name = store::name_of(segment_, id)] {
-    const Result<iouring::Location> stream = disk_->begin_stream(name);
-    if (!stream) {
-      note_failure(stream.status(), true);
-      return finish_transit(cell, stream.status());
-    }
-    results_.emplace_back([=, this, at = *stream](Locked& books) {
-      transit_under_way_[cell] = false;
-      if (store::stage_of(segment_.transit[cell]) == TransitStage::kSubmitted &&
-          books.entry(id).disk_file == 0) {
-        store::set_disk_copy(books, id, at);
-      } else {
-        to_start_.emplace_back([=, this] { disk_->release(at); });
-      }
-    });
-  });
-}
-
-void DiskService::take_transit_write(Locked& locked, std::size_t cell) {
-  const segment::TransitCell& request = segment_.transit[cell];
-  const Id id = request.block;
-  const std::uint64_t frame = request.frame;
-  const bool whole = request.op == segment::TransitCell::Op::kWriteWhole;
-  const std::span<const std::byte> bytes = segment_.transit_buffer(cell).first(request.length);
-  const iouring::Location stream = store::disk_copy_of(locked.entry(id));
-  to_start_.emplace_back([=, this, name = store::name_of(segment_, id), started = writes_.start()] {
-    const auto done = [=, this](const Status& written) {
-      writes_.finish(started, frame == 0 ? 1 : 0, bytes.size(), written.ok());
-      if (!written) note_failure(written, true);
-      finish_transit(cell, written);
-    };
-    if (!whole) return disk_->write_frame(stream, name, frame, bytes, done);
-    disk_->write(name, bytes, [=, this](const Result<iouring::Location>& written) {
-      if (written) {
-        results_.emplace_back([=, this, at = *written](Locked& books) {
-          if (store::stage_of(segment_.transit[cell]) == TransitStage::kSubmitted) {
-            store::set_disk_copy(books, id, at);
-          } else {
-            to_start_.emplace_back([=, this] { disk_->release(at); });
-          }
-        });
-      }
-      done(written.status());
-    });
-  });
-}
-
-void DiskService::finish_transit(std::size_t cell, const Status& result, Entry enter) {
-  results_.emplace_back([=, this, enter = std::move(enter)](Locked& books) {
-    if (enter && store::stage_of(segment_.transit[cell]) == TransitStage::kSubmitted) enter(books);
-    transit_under_way_[cell] = false;
-    store::complete_transit(segment_, cell, result);
-  });
-}
-
-void DiskService::note_failure(const Status& failure, bool writing) {
-  segment::DiskStatistics& statistics = segment_.control.statistics.disk;
-  if (writing) statistics.last_write_code = failure.code();
-  segment::store_text(statistics.last_error, failure.message());
-  if (Clock::now() < next_warning_) return;
-  next_warning_ = Clock::now() + std::chrono::seconds(1);
-  spdlog::error("{} failed: {}", writing ? "a spill" : "a restore", failure.message());
-}
-
-void DiskService::publish_statistics() {
   const iouring::SpillStats now = disk_->stats();
-  segment::DiskStatistics& statistics = segment_.control.statistics.disk;
   // A wake-up alone is no progress, or workers would wait for a stalled disk for ever.
-  if (std::exchange(ended_transfers_, now.ended_transfers) != now.ended_transfers ||
-      now.used_bytes < statistics.used_bytes) {
-    segment_.control.heartbeat.add();
+  const bool moved =
+      now.ended_transfers != last_stats_.ended_transfers || now.used_bytes < last_stats_.used_bytes;
+  last_stats_ = now;
+  reads_.collect(moved);
+  writes_.collect(moved);
+  publish_statistics(now);
+}
+
+template <typename Lane>
+Status DiskService::record_results(store::Lock& lock, Lane& lane,
+                                   const segment::Patience& patience) {
+  using JobState = typename Lane::Batch::Job::State;
+  for (auto& batch : lane.batches()) {
+    if (batch.state != Lane::Batch::State::kHasResults) continue;
+    if (batch.cell) {
+      transit_.answer(lock, batch);
+    } else {
+      for (auto& job : batch.jobs) {
+        if (job.state != JobState::kEnded) continue;
+        record(lock, batch, job);
+        job.state = JobState::kRecorded;
+      }
+    }
+    lane.mark_recorded(batch);
+    if (Status paced = lock.pace(patience, static_cast<std::uint32_t>(batch.jobs.size())); !paced)
+      return paced;
   }
+  return {};
+}
+
+void DiskService::record(store::Locked& locked, const WriteBatch& batch,
+                         const WriteBatch::Job& job) {
+  const auto copy = job.request.status ? std::optional(job.request.location) : std::nullopt;
+  if (latest_batch_[job.block] == batch.index &&
+      locked.entry(job.block).copy() == store::Copy::kWriting) {
+    store::finish_write(locked, job.block, copy);
+  } else if (copy) {
+    unwanted_.push_back(*copy);
+  }
+}
+
+void DiskService::record(store::Locked& locked, const ReadBatch& /*batch*/,
+                         const ReadBatch::Job& job) {
+  store::finish_read(locked, job.block, job.request.status.ok());
+}
+
+std::uint32_t DiskService::take_writes(store::Locked& locked) {
+  WriteBatch& batch = writes_.open();
+  for (std::uint64_t bytes = 0; bytes < kBatchBytes && batch.jobs.size() < WriteBatch::kMaxJobs;) {
+    const store::Id id = store::take_write(locked);
+    if (id == store::kNil) break;
+    const alloc::Extent& extent = segment_.keys[id].extent;
+    batch.add(segment_, id).bytes = {segment_.read_only(extent.start), extent.length()};
+    if (id >= latest_batch_.size()) latest_batch_.resize(id + 1);
+    latest_batch_[id] = batch.index;
+    bytes += extent.length();
+  }
+  return static_cast<std::uint32_t>(batch.jobs.size());
+}
+
+std::uint32_t DiskService::take_reads(store::Locked& locked) {
+  ReadBatch& batch = reads_.open();
+  for (std::uint64_t bytes = 0; bytes < kBatchBytes && batch.jobs.size() < ReadBatch::kMaxJobs;) {
+    const store::Id id = store::take_read(locked);
+    if (id == store::kNil) break;
+    const alloc::Extent& extent = segment_.keys[id].extent;
+    iouring::ReadRequest& read = batch.add(segment_, id);
+    read.location = store::disk_copy_of(locked.entry(id));
+    read.block_size = extent.length();
+    read.into = {segment_.writable(extent.start), extent.length()};
+    bytes += extent.length();
+  }
+  return static_cast<std::uint32_t>(batch.jobs.size());
+}
+
+void DiskService::publish_statistics(const iouring::SpillStats& now) {
+  segment::DiskStatistics& statistics = segment_.control.statistics.disk;
   statistics.direct.set(now.direct ? 1 : 0);
   statistics.used_bytes.set(now.used_bytes);
-  statistics.limit_bytes.set(now.limit_bytes);
   statistics.write_submissions.set(earlier_submissions_ + now.write_submissions);
   statistics.failed_directories.set(now.failed_directories);
+  if (segment::Clock::now() < next_look_at_limit_) return;
+  next_look_at_limit_ = segment::Clock::now() + std::chrono::milliseconds(10);
+  statistics.limit_bytes.set(disk_->limit_bytes());
 }
 
 }  // namespace spillway::coordinator

@@ -1,21 +1,19 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <deque>
-#include <functional>
 #include <memory>
-#include <unordered_map>
 #include <vector>
 
-#include "iouring/spill_store.hpp"
-#include "shm/segment/deadline.hpp"
+#include "shm/coordinator/disk_lane.hpp"
+#include "shm/coordinator/transit_service.hpp"
 #include "shm/store/jobs.hpp"
 
 namespace spillway::coordinator {
 
 // Carries the segment's queues and transit cells to the disk, and the results back. The books are
-// read and changed under the lock, and the disk is called outside it.
+// read and changed under the lock, and the disk is called outside it. What the batches have no room
+// for stays in the segment's queues.
 class DiskService {
  public:
   DiskService(const segment::Segment& segment, std::unique_ptr<iouring::SpillStore> disk);
@@ -25,52 +23,33 @@ class DiskService {
   // Without the lock: starts what was taken on, and collects results.
   void drive();
 
-  bool has_results() const { return !results_.empty(); }
+  // Whether exchange() has more to do at once.
+  bool has_results() const { return has_more_ || writes_.has_results() || reads_.has_results(); }
   int event_fd() const { return disk_->event_fd(); }
 
  private:
-  // Keeps the figures for one direction.
-  class Meter {
-   public:
-    explicit Meter(segment::DiskTraffic& traffic) : traffic_(traffic) {}
-    segment::Clock::time_point start();
-    void finish(segment::Clock::time_point started, std::uint64_t blocks, std::uint64_t bytes,
-                bool succeeded);
-    std::uint64_t under_way() const { return under_way_; }
-
-   private:
-    segment::DiskTraffic& traffic_;
-    std::uint64_t under_way_ = 0;
-    segment::Clock::time_point counted_until_;
-  };
-
-  using Entry = std::function<void(store::Locked&)>;
-
-  void take_write(store::Locked& locked, store::Id id);
-  void take_read(store::Locked& locked, store::Id id);
-  bool is_in_transit(store::Id block) const;
-  void take_transit(store::Locked& locked, std::size_t cell);
-  void take_transit_read(store::Locked& locked, std::size_t cell);
-  void take_transit_write(store::Locked& locked, std::size_t cell);
-  void take_stream_start(std::size_t cell);
-  // `enter` runs under the lock, and only if the cell's worker still waits.
-  void finish_transit(std::size_t cell, const Status& result, Entry enter = {});
-  void note_failure(const Status& failure, bool writing);
-  void publish_statistics();
+  template <typename Lane>
+  Status record_results(store::Lock& lock, Lane& lane, const segment::Patience& patience);
+  void record(store::Locked& locked, const WriteBatch& batch, const WriteBatch::Job& job);
+  static void record(store::Locked& locked, const ReadBatch& batch, const ReadBatch::Job& job);
+  // Each fills one batch, and returns its count of blocks.
+  std::uint32_t take_writes(store::Locked& locked);
+  std::uint32_t take_reads(store::Locked& locked);
+  void publish_statistics(const iouring::SpillStats& now);
 
   const segment::Segment& segment_;
-  Meter writes_;
-  Meter reads_;
-  std::vector<std::function<void()>> to_start_;
-  std::deque<Entry> results_;
-  // A write counts only if it is its block's latest: the block may have moved, or been replaced.
-  std::unordered_map<store::Id, std::uint64_t> latest_write_;
-  std::uint64_t write_count_ = 0;
+  WriteLane writes_;
+  ReadLane reads_;
+  std::vector<iouring::Location> unwanted_;
+  TransitService transit_;
+  // For each row, the batch with its latest write. Only that one counts, as the block may have
+  // moved or been replaced. A vector would stop to copy itself under the lock.
+  std::deque<std::uint16_t> latest_batch_;
+  bool has_more_ = false;
   std::uint64_t earlier_submissions_;
-  std::uint64_t ended_transfers_ = 0;
-  std::array<bool, segment::kMaxTransitCells> transit_under_way_{};
-  segment::Clock::time_point next_warning_;
-  std::unique_ptr<iouring::SpillStore> disk_;
+  iouring::SpillStats last_stats_;
+  segment::Clock::time_point next_look_at_limit_;
+  std::unique_ptr<iouring::SpillStore> disk_;  // Last: it points into the batches.
 };
 
 }  // namespace spillway::coordinator

@@ -62,6 +62,14 @@ struct Move {
   std::atomic<std::uint64_t> copied;  // Written by the coordinator, after each chunk.
 };
 
+// Raised by the coordinator, so that a long job is not taken for a hang; see store/progress.hpp.
+struct Progress {
+  Counter oldest_write;
+  Counter oldest_read;
+  Counter compaction;
+  std::array<Counter, 61> large_blocks;  // By id: the id in the upper half, a count in the lower.
+};
+
 struct UserMemoryControl {
   std::atomic<std::uint64_t> lock;
   // Under that lock.
@@ -110,8 +118,8 @@ struct Control {
   Signal memory_changed;                            // Bytes were freed, or a task came or went.
   Signal job_done;                                  // A spill, restore or placement ended.
   Signal transit_changed;
-  // Rises while the coordinator gets work done, so that a long job is not taken for a hang.
-  alignas(64) Counter heartbeat;
+  std::atomic<bool> transit_wanted;  // Set by a worker that waits for a cell, so others hold back.
+  alignas(64) Progress progress;
   alignas(64) std::atomic<std::uint64_t> use_counter;  // Stamps, where the TSC cannot give them.
 
   // For each slot, how many cells of its pin row are backed and may be read. Its worker raises it.

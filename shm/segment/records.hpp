@@ -172,22 +172,33 @@ struct alignas(64) Slot {
   std::atomic<Wait> waiting_for;
 };
 
-// One frame on its way between a worker and the disk; see store/transit.hpp.
+// What one transit buffer carries between a worker and the disk; see store/transit.hpp. The plain
+// fields are written by whichever side has the cell.
 struct alignas(64) TransitCell {
+  static constexpr std::size_t kMaxParts = 128;
+
   enum class Op : std::uint8_t { kRead, kWriteWhole, kWriteFrame };
+  // One frame of one block. Only a read has more than one.
+  struct Part {
+    Id block;
+    std::uint32_t frame;
+    std::uint32_t offset;  // In the buffer.
+    std::uint32_t length;
+    bool succeeded;
+  };
 
   std::atomic<std::uint32_t> state;
-  Id block;
-  std::uint64_t frame;
-  std::uint32_t length;
-  Op op;
-  Code code;
+  std::atomic<std::uint32_t> turns;  // Raised by each worker that claims it.
+  std::uint32_t part_count;
+  std::atomic<Op> op;  // Those who wait for a cell read it, too.
+  Code code;           // With the message, of the first part that failed.
   Words<64> message;
+  std::array<Part, kMaxParts> parts;
 };
 
 static_assert(sizeof(BlockKey) == 64 && sizeof(BlockEntry) == 64 && sizeof(NameTail) == 240 &&
                   sizeof(Group) == 360 && sizeof(TaskEntry) == 104 && sizeof(Slot) == 256 &&
-                  sizeof(TransitCell) == 576,
+                  sizeof(TransitCell) == 3136,
               "layout changed: raise kLayoutVersion");
 
 }  // namespace spillway::segment

@@ -50,13 +50,19 @@ inline bool holds_text(std::span<const std::atomic<std::uint64_t>> words, std::s
          words[whole].load(std::memory_order_relaxed) == last_word(text);
 }
 
+inline void append_text(std::span<const std::atomic<std::uint64_t>> words, std::size_t length,
+                        std::string& text) {
+  length = std::min(length, words.size_bytes());
+  for (std::size_t at = 0; at < length; at += 8) {
+    const std::uint64_t word = words[at / 8].load(std::memory_order_relaxed);
+    text.append(reinterpret_cast<const char*>(&word), std::min<std::size_t>(8, length - at));
+  }
+}
+
 inline std::string load_text(std::span<const std::atomic<std::uint64_t>> words,
                              std::size_t length) {
-  std::string text(std::min(length, words.size_bytes()), '\0');
-  for (std::size_t at = 0; at < text.size(); at += 8) {
-    const std::uint64_t word = words[at / 8].load(std::memory_order_relaxed);
-    std::memcpy(&text[at], &word, std::min<std::size_t>(8, text.size() - at));
-  }
+  std::string text;
+  append_text(words, length, text);
   return text;
 }
 

@@ -1,6 +1,6 @@
 spillway_part(spillway_store block_info.cpp blocks.cpp cold_blocks.cpp directory.cpp events.cpp
               eviction.cpp groups.cpp jobs.cpp life.cpp lock.cpp memory.cpp moves.cpp name.cpp
-              obstacles.cpp pins.cpp reaper.cpp tables.cpp tasks.cpp transit.cpp audit.cpp
+              obstacles.cpp pins.cpp progress.cpp reaper.cpp tables.cpp tasks.cpp transit.cpp audit.cpp
               audit_totals.cpp
               USES spillway_segment)
 # Only its header is used, inlined.

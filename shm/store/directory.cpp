@@ -70,13 +70,18 @@ bool has_long_name(const Segment& segment, Id id, std::string_view text) {
          segment::holds_text(segment.name_tails[tail].words, text.substr(kNameHeadLength));
 }
 
-[[gnu::noinline]] std::string name_of(const Segment& segment, Id id) {
+void append_name(const Segment& segment, Id id, std::string& text) {
   const segment::BlockKey& key = segment.keys[id];
   const std::size_t length = state_of(segment, id).name_length();
-  if (length <= kInlineNameLength) return segment::load_text(key.name, length);
-  std::string name = segment::load_text(key.name, kNameHeadLength);
+  if (length <= kInlineNameLength) return segment::append_text(key.name, length, text);
+  segment::append_text(key.name, kNameHeadLength, text);
   if (const Id tail = name_tail_of(key); segment.reaches(Table::kNameTails, tail))
-    name += segment::load_text(segment.name_tails[tail].words, length - kNameHeadLength);
+    segment::append_text(segment.name_tails[tail].words, length - kNameHeadLength, text);
+}
+
+[[gnu::noinline]] std::string name_of(const Segment& segment, Id id) {
+  std::string name;
+  append_name(segment, id, name);
   return name;
 }
 

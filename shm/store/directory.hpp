@@ -109,6 +109,7 @@ inline bool unchanged(const Segment& segment, const Found& found) {
 }
 
 std::string name_of(const Segment& segment, Id id);
+void append_name(const Segment& segment, Id id, std::string& text);
 
 // All that one walk under the lock tells of a name. It holds until the directory changes.
 struct NameSite {

@@ -45,7 +45,7 @@ void copy_moving_block(const Segment& segment) {
     move.copied.store(copied, std::memory_order_release);
     // The next chunk overwrites this one's source, so it must follow the cursor.
     std::atomic_signal_fence(std::memory_order_seq_cst);
-    segment.control.heartbeat.add();
+    segment.control.progress.compaction.add();
   }
 }
 

@@ -15,12 +15,14 @@ TransitStage stage_in(std::uint32_t word) { return static_cast<TransitStage>(wor
 }  // namespace
 
 TransitStage stage_of(const segment::TransitCell& cell) { return stage_in(cell.state); }
+Id holder_of(const segment::TransitCell& cell) { return slot_in(cell.state); }
 
 std::optional<std::size_t> claim_transit(const Segment& segment, Id slot) {
   for (std::size_t cell = 0; cell < segment.mapped_rows(Table::kTransit); ++cell) {
     std::uint32_t free = 0;
     if (segment.transit[cell].state.compare_exchange_strong(
             free, transit_word(slot, TransitStage::kClaimed))) {
+      ++segment.transit[cell].turns;
       return cell;
     }
   }

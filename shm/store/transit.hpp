@@ -10,13 +10,15 @@
 //   free -> claimed -> submitted -> done -> free
 //                          `-> orphaned -> free     (the worker gave up or died)
 //
-// A worker orphans its cells before it lets go of their block. So under the lock, the block of a
-// cell that is still submitted is the one that the worker meant.
+// A worker orphans its cells before it lets go of their blocks. So under the lock, the blocks of a
+// cell that is still submitted are those that the worker meant.
 namespace spillway::store {
 
 enum class TransitStage : std::uint8_t { kFree, kClaimed, kSubmitted, kDone, kOrphaned };
 
 TransitStage stage_of(const segment::TransitCell& cell);
+// Its worker's slot, or 0.
+Id holder_of(const segment::TransitCell& cell);
 
 // The worker's side.
 std::optional<std::size_t> claim_transit(const Segment& segment, Id slot);

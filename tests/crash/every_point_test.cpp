@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "shm/store/transit.hpp"
 #include "tests/crash/crash_store.hpp"
 
 // Each scenario is run again and again, its victim dying one crash point later each time.
@@ -146,6 +147,26 @@ void go_through_transit(const Client& client, const Arm& arm) {
   EXPECT_EQ(verified_size(client, "large"), kMiB + 1);
 }
 
+void get_a_batch_from_disk(const Client& client, const Arm& arm) {
+  must_put(client, "a", 100, {.level = Level::kDiskOnly});
+  arm();
+  must_put(client, "b", 200, {.level = Level::kDiskOnly});
+  const auto views = client.get_many(std::vector<std::string>{"a", "b"});
+  EXPECT_TRUE(is_pattern(views[0]->bytes(), 100) && is_pattern(views[1]->bytes(), 200));
+}
+
+// Takes the first cells, as its other threads might, so that the put has to add some.
+void add_transit_cells(const Client& client, const Arm& arm) {
+  const auto segment = segment::Segment::open(client.report()->store).value();
+  alloc::Id slot = segment::kFirstWorkerSlot;
+  while (segment->slots[slot].pid != getpid()) ++slot;
+  for (int cell = 0; cell < 4; ++cell) EXPECT_TRUE(store::claim_transit(*segment, slot));
+  arm();
+  must_put(client, "a", 100, {.level = Level::kDiskOnly});
+  for (std::size_t cell = 0; cell < segment->mapped_rows(segment::Table::kTransit); ++cell)
+    store::leave_transit(*segment, cell, slot);
+}
+
 void discard_a_copy(const Client& client, const Arm& arm) {
   must_put(client, "a", 100, {.level = Level::kDiskOnly});
   arm();
@@ -232,6 +253,7 @@ std::vector<Scenario> all_scenarios() {
   const std::vector<Change> transited{{"small", kAbsent, 100}, {"large", kAbsent, kMiB + 1}};
   const std::vector<Change> discarded{{"a", 100, kAbsent}, {"b", kAbsent, 200}};
   const std::vector<Change> relocated{{"stream", kAbsent, 600 * kKiB}, {"above", 100, 100}};
+  const std::vector<Change> batched{{"a", 100, 100}, {"b", kAbsent, 200}};
   const Change evicted{"cold", kMiB, kAbsent};
   return {
       {"Put", kWorker, put_in_new_group, {{"old", 100, 100}, {kLongName, kAbsent, 70'000}}},
@@ -258,6 +280,8 @@ std::vector<Scenario> all_scenarios() {
       {"Evict", kWorker, spill_a_block, spilled, spills},
       {"Promote", kWorker, restore_a_block, restored, restores},
       {"DiskOnly", kWorker, go_through_transit, transited, spills},
+      {"GetMany", kWorker, get_a_batch_from_disk, batched, restores},
+      {"AddTransitCells", kWorker, add_transit_cells, {{"a", kAbsent, 100}}},
       {"RemoveFromDisk", kWorker, discard_a_copy, discarded},
       {"Grow", kWorker, relocate_a_stream, relocated, moves},
 

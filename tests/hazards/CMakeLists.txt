@@ -5,6 +5,7 @@ endif()
 spillway_test(hazards_test
   access_test.cpp
   check_test.cpp
+  disk_batch_test.cpp
   disk_fault_test.cpp
   disk_space_test.cpp
   fixture.cpp
@@ -19,6 +20,7 @@ spillway_test(hazards_test
   restart_test.cpp
   sandbox.cpp
   spill_damage_test.cpp
+  transit_test.cpp
   view_test.cpp
   worker_death_test.cpp
   USES spillway_client_static spillway_test_store spillway_test_command spillway_faulty_device)

@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "iouring/format/page.hpp"
+#include "iouring/verify.hpp"
 
 namespace spillway::iouring {
 namespace {
@@ -86,52 +87,77 @@ void Disk::run_until(const std::function<bool()>& condition) {
   }
 }
 
+const Request& Disk::start_write(std::string_view name, std::span<const std::byte> bytes,
+                                 const Location& stream, std::optional<std::uint64_t> frame) {
+  WriteRequest& request = write_requests.emplace_back();
+  request.name = name;
+  request.location = stream;
+  request.tally = &tally;
+  request.bytes = bytes;
+  request.stream_frame = frame;
+  store->write(request);
+  return request;
+}
+
+const Request& Disk::start_read(const Location& from, std::string_view name,
+                                std::uint64_t block_size, std::uint64_t first_frame,
+                                std::span<std::byte> into) {
+  ReadRequest& request = read_requests.emplace_back();
+  request.name = name;
+  request.location = from;
+  request.tally = &tally;
+  request.block_size = block_size;
+  request.first_frame = first_frame;
+  request.into = into;
+  store->read(request);
+  return request;
+}
+
+Status Disk::await(const Request& request) {
+  if (!request.done) run_until([&] { return request.done; });
+  return request.status;
+}
+
 Status Disk::write(std::span<Block> blocks) {
-  std::size_t done = 0;
+  std::vector<const Request*> requests;
+  for (const Block& block : blocks)
+    requests.push_back(&start_write(block.name, block.content.bytes()));
   Status first_failure;
-  for (Block& block : blocks) {
-    store->write(block.name, block.content.bytes(), [&](const Result<Location>& location) {
-      block.location = location ? *location : Location{};
-      block.status = location.status();
-      if (first_failure) first_failure = location.status();
-      ++done;
-    });
+  for (std::size_t i = 0; i < blocks.size(); ++i) {
+    blocks[i].status = await(*requests[i]);
+    blocks[i].location = blocks[i].status ? requests[i]->location : Location{};
+    if (first_failure) first_failure = blocks[i].status;
   }
-  run_until([&] { return done == blocks.size(); });
   return first_failure;
 }
 
 Status Disk::read(std::span<const Block> blocks, std::size_t shift) {
-  std::size_t done = 0;
-  Status first_failure;
+  std::vector<const Request*> requests;
+  std::vector<Buffer> buffers;
   for (const Block& block : blocks) {
-    const Buffer into(block.content.bytes().size(), shift);
-    store->read(block.location, block.name, into.bytes().size(), 0, into.bytes(),
-                [&, into](const Status& status) {
-                  EXPECT_TRUE(into.guards_intact()) << block.name;
-                  EXPECT_TRUE(!status || same_bytes(into.bytes(), block.content.bytes()))
-                      << block.name;
-                  if (first_failure) first_failure = status;
-                  ++done;
-                });
+    const auto into = buffers.emplace_back(block.content.bytes().size(), shift).bytes();
+    requests.push_back(&start_read(block.location, block.name, into.size(), 0, into));
   }
-  run_until([&] { return done == blocks.size(); });
+  Status first_failure;
+  for (std::size_t i = 0; i < blocks.size(); ++i) {
+    const Status status = await(*requests[i]);
+    EXPECT_TRUE(buffers[i].guards_intact()) << blocks[i].name;
+    EXPECT_TRUE(!status || same_bytes(buffers[i].bytes(), blocks[i].content.bytes()))
+        << blocks[i].name;
+    if (first_failure) first_failure = status;
+  }
   return first_failure;
 }
 
 Status Disk::write_frame(const Block& stream, std::uint64_t frame) {
   const auto rest = stream.content.bytes().subspan(frame * kFrameSize);
-  std::optional<Status> outcome;
-  store->write_frame(stream.location, stream.name, frame,
-                     rest.first(std::min<std::size_t>(rest.size(), kFrameSize)),
-                     [&](const Status& status) { outcome = status; });
-  run_until([&] { return outcome.has_value(); });
-  return *outcome;
+  return await(start_write(stream.name, rest.first(std::min<std::size_t>(rest.size(), kFrameSize)),
+                           stream.location, frame));
 }
 
 Status Disk::verify(const Block& block) const {
-  return verify_copy(setup.directories, setup.options.sub_directories, block.location, block.name,
-                     block.content.bytes().size());
+  return CopyVerifier(setup.directories, setup.options.sub_directories)
+      .verify(block.location, block.name, block.content.bytes().size(), kPackSize);
 }
 
 void Disk::release(std::span<const Block> blocks) {

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <filesystem>
+#include <list>
 #include <string>
 #include <vector>
 
@@ -61,6 +62,12 @@ class Disk {
   Status read(std::span<const Block> blocks, std::size_t shift = 0);
   Status read(const Block& block, std::size_t shift = 0) { return read({&block, 1}, shift); }
   Status write_frame(const Block& stream, std::uint64_t frame);
+  // These only queue. The request lasts as long as this does.
+  const Request& start_write(std::string_view name, std::span<const std::byte> bytes,
+                             const Location& stream = {}, std::optional<std::uint64_t> frame = {});
+  const Request& start_read(const Location& from, std::string_view name, std::uint64_t block_size,
+                            std::uint64_t first_frame, std::span<std::byte> into);
+  Status await(const Request& request);
   Status verify(const Block& block) const;
   void release(std::span<const Block> blocks);
 
@@ -72,6 +79,9 @@ class Disk {
   spillway::testing::SharedFaults faults;
   std::vector<std::string> warnings;
   SpillStore::Setup setup;
+  Tally tally;
+  std::list<WriteRequest> write_requests;
+  std::list<ReadRequest> read_requests;
   std::unique_ptr<SpillStore> store;
 };
 

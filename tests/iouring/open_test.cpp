@@ -210,7 +210,7 @@ TEST_P(SpillAfterKill, NoReadLandsOnceTheSuccessorIsOpen) {
     Child reader([&] {
       ASSERT_OK(open({&block, 1}));
       for (int i = 0; i < 50; ++i) {
-        store->read(block.location, block.name, size, 0, {shared, size}, [](const Status&) {});
+        start_read(block.location, block.name, size, 0, {shared, size});
       }
       store->poll();
       reading.post();

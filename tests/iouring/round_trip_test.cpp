@@ -67,14 +67,12 @@ TEST_P(SpillRoundTrip, FramesAreReadAtRandomWithOrWithoutCompression) {
     ASSERT_OK(write(block));
     const auto read_from = [&](std::uint64_t frame, std::size_t size) {
       Bytes into(size);
-      std::optional<Status> outcome;
-      store->read(block.location, block.name, block.content.bytes().size(), frame, into,
-                  [&](const Status& status) { outcome = status; });
-      run_until([&] { return outcome.has_value(); });
-      if (outcome->ok()) {
+      Status outcome =
+          await(start_read(block.location, block.name, block.content.bytes().size(), frame, into));
+      if (outcome) {
         EXPECT_EQ(std::memcmp(into.data(), &block.content.bytes()[frame * kFrameSize], size), 0);
       }
-      return *outcome;
+      return outcome;
     };
     EXPECT_OK(read_from(3, 100));
     EXPECT_OK(read_from(1, kMiB));
@@ -102,15 +100,8 @@ TEST_P(SpillRoundTrip, FramesBeyondFourGibibytesAreAddressed) {
   const Location stream = store->begin_stream("huge").value();
   const Bytes last = pattern(1, 7);
   Bytes into(1);
-  int done = 0;
-  const auto count = [&](const Status& status) {
-    EXPECT_OK(status);
-    ++done;
-  };
-  store->write_frame(stream, "huge", 4096, last, count);
-  run_until([&] { return done == 1; });
-  store->read(stream, "huge", 4 * kGiB + 1, 4096, into, count);
-  run_until([&] { return done == 2; });
+  EXPECT_OK(await(start_write("huge", last, stream, 4096)));
+  EXPECT_OK(await(start_read(stream, "huge", 4 * kGiB + 1, 4096, into)));
   EXPECT_EQ(into, last);
 }
 
@@ -149,26 +140,23 @@ TEST_P(SpillRoundTrip, ReadsPassAStalledBacklogOfWritesWhoseDepthIsBounded) {
   ASSERT_OK(write(early));
   faults->stall_writes = true;
   const Bytes frame = pattern(kMiB, 1);
-  int written = 0;
-  for (int i = 0; i < 20; ++i) {
-    store->write("backlog", frame, [&](const auto& location) { written += location.ok(); });
-  }
+  for (int i = 0; i < 20; ++i) start_write("backlog", frame);
   EXPECT_OK(read(early));
   EXPECT_EQ(faults->held, 16);
   faults->stall_writes = false;
-  run_until([&] { return written == 20; });
+  for (const Request& request : write_requests) EXPECT_OK(await(request));
 }
 
 TEST_P(SpillRoundTrip, LargeAlignedBlocksAreNotCopied) {
   // A copy made when the write was placed would not see what happens during the stall.
   Block block = make_block("lent", 64 * kKiB);
   faults->stall_writes = true;
-  store->write(block.name, block.content.bytes(),
-               [&](const auto& location) { block.location = location.value(); });
+  const Request& lent = start_write(block.name, block.content.bytes());
   run_until([&] { return faults->held == 1; });
   block.content.bytes()[30'000] ^= std::byte{1};
   faults->stall_writes = false;
-  run_until([&] { return block.location.file != 0; });
+  ASSERT_OK(await(lent));
+  block.location = lent.location;
   EXPECT_THAT(read(block).message(), HasSubstr("checksum"));
 }
 
@@ -197,13 +185,9 @@ TEST_P(SpillRoundTrip, NoByteBeyondABlockIsTouched) {
   ASSERT_EQ(mprotect(pages + kPage, kMapped, PROT_READ | PROT_WRITE), 0);
   const std::span all(pages + kPage, kMapped);
   for (const auto bytes : {all, all.subspan(13), all.last(100)}) {
-    std::optional<Status> outcome;
-    store->write("edge", bytes, [&](const auto& location) {
-      store->read(location.value(), "edge", bytes.size(), 0, bytes,
-                  [&](const Status& status) { outcome = status; });
-    });
-    run_until([&] { return outcome.has_value(); });
-    EXPECT_OK(*outcome);
+    const Request& written = start_write("edge", bytes);
+    ASSERT_OK(await(written));
+    EXPECT_OK(await(start_read(written.location, "edge", bytes.size(), 0, bytes)));
   }
   munmap(pages, kMapped + 2 * kPage);
 }
@@ -214,12 +198,13 @@ TEST_P(SpillRoundTrip, OneCopyServesSeveralReadsAtOnce) {
   EXPECT_OK(read(std::vector<Block>(40, block)));
 }
 
-TEST_P(SpillRoundTrip, ClosingWithIoInFlightRunsNoCallback) {
+TEST_P(SpillRoundTrip, ClosingWithIoInFlightFinishesNoRequest) {
   const Bytes bytes = pattern(4 * kMiB, 1);
-  store->write("unfinished", bytes, [](const auto&) { ADD_FAILURE(); });
+  const Request& unfinished = start_write("unfinished", bytes);
   store->poll();
   EXPECT_EQ(faults->writes, 4);
   store.reset();
+  EXPECT_FALSE(unfinished.done);
 }
 
 }  // namespace

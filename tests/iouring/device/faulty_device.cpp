@@ -92,7 +92,9 @@ class FaultyDevice final : public Device {
   }
 
   bool must_wait(const Request& request) {
-    if (request.op == Op::kRead ? faults_->stall_reads : faults_->stall_writes) return true;
+    const bool stalled = request.op == Op::kRead ? faults_->stall_reads : faults_->stall_writes;
+    if (stalled && static_cast<std::uint64_t>(size_of(request)) >= faults_->smallest_stalled)
+      return true;
     const std::uint64_t rate = faults_->bytes_per_second;
     if (rate == 0) return false;
     if (Clock::now() < next_start_) return true;

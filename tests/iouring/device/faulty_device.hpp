@@ -33,6 +33,7 @@ struct Faults {
   // Requests wait, unstarted, while stalled or over the rate (0: any).
   std::atomic<bool> stall_reads = false;
   std::atomic<bool> stall_writes = false;
+  std::atomic<std::uint64_t> smallest_stalled = 0;  // In bytes. Smaller requests pass a stall.
   std::atomic<std::uint64_t> bytes_per_second = 0;
 
   // Written by the device.

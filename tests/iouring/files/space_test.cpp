@@ -49,14 +49,12 @@ TEST_P(SpillSpace, AReleaseWaitsForTheReadsOfItsCopy) {
   const std::uint64_t before = store->stats().used_bytes;
   faults->stall_reads = true;
   Bytes into(100'000);
-  std::optional<Status> outcome;
-  store->read(blocks[0].location, blocks[0].name, into.size(), 0, into,
-              [&](const Status& status) { outcome = status; });
+  const Request& reading = start_read(blocks[0].location, blocks[0].name, into.size(), 0, into);
   release(blocks);
   run_until([&] { return store->stats().used_bytes < before; });
   faults->stall_reads = false;
-  run_until([&] { return outcome && store->stats().used_bytes == 0; });
-  EXPECT_OK(*outcome);
+  run_until([&] { return reading.done && store->stats().used_bytes == 0; });
+  EXPECT_OK(reading.status);
 }
 
 TEST_P(SpillSpace, TheLimitIsHonouredAndReleasedSpaceServesTheNextWrite) {
@@ -69,7 +67,7 @@ TEST_P(SpillSpace, TheLimitIsHonouredAndReleasedSpaceServesTheNextWrite) {
   std::erase_if(blocks, [](const Block& block) { return !block.status; });
   EXPECT_GE(blocks.size(), 30);
   EXPECT_LE(allocated_bytes(), 2 * kMiB);
-  EXPECT_EQ(store->stats().limit_bytes, 2 * kMiB);
+  EXPECT_EQ(store->limit_bytes(), 2 * kMiB);
   EXPECT_EQ(store->stats().failed_directories, 0);
   EXPECT_OK(read(blocks));
 

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "iouring/format/location.hpp"
+#include "spillway/status.hpp"
+
+// Work for a SpillStore. The caller owns a request, and keeps it and all that it points to in place
+// until it is done or the store is gone. So the store allocates nothing for it.
+namespace spillway::iouring {
+
+// How a set of requests is getting on. A frame is counted once for each try.
+struct Tally {
+  std::uint64_t frames_started = 0;
+  std::uint64_t frames_ended = 0;
+  std::size_t requests_done = 0;
+};
+
+struct Request {
+  std::string_view name;
+  Location location;
+  Tally* tally = nullptr;
+
+  // The rest is the store's to write.
+  bool done = false;
+  Status status;
+
+  void finish() {
+    done = true;
+    ++tally->requests_done;
+  }
+};
+
+// A whole block, of any size from 0, whose `location` is the result. Or one frame of the stream at
+// `location`. If the bytes change meanwhile, only this copy is spoiled. No byte outside them is
+// read. Fails with kNoSpace or kIo; a whole block then leaves nothing to release.
+struct WriteRequest : Request {
+  std::span<const std::byte> bytes;
+  std::optional<std::uint64_t> stream_frame;
+
+  // The store's.
+  std::uint64_t frames_started = 0;
+  std::uint32_t in_flight = 0;
+  bool met_full_disk = false;
+  // Space released before this ticket must be back before it may fail for lack of it.
+  std::uint64_t ticket = 0;
+  std::vector<std::size_t> failed_in;
+};
+
+// Fills `into` with whole frames from `first_frame` on, and touches no byte outside it. Fails with
+// kCorrupt if the file is missing or short, or a record is not this block's or is damaged; with kIo
+// if the device failed and a retry might work.
+struct ReadRequest : Request {
+  std::uint64_t block_size = 0;
+  std::uint64_t first_frame = 0;
+  std::span<std::byte> into;
+
+  // The store's.
+  std::uint64_t frames_planned = 0;
+  std::uint64_t frames_left = 0;
+};
+
+}  // namespace spillway::iouring

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "iouring/files/directories.hpp"
+#include "iouring/format/record.hpp"
+#include "shm/os/descriptor.hpp"
+
+namespace spillway::iouring {
+
+// Reads and verifies whole copies with plain blocking calls, in bounded memory, from any process
+// and beside a running store. Given them in file order, it opens and reads each file once.
+class CopyVerifier {
+ public:
+  CopyVerifier(const std::vector<std::string>& directories, std::uint32_t sub_directories)
+      : directories_(Directories::open(directories, sub_directories, std::nullopt)) {}
+
+  // It may read ahead up to `wanted_until`: the end of the last copy to come in this file, all of
+  // which are written by now. Fails as a ReadRequest does.
+  Status verify(const Location& location, std::string_view name, std::uint64_t block_size,
+                std::uint64_t wanted_until = 0);
+
+ private:
+  Status open(std::uint32_t file);
+  // What the file has of that record.
+  Result<std::span<const std::byte>> fetch(const FramePlace& place, std::uint64_t wanted_until);
+
+  const Result<Directories> directories_;
+  std::uint32_t file_ = 0;
+  std::optional<Result<os::Descriptor>> fd_;
+  std::vector<std::byte> window_;
+  std::uint64_t window_begin_ = 0;
+  std::uint64_t window_end_ = 0;
+  std::uint64_t unreadable_until_ = 0;  // A read ahead failed, so records are read one by one.
+  std::vector<std::byte> frame_;
+  RecordCodec codec_;
+};
+
+}  // namespace spillway::iouring

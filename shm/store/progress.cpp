@@ -1,0 +1,76 @@
+#include "shm/store/progress.hpp"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "shm/store/directory.hpp"
+#include "shm/store/life.hpp"
+
+namespace spillway::store {
+namespace {
+
+segment::Counter& progress_word(const Segment& segment, Id block) {
+  auto& words = segment.control.progress.large_blocks;
+  return words[block % words.size()];
+}
+
+}  // namespace
+
+void note_progress_of(const Segment& segment, Id block) {
+  segment::Counter& word = progress_word(segment, block);
+  word.set(std::uint64_t{block} << 32U | static_cast<std::uint32_t>(word + 1));
+}
+
+Job::Kind ProgressWatch::kind() const {
+  if (job_.kind != Job::Kind::kByStage) return job_.kind;
+  const Stage stage = segment_.entries[job_.block].stage;
+  if (stage.moving() || awaits_placement(stage)) return Job::Kind::kPlacement;
+  return is_being_written(stage) ? Job::Kind::kWrite : Job::Kind::kRead;
+}
+
+bool ProgressWatch::advanced() {
+  const segment::Progress& progress = segment_.control.progress;
+  const auto changed = [](std::uint64_t& seen, std::uint64_t now) {
+    return std::exchange(seen, now) != now;
+  };
+  const Job::Kind now = kind();
+  std::uint64_t queue = 0;
+  if (now == Job::Kind::kRead) queue = progress.oldest_read;
+  if (now == Job::Kind::kWrite) queue = progress.oldest_write;
+  // Compaction spills what is in its way.
+  if (now == Job::Kind::kPlacement) queue = progress.compaction + progress.oldest_write;
+  const bool queue_moved = changed(queue_, queue);
+
+  const std::uint64_t word = progress_word(segment_, job_.block);
+  const bool own_moved = word >> 32U == job_.block && changed(own_, word);
+
+  // Every job waits while the coordinator copies one large block.
+  const Id moving = segment_.control.move.block;
+  const bool same_move = std::exchange(moving_, moving) == moving && moving != kNil;
+  const bool copying = changed(moved_, segment_.control.move.copied) && same_move;
+  return queue_moved || own_moved || copying;
+}
+
+std::string ProgressWatch::describe() const {
+  if (!segment_.file.is_locked(segment::kCoordinatorSlot)) {
+    return fmt::format(
+        "the coordinator, which is down; restart it with `spillway serve --store {}`",
+        segment_.file.name().name);
+  }
+  const auto block = [&] {
+    return job_.block == kNil ? "the victims of an earlier request"
+                              : "block " + quoted(name_of(segment_, job_.block));
+  };
+  const Job::Kind now = kind();
+  const std::string what = now == Job::Kind::kRead      ? "the disk to read " + block()
+                           : now == Job::Kind::kWrite   ? "the disk to write " + block()
+                           : now == Job::Kind::kDiscard ? "the disk to give up removed blocks"
+                                                        : "compaction";
+  return fmt::format(
+      "{}; the coordinator (pid {}) is alive but makes no progress on it: see whether it is "
+      "stopped or the disk is stalled, or raise the timeout",
+      what, segment_.slots[segment::kCoordinatorSlot].pid.load());
+}
+
+}  // namespace spillway::store
