@@ -49,12 +49,16 @@ Result<std::size_t> start_promotions(Session& session, std::span<const Id> ids) 
   return started;
 }
 
-using PrivateCopies = std::vector<std::unique_ptr<PrivateBuffer>>;
+struct PrivateCopies {
+  std::vector<std::unique_ptr<PrivateBuffer>>
+      buffers;       // By the pin's index. Each is whole or null.
+  Status cut_short;  // By a wait that failed.
+};
 
 // Reads together the pinned blocks that are neither in a pool nor on their way there. One that
 // fails gets no copy, and is left to a single read, which says why.
-Result<PrivateCopies> copy_from_disk(Session& session, std::span<const Result<Pin>> pins) {
-  PrivateCopies copies(pins.size());
+PrivateCopies copy_from_disk(Session& session, std::span<const Result<Pin>> pins) {
+  std::vector<std::unique_ptr<PrivateBuffer>> copies(pins.size());
   std::vector<BlockRead> reads;
   for (std::size_t index = 0; index < pins.size(); ++index) {
     if (!pins[index]) continue;
@@ -69,12 +73,12 @@ Result<PrivateCopies> copy_from_disk(Session& session, std::span<const Result<Pi
     copies[index] = std::move(*buffer);
     reads.push_back({id, copies[index]->bytes()});
   }
-  if (Status status = read_blocks(session, reads); !status) return status;
+  Status status = read_blocks(session, reads);
   auto read = reads.begin();
   for (auto& copy : copies) {
     if (copy && (read++)->frames_missing != 0) copy.reset();
   }
-  return copies;
+  return {std::move(copies), std::move(status)};
 }
 
 }  // namespace
@@ -180,12 +184,9 @@ std::vector<Result<View>> Client::get_many(std::span<const std::string> names,
   }
   if (fatal && options.promote && !spilled.empty())
     fatal = detail::start_promotions(**attached, spilled).status();
-  detail::PrivateCopies copies;
-  if (fatal && !options.shared_only && !spilled.empty()) {
-    auto read = detail::copy_from_disk(**attached, pins);
-    fatal = read.status();
-    if (read) copies = std::move(*read);
-  }
+  auto [copies, cut_short] = fatal && !options.shared_only && !spilled.empty()
+                                 ? detail::copy_from_disk(**attached, pins)
+                                 : detail::PrivateCopies();
 
   std::vector<Result<View>> views;
   views.reserve(names.size());
@@ -198,6 +199,11 @@ std::vector<Result<View>> Client::get_many(std::span<const std::string> names,
       const std::size_t size = copies[index]->bytes().size();
       views.emplace_back(detail::view_of_copy(std::move(copies[index]), size,
                                               (*attached)->segment.entries[pin->entry()].type));
+      continue;
+    }
+    if (!cut_short &&
+        !store::state_of((*attached)->segment, pin->entry()).has(BlockState::kResident)) {
+      views.emplace_back(fatal = cut_short);
       continue;
     }
     views.push_back(detail::view_wherever(**attached, std::move(*pin), options.shared_only));

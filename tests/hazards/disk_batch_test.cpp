@@ -64,6 +64,17 @@ TEST_P(DiskBatches, GetManyTakesBlocksOfEverySizeAndPlace) {
   EXPECT_EQ(client.get_many(names, {.shared_only = true})[3].code(), Code::kNoMemory);
 }
 
+TEST_P(DiskBatches, ATimeoutInGetManySparesTheNamesBeforeIt) {
+  const TestStore store(config(kMiB));
+  ASSERT_OK(put_block(store.attach(), "resident", 10));
+  ASSERT_OK(put_block(store.attach(), "on disk", 10, kOnDisk));
+  faults_->stall_reads = true;
+  const auto views = store.attach({.timeout = kBrief}).get_many(Words{"resident", "on disk"});
+  faults_->stall_reads = false;
+  EXPECT_OK(views[0]);
+  EXPECT_TRUE(fails_with(views[1], Code::kTimedOut, {"'on disk'"}));
+}
+
 TEST_P(DiskBatches, ADamagedCopyFailsOnlyItsOwnGetAndThenMisses) {
   const TestStore store(config(kMiB));
   const Client client = store.attach();
