@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -25,6 +26,8 @@ struct StoreConfig {
   std::optional<std::string> share_with = {};          // A Unix group's name or number.
   std::vector<std::string> spill_directories = {};
   iouring::SpillOptions spill = {};
+  // Told what part of an earlier release's store is upgraded, from 0 to 1. False gives it up.
+  std::function<bool(double)> on_upgrade_progress = {};
 };
 
 // What a new store with this config would take.

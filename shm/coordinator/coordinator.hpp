@@ -12,9 +12,9 @@ namespace spillway::coordinator {
 // logger, whose level it reads at start, and installs no signal handler.
 class Coordinator {
  public:
-  // Creates the store, or adopts it if its coordinator is dead. Workers can attach on return.
-  // Fails with kAlreadyExists if a coordinator runs. A failure leaves no new segment or directory
-  // behind, and an existing store as it was.
+  // Creates the store, or adopts it if its coordinator is dead, first upgrading an earlier layout.
+  // Workers can attach on return. Fails with kAlreadyExists if a coordinator runs. A failure leaves
+  // no new segment or directory behind, and an existing store with all that it held.
   static Result<std::unique_ptr<Coordinator>> start(const StoreConfig& config);
   // Leaves the store for the next coordinator, unless run() removed it.
   ~Coordinator();

@@ -85,19 +85,32 @@ Result<segment::Shape> shape_for(const StoreConfig& config) {
                         .created_unix_seconds = std::time(nullptr),
                         .shared_with = *gid,
                         .spill_sub_directories = config.spill.sub_directories,
-                        .stamps_from_tsc = kernel_trusts_tsc() ? 1U : 0U};
+                        .stamps_from_tsc = kernel_trusts_tsc() ? 1U : 0U,
+                        .max_blocks_chosen = config.max_blocks ? 1U : 0U};
 }
 
-Status require_adoptable(const segment::Segment& existing, const StoreConfig& config) {
+Result<segment::Shape> shape_after_upgrade(segment::Shape old, const StoreConfig& config) {
+  const Result<segment::Shape> fresh = shape_for(config);
+  if (!fresh) return fresh.status();
+  old.stamps_from_tsc = fresh->stamps_from_tsc;
+  if (old.max_blocks_chosen == 0) {
+    old.max_blocks =
+        config.max_blocks ? fresh->max_blocks : std::max(old.max_blocks, fresh->max_blocks);
+    old.max_blocks_chosen = fresh->max_blocks_chosen;
+  }
+  return old;
+}
+
+Status require_adoptable(const segment::StoreName& name, const segment::Preamble& preamble,
+                         const segment::Shape& has, const StoreConfig& config) {
   const Result<segment::Shape> wanted = shape_for(config);
   if (!wanted) return wanted.status();
-  const segment::Shape& has = existing.shape;
   const auto conflict = [&](const char* what, const auto& found, const auto& asked) {
     return Status(
         Code::kInvalidArgument,
         fmt::format("store {} exists with other {}: it has {}, and you ask for {}; serve it "
                     "without that setting, or `spillway stop` it first",
-                    existing.file.name().text(), what, found, asked));
+                    name.text(), what, found, asked));
   };
   if (config.memory && wanted->sizes.pools != has.sizes.pools) {
     return conflict("sizes", describe_sizes(has.sizes), describe_sizes(wanted->sizes));
@@ -119,9 +132,9 @@ Status require_adoptable(const segment::Segment& existing, const StoreConfig& co
   if (config.unroll_growth && wanted->unroll_growth != has.unroll_growth)
     return conflict("unroll growth", has.unroll_growth, wanted->unroll_growth);
 
-  const std::vector<std::string> directories = existing.preamble.spill_directories();
+  const std::vector<std::string> directories = preamble.spill_directories();
   const std::vector<std::string> asked =
-      name_spill_directories(config.spill_directories, existing.preamble.id());
+      name_spill_directories(config.spill_directories, preamble.id());
   if (!config.spill_directories.empty() && asked != directories) {
     const auto parents = [](const std::vector<std::string>& paths) {
       std::string text;

@@ -8,7 +8,11 @@ namespace spillway::coordinator {
 // The shape of a new store. Fails with kInvalidArgument.
 Result<segment::Shape> shape_for(const StoreConfig& config);
 
+// An earlier release's shape, with this release's defaults. Fails with kInvalidArgument.
+Result<segment::Shape> shape_after_upgrade(segment::Shape old, const StoreConfig& config);
+
 // Fails with kInvalidArgument if the config sets something that the existing store has otherwise.
-Status require_adoptable(const segment::Segment& existing, const StoreConfig& config);
+Status require_adoptable(const segment::StoreName& name, const segment::Preamble& preamble,
+                         const segment::Shape& has, const StoreConfig& config);
 
 }  // namespace spillway::coordinator

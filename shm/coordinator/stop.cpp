@@ -23,6 +23,28 @@ Status ask_to_stop(const segment::ShmFile& file) {
   return {};
 }
 
+Status stop_file(const segment::ShmFile& file, const segment::Deadline& deadline) {
+  while (file.linked()) {
+    const auto lock = file.try_lock(segment::kCoordinatorSlot);
+    if (!lock) return lock.code() == Code::kNoStore ? Status() : lock.status();
+    if (lock->has_value()) {
+      if (::geteuid() == file.name().user || ::geteuid() == 0) return remove_store(file);
+      if (!file.linked()) break;
+      return {Code::kPermissionDenied,
+              fmt::format("store {} has no coordinator, and only its user can remove it",
+                          file.name().text())};
+    }
+    if (Status asked = ask_to_stop(file); !asked) return asked;
+    if (deadline.passed()) {
+      return deadline.timed_out(
+          fmt::format("the coordinator of store {} to stop; continue or kill it, and try again",
+                      file.name().text()));
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  }
+  return {};
+}
+
 }  // namespace
 
 Status stop_store(std::string_view store, Timeout timeout) {
@@ -32,24 +54,12 @@ Status stop_store(std::string_view store, Timeout timeout) {
   if (!file) return file.status();
 
   const segment::Deadline deadline({timeout});
-  while (file->linked()) {
-    const auto lock = file->try_lock(segment::kCoordinatorSlot);
-    if (!lock) return lock.code() == Code::kNoStore ? Status() : lock.status();
-    if (lock->has_value()) {
-      if (::geteuid() == name->user || ::geteuid() == 0) return remove_store(*file);
-      if (!file->linked()) break;
-      return {Code::kPermissionDenied,
-              fmt::format("store {} has no coordinator, and only its user can remove it",
-                          name->text())};
-    }
-    if (Status asked = ask_to_stop(*file); !asked) return asked;
-    if (deadline.passed()) {
-      return deadline.timed_out(fmt::format(
-          "the coordinator of store {} to stop; continue or kill it, and try again", name->text()));
-    }
-    std::this_thread::sleep_for(std::chrono::milliseconds(2));
-  }
-  return {};
+  if (Status stopped = stop_file(*file, deadline); !stopped) return stopped;
+  // An upgrade may have put another file in its place meanwhile.
+  const auto successor = segment::ShmFile::open(*name);
+  const std::string id = read_preamble(*file)->id();
+  if (!successor || id.empty() || read_preamble(*successor)->id() != id) return {};
+  return stop_file(*successor, deadline);
 }
 
 }  // namespace spillway::coordinator

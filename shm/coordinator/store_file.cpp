@@ -8,7 +8,9 @@
 
 #include "shm/coordinator/shape.hpp"
 #include "shm/coordinator/spill_directories.hpp"
+#include "shm/coordinator/upgrade.hpp"
 #include "shm/os/system_error.hpp"
+#include "shm/segment/version.hpp"
 #include "shm/store/tables.hpp"
 
 namespace spillway::coordinator {
@@ -19,11 +21,72 @@ using segment::Preamble;
 using segment::Segment;
 using segment::ShmFile;
 
+// A killed coordinator's lock can outlast the kill for a moment, and `stop` takes it briefly.
+Result<std::optional<segment::ByteLock>> lock_for_serving(const ShmFile& file) {
+  for (int tries = 0; tries < 3000 && is_being_upgraded(file); ++tries)
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  for (int tries = 0;; ++tries) {
+    auto lock = file.try_lock(segment::kCoordinatorSlot);
+    if (!lock || lock->has_value() || tries == 50) return lock;
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+}
+
+bool awaits_upgrade(const ShmFile& file) {
+  const auto preamble = read_preamble(file);
+  return preamble->life == Life::kServing && segment::is_earlier_layout(preamble->layout_version);
+}
+
+Status already_served(const ShmFile& file) {
+  const char* state = "served; use it, `spillway stop` it, or choose another --store";
+  if (is_being_upgraded(file)) {
+    state = "upgraded; wait for that `spillway serve`";
+  } else if (awaits_upgrade(file)) {
+    state =
+        "served by an earlier release; to upgrade it, end that release's workers and its "
+        "coordinator (with SIGKILL, unless it has --keep), and serve again";
+  }
+  return {Code::kAlreadyExists,
+          fmt::format("store {} is already being {}", file.name().text(), state)};
+}
+
+Result<std::shared_ptr<Segment>> open_or_create_segment(const ShmFile& file,
+                                                        const segment::Shape& shape,
+                                                        const StoreConfig& config) {
+  if (file.size() == 0) {
+    const std::string id = new_store_id();
+    auto created =
+        create_segment(file, shape, id, name_spill_directories(config.spill_directories, id));
+    if (!created) (void)remove_store(file);
+    return created;
+  }
+  auto existing = Segment::open(file);
+  if (existing.code() == Code::kNoStore) {  // Its coordinator died while starting or stopping.
+    if (Status removed = remove_store(file); !removed) return removed;
+  }
+  if (!existing) return existing;
+  if (Status adoptable =
+          require_adoptable(file.name(), (*existing)->preamble, (*existing)->shape, config);
+      !adoptable)
+    return adoptable;
+  return existing;
+}
+
+}  // namespace
+
+std::unique_ptr<Preamble> read_preamble(const ShmFile& file) {
+  auto preamble = std::make_unique<Preamble>();
+  if (::pread(file.fd(), preamble.get(), sizeof(Preamble), 0) < 0 ||
+      preamble->magic != segment::kMagic) {
+    return std::make_unique<Preamble>();
+  }
+  return preamble;
+}
+
 // The directories are recorded before they are made, so that no kill can leave one unrecorded.
 Result<std::shared_ptr<Segment>> create_segment(const ShmFile& file, const segment::Shape& shape,
-                                                const StoreConfig& config) {
-  const std::string id = new_store_id();
-  const std::vector<std::string> directories = name_spill_directories(config.spill_directories, id);
+                                                const std::string& id,
+                                                const std::vector<std::string>& directories) {
   const auto preamble = std::make_unique<Preamble>();
   if (Status described = preamble->describe(id, directories); !described) return described;
   if (::pwrite(file.fd(), preamble.get(), sizeof(Preamble), 0) != sizeof(Preamble)) {
@@ -43,43 +106,6 @@ Result<std::shared_ptr<Segment>> create_segment(const ShmFile& file, const segme
   return created;
 }
 
-// A killed coordinator's lock can outlast the kill for a moment, and `stop` takes it briefly.
-Result<std::optional<segment::ByteLock>> lock_for_serving(const ShmFile& file) {
-  for (int tries = 0;; ++tries) {
-    auto lock = file.try_lock(segment::kCoordinatorSlot);
-    if (!lock || lock->has_value() || tries == 50) return lock;
-    std::this_thread::sleep_for(std::chrono::milliseconds(10));
-  }
-}
-
-Result<std::shared_ptr<Segment>> open_or_create_segment(const ShmFile& file,
-                                                        const segment::Shape& shape,
-                                                        const StoreConfig& config) {
-  if (file.size() == 0) {
-    auto created = create_segment(file, shape, config);
-    if (!created) (void)remove_store(file);
-    return created;
-  }
-  auto existing = Segment::open(file);
-  if (existing.code() == Code::kNoStore) {  // Its coordinator died while starting or stopping.
-    if (Status removed = remove_store(file); !removed) return removed;
-  }
-  if (!existing) return existing;
-  if (Status adoptable = require_adoptable(**existing, config); !adoptable) return adoptable;
-  return existing;
-}
-
-}  // namespace
-
-std::unique_ptr<Preamble> read_preamble(const ShmFile& file) {
-  auto preamble = std::make_unique<Preamble>();
-  if (::pread(file.fd(), preamble.get(), sizeof(Preamble), 0) < 0 ||
-      preamble->magic != segment::kMagic) {
-    return std::make_unique<Preamble>();
-  }
-  return preamble;
-}
-
 Result<ClaimedStore> claim_store(const StoreConfig& config) {
   const auto name = segment::StoreName::parse(config.store);
   if (!name) return name.status();
@@ -96,11 +122,10 @@ Result<ClaimedStore> claim_store(const StoreConfig& config) {
     auto lock = lock_for_serving(*file);
     if (lock.code() == Code::kNoStore || !file->linked()) continue;
     if (!lock) return lock.status();
-    if (!lock->has_value()) {
-      return Status(Code::kAlreadyExists,
-                    fmt::format("store {} is already being served; use it, `spillway stop` it, "
-                                "or choose another --store",
-                                name->text()));
+    if (!lock->has_value()) return already_served(*file);
+    if (awaits_upgrade(*file)) {
+      if (Status upgraded = upgrade_store(*file, config); !upgraded) return upgraded;
+      continue;  // The name now leads to a store like any other whose coordinator is dead.
     }
     auto mapped = open_or_create_segment(*file, *shape, config);
     if (mapped.code() == Code::kNoStore) continue;
@@ -111,14 +136,16 @@ Result<ClaimedStore> claim_store(const StoreConfig& config) {
   }
 }
 
+void mark_stopped(const ShmFile& file) {
+  const Life stopped = Life::kStopped;
+  [[maybe_unused]] const auto written =
+      ::pwrite(file.fd(), &stopped, sizeof(stopped), offsetof(Preamble, life));
+}
+
 // The segment goes last: until then it tells the next start or stop what is left to remove.
 Status remove_store(const ShmFile& file) {
   const auto preamble = read_preamble(file);
-  if (preamble->magic == segment::kMagic) {
-    const Life stopped = Life::kStopped;
-    [[maybe_unused]] const auto written =
-        ::pwrite(file.fd(), &stopped, sizeof(stopped), offsetof(Preamble, life));
-  }
+  if (preamble->magic == segment::kMagic) mark_stopped(file);
   const Status directories =
       remove_spill_directories(preamble->spill_directories(), preamble->id(), file.name().user);
   const Status unlinked = file.unlink();

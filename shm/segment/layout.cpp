@@ -13,6 +13,15 @@
 namespace spillway::segment {
 namespace {
 
+template <typename T>
+T read_field(std::span<const std::byte> bytes, std::size_t offset) {
+  T value{};
+  if (offset + sizeof(T) <= bytes.size()) std::memcpy(&value, &bytes[offset], sizeof(T));
+  return value;
+}
+
+}  // namespace
+
 bool within_limits(const Shape& shape) {
   for (const alloc::PoolSize& pool : shape.sizes.pools) {
     if (pool.unified > alloc::kMaxSize || pool.headroom > alloc::kMaxSize ||
@@ -25,15 +34,6 @@ bool within_limits(const Shape& shape) {
          shape.max_workers <= kMaxWorkers && shape.spill_sub_directories >= 1 &&
          shape.unroll_threshold <= alloc::kMaxSize && shape.unroll_growth > 1;
 }
-
-template <typename T>
-T read_field(std::span<const std::byte> bytes, std::size_t offset) {
-  T value{};
-  if (offset + sizeof(T) <= bytes.size()) std::memcpy(&value, &bytes[offset], sizeof(T));
-  return value;
-}
-
-}  // namespace
 
 Layout::Layout(const Shape& shape) : slot_count(kFirstWorkerSlot + shape.max_workers) {
   const std::uint64_t on_heap = shape.sizes.pools[0].arena();
@@ -100,6 +100,13 @@ Result<Shape> parse_header(std::span<const std::byte> bytes, std::uint64_t file_
                               life == Life::kStarting ? "not ready" : "stopped"));
   }
   const auto version = read_field<std::uint32_t>(bytes, offsetof(Preamble, layout_version));
+  if (magic == kMagic && is_earlier_layout(version)) {
+    return Status(Code::kIncompatible,
+                  fmt::format("store {} has layout version {}, and this program has {}; end the "
+                              "earlier release's workers and its coordinator (with SIGKILL, unless "
+                              "it has --keep), and this release's `spillway serve` upgrades it",
+                              store, version, kLayoutVersion));
+  }
   if (magic == kMagic && version != kLayoutVersion) {
     return Status(Code::kIncompatible,
                   fmt::format("store {} has layout version {}, and this program has {}; use the "

@@ -6,11 +6,12 @@
 #include <vector>
 
 #include "alloc/sizing.hpp"
+#include "shm/segment/description.hpp"
 #include "shm/segment/preamble.hpp"
 
 namespace spillway::segment {
 
-// Fixed when a store is created. It follows the preamble, and all offsets derive from it.
+// Fixed when a store is created. All offsets derive from it.
 struct Shape {
   alloc::CarveUp sizes;
   std::uint32_t max_blocks = 0;
@@ -22,10 +23,14 @@ struct Shape {
   std::uint32_t spill_sub_directories = 0;
   std::uint32_t stamps_from_tsc = 0;
   std::uint32_t huge_pages = 0;
+  std::uint32_t max_blocks_chosen = 0;  // If not, a later release may give it another default.
 };
+
+bool within_limits(const Shape& shape);
 
 struct Header {
   Preamble preamble;
+  Description description;
   Shape shape;
 };
 

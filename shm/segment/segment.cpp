@@ -121,6 +121,7 @@ Status Segment::back_up_front() const {
   Shape& stored = at<Header>({})->shape;
   stored = shape;
   stored.huge_pages = *huge ? 1 : 0;
+  at<Header>({})->description = describe(*this);
   return {};
 }
 

@@ -4,11 +4,15 @@
 #include <fmt/core.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <boost/interprocess/shared_memory_object.hpp>
+#include <cstdio>
 #include <utility>
 
+#include "alloc/journal.hpp"
 #include "alloc/sizing.hpp"
+#include "shm/os/descriptor.hpp"
 #include "shm/os/system_error.hpp"
 #include "shm/segment/fork_depth.hpp"
 #include "shm/segment/mapping.hpp"
@@ -32,6 +36,9 @@ struct flock one_byte(std::uint32_t byte) {
   range.l_len = 1;
   return range;
 }
+
+// No store's name has a tilde.
+std::string successor_path(const StoreName& name) { return name.path() + "~new"; }
 
 Status planted(const StoreName& name, const struct stat& found) {
   return {
@@ -123,10 +130,41 @@ std::uint64_t ShmFile::backed_bytes() const {
 bool ShmFile::linked() const { return stat_of(fd_).st_nlink > 0; }
 
 Status ShmFile::unlink() const {
-  if (!linked() || ipc::shared_memory_object::remove(name_.object().c_str())) return {};
+  if (!linked()) return {};
+  drop_successor();
+  if (ipc::shared_memory_object::remove(name_.object().c_str())) return {};
   const int error = errno;
   return os::system_error(error, "cannot remove " + name_.path());
 }
+
+Result<ShmFile> ShmFile::create_successor() const {
+  const int fd = ::open(kShmDirectory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+  if (fd >= 0) return ShmFile(name_, fd, std::make_shared<os::Descriptor>(fd));
+  const int error = errno;
+  return os::system_error(error, fmt::format("cannot create a file in {}", kShmDirectory));
+}
+
+// A link cannot replace a name, so it goes by way of another. What a kill leaves under that one is
+// removed by drop_successor().
+Status ShmFile::take_name() const {
+  const std::string passing = successor_path(name_);
+  if (::linkat(AT_FDCWD, fmt::format("/proc/self/fd/{}", fd_).c_str(), AT_FDCWD, passing.c_str(),
+               AT_SYMLINK_FOLLOW) != 0) {
+    const int error = errno;
+    return os::system_error(error, "cannot create " + passing,
+                            error == EEXIST ? "have it removed" : "is /proc mounted?");
+  }
+  alloc::crash_point();
+  if (std::rename(passing.c_str(), name_.path().c_str()) != 0) {
+    const int error = errno;
+    drop_successor();
+    return os::system_error(error, "cannot replace " + name_.path());
+  }
+  alloc::crash_point();
+  return {};
+}
+
+void ShmFile::drop_successor() const { ::unlink(successor_path(name_).c_str()); }
 
 Result<std::optional<ByteLock>> ShmFile::try_lock(std::uint32_t byte) const {
   // A child forked while the descriptor is open would keep the lock past our death.

@@ -47,6 +47,14 @@ class ShmFile {
   // Call it only with the lock on byte 0, which keeps the name from being reused meanwhile.
   Status unlink() const;
 
+  // An empty object that has no name yet, and so goes with this process.
+  Result<ShmFile> create_successor() const;
+  // Puts a successor in its forerunner's place, in one step. The caller has the forerunner's lock
+  // on byte 0.
+  Status take_name() const;
+  // Removes one whose process was killed as it took the name. This needs the same lock.
+  void drop_successor() const;
+
   // Nothing if someone else has it. Fails with kNoStore if the object has been removed.
   Result<std::optional<ByteLock>> try_lock(std::uint32_t byte) const;
   bool is_locked(std::uint32_t byte) const;

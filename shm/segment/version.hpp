@@ -7,4 +7,9 @@ namespace spillway::segment {
 // Raise it with any change to the shape or meaning of the segment past its preamble.
 inline constexpr std::uint32_t kLayoutVersion = 2;
 
+// `spillway serve` upgrades those.
+constexpr bool is_earlier_layout(std::uint32_t version) {
+  return version >= 1 && version < kLayoutVersion;
+}
+
 }  // namespace spillway::segment

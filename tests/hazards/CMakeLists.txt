@@ -16,11 +16,15 @@ spillway_test(hazards_test
   limits_test.cpp
   memory_test.cpp
   names_test.cpp
+  old_store.cpp
   quiet_test.cpp
   restart_test.cpp
   sandbox.cpp
   spill_damage_test.cpp
   transit_test.cpp
+  upgrade_test.cpp
   view_test.cpp
   worker_death_test.cpp
   USES spillway_client_static spillway_test_store spillway_test_command spillway_faulty_device)
+target_compile_definitions(hazards_test
+                           PRIVATE SPILLWAY_LAYOUT_1_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/layout_1")

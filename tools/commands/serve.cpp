@@ -17,6 +17,7 @@
 #include "tools/operator/http_server.hpp"
 #include "tools/terminal/carve_up_text.hpp"
 #include "tools/terminal/output.hpp"
+#include "tools/terminal/progress_line.hpp"
 
 namespace spillway::tools {
 namespace {
@@ -67,6 +68,17 @@ std::string greeting(const coordinator::Coordinator& coordinator) {
   return text;
 }
 
+// A signal gives up an upgrade. Left for later, it would remove the store that was just upgraded.
+Result<std::unique_ptr<coordinator::Coordinator>> start_coordinator(coordinator::StoreConfig config,
+                                                                    const SignalQueue& signals) {
+  ProgressLine progress("Upgrading the store");
+  config.on_upgrade_progress = [&](double done) {
+    progress.show(done);
+    return !signals.next(Timeout::zero());
+  };
+  return coordinator::Coordinator::start(config);
+}
+
 Status serve_here(const ServeOptions& options, const coordinator::StoreConfig& config,
                   const Ready& ready) {
   using Exit = coordinator::Coordinator::Exit;
@@ -80,7 +92,7 @@ Status serve_here(const ServeOptions& options, const coordinator::StoreConfig& c
   // Before the store, which a port in use must not leave behind.
   const auto http = options.http ? HttpServer::bind(*options.http) : nullptr;
   if (!http) return http.status();
-  const auto coordinator = coordinator::Coordinator::start(config);
+  const auto coordinator = start_coordinator(config, signals);
   if (!coordinator) return coordinator.status();
   std::string text = greeting(**coordinator);
   if (HttpServer* server = http->get()) {

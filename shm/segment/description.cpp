@@ -1,0 +1,174 @@
+#include "shm/segment/description.hpp"
+
+#include <bit>
+
+#include "shm/segment/segment.hpp"
+
+namespace spillway::segment {
+namespace {
+
+// Takes only addresses, so the rows need not be mapped.
+class Describer {
+ public:
+  explicit Describer(const Segment& segment) : segment_(segment), control_(segment.control) {}
+
+  Description::Settings settings() const {
+    const Shape& shape = segment_.shape;
+    const auto pool = [](const alloc::PoolSize& size) {
+      return Description::Settings::Pool{size.unified, size.storage_region, size.headroom};
+    };
+    return {.reserved = shape.sizes.reserved,
+            .user = shape.sizes.user,
+            .pools = {pool(shape.sizes.pools[0]), pool(shape.sizes.pools[1])},
+            .max_blocks = shape.max_blocks,
+            .max_blocks_chosen = shape.max_blocks_chosen,
+            .max_workers = shape.max_workers,
+            .unroll_threshold = shape.unroll_threshold,
+            .unroll_growth_bits = std::bit_cast<std::uint64_t>(shape.unroll_growth),
+            .created_unix_seconds = shape.created_unix_seconds,
+            .shared_with = shape.shared_with,
+            .spill_sub_directories = shape.spill_sub_directories};
+  }
+
+  Description::Journal journal() const {
+    const alloc::Journal& log = control_.journal;
+    return {.origin = offset_of(log),
+            .progress = offset_of(log.progress),
+            .redo = offset_of(log.redo),
+            .most_redo = log.redo.size(),
+            .undo = offset_of(log.undo),
+            .most_undo = log.undo.size()};
+  }
+
+  Description::Move move() const {
+    return {.block = field(control_.move.block),
+            .to = field(control_.move.to),
+            .size = extent_size(),
+            .copied = field(control_.move.copied)};
+  }
+
+  Description::Blocks blocks() const {
+    const BlockKey& key = *segment_.keys;
+    const BlockEntry& entry = *segment_.entries;
+    const auto in_stage = [&](std::size_t member) {
+      return Field{offset_of(entry.stage) + member, sizeof(entry), 1};
+    };
+    return {
+        .rows = segment_.layout.table(Table::kBlocks).most_rows,
+        .last_row = field(control_.blocks.high_water),
+        .phase = in_stage(offsetof(Stage, phase)),
+        .place = in_stage(offsetof(Stage, place)),
+        .copy = in_stage(offsetof(Stage, copy)),
+        .sealed = static_cast<std::uint64_t>(Phase::kSealed),
+        .in_memory = static_cast<std::uint64_t>(Place::kResident),
+        .on_disk = static_cast<std::uint64_t>(Copy::kPresent),
+        .owned = field(entry.owned, sizeof(entry)),
+        .level = field(entry.level, sizeof(entry)),
+        .type = field(entry.type, sizeof(entry)),
+        .group = field(*segment_.filings, sizeof(*segment_.filings), alloc::Filing::kGroupShift),
+        .last_use = field(*segment_.stamps, sizeof(*segment_.stamps)),
+        .pools_start = segment_.layout.pools.offset,
+        .pools_end = segment_.layout.pools.end(),
+        .start = field(key.extent.start, sizeof(key)),
+        .size = extent_size(),
+        .slack = field(key.extent.measure, sizeof(key), 0, alloc::Extent::kSlackBits),
+        .disk_file = field(entry.disk_file, sizeof(entry)),
+        .disk_offset = field(entry.disk_offset, sizeof(entry)),
+        .disk_length = field(entry.disk_length, sizeof(entry)),
+        .name_length = field(key.state, sizeof(key), 8, 8),  // See store/block_state.hpp.
+        .name = field(key.name.front(), sizeof(key)),
+        .name_tail_row = field(key.name.back(), sizeof(key)),
+        .name_tail = field(segment_.name_tails->words.front(), sizeof(NameTail)),
+        .longest_whole_name = sizeof(key.name),
+        .name_head = sizeof(key.name) - sizeof(key.name.back())};
+  }
+
+  Description::Groups groups() const {
+    const Group& group = *segment_.groups;
+    return {.rows = segment_.layout.table(Table::kGroups).most_rows,
+            .last_row = field(control_.groups.high_water),
+            .name_length = field(group.name_length, sizeof(group)),
+            .name = field(group.name.front(), sizeof(group)),
+            .level = field(group.level, sizeof(group)),
+            .blocks = field(group.sealed_blocks, sizeof(group)),
+            .expected_blocks = field(group.expected_blocks, sizeof(group))};
+  }
+
+  Description::Slots slots() const {
+    const Slot& slot = *segment_.slots;
+    return {.rows = segment_.layout.slot_count,
+            .pid = field(slot.pid, sizeof(slot)),
+            .memory_hits = field(slot.memory_hits, sizeof(slot)),
+            .disk_hits = field(slot.disk_hits, sizeof(slot)),
+            .misses = field(slot.misses, sizeof(slot))};
+  }
+
+  Description::UserMemory user_memory() const {
+    const UserMemoryControl& user = control_.user_memory;
+    return {.offset = segment_.layout.user.offset,
+            .lock = field(user.lock),
+            .backed = field(user.backed),
+            .formatted = field(user.formatted),
+            .damaged = field(user.damaged)};
+  }
+
+  Description::Counters counters() const {
+    static_assert(sizeof(LatencyHistogram) == 322 * sizeof(Counter));
+    Statistics& all = control_.statistics;
+    Description::Counters counters{
+        .puts = field(all.puts),
+        .evictions = field(all.evictions),
+        .drops = field(all.drops),
+        .others = {},
+        .write_latency = field(all.disk.writes.latency.buckets.front(), sizeof(Counter)),
+        .read_latency = field(all.disk.reads.latency.buckets.front(), sizeof(Counter))};
+    std::ranges::transform(lasting_counters(all), counters.others.begin(),
+                           [&](const Counter* counter) { return field(*counter); });
+    return counters;
+  }
+
+ private:
+  template <typename T>
+  std::uint64_t offset_of(const T& member) const {
+    return reinterpret_cast<std::uintptr_t>(&member) -
+           reinterpret_cast<std::uintptr_t>(segment_.writable(0));
+  }
+  template <typename T>
+  Field field(const T& member, std::uint32_t stride = 0, std::uint8_t shift = 0,
+              std::uint8_t bits = 0) const {
+    static_assert(sizeof(T) <= 8);
+    return {offset_of(member), stride, sizeof(T), shift, bits};
+  }
+  Field extent_size() const {
+    return field(segment_.keys->extent.measure, sizeof(BlockKey), alloc::Extent::kSlackBits);
+  }
+
+  const Segment& segment_;
+  Control& control_;
+};
+
+}  // namespace
+
+Description describe(const Segment& segment) {
+  const Describer parts(segment);
+  return {.version = kDescriptionVersion,
+          .settings = parts.settings(),
+          .journal = parts.journal(),
+          .move = parts.move(),
+          .blocks = parts.blocks(),
+          .groups = parts.groups(),
+          .slots = parts.slots(),
+          .user_memory = parts.user_memory(),
+          .counters = parts.counters()};
+}
+
+std::array<Counter*, 15> lasting_counters(Statistics& statistics) {
+  DiskStatistics& disk = statistics.disk;
+  return {&statistics.refusals,       &statistics.compactions,    &statistics.compacted_bytes,
+          &statistics.reaped_workers, &statistics.lock_takeovers, &statistics.coordinator_starts,
+          &disk.writes.blocks,        &disk.writes.bytes,         &disk.writes.busy_ns,
+          &disk.writes.errors,        &disk.reads.blocks,         &disk.reads.bytes,
+          &disk.reads.busy_ns,        &disk.reads.errors,         &disk.write_submissions};
+}
+
+}  // namespace spillway::segment

@@ -1,0 +1,113 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <type_traits>
+
+// What a segment says of itself, so that a release with another layout can take over its contents.
+// It follows the preamble, is written once, and costs a put or a get nothing. Released versions of
+// it never change: a layout that it cannot describe appends members and raises kDescriptionVersion.
+// docs/formats.md has the meaning of each part.
+namespace spillway::segment {
+
+class Segment;
+
+inline constexpr std::uint64_t kDescriptionVersion = 1;
+
+// An unsigned number, or the start of a text, in each row of a table.
+struct Field {
+  std::uint64_t offset = 0;  // Of row 0, from the segment's first byte.
+  std::uint32_t stride = 0;  // 0 if all rows share it.
+  std::uint16_t bytes = 0;   // 1, 2, 4 or 8. With 0 the layout lacks it, and it reads as 0.
+  std::uint8_t shift = 0;
+  std::uint8_t bits = 0;  // How many to keep after the shift, or 0 for all.
+};
+
+struct Description {
+  struct Settings {
+    struct Pool {
+      std::uint64_t unified, storage_region, headroom;
+    };
+    std::uint64_t reserved, user;
+    std::array<Pool, 2> pools;
+    std::uint64_t max_blocks, max_blocks_chosen, max_workers;
+    std::uint64_t unroll_threshold, unroll_growth_bits;
+    std::int64_t created_unix_seconds, shared_with;
+    std::uint64_t spill_sub_directories;
+  };
+
+  // Records are as in alloc::Journal.
+  struct Journal {
+    std::uint64_t origin;  // Of their distances.
+    std::uint64_t progress;
+    std::uint64_t redo, most_redo;
+    std::uint64_t undo, most_undo;
+  };
+
+  // `size` is read in the block's row. The first `copied` bytes of a move down, or the last of a
+  // move up, are at `to`, and the others where they were.
+  struct Move {
+    Field block, to, size, copied;
+  };
+
+  // Rows count from 1. Only those whose phase is `sealed` hold a block.
+  struct Blocks {
+    std::uint64_t rows;
+    Field last_row;
+    Field phase, place, copy;
+    std::uint64_t sealed, in_memory, on_disk;  // The values of those three that mean so.
+    Field owned, level, type, group;
+    Field last_use;  // Only its order counts.
+    std::uint64_t pools_start, pools_end;
+    Field start, size, slack;  // The payload is `size` less `slack`.
+    Field disk_file, disk_offset, disk_length;
+    // A name above `longest_whole_name` has `name_head` bytes here, and the rest in a row of tails.
+    Field name_length, name, name_tail_row, name_tail;
+    std::uint64_t longest_whole_name, name_head;
+  };
+
+  // Rows count from 1, which stands for no group. One with no block and none expected is unused.
+  struct Groups {
+    std::uint64_t rows;
+    Field last_row;
+    Field name_length, name, level, blocks, expected_blocks;
+  };
+
+  // A slot's holder has an OFD lock on the byte of that number.
+  struct Slots {
+    std::uint64_t rows;
+    Field pid, memory_hits, disk_hits, misses;
+  };
+
+  struct UserMemory {
+    std::uint64_t offset;
+    Field lock, backed, formatted, damaged;
+  };
+
+  // In the order of lasting_counters(). A latency's rows are 320 buckets, the sum and the maximum.
+  struct Counters {
+    Field puts, evictions, drops;
+    std::array<Field, 15> others;
+    Field write_latency, read_latency;
+  };
+
+  std::uint64_t version;
+  Settings settings;
+  Journal journal;
+  Move move;
+  Blocks blocks;
+  Groups groups;
+  Slots slots;
+  UserMemory user_memory;
+  Counters counters;
+};
+static_assert(sizeof(Description) == 1184 && std::has_unique_object_representations_v<Description>,
+              "a released description never changes");
+
+Description describe(const Segment& segment);
+
+class Counter;
+struct Statistics;
+std::array<Counter*, 15> lasting_counters(Statistics& statistics);
+
+}  // namespace spillway::segment

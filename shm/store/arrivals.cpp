@@ -1,0 +1,67 @@
+#include "shm/store/arrivals.hpp"
+
+#include "shm/store/groups.hpp"
+#include "shm/store/internal/advance.hpp"
+#include "shm/store/memory.hpp"
+
+namespace spillway::store {
+namespace {
+
+void note_arrived_copy(Locked& locked, Id id, const iouring::Location& copy) {
+  BlockEntry& entry = locked.entry(id);
+  txn(locked).set(entry.disk_file, copy.file);
+  txn(locked).set(entry.disk_offset, static_cast<std::uint32_t>(copy.offset));
+  txn(locked).set(entry.disk_length, static_cast<std::uint32_t>(copy.length));
+}
+
+bool place_arrival(Locked& locked, Id id, std::uint64_t charge) {
+  if (charge > locked.segment.pool(locked.entry(id).pool).ledger.free()) return false;
+  take_memory(locked, id, charge);
+  return locked.entry(id).place() == Place::kResident;
+}
+
+}  // namespace
+
+Result<Id> enter_block(Lock& lock, const Arrival& arrival) {
+  const NewBlock& block = arrival.block;
+  while (const std::optional<Table> table = lacking_row(lock, block)) {
+    if (Status grown = grow(lock, *table, {}); !grown) return grown;
+  }
+  const NameSite site = locate(lock, block.name);
+  if (site.sealed != kNil) return name_taken(block.name.text);
+  const Id id = open_draft(lock, block, site, false, 0);
+  if (!arrival.in_memory) {
+    note_arrived_copy(lock, id, arrival.copy);
+  } else if (!place_arrival(lock, id, alloc::charge_for(arrival.length))) {
+    remove_block(lock, id);
+    return Status(Code::kNoMemory, "block " + quoted(block.name.text) + " does not fit its pool");
+  }
+  if (Status sealed = seal(lock, id, arrival.length, arrival.type, false); !sealed) return sealed;
+  if (arrival.in_memory && arrival.copy.file != 0) {
+    note_arrived_copy(lock, id, arrival.copy);
+    for (const Step step : {Step::kQueueWrite, Step::kStartWrite, Step::kFinishWrite})
+      advance(lock, id, step);
+    txn(lock).commit();
+  }
+  return id;
+}
+
+Status enter_group(Lock& lock, std::string_view name, Level level, std::uint64_t expected_blocks) {
+  if (Status expected = expect_blocks(lock, name, expected_blocks, {}); !expected) return expected;
+  if (const Id group = find_group(lock, name); group != kNil) {
+    txn(lock).set(lock.segment.groups[group].level, level);
+    txn(lock).commit();
+  }
+  return {};
+}
+
+void enter_totals(Locked& locked, std::uint64_t puts, std::uint64_t evictions,
+                  std::uint64_t drops) {
+  segment::Statistics& statistics = locked.control.statistics;
+  txn(locked).set(statistics.puts, puts);
+  txn(locked).set(statistics.evictions, evictions);
+  txn(locked).set(statistics.drops, drops);
+  txn(locked).commit();
+}
+
+}  // namespace spillway::store
