@@ -42,6 +42,7 @@ struct Coordinator::State {
   const segment::Segment& segment;
   EventLog events;
   Compactor compactor;
+  std::vector<os::Descriptor> held_directories;
   std::optional<DiskService> disk;
   const os::Descriptor wake{::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)};
   std::atomic<Exit> exit{};
@@ -74,6 +75,7 @@ Status Coordinator::State::open_disk(const StoreConfig& config) {
                                               segment.shape.shared_with, claimed.adopted);
       !made)
     return made;
+  held_directories = hold_spill_directories(setup.directories);
 
   store::Lock locked(segment, claimed.lease.tenure());
   if (Status acquired = locked.acquire({}); !acquired) return acquired;

@@ -1,6 +1,5 @@
 #include "shm/coordinator/spill_directories.hpp"
 
-#include <fcntl.h>
 #include <fmt/core.h>
 #include <spdlog/spdlog.h>
 #include <sys/stat.h>
@@ -8,12 +7,9 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <fstream>
 #include <random>
 
 #include "shm/coordinator/config.hpp"
-#include "shm/coordinator/store_file.hpp"
-#include "shm/os/descriptor.hpp"
 #include "shm/os/system_error.hpp"
 #include "shm/store/name.hpp"
 
@@ -24,20 +20,6 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kDirectoryPrefix = "blockmgr-";
 constexpr const char* kOwnerFile = "owner";
-constexpr const char* kOwnerMagic = "spillway-store";
-
-std::string boot_id() {
-  std::string id = "unknown";
-  std::ifstream("/proc/sys/kernel/random/boot_id") >> id;
-  return id;
-}
-
-// Each tmpfs has a number of its own, which tells a container's /dev/shm from ours.
-dev_t shm_device() {
-  struct stat status{};
-  ::stat(segment::kShmDirectory, &status);
-  return status.st_dev;
-}
 
 bool is_own_directory(const std::string& path, uid_t user) {
   struct stat status{};
@@ -57,15 +39,6 @@ Status unusable(int error, const std::string& directory) {
       "give --spill-dir a directory that you may write to");
 }
 
-Status write_owner_file(const std::string& directory, const segment::StoreName& store) {
-  const std::string text =
-      fmt::format("{} {} {} {}\n", kOwnerMagic, boot_id(), shm_device(), store.name);
-  const os::Descriptor fd(::open((fs::path(directory) / kOwnerFile).c_str(),
-                                 O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-  if (!fd) return errno == EEXIST ? Status() : unusable(errno, directory);
-  return ::write(fd.get(), text.data(), text.size()) < 0 ? unusable(errno, directory) : Status();
-}
-
 Status prepare_directory(const std::string& directory, const segment::StoreName& store,
                          std::int64_t shared_with) {
   std::error_code error;
@@ -83,24 +56,38 @@ Status prepare_directory(const std::string& directory, const segment::StoreName&
       ::chmod(directory.c_str(), shared ? 0770 : 0700) != 0) {
     return unusable(errno, directory);
   }
-  return write_owner_file(directory, store);
+  const int failure = record_owner(directory, store);
+  return failure == 0 ? Status() : unusable(failure, directory);
 }
 
-bool is_orphan(const fs::path& directory) {
-  std::string magic;
-  std::string boot;
-  dev_t device = 0;
-  std::string name;
-  if (!(std::ifstream(directory / kOwnerFile) >> magic >> boot >> device >> name) ||
-      magic != kOwnerMagic) {
-    return false;  // Perhaps Spark's own.
-  }
-  if (boot != boot_id()) return boot != "unknown" && boot_id() != "unknown";
-  if (device != shm_device()) return false;  // We cannot see whether that store exists.
+SpillOwner owner_of(const fs::path& path) {
+  const bool ours =
+      path.filename().string().starts_with(kDirectoryPrefix) && is_own_directory(path, ::geteuid());
+  return ours ? find_owner(path) : SpillOwner();
+}
 
-  const auto file = segment::ShmFile::open({::geteuid(), name});
-  if (!file) return file.code() == Code::kNoStore;
-  return directory.filename() != std::string(kDirectoryPrefix) + read_preamble(*file)->id();
+std::vector<fs::path> children_of(const fs::path& parent) {
+  std::vector<fs::path> children;
+  std::error_code error;
+  for (fs::directory_iterator child(parent, error); !error && child != fs::directory_iterator();
+       child.increment(error)) {
+    children.push_back(child->path());
+  }
+  std::ranges::sort(children);
+  return children;
+}
+
+// Spill files are sparse, so their sizes say little.
+std::uint64_t disk_use_of(const fs::path& directory) {
+  std::uint64_t bytes = 0;
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(directory, error);
+       !error && entry != fs::recursive_directory_iterator(); entry.increment(error)) {
+    struct stat status{};
+    if (::lstat(entry->path().c_str(), &status) == 0)
+      bytes += static_cast<std::uint64_t>(status.st_blocks) * 512;
+  }
+  return bytes;
 }
 
 // The owner file goes last, so that a removal cut short is finished at the next start.
@@ -162,18 +149,54 @@ Status remove_spill_directories(const std::vector<std::string>& directories, con
   return outcome;
 }
 
+std::vector<os::Descriptor> hold_spill_directories(const std::vector<std::string>& directories) {
+  std::vector<os::Descriptor> holds(directories.size());
+  std::ranges::transform(directories, holds.begin(), hold_directory);
+  return holds;
+}
+
 void remove_orphans(const std::vector<std::string>& directories) {
   for (const std::string& own : directories) {
-    std::error_code error;
-    for (fs::directory_iterator sibling(fs::path(own).parent_path(), error);
-         !error && sibling != fs::directory_iterator(); sibling.increment(error)) {
-      const fs::path& path = sibling->path();
-      if (path.filename().string().starts_with(kDirectoryPrefix) && path != own &&
-          is_own_directory(path, ::geteuid()) && is_orphan(path) && !remove_tree(path)) {
+    for (const fs::path& path : children_of(fs::path(own).parent_path())) {
+      if (path == own) continue;
+      const SpillOwner::Fate fate = owner_of(path).fate;
+      if (fate == SpillOwner::Fate::kGone && !remove_tree(path)) {
         spdlog::info("removed {}, whose store is gone", store::quoted(path.string()));
+      } else if (fate == SpillOwner::Fate::kUnseen) {
+        spdlog::info("kept {}, whose store may be elsewhere; see `spillway stores`",
+                     store::quoted(path.string()));
       }
     }
   }
+}
+
+std::vector<Leftover> find_leftovers(const std::string& parent) {
+  std::vector<Leftover> leftovers;
+  for (const fs::path& path : children_of(parent)) {
+    const SpillOwner owner = owner_of(path);
+    if (owner.fate == SpillOwner::Fate::kGone || owner.fate == SpillOwner::Fate::kUnseen)
+      leftovers.push_back({.directory = path, .owner = owner, .disk_bytes = disk_use_of(path)});
+  }
+  return leftovers;
+}
+
+Status remove_leftover(const std::string& directory) {
+  std::error_code error;
+  const fs::path path = fs::canonical(directory, error);
+  const SpillOwner owner = error ? SpillOwner() : owner_of(path);
+  if (owner.fate == SpillOwner::Fate::kNotAStore) {
+    return {Code::kInvalidArgument,
+            store::quoted(directory) +
+                " is not a spill directory of yours; give one that `spillway stores` lists"};
+  }
+  if (owner.fate == SpillOwner::Fate::kAlive) {
+    return {Code::kAlreadyExists,
+            fmt::format("{} is in use by store {}; `spillway stop` that where it runs",
+                        store::quoted(directory), store::quoted(owner.store))};
+  }
+  error = remove_tree(path);
+  return error ? os::system_error(error.value(), "cannot remove " + store::quoted(directory))
+               : Status();
 }
 
 }  // namespace spillway::coordinator

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "shm/coordinator/spill_owner.hpp"
+#include "shm/os/descriptor.hpp"
 #include "shm/segment/shm_file.hpp"
 #include "spillway/status.hpp"
 
@@ -24,7 +26,20 @@ Status prepare_spill_directories(const std::vector<std::string>& directories,
 // Removes only real directories of that user and id, whatever a segment claims.
 Status remove_spill_directories(const std::vector<std::string>& directories, const std::string& id,
                                 uid_t user);
-// Removes this user's directories beside `directories` whose stores are gone.
+// A coordinator keeps the result for as long as it serves; see hold_directory().
+std::vector<os::Descriptor> hold_spill_directories(const std::vector<std::string>& directories);
+// Removes this user's directories beside `directories` whose stores are known to be gone.
 void remove_orphans(const std::vector<std::string>& directories);
+
+// A directory of this user's whose store shows no sign of life.
+struct Leftover {
+  std::string directory;
+  SpillOwner owner;
+  std::uint64_t disk_bytes = 0;
+};
+
+std::vector<Leftover> find_leftovers(const std::string& parent);
+// Takes the caller's word that an unseen store is gone. Fails with kAlreadyExists for a live one.
+Status remove_leftover(const std::string& directory);
 
 }  // namespace spillway::coordinator

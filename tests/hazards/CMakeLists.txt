@@ -21,6 +21,7 @@ spillway_test(hazards_test
   restart_test.cpp
   sandbox.cpp
   spill_damage_test.cpp
+  spill_owner_test.cpp
   transit_test.cpp
   upgrade_test.cpp
   view_test.cpp

@@ -27,6 +27,10 @@ void StoreFlags::add_disk_flags_to(Command& command) {
   }
 }
 
+void StoreFlags::add_spill_dir_to(Command& command) {
+  add({"--spill-dir", "DIR", "Look for leftovers here too; repeat it or use commas"}, command);
+}
+
 Result<coordinator::StoreConfig> StoreFlags::resolve() const {
   auto resolved = settings::resolve(given_, [](const std::string& variable) {
     const char* value = std::getenv(variable.c_str());

@@ -13,6 +13,8 @@ class StoreFlags {
   void add_to(Command& command);
   // For a command that sizes the store itself.
   void add_disk_flags_to(Command& command);
+  // For a command that only looks at the disk.
+  void add_spill_dir_to(Command& command);
 
   // Flags beat SPILLWAY_* variables, which beat the --conf file. What none of them sets stays
   // unset, for the caller's or the store's default. Prints warnings; fails with kInvalidArgument.
