@@ -1,7 +1,7 @@
 find_package(spdlog REQUIRED)
 
 spillway_part(spillway_coordinator check.cpp compactor.cpp config.cpp coordinator.cpp
-              disk_service.cpp event_log.cpp shape.cpp spill_directories.cpp spill_owner.cpp stop.cpp store_file.cpp
+              disk_service.cpp event_log.cpp lasting_settings.cpp shape.cpp spill_directories.cpp spill_owner.cpp stop.cpp store_file.cpp
               sweep.cpp
               disk_lane.cpp transit_service.cpp upgrade.cpp wakeups.cpp
               USES spillway_store spillway_upgrade spillway_iouring spdlog::spdlog)

@@ -15,7 +15,7 @@ inline constexpr const char* kDefaultSpillDirectory = "/var/tmp";
 
 // What is left unset takes its default in a new store, and stays as it is in an adopted one. A set
 // value that differs from the adopted store's is refused, except in `spill`, which may change
-// (but for its sub_directories, which stay).
+// (but for its sub_directories, which stay). There a limit of 0 counts as unset.
 struct StoreConfig {
   std::string store = {};  // As in AttachOptions.
   std::optional<alloc::MemorySettings> memory = {};
@@ -28,6 +28,8 @@ struct StoreConfig {
   iouring::SpillOptions spill = {};
   // Told what part of an earlier release's store is upgraded, from 0 to 1. False gives it up.
   std::function<bool(double)> on_upgrade_progress = {};
+  bool spill_compress_given = false;  // If not, a false `spill.compress` counts as unset.
+  std::string restart_flags = {};     // As in StoreReport.
 };
 
 // What a new store with this config would take.

@@ -8,6 +8,7 @@
 #include "shm/coordinator/compactor.hpp"
 #include "shm/coordinator/disk_service.hpp"
 #include "shm/coordinator/event_log.hpp"
+#include "shm/coordinator/lasting_settings.hpp"
 #include "shm/coordinator/spill_directories.hpp"
 #include "shm/coordinator/store_file.hpp"
 #include "shm/coordinator/wakeups.hpp"
@@ -65,7 +66,7 @@ Status Coordinator::State::open_disk(const StoreConfig& config) {
   if (!wake) return os::system_error(EMFILE, "cannot create an eventfd");
   iouring::SpillStore::Setup setup;
   setup.directories = segment.preamble.spill_directories();
-  setup.options = config.spill;
+  setup.options = spill_options_for(config, segment);
   setup.options.sub_directories = segment.shape.spill_sub_directories;
   if (segment.shape.shared_with >= 0)
     setup.share_with = static_cast<gid_t>(segment.shape.shared_with);
@@ -86,7 +87,7 @@ Status Coordinator::State::open_disk(const StoreConfig& config) {
   auto opened = iouring::SpillStore::open(std::move(setup));
   if (!opened) return opened.status();
   disk.emplace(segment, std::move(*opened));
-  segment.control.statistics.disk.compress.set(config.spill.compress ? 1 : 0);
+  record_settings(config, segment);
 
   if (Status acquired = locked.acquire({}); !acquired) return acquired;
   if (Status requeued = store::requeue_interrupted_jobs(locked, {}); !requeued) return requeued;

@@ -175,6 +175,7 @@ Result<StoreReport> Monitor::report() const {
   report.max_blocks = segment.shape.max_blocks;
   report.max_workers = segment.shape.max_workers;
   report.counters = report_counters(segment.control.statistics);
+  report.restart_flags = segment::load_text(segment.control.statistics.restart_flags);
   report.last_refusal = segment::load_text(segment.control.statistics.last_refusal);
   report.disk = report_disk(segment);
   report_directory_room(segment, report);

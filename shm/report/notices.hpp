@@ -33,7 +33,8 @@ inline std::vector<std::string> notices(const StoreReport& report) {
     found.push_back(
         "The coordinator is dead, so nothing is spilled, restored or reaped; blocks in memory "
         "still work. Adopt the store with `spillway serve --store " +
-        report.store + "`, or remove it with `spillway stop --store " + report.store + "`.");
+        report.store + report.restart_flags + "`, or remove it with `spillway stop --store " +
+        report.store + "`.");
   }
   if (disk.failed_directories > 0) {
     found.push_back("Spill directories out of use: " + to_string(disk.failed_directories) + " of " +

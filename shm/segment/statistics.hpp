@@ -39,6 +39,7 @@ struct DiskStatistics {
   Counter write_submissions;
   Counter used_bytes;
   Counter limit_bytes;
+  Counter given_limit;  // --spill-limit, or 0. The next coordinator inherits it, as `compress`.
   Counter failed_directories;
   Counter direct;
   Counter compress;
@@ -78,6 +79,7 @@ struct Statistics {
   Counter coordinator_starts;
   std::array<EventDigest, kEventKinds> events;
   Words<96> last_refusal;
+  Words<64> restart_flags;  // Written by a coordinator as it starts.
   DiskStatistics disk;
 };
 

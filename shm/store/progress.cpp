@@ -55,8 +55,8 @@ bool ProgressWatch::advanced() {
 std::string ProgressWatch::describe() const {
   if (!segment_.file.is_locked(segment::kCoordinatorSlot)) {
     return fmt::format(
-        "the coordinator, which is down; restart it with `spillway serve --store {}`",
-        segment_.file.name().name);
+        "the coordinator, which is down; restart it with `spillway serve --store {}{}`",
+        segment_.file.name().name, segment::load_text(segment_.control.statistics.restart_flags));
   }
   const auto block = [&] {
     return job_.block == kNil ? "the victims of an earlier request"

@@ -12,6 +12,7 @@ spillway_test(hazards_test
   fork_test.cpp
   fork_views_test.cpp
   growth_test.cpp
+  lasting_settings_test.cpp
   leftovers_test.cpp
   limits_test.cpp
   memory_test.cpp

@@ -3,8 +3,11 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <cctype>
 #include <cstddef>
 #include <cstdlib>
+#include <filesystem>
 
 #include "shm/os/descriptor.hpp"
 #include "shm/os/system_error.hpp"
@@ -121,10 +124,41 @@ Status serve_detached(const ServeOptions& options, const coordinator::StoreConfi
   return start_service(daemon).status();
 }
 
+std::string shell_word(const std::string& text) {
+  const auto plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 ||
+           std::string_view("/._-:").find(static_cast<char>(c)) != std::string_view::npos;
+  };
+  if (std::ranges::all_of(text, plain)) return text;
+  std::string word = "'";
+  for (const char c : text) word += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  return word + "'";
+}
+
+// What belongs to this process and not to the store, so that the next one must be told again.
+std::string restart_flags(const ServeOptions& options, const iouring::SpillOptions& spill) {
+  std::string flags;
+  if (options.detach) flags += " --detach";
+  if (options.keep) flags += " --keep";
+  if (options.exit_with != 0) flags += fmt::format(" --exit-with {}", options.exit_with);
+  if (options.http) flags += " --http " + shell_word(options.http->text());
+  if (spill.backend == iouring::Backend::kUring) flags += " --io uring";
+  if (spill.backend == iouring::Backend::kThreads) flags += " --io threads";
+  if (spill.mode == iouring::SpillMode::kDirect) flags += " --spill-mode direct";
+  if (spill.mode == iouring::SpillMode::kBuffered) flags += " --spill-mode buffered";
+  if (options.log.level != "info") flags += " --log-level " + shell_word(options.log.level);
+  if (!options.log.file.empty()) {
+    std::error_code ignored;
+    flags += " --log-file " + shell_word(std::filesystem::absolute(options.log.file, ignored));
+  }
+  return flags;
+}
+
 Status serve(const ServeOptions& options) {
   auto config = options.flags.resolve();
   if (!config) return config.status();
   config->store = options.store;
+  config->restart_flags = restart_flags(options, config->spill);
   if (Status logging = start_logging(options.log); !logging) return logging;
   std::signal(SIGPIPE, SIG_IGN);
   return options.detach ? serve_detached(options, *config) : serve_here(options, *config, [] {});

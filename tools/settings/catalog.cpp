@@ -112,7 +112,10 @@ constexpr std::array<Setting, 16> kSettings{{
     {{"--spill-limit", "SIZE", "The most disk to use (until a volume is 95% full)", true},
      [](Text text, Values& to) { return assign(positive_size(text), to.config.spill.limit); }},
     {{"--spill-compress", "", "Compress spilled blocks with LZ4", true},
-     [](Text text, Values& to) { return assign(parse_switch(text), to.config.spill.compress); }},
+     [](Text text, Values& to) {
+       to.config.spill_compress_given = true;
+       return assign(parse_switch(text), to.config.spill.compress);
+     }},
     {{"--spill-mode", "MODE", "auto, direct or buffered (auto)", true},
      [](Text text, Values& to) {
        return assign(choice<iouring::SpillMode>(text, {"auto", "direct", "buffered"}),

@@ -139,6 +139,9 @@ struct StoreReport {
   // reader's cgroup allow if that is less.
   std::uint64_t most_blocks = 0;
   std::uint64_t most_control_bytes = 0;
+
+  // The flags that `spillway serve` needs again to go on as it did, each after a blank.
+  std::string restart_flags;
 };
 
 // The text of `spillway status --json`.
