@@ -1,6 +1,7 @@
 #include "alloc/cold_list.hpp"
 
 #include <algorithm>
+#include <boost/sort/pdqsort/pdqsort.hpp>
 
 namespace spillway::alloc {
 namespace {
@@ -50,7 +51,7 @@ ColdBlocks select_coldest(UseColumns columns, Id rows, Filter filter, std::size_
     if (uses.size() == 2 * wanted) horizon = keep_coldest(uses, wanted);
   }
   if (uses.size() > wanted) horizon = keep_coldest(uses, wanted);
-  std::sort(uses.begin(), uses.end());
+  boost::sort::pdqsort_branchless(uses.begin(), uses.end());
 
   ColdBlocks cold{.ids = std::vector<Id>(uses.size()), .horizon = horizon};
   std::ranges::transform(uses, cold.ids.begin(), &Use::id);

@@ -93,6 +93,9 @@ struct Control {
   std::atomic<std::uint64_t> pin_handovers;  // See store/pins.hpp.
   std::atomic<Id> slot_limit;                // No slot from here up has been used.
 
+  // A batch spins for a moment of the lock, after which it can copy while the holder goes on.
+  alignas(64) Hint<bool> batch_would_open;
+
   // A table that runs low, which the coordinator is to grow before any worker has to.
   alignas(64) std::array<Hint<bool>, kTableCount> rows_wanted;
 

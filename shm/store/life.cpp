@@ -178,6 +178,7 @@ Id take_row(Locked& locked, Pool pool, Id group) {
   __builtin_prefetch(&segment.entries[next], 1);
   __builtin_prefetch(&segment.keys[next], 1);
   __builtin_prefetch(&segment.filings[next], 1);
+  __builtin_prefetch(&segment.stamps[next], 1);
   note_row_taken(locked, Table::kBlocks, locked.control.blocks);
   BlockEntry& entry = locked.entry(id);
   // A late reader of what was here must see the state and version that ended it.

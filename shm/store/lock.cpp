@@ -27,9 +27,18 @@ Status Lock::acquire_slowly(const segment::Patience& patience) {
     wake_ = kCoordinator | kMemory | kJobs;
     woken_names_ = ~std::uint64_t{0};
   }
-  held_ = true;
-  work_ = 0;
-  return catch_up();
+  return enter();
+}
+
+Status Lock::acquire_eagerly(const segment::Patience& patience) {
+  const auto limit = segment::Clock::now() + std::chrono::microseconds(200);
+  while (!segment.stopped() && segment::Clock::now() < limit) {
+    if (control.lock.load(std::memory_order_relaxed) == 0 &&
+        segment::try_lock_word(control.lock, self_))
+      return enter();
+    segment::relax_cpu();
+  }
+  return acquire(patience);
 }
 
 Status Lock::catch_up() {

@@ -84,12 +84,10 @@ class Lock : public Locked {
   Status acquire(const segment::Patience& patience) {
     if (segment.stopped() || !segment::try_lock_word(control.lock, self_))
       return acquire_slowly(patience);
-    held_ = true;
-    work_ = 0;
-    if (control.needs_sweep.load(std::memory_order_relaxed) || segment.has_grown())
-      return catch_up();
-    return {};
+    return enter();
   }
+  // The same, for when the holder is likely to be done in less time than a sleep would take.
+  Status acquire_eagerly(const segment::Patience& patience);
   // For destructors: gives up within a millisecond or so.
   bool try_acquire() { return acquire({.limit = Timeout::zero()}).ok(); }
   void release();
@@ -104,6 +102,13 @@ class Lock : public Locked {
   [[gnu::noinline]] Status let_others_in(const segment::Patience& patience);
 
  private:
+  Status enter() {
+    held_ = true;
+    work_ = 0;
+    if (control.needs_sweep.load(std::memory_order_relaxed) || segment.has_grown())
+      return catch_up();
+    return {};
+  }
   [[gnu::noinline]] Status acquire_slowly(const segment::Patience& patience);
   [[gnu::noinline]] Status catch_up();
 

@@ -57,7 +57,7 @@ class BatchPut {
     }
     for (const store::NewBlock& block : blocks_) store::prefetch_chain(lock.segment, block.name);
 
-    Status status = lock_after_a_batch(lock);
+    Status status = lock_eagerly(lock);
     if (status) status = cut_up(lock, *batch, results);
     if (!lock.held()) {
       if (!session_.inherited()) store::abandon(lock.segment, *batch);
@@ -74,14 +74,27 @@ class BatchPut {
     return store::spared_by(store::find_group(locked, blocks_.front().group));
   }
 
-  // Another batch has the lock for less time than a sleep would take.
-  static Status lock_after_a_batch(SessionLock& lock) {
-    const auto busy = [&] { return lock.control.lock.load(std::memory_order_relaxed) != 0; };
-    if (busy()) {
-      const auto limit = segment::Clock::now() + std::chrono::microseconds(60);
-      while (busy() && segment::Clock::now() < limit) segment::relax_cpu();
-    }
-    return lock.lock();
+  Status lock_eagerly(SessionLock& lock) const {
+    return session_.inherited() ? Session::inherited_handle()
+                                : lock.acquire_eagerly(session_.patience());
+  }
+
+  Status lock_to_open(SessionLock& lock) const {
+    const bool busy = lock.control.lock.load(std::memory_order_relaxed) != 0;
+    if (busy) lock.control.batch_would_open = true;
+    Status status = lock_eagerly(lock);
+    if (busy) lock.control.batch_would_open = false;
+    return status;
+  }
+
+  // Otherwise the other worker could not copy while we cut, and two would be little faster than
+  // one.
+  Status let_a_batch_open(SessionLock& lock) const {
+    lock.release();
+    const auto limit = segment::Clock::now() + std::chrono::microseconds(2);
+    while (lock.control.batch_would_open && segment::Clock::now() < limit) segment::relax_cpu();
+    lock.control.batch_would_open = false;  // In case it sleeps, or has died.
+    return lock_eagerly(lock);
   }
 
   // Then evicting for all at once takes the victims that single puts would.
@@ -96,7 +109,7 @@ class BatchPut {
   Result<Id> open(SessionLock& lock) {
     const alloc::Ledger& ledger = lock.segment.pool(pool()).ledger;
     const bool may_evict = total_ > ledger.free() && are_new_and_of_one_group();
-    if (Status status = lock_after_a_batch(lock); !status) return status;
+    if (Status status = lock_to_open(lock); !status) return status;
     if (may_evict && lock.extents(pool()).find_hole(total_) != kNil) {
       const Result<Room> room = make_room(lock, {pool(), spared_group(lock), 0},
                                           [&] { return ledger.storage_shortfall(total_); });
@@ -110,6 +123,9 @@ class BatchPut {
   // what to do about those.
   Status cut_up(SessionLock& lock, Id batch, std::vector<Status>& results) const {
     for (std::size_t i = 0; i < blocks_.size(); ++i) {
+      if (Status status = lock.control.batch_would_open ? let_a_batch_open(lock) : Status();
+          !status)
+        return status;
       const store::NewBlock& block = blocks_[i];
       while (const auto lacking = store::lacking_row(lock, block)) {
         if (Status grown = store::grow(lock, *lacking, session_.patience()); !grown)
