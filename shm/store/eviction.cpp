@@ -197,6 +197,7 @@ EvictionOutcome evict(Locked& locked, const EvictionRequest& request) {
   if (choice.too_few()) return {Outcome::kTooFew};
   const Choice::End end = choose(choice, locked.segment.pool(request.pool), request);
   const std::span<const Id> victims(choice.victims.data(), choice.victims.size());
+  if (request.unless_taken != nullptr) prefetch_chain(locked.segment, *request.unless_taken);
   if (end == Choice::End::kTooFew) return {Outcome::kTooFew};
   if (end == Choice::End::kListSpent && (victims.empty() || !request.counted))
     return {Outcome::kRefill};
@@ -208,6 +209,10 @@ EvictionOutcome evict(Locked& locked, const EvictionRequest& request) {
   if (const auto outcome = request_missing_copies(locked, victims); outcome.victim != kNil) {
     note_pressure(locked, request.pool, request.need, request.spared_group);
     return outcome;
+  }
+  if (request.unless_taken != nullptr) {
+    const NameSite site = locate(locked, *request.unless_taken);
+    if ((site.sealed | site.draft) != kNil) return {Outcome::kTooFew};
   }
   for (const Id id : victims) {
     if (!push_out(locked, id)) return {Outcome::kPause};

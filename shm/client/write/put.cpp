@@ -26,22 +26,21 @@ void touch_pages(std::span<const std::byte> bytes) {
   if (!need || locked.segment.pool(pool).precedence_until_ns.load(std::memory_order_relaxed) != 0)
     return false;
   const Id spared = block.group.empty() ? kNil : store::find_group(locked, block.group);
-  return store::evict(locked, {pool, spared, *need, charge}).kind ==
+  return store::evict(locked, {pool, spared, *need, charge, &block.name}).kind ==
          store::EvictionOutcome::Kind::kDone;
 }
 
 // In one hold of the lock. False if there is anything to wait for or to explain.
 bool try_put_at_once(store::Locked& locked, const store::NewBlock& block,
                      std::span<const std::byte> bytes, const PutOptions& options) {
-  store::NameSite site = store::locate(locked, block.name);
-  if ((!options.replace && (site.sealed | site.draft) != kNil) || store::lacking_row(locked, block))
-    return false;
+  if (store::lacking_row(locked, block)) return false;
   const std::uint64_t charge = alloc::charge_for(bytes.size());
-  if (charge > locked.segment.pool(traits(block.level).pool).ledger.free()) {
-    // The block that it replaces must not be dropped for it.
-    if (site.sealed != kNil || !evict_at_once(locked, block, charge)) return false;
-    site = store::locate(locked, block.name);
+  if (charge > locked.segment.pool(traits(block.level).pool).ledger.free() &&
+      !evict_at_once(locked, block, charge)) {
+    return false;
   }
+  const store::NameSite site = store::locate(locked, block.name);
+  if (!options.replace && (site.sealed | site.draft) != kNil) return false;
   return store::store_small(locked, block, site, bytes, options.type);
 }
 
