@@ -17,6 +17,7 @@ struct Filing {
   static constexpr std::uint32_t kOffHeap = 2;
   static constexpr std::uint32_t kNeedsNoWrite = 4;
   static constexpr std::uint32_t kDroppable = 8;
+  static constexpr std::uint32_t kNeedsWrite = 16;
   static constexpr unsigned kGroupShift = 8;
 
   static Id group(std::uint32_t filing) { return filing >> kGroupShift; }

@@ -32,8 +32,10 @@ class Precedence {
   }
 
   bool is_anothers() const {
-    if (ours_ || until_.load(std::memory_order_relaxed) == 0) return false;
-    const std::int64_t left = until_ - now();
+    std::int64_t until = until_.load(std::memory_order_relaxed);
+    if (ours_ || until == 0) return false;
+    const std::int64_t left = until - now();
+    if (left <= 0) until_.compare_exchange_strong(until, 0);  // Small puts look only for a 0.
     return left > 0 && left <= kLease;  // Further off is another time namespace's clock.
   }
   void claim() {
@@ -132,18 +134,35 @@ class Evictor {
     return store::refill_for(locked_, request_, refills_++, locked_.session.patience());
   }
 
+  std::uint64_t shortfall_of(std::uint32_t kind) const {
+    return store::unpinned_shortfall(locked_.segment, request_.pool, request_.spared_group, kind,
+                                     request_.need);
+  }
+
+  // No block is dropped for a request that a failed write could still defeat.
   Status count_pins() {
+    const segment::CacheTotals& cached = locked_.segment.pool(request_.pool).cached;
+    const bool mixed =
+        request_.kind == 0 && cached.droppable_blocks != 0 && cached.spillable_blocks != 0;
     locked_.release();
-    request_.counted = true;
-    if (store::unpinned_bytes(locked_.segment, request_.pool, request_.spared_group) <
-        request_.need)
-      verdict_ = Room::kFull;
-    return locked_.lock();
+    if (shortfall_of(request_.kind) != 0) verdict_ = Room::kFull;
+    const std::uint64_t unwritten =
+        mixed && !verdict_ ? shortfall_of(alloc::Filing::kNeedsNoWrite) : 0;
+    request_.counted = unwritten == 0;
+    if (Status status = locked_.lock(); !status || request_.counted) return status;
+
+    if (waits_with_errors_ > 1) return spill_failed(disk());
+    const std::uint64_t errors = disk().writes.errors;
+    const Result<Id> last = store::write_coldest(locked_, request_.pool, request_.spared_group,
+                                                 unwritten, locked_.session.patience());
+    request_.counted = last && *last == kNil;
+    return last && *last != kNil ? await_write(*last, errors) : last.status();
   }
 
   Status look_past_obstacles() {
     locked_.release();
-    store::ObstacleWatch watch(locked_.segment, room_.pool, room_.extent, room_.growing);
+    store::ObstacleWatch watch(locked_.segment, room_.pool, room_.extent, room_.growing,
+                               room_.spared_group);
     auto room = watch.look();
     for (; !room; room = watch.look()) {
       if (locked_.session.interrupted()) return segment::Deadline::interruption();
@@ -160,13 +179,17 @@ class Evictor {
     if (request_.kind == 0 &&
         ((outcome.write_failed && waits_with_errors_ > 0) || waits_with_errors_ > 2)) {
       request_.kind = alloc::Filing::kNeedsNoWrite;
+      request_.counted = false;
       return {};
     }
+    return await_write(outcome.victim, disk().writes.errors);
+  }
+
+  Status await_write(Id victim, std::uint64_t errors) {
     if (++waits_ > Precedence::kWaitsBeforeClaim) precedence_.claim();
-    const std::uint64_t errors = disk().writes.errors;
-    Status waited = locked_.await_job({.block = outcome.victim}, [&] {
+    Status waited = locked_.await_job({.block = victim}, [&] {
       precedence_.renew();
-      return !store::still_busy(locked_.segment, outcome.victim);
+      return !store::still_busy(locked_.segment, victim);
     });
     waits_with_errors_ = disk().writes.errors == errors ? 0 : waits_with_errors_ + 1;
     return waited;

@@ -177,8 +177,15 @@ Status Session::await_coordinator(segment::Signal& signal, store::Job job,
                                   const std::function<bool()>& ready) {
   segment::Deadline deadline(patience());
   store::ProgressWatch progress(segment, job);
+  auto rung = segment::Clock::now();
   const auto ready_or_progressing = [&] {
     if (progress.advanced()) deadline.restart();
+    // A worker stopped in the middle of ringing leaves the bell unarmed, and the coordinator
+    // asleep.
+    if (const auto now = segment::Clock::now(); now - rung >= segment::Deadline::kSlice) {
+      rung = now;
+      segment.preamble.doorbell.wake_all();
+    }
     return ready();
   };
   const bool placing = progress.kind() == store::Job::Kind::kPlacement;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "shm/store/groups.hpp"
+#include "shm/store/life.hpp"
 #include "shm/store/memory.hpp"
 #include "shm/store/moves.hpp"
 
@@ -93,8 +95,10 @@ void Compactor::take_up(store::Locked& locked) {
   due_.reset();
   current_.reset();
   if (request.id == store::kNil) return;
-  current_.emplace(Placement{
-      request, {segment_, request.pool, request.size, request.growing ? request.id : store::kNil}});
+  current_.emplace(
+      Placement{request,
+                {segment_, request.pool, request.size, request.growing ? request.id : store::kNil,
+                 store::spared_by(store::group_of(segment_, request.id))}});
 }
 
 // Copying a draft to a hole that fits costs no more than the writes that filled it.

@@ -146,6 +146,9 @@ struct TaskEntry {
   ListLinks in_slot;
   Logged<Id> slot;
   std::atomic<bool> abandoned;
+  // Spares a sweep the walk of its pages. A sweeper that dies leaves the work to the next.
+  enum class Pages : std::uint8_t { kInUse, kSomeAbandoned, kBeingSwept };
+  std::atomic<Pages> page_state;
 };
 
 enum class Wait : std::uint8_t { kNothing, kBlock, kMemory, kDisk, kCompaction };

@@ -207,7 +207,12 @@ Status discard_draft_copy(Lock& lock, Id id, const segment::Patience& patience) 
 // Owners' marks are in no transaction, so they go only once the block is doomed for good.
 void end_unpinned(Locked& locked, Id id) {
   const BlockEntry& entry = locked.entry(id);
-  if (entry.owned || is_in_coordinators_hands(entry.stage)) return doom(locked, id);
+  if (is_in_coordinators_hands(entry.stage)) return doom(locked, id);
+  if (entry.owned) {
+    advance(locked, id, Step::kDoom);
+    txn(locked).commit();
+    clear_owners(locked.segment, id);
+  }
   bury(locked, id);
 }
 
@@ -220,6 +225,9 @@ void remove_block(Locked& locked, Id id) {
 
 void abandon(const Segment& segment, Id id) {
   segment.entries[id].notes |= BlockEntry::kAbandoned;
+  if (segment.entries[id].phase() == Phase::kPage)
+    segment.tasks[segment.entries[id].holder].page_state =
+        segment::TaskEntry::Pages::kSomeAbandoned;
   request_sweep(segment);
 }
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "shm/store/internal/advance.hpp"
+#include "shm/store/jobs.hpp"
 #include "shm/store/memory.hpp"
 #include "shm/store/pins.hpp"
 #include "shm/store/stamps.hpp"
@@ -67,8 +68,7 @@ Status write_ahead(Lock& lock, Pool pool_id, const segment::Patience& patience) 
   }
   for (const Id id : next.unwritten) {
     if (wants_writing_ahead(segment, id) && !is_pinned(segment, id)) {
-      advance(lock, id, Step::kQueueWrite);
-      txn(lock).commit();
+      request_copy(lock, id);
     }
     if (Status paced = lock.pace(patience); !paced) return paced;
   }
@@ -77,8 +77,9 @@ Status write_ahead(Lock& lock, Pool pool_id, const segment::Patience& patience) 
 
 }  // namespace
 
-std::uint64_t unpinned_bytes(const Segment& segment, Pool pool, Id spared_group) {
-  const alloc::Filter filter = candidates_of(pool, spared_group);
+std::uint64_t unpinned_shortfall(const Segment& segment, Pool pool, Id spared_group,
+                                 std::uint32_t flags, std::uint64_t need) {
+  const alloc::Filter filter = candidates_of(pool, spared_group, flags);
   std::vector<Id> pinned;
   (void)segment.catch_up();
   for (Id slot = segment::kFirstWorkerSlot; slot < segment.mapped_slots(); ++slot) {
@@ -88,9 +89,35 @@ std::uint64_t unpinned_bytes(const Segment& segment, Pool pool, Id spared_group)
   }
   std::ranges::sort(pinned);
   pinned.erase(std::ranges::unique(pinned).begin(), pinned.end());
-  std::uint64_t bytes = evictable_bytes(segment, pool, spared_group);
-  for (const Id id : pinned) bytes -= std::min(bytes, segment.keys[id].extent.size());
-  return bytes;
+  for (const Id id : pinned) need += segment.keys[id].extent.size();
+
+  // Only the whole has a total in the books.
+  std::uint64_t found = flags == 0 ? evictable_bytes(segment, pool, spared_group) : 0;
+  const Id rows = flags == 0 ? 0 : segment.mapped_rows(Table::kBlocks);
+  for (Id id = segment::kFirstBlockRow; id < rows && found < need; ++id) {
+    if (filter.admits(segment.filings[id])) found += segment.keys[id].extent.size();
+  }
+  return need - std::min(need, found);
+}
+
+Result<Id> write_coldest(Lock& lock, Pool pool, Id spared_group, std::uint64_t bytes,
+                         const segment::Patience& patience) {
+  const Segment& segment = lock.segment;
+  const alloc::Filter filter = candidates_of(pool, spared_group, alloc::Filing::kNeedsWrite);
+  const Id rows = lock.control.blocks.high_water + 1;
+  lock.release();
+  const alloc::ColdBlocks cold =
+      alloc::select_coldest(use_columns(segment), rows, filter, alloc::ColdList::kCapacity);
+  Status status = lock.acquire(patience);
+  Id last = kNil;
+  for (auto id = cold.ids.begin(); status && bytes > 0 && id != cold.ids.end(); ++id) {
+    if (filter.admits(segment.filings[*id]) && !is_pinned(segment, *id)) {
+      request_copy(lock, last = *id);
+      bytes -= std::min(bytes, segment.keys[*id].extent.size());
+    }
+    status = lock.pace(patience);
+  }
+  return status ? Result<Id>(last) : status;
 }
 
 // A block that becomes a candidate while we look has a stamp after `now`, or is among the returns.

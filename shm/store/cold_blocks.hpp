@@ -19,8 +19,14 @@ inline std::uint64_t evictable_bytes(const Segment& segment, Pool pool, Id spare
   return segment.pool(pool).cached.evictable_bytes() -
          segment.groups[spared_group].cached[static_cast<std::size_t>(pool)].evictable_bytes();
 }
-// The same, less what is pinned. It reads every pin, so call it without the lock.
-std::uint64_t unpinned_bytes(const Segment& segment, Pool pool, Id spared_group);
+// How far the unpinned candidates with these flags fall short of `need`. It reads every pin, so
+// call it without the lock.
+std::uint64_t unpinned_shortfall(const Segment& segment, Pool pool, Id spared_group,
+                                 std::uint32_t flags, std::uint64_t need);
+// Queues writes for about `bytes` of the coldest candidates with no disk copy, and returns the last
+// of them, or kNil if there are none.
+Result<Id> write_coldest(Lock& lock, Pool pool, Id spared_group, std::uint64_t bytes,
+                         const segment::Patience& patience);
 
 // A worker lists only enough to go on with, until the coordinator has listed more.
 inline constexpr std::size_t kColdBlocksInAHurry = 4096;

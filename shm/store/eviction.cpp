@@ -6,6 +6,7 @@
 #include "shm/store/cold_blocks.hpp"
 #include "shm/store/events.hpp"
 #include "shm/store/internal/ending.hpp"
+#include "shm/store/jobs.hpp"
 #include "shm/store/memory.hpp"
 #include "shm/store/pins.hpp"
 
@@ -163,12 +164,6 @@ bool lacks_copy(const Segment& segment, Id id) {
   return true;
 }
 
-void request_copy(Locked& locked, Id id) {
-  if (is_being_written(locked.entry(id).stage)) return;
-  advance(locked, id, Step::kQueueWrite);
-  txn(locked).commit();
-}
-
 EvictionOutcome request_missing_copies(Locked& locked, std::span<const Id> victims) {
   EvictionOutcome outcome{Outcome::kAwaitVictim};
   for (const Id id : victims) {
@@ -215,7 +210,9 @@ EvictionOutcome evict(Locked& locked, const EvictionRequest& request) {
     if ((site.sealed | site.draft) != kNil) return {Outcome::kTooFew};
   }
   for (const Id id : victims) {
-    if (!push_out(locked, id)) return {Outcome::kPause};
+    // A reader's late stamp can upset a list's order, and so get a block listed twice.
+    const bool gone = (locked.segment.filings[id] & alloc::Filing::kCandidate) == 0;
+    if (gone || !push_out(locked, id)) return {Outcome::kPause};
   }
   return {end == Choice::End::kEnough ? Outcome::kDone : Outcome::kPause};
 }

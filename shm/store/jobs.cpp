@@ -35,6 +35,10 @@ Location disk_copy_of(const BlockEntry& entry) {
   return {entry.disk_file, entry.disk_offset, entry.disk_length};
 }
 
+void request_copy(Locked& locked, Id id) {
+  if (!is_being_written(locked.entry(id).stage)) take_step(locked, id, Step::kQueueWrite);
+}
+
 void set_disk_copy(Locked& locked, Id id, const Location& copy) {
   BlockEntry& entry = locked.entry(id);
   txn(locked).set(entry.disk_file, copy.file);

@@ -14,6 +14,8 @@ namespace spillway::store {
 using iouring::Location;
 
 Location disk_copy_of(const BlockEntry& entry);
+// For a candidate for eviction that has none. Does nothing if one is on its way.
+void request_copy(Locked& locked, Id id);
 void set_disk_copy(Locked& locked, Id id, const Location& copy);
 
 // The next block to write or read, now marked as under way, or kNil.

@@ -191,7 +191,7 @@ inline std::uint32_t filing_for(const BlockEntry& entry, Stage stage, Id group) 
   if (!is_cached(stage) || stage.parked()) return filing;
   filing |= Filing::kCandidate | (entry.pool == Pool::kOffHeap ? Filing::kOffHeap : 0);
   if (!traits(entry.level).disk) return filing | Filing::kNeedsNoWrite | Filing::kDroppable;
-  return stage.copy == Copy::kPresent ? filing | Filing::kNeedsNoWrite : filing;
+  return filing | (stage.copy == Copy::kPresent ? Filing::kNeedsNoWrite : Filing::kNeedsWrite);
 }
 
 inline Id group_of(const Segment& segment, Id id) {

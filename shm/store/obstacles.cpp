@@ -73,6 +73,48 @@ std::vector<alloc::Obstacle> ObstacleWatch::survey(bool mark) const {
   return obstacles;
 }
 
+// Held, or of the request's own group. A group of very many blocks is not searched to its end.
+std::vector<alloc::Range> ObstacleWatch::large_blocks_to_keep() const {
+  std::vector<alloc::Range> kept;
+  const auto add = [&](Id id) {
+    const alloc::Range range = segment_.keys[id].extent.range();
+    if (range.size() >= alloc::kLargeBlock && is_cached(segment_.entries[id].stage))
+      kept.push_back(range);
+  };
+  for (Id slot = segment::kFirstWorkerSlot; slot < segment_.mapped_slots(); ++slot)
+    for_each_pin(segment_, slot, PinKind::kHold, add);
+  int left = 4096;
+  follow_unlocked(
+      segment_, Table::kBlocks, segment_.groups[spared_group_].blocks.first,
+      [&](Id id) { return segment_.entries[id].in_list.next.get(); },
+      [&](Id id) {
+        if (group_of(segment_, id) != spared_group_) return false;
+        add(id);
+        return --left > 0;
+      });
+  std::ranges::sort(kept, {}, &alloc::Range::start);
+  kept.erase(std::ranges::unique(kept).begin(), kept.end());
+  return kept;
+}
+
+// A block that may not be evicted, and that no other range could take, keeps its room in its own.
+std::vector<alloc::ClearRange> ObstacleWatch::usable_ranges(
+    std::span<const alloc::Obstacle> obstacles, alloc::Heed heed) const {
+  const segment::Region arena = segment_.layout.arenas[static_cast<std::size_t>(pool_)];
+  const alloc::ClearRange whole{{arena.offset, arena.end()}, segment::top_row(pool_)};
+  std::vector<alloc::ClearRange> ranges = alloc::clear_ranges(whole, obstacles, heed, size_);
+  // A block from any shorter range fits in the longest.
+  if (ranges.empty() || ranges.front().range == whole.range) return ranges;
+  const auto all = alloc::clear_ranges(whole, obstacles, heed, alloc::kSmallAlignment);
+  const std::uint64_t next_longest = all.size() > 1 ? all[1].range.size() : 0;
+  const alloc::Range longest = ranges.front().range;
+  std::uint64_t needed = size_;
+  for (const alloc::Range& kept : large_blocks_to_keep())
+    needed += kept.overlaps(longest) && kept.size() > next_longest ? kept.size() : 0;
+  if (needed > longest.size()) ranges.erase(ranges.begin());
+  return ranges;
+}
+
 void ObstacleWatch::mark_all_as_seen() {
   marked_ = segment::Clock::now();
   segment_.pool(pool_).obstacles_seen_ns = monotonic_ns(*marked_);
@@ -80,11 +122,11 @@ void ObstacleWatch::mark_all_as_seen() {
 }
 
 std::optional<ObstacleWatch::Room> ObstacleWatch::look() {
-  const segment::Region arena = segment_.layout.arenas[static_cast<std::size_t>(pool_)];
-  const alloc::ClearRange whole{{arena.offset, arena.end()}, segment::top_row(pool_)};
   std::vector<alloc::Obstacle> obstacles = survey(false);
-  Room room{alloc::clear_ranges(whole, obstacles, alloc::Heed::kAll, size_),
-            alloc::clear_ranges(whole, obstacles, alloc::Heed::kLasting, size_)};
+  Room room{usable_ranges(obstacles, alloc::Heed::kAll), {}};
+  const bool all_last = std::ranges::all_of(obstacles, &alloc::Obstacle::lasting);
+  room.soon = all_last ? room.now : usable_ranges(obstacles, alloc::Heed::kLasting);
+  if (room.soon.empty()) room.soon = room.now;  // Others' blocks moved between the two looks.
 
   segment::PoolControl& pool = segment_.pool(pool_);
   std::uint64_t immovable = 0;
@@ -95,7 +137,7 @@ std::optional<ObstacleWatch::Room> ObstacleWatch::look() {
 
   for (alloc::Obstacle& obstacle : obstacles)
     obstacle.lasting = segment_.entries[obstacle.id].phase() == Phase::kPage;
-  if (alloc::clear_ranges(whole, obstacles, alloc::Heed::kLasting, size_).empty()) return Room();
+  if (usable_ranges(obstacles, alloc::Heed::kLasting).empty()) return Room();
 
   const auto now = segment::Clock::now();
   if (marked_) return now - *marked_ < kObstaclePatience ? std::nullopt : std::optional(room);

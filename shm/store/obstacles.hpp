@@ -20,8 +20,8 @@ inline constexpr std::chrono::microseconds kObstaclePoll(500);
 class ObstacleWatch {
  public:
   // `own` is a growing draft, which does not stand in its own way.
-  ObstacleWatch(const Segment& segment, Pool pool, std::uint64_t size, Id own)
-      : segment_(segment), pool_(pool), size_(size), own_(own) {}
+  ObstacleWatch(const Segment& segment, Pool pool, std::uint64_t size, Id own, Id spared_group)
+      : segment_(segment), pool_(pool), size_(size), own_(own), spared_group_(spared_group) {}
 
   struct Room {
     std::vector<alloc::ClearRange> now;
@@ -33,11 +33,15 @@ class ObstacleWatch {
 
  private:
   std::vector<alloc::Obstacle> survey(bool mark) const;
+  std::vector<alloc::Range> large_blocks_to_keep() const;
+  std::vector<alloc::ClearRange> usable_ranges(std::span<const alloc::Obstacle> obstacles,
+                                               alloc::Heed heed) const;
 
   const Segment& segment_;
   Pool pool_;
   std::uint64_t size_;
   Id own_;
+  Id spared_group_;
   std::optional<segment::Clock::time_point> marked_;
 };
 

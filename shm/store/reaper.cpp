@@ -19,9 +19,14 @@ void sweep_task(Locked& locked, Id task) {
     return;
   }
   catch_up_releases(locked, task);
+  using Pages = segment::TaskEntry::Pages;
+  std::atomic<Pages>& state = locked.segment.tasks[task].page_state;
+  if (state == Pages::kInUse) return;
+  Pages sweeping = state = Pages::kBeingSwept;
   locked.segment.tasks[task].pages.for_each(locked.list_links(), [&](Id page) {
     if (is_abandoned(locked.entry(page))) free_page(locked, page);
   });
+  state.compare_exchange_strong(sweeping, Pages::kInUse);
 }
 
 // A pin may have gone without a word to the block's watchers.

@@ -145,6 +145,21 @@ TEST(Compaction, WhatCannotBePlacedEvictsNothing) {
   EXPECT_EQ(store.report().counters.evictions, evictions);
 }
 
+TEST(Compaction, ABlockThatMustStayInTheOnlyRangeEvictsNothing) {
+  for (const bool held : {false, true}) {
+    const TestStore store(16 * kMiB);
+    const Client client = store.attach();
+    const PutOptions options{.level = Level::kMemoryOnly, .group = held ? "" : "own"};
+    ASSERT_OK(client.put("kept", pattern(6 * kMiB, 99), options));
+    fill(client, 40, 256 * kKiB);
+    const std::vector<View> views = views_of(client, {8, 24});
+    const Hold hold = held ? client.hold("kept").value() : Hold();
+
+    EXPECT_EQ(client.create("new", 5 * kMiB, options).code(), Code::kNoMemory);
+    EXPECT_EQ(store.report().counters.evictions, 0U);
+  }
+}
+
 // Each reader is almost always viewing its own block, and together they leave no range.
 TEST(Compaction, WaitsOutViewsThatComeAndGo) {
   const TestStore store(16 * kMiB);

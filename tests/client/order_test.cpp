@@ -141,6 +141,24 @@ TEST(Order, AtTheSpillLimitBlocksThatNeedNoWriteLeaveInsteadOfTheOldest) {
   EXPECT_EQ(client.put("one too many", pattern(kMiB, 5)).code(), Code::kNoSpace);
 }
 
+TEST(Order, ALargeRequestDropsNothingUntilTheWritesThatItNeedsHaveSucceeded) {
+  for (const bool disk_full : {true, false}) {
+    coordinator::StoreConfig config = plain_pool(8 * kMiB);
+    config.spill.limit = disk_full ? 512 * kKiB : 0;
+    const TestStore store(config);
+    const Client client = store.attach();
+    for (int i = 0; i < 1024; ++i)
+      ASSERT_OK(
+          client.put(std::to_string(i), std::string(kKiB, 'x'), {.level = Level::kMemoryOnly}));
+    for (int i = 0; i < 7; ++i)
+      ASSERT_OK(client.put("large" + std::to_string(i), pattern(kMiB, i)));
+
+    EXPECT_EQ(client.create("new", 4 * kMiB).code(), disk_full ? Code::kNoSpace : Code::kOk);
+    EXPECT_EQ(store.report().counters.drops, disk_full ? 0U : 1024U);
+    EXPECT_EQ(store.report().counters.evictions, disk_full ? 0U : 1027U);
+  }
+}
+
 TEST(Life, NoStageLosesASealedBlockOrIsOnTwoQueues) {
   int reachable = 0;
   for (std::uint32_t bits = 0; bits < 8 * 8 * 8 * 4; ++bits) {

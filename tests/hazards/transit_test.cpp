@@ -153,5 +153,16 @@ TEST_P(Transit, ASlowRestoreAndAReadBehindItOutlastTheTimeout) {
   EXPECT_TRUE(reads_back(client, "behind", kMiB));
 }
 
+TEST(Doorbell, LeftUnarmedByAStoppedWorkerIsStillHeard) {
+  const TestStore store(kMiB);
+  const Client client = store.attach();
+  const auto mapped = map_segment(store.name());
+  std::this_thread::sleep_for(std::chrono::seconds(1));  // Until it no longer looks for the dead.
+  // All that a worker does to the bell before its system call.
+  auto& bell = reinterpret_cast<std::atomic<std::uint32_t>&>(mapped->preamble.doorbell);
+  ASSERT_EQ(bell++ % 2, 1U);
+  EXPECT_OK(put_block(client, "spilled", 100, kOnDisk));
+}
+
 }  // namespace
 }  // namespace spillway::testing
