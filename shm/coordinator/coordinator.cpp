@@ -102,7 +102,7 @@ Result<bool> Coordinator::State::do_pass() {
   // First, as a write must not be started on a block that is half moved.
   if (Status moved = store::complete_move(locked, kPassPatience); !moved) return moved;
   if (Status grown = store::grow_ahead(locked, kPassPatience); !grown) return grown;
-  const Result<bool> placing = compactor.run(locked, kPassPatience);
+  Result<bool> placing = compactor.run(locked, kPassPatience);
   if (!placing) return placing;
   for (const Pool pool : {Pool::kOnHeap, Pool::kOffHeap}) {
     if (Status ready = store::prepare_for_eviction(locked, pool, kPassPatience); !ready)

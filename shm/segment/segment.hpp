@@ -59,7 +59,7 @@ class Segment {
   Status back(Region region) const;
   // Backs and maps a step more of a table, and returns its new count of rows, which is for the
   // lock's holder to publish. Slow, but needs no lock. Fails with kNoSpace.
-  Result<std::uint32_t> back_more(Table table, std::uint32_t from) const;
+  Result<std::uint32_t> back_more(Table which, std::uint32_t from) const;
 
   // From now on the bytes of any view fault.
   void revoke_views() const;
@@ -77,9 +77,9 @@ class Segment {
   static Result<std::shared_ptr<Segment>> map(const ShmFile& file, const Shape& shape);
   Status back_up_front() const;
   // These two need forks held off, which also keeps other threads out.
-  Status map_rows(Table table, std::uint32_t count) const;
+  Status map_rows(Table which, std::uint32_t count) const;
   Status map_pin_rows(Id slot_count, std::uint32_t blocks) const;
-  Status back_rows(Table table, std::uint32_t from, std::uint32_t to) const;
+  Status back_rows(Table which, std::uint32_t from, std::uint32_t to) const;
 
   mutable Window window_;
   const Mapping read_only_pools_;

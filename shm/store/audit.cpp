@@ -38,7 +38,8 @@ class Auditor : private Findings {
   static std::size_t index(Pool pool) { return static_cast<std::size_t>(pool); }
   // Checking a row is about half the work of changing one.
   void pace(std::uint32_t work) {
-    if ((work_ += work) < 2 * Lock::kWorkPerHold) return;
+    work_ += work;
+    if (work_ < 2 * Lock::kWorkPerHold) return;
     work_ = 0;
     status_ = lock_.let_others_in(patience_);
   }

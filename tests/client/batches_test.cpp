@@ -35,6 +35,7 @@ class Rows {
 template <typename Outcome>
 std::vector<Code> codes_of(const std::vector<Outcome>& outcomes) {
   std::vector<Code> codes;
+  codes.reserve(outcomes.size());
   for (const Outcome& outcome : outcomes) codes.push_back(outcome.code());
   return codes;
 }
