@@ -26,13 +26,15 @@ TEST(LockHolder, IfKilledIsRolledBackAndThoseWhoWaitedGoOn) {
     TestStore store(4 * kMiB);
     if (!with_coordinator) store.kill_coordinator();
     Child holder = worker_inside_the_lock(store);
+    // The coordinator may have been killed inside the lock too.
+    const std::uint64_t takeovers = store.report().counters.lock_takeovers;
     Child waiter([&] { EXPECT_OK(put_block(store.attach(), "next", kMiB)); });
     ASSERT_TRUE(eventually([&] { return store.report().workers.size() == 2; }));
 
     holder.kill();
     EXPECT_EQ(waiter.wait(), 0);
     EXPECT_EQ(store.report().on_heap.storage_used, kMiB);
-    EXPECT_EQ(store.report().counters.lock_takeovers, 1U);
+    EXPECT_EQ(store.report().counters.lock_takeovers, takeovers + 1);
   }
 }
 
