@@ -4,11 +4,29 @@
 
 #include "alloc/sizing.hpp"
 #include "shm/segment/backing.hpp"
+#include "shm/segment/fork_depth.hpp"
 
 namespace spillway::segment {
+namespace {
+
+// The kernel knows only what is mapped so far, so this process's windows keep out of each other's
+// gaps themselves. Null if `span` is not free.
+std::shared_ptr<const alloc::Range> claim_span(alloc::Range span) {
+  static auto* claims = new std::vector<std::weak_ptr<const alloc::Range>>();  // Outlives main().
+  const auto alone = hold_off_forks();
+  std::erase_if(*claims, [](const auto& claim) { return claim.expired(); });
+  for (const auto& claim : *claims) {
+    if (const auto other = claim.lock(); other && other->overlaps(span)) return nullptr;
+  }
+  auto claim = std::make_shared<const alloc::Range>(span);
+  claims->push_back(claim);
+  return claim;
+}
+
+}  // namespace
 
 Result<Window> Window::open(int fd, std::uint64_t fixed_size, std::uint64_t file_size) {
-  constexpr int kTriesPerWidth = 16;
+  constexpr int kTriesPerWidth = 256;
   std::random_device random;
   Status failure = mapping_failed(ENOMEM, fixed_size);
   // The second is for small ARM machines and for TSan.
@@ -20,12 +38,16 @@ Result<Window> Window::open(int fd, std::uint64_t fixed_size, std::uint64_t file
     // A program and its heap are at two thirds.
     std::uniform_int_distribution<std::uint64_t> place(std::min(space / 4 * 3, highest / 8 * 7),
                                                        highest);
-    for (int tries = 0; tries < kTriesPerWidth; ++tries) {
-      Window window(fd,
-                    reinterpret_cast<std::byte*>(alloc::round_down(place(random), kHugePageSize)));
+    for (int tries = 0, refusals = 0; tries < kTriesPerWidth; ++tries) {
+      const std::uint64_t base = alloc::round_down(place(random), kHugePageSize);
+      Window window(fd, reinterpret_cast<std::byte*>(base));
+      window.span_ = claim_span({base, base + file_size});
+      // Where they crowd, sharing gaps is better than failing: nearly all of a gap stays unused.
+      if (!window.span_ && tries < kTriesPerWidth / 2) continue;
       failure = window.extend(file_size - kMappingStep, kMappingStep);
       if (failure.ok()) failure = window.extend(0, fixed_size);
       if (failure.ok()) return window;
+      if (++refusals == kTriesPerWidth / 16) break;
     }
   }
   return failure;

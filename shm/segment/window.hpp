@@ -3,8 +3,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <vector>
 
+#include "alloc/extents.hpp"
 #include "shm/segment/mapping.hpp"
 
 namespace spillway::segment {
@@ -27,6 +29,7 @@ class Window {
 
   int fd_;
   std::byte* base_;
+  std::shared_ptr<const alloc::Range> span_;
   std::map<std::uint64_t, std::uint64_t> mapped_;  // Sizes by offset.
   std::vector<Mapping> pieces_;
 };

@@ -2,6 +2,7 @@
 #include <sys/resource.h>
 
 #include <fstream>
+#include <map>
 #include <thread>
 
 #include "shm/coordinator/admin.hpp"
@@ -93,6 +94,22 @@ TEST(Growth, NeverMapsOverSomethingElse) {
   EXPECT_TRUE(fails_with(mapped->catch_up(), Code::kNoMemory, {"attach again"}));
   munmap(next, 4096);
   EXPECT_OK(mapped->catch_up());
+}
+
+TEST(Growth, TheMappingsOfOneProcessLeaveEachOtherRoom) {
+  StoreConfig config = plain_pool(kMiB);
+  config.max_blocks = 100'000'000;
+  const TestStore store(config);
+  std::map<const std::byte*, std::shared_ptr<segment::Segment>> by_address;
+  for (int i = 0; i < 100; ++i) {
+    const auto mapped = map_segment(store.name());
+    by_address[mapped->writable(0)] = mapped;
+  }
+  const std::byte* end = nullptr;
+  for (const auto& [base, mapped] : by_address) {
+    EXPECT_GE(base, end);
+    end = mapped->writable(mapped->layout.total);
+  }
 }
 
 TEST(Growth, StopsShortOfTheEndOfDevShm) {
