@@ -6,6 +6,7 @@ spillway_part(spillway_iouring
   device/transfer.cpp
   device/uring_device.cpp
   files/directories.cpp
+  files/durability.cpp
   files/fence.cpp
   files/reclaimer.cpp
   files/spill_files.cpp

@@ -2,6 +2,7 @@
 
 #include <sys/eventfd.h>
 
+#include "iouring/files/durability.hpp"
 #include "iouring/files/fence.hpp"
 #include "iouring/probe.hpp"
 #include "iouring/read_queue.hpp"
@@ -46,6 +47,7 @@ class DiskStore final : public SpillStore {
       : directories_(std::move(directories)),
         fence_(std::move(fence)),
         direct_(direct),
+        durability_(directories_, setup.options.sync),
         files_(directories_, reclaimer_, direct, setup.warn),
         pool_(std::move(device)),
         reclaimer_(directories_, pool_.device().event_fd()),
@@ -53,13 +55,13 @@ class DiskStore final : public SpillStore {
         reads_(directories_, files_, pool_),
         writes_(directories_, files_, volumes_, reclaimer_, pool_, setup.options.compress) {}
 
-  Status start(std::span<const Location> live) {
+  Status start(std::span<const Location> live, std::span<const Directories::Found> found) {
     if (Status started = reclaimer_.start(); !started) return started;
     for (std::size_t directory = 0; directory < directories_.count(); ++directory) {
       const Result<os::Descriptor>& file = fence_.files()[directory];
       if (!file) volumes_.set_aside(directory, file.status());
     }
-    files_.adopt(live);
+    files_.adopt(live, found);
     return {};
   }
 
@@ -71,6 +73,13 @@ class DiskStore final : public SpillStore {
   }
 
   void release(const Location& location) override { files_.release(location); }
+
+  std::uint64_t shortfall() const override { return writes_.shortfall(); }
+  void refuse_for_lack_of_room() override { writes_.refuse_for_lack_of_room(); }
+
+  Status make_durable(std::span<const std::uint32_t> files) override {
+    return durability_.make_durable(files);
+  }
 
   void poll() override {
     eventfd_t signals = 0;
@@ -101,6 +110,7 @@ class DiskStore final : public SpillStore {
   const Directories directories_;
   const Fence fence_;
   const bool direct_;
+  Durability durability_;
   SpillFiles files_;
   TransferPool pool_;
   Reclaimer reclaimer_;
@@ -124,9 +134,10 @@ Result<std::unique_ptr<SpillStore>> SpillStore::open(Setup setup) {
   if (!device) return device.status();
   if (setup.options.wrap_device) *device = setup.options.wrap_device(std::move(*device));
 
+  const std::vector<Directories::Found> found = directories->scan();
   auto store = std::make_unique<DiskStore>(setup, std::move(*directories), std::move(*fence),
                                            *direct, std::move(*device));
-  if (Status started = store->start(setup.live); !started) return started;
+  if (Status started = store->start(setup.live, found); !started) return started;
   return std::unique_ptr<SpillStore>(std::move(store));
 }
 

@@ -61,6 +61,17 @@ class SpillStore {
   // Gives a copy's space back in the background, after any I/O on it that is under way.
   virtual void release(const Location& location) = 0;
 
+  // A write that finds no room, under the limit or on any volume, waits, and later ones wait behind
+  // it. This is what it lacks as of the last poll(), or 0. Space on its way back is waited for
+  // first, so after a release() it is 0 until that has returned.
+  virtual std::uint64_t shortfall() const = 0;
+  // Fails that write with kNoSpace, and any that follow it and lack as much. Follow with poll().
+  virtual void refuse_for_lack_of_room() = 0;
+
+  // From any thread, and waits for the disk. What has been written to these files, and the
+  // directory entries that lead to them, then survive a power cut. A file that is gone is no error.
+  virtual Status make_durable(std::span<const std::uint32_t> files) = 0;
+
   // Finishes the requests whose I/O has ended, and submits what is queued. Call it after queueing
   // or releasing, and whenever event_fd() is readable.
   virtual void poll() = 0;

@@ -18,7 +18,9 @@ namespace spillway::iouring {
 class CopyVerifier {
  public:
   CopyVerifier(const std::vector<std::string>& directories, std::uint32_t sub_directories)
-      : directories_(Directories::open(directories, sub_directories, std::nullopt)) {}
+      : directories_(Directories::open(directories, sub_directories, std::nullopt)) {
+    if (directories_) directories_->scan();
+  }
 
   // It may read ahead up to `wanted_until`: the end of the last copy to come in this file, all of
   // which are written by now. Fails as a ReadRequest does.
@@ -30,7 +32,7 @@ class CopyVerifier {
   // What the file has of that record.
   Result<std::span<const std::byte>> fetch(const FramePlace& place, std::uint64_t wanted_until);
 
-  const Result<Directories> directories_;
+  Result<Directories> directories_;
   std::uint32_t file_ = 0;
   std::optional<Result<os::Descriptor>> fd_;
   std::vector<std::byte> window_;

@@ -82,7 +82,12 @@ bool WriteQueue::dispatch() {
       break;
     }
   }
+  refused_shortfall_ = UINT64_MAX;
   return false;
+}
+
+void WriteQueue::refuse_for_lack_of_room() {
+  if (shortfall_ != 0) refused_shortfall_ = std::exchange(shortfall_, 0);
 }
 
 bool WriteQueue::is_batched(const Job& job) {
@@ -112,21 +117,39 @@ std::vector<std::size_t> WriteQueue::candidates(const Job& job) const {
 }
 
 bool WriteQueue::place_next() {
-  const Job& job = *waiting_.front();
+  Job& job = *waiting_.front();
+  // What was released in answer to a shortfall is waited for, and earns a full disk another try.
+  if (std::exchange(shortfall_, 0) != 0 && job.ticket != reclaimer_.ticket()) {
+    job.ticket = reclaimer_.ticket();
+    job.failed_in.clear();
+  }
   if (job.met_full_disk && !reclaimer_.expedite(job.ticket)) return false;
   const std::uint64_t needed = space_needed(job);
-  const std::vector<std::size_t> order = candidates(job);
-  for (const std::size_t directory : order) {
+  std::uint64_t most_room = 0;
+  for (const std::size_t directory : candidates(job)) {
     const std::uint64_t room = volumes_.room(directory, pool_.bytes_being_written());
     if (room >= needed) {
       place_in(directory, room);
       return true;
     }
+    most_room = std::max(most_room, room);
   }
+  return await_room(needed, most_room);
+}
+
+// True if the oldest job is refused instead.
+bool WriteQueue::await_room(std::uint64_t needed, std::uint64_t room) {
+  const Job& job = *waiting_.front();
   // Writes in flight may be counted twice, or fail and leave their space.
   if (!reclaimer_.expedite(job.ticket) || pool_.bytes_being_written() > 0) return false;
+  if (needed - room < refused_shortfall_) {
+    shortfall_ = needed - room;
+    return false;
+  }
+  const std::vector<std::size_t> order = candidates(job);
+  Status reason = order.empty() ? job.status : volumes_.no_room(order.front(), needed);
   Job* refused = take_next();
-  refused->status = volumes_.no_room(order.front(), needed);
+  refused->status = std::move(reason);
   finish(refused);
   return true;
 }
@@ -295,7 +318,7 @@ void WriteQueue::end_attempt(Job* job, std::size_t directory) {
     volumes_.set_aside(directory, job->status);
     job->failed_in.push_back(directory);
   }
-  if (candidates(*job).empty()) return finish(job);
+  if (job->status.code() != Code::kNoSpace && candidates(*job).empty()) return finish(job);
   waiting_.push_front(job);
 }
 

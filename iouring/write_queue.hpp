@@ -31,6 +31,9 @@ class WriteQueue {
   // Starts a few transfers, and says whether it could start more.
   bool dispatch();
 
+  std::uint64_t shortfall() const { return shortfall_; }
+  void refuse_for_lack_of_room();
+
  private:
   using Job = WriteRequest;
 
@@ -47,6 +50,7 @@ class WriteQueue {
   std::vector<std::size_t> candidates(const Job& job) const;
   // False if the oldest job has to wait.
   bool place_next();
+  bool await_room(std::uint64_t needed, std::uint64_t room);
   void place_in(std::size_t directory, std::uint64_t room);
   Result<int> borrow_pack(std::size_t directory, std::uint64_t needed);
   Result<Location> create_own_file(std::size_t directory, std::string_view name);
@@ -69,6 +73,8 @@ class WriteQueue {
   std::vector<Pack> packs_;
   std::deque<Job*> waiting_;
   Job* current_ = nullptr;  // Placed, with frames still to start.
+  std::uint64_t shortfall_ = 0;
+  std::uint64_t refused_shortfall_ = UINT64_MAX;  // Until a dispatch comes to rest.
 };
 
 }  // namespace spillway::iouring

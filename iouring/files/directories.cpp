@@ -76,6 +76,8 @@ Result<Directories> Directories::open(const std::vector<std::string>& paths,
 }
 
 HashedPlace Directories::place_of(std::uint32_t file) const {
+  const auto found = displaced_.find(file);
+  if (found != displaced_.end()) return found->second;
   return hash_file_name(file_name(file), count(), sub_directories_);
 }
 
@@ -171,29 +173,39 @@ Status Directories::remove_file(std::uint32_t file) const {
              : os::io_error(error, "cannot remove spill file " + path_of(file), kFullVolumeRemedy);
 }
 
-std::vector<Directories::Found> Directories::scan() const {
-  std::vector<Found> found;
+std::vector<Directories::Found> Directories::scan() {
+  std::map<std::uint32_t, Found> by_id;
   for (std::size_t directory = 0; directory < count(); ++directory) {
     for (const std::string& name : list_names(root_fd(directory))) {
-      scan_sub_directory({directory, name}, found);
+      if (name.find_first_not_of("0123456789abcdef") == std::string::npos)
+        scan_sub_directory({directory, name}, by_id);
     }
   }
+  std::vector<Found> found;
+  found.reserve(by_id.size());
+  for (const auto& [id, file] : by_id) found.push_back(file);
   return found;
 }
 
-void Directories::scan_sub_directory(const HashedPlace& place, std::vector<Found>& found) const {
+void Directories::scan_sub_directory(const HashedPlace& place,
+                                     std::map<std::uint32_t, Found>& found) {
   const os::Descriptor parent = open_sub_directory(place);
   if (!parent) return;
   for (const std::string& name : list_names(parent.get())) {
     const std::uint32_t file = file_id(name);
-    const HashedPlace home = place_of(file);
     struct stat entry{};
-    if (file != 0 && home.directory == place.directory &&
-        home.sub_directory == place.sub_directory &&
-        fstatat(parent.get(), name.c_str(), &entry, AT_SYMLINK_NOFOLLOW) == 0) {
-      found.push_back({file, static_cast<std::uint64_t>(entry.st_size),
-                       static_cast<std::uint64_t>(entry.st_blocks) * S_BLKSIZE});
+    if (file == 0 || fstatat(parent.get(), name.c_str(), &entry, AT_SYMLINK_NOFOLLOW) != 0)
+      continue;
+    // Of two with one name, the one in its own place counts, and the other is left alone.
+    if (place == hash_file_name(name, count(), sub_directories_)) {
+      displaced_.erase(file);
+    } else if (found.contains(file)) {
+      continue;
+    } else {
+      displaced_[file] = place;
     }
+    found[file] = {file, static_cast<std::uint64_t>(entry.st_size),
+                   static_cast<std::uint64_t>(entry.st_blocks) * S_BLKSIZE};
   }
 }
 

@@ -32,12 +32,13 @@ PageRange pages_of(const Location& location) {
 
 }  // namespace
 
-void SpillFiles::adopt(std::span<const Location> live) {
+void SpillFiles::adopt(std::span<const Location> live,
+                       std::span<const Directories::Found> on_disk) {
   for (const Location& location : live) {
     if (location.file != 0) add_copy(location);
     last_id_ = std::max(last_id_, location.file);
   }
-  for (const Directories::Found& found : directories_.scan()) {
+  for (const Directories::Found& found : on_disk) {
     last_id_ = std::max(last_id_, found.file);
     File& file = files_[found.file];
     file.size = found.size;

@@ -25,7 +25,7 @@ class SpillFiles {
       : directories_(directories), reclaimer_(reclaimer), direct_(direct), warn_(std::move(warn)) {}
 
   // Keeps `live` and gives back all else that is on disk.
-  void adopt(std::span<const Location> live);
+  void adopt(std::span<const Location> live, std::span<const Directories::Found> on_disk);
 
   // The caller follows with add_copy().
   Result<std::uint32_t> create(std::size_t directory);

@@ -77,9 +77,9 @@ Result<RecordHeader> parse_header(std::span<const std::byte> bytes) {
   FixedHeader fixed;
   std::memcpy(&fixed, bytes.data(), sizeof fixed);
   if (fixed.magic != kRecordMagic) return corrupt("no record starts there");
-  if (fixed.version != kSpillFormatVersion) {
+  if (fixed.version < kOldestSpillFormatVersion || fixed.version > kSpillFormatVersion) {
     return corrupt("the record has format version " + std::to_string(fixed.version) +
-                   " and this build reads version " + std::to_string(kSpillFormatVersion));
+                   " and this build reads up to version " + std::to_string(kSpillFormatVersion));
   }
   if (fixed.codec > Codec::kLz4) return corrupt("the record has an unknown codec");
   if (!sizes_agree(fixed)) return corrupt("the record's lengths contradict each other");

@@ -4,6 +4,8 @@
 
 namespace spillway::iouring {
 
-inline constexpr std::uint32_t kSpillFormatVersion = 1;
+inline constexpr std::uint32_t kSpillFormatVersion = 2;
+// Its records differ only in that number.
+inline constexpr std::uint32_t kOldestSpillFormatVersion = 1;
 
 }  // namespace spillway::iouring

@@ -116,6 +116,7 @@ Result<bool> Coordinator::State::do_pass() {
   }
 
   disk->drive();
+  disk->refuse_for_lack_of_room();
   events.write();
   if (!exchanged) return exchanged;
   return *placing || settling || disk->has_results();

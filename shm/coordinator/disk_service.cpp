@@ -20,7 +20,7 @@ DiskService::DiskService(const segment::Segment& segment, std::unique_ptr<iourin
       earlier_submissions_(segment.control.statistics.disk.write_submissions),
       last_stats_(disk->stats()),
       disk_(std::move(disk)) {
-  unwanted_.reserve(kMaxDiscardsPerPass);
+  given_up_.reserve(kMaxDiscardsPerPass);
   segment::store_text(segment.control.statistics.disk.backend, last_stats_.backend);
   publish_statistics(last_stats_);
 }
@@ -29,11 +29,12 @@ Status DiskService::exchange(store::Lock& lock, const segment::Patience& patienc
   segment::Control& control = lock.control;
   Status status = record_results(lock, reads_, patience);
   if (status) status = record_results(lock, writes_, patience);
-  while (status && !control.discard_queue.empty() && unwanted_.size() < kMaxDiscardsPerPass) {
-    unwanted_.push_back(*store::take_discard(lock));
+  while (status && !control.discard_queue.empty() && given_up_.size() < kMaxDiscardsPerPass) {
+    const std::uint32_t name_hash = segment_.keys[control.discard_queue.first].hash;
+    given_up_.push_back({*store::take_discard(lock), name_hash});
     status = lock.pace(patience);
   }
-  has_more_ = unwanted_.size() >= kMaxDiscardsPerPass;
+  has_more_ = given_up_.size() >= kMaxDiscardsPerPass;
   while (status && !control.read_queue.empty() && reads_.has_room_for_queue())
     status = lock.pace(patience, take_reads(lock));
   for (std::size_t cell = 0; status && cell < segment_.rows(segment::Table::kTransit); ++cell)
@@ -48,7 +49,15 @@ Status DiskService::exchange(store::Lock& lock, const segment::Patience& patienc
   return status;
 }
 
+void DiskService::refuse_for_lack_of_room() {
+  if (shortfall() == 0) return;
+  disk_->refuse_for_lack_of_room();
+  drive();
+}
+
 void DiskService::drive() {
+  for (const auto& [copy, name_hash] : given_up_) give_up_(copy, name_hash);
+  given_up_.clear();
   for (const iouring::Location& copy : unwanted_) disk_->release(copy);
   unwanted_.clear();
   if (transit_.create_stream_files(*disk_)) has_more_ = true;

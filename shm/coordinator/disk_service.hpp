@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -23,11 +24,33 @@ class DiskService {
   // Without the lock: starts what was taken on, and collects results.
   void drive();
 
-  // Whether exchange() has more to do at once.
-  bool has_results() const { return has_more_ || writes_.has_results() || reads_.has_results(); }
+  // Whether another pass has more to do at once.
+  bool has_results() const {
+    return has_more_ || !unwanted_.empty() || writes_.has_results() || reads_.has_results();
+  }
   int event_fd() const { return disk_->event_fd(); }
 
+  // What the oldest write lacks as of the last drive(), or 0. It waits until blocks are discarded
+  // or it is refused; see SpillStore::shortfall().
+  std::uint64_t shortfall() const { return disk_->shortfall(); }
+  // Without the lock. Does nothing if there is no shortfall.
+  void refuse_for_lack_of_room();
+
+  // Gets each copy that a row has named and names no more, with the hash of its block's name, from
+  // drive(). It owes that copy a release(). Without one, copies are released at once.
+  using GiveUp = std::function<void(const iouring::Location& copy, std::uint32_t name_hash)>;
+  void give_up_copies_through(GiveUp hook) { give_up_ = std::move(hook); }
+  // On the coordinator's thread. The next drive() gives the space back.
+  void release(const iouring::Location& copy) { unwanted_.push_back(copy); }
+  // For requests of the caller's own, which drive() moves along.
+  iouring::SpillStore& spill_store() { return *disk_; }
+
  private:
+  struct GivenUp {
+    iouring::Location copy;
+    std::uint32_t name_hash;
+  };
+
   template <typename Lane>
   Status record_results(store::Lock& lock, Lane& lane, const segment::Patience& patience);
   void record(store::Locked& locked, const WriteBatch& batch, const WriteBatch::Job& job);
@@ -41,6 +64,8 @@ class DiskService {
   WriteLane writes_;
   ReadLane reads_;
   std::vector<iouring::Location> unwanted_;
+  std::vector<GivenUp> given_up_;
+  GiveUp give_up_ = [this](const iouring::Location& copy, std::uint32_t) { release(copy); };
   TransitService transit_;
   // For each row, the batch with its latest write. Only that one counts, as the block may have
   // moved or been replaced. A vector would stop to copy itself under the lock.

@@ -82,6 +82,10 @@ Status Disk::open(std::span<const Block> live) {
 
 void Disk::run_until(const std::function<bool()>& condition) {
   for (store->poll(); !condition(); store->poll()) {
+    if (refuses && store->shortfall() != 0) {
+      store->refuse_for_lack_of_room();
+      continue;
+    }
     pollfd event{store->event_fd(), POLLIN, 0};
     if (::poll(&event, 1, 60'000) == 0) throw std::runtime_error("the spill store fell silent");
   }

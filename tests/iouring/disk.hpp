@@ -79,6 +79,7 @@ class Disk {
   spillway::testing::SharedFaults faults;
   std::vector<std::string> warnings;
   SpillStore::Setup setup;
+  bool refuses = true;  // Whether run_until() refuses the writes that lack room.
   Tally tally;
   std::list<WriteRequest> write_requests;
   std::list<ReadRequest> read_requests;

@@ -2,6 +2,7 @@
 
 #include <fstream>
 
+#include "iouring/format/page.hpp"
 #include "tests/iouring/disk.hpp"
 
 namespace spillway::iouring {
@@ -78,6 +79,67 @@ TEST_P(SpillSpace, TheLimitIsHonouredAndReleasedSpaceServesTheNextWrite) {
 
   release(blocks);
   EXPECT_OK(write_frame(large, 0));
+}
+
+TEST_P(SpillSpace, AWriteWithoutRoomWaitsForAReleaseOrARefusal) {
+  setup.options.limit = 10 * kPage;
+  ASSERT_OK(open());
+  refuses = false;
+  Block old = make_block("old", 8 * kPage - 100);
+  ASSERT_OK(write(old));
+  const Block huge = make_block("huge", 12 * kPage - 100);
+  const Block next = make_block("next", 5 * kPage - 100);
+  const Request& hopeless = start_write(huge.name, huge.content.bytes());
+  const Request& waiting = start_write(next.name, next.content.bytes());
+  run_until([&] { return store->shortfall() != 0; });
+  EXPECT_EQ(store->shortfall(), 10 * kPage);
+
+  store->refuse_for_lack_of_room();
+  EXPECT_EQ(await(hopeless).code(), Code::kNoSpace);
+  EXPECT_FALSE(waiting.done);
+  EXPECT_EQ(store->shortfall(), 3 * kPage);
+  release({&old, 1});
+  EXPECT_EQ(store->shortfall(), 0);
+  EXPECT_OK(await(waiting));
+}
+
+TEST_P(SpillSpace, FilesAreFoundAfterTheDirectoriesChange) {
+  add_directory("second");
+  ASSERT_OK(open());
+  auto blocks = make_blocks(6, 10);
+  for (Block& stream : blocks) {
+    stream.location = store->begin_stream(stream.name).value();
+    ASSERT_OK(write_frame(stream, 0));
+  }
+  add_directory("third");
+  std::swap(setup.directories[0], setup.directories[2]);
+  ASSERT_OK(open(blocks));
+  EXPECT_OK(read(blocks));
+  for (const Block& block : blocks) EXPECT_OK(verify(block));
+  release(blocks);
+  run_until([&] { return store->stats().used_bytes == 0; });
+  EXPECT_TRUE(files().empty());
+}
+
+TEST_P(SpillSpace, AFileIsSyncedEachTimeAndItsDirectoriesOnce) {
+  std::vector<std::filesystem::path> synced;
+  int error = 0;
+  setup.options.sync = [&](int fd) {
+    synced.push_back(std::filesystem::read_symlink("/proc/self/fd/" + std::to_string(fd)));
+    errno = error;
+    return error == 0 ? 0 : -1;
+  };
+  ASSERT_OK(open());
+  Block block = make_block("b", 100);
+  ASSERT_OK(write(block));
+  const std::array ids{block.location.file, block.location.file + 1000};
+  const auto file = std::filesystem::canonical(file_of(block));
+  ASSERT_OK(store->make_durable(ids));
+  ASSERT_OK(store->make_durable(ids));
+  EXPECT_THAT(synced, ::testing::ElementsAre(file, file.parent_path(),
+                                             file.parent_path().parent_path(), file));
+  error = EIO;
+  EXPECT_EQ(store->make_durable(ids).code(), Code::kIo);
 }
 
 TEST_P(SpillSpace, AdoptionKeepsTheLiveCopiesAndGivesBackTheRest) {

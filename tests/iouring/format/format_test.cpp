@@ -68,8 +68,8 @@ TEST(SpillFormat, EveryFlippedBitAndEveryTruncationIsCaught) {
 
 TEST(SpillFormat, AnotherVersionIsRefusedByNumber) {
   Bytes record = encoded(make_block("b", 1), 0);
-  record[4] = std::byte{2};
-  EXPECT_THAT(parse_header(record).message(), HasSubstr("format version 2"));
+  record[4] = std::byte{3};
+  EXPECT_THAT(parse_header(record).message(), HasSubstr("format version 3"));
 }
 
 TEST(SpillFormat, FileNamesAreHashedAsInSpark) {

@@ -1,0 +1,52 @@
+#include "iouring/files/durability.hpp"
+
+#include <fcntl.h>
+
+#include <set>
+
+#include "shm/os/system_error.hpp"
+
+namespace spillway::iouring {
+namespace {
+
+// Forgetting them all costs only one more sync of each directory.
+constexpr std::size_t kMaxReachableFiles = 1U << 16U;
+
+}  // namespace
+
+Status Durability::sync(int fd, const std::string& path) const {
+  if (fd >= 0 && sync_(fd) == 0) return {};
+  const int error = errno;
+  return os::io_error(error, "cannot sync " + path, kFullVolumeRemedy);
+}
+
+Status Durability::make_durable(std::span<const std::uint32_t> files) {
+  const std::lock_guard lock(mutex_);
+  if (reachable_.size() > kMaxReachableFiles) reachable_.clear();
+  std::vector<std::uint32_t> fresh;
+  std::set<HashedPlace> places;
+  for (const std::uint32_t file : std::set(files.begin(), files.end())) {
+    const auto fd = directories_.open_file(file, O_RDONLY);
+    if (fd.code() == Code::kCorrupt) continue;
+    if (!fd) return fd.status();
+    if (Status synced = sync(fd->get(), directories_.path_of(file)); !synced) return synced;
+    if (reachable_.contains(file)) continue;
+    fresh.push_back(file);
+    places.insert(directories_.place_of(file));
+  }
+  std::set<std::size_t> roots;
+  for (const HashedPlace& place : places) {
+    const std::string path = directories_.root_path(place.directory) + "/" + place.sub_directory;
+    const os::Descriptor parent = directories_.open_sub_directory(place);
+    if (Status synced = sync(parent.get(), path); !synced) return synced;
+    roots.insert(place.directory);
+  }
+  for (const std::size_t root : roots) {
+    if (Status synced = sync(directories_.root_fd(root), directories_.root_path(root)); !synced)
+      return synced;
+  }
+  reachable_.insert(fresh.begin(), fresh.end());
+  return {};
+}
+
+}  // namespace spillway::iouring

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <mutex>
+#include <span>
+#include <unordered_set>
+
+#include "iouring/files/directories.hpp"
+
+namespace spillway::iouring {
+
+// Syncs spill files, and once for each the directories that lead to it. Thread-safe.
+class Durability {
+ public:
+  Durability(const Directories& directories, std::function<int(int)> sync)
+      : directories_(directories), sync_(std::move(sync)) {}
+
+  Status make_durable(std::span<const std::uint32_t> files);
+
+ private:
+  Status sync(int fd, const std::string& path) const;
+
+  const Directories& directories_;
+  const std::function<int(int)> sync_;
+  std::mutex mutex_;
+  std::unordered_set<std::uint32_t> reachable_;  // Files whose directory entries are durable.
+};
+
+}  // namespace spillway::iouring
