@@ -7,6 +7,7 @@
 #include "shm/store/cold_blocks.hpp"
 #include "shm/store/directory.hpp"
 #include "shm/store/eviction.hpp"
+#include "shm/store/expiry.hpp"
 #include "shm/store/groups.hpp"
 #include "shm/store/life.hpp"
 #include "shm/store/obstacles.hpp"
@@ -63,6 +64,12 @@ Status spill_failed(const segment::DiskStatistics& disk) {
           "cannot spill blocks to make room: " + segment::load_text(disk.last_error)};
 }
 
+// No live block goes while an expired one could, whether or not the coordinator keeps up.
+Status remove_some_expired(SessionLock& locked) {
+  return store::remove_expired(locked, store::Lock::kWorkPerHold, locked.session.patience())
+      .status();
+}
+
 // Asks the store to evict until it has, and does without the lock whatever it needs done first.
 class Evictor {
  public:
@@ -73,9 +80,16 @@ class Evictor {
         precedence_(locked.segment, room.pool) {}
 
   Result<Room> evict(const Shortfall& shortfall) {
+    std::uint64_t need_at_last_expiry = UINT64_MAX;
     while (!verdict_) {
       const std::optional<std::uint64_t> need = shortfall();
       if (need.value_or(0) == 0) return need ? Room::kMade : Room::kFull;
+      // For as long as that helps: the expired blocks may all be elsewhere.
+      if (*need < need_at_last_expiry && store::expiry_is_due(locked_.segment)) {
+        need_at_last_expiry = *need;
+        if (Status removed = remove_some_expired(locked_); !removed) return removed;
+        continue;
+      }
       request_.need = *need;
       const Status status = precedence_.is_anothers()
                                 ? locked_.await_job({store::Job::Kind::kWrite},
@@ -220,6 +234,7 @@ Status make_room_in_table(SessionLock& locked, segment::Table table, std::string
       return locked.control.discard_queue.first != first || store::has_spare_row(locked, table);
     });
   }
+  if (store::expiry_is_due(locked.segment)) return remove_some_expired(locked);
   for (const Pool pool : {Pool::kOnHeap, Pool::kOffHeap}) {
     const Id spared = store::spared_by(store::find_group(locked, group));
     const auto& own = locked.segment.groups[spared].cached[static_cast<std::size_t>(pool)];

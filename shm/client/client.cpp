@@ -5,7 +5,9 @@
 #include "shm/report/monitor.hpp"
 #include "shm/store/block_info.hpp"
 #include "shm/store/blocks.hpp"
+#include "shm/store/expiry.hpp"
 #include "shm/store/groups.hpp"
+#include "shm/store/prefixes.hpp"
 
 namespace spillway {
 namespace detail {
@@ -26,7 +28,7 @@ template <typename Change>
 Status with_block(Attachment& attachment, std::string_view text, Change change) {
   const store::Name name(text);
   return with_lock(attachment, text, "block", [&](SessionLock& locked) -> Status {
-    const Id id = store::locate(locked, name).sealed;
+    const Id id = store::locate_live(locked, name).sealed;
     return id == kNil ? no_such_block(text) : change(locked, id);
   });
 }
@@ -61,7 +63,7 @@ std::vector<Status> Client::remove_many(std::span<const std::string> names) cons
     SessionLock locked(**session);
     for (status = locked.lock(); status && results.size() < names.size(); status = locked.pace()) {
       const std::string& name = names[results.size()];
-      const Id id = store::locate(locked, store::Name(name)).sealed;
+      const Id id = store::locate_live(locked, store::Name(name)).sealed;
       if (id != alloc::kNil) store::remove_block(locked, id);
       results.push_back(id == alloc::kNil ? detail::no_such_block(name) : Status());
     }
@@ -74,6 +76,19 @@ Result<std::size_t> Client::remove_group(std::string_view group) const {
   return detail::with_lock(*attachment_, group, "group", [&](SessionLock& locked) {
     return store::remove_group(locked, group, locked.session.patience());
   });
+}
+
+Result<std::size_t> Client::remove_prefix(std::string_view prefix) const {
+  if (prefix.empty()) {
+    return Status(Code::kInvalidArgument,
+                  "an empty prefix would remove every block; if you mean that, list them and "
+                  "remove those names");
+  }
+  const auto session = attachment_->session();
+  if (!session) return session.status();
+  if ((*session)->segment.stopped()) return segment::store_stopped((*session)->segment.file.name());
+  SessionLock lock(**session);
+  return store::remove_prefix(lock, prefix, (*session)->patience());
 }
 
 Status Client::expect_blocks(std::string_view group, std::uint64_t count) const {
@@ -109,7 +124,7 @@ bool Client::contains(std::string_view name) const {
   if (name.size() > kMaxNameLength || segment.stopped()) return false;
   const store::Name key(name);
   for (;;) {
-    const store::Found found = store::find_visible(segment, key);
+    const store::Found found = store::find_live(segment, key);
     if (found.id == alloc::kNil || store::unchanged(segment, found)) return found.id != alloc::kNil;
   }
 }
@@ -119,7 +134,7 @@ Result<BlockInfo> Client::info(std::string_view name) const {
   if (Status valid = store::validate_name(name, "block"); !valid) return valid;
   if (segment.stopped()) return segment::store_stopped(segment.file.name());
   for (;;) {
-    const store::Found found = store::find_visible(segment, store::Name(name));
+    const store::Found found = store::find_live(segment, store::Name(name));
     if (found.id == alloc::kNil) {
       const Status mapped = segment.catch_up();
       return mapped ? detail::no_such_block(name) : mapped;
@@ -128,8 +143,9 @@ Result<BlockInfo> Client::info(std::string_view name) const {
   }
 }
 
-Result<std::vector<BlockInfo>> Client::list(std::optional<std::string_view> group) const {
-  return report::Monitor(attachment_->mapped()).list(group);
+Result<std::vector<BlockInfo>> Client::list(std::optional<std::string_view> group,
+                                            std::string_view prefix) const {
+  return report::Monitor(attachment_->mapped()).list(group, prefix);
 }
 
 Result<StoreReport> Client::report() const {

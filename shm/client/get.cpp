@@ -4,6 +4,7 @@
 #include "shm/client/admission.hpp"
 #include "shm/client/attachment.hpp"
 #include "shm/client/disk_transfer.hpp"
+#include "shm/store/expiry.hpp"
 #include "shm/store/groups.hpp"
 #include "shm/store/life.hpp"
 #include "shm/store/memory.hpp"
@@ -121,8 +122,8 @@ using detail::Pin;
   const store::Found found = name.size() <= kMaxNameLength
                                  ? store::find_visible(session.segment, store::Name(name))
                                  : store::Found();
-  if (found.state.has(BlockState::kResident) && session.pins.covers(found.id) &&
-      session.segment.control.draining != found.id) {
+  if (found.state.has(BlockState::kResident) && !store::has_expired(session.segment, found) &&
+      session.pins.covers(found.id) && session.segment.control.draining != found.id) {
     __builtin_prefetch(&session.segment.stamps[found.id], 1);
     if (Pin pin = detail::try_pin(session, found, Pin::Kind::kView); pin.held()) {
       session.slot.memory_hits.fetch_add(1, std::memory_order_relaxed);

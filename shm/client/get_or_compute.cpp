@@ -3,6 +3,7 @@
 #include "shm/client/access.hpp"
 #include "shm/client/attachment.hpp"
 #include "shm/client/write/draft.hpp"
+#include "shm/store/expiry.hpp"
 #include "spillway/client.hpp"
 
 namespace spillway {
@@ -41,7 +42,7 @@ Result<DraftPtr> await_claim(Session& session, std::string_view text, const PutO
   Status failure;
   // Each try also reaps a dead computer, so a takeover needs no coordinator.
   const auto decided = [&] {
-    if (store::find_visible(session.segment, name).id != kNil) return true;
+    if (store::find_live(session.segment, name).id != kNil) return true;
     DraftPtr attempt = Draft::make(session);
     SessionLock locked(session);
     const Status opened = attempt->claim.open(locked, text, options);

@@ -6,6 +6,7 @@
 
 #include "shm/client/access.hpp"
 #include "shm/client/disk_transfer.hpp"
+#include "shm/store/expiry.hpp"
 #include "shm/store/obstacles.hpp"
 
 namespace spillway::detail {
@@ -62,7 +63,7 @@ Result<Pin> pin_block(Session& session, std::string_view name, Pin::Kind kind, T
   const segment::Segment& segment = session.segment;
   std::optional<segment::Deadline> deadline;
   for (;;) {
-    const store::Found found = store::find_visible(segment, key);
+    const store::Found found = store::find_live(segment, key);
     Status status;
     if (found.id == kNil) {
       if (Status mapped = segment.catch_up(); !mapped) return mapped;
@@ -70,7 +71,7 @@ Result<Pin> pin_block(Session& session, std::string_view name, Pin::Kind kind, T
         if (!deadline) deadline.emplace(session.patience(wait));
         status = session.await(
             segment.control.name_changed[store::Locked::name_signal_index(key.hash)], Wait::kBlock,
-            *deadline, [&] { return store::find_visible(segment, key).id != kNil; },
+            *deadline, [&] { return store::find_live(segment, key).id != kNil; },
             [&] { return "block " + store::quoted(name) + " to be sealed"; });
       } else {
         status = no_such_block(name);

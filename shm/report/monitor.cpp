@@ -9,6 +9,7 @@
 #include "shm/segment/backing.hpp"
 #include "shm/segment/version.hpp"
 #include "shm/store/block_info.hpp"
+#include "shm/store/expiry.hpp"
 #include "shm/store/groups.hpp"
 #include "shm/store/pins.hpp"
 
@@ -108,7 +109,8 @@ DiskReport report_disk(const Segment& segment) {
           .read_errors = disk.reads.errors,
           .last_error = segment::load_text(disk.last_error),
           .write_latency = figures::latency_report(disk.writes.latency),
-          .restore_latency = figures::latency_report(disk.reads.latency)};
+          .restore_latency = figures::latency_report(disk.reads.latency),
+          .when_full = disk.evict_when_full != 0 ? "evict" : "refuse"};
 }
 
 CounterReport report_counters(const segment::Statistics& statistics) {
@@ -120,7 +122,9 @@ CounterReport report_counters(const segment::Statistics& statistics) {
           .compacted_bytes = statistics.compacted_bytes,
           .reaped_workers = statistics.reaped_workers,
           .lock_takeovers = statistics.lock_takeovers,
-          .coordinator_starts = statistics.coordinator_starts};
+          .coordinator_starts = statistics.coordinator_starts,
+          .expirations = statistics.expirations,
+          .disk_evictions = statistics.disk_evictions};
 }
 
 // Read once, as it takes several files and would be most of a report's cost.
@@ -184,16 +188,24 @@ Result<StoreReport> Monitor::report() const {
   return report;
 }
 
-Result<std::vector<BlockInfo>> Monitor::list(std::optional<std::string_view> group) const {
+Result<std::vector<BlockInfo>> Monitor::list(std::optional<std::string_view> group,
+                                             std::string_view prefix) const {
   const Segment& segment = *segment_;
   if (segment.stopped()) return segment::store_stopped(segment.file.name());
   if (Status mapped = segment.catch_up(); !mapped) return mapped;
 
+  std::string name;
+  const auto is_wanted = [&](const store::Found& found) {
+    if (!found.state.has(store::BlockState::kVisible)) return false;
+    name.clear();
+    if (!prefix.empty()) store::append_name(segment, found.id, name);
+    return name.starts_with(prefix) && !store::has_expired(segment, found);
+  };
   std::vector<BlockInfo> blocks;
   for (Id id = segment::kFirstBlockRow;
        id <= segment.control.blocks.high_water && segment.reaches(Table::kBlocks, id);) {
     const store::Found found{id, store::state_of(segment, id)};
-    if (found.state.has(store::BlockState::kVisible)) {
+    if (is_wanted(found)) {
       std::optional<BlockInfo> info = store::describe(segment, found);
       if (!info) continue;  // It changed as we read it.
       if (!group || info->group == *group) blocks.push_back(std::move(*info));

@@ -24,7 +24,8 @@ class Monitor {
 
   // These fail with kNoStore once the store is stopped.
   Result<StoreReport> report() const;
-  Result<std::vector<BlockInfo>> list(std::optional<std::string_view> group = {}) const;
+  Result<std::vector<BlockInfo>> list(std::optional<std::string_view> group = {},
+                                      std::string_view prefix = {}) const;
 
  private:
   std::shared_ptr<segment::Segment> segment_;

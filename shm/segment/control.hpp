@@ -70,6 +70,19 @@ struct Progress {
   std::array<Counter, 61> large_blocks;  // By id: the id in the upper half, a count in the lower.
 };
 
+// Where to look for expired blocks. A time here, in Unix milliseconds or 0 for never, is no later
+// than that of any block that it stands for. Written under the lock.
+struct ExpiryHints {
+  // Runs of so many rows are dealt to the stripes in turn.
+  static constexpr std::size_t kRun = 512;
+  static constexpr std::size_t kStripes = 2048;
+  static constexpr std::size_t stripe_of(Id id) { return id / kRun % kStripes; }
+
+  Hint<std::uint64_t> soonest;
+  Hint<std::uint32_t> cursor;  // The stripe to look at next.
+  std::array<Hint<std::uint64_t>, kStripes> stripes;
+};
+
 struct UserMemoryControl {
   std::atomic<std::uint64_t> lock;
   // Under that lock.
@@ -128,6 +141,7 @@ struct Control {
   // For each slot, how many cells of its pin row are backed and may be read. Its worker raises it.
   alignas(64) std::array<std::atomic<std::uint32_t>, kFirstWorkerSlot + kMaxWorkers> pin_row_length;
 
+  alignas(64) ExpiryHints expiry;
   UserMemoryControl user_memory;
   std::array<Logged<Id>, 8192> group_buckets;
   alignas(64) alloc::Journal journal;

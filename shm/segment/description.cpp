@@ -80,7 +80,10 @@ class Describer {
         .name_tail_row = field(key.name.back(), sizeof(key)),
         .name_tail = field(segment_.name_tails->words.front(), sizeof(NameTail)),
         .longest_whole_name = sizeof(key.name),
-        .name_head = sizeof(key.name) - sizeof(key.name.back())};
+        .name_head = sizeof(key.name) - sizeof(key.name.back()),
+        .sealed_at = field(entry.holder, sizeof(entry)),
+        .expires_at = field(*segment_.expiries, sizeof(*segment_.expiries)),
+        .expiry_rows = field(control_.rows[static_cast<std::size_t>(Table::kExpiries)])};
   }
 
   Description::Groups groups() const {
@@ -162,13 +165,14 @@ Description describe(const Segment& segment) {
           .counters = parts.counters()};
 }
 
-std::array<Counter*, 15> lasting_counters(Statistics& statistics) {
+std::array<Counter*, 17> lasting_counters(Statistics& statistics) {
   DiskStatistics& disk = statistics.disk;
   return {&statistics.refusals,       &statistics.compactions,    &statistics.compacted_bytes,
           &statistics.reaped_workers, &statistics.lock_takeovers, &statistics.coordinator_starts,
           &disk.writes.blocks,        &disk.writes.bytes,         &disk.writes.busy_ns,
           &disk.writes.errors,        &disk.reads.blocks,         &disk.reads.bytes,
-          &disk.reads.busy_ns,        &disk.reads.errors,         &disk.write_submissions};
+          &disk.reads.busy_ns,        &disk.reads.errors,         &disk.write_submissions,
+          &statistics.expirations,    &statistics.disk_evictions};
 }
 
 }  // namespace spillway::segment

@@ -64,6 +64,9 @@ struct Description {
     // A name above `longest_whole_name` has `name_head` bytes here, and the rest in a row of tails.
     Field name_length, name, name_tail_row, name_tail;
     std::uint64_t longest_whole_name, name_head;
+    Field sealed_at;  // In Unix seconds.
+    // In Unix milliseconds, or 0 for never. Only the first `expiry_rows` rows have one.
+    Field expires_at, expiry_rows;
   };
 
   // Rows count from 1, which stands for no group. One with no block and none expected is unused.
@@ -87,7 +90,7 @@ struct Description {
   // In the order of lasting_counters(). A latency's rows are 320 buckets, the sum and the maximum.
   struct Counters {
     Field puts, evictions, drops;
-    std::array<Field, 15> others;
+    std::array<Field, 17> others;
     Field write_latency, read_latency;
   };
 
@@ -101,13 +104,13 @@ struct Description {
   UserMemory user_memory;
   Counters counters;
 };
-static_assert(sizeof(Description) == 1184 && std::has_unique_object_representations_v<Description>,
+static_assert(sizeof(Description) == 1264 && std::has_unique_object_representations_v<Description>,
               "a released description never changes");
 
 Description describe(const Segment& segment);
 
 class Counter;
 struct Statistics;
-std::array<Counter*, 15> lasting_counters(Statistics& statistics);
+std::array<Counter*, 17> lasting_counters(Statistics& statistics);
 
 }  // namespace spillway::segment

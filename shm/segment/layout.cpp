@@ -82,6 +82,8 @@ Layout::Layout(const Shape& shape) : slot_count(kFirstWorkerSlot + shape.max_wor
   transit_cells = next(kMaxTransitCells * sizeof(TransitCell));
   transit_buffers = next(kMaxTransitCells * kTransitBufferSize);
   describe(Table::kTransit, {transit_cells, transit_buffers}, kMaxTransitCells, 4, 4);
+  expiries = next(rows * sizeof(std::uint64_t));
+  describe(Table::kExpiries, {expiries}, rows, 0, kHugeStep);
 
   pin_row_stride = alloc::round_up(rows + 2 * alloc::kPageSize, kMappingStep);
   pins = next(slot_count * pin_row_stride);

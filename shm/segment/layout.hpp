@@ -41,8 +41,16 @@ struct Region {
   std::uint64_t end() const { return offset + size; }
 };
 
-enum class Table : std::uint8_t { kBlocks, kBuckets, kNameTails, kGroups, kTasks, kTransit };
-inline constexpr std::size_t kTableCount = 6;
+enum class Table : std::uint8_t {
+  kBlocks,
+  kBuckets,
+  kNameTails,
+  kGroups,
+  kTasks,
+  kTransit,
+  kExpiries,  // By the block's row. It has none until a put has a ttl.
+};
+inline constexpr std::size_t kTableCount = 7;
 
 // Rows count from 0, which a table with a slab leaves unused.
 struct TableLayout {
@@ -88,6 +96,7 @@ struct Layout {
   Region tasks;
   Region transit_cells;
   Region transit_buffers;
+  Region expiries;
   Region pins;
   std::array<TableLayout, kTableCount> tables;
   std::uint64_t total;

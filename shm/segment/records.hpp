@@ -94,7 +94,7 @@ struct alignas(64) BlockEntry {
   Logged<std::uint32_t> disk_file;
   Logged<std::uint32_t> disk_offset;  // Only packs have an offset and a length, and they are small.
   Logged<std::uint32_t> disk_length;
-  Logged<Id> holder;  // A draft's slot, or a page's task.
+  Logged<Id> holder;  // A draft's slot, or a page's task. A sealed block has its seal's time here.
   Logged<Stage> stage;
   Logged<Level> level;
   Logged<Pool> pool;

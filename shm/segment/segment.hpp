@@ -104,6 +104,9 @@ class Segment {
   Group* const groups = at<Group>(layout.groups);
   TaskEntry* const tasks = at<TaskEntry>(layout.tasks);
   TransitCell* const transit = at<TransitCell>(layout.transit_cells);
+  // See store/times.hpp. Only a sealed block's is not 0: it is stored before the state that shows
+  // the block, and cleared after the state that hides it.
+  std::atomic<std::uint64_t>* const expiries = at<std::atomic<std::uint64_t>>(layout.expiries);
 };
 
 }  // namespace spillway::segment

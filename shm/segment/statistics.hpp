@@ -39,7 +39,8 @@ struct DiskStatistics {
   Counter write_submissions;
   Counter used_bytes;
   Counter limit_bytes;
-  Counter given_limit;  // --spill-limit, or 0. The next coordinator inherits it, as `compress`.
+  Counter given_limit;      // --spill-limit, or 0. The next coordinator inherits it, as `compress`.
+  Counter evict_when_full;  // And this.
   Counter failed_directories;
   Counter direct;
   Counter compress;
@@ -77,6 +78,8 @@ struct Statistics {
   Counter reaped_workers;
   Counter lock_takeovers;
   Counter coordinator_starts;
+  Counter expirations;
+  Counter disk_evictions;
   std::array<EventDigest, kEventKinds> events;
   Words<96> last_refusal;
   Words<64> restart_flags;  // Written by a coordinator as it starts.

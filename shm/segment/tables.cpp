@@ -85,7 +85,9 @@ Status Segment::back_rows(Table which, std::uint32_t from, std::uint32_t to) con
 
 Result<std::uint32_t> Segment::back_more(Table which, std::uint32_t from) const {
   const TableLayout& table = layout.table(which);
-  const std::uint32_t to = std::min(from + std::min(from, table.longest_step), table.most_rows);
+  constexpr std::uint32_t kFirstStep = 4096;  // Of a table that starts empty.
+  const std::uint32_t step = std::min(from == 0 ? kFirstStep : from, table.longest_step);
+  const std::uint32_t to = std::min(from + step, table.most_rows);
   std::uint64_t bytes = 0;
   for (const Region& column : table.columns) {
     bytes += rounded_column_bytes(table.bytes(column, to), 1) -

@@ -23,7 +23,10 @@ bool place_arrival(Locked& locked, Id id, std::uint64_t charge) {
 }  // namespace
 
 Result<Id> enter_block(Lock& lock, const Arrival& arrival) {
-  const NewBlock& block = arrival.block;
+  Times times = arrival.times;
+  if (times.sealed_at == 0) times.sealed_at = times_from_now().sealed_at;
+  NewBlock block = arrival.block;
+  if (times.expires_at != 0) block.ttl = {};  // Any ttl gets it a row of expiries.
   while (const std::optional<Table> table = lacking_row(lock, block)) {
     if (Status grown = grow(lock, *table, {}); !grown) return grown;
   }
@@ -36,7 +39,8 @@ Result<Id> enter_block(Lock& lock, const Arrival& arrival) {
     remove_block(lock, id);
     return Status(Code::kNoMemory, "block " + quoted(block.name.text) + " does not fit its pool");
   }
-  if (Status sealed = seal(lock, id, arrival.length, arrival.type, false); !sealed) return sealed;
+  if (Status sealed = seal(lock, id, arrival.length, arrival.type, false, times); !sealed)
+    return sealed;
   if (arrival.in_memory && arrival.copy.file != 0) {
     note_arrived_copy(lock, id, arrival.copy);
     for (const Step step : {Step::kQueueWrite, Step::kStartWrite, Step::kFinishWrite})

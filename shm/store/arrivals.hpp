@@ -12,6 +12,7 @@ struct Arrival {
   TypeTag type = kRawBytes;
   bool in_memory = false;
   iouring::Location copy;  // A block that is not in memory must have one.
+  Times times = {};        // With no time of its seal, it counts as sealed now.
 };
 
 // Seals the block and returns its row; the caller then fills its extent. It evicts nothing. Fails

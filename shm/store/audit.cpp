@@ -6,6 +6,7 @@
 #include "shm/store/internal/audit_totals.hpp"
 #include "shm/store/life.hpp"
 #include "shm/store/pins.hpp"
+#include "shm/store/times.hpp"
 
 namespace spillway::store {
 namespace {
@@ -93,8 +94,10 @@ class Auditor : private Findings {
     const BlockEntry& entry = lock_.entry(id);
     const Stage stage = entry.stage;
     const Id group = group_of(segment_, id);
-    require(state_of(segment_, id).flags() == flags_for(stage, entry.type != kRawBytes),
+    const bool expires = expiry_of(segment_, id) != 0;
+    require(state_of(segment_, id).flags() == flags_for(stage, entry.type != kRawBytes, expires),
             "readers see a state that entry {} is not in", id);
+    if (expires) check_expiry(id);
     require(segment_.filings[id] == filing_for(entry, stage, group),
             "the LRU order has entry {} filed wrongly", id);
     if (stage.phase == Phase::kFree) {
@@ -136,6 +139,14 @@ class Auditor : private Findings {
     const std::string text = name_of(segment_, id);
     require(Name(text).hash == segment_.keys[id].hash,
             "the name of entry {} does not match its hash", id);
+  }
+
+  void check_expiry(Id id) {
+    const std::uint64_t of_stripe = control_.expiry.stripes[segment::ExpiryHints::stripe_of(id)];
+    const std::uint64_t of_all = control_.expiry.soonest;
+    require(lock_.entry(id).phase() == Phase::kSealed, "entry {} is no block, but has a ttl", id);
+    require(of_all != 0 && of_all <= of_stripe && of_stripe <= expiry_of(segment_, id),
+            "the expiry of block {} would be overlooked", id);
   }
 
   void check_sealed(Id id) {

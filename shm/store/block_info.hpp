@@ -7,7 +7,8 @@
 
 namespace spillway::store {
 
-// Takes no lock. Nothing if the block has changed since it was found.
+// For a block that was found unexpired. Takes no lock. Nothing if the block has changed since it
+// was found.
 std::optional<BlockInfo> describe(const Segment& segment, const Found& found);
 
 }  // namespace spillway::store

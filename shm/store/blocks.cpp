@@ -1,10 +1,13 @@
 #include "shm/store/blocks.hpp"
 
 #include <cstring>
+#include <utility>
 
 #include "shm/store/events.hpp"
+#include "shm/store/expiry.hpp"
 #include "shm/store/groups.hpp"
 #include "shm/store/internal/ending.hpp"
+#include "shm/store/internal/expiring.hpp"
 #include "shm/store/internal/names.hpp"
 #include "shm/store/memory.hpp"
 #include "shm/store/pins.hpp"
@@ -42,7 +45,10 @@ void commit_sealed(Locked& locked, Id id, Id replaced, std::uint64_t length) {
 template <typename GiveExtent>
 void store_whole(Locked& locked, const NewBlock& block, const NameSite& site, std::uint64_t length,
                  TypeTag type, GiveExtent give_extent) {
+  const Times times = times_from_now(block.ttl);
   const Id id = take_named_row(locked, block);
+  txn(locked).init(locked.entry(id).holder, times.sealed_at);
+  if (times.expires_at != 0) set_expiry(locked, id, times.expires_at);
   txn(locked).init(locked.entry(id).type, type);
   txn(locked).init(locked.segment.keys[id].extent.measure, alloc::Extent::for_payload(length));
   if (length != 0) give_extent(id);
@@ -93,6 +99,7 @@ std::optional<Table> lacking_row(const Locked& locked, const NewBlock& block) {
       find_group(locked, block.group) == kNil) {
     return Table::kGroups;
   }
+  if (block.ttl != kForever && !next_row_can_expire(locked)) return Table::kExpiries;
   return std::nullopt;
 }
 
@@ -170,9 +177,11 @@ void skip_in_batch(Locked& locked, Id batch, std::uint64_t length) {
           "block " + quoted(name) + " exists; remove it first, or ask to replace it"};
 }
 
-[[gnu::flatten]] Status seal(Locked& locked, Id id, std::uint64_t size, TypeTag type,
-                             bool replace) {
-  const Id replaced = find_sealed_namesake(locked, id);
+[[gnu::flatten]] Status seal(Locked& locked, Id id, std::uint64_t size, TypeTag type, bool replace,
+                             const Times& times) {
+  Id replaced = find_sealed_namesake(locked, id);
+  if (replaced != kNil && has_expired(locked, replaced))
+    expire(locked, std::exchange(replaced, kNil));
   if (replaced != kNil && !replace) return name_taken(name_of(locked.segment, id));
   BlockEntry& entry = locked.entry(id);
   if (entry.place() == Place::kResident) {
@@ -181,11 +190,13 @@ void skip_in_batch(Locked& locked, Id batch, std::uint64_t length) {
     txn(locked).set(locked.segment.keys[id].extent.measure, alloc::Extent::for_payload(size));
   }
   txn(locked).set(entry.type, type);
+  if (times.expires_at != 0) set_expiry(locked, id, times.expires_at);
   if (entry.disk_file != 0) {
     advance(locked, id, Step::kSealOnDisk);
   } else {
     advance_from(locked, id, {Phase::kDraft, Place::kResident}, Step::kSealInMemory);
   }
+  txn(locked).set(entry.holder, times.sealed_at);  // Last, as the step needs the slot there.
   commit_sealed(locked, id, replaced, size);
   return {};
 }

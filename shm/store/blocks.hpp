@@ -6,6 +6,7 @@
 
 #include "shm/store/directory.hpp"
 #include "shm/store/tables.hpp"
+#include "shm/store/times.hpp"
 
 // Making blocks and removing them.
 namespace spillway::store {
@@ -14,6 +15,7 @@ struct NewBlock {
   Name name;
   std::string_view group;
   Level level;
+  Timeout ttl = kForever;
 };
 
 // A table that must grow before this block can be entered.
@@ -39,8 +41,10 @@ void cut_from_batch(Locked& locked, Id batch, const NewBlock& block, const NameS
 void skip_in_batch(Locked& locked, Id batch, std::uint64_t length);
 
 // The draft's bytes are in memory or on disk, and not both. Fails with kAlreadyExists if a block of
-// its name was sealed meanwhile, unless it may `replace` that.
-Status seal(Locked& locked, Id id, std::uint64_t size, TypeTag type, bool replace);
+// its name was sealed meanwhile, unless it may `replace` that. To expire, it must have been opened
+// with a ttl.
+Status seal(Locked& locked, Id id, std::uint64_t size, TypeTag type, bool replace,
+            const Times& times);
 Status name_taken(std::string_view name);
 // Hands a draft's unfinished disk copy to the coordinator.
 Status discard_draft_copy(Lock& lock, Id id, const segment::Patience& patience);

@@ -1,6 +1,7 @@
 #include "shm/store/groups.hpp"
 
 #include "shm/store/blocks.hpp"
+#include "shm/store/expiry.hpp"
 #include "shm/store/internal/names.hpp"
 
 namespace spillway::store {
@@ -75,9 +76,9 @@ Result<std::size_t> remove_group(Lock& lock, std::string_view name,
   const std::size_t count = group == kNil ? 0 : groups[group].sealed_blocks.get();
   std::size_t removed = 0;
   // The list is in the order of sealing, so those that were there at the start go first.
-  while (removed < count && group != kNil && !groups[group].blocks.empty()) {
-    remove_block(lock, groups[group].blocks.first);
-    ++removed;
+  for (std::size_t left = count; left > 0 && group != kNil && !groups[group].blocks.empty();
+       --left) {
+    removed += remove_or_expire(lock, groups[group].blocks.first) ? 1 : 0;
     if (Status paced = lock.pace(patience); !paced) return paced;
     group = find_group(lock, name);
   }

@@ -7,6 +7,7 @@
 #include "shm/store/internal/names.hpp"
 #include "shm/store/stamps.hpp"
 #include "shm/store/tables.hpp"
+#include "shm/store/times.hpp"
 
 namespace spillway::store {
 namespace {
@@ -120,8 +121,13 @@ class Transition {
   void update_readers() const {
     auto& word = segment_.keys[id_].state;
     const BlockState shown{word.load(std::memory_order_relaxed)};
-    const std::uint64_t flags = flags_for(to_, entry_.type != kRawBytes);
+    const bool was_sealed = from_.phase == Phase::kSealed;
+    const bool expires = was_sealed ? shown.has(BlockState::kExpires)
+                                    : to_.phase == Phase::kSealed && expiry_of(segment_, id_) != 0;
+    const std::uint64_t flags = flags_for(to_, entry_.type != kRawBytes, expires);
     if (shown.flags() != flags) txn_.publish(word, shown.successor(flags).word);
+    // After the state, so that a reader who finds the time gone finds the state changed.
+    if (expires && to_.phase != Phase::kSealed) txn_.publish(segment_.expiries[id_], 0);
     if (is_named(from_) && !is_named(to_)) unlink_name(locked_, id_);
     // A doomed block keeps its name's text, for the disk and for messages.
     if (change_in([](Stage stage) { return is_named(stage) || stage.phase == Phase::kDoomed; }) < 0)
@@ -148,10 +154,6 @@ class Transition {
   Stage from_;
   Stage to_;
 };
-
-std::uint64_t current_flags(const BlockEntry& entry) {
-  return flags_for(entry.stage, entry.type != kRawBytes);
-}
 
 }  // namespace
 
@@ -209,16 +211,17 @@ void advance_fresh(Locked& locked, Id id, Step step) {
 }
 
 void withdraw(Locked& locked, Id id) {
-  const std::uint64_t flags = current_flags(locked.entry(id));
-  const BlockState withdrawn =
-      state_of(locked.segment, id).successor(flags | BlockState::kWithdrawn);
+  const BlockState shown = state_of(locked.segment, id);
+  const std::uint64_t flags = shown.flags() & ~BlockState::kWithdrawn;
+  const BlockState withdrawn = shown.successor(flags | BlockState::kWithdrawn);
   txn(locked).announce(locked.segment.keys[id].state, withdrawn.word,
                        withdrawn.successor(flags).word);
 }
 
 void readmit(Locked& locked, Id id) {
+  const BlockState shown = state_of(locked.segment, id);
   txn(locked).publish(locked.segment.keys[id].state,
-                      state_of(locked.segment, id).successor(current_flags(locked.entry(id))).word);
+                      shown.successor(shown.flags() & ~BlockState::kWithdrawn).word);
 }
 
 void change_charge(Locked& locked, Id id, std::uint64_t change) {

@@ -171,7 +171,7 @@ constexpr std::optional<Stage> after(Stage from, Step step) {
 bool is_reachable(Stage stage);
 
 // What readers are shown.
-constexpr std::uint64_t flags_for(Stage stage, bool typed) {
+constexpr std::uint64_t flags_for(Stage stage, bool typed, bool expires) {
   std::uint64_t flags = 0;
   if (stage.phase != Phase::kSealed && stage.phase != Phase::kDoomed) return flags;
   if (stage.moving() || (stage.place != Place::kNone && stage.place != Place::kResident)) {
@@ -180,6 +180,7 @@ constexpr std::uint64_t flags_for(Stage stage, bool typed) {
     flags = BlockState::kResident;
   }
   if (stage.phase == Phase::kSealed) flags |= BlockState::kVisible;
+  if (stage.phase == Phase::kSealed && expires) flags |= BlockState::kExpires;
   if (is_watched(stage)) flags |= BlockState::kWatched;
   return typed ? flags | BlockState::kTyped : flags;
 }

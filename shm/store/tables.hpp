@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "shm/store/lock.hpp"
 
 // Rows for the store's tables.
@@ -16,6 +18,12 @@ inline bool has_spare_row(const Locked& locked, Table table) {
                             : table == Table::kGroups    ? control.groups
                                                          : control.tasks;
   return slab.used + 1 < locked.segment.rows(table);
+}
+
+// Whether the table of expiries covers any row that the table of blocks could give out next.
+inline bool next_row_can_expire(const Locked& locked) {
+  return locked.segment.rows(Table::kExpiries) >=
+         std::min(locked.control.blocks.high_water + 2, locked.segment.rows(Table::kBlocks));
 }
 
 // For a table that has just given out a row. Huge pages take milliseconds to back, so once a table

@@ -103,7 +103,10 @@ Description::Blocks describe_old_blocks(const OldOffsets& at, std::uint64_t max_
           .name_tail_row = entry(88, 4),
           .name_tail = {at.name_tails, 232, 8},
           .longest_whole_name = 32,
-          .name_head = 32};
+          .name_head = 32,
+          .sealed_at = {},
+          .expires_at = {},
+          .expiry_rows = {}};
 }
 
 Description::Counters describe_old_counters(std::uint64_t control) {

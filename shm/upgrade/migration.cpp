@@ -52,7 +52,8 @@ class Migration {
          .length = block.length,
          .type = block.type,
          .in_memory = block.in_memory,
-         .copy = block.copy});
+         .copy = block.copy,
+         .times = block.times});
     if (id.code() == Code::kAlreadyExists)
       return old_.damaged("two blocks are named " + store::quoted(block.name));
     if (id.code() == Code::kNoMemory) return old_.damaged(id.message());
@@ -162,6 +163,8 @@ std::uint64_t bytes_to_migrate(OldStore& old, const Inventory& inventory,
   };
   add(segment::Table::kBlocks, segment::kFirstBlockRow + inventory.block_rows.size());
   add(segment::Table::kBuckets, segment::kFirstBlockRow + inventory.block_rows.size());
+  if (inventory.any_expires)
+    add(segment::Table::kExpiries, segment::kFirstBlockRow + inventory.block_rows.size());
   add(segment::Table::kNameTails, inventory.long_names);
   add(segment::Table::kGroups, inventory.groups.size());
   return bytes;

@@ -118,7 +118,9 @@ OldBlock OldStore::block(std::uint64_t row) {
                  .last_use = field(table.last_use),
                  // One that was being restored counts as on disk: a read may still land in it.
                  .in_memory = field(table.place) == table.in_memory,
-                 .copy = {}};
+                 .copy = {},
+                 .times = {static_cast<std::uint32_t>(field(table.sealed_at)),
+                           row < bytes.number(table.expiry_rows) ? field(table.expires_at) : 0}};
   if (field(table.copy) == table.on_disk) {
     found.copy = {static_cast<std::uint32_t>(field(table.disk_file)), field(table.disk_offset),
                   field(table.disk_length)};
@@ -155,6 +157,7 @@ Result<Inventory> OldStore::take_inventory() {
     (aligned ? inventory.block_rows : unaligned).push_back(row);
     inventory.long_names += found.name.size() > store::kInlineNameLength ? 1 : 0;
     inventory.bytes_in_memory += found.in_memory ? found.length : 0;
+    inventory.any_expires = inventory.any_expires || found.times.expires_at != 0;
   }
   // A block that was overlooked would lose its spill file, too.
   bytes.require(std::ranges::equal(counted, inventory.groups, {}, {}, &OldGroup::blocks),

@@ -6,6 +6,7 @@
 #include "iouring/format/location.hpp"
 #include "shm/segment/layout.hpp"
 #include "shm/segment/shm_file.hpp"
+#include "shm/store/times.hpp"
 #include "shm/upgrade/old_bytes.hpp"
 #include "spillway/options.hpp"
 
@@ -28,6 +29,7 @@ struct OldBlock {
   std::uint64_t last_use = 0;
   bool in_memory = false;
   iouring::Location copy;
+  store::Times times;
 };
 
 // What is to be carried over.
@@ -37,6 +39,7 @@ struct Inventory {
   std::vector<std::uint32_t> block_rows;
   std::uint64_t long_names = 0;
   std::uint64_t bytes_in_memory = 0;
+  bool any_expires = false;
 };
 
 // A store of any layout, read through its description, as its next coordinator would have found it

@@ -5,6 +5,7 @@
 #include "shm/client/access.hpp"
 #include "shm/client/admission.hpp"
 #include "shm/store/blocks.hpp"
+#include "shm/store/expiry.hpp"
 #include "shm/store/reaper.hpp"
 
 namespace spillway::detail {
@@ -14,7 +15,7 @@ namespace {
 [[gnu::noinline]] Status require_unused(SessionLock& lock, const store::Name& name,
                                         store::NameSite& site) {
   for (;;) {
-    site = store::locate(lock, name);
+    site = store::locate_live(lock, name);
     if (site.sealed != kNil) return store::name_taken(name.text);
     if (site.draft == kNil) return {};
     const Id writer = lock.entry(site.draft).holder;
@@ -43,6 +44,13 @@ namespace {
   }
 }
 
+[[gnu::noinline]] Status ttl_is_not_positive(Timeout ttl) {
+  return {Code::kInvalidArgument,
+          fmt::format("a ttl must be positive, and this one is {} ms; leave it out for a block "
+                      "that does not expire",
+                      ttl.count())};
+}
+
 }  // namespace
 
 Status validate_put(Session& session, const store::NewBlock& block) {
@@ -54,6 +62,7 @@ Status validate_put(Session& session, const store::NewBlock& block) {
   if (Status valid = block.group.empty() ? Status() : store::validate_name(block.group, "group");
       !valid)
     return valid;
+  if (block.ttl <= Timeout::zero()) return ttl_is_not_positive(block.ttl);
   if (traits(block.level).replicas > 1) session.warn_of_replicas(block.level);
   return {};
 }
@@ -64,6 +73,7 @@ Status NameClaim::open(SessionLock& lock, std::string_view name, const PutOption
   store::prefetch_bucket(session.segment, block.name);
   if (Status valid = validate_put(session, block); !valid) return valid;
   level_ = block.level;
+  ttl_ = block.ttl;
   type = options.type;
   owned_ = options.owned;
   replace_ = options.replace;
@@ -72,7 +82,7 @@ Status NameClaim::open(SessionLock& lock, std::string_view name, const PutOption
   if (Status status = lock.lock(); !status) return status;
   store::NameSite site;
   for (;;) {  // Either step may unlock, and so undo the other.
-    site = store::locate(lock, block.name);
+    site = store::locate_live(lock, block.name);
     if ((site.sealed | site.draft) != kNil) {
       Status named =
           replace_ ? keep_replaced(lock, site.sealed) : require_unused(lock, block.name, site);
@@ -108,7 +118,8 @@ Status NameClaim::seal(std::uint64_t size) {
   store::Lock lock(session.segment, session.tenure());
   if (Status status = lock.acquire(session.patience()); !status) return status;
   if (owned_) session.pins.own(id_);  // First, so that the reaper finds the block after a kill.
-  if (Status sealed = store::seal(lock, id_, size, type, replace_); !sealed) return sealed;
+  const store::Times times = store::times_from_now(ttl_);
+  if (Status sealed = store::seal(lock, id_, size, type, replace_, times); !sealed) return sealed;
   lock.release();
   id_ = kNil;
   replaced_ = {};

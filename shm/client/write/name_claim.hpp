@@ -14,7 +14,8 @@ inline store::NewBlock new_block(const Session& session, std::string_view name,
                                  const PutOptions& options) {
   return {store::Name(name), options.group.empty() ? store::implied_group(name) : options.group,
           options.level.value_or(session.default_pool() == Pool::kOnHeap ? Level::kMemoryAndDiskSer
-                                                                         : Level::kOffHeap)};
+                                                                         : Level::kOffHeap),
+          options.ttl.value_or(kForever)};
 }
 // Fails with kInvalidArgument, and warns of replicas.
 Status validate_put(Session& session, const store::NewBlock& block);
@@ -56,6 +57,7 @@ class NameClaim {
 
   Id id_ = kNil;
   Level level_ = Level::kNone;
+  Timeout ttl_ = kForever;
   bool owned_ = false;
   bool replace_ = false;
   bool shared_only_ = false;

@@ -4,6 +4,7 @@
 #include "shm/client/write/disk_writer.hpp"
 #include "shm/client/write/pool_writer.hpp"
 #include "shm/store/eviction.hpp"
+#include "shm/store/expiry.hpp"
 #include "shm/store/groups.hpp"
 #include "spillway/client.hpp"
 
@@ -25,6 +26,7 @@ void touch_pages(std::span<const std::byte> bytes) {
   const auto need = locked.segment.pool(pool).ledger.storage_shortfall(charge);
   if (!need || locked.segment.pool(pool).precedence_until_ns.load(std::memory_order_relaxed) != 0)
     return false;
+  if (store::expiry_is_due(locked.segment)) return false;  // Those blocks go first.
   const Id spared = block.group.empty() ? kNil : store::find_group(locked, block.group);
   return store::evict(locked, {pool, spared, *need, charge, &block.name}).kind ==
          store::EvictionOutcome::Kind::kDone;
@@ -39,7 +41,7 @@ bool try_put_at_once(store::Locked& locked, const store::NewBlock& block,
       !evict_at_once(locked, block, charge)) {
     return false;
   }
-  const store::NameSite site = store::locate(locked, block.name);
+  const store::NameSite site = store::locate_live(locked, block.name);
   if (!options.replace && (site.sealed | site.draft) != kNil) return false;
   return store::store_small(locked, block, site, bytes, options.type);
 }

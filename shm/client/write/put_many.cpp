@@ -6,6 +6,7 @@
 #include "shm/client/attachment.hpp"
 #include "shm/client/write/name_claim.hpp"
 #include "shm/client/write/put.hpp"
+#include "shm/store/expiry.hpp"
 #include "shm/store/groups.hpp"
 #include "shm/store/memory.hpp"
 #include "spillway/client.hpp"
@@ -131,7 +132,7 @@ class BatchPut {
         if (Status grown = store::grow(lock, *lacking, session_.patience()); !grown)
           return lock.held() ? Status() : grown;
       }
-      const store::NameSite site = store::locate(lock, block.name);
+      const store::NameSite site = store::locate_live(lock, block.name);
       if (!options_.replace && site.sealed != kNil) {
         store::skip_in_batch(lock, batch, items_[i].bytes.size());
         results.push_back(store::name_taken(block.name.text));

@@ -94,8 +94,15 @@ class SPILLWAY_API Client {
   Status remove(std::string_view name) const;
   // Removes the group's sealed blocks and its expected count; returns how many blocks.
   Result<std::size_t> remove_group(std::string_view group) const;
+  // Removes the sealed blocks whose names start with these bytes; returns how many. It looks at
+  // every name, and is not atomic. An empty prefix is kInvalidArgument.
+  Result<std::size_t> remove_prefix(std::string_view prefix) const;
   // Declares how many blocks the group will have, for "fraction cached". 0 withdraws that.
   Status expect_blocks(std::string_view group, std::uint64_t count) const;
+
+  // Returns once all earlier puts and removes, by any client, would survive a power cut. Fails with
+  // kInvalidArgument if the store is not persistent, and with kNoSpace or kIo.
+  Status flush(const std::function<void(double)>& on_progress = {}) const;
 
   // Makes this client one more owner of a block that was put as owned. Unlike a hold, ownership
   // lets the block spill. It is not counted: one disown() ends it, and the last removes the block.
@@ -105,8 +112,9 @@ class SPILLWAY_API Client {
   // These take no lock and leave recency alone.
   bool contains(std::string_view name) const;
   Result<BlockInfo> info(std::string_view name) const;
-  // Sealed blocks by name: all of them, or one group's.
-  Result<std::vector<BlockInfo>> list(std::optional<std::string_view> group = {}) const;
+  // Sealed blocks by name: all of them or one group's, as far as their names start with `prefix`.
+  Result<std::vector<BlockInfo>> list(std::optional<std::string_view> group = {},
+                                      std::string_view prefix = {}) const;
   Result<StoreReport> report() const;
   // As in StoreReport.
   std::string store() const;

@@ -54,6 +54,8 @@ struct PutOptions {
   // Fails with kNoMemory in place of a writer or a view in private memory. A put or a stream, which
   // needs none, may still go to disk.
   bool shared_only = false;
+  // So long after its seal, by the wall clock, the block is as if removed. It must be positive.
+  std::optional<Timeout> ttl = {};
 };
 
 struct GetOptions {

@@ -21,6 +21,8 @@ struct BlockInfo {
   bool in_memory = false;
   bool on_disk = false;  // Both can be true: cold blocks are written ahead of their eviction.
   bool owned = false;
+  Timeout age = {};                 // Since its seal, to within a second.
+  std::optional<Timeout> ttl = {};  // What remains of it.
 };
 
 struct PoolReport {
@@ -85,6 +87,8 @@ struct CounterReport {
   std::uint64_t reaped_workers = 0;
   std::uint64_t lock_takeovers = 0;
   std::uint64_t coordinator_starts = 0;
+  std::uint64_t expirations = 0;     // Blocks removed at the end of their ttl.
+  std::uint64_t disk_evictions = 0;  // Blocks dropped to make room on disk.
 };
 
 struct DiskReport {
@@ -108,6 +112,7 @@ struct DiskReport {
   std::string last_error;
   LatencyReport write_latency;
   LatencyReport restore_latency;
+  std::string when_full = {};  // "refuse" or "evict".
 };
 
 struct StoreReport {

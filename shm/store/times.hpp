@@ -1,0 +1,42 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <ctime>
+
+#include "shm/store/lock.hpp"
+
+// When a block was sealed, and when it expires. Both are by the wall clock, so that they keep their
+// meaning through a reboot.
+namespace spillway::store {
+
+struct Times {
+  std::uint32_t sealed_at = 0;   // Unix seconds.
+  std::uint64_t expires_at = 0;  // Unix milliseconds, or 0 for never.
+
+  bool operator==(const Times&) const = default;
+};
+
+inline std::uint64_t unix_milliseconds() {
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  return static_cast<std::uint64_t>(std::chrono::duration_cast<Timeout>(now).count());
+}
+
+// Of a block that is sealed now. Only one with a ttl pays for the precise clock.
+inline Times times_from_now(Timeout ttl = kForever) {
+  return {static_cast<std::uint32_t>(std::time(nullptr)),
+          ttl == kForever ? 0 : unix_milliseconds() + static_cast<std::uint64_t>(ttl.count())};
+}
+
+// Without the lock, first see that this process reaches the row in Table::kExpiries.
+inline std::uint64_t expiry_of(const Segment& segment, Id id) {
+  if (id >= segment.mapped_rows(Table::kExpiries)) return 0;
+  return segment.expiries[id].load(std::memory_order_acquire);
+}
+
+// Of a sealed block. Without the lock, check afterwards that its state is unchanged.
+inline Times times_of(const Segment& segment, Id id) {
+  return {segment.entries[id].holder, expiry_of(segment, id)};
+}
+
+}  // namespace spillway::store
