@@ -1,20 +1,23 @@
 """Turns values into the buffers of a block, and back.
 
-NumPy and Arrow are never imported to encode: a program that has such a value has imported them.
+No library is imported to encode a value: a program that has one has imported it. Stored pickles
+name the `rebuild_` functions of the modules for each library, so those must stay as they are.
 """
 
 from __future__ import annotations
 
-import copyreg
 import io
 import pickle
 import sys
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from spillway import _native, _npy
+from spillway import _arrow, _native, _npy, _tensors
+from spillway._arrays import rebuild_array as rebuild_array
 from spillway._errors import WrongTypeError
 from spillway._native import private_copy
+from spillway._pickling import Pickler
+from spillway._survey import Survey
 
 # Type tags. They and the layouts they stand for are shared with other programs and releases.
 RAW = 0
@@ -25,36 +28,42 @@ PICKLE = int.from_bytes(b"PYPICKLE", "big")  # Framed: a pickle, then its out-of
 # The tag, whether the buffers are framed or just joined, and the buffers.
 Encoded: TypeAlias = tuple[int, bool, list[Any]]
 
-
-def _array_type() -> Any:
-    return getattr(sys.modules.get("numpy"), "ndarray", None)
-
-
-def reducers() -> dict[type, Callable[[Any], Any]]:
-    """What we add to a pickler's dispatch table."""
-    return {kind: _reduce_array} if (kind := _array_type()) else {}
+rebuild_array.__module__ = __name__  # Where the first release's pickles look for it.
+# A pickle is of a bare array if it first names that function, and last calls what it first named.
+_AFTER_FRAME_HEADER = 11
+_NAMES_REBUILD_ARRAY = b"\x8c\x0fspillway._codec\x94\x8c\x0drebuild_array"
+_FIRST_NAME = slice(_AFTER_FRAME_HEADER, _AFTER_FRAME_HEADER + len(_NAMES_REBUILD_ARRAY))
+_ENDS_IN_A_CALL = pickle.REDUCE + pickle.MEMOIZE + pickle.STOP
 
 
-def _new_pickler(stream: io.BytesIO, protocol: int, *, buffer_callback: Any) -> pickle.Pickler:
-    pickler = pickle.Pickler(stream, protocol, buffer_callback=buffer_callback)
-    pickler.dispatch_table = copyreg.dispatch_table | reducers()
-    return pickler
-
-
-def encode(value: Any, new_pickler: Callable[..., pickle.Pickler] = _new_pickler) -> Encoded:
+def encode(value: Any, new_pickler: Callable[..., Any] = Pickler) -> Encoded:
     """Refers to the value's large buffers without copying them."""
     kind = type(value)
-    if kind is _array_type() and value.flags.c_contiguous and _npy.is_number(value.dtype):
+    if (
+        kind is getattr(sys.modules.get("numpy"), "ndarray", None)
+        and value.flags.c_contiguous
+        and _npy.is_number(value.dtype)
+    ):
         return NPY, False, [_npy.header(value.dtype, value.shape), value]
     if kind is bytes or kind is memoryview:
         return encode_bytes(value)
-    if kind.__name__ == "Table" and _is_plain_arrow_table(value):
-        return ARROW_IPC, False, _arrow_pieces(value)
+    if kind.__name__ == "Table" and (pieces := _arrow.ipc_stream(value)):
+        return ARROW_IPC, False, pieces
+    survey = Survey()
+    parts = _dump(value, new_pickler, survey)
+    if len(survey.tensors) > 1 and _tensors.find_ties(survey):
+        parts = _dump(value, new_pickler, survey)
+    return PICKLE, True, parts
+
+
+def _dump(value: Any, new_pickler: Callable[..., Any], survey: Survey) -> list[Any]:
     stream = io.BytesIO()
     parts: list[Any] = [None]
-    new_pickler(stream, 5, buffer_callback=parts.append).dump(value)
+    pickler = new_pickler(stream, 5, buffer_callback=parts.append)
+    pickler.survey = survey
+    pickler.dump(value)
     parts[0] = stream.getvalue()
-    return PICKLE, True, parts
+    return parts
 
 
 def encode_bytes(data: Any) -> Encoded:
@@ -62,71 +71,49 @@ def encode_bytes(data: Any) -> Encoded:
     return RAW, False, [view if view.c_contiguous else view.tobytes()]
 
 
-def decode(name: str, tag: int, block: memoryview, copy: bool) -> Any:
+def decode(
+    name: str,
+    tag: int,
+    block: memoryview,
+    copy: bool,
+    writable: bool = False,
+    allow_pickle: bool = True,
+) -> Any:
+    """Takes `block` over: if it is private memory, the value's writes may go straight to it."""
     if tag == NPY:
-        return _npy.load(private_copy(block) if copy else block)
+        return _npy.load(_as_asked(block, copy) if copy or writable else block)
     if tag == PICKLE:
-        return unpickle(_native.split_parts(block), copy)
+        if not allow_pickle:
+            raise WrongTypeError(
+                f"block {name!r} holds a pickle, which could run code, and the store was attached"
+                " with allow_pickle=False; attach without that, or read it with get_bytes"
+            )
+        return _unpickle(block, copy, writable)
     if tag == RAW:
         return _native.to_bytes(block)
     if tag == ARROW_IPC:
         import pyarrow
 
-        return pyarrow.ipc.open_stream(private_copy(block) if copy else block).read_all()
+        stream = _as_asked(block, copy) if copy or writable else block
+        return pyarrow.ipc.open_stream(stream).read_all()
     raise WrongTypeError(
         f"block {name!r} holds a typed value (tag {tag:#x}) that Python cannot decode;"
         " read it with get_bytes"
     )
 
 
-def unpickle(parts: list[Any], copy: bool) -> Any:
-    buffers = parts[1:]
-    return pickle.loads(parts[0], buffers=map(private_copy, buffers) if copy else buffers)
+def _as_asked(block: memoryview, copy: bool) -> memoryview:
+    return private_copy(block) if copy else _native.writable(block)
 
 
-def _is_plain_arrow_table(value: Any) -> bool:
-    """IPC would turn an extension type that the reader has not registered into its storage type."""
-    arrow = sys.modules.get("pyarrow")
-    return (
-        arrow is not None
-        and type(value) is arrow.Table
-        and not any(isinstance(kind, arrow.ExtensionType) for kind in value.schema.types)
-    )
+def _unpickle(block: memoryview, copy: bool, writable: bool) -> Any:
+    if not (copy or writable):
+        program, *buffers = _native.split_parts(block)
+        if not buffers or _is_bare_array(program):
+            return pickle.loads(program, buffers=buffers)
+    program, buffers = _native.writable_parts(block, bool(copy))
+    return pickle.loads(program, buffers=buffers)
 
 
-class _Pieces:
-    """A file that keeps what it is given. Arrow hands over column buffers by reference."""
-
-    closed = False
-
-    def __init__(self) -> None:
-        self.pieces: list[Any] = []
-        self.write = self.pieces.append
-
-
-def _arrow_pieces(table: Any) -> list[Any]:
-    sink = _Pieces()
-    with sys.modules["pyarrow"].ipc.new_stream(sink, table.schema) as writer:
-        writer.write_table(table)
-    return sink.pieces
-
-
-def _reduce_array(array: Any) -> Any:
-    """NumPy's own pickling copies dates, times and strided arrays into the pickle itself."""
-    dtype = array.dtype
-    if dtype.hasobject or array.nbytes == 0 or dtype.kind not in "biufcmMSUV":
-        return array.__reduce_ex__(5)
-    order = "F" if array.flags.fnc else "C"
-    data = array.ravel(order).view("u1")
-    described = dtype.str if _npy.is_number(dtype) else dtype  # A string pickles much faster.
-    return rebuild_array, (pickle.PickleBuffer(data), described, array.shape, order)
-
-
-def rebuild_array(data: Any, dtype: Any, shape: tuple[int, ...], order: Any) -> Any:
-    """Stored pickles refer to this by name."""
-    import numpy
-
-    # Pickle marks a buffer read-only if its source was, but a private copy is to be writable.
-    if type(data) is memoryview and type(data.obj) is _native.Window:
-        data = data.obj
-    return numpy.ndarray(shape, dtype, data, order=order)
+def _is_bare_array(program: memoryview) -> bool:
+    return program[-3:] == _ENDS_IN_A_CALL and program[_FIRST_NAME] == _NAMES_REBUILD_ARRAY

@@ -52,8 +52,9 @@ class Store:
     private memory. A put needs none, and may still go to disk.
     """
 
-    def __init__(self, client: _native.Client, timeout: float) -> None:
+    def __init__(self, client: _native.Client, timeout: float, allow_pickle: bool = True) -> None:
         self._client = client
+        self._allow_pickle = allow_pickle
         self._timeout = timeout
         self._name = client.store()
         self._id = client.store_id()
@@ -100,15 +101,21 @@ class Store:
         self._client.put(name, encode_bytes(data), (level, group, owned, replace, shared_only))
 
     def get(
-        self, name: str, *, copy: bool = False, wait: float = 0, shared_only: bool = False
+        self,
+        name: str,
+        *,
+        copy: bool = False,
+        writable: bool = False,
+        wait: float = 0,
+        shared_only: bool = False,
     ) -> Any:
         """Returns the value that was put; a raw block comes back as `bytes`.
 
-        Arrays in it are read-only views of shared memory, and pin the block until the last of them
-        dies. With `copy` they are private and writable, and pin nothing.
+        Buffers in it are shared until written, and pin the block until the last of them dies. A
+        bare NumPy array is read-only unless `writable`. With `copy` all is private and unpinned.
         """
         tag, block = self._client.get(name, wait, bool(shared_only))
-        return decode(name, tag, block, copy)
+        return decode(name, tag, block, copy, writable, self._allow_pickle)
 
     def get_bytes(
         self, name: str, *, copy: bool = False, wait: float = 0, shared_only: bool = False
@@ -126,6 +133,7 @@ class Store:
         group: str | None = None,
         owned: bool = False,
         copy: bool = False,
+        writable: bool = False,
         wait: float = math.inf,
         shared_only: bool = False,
     ) -> _Value:
@@ -136,7 +144,7 @@ class Store:
         tag, block = self._client.get_or_compute(
             name, lambda: encode(compute()), (level, group, owned, False, shared_only), wait
         )
-        return cast(_Value, decode(name, tag, block, copy))
+        return cast(_Value, decode(name, tag, block, copy, writable, self._allow_pickle))
 
     def put_many(
         self,
@@ -169,6 +177,7 @@ class Store:
         names: Iterable[str],
         *,
         copy: bool = False,
+        writable: bool = False,
         wait: float = 0,
         shared_only: bool = False,
     ) -> dict[str, Any]:
@@ -182,7 +191,7 @@ class Store:
             if failures := failures_among(names, results):
                 raise batch_error(failures, len(names))
             return {
-                name: decode(name, *result, copy)
+                name: decode(name, *result, copy, writable, self._allow_pickle)
                 for name, result in zip(names, results, strict=True)
                 if isinstance(result, tuple)
             }
@@ -306,7 +315,7 @@ class Store:
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _attach_shared, (self._name, self._timeout)
+        return _attach_shared, (self._name, self._timeout, self._allow_pickle)
 
     def __repr__(self) -> str:
         return f"<spillway.Store {self._name!r}>"
@@ -322,19 +331,22 @@ class _Closed:
         raise InvalidArgumentError(f"this handle of store {self._name!r} is closed; attach again")
 
 
-def attach(store: str | None = None, *, timeout: float = DEFAULT_TIMEOUT) -> Store:
+def attach(
+    store: str | None = None, *, timeout: float = DEFAULT_TIMEOUT, allow_pickle: bool = True
+) -> Store:
     """Attaches to "[USER/]NAME": by default $SPILLWAY_STORE, else "default".
 
     `timeout` is how many seconds a call may wait for the lock, the disk or the coordinator without
     progress. Each attachment takes one of the store's worker slots, so keep it rather than repeat.
+    Without `allow_pickle`, a get of a pickled value raises WrongTypeError and runs no code.
     """
-    return Store(_native.attach(store or "", timeout), timeout)
+    return Store(_native.attach(store or "", timeout), timeout, allow_pickle)
 
 
 _shared_clients: dict[tuple[str, float], _native.Client] = {}
 
 
-def _attach_shared(name: str, timeout: float) -> Store:
+def _attach_shared(name: str, timeout: float, allow_pickle: bool = True) -> Store:
     """A pool unpickles a handle for every task, and all of them share one attachment."""
     for key, known in list(_shared_clients.items()):
         if known.stopped():
@@ -342,4 +354,4 @@ def _attach_shared(name: str, timeout: float) -> Store:
     client = _shared_clients.get((name, timeout))
     if client is None:
         client = _shared_clients[name, timeout] = _native.attach(name, timeout)
-    return Store(client, timeout)
+    return Store(client, timeout, allow_pickle)

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <cstring>
@@ -11,11 +12,14 @@
 
 #include "parts.hpp"
 #include "signals.hpp"
+#include "writable.hpp"
 
 namespace spillway::python {
 namespace {
 
 constexpr std::size_t kSmallestMapped = 64 * kKiB;
+// Another thread may keep the GIL for 5 ms, and such a copy takes microseconds.
+constexpr std::size_t kLargestCopiedWithGil = 256 * kKiB;
 constexpr std::size_t kHugePage = 2 * kMiB;
 constexpr std::align_val_t kBlockAlignment{64};
 
@@ -51,12 +55,15 @@ class Window {
     if (shared && memory.size() >= kSmallestMapped && map_again(memory)) return;
     bytes_ = {static_cast<std::byte*>(operator new(memory.size(), kBlockAlignment)), memory.size()};
   }
+  // Onto memory that `owner` keeps valid.
+  Window(std::span<std::byte> memory, nb::object owner)
+      : bytes_(memory), owner_(std::move(owner)) {}
   Window(const Window&) = delete;
   Window& operator=(const Window&) = delete;
   ~Window() {
     if (mapped()) {
       munmap(reserved_.data(), reserved_.size());
-    } else {
+    } else if (!owner_.is_valid()) {
       operator delete(bytes_.data(), kBlockAlignment);
     }
   }
@@ -105,6 +112,7 @@ class Window {
   std::span<std::byte> reserved_;
   std::span<std::byte> pages_;
   std::span<std::byte> bytes_;
+  nb::object owner_;
 };
 
 int export_window(PyObject* self, Py_buffer* buffer, int flags) {
@@ -117,15 +125,34 @@ nb::object new_window(std::span<std::byte> memory, bool shared) {
                   nb::rv_policy::take_ownership);
 }
 
-// Unlike bytearray(), this aligns as the store does and lets other threads run.
 nb::object private_copy(nb::handle data) {
-  const Borrowed source(data, PyBUF_ANY_CONTIGUOUS);
-  const nb::object window = new_window(source.bytes(), /*shared=*/false);
-  copy_without_gil(source.bytes(), nb::inst_ptr<Window>(window)->bytes());
-  return to_memoryview(window);
+  return copy_of(Borrowed(data, PyBUF_ANY_CONTIGUOUS).bytes());
+}
+
+// For libraries whose memory has an address but no buffer protocol.
+nb::object memory_at(std::uintptr_t address, std::size_t size, nb::object owner) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return window_onto({reinterpret_cast<std::byte*>(address), size}, std::move(owner));
 }
 
 }  // namespace
+
+nb::object copy_of(std::span<const std::byte> bytes) {
+  const nb::object window =
+      new_window({const_cast<std::byte*>(bytes.data()), bytes.size()}, /*shared=*/false);
+  const auto copy = nb::inst_ptr<Window>(window)->bytes();
+  if (bytes.size() <= kLargestCopiedWithGil) {
+    std::ranges::copy(bytes, copy.begin());
+  } else {
+    copy_without_gil(bytes, copy);
+  }
+  return to_memoryview(window);
+}
+
+nb::object window_onto(std::span<std::byte> memory, nb::object owner) {
+  return to_memoryview(nb::cast(std::make_unique<Window>(memory, std::move(owner)).release(),
+                                nb::rv_policy::take_ownership));
+}
 
 Loan::Loan(std::span<std::byte> memory, bool shared) : memory_(memory) {
   const CollectionPaused paused;
@@ -162,6 +189,9 @@ void bind_loans(nb::module_& module) {
                           PyType_Slot{0, nullptr}};
   const nb::class_<Window> window(module, "Window", nb::type_slots(slots.data()));
   module.def("private_copy", private_copy);
+  module.def("memory_at", memory_at);
+  module.def("writable", writable);
+  module.def("writable_parts", writable_parts);
 }
 
 }  // namespace spillway::python

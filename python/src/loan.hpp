@@ -34,6 +34,11 @@ class Loan {
   nb::object buffer_;
 };
 
+// Both return writable memoryviews. Unlike bytearray(), the first aligns as the store does and lets
+// other threads run. The second keeps `owner`, which must keep `memory` valid.
+nb::object copy_of(std::span<const std::byte> bytes);
+nb::object window_onto(std::span<std::byte> memory, nb::object owner);
+
 void bind_loans(nb::module_& module);
 
 }  // namespace spillway::python

@@ -117,25 +117,37 @@ nb::tuple type_and_bytes(View view) {
   return nb::make_tuple(type, to_memoryview(nb::cast(std::move(view))));
 }
 
-nb::list split_parts(nb::handle block) {
-  const Borrowed borrowed(block);
-  const auto bytes = borrowed.bytes();
-  const std::size_t words = bytes.size() / sizeof(std::uint64_t);
-  require_framing(words > 0, bytes.size());
-  const std::uint64_t count = word_at(bytes, 0);
-  require_framing(count > 0 && count < words, bytes.size());
+std::vector<Extent> extents_of_parts(std::span<const std::byte> block) {
+  const std::size_t words = block.size() / sizeof(std::uint64_t);
+  require_framing(words > 0, block.size());
+  const std::uint64_t count = word_at(block, 0);
+  require_framing(count > 0 && count < words, block.size());
 
-  nb::list parts;
+  std::vector<Extent> extents;
+  extents.reserve(count);
   std::size_t end = (count + 1) * sizeof(std::uint64_t);
   for (std::size_t index = 1; index <= count; ++index) {
     const std::size_t start = end + padding_after(end);
-    const std::uint64_t size = word_at(bytes, index);
-    require_framing(start <= bytes.size() && size <= bytes.size() - start, bytes.size());
+    const std::uint64_t size = word_at(block, index);
+    require_framing(start <= block.size() && size <= block.size() - start, block.size());
     end = start + size;
-    PyObject* part = PySequence_GetSlice(block.ptr(), static_cast<Py_ssize_t>(start),
-                                         static_cast<Py_ssize_t>(end));
-    if (part == nullptr) throw nb::python_error();
-    parts.append(nb::steal(part));
+    extents.push_back({start, size});
+  }
+  return extents;
+}
+
+nb::object slice_of(nb::handle block, Extent extent) {
+  PyObject* slice = PySequence_GetSlice(block.ptr(), static_cast<Py_ssize_t>(extent.start),
+                                        static_cast<Py_ssize_t>(extent.start + extent.size));
+  if (slice == nullptr) throw nb::python_error();
+  return nb::steal(slice);
+}
+
+nb::list split_parts(nb::handle block) {
+  const Borrowed borrowed(block);
+  nb::list parts;
+  for (const Extent extent : extents_of_parts(borrowed.bytes())) {
+    parts.append(slice_of(block, extent));
   }
   return parts;
 }

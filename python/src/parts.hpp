@@ -65,6 +65,13 @@ inline Parts parts_of(const nb::tuple& encoded) {
 // Whatever is made from the memoryview refers to the View, and so keeps the pin.
 nb::tuple type_and_bytes(View view);
 
+struct Extent {
+  std::size_t start;
+  std::size_t size;
+};
+// Of a framed block, so at least one. Raises CorruptError if it is not framed.
+std::vector<Extent> extents_of_parts(std::span<const std::byte> block);
+nb::object slice_of(nb::handle block, Extent extent);
 // Slices a memoryview of a framed block into its parts.
 nb::list split_parts(nb::handle block);
 

@@ -112,10 +112,9 @@ def test_a_spilled_result_is_handed_over_without_being_read(client, near):
     assert (len(near), near.status()["disk"]["restored_blocks"]) == (1, reads)
 
 
-def test_a_task_that_writes_to_its_input_fails_and_changes_nothing(client):
+def test_a_task_that_writes_to_its_input_changes_only_its_own(client):
     array = on(client, "a", np.zeros, MIB // 8)
-    with pytest.raises(ValueError, match="read-only"):
-        on(client, "b", np.ndarray.fill, array, 1).result()
+    assert on(client, "b", np.ndarray.__iadd__, array, 1).result().all()
     assert not array.result().any()
 
 
@@ -313,12 +312,12 @@ class TestResults:
     def test_a_message_keeps_the_block_when_the_sender_drops_the_key(self, store, results):
         from distributed.protocol import deserialize, serialize
 
-        from spillway.dask._results import Form, wanted_form
+        from spillway.dask._results import wants_claims
 
         results["sent"] = np.ones(MIB // 8)
-        token = wanted_form.set(Form.CLAIM)
+        token = wants_claims.set(True)
         message = results["sent"]
-        wanted_form.reset(token)
+        wants_claims.reset(token)
         header, frames = serialize(message, serializers=["spillway"])
         del results["sent"]
         results["received"] = deserialize(header, frames)

@@ -36,11 +36,10 @@ def test_ordinary_values_keep_their_type(store):
         assert (type(result), result) == (type(value), value)
 
 
-@pytest.mark.parametrize("nested", [False, True])
-def test_arrays_are_aligned_read_only_views(store, nested):
+def test_bare_arrays_are_aligned_read_only_views(store):
     for name, array in ARRAYS.items():
-        store.put(name, [array] if nested else array)
-        result = store.get(name)[0] if nested else store.get(name)
+        store.put(name, array)
+        result = store.get(name)
         np.testing.assert_array_equal(result, array, strict=True)
         assert in_shared_memory(result.ctypes.data), name
         assert result.ctypes.data % 64 == 0
@@ -76,7 +75,7 @@ def test_a_copy_is_private_and_writable_even_if_a_view_was_put(store, nested):
 
 def test_frames_share_their_columns(store):
     frame = pd.DataFrame(
-        {"x": np.arange(100.0), "when": pd.date_range("2026", periods=100), "word": ["a"] * 100}
+        {"x": np.arange(9000.0), "when": pd.date_range("2026", periods=9000), "word": "a"}
     )
     store.put("frame", frame)
     result = store.get("frame")

@@ -14,6 +14,10 @@ struct Access {
     return Handle(std::forward<Arguments>(arguments)...);
   }
   template <typename Handle>
+  static void* owner_of_pin(const Handle& handle) {
+    return handle.pin_.owner_;
+  }
+  template <typename Handle>
   struct StateOf {
     using Type = typename Handle::State;
   };

@@ -4,6 +4,8 @@
 #include <cstdio>
 #include <vector>
 
+#include "shm/client/copy_on_write.hpp"
+
 namespace spillway::detail {
 namespace {
 
@@ -90,6 +92,7 @@ void Heirs::in_child() {
   for (const auto& [ancestor, heir, views, failure] : std::exchange(bequests(), {})) {
     if (heir == nullptr) {
       ancestor->segment.revoke_views();
+      CopyOnWrite::revoke(ancestor->segment);
       continue;
     }
     heir->fork_depth_ = segment::fork_depth();

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import enum
+import itertools
 import logging
-from collections import ChainMap
+import pickle
 from collections.abc import Iterator, MutableMapping
 from contextvars import ContextVar
-from typing import Any, ClassVar
+from typing import Any
 
-import cloudpickle
 from dask.typing import Key
 
 import spillway
-from spillway import _codec
+from spillway import _codec, _native
+from spillway.dask import _fidelity
 from spillway.dask._claims import Claim, Owner
 
 # Below this a block saves less than it costs.
@@ -21,62 +21,85 @@ SMALLEST_SHARED = 32 * 1024
 
 logger = logging.getLogger("spillway.dask")
 
+# Dask reads the mapping the same way for a task and for a peer on the same store. This tells which.
+wants_claims: ContextVar[bool] = ContextVar("wants_claims", default=False)
 
-class Form(enum.Enum):
-    """What a lookup of a shared result returns."""
-
-    VIEW = enum.auto()
-    CLAIM = enum.auto()
-    COPY = enum.auto()
+# After any other error, the same read may yet succeed.
+_LOSSES = (spillway.NotFoundError, spillway.CorruptError, spillway.IoError, spillway.NoStoreError)
 
 
-# Dask reads the mapping the same way for a task and for each kind of peer, so this tells which.
-wanted_form: ContextVar[Form] = ContextVar("wanted_form", default=Form.VIEW)
+class UnreadableError(Exception):
+    """The store did not give a result back."""
 
 
 class Results(MutableMapping[Key, object]):
-    """Keeps in the store whatever it can, and the rest in the process. It never drops a value."""
+    """Keeps in the store whatever it can, and the rest in `local`, as a stock worker would."""
 
-    def __init__(self, owner: Owner) -> None:
+    def __init__(self, owner: Owner, local: MutableMapping[Key, object] | None = None) -> None:
         self._owner = owner
-        self._values: dict[Key, object] = {}
+        self._claims: dict[Key, Claim] = {}
+        self._local = {} if local is None else local
         self._refused = False
+        # Keys whose blocks have proved to be gone, until they are deleted or set again.
+        self.lost: set[Key] = set()
 
     def __setitem__(self, key: Key, value: object) -> None:
-        self._values[key] = value if type(value) is Claim else self._place(value)
+        placed = value if type(value) is Claim else self._place(value)
+        if key in self:
+            del self[key]
+        if type(placed) is Claim:
+            self._claims[key] = placed
+        else:
+            self._local[key] = placed
 
     def __getitem__(self, key: Key) -> object:
-        value = self._values[key]
-        form = wanted_form.get()
-        if type(value) is not Claim or form is Form.CLAIM:
-            return value
-        return self._owner.store.get(value.name, copy=form is Form.COPY)
+        claim = self._claims.get(key)
+        if claim is None:
+            return self._local[key]
+        try:
+            if wants_claims.get():
+                self._owner.store.info(claim.name)  # Or the peer would ask for ever.
+                return claim
+            return self._owner.store.get(claim.name, writable=True)
+        except spillway.Error as error:
+            if isinstance(error, _LOSSES):
+                self.lost.add(key)
+            raise UnreadableError(f"cannot read result {key!r}: {error}") from error
 
     def __delitem__(self, key: Key) -> None:
-        del self._values[key]
+        self.lost.discard(key)
+        if self._claims.pop(key, None) is None:
+            del self._local[key]
 
     def __contains__(self, key: object) -> bool:
-        return key in self._values
+        return key in self._claims or key in self._local
 
     def __iter__(self) -> Iterator[Key]:
-        return iter(self._values)
+        return itertools.chain(self._claims, self._local)
 
     def __len__(self) -> int:
-        return len(self._values)
+        return len(self._claims) + len(self._local)
+
+    def __getattr__(self, name: str) -> Any:
+        """Dask looks for these to spill a worker's own memory, and to report on that."""
+        if name in ("fast", "evict", "spilled_total"):
+            return getattr(self._local, name)
+        raise AttributeError(name)
 
     def clear(self) -> None:
-        self._values.clear()
+        for key in list(self):
+            del self[key]
 
     def _place(self, value: object) -> object:
         """Returns a claim, or the value to keep locally."""
-        if _stays_local(value):
-            return value
         try:
-            encoded = tag, _, parts = _codec.encode(value, _new_pickler)
+            if _fidelity.would_change(value):
+                return value
+            encoded = tag, _, parts = _codec.encode(value, _fidelity.Pickler)
             if sum(memoryview(part).nbytes for part in parts) < SMALLEST_SHARED:
                 return _own_copy(value, encoded)
             if tag == _codec.PICKLE:
-                _codec.unpickle(parts, copy=False)  # Some values pickle but do not come back.
+                pickle.loads(parts[0], buffers=parts[1:])  # Some pickle but do not come back.
         except Exception:
             logger.debug("Keeping a %s in the worker", type(value), exc_info=True)
             return value
@@ -99,24 +122,6 @@ def _own_copy(value: object, encoded: _codec.Encoded) -> object:
     tag, _, parts = encoded
     if tag != _codec.PICKLE:
         return _codec.decode("", tag, memoryview(b"".join(parts)), copy=True)
-    return _codec.unpickle(parts, copy=True) if len(parts) > 1 else value
-
-
-def _stays_local(value: Any) -> bool:
-    """A memoryview would come back as bytes, and a broadcast array at its full size."""
-    if type(value) is memoryview:
-        return True
-    return type(value) in _codec.reducers() and any(
-        step == 0 and length > 1 for step, length in zip(value.strides, value.shape, strict=True)
-    )
-
-
-def _new_pickler(stream: Any, protocol: int, *, buffer_callback: Any) -> Any:
-    _Pickler.dispatch_table.maps[0] = _codec.reducers()
-    return _Pickler(stream, protocol, buffer_callback=buffer_callback)
-
-
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """Results may be of classes that were defined in the client's script."""
-
-    dispatch_table: ClassVar[Any] = ChainMap({}, cloudpickle.Pickler.dispatch_table)
+    if len(parts) == 1:
+        return value
+    return pickle.loads(parts[0], buffers=map(_native.private_copy, parts[1:]))

@@ -41,6 +41,7 @@ class SPILLWAY_API Pin {
   Kind kind() const { return kind_; }
 
  private:
+  friend struct Access;
   void release() noexcept;
 
   void* owner_ = nullptr;
