@@ -18,6 +18,10 @@ struct Access {
     return handle.pin_.owner_;
   }
   template <typename Handle>
+  static auto& pin_of(Handle& handle) {
+    return handle.pin_;
+  }
+  template <typename Handle>
   struct StateOf {
     using Type = typename Handle::State;
   };

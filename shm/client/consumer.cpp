@@ -1,3 +1,5 @@
+#include <cxxabi.h>
+
 #include <map>
 
 #include "shm/client/access.hpp"
@@ -20,6 +22,11 @@ Ranking rank_consumers(const ConsumerState& requester) {
     ranking.emplace(consumer.get() == &requester ? 0 : held, std::move(consumer));
   }
   return ranking;
+}
+
+Ranking::iterator choose(Ranking& ranking, std::uint64_t wanted) {
+  const auto enough = ranking.lower_bound(wanted);
+  return enough != ranking.end() ? enough : std::prev(enough);
 }
 
 // Whether it freed anything. One that is spilling already, here or on another thread, is not asked
@@ -48,8 +55,7 @@ Status reserve_by_spilling(ConsumerState& requester, std::uint64_t size, PageReq
   if (Status status = reserve_missing(); !status || granted == size) return status;
 
   for (Ranking ranking = rank_consumers(requester); granted < size && !ranking.empty();) {
-    auto chosen = ranking.lower_bound(size - granted);
-    if (chosen == ranking.end()) --chosen;
+    const auto chosen = choose(ranking, size - granted);
     const Result<bool> freed = ask_to_spill(*chosen->second, size - granted);
     if (!freed) return freed.status();
     if (!*freed) {
@@ -69,12 +75,52 @@ Result<std::uint64_t> reserve_for(ConsumerState& requester, std::uint64_t size, 
       if (bytes > 0) consumer.task->release_soon(bytes, *consumer.options.pool);
     }
   } grant{requester};
-  if (Status status = reserve_by_spilling(requester, size, page, grant.bytes); !status)
-    return status;
+  // A consumer that was spilling for another task was passed over, so that try does not count.
+  constexpr int kMostTries = 3;
+  for (int tries = 1;; ++tries) {
+    const std::uint32_t edges = requester.task->answer_edges();
+    if (Status status = reserve_by_spilling(requester, size, page, grant.bytes); !status)
+      return status;
+    if (grant.bytes == size || tries == kMostTries) break;
+    const Result<bool> overlapped = requester.task->await_answer(edges, requester.options);
+    if (!overlapped) return overlapped.status();
+    if (!*overlapped) break;
+  }
   return std::exchange(grant.bytes, 0);
 }
 
+// There is no request for an exception to fail.
+Result<bool> ask_to_spill_catching(ConsumerState& consumer, std::uint64_t wanted) {
+  try {
+    return ask_to_spill(consumer, wanted);
+  } catch (const std::exception& error) {
+    return Status(Code::kIo, error.what());
+  } catch (const abi::__forced_unwind&) {
+    throw;  // The thread is exiting, as CPython's do at shutdown.
+  } catch (...) {
+    return Status(Code::kIo, "its callback threw");
+  }
+}
+
 }  // namespace
+
+Status spill_excess(TaskState& task, Pool pool) {
+  Ranking ranking;
+  for (auto& consumer : task.consumers()) {
+    const std::uint64_t held = consumer->held();
+    if (held != 0 && consumer->spills_for_others && consumer->options.pool == pool)
+      ranking.emplace(held, std::move(consumer));
+  }
+  Status failure;
+  for (std::uint64_t excess = 0; !ranking.empty() && (excess = task.excess(pool)) != 0;) {
+    const auto chosen = choose(ranking, excess);
+    const Result<bool> freed = ask_to_spill_catching(*chosen->second, excess);
+    if (!freed) failure = freed.status();
+    if (!freed || !*freed || chosen->second->held() == 0) ranking.erase(chosen);
+  }
+  return failure;
+}
+
 }  // namespace detail
 
 Consumer::Consumer(std::shared_ptr<detail::ConsumerState> state) : state_(std::move(state)) {}
@@ -91,6 +137,7 @@ Consumer::~Consumer() {
     const std::lock_guard guard(state_->spilling);
     state_->retired = true;
   }
+  state_->listener.reset();
   const std::uint64_t reserved = state_->reserved.exchange(0);
   if (reserved > 0) state_->task->release_soon(reserved, *state_->options.pool);
 }
@@ -118,6 +165,10 @@ Result<Page> Consumer::allocate(std::uint64_t size) {
     return detail::reserve_for(*state_, page.charge, &page);
   };
   return state_->task->allocate(size, *state_->options.pool, reserve, state_);
+}
+
+Status Consumer::spill_for_other_tasks() {
+  return state_ ? state_->task->enlist(*state_) : detail::spent_handle("consumer");
 }
 
 std::uint64_t Consumer::held() const { return state_ ? state_->held() : 0; }

@@ -7,31 +7,7 @@
 #include "shm/store/blocks.hpp"
 #include "shm/store/tasks.hpp"
 
-namespace spillway {
-
-struct Page::State {
-  std::shared_ptr<detail::TaskState> task;
-  std::shared_ptr<detail::ConsumerState> consumer;
-  alloc::Id id;
-  std::span<std::byte> bytes;
-
-  ~State() {
-    task->free_page_soon(id);
-    if (consumer) consumer->paged -= alloc::charge_for(bytes.size());
-  }
-};
-
-Page::Page() = default;
-Page::Page(std::unique_ptr<State> state) : state_(std::move(state)) {}
-Page::Page(Page&& other) noexcept = default;
-Page& Page::operator=(Page&& other) noexcept = default;
-Page::~Page() = default;
-
-std::span<std::byte> Page::bytes() const {
-  return state_ && state_->task->live() ? state_->bytes : std::span<std::byte>();
-}
-
-namespace detail {
+namespace spillway::detail {
 namespace {
 
 Status ensure_row_for_page(SessionLock& locked) {
@@ -76,33 +52,47 @@ Result<std::uint64_t> TaskState::reserve_up_to(std::uint64_t size, const Executi
   const Pool pool = pool_for(options.pool);
   segment::Deadline deadline(session_->patience(options.wait.value_or(session_->options.timeout)));
   segment::Signal& changed = session_->segment.control.memory_changed;
+  const alloc::Ledger& ledger = session_->segment.pool(pool).ledger;
+  std::optional<segment::Clock::time_point> asked_at;
+  const auto others_spill = [&] {
+    return asked_at && store::is_spill_under_way(session_->segment, id_, pool);
+  };
   SessionLock locked(*session_);
   for (;;) {
+    // Those that we asked give back piece by piece, and a grant of the first would be short.
+    const bool more_is_coming = others_spill() && !deadline.passed();
     if (Status status = lock(locked); !status) return status;
     store::activate(locked, id_, pool);
     if (Status evicted = evict_for(locked, size, pool, page); !evicted) return evicted;
     store::activate(locked, id_, pool);  // Another thread may have released it meanwhile.
-    if (const auto grant = store::grant_execution(locked, id_, pool, size)) return *grant;
+    if (!more_is_coming || size <= ledger.free()) {
+      if (const auto grant = store::grant_execution(locked, id_, pool, size)) return *grant;
+    }
 
-    const alloc::Ledger& ledger = locked.segment.pool(pool).ledger;
     std::string what = fmt::format(
-        "a fair share of {} execution memory: {} tasks hold {} of {}, and {} is free; end some, or "
-        "wait longer",
-        pool_name(pool), ledger.active_tasks.get(), format_size(ledger.execution),
-        format_size(ledger.unified), format_size(ledger.free()));
-    if (deadline.passed()) return deadline.timed_out(what);
+        "a fair share of {} execution memory: other tasks hold {} of {}, and {} is free; end some, "
+        "have their consumers spill for other tasks, or wait longer",
+        pool_name(pool), format_size(ledger.execution - held(pool)), format_size(ledger.unified),
+        format_size(ledger.free()));
     const std::uint32_t token = changed.arm();
     locked.release();
+    // Once a slice, as each answer wakes us, even one that frees nothing.
+    const auto now = segment::Clock::now();
+    if (!more_is_coming && (!asked_at || now - *asked_at >= segment::Deadline::kSlice) &&
+        store::ask_others_to_spill(session_->segment, id_, pool)) {
+      asked_at = now;
+    }
+    if (!more_is_coming && deadline.passed()) return deadline.timed_out(what);
     // Also looks again after a slice: an unpinned block can be evicted, and tells nobody.
-    const auto look_again = segment::Clock::now() + segment::Deadline::kSlice;
+    const auto look_again = now + segment::Deadline::kSlice;
     const Status waited = session_->await(
         changed, Wait::kMemory, deadline,
         [&] {
           return segment::Signal::notified_between(token, changed.token()) ||
-                 segment::Clock::now() >= look_again;
+                 segment::Clock::now() >= look_again || (more_is_coming && !others_spill());
         },
         [&] { return what; });
-    if (!waited) return waited;
+    if (!waited && !(more_is_coming && waited.code() == Code::kTimedOut)) return waited;
     if (deadline.interrupted()) return segment::Deadline::interruption();
   }
 }
@@ -119,6 +109,8 @@ std::uint64_t TaskState::held(Pool pool) const {
 }
 
 Result<std::uint64_t> TaskState::end() {
+  if (inherited()) return Session::inherited_handle();
+  const std::lock_guard no_answer(answering_);
   SessionLock locked(*session_);
   if (Status status = lock(locked); !status) return status;
   {
@@ -171,8 +163,8 @@ Result<Page> TaskState::allocate(std::uint64_t size, Pool pool, const Reserve& r
   const std::span bytes(session_->segment.writable(session_->segment.keys[*page].extent.start),
                         size);
   using State = Access::StateOf<Page>::Type;
-  return Access::make<Page>(
-      std::unique_ptr<State>(new State{shared_from_this(), std::move(consumer), *page, bytes}));
+  return Access::make<Page>(std::unique_ptr<State>(
+      new State{shared_from_this(), std::move(consumer), *page, pool, bytes}));
 }
 
 // Gives the reservation back if it fails.
@@ -227,6 +219,8 @@ void TaskState::free_page_soon(Id page) {
 }
 
 void TaskState::end_soon() {
+  if (!live()) return;
+  const std::lock_guard no_answer(answering_);
   soon(
       [&](store::Locked& locked) {
         ended_ = true;
@@ -253,5 +247,4 @@ std::vector<std::shared_ptr<ConsumerState>> TaskState::consumers() {
   return living;
 }
 
-}  // namespace detail
-}  // namespace spillway
+}  // namespace spillway::detail

@@ -12,6 +12,7 @@
 namespace spillway::detail {
 
 struct ConsumerState;
+class TaskListener;
 
 struct PageRequest {
   std::uint64_t charge;
@@ -39,8 +40,10 @@ class TaskState : public std::enable_shared_from_this<TaskState> {
   using Reserve = std::function<Result<std::uint64_t>(PageRequest&)>;
   Result<Page> allocate(std::uint64_t size, Pool pool, const Reserve& reserve,
                         std::shared_ptr<ConsumerState> consumer);
+  Status seal_page(Id page, Pool pool, std::string_view name, PutOptions options,
+                   std::uint64_t size);
 
-  // For destructors, which never wait.
+  // For destructors, which never wait for the store.
   void release_soon(std::uint64_t size, Pool pool);
   void free_page_soon(Id page);
   void end_soon();
@@ -48,7 +51,19 @@ class TaskState : public std::enable_shared_from_this<TaskState> {
   void add_consumer(const std::shared_ptr<ConsumerState>& consumer);
   std::vector<std::shared_ptr<ConsumerState>> consumers();
 
+  // Spilling for other tasks; see task_listener.hpp.
+  Status enlist(ConsumerState& consumer);
+  void listen(const std::atomic<bool>& stopping);
+  void stop_listening();
+  std::uint64_t excess(Pool pool) const;
+  // Rises as each answer to other tasks begins and ends.
+  std::uint32_t answer_edges() const { return answer_edges_; }
+  // Whether an answer has run since then. It waits for one under way, for as long as `options` say.
+  Result<bool> await_answer(std::uint32_t edges_before, const ExecutionOptions& options);
+
  private:
+  segment::TaskEntry& row() const { return session_->segment.tasks[id_]; }
+  void answer(Pool pool);
   Status lock(SessionLock& locked) const;
   Status evict_for(SessionLock& locked, std::uint64_t size, Pool pool, PageRequest* page);
   Result<Id> place_page(std::uint64_t charge, Pool pool);
@@ -61,6 +76,12 @@ class TaskState : public std::enable_shared_from_this<TaskState> {
   std::atomic<bool> ended_ = false;
   std::mutex mutex_;  // Orders flags in the task's rows before its end, and guards the list.
   std::vector<std::weak_ptr<ConsumerState>> consumers_;
+  std::weak_ptr<TaskListener> listener_;
+  // Held through an answer, so that the task's pages do not go under a callback that the program
+  // did not cause. Taken before the store's lock, and never in a forked child.
+  std::recursive_mutex answering_;
+  std::atomic<std::uint32_t> answer_edges_ = 0;
+  bool warned_of_failure_ = false;
 };
 
 struct ConsumerState {
@@ -71,10 +92,25 @@ struct ConsumerState {
   SpillCallback spill;
   bool in_callback = false;
   bool retired = false;
+  std::shared_ptr<TaskListener> listener;  // Until it is retired.
+  std::atomic<bool> spills_for_others = false;
   std::atomic<std::uint64_t> reserved = 0;
   std::atomic<std::uint64_t> paged = 0;
 
   std::uint64_t held() const { return task->live() ? reserved + paged : 0; }
 };
 
+// Asks the consumers that spill for others to free what the task holds above its share.
+Status spill_excess(TaskState& task, Pool pool);
+
 }  // namespace spillway::detail
+
+struct spillway::Page::State {
+  std::shared_ptr<detail::TaskState> task;
+  std::shared_ptr<detail::ConsumerState> consumer;
+  alloc::Id id;  // kNil once it is a block.
+  Pool pool;
+  std::span<std::byte> bytes;
+
+  ~State();
+};

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "alloc/extents.hpp"
+#include "shm/segment/signal.hpp"
 #include "spillway/options.hpp"
 
 // The rows of the segment's tables. All start as zero bytes. `Logged` fields change only under the
@@ -139,6 +140,7 @@ struct TaskEntry {
     std::atomic<std::uint64_t> release_asked;
     Logged<std::uint64_t> release_done;
     Logged<bool> active;
+    std::atomic<bool> spill_asked;  // Set by a task that waits, and cleared with the answer.
   };
 
   std::array<InPool, 2> pools;
@@ -149,6 +151,9 @@ struct TaskEntry {
   // Spares a sweep the walk of its pages. A sweeper that dies leaves the work to the next.
   enum class Pages : std::uint8_t { kInUse, kSomeAbandoned, kBeingSwept };
   std::atomic<Pages> page_state;
+  // Its worker's threads that sleep on `spill_wanted`: one, or two while one replaces another.
+  std::atomic<std::uint16_t> listeners;
+  Signal spill_wanted;
 };
 
 enum class Wait : std::uint8_t { kNothing, kBlock, kMemory, kDisk, kCompaction };
@@ -200,7 +205,7 @@ struct alignas(64) TransitCell {
 };
 
 static_assert(sizeof(BlockKey) == 64 && sizeof(BlockEntry) == 64 && sizeof(NameTail) == 240 &&
-                  sizeof(Group) == 360 && sizeof(TaskEntry) == 104 && sizeof(Slot) == 256 &&
+                  sizeof(Group) == 360 && sizeof(TaskEntry) == 112 && sizeof(Slot) == 256 &&
                   sizeof(TransitCell) == 3136,
               "layout changed: raise kLayoutVersion");
 

@@ -32,15 +32,6 @@ Id take_named_row(Locked& locked, const NewBlock& block) {
   settle(locked, replaced);
 }
 
-void commit_sealed(Locked& locked, Id id, Id replaced, std::uint64_t length) {
-  if (replaced == kNil) {
-    txn(locked).commit();
-  } else {
-    commit_in_place_of(locked, replaced);
-  }
-  record_event(locked, Event::kStored, id, length);
-}
-
 // `give_extent` is called with the row, unless the block is empty.
 template <typename GiveExtent>
 void store_whole(Locked& locked, const NewBlock& block, const NameSite& site, std::uint64_t length,
@@ -91,8 +82,21 @@ void doom(Locked& locked, Id id) {
 
 }  // namespace
 
+void commit_sealed(Locked& locked, Id id, Id replaced, std::uint64_t length) {
+  if (replaced == kNil) {
+    txn(locked).commit();
+  } else {
+    commit_in_place_of(locked, replaced);
+  }
+  record_event(locked, Event::kStored, id, length);
+}
+
 std::optional<Table> lacking_row(const Locked& locked, const NewBlock& block) {
   if (!has_spare_row(locked, Table::kBlocks)) return Table::kBlocks;
+  return lacking_row_beside(locked, block);
+}
+
+std::optional<Table> lacking_row_beside(const Locked& locked, const NewBlock& block) {
   if (block.name.text.size() > kInlineNameLength && !has_spare_row(locked, Table::kNameTails))
     return Table::kNameTails;
   if (!block.group.empty() && !has_spare_row(locked, Table::kGroups) &&

@@ -20,6 +20,8 @@ struct NewBlock {
 
 // A table that must grow before this block can be entered.
 std::optional<Table> lacking_row(const Locked& locked, const NewBlock& block);
+// The same for one that has its row of blocks already.
+std::optional<Table> lacking_row_beside(const Locked& locked, const NewBlock& block);
 
 // These need the name's site as it is now, and no row lacking.
 

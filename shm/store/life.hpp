@@ -25,6 +25,7 @@ enum class Step : std::uint8_t {
   kLoseMemory,
   kSealInMemory,
   kSealOnDisk,
+  kSealPage,  // Execution memory becomes storage where it lies.
 
   kQueueWrite,
   kStartWrite,
@@ -119,6 +120,8 @@ constexpr std::optional<Stage> after(Stage from, Step step) {
     case Step::kSealOnDisk:
       return when(draft && from.place == Place::kNone,
                   {Phase::kSealed, Place::kNone, Copy::kPresent});
+    case Step::kSealPage:
+      return when(from == Stage{Phase::kPage, Place::kResident}, kInMemoryOnly);
 
     case Step::kQueueWrite:
       return when(is_cached(from) && !from.parked() &&

@@ -1,7 +1,11 @@
 #include "shm/store/tasks.hpp"
 
-#include "shm/store/internal/advance.hpp"
+#include "shm/store/groups.hpp"
+#include "shm/store/internal/ending.hpp"
+#include "shm/store/internal/expiring.hpp"
+#include "shm/store/internal/names.hpp"
 #include "shm/store/memory.hpp"
+#include "shm/store/pins.hpp"
 #include "shm/store/tables.hpp"
 
 namespace spillway::store {
@@ -27,6 +31,23 @@ void give_back(Locked& locked, Id task, Pool pool, std::uint64_t size) {
   locked.wake_memory_waiters();
 }
 
+void uncharge_page(Locked& locked, Id page) {
+  const BlockEntry& entry = locked.entry(page);
+  const std::uint64_t charge = locked.segment.keys[page].extent.size();
+  txn(locked).subtract(share_of(locked.segment, entry.holder, entry.pool).paged, charge);
+  give_back(locked, entry.holder, entry.pool, charge);
+}
+
+// A free row holds nothing, so it has no excess.
+template <typename Visit>
+void for_each_task_to_ask(const Segment& segment, Id asker, Pool pool, Visit visit) {
+  const Id last = segment.control.tasks.high_water;
+  for (Id task = 1; task <= last && segment.reaches(Table::kTasks, task); ++task) {
+    if (task != asker && segment.tasks[task].listeners != 0 && excess_of(segment, task, pool) != 0)
+      visit(task);
+  }
+}
+
 }  // namespace
 
 Result<Id> start_task(Lock& lock, const segment::Patience& patience) {
@@ -36,7 +57,11 @@ Result<Id> start_task(Lock& lock, const segment::Patience& patience) {
   const Id id = lock.control.tasks.take(txn(lock), {tasks, tasks->in_slot.next});
   txn(lock).init(tasks[id].slot, lock.own_slot());
   tasks[id].abandoned = false;
-  for (auto& share : tasks[id].pools) txn(lock).init(share.release_done, share.release_asked);
+  tasks[id].listeners = 0;
+  for (auto& share : tasks[id].pools) {
+    txn(lock).init(share.release_done, share.release_asked);
+    share.spill_asked = false;
+  }
   slot.tasks.push_back(txn(lock), {tasks, tasks->in_slot}, id);
   txn(lock).add(slot.task_count, 1);
   txn(lock).commit();
@@ -109,12 +134,72 @@ Id open_page(Locked& locked, Id task, Pool pool, std::uint64_t charge) {
 }
 
 void free_page(Locked& locked, Id page) {
-  const BlockEntry& entry = locked.entry(page);
-  const std::uint64_t charge = locked.segment.keys[page].extent.size();
-  txn(locked).subtract(share_of(locked.segment, entry.holder, entry.pool).paged, charge);
-  give_back(locked, entry.holder, entry.pool, charge);
+  if (locked.entry(page).owned && is_pinned(locked.segment, page, PinKind::kOwner))
+    clear_owners(locked.segment, page);
+  uncharge_page(locked, page);
   advance(locked, page, Step::kFree);
   txn(locked).commit();
+}
+
+void let_page_be_owned(Locked& locked, Id page) {
+  txn(locked).set(locked.entry(page).owned, true);
+  txn(locked).commit();
+}
+
+void seal_page(Locked& locked, Id page, const NewBlock& block, const NameSite& site,
+               std::uint64_t length, TypeTag type) {
+  BlockEntry& entry = locked.entry(page);
+  alloc::Extent& extent = locked.segment.keys[page].extent;
+  uncharge_page(locked, page);
+  const std::uint64_t measure = alloc::Extent::for_payload(length);
+  if (length == 0) {
+    locked.extents(entry.pool).remove(txn(locked), page);
+  } else if (alloc::charge_for(length) != extent.size()) {
+    locked.extents(entry.pool).adjust(txn(locked), page, extent.start, measure);
+  }
+  txn(locked).set(extent.measure, measure);
+
+  // The row outlives a rollback, so all is logged but the name, which a page's row never shows.
+  const Id group =
+      block.group.empty() ? segment::kUngrouped : find_or_add_group(locked, block.group);
+  txn(locked).set(locked.segment.filings[page], group << alloc::Filing::kGroupShift);
+  txn(locked).set(entry.level, block.level);
+  txn(locked).set(entry.type, type);
+  write_name(locked, page, block.name);
+  const Times times = times_from_now(block.ttl);
+  if (times.expires_at != 0) set_expiry(locked, page, times.expires_at);
+  advance(locked, page, Step::kSealPage);
+  txn(locked).set(entry.holder, times.sealed_at);  // Last, as the step needs the task there.
+  link_name(locked, page, site);
+  commit_sealed(locked, page, site.sealed, length);
+  keep_chains_short(locked);
+  note_pressure(locked, entry.pool, alloc::charge_for(length), spared_by(group));
+}
+
+std::uint64_t excess_of(const Segment& segment, Id task, Pool pool) {
+  const alloc::Ledger& ledger = segment.pool(pool).ledger;
+  const std::uint64_t share =
+      (ledger.unified - ledger.storage) / std::max<std::uint64_t>(ledger.active_tasks, 1);
+  const std::uint64_t held = share_of(segment, task, pool).held;
+  return held - std::min(held, share);
+}
+
+bool ask_others_to_spill(const Segment& segment, Id asker, Pool pool) {
+  bool asked = false;
+  for_each_task_to_ask(segment, asker, pool, [&](Id task) {
+    share_of(segment, task, pool).spill_asked = asked = true;
+    // Armed or not: an earlier asker may have been killed halfway through its wake-up.
+    segment.tasks[task].spill_wanted.wake_all();
+  });
+  return asked;
+}
+
+bool is_spill_under_way(const Segment& segment, Id asker, Pool pool) {
+  bool under_way = false;
+  for_each_task_to_ask(segment, asker, pool, [&](Id task) {
+    under_way = under_way || share_of(segment, task, pool).spill_asked;
+  });
+  return under_way;
 }
 
 }  // namespace spillway::store

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "shm/store/lock.hpp"
+#include "shm/store/blocks.hpp"
 
 // Execution memory.
 namespace spillway::store {
@@ -32,5 +32,20 @@ void catch_up_releases(Locked& locked, Id task);
 // row of blocks to spare.
 Id open_page(Locked& locked, Id task, Pool pool, std::uint64_t charge);
 void free_page(Locked& locked, Id page);
+// Must come before an owner's mark, so that freeing the page after a kill clears that.
+void let_page_be_owned(Locked& locked, Id page);
+// Makes a block of the page's first `length` bytes, in place of any sealed block of that name. It
+// needs the name's site as it is now, and no row lacking beside its own.
+void seal_page(Locked& locked, Id page, const NewBlock& block, const NameSite& site,
+               std::uint64_t length, TypeTag type);
+
+// Spilling for other tasks. These take no lock: a stale figure costs a needless spill, or a slice.
+
+// What the task holds above 1/N of what storage leaves. While no other has any, none need wait.
+std::uint64_t excess_of(const Segment& segment, Id task, Pool pool);
+// Asks each other task that listens and has an excess. False if there is none.
+bool ask_others_to_spill(const Segment& segment, Id asker, Pool pool);
+// Whether any of those has yet to answer.
+bool is_spill_under_way(const Segment& segment, Id asker, Pool pool);
 
 }  // namespace spillway::store

@@ -13,6 +13,8 @@ class SpillablePages {
   explicit SpillablePages(Task& task)
       : consumer_(task.add_consumer([this](std::uint64_t) { return spill(); }).value()) {}
 
+  void spill_for_other_tasks() { EXPECT_OK(consumer_.spill_for_other_tasks()); }
+
   void add(std::uint64_t size) {
     Result<Page> page = consumer_.allocate(size);
     if (page.code() == Code::kNoMemory) return;
@@ -75,6 +77,48 @@ TEST(Threads, OfOneTaskSpillEachOthersConsumers) {
   });
   EXPECT_GT(spills, 0);
   EXPECT_TRUE(becomes_idle(client));
+}
+
+TEST(Threads, SpillForEachOthersTasksAsThoseComeAndGo) {
+  const ThreadedStore store(kMiB);
+  const std::array clients{store.attach(), store.attach()};
+  Task idle = clients[0].start_task().value();
+  {
+    SpillablePages hoard(idle);
+    hoard.spill_for_other_tasks();
+    for (int i = 0; i < 16; ++i) hoard.add(64 * kKiB);
+    on_threads(4, [&](std::size_t thread) {
+      for (std::size_t round = 0; round < 10; ++round) {
+        Task task = clients[thread % clients.size()].start_task().value();
+        SpillablePages pages(task);
+        pages.spill_for_other_tasks();
+        for (std::size_t i = 0; i < 20; ++i) pages.add(10'000 + (i + thread) % 5 * 10'000);
+        EXPECT_TRUE(round % 2 == 0 || task.end().ok());
+      }
+    });
+    EXPECT_EQ(hoard.spills(), 1);
+  }
+  EXPECT_TRUE(becomes_idle(clients[0]));
+}
+
+TEST(Threads, EndATaskOnlyAfterItsSpillForAnother) {
+  const ThreadedStore store(kMiB);
+  const Client client = store.attach();
+  Task task = client.start_task().value();
+  std::atomic<bool> entered = false;
+  Page page;
+  Consumer holder = task.add_consumer([&](std::uint64_t) {
+                          entered = true;
+                          std::this_thread::sleep_for(std::chrono::milliseconds(100));
+                          EXPECT_EQ(page.bytes().size(), kMiB);
+                          return Status();
+                        })
+                        .value();
+  page = holder.allocate(kMiB).value();
+  ASSERT_OK(holder.spill_for_other_tasks());
+  const std::jthread waiter([&] { EXPECT_OK(client.start_task()->allocate(kKiB)); });
+  EXPECT_TRUE(eventually([&] { return entered.load(); }));
+  EXPECT_EQ(task.end().value(), kMiB);
 }
 
 TEST(Threads, MayUseATaskWhileAnotherEndsIt) {

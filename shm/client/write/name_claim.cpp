@@ -11,6 +11,15 @@
 namespace spillway::detail {
 namespace {
 
+[[gnu::noinline]] Status ttl_is_not_positive(Timeout ttl) {
+  return {Code::kInvalidArgument,
+          fmt::format("a ttl must be positive, and this one is {} ms; leave it out for a block "
+                      "that does not expire",
+                      ttl.count())};
+}
+
+}  // namespace
+
 // A dead writer's draft does not count, even if the coordinator has yet to notice or is down.
 [[gnu::noinline]] Status require_unused(SessionLock& lock, const store::Name& name,
                                         store::NameSite& site) {
@@ -43,15 +52,6 @@ namespace {
     if (Status status = lock.lock(); !status) return status;
   }
 }
-
-[[gnu::noinline]] Status ttl_is_not_positive(Timeout ttl) {
-  return {Code::kInvalidArgument,
-          fmt::format("a ttl must be positive, and this one is {} ms; leave it out for a block "
-                      "that does not expire",
-                      ttl.count())};
-}
-
-}  // namespace
 
 Status validate_put(Session& session, const store::NewBlock& block) {
   if (Status valid = store::validate_name(block.name.text, "block"); !valid) return valid;

@@ -19,6 +19,8 @@ inline store::NewBlock new_block(const Session& session, std::string_view name,
 }
 // Fails with kInvalidArgument, and warns of replicas.
 Status validate_put(Session& session, const store::NewBlock& block);
+// Fails with kAlreadyExists, or gives the name's site. It may unlock.
+Status require_unused(SessionLock& lock, const store::Name& name, store::NameSite& site);
 
 // The right to write one block: its name, reserved until it is sealed. Destroying it gives back
 // the name, and whatever memory and disk the writers have taken for it.

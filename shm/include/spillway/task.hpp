@@ -4,7 +4,9 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
+#include <string_view>
 
 #include "spillway/export.hpp"
 #include "spillway/options.hpp"
@@ -19,7 +21,7 @@ struct ConsumerState;
 }  // namespace detail
 
 // Execution memory inside the segment, at a fixed address. It is given back when the page is
-// destroyed or its task ends, whichever comes first.
+// destroyed or its task ends, whichever comes first. For one thread at a time.
 class SPILLWAY_API Page {
  public:
   Page();
@@ -30,6 +32,15 @@ class SPILLWAY_API Page {
   // Not zeroed. Aligned to 64 bytes, and to 4 KiB from 64 KiB up. Empty once the task has ended.
   std::span<std::byte> bytes() const;
 
+  // Makes the first `size` bytes, by default all, a sealed block where they lie, and gives back the
+  // rest. It is one step: a kill leaves the whole block or none. The task holds the page no more,
+  // and the page is empty; do not use its old address, as the block may move or be evicted.
+  // The level must have memory in the page's pool, and by default is MEMORY_AND_DISK_SER or
+  // OFF_HEAP to suit. Fails with kInvalidArgument if it has not, and with kAlreadyExists.
+  // A failure leaves the page as it was.
+  Status seal_as(std::string_view name, const PutOptions& options = {},
+                 std::optional<std::uint64_t> size = {});
+
  private:
   friend struct detail::Access;
   struct State;
@@ -38,13 +49,15 @@ class SPILLWAY_API Page {
   std::unique_ptr<State> state_;
 };
 
-// Asked to free about `wanted` bytes, by destroying its consumer's pages or calling release().
-// It runs on the thread whose request fell short, with no lock held. An error fails that request.
+// Asked to free about `wanted` bytes, by destroying or sealing its consumer's pages or calling
+// release(). It runs on the thread whose request fell short, with no lock held, and never twice at
+// once. An error fails that request. See also Consumer::spill_for_other_tasks().
 using SpillCallback = std::function<Status(std::uint64_t wanted)>;
 
 // A part of a task that can give memory back on demand: Spark's MemoryConsumer. When a request of
 // one falls short, the task's consumers in that pool are asked to spill, the requester last.
-// Destroying a consumer releases what it reserved; its pages stay with the task.
+// Destroying a consumer waits for a callback under way on another thread, and releases what it
+// reserved; its pages stay with the task.
 class SPILLWAY_API Consumer {
  public:
   Consumer(Consumer&& other) noexcept;
@@ -56,6 +69,14 @@ class SPILLWAY_API Consumer {
   Status release(std::uint64_t size);
   Result<Page> allocate(std::uint64_t size);
   std::uint64_t held() const;
+
+  // From now on, while another task in any process waits for its share and this task holds more
+  // than its own, this consumer is asked to spill the excess. That call comes at any time, on a
+  // thread that the library starts for the task, so guard with a mutex what the callback touches.
+  // Do not hold that mutex while you request memory, destroy a consumer or end the task: each may
+  // wait for the call. An error or exception from it is only warned of. A forked child is never
+  // asked. Fails with kIo if no thread can be started.
+  Status spill_for_other_tasks();
 
  private:
   friend struct detail::Access;
