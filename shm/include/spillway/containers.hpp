@@ -1,5 +1,11 @@
 #pragma once
 
+#include "spillway/export.hpp"
+
+#ifndef __cpp_exceptions
+#include "Spillway's containers and user memory need exceptions: compile without -fno-exceptions"
+#endif
+
 #include <algorithm>
 #include <boost/container/map.hpp>
 #include <boost/container/scoped_allocator.hpp>

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <cstdio>
+#include <cstdlib>
 #include <memory>
 #include <optional>
 #include <stdexcept>
@@ -66,6 +68,7 @@ class [[nodiscard]] Status {
 };
 
 // Thrown only on request: by Status::throw_if_error(), or by using the value of a failed Result.
+// Code built without exceptions prints the message there, and aborts.
 class SPILLWAY_API Error : public std::runtime_error {
  public:
   explicit Error(Status status) : runtime_error(status.message()), status_(std::move(status)) {}
@@ -75,8 +78,19 @@ class SPILLWAY_API Error : public std::runtime_error {
   Status status_;
 };
 
+namespace detail {
+[[noreturn]] inline void throw_error(const Status& status) {
+#ifdef __cpp_exceptions
+  throw Error(status);
+#else
+  (void)std::fprintf(stderr, "spillway: %s\n", status.message().c_str());
+  std::abort();
+#endif
+}
+}  // namespace detail
+
 inline void Status::throw_if_error() const {
-  if (!ok()) throw Error(*this);
+  if (!ok()) detail::throw_error(*this);
 }
 
 // A value, or the Status that says why there is none.
@@ -111,7 +125,7 @@ class [[nodiscard]] Result {
  private:
   template <typename Self>
   static auto& checked(Self& self) {
-    if (!self.value_.has_value()) throw Error(self.status_);
+    if (!self.value_.has_value()) detail::throw_error(self.status_);
     return *self.value_;
   }
 
