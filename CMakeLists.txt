@@ -14,6 +14,9 @@ option(SPILLWAY_WERROR "Treat warnings as errors" OFF)
 set(SPILLWAY_SANITIZE "" CACHE STRING "Value for -fsanitize=")
 
 include(cmake/Targets.cmake)
+if(SKBUILD)
+  include(cmake/Prerequisites.cmake)
+endif()
 include(cmake/Dependencies.cmake)
 
 add_subdirectory(alloc)
