@@ -14,9 +14,11 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/spillway)
 
 nanobind_add_module(spillway_python NB_STATIC NB_SUPPRESS_WARNINGS src/batches.cpp src/calls.cpp
                     src/client.cpp src/guarded.cpp src/loan.cpp src/module.cpp src/parts.cpp
-                    src/signals.cpp src/streams.cpp src/task.cpp src/writable.cpp)
+                    src/signals.cpp src/streams.cpp src/task.cpp src/writable.cpp
+                    src/array_twins.cpp src/helpers.cpp)
 target_compile_options(nanobind-static PRIVATE -w)
 target_link_libraries(spillway_python PRIVATE spillway_client_static)
+target_include_directories(spillway_python SYSTEM PRIVATE ${xxhash_INCLUDE_DIRS})
 target_compile_definitions(spillway_python PRIVATE SPILLWAY_VERSION="${PROJECT_VERSION}")
 target_link_options(spillway_python PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(spillway_python PROPERTIES OUTPUT_NAME _native

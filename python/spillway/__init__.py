@@ -1,6 +1,6 @@
 """One bounded pool of shared memory for the processes on a machine, which spills to disk.
 
-Start with `temporary_store` or `attach`.
+Start with `temporary_store`, `open_store` or `attach`.
 """
 
 import importlib
@@ -24,7 +24,9 @@ from spillway._errors import (
 )
 from spillway._handles import Hold, Page, Task, Writer
 from spillway._native import __version__
-from spillway._store import BlockInfo, Store, attach
+from spillway._opening import open_store
+from spillway._raw_store import BlockInfo
+from spillway._store import Store, attach
 from spillway._streams import StreamWriter
 from spillway._temporary import temporary_store
 
@@ -51,12 +53,13 @@ __all__ = [
     "WrongTypeError",
     "__version__",
     "attach",
+    "open_store",
     "temporary_store",
 ]
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> ModuleType:
-        if name == "dask":  # Optional, and slow to import.
-            return importlib.import_module("spillway.dask")
+        if name in ("dask", "torch"):  # Optional, and slow to import.
+            return importlib.import_module(f"spillway.{name}")
         raise AttributeError(f"module 'spillway' has no attribute {name!r}")

@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 
-from spillway._temporary import COMMAND
+from spillway._command import COMMAND
 
 
 def main() -> None:

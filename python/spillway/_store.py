@@ -2,41 +2,36 @@
 
 from __future__ import annotations
 
-import io
-import json
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, TypeVar, cast
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
-from spillway import _native
+from spillway import _caching, _native
 from spillway._batches import batch_error, distinct, failures_among
-from spillway._codec import decode, encode, encode_bytes
-from spillway._errors import InvalidArgumentError, NotFoundError, unsigned
-from spillway._handles import Hold, Task, Writer
-from spillway._streams import StreamWriter, buffered_reader
+from spillway._codec import decode, encode
+from spillway._connecting import connect, connect_once
+from spillway._errors import NotFoundError, TimedOutError
+from spillway._raw_store import RawStore
+
+if TYPE_CHECKING:
+    from spillway._native import _Decode
 
 DEFAULT_TIMEOUT = 30.0
 
 _Value = TypeVar("_Value")
-_Self = TypeVar("_Self", bound="Store")
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-@dataclass(frozen=True)
-class BlockInfo:
-    """A block can be both in memory and on disk: cold ones are written ahead of their eviction."""
-
-    name: str
-    group: str | None
-    size: int
-    level: str
-    in_memory: bool
-    on_disk: bool
-    owned: bool
+class _NoDefault:
+    def __repr__(self) -> str:
+        return "<raise KeyError>"
 
 
-class Store:
-    """This process's attachment to a store, from `attach` or `temporary_store`.
+_NO_DEFAULT: Any = _NoDefault()
+
+
+class Store(RawStore):
+    """This process's attachment to a store, from `attach`, `open_store` or `temporary_store`.
 
     It is thread-safe, survives fork and can be pickled. The calls that write take these options:
 
@@ -44,6 +39,7 @@ class Store:
     group: a block never evicts its own group, which keeps repeated scans from thrashing.
     owned: the block goes once no attachment owns it; see `own`.
     replace: take the place of a block of this name, rather than raise AlreadyExistsError.
+    ttl: the block goes this many seconds after it is sealed.
 
     `wait` is how many seconds to wait for a block to be sealed. With 0 a miss is a KeyError, and
     otherwise a TimeoutError.
@@ -53,21 +49,9 @@ class Store:
     """
 
     def __init__(self, client: _native.Client, timeout: float, allow_pickle: bool = True) -> None:
-        self._client = client
-        self._allow_pickle = allow_pickle
+        super().__init__(client)
         self._timeout = timeout
-        self._name = client.store()
-        self._id = client.store_id()
-
-    @property
-    def name(self) -> str:
-        """The store's name as "USER/NAME", fit for `attach`."""
-        return self._name
-
-    @property
-    def id(self) -> str:
-        """A UUID that tells this store from one of the same name elsewhere or earlier."""
-        return self._id
+        self._allow_pickle = bool(allow_pickle)
 
     def put(
         self,
@@ -78,51 +62,58 @@ class Store:
         group: str | None = None,
         owned: bool = False,
         replace: bool = False,
+        ttl: float | None = None,
         shared_only: bool = False,
     ) -> None:
         """Stores any picklable value, copying its large buffers once.
 
         `bytes` are stored as they are, an array of numbers as .npy, an Arrow table as IPC.
         """
-        self._client.put(name, encode(value), (level, group, owned, replace, shared_only))
-
-    def put_bytes(
-        self,
-        name: str,
-        data: Any,
-        *,
-        level: str | None = None,
-        group: str | None = None,
-        owned: bool = False,
-        replace: bool = False,
-        shared_only: bool = False,
-    ) -> None:
-        """Stores just the bytes of anything with the buffer protocol."""
-        self._client.put(name, encode_bytes(data), (level, group, owned, replace, shared_only))
+        self._client.put(name, encode(value), (level, group, owned, replace, shared_only, ttl))
 
     def get(
         self,
         name: str,
+        default: Any = _NO_DEFAULT,
         *,
         copy: bool = False,
         writable: bool = False,
         wait: float = 0,
         shared_only: bool = False,
     ) -> Any:
-        """Returns the value that was put; a raw block comes back as `bytes`.
+        """Returns the value that was put, or `default` for a miss; a raw block is `bytes`.
 
-        Buffers in it are shared until written, and pin the block until the last of them dies. A
-        bare NumPy array is read-only unless `writable`. With `copy` all is private and unpinned.
+        Its buffers are shared memory, and pin the block until the last of them dies. They are
+        copy-on-write, but a bare NumPy array is read-only unless `writable`. With `copy` they are
+        private, and pin nothing.
         """
-        tag, block = self._client.get(name, wait, bool(shared_only))
+        try:
+            tag, block = self._client.get(name, wait, bool(shared_only))
+        except (NotFoundError, TimedOutError) as error:
+            if self._takes_default(name, default, error):
+                return default
+            raise
         return decode(name, tag, block, copy, writable, self._allow_pickle)
 
-    def get_bytes(
-        self, name: str, *, copy: bool = False, wait: float = 0, shared_only: bool = False
-    ) -> memoryview:
-        """Returns the bytes of any block in place, and never unpickles."""
-        block = self._client.get(name, wait, bool(shared_only))[1]
-        return _native.private_copy(block) if copy else block
+    def pop(
+        self,
+        name: str,
+        default: Any = _NO_DEFAULT,
+        *,
+        copy: bool = False,
+        writable: bool = False,
+        wait: float = 0,
+    ) -> Any:
+        """Gets a value and removes it. Of all that pop a block, exactly one gets it.
+
+        A value that cannot be decoded stays in the store.
+        """
+        try:
+            return self._client.pop(name, wait, self._decoder(copy, writable))
+        except (NotFoundError, TimedOutError) as error:
+            if self._takes_default(name, default, error):
+                return default
+            raise
 
     def get_or_compute(
         self,
@@ -132,6 +123,7 @@ class Store:
         level: str | None = None,
         group: str | None = None,
         owned: bool = False,
+        ttl: float | None = None,
         copy: bool = False,
         writable: bool = False,
         wait: float = math.inf,
@@ -139,12 +131,42 @@ class Store:
     ) -> _Value:
         """Gets the value or, in exactly one of the callers that miss, stores `compute()` first.
 
-        The others wait. If that caller raises or dies, one of them takes over.
+        The others wait. If that caller raises or dies, one of them takes over. A value that cannot
+        be stored is returned all the same, with a RuntimeWarning.
         """
-        tag, block = self._client.get_or_compute(
-            name, lambda: encode(compute()), (level, group, owned, False, shared_only), wait
-        )
-        return cast(_Value, decode(name, tag, block, copy, writable, self._allow_pickle))
+        if not callable(compute):
+            raise TypeError(
+                f"compute must be a function that returns the value, not {type(compute).__name__}"
+            )
+        options = (level, group, owned, False, shared_only, ttl)
+        decoder = self._decoder(copy, writable)
+        value = _caching.get_or_compute(self._client, name, compute, options, wait, decoder)
+        return cast(_Value, value)
+
+    @overload
+    def memoize(self, function: _Function, /) -> _Function: ...
+
+    @overload
+    def memoize(
+        self, /, *, ttl: float | None = None, ignore: Iterable[str] = ()
+    ) -> Callable[[_Function], _Function]: ...
+
+    def memoize(
+        self, function: Any = None, /, *, ttl: float | None = None, ignore: Iterable[str] = ()
+    ) -> Any:
+        """A decorator that computes each result once for all processes, as `get_or_compute` does.
+
+        The key is the function's name, code and closure, and the contents of its arguments but
+        those named in `ignore`. `cache_clear()` on the function removes its results.
+        """
+        from spillway._memoize import memoized
+
+        ignored = frozenset([ignore] if isinstance(ignore, str) else ignore or ())
+
+        def decorate(function: Any) -> Any:
+            return memoized(self, function, ttl, ignored)
+
+        return decorate if function is None else decorate(function)
 
     def put_many(
         self,
@@ -154,6 +176,7 @@ class Store:
         group: str | None = None,
         owned: bool = False,
         replace: bool = False,
+        ttl: float | None = None,
         shared_only: bool = False,
     ) -> None:
         """Puts each value under its name, in order. It is not atomic.
@@ -168,7 +191,9 @@ class Store:
         items = list(values.items())
         names = tuple(name for name, _ in items)
         encoded = tuple(encode(value) for _, value in items)
-        results = self._client.put_many(names, encoded, (level, group, owned, replace, shared_only))
+        results = self._client.put_many(
+            names, encoded, (level, group, owned, replace, shared_only, ttl)
+        )
         if failures := failures_among(names, results):
             raise batch_error(failures, len(names))
 
@@ -186,109 +211,73 @@ class Store:
         `wait` is for all the names together. Any other failure is raised as in `put_many`.
         """
         names = distinct(names, "get_many")
-        results = self._client.get_many(names, wait, bool(shared_only))
-        try:
-            if failures := failures_among(names, results):
-                raise batch_error(failures, len(names))
-            return {
-                name: decode(name, *result, copy, writable, self._allow_pickle)
-                for name, result in zip(names, results, strict=True)
-                if isinstance(result, tuple)
-            }
-        finally:
-            results.clear()  # Or a traceback would keep every block pinned.
-
-    def remove_many(self, names: Iterable[str]) -> list[str]:
-        """Returns the names that it removed. Any failure but a miss is raised as in `put_many`."""
-        names = distinct(names, "remove_many")
-        results = self._client.remove_many(names)
-        failures = failures_among(names, results)
-        if others := {
-            n: error for n, error in failures.items() if type(error) is not NotFoundError
-        }:
-            raise batch_error(others, len(names))
-        return [name for name in names if name not in failures]
-
-    def create(
-        self,
-        name: str,
-        size: int,
-        *,
-        level: str | None = None,
-        group: str | None = None,
-        owned: bool = False,
-        replace: bool = False,
-        shared_only: bool = False,
-    ) -> Writer:
-        """Reserves a raw block to write in place: `with store.create(name, size) as buffer`."""
-        return Writer(
-            self._client.create(name, unsigned(size), (level, group, owned, replace, shared_only))
+        values, failures = self._client.get_many(
+            names, wait, bool(shared_only), self._decoder(copy, writable), not (copy or writable)
         )
+        if failures:
+            raise batch_error(failures, len(names))
+        return values
 
-    def create_stream(
+    async def aput(
         self,
         name: str,
+        value: object,
         *,
         level: str | None = None,
         group: str | None = None,
         owned: bool = False,
         replace: bool = False,
-    ) -> StreamWriter:
-        """Returns a binary file whose contents become a raw block when it is closed."""
-        options = (level, group, owned, replace, False)
-        return StreamWriter(self._client.create_stream(name, options))
+        ttl: float | None = None,
+        shared_only: bool = False,
+    ) -> None:
+        """`put` in a thread. Once a cancellation is raised, the block is whole or never will be."""
+        from spillway._async import in_thread
 
-    def open_stream(self, name: str, *, wait: float = 0) -> io.BufferedReader:
-        """Returns a block as a seekable binary file, without bringing it back into memory."""
-        return buffered_reader(self._client.open_stream(name, wait))
+        def put(cancellation: _native.Cancellation) -> None:
+            encoded = encode(value)
+            if not cancellation.requested:
+                self._client.put(name, encoded, (level, group, owned, replace, shared_only, ttl))
 
-    def hold(self, name: str, *, wait: float = 0) -> Hold:
-        """Keeps a block from being evicted, without reading it."""
-        return Hold(self._client.hold(name, wait))
+        await in_thread(put)
 
-    def prefetch(self, names: Iterable[str]) -> int:
-        """Starts to bring spilled blocks back, as many as fit, and returns how many."""
-        return self._client.prefetch(distinct(names, "prefetch"))
+    async def aget(
+        self,
+        name: str,
+        default: Any = _NO_DEFAULT,
+        *,
+        copy: bool = False,
+        writable: bool = False,
+        wait: float = 0,
+        shared_only: bool = False,
+    ) -> Any:
+        """`get` in a thread, which can be cancelled. Waiting for the block takes no thread."""
+        from spillway._async import Wait, in_thread
 
-    def remove(self, name: str) -> None:
-        """Frees the name now, and the bytes with the last view."""
-        self._client.remove(name)
+        def get(_: _native.Cancellation) -> tuple[Any] | None:
+            try:
+                block = self._client.get(name, 0, bool(shared_only))
+            except NotFoundError:
+                if wait == 0 and default is _NO_DEFAULT:
+                    raise
+                return None
+            return (self._decoder(copy, writable)(name, block),)
 
-    def remove_group(self, group: str) -> int:
-        """Returns how many blocks were removed."""
-        return self._client.remove_group(group)
+        patience = Wait(_native.seconds(wait, "wait"))
+        while (found := await in_thread(get)) is None:
+            if await patience.until(lambda: name in self):
+                continue
+            if default is _NO_DEFAULT:
+                raise TimedOutError(f"timed out after {wait} s waiting for block {name!r}")
+            return default
+        return found[0]
 
-    def expect_blocks(self, group: str, count: int) -> None:
-        """Declares how many blocks a group will have, so that `status` can show progress."""
-        self._client.expect_blocks(group, unsigned(count, "count"))
+    def _decoder(self, copy: bool = False, writable: bool = False) -> _Decode:
+        allow_pickle = self._allow_pickle
+        return lambda name, block: decode(name, block[0], block[1], copy, writable, allow_pickle)
 
-    def own(self, name: str) -> None:
-        """Makes this attachment one more owner of a block that was put as owned."""
-        self._client.own(name)
-
-    def disown(self, name: str) -> None:
-        """Ends this attachment's ownership. The last owner to go removes the block."""
-        self._client.disown(name)
-
-    def keys(self, group: str | None = None) -> list[str]:
-        """The sorted names of all sealed blocks, or of one group's."""
-        return self._client.keys(group)
-
-    def info(self, name: str) -> BlockInfo:
-        name, group, size, level, in_memory, on_disk, owned = self._client.info(name)
-        return BlockInfo(name, group or None, size, level, in_memory, on_disk, owned)
-
-    def status(self) -> dict[str, Any]:
-        """What `spillway status --json` prints."""
-        return cast("dict[str, Any]", json.loads(self._client.status()))
-
-    def start_task(self) -> Task:
-        """Starts a task, which draws working memory from the same budget as blocks."""
-        return Task(self._client.start_task())
-
-    def close(self) -> None:
-        """Detaches, once the views and handles made from this object have gone too."""
-        self._client = cast(_native.Client, _Closed(self._name))
+    def _takes_default(self, name: str, default: Any, error: Exception) -> bool:
+        """A block that is there, but timed out on the disk, is no miss."""
+        return default is not _NO_DEFAULT and (isinstance(error, KeyError) or name not in self)
 
     def __getitem__(self, name: str) -> Any:
         return self.get(name)
@@ -296,39 +285,11 @@ class Store:
     def __setitem__(self, name: str, value: object) -> None:
         self.put(name, value, replace=True)
 
-    def __delitem__(self, name: str) -> None:
-        self.remove(name)
-
-    def __contains__(self, name: object) -> bool:
-        return isinstance(name, str) and self._client.contains(name)
-
-    def __len__(self) -> int:
-        return self._client.count()
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.keys())
-
-    def __enter__(self: _Self) -> _Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
     def __reduce__(self) -> tuple[Any, ...]:
         return _attach_shared, (self._name, self._timeout, self._allow_pickle)
 
     def __repr__(self) -> str:
         return f"<spillway.Store {self._name!r}>"
-
-
-class _Closed:
-    """Stands in for the client of a closed store, which spares every call a check."""
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-
-    def __getattr__(self, method: str) -> Any:
-        raise InvalidArgumentError(f"this handle of store {self._name!r} is closed; attach again")
 
 
 def attach(
@@ -338,20 +299,11 @@ def attach(
 
     `timeout` is how many seconds a call may wait for the lock, the disk or the coordinator without
     progress. Each attachment takes one of the store's worker slots, so keep it rather than repeat.
-    Without `allow_pickle`, a get of a pickled value raises WrongTypeError and runs no code.
+    Without `allow_pickle`, getting a value that would have to be unpickled raises WrongTypeError.
     """
-    return Store(_native.attach(store or "", timeout), timeout, allow_pickle)
-
-
-_shared_clients: dict[tuple[str, float], _native.Client] = {}
+    return Store(connect(store, timeout), timeout, allow_pickle)
 
 
 def _attach_shared(name: str, timeout: float, allow_pickle: bool = True) -> Store:
-    """A pool unpickles a handle for every task, and all of them share one attachment."""
-    for key, known in list(_shared_clients.items()):
-        if known.stopped():
-            _shared_clients.pop(key, None)
-    client = _shared_clients.get((name, timeout))
-    if client is None:
-        client = _shared_clients[name, timeout] = _native.attach(name, timeout)
-    return Store(client, timeout, allow_pickle)
+    """Pickled stores refer to this by name."""
+    return Store(connect_once(name, timeout), timeout, allow_pickle)

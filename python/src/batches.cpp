@@ -3,12 +3,12 @@
 #include <string>
 #include <vector>
 
+#include "array_twins.hpp"
 #include "bindings.hpp"
 #include "parts.hpp"
 #include "signals.hpp"
 
-// Each call returns a list with an item for each name: its result, or the exception that the single
-// call would have raised.
+// A name's failure is returned, as the exception that the single call would have raised.
 namespace spillway::python {
 namespace {
 
@@ -121,20 +121,55 @@ nb::list put_many(const Client& client, const nb::tuple& names, const nb::tuple&
       results_without_gil([&] { return ValueBatch(client, settings).put(values); }));
 }
 
-// A miss is None: it is common, and an exception is dear.
-nb::list get_many(const Client& client, const nb::list& names, double wait, bool shared_only) {
+// Decodes the commonest blocks by itself, and leaves the others to `decode(name, (type, bytes))`.
+class BatchDecoder {
+ public:
+  // `in_place` says that an array is to be a read-only view.
+  BatchDecoder(nb::handle decode, bool in_place) : decode_(decode), in_place_(in_place) {}
+
+  nb::object operator()(nb::handle name, View view) {
+    if (view.type() == kRawBytes && view.size() <= kMiB) {
+      return nb::bytes(view.bytes().data(), view.size());
+    }
+    const bool is_array = in_place_ && view.type() == ArrayTwins::kType;
+    if (is_array && twins_.match(view)) return twins_.make(std::move(view));
+    const std::string_view bytes = view.text();
+    const nb::tuple block = type_and_bytes(std::move(view));
+    nb::object value = call_python(decode_, name, block);
+    if (is_array) twins_.learn(bytes, value);
+    return value;
+  }
+
+ private:
+  nb::handle decode_;
+  bool in_place_;
+  ArrayTwins twins_;
+};
+
+// Returns two dicts by name: the values, or if any name failed, the failures. A miss is in neither.
+nb::tuple get_many(const Client& client, const nb::list& names, nb::handle wait, bool shared_only,
+                   nb::handle decode, bool in_place) {
   const std::vector<std::string> texts = to_names(names);
   const GetOptions options{.wait = to_timeout(wait), .shared_only = shared_only};
-  nb::list list;
-  for (Result<View>& view : results_without_gil([&] { return client.get_many(texts, options); })) {
-    hear_signals();
-    if (view) {
-      list.append(type_and_bytes(std::move(*view)));
-    } else {
-      list.append(view.code() == Code::kNotFound ? nb::none() : to_exception(view.status()));
-    }
+  auto views = results_without_gil([&] { return client.get_many(texts, options); });
+  nb::dict failures;
+  for (std::size_t index = 0; index < views.size(); ++index) {
+    if (views[index] || views[index].code() == Code::kNotFound) continue;
+    failures[names[index]] = to_exception(views[index].status());
   }
-  return list;
+  nb::dict values;
+  if (failures.size() != 0) return nb::make_tuple(values, failures);
+
+  constexpr std::size_t kBetweenSignals = 32;
+  BatchDecoder decoder(decode, in_place);
+  for (std::size_t index = 0; index < views.size(); ++index) {
+    if (index % kBetweenSignals == 0) hear_signals();
+    if (!views[index]) continue;
+    const nb::handle name = PyList_GET_ITEM(names.ptr(), index);
+    const nb::object value = decoder(name, *std::move(views[index]));
+    if (PyDict_SetItem(values.ptr(), name.ptr(), value.ptr()) != 0) throw nb::python_error();
+  }
+  return nb::make_tuple(values, failures);
 }
 
 nb::list remove_many(const Client& client, const nb::list& names) {
@@ -145,7 +180,9 @@ nb::list remove_many(const Client& client, const nb::list& names) {
 }  // namespace
 
 void bind_batches(nb::class_<Client>& client) {
-  client.def("put_many", put_many).def("get_many", get_many).def("remove_many", remove_many);
+  client.def("put_many", put_many)
+      .def("get_many", get_many, nb::arg(), kAny, nb::arg(), nb::arg(), nb::arg())
+      .def("remove_many", remove_many);
 }
 
 }  // namespace spillway::python

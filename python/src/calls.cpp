@@ -76,11 +76,21 @@ std::vector<std::string> to_names(const nb::list& names) {
   return texts;
 }
 
-Timeout to_timeout(double seconds) {
+Timeout to_timeout(nb::handle number, const char* what) {
   constexpr double kCentury = 100 * 365.25 * 24 * 3600;
+  const double seconds = PyFloat_AsDouble(number.ptr());
+  if (seconds == -1 && PyErr_Occurred() != nullptr) {
+    if (PyErr_ExceptionMatches(PyExc_TypeError) != 0) {
+      PyErr_Format(PyExc_TypeError,
+                   "%s must be a number of seconds, or math.inf for no limit, not %s", what,
+                   Py_TYPE(number.ptr())->tp_name);
+    }
+    throw nb::python_error();
+  }
   if (std::isnan(seconds) || seconds < 0) {
-    check(Status(Code::kInvalidArgument, "cannot wait for " + std::to_string(seconds) +
-                                             " seconds; give 0 or more, or math.inf"));
+    check(Status(Code::kInvalidArgument, std::string(what) + " cannot be " +
+                                             nb::str(number).c_str() +
+                                             " seconds; give more, or math.inf for no limit"));
   }
   if (seconds > kCentury) return kForever;
   return Timeout(static_cast<Timeout::rep>(std::ceil(seconds * 1000)));
@@ -95,12 +105,16 @@ PutOptions to_put_options(const nb::tuple& options, TypeTag type) {
                     .shared_only = static_cast<bool>(nb::bool_(nb::handle(options[4])))};
   if (!level.is_none()) result.level = check(parse_level(utf8(level, "a level")));
   if (!group.is_none()) result.group = utf8(group, "a group");
+  if (options.size() > 5 && !nb::handle(options[5]).is_none()) {
+    const Timeout ttl = to_timeout(options[5], "ttl");
+    if (ttl != kForever) result.ttl = ttl;
+  }
   return result;
 }
 
-AttachOptions to_attach_options(std::string_view store, double timeout) {
+AttachOptions to_attach_options(std::string_view store, nb::handle timeout) {
   return {.store = std::string(store),
-          .timeout = to_timeout(timeout),
+          .timeout = to_timeout(timeout, "timeout"),
           .on_warning = warn,
           .interrupted = interrupted};
 }

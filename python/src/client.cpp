@@ -2,6 +2,7 @@
 #include <nanobind/stl/unique_ptr.h>
 
 #include <array>
+#include <chrono>
 #include <memory>
 #include <optional>
 #include <string>
@@ -11,6 +12,7 @@
 #include "guarded.hpp"
 #include "loan.hpp"
 #include "parts.hpp"
+#include "shm/client/take.hpp"
 
 namespace spillway::python {
 namespace {
@@ -30,16 +32,27 @@ void put(const Client& client, nb::handle name, const nb::tuple& encoded,
   without_gil([&] { return parts.put(client, text, settings); });
 }
 
-nb::tuple get(const Client& client, nb::handle name, double wait, bool shared_only) {
+nb::tuple get(const Client& client, nb::handle name, nb::handle wait, bool shared_only) {
   const auto text = utf8(name);
   const GetOptions options{.wait = to_timeout(wait), .shared_only = shared_only};
   return type_and_bytes(without_gil([&] { return client.get(text, options); }));
 }
 
+// Returns `decode(name, (type, bytes))`, and removes the block only if that succeeds.
+nb::object pop(const Client& client, nb::handle name, nb::handle wait, nb::handle decode) {
+  const auto text = utf8(name);
+  const GetOptions options{.wait = to_timeout(wait)};
+  nb::object value;
+  const auto read = [&](View view) {
+    const GilHeld gil;
+    value = call_python(decode, name, type_and_bytes(std::move(view)));
+  };
+  without_gil([&] { return detail::take(client, text, options, read); });
+  return value;
+}
+
 Result<View> compute_block(nb::handle compute, Claim& claim) {
-  PyObject* result = parking_at_shutdown([&] { return PyObject_CallNoArgs(compute.ptr()); });
-  if (result == nullptr) throw nb::python_error();
-  const auto encoded = nb::steal<nb::tuple>(result);
+  const auto encoded = nb::borrow<nb::tuple>(call_python(compute));
   const TypeTag type = type_of(encoded);
   const Parts parts = parts_of(encoded);
   const GilReleased released;
@@ -50,7 +63,7 @@ Result<View> compute_block(nb::handle compute, Claim& claim) {
 }
 
 nb::tuple get_or_compute(const Client& client, nb::handle name, nb::handle compute,
-                         const nb::tuple& options, double wait) {
+                         const nb::tuple& options, nb::handle wait) {
   const auto text = utf8(name);
   const PutOptions settings = to_put_options(options);
   const Timeout limit = to_timeout(wait);
@@ -97,7 +110,7 @@ void seal_writer(OpenWriter& writer) {
   if (!was_open) check(writer.already_ended());
 }
 
-Hold hold(const Client& client, nb::handle name, double wait) {
+Hold hold(const Client& client, nb::handle name, nb::handle wait) {
   const auto text = utf8(name);
   const GetOptions options{.wait = to_timeout(wait)};
   return without_gil([&] { return client.hold(text, options); });
@@ -111,18 +124,30 @@ std::size_t prefetch(const Client& client, const nb::list& names) {
 nb::tuple info(const Client& client, nb::handle name) {
   const auto text = utf8(name);
   const BlockInfo block = without_gil([&] { return client.info(text); });
-  return nb::make_tuple(block.name, block.group, block.size, std::string(traits(block.level).name),
-                        block.in_memory, block.on_disk, block.owned);
+  const auto seconds = [](Timeout time) { return std::chrono::duration<double>(time).count(); };
+  return nb::make_tuple(block.name, block.group.empty() ? nb::none() : nb::cast(block.group),
+                        block.size, std::string(traits(block.level).name), block.in_memory,
+                        block.on_disk, block.owned, block.type, seconds(block.age),
+                        block.ttl ? nb::cast(seconds(*block.ttl)) : nb::none());
 }
 
-nb::list keys(const Client& client, nb::handle group) {
+nb::list keys(const Client& client, nb::handle group, nb::handle prefix) {
+  const auto start = utf8(prefix, "a prefix");
   std::optional<std::string_view> only;
   if (!group.is_none()) only = utf8(group, "a group");
   nb::list names;
-  for (const BlockInfo& block : without_gil([&] { return client.list(only); })) {
+  for (const BlockInfo& block : without_gil([&] { return client.list(only, start); })) {
     names.append(block.name);
   }
   return names;
+}
+
+bool stopped(const Client& client) { return client.info("?").code() == Code::kNoStore; }
+
+bool contains(const Client& client, nb::handle name) {
+  if (client.contains(utf8(name))) return true;
+  if (stopped(client)) check(client.info("?").status());
+  return false;
 }
 
 StoreReport report(const Client& client) {
@@ -141,7 +166,7 @@ void expect_blocks(const Client& client, nb::handle group, std::uint64_t count) 
   without_gil([&] { return client.expect_blocks(text, count); });
 }
 
-Client attach(nb::handle store, double timeout) {
+Client attach(nb::handle store, nb::handle timeout) {
   const AttachOptions options = to_attach_options(utf8(store, "a store's name"), timeout);
   return without_gil([&] { return Client::attach(options); });
 }
@@ -162,26 +187,27 @@ nb::class_<Client> bind_client(nb::module_& module) {
       .def("seal", seal_writer)
       .def("abort", &OpenWriter::drop);
 
-  module.def("attach", attach);
+  module.def("attach", attach, kAny, kAny);
   return nb::class_<Client>(module, "Client")
-      .def("put", put)
-      .def("get", get)
-      .def("get_or_compute", get_or_compute)
-      .def("create", create)
-      .def("hold", hold)
+      .def("put", put, kAny, kAny, kAny)
+      .def("get", get, kAny, kAny, nb::arg())
+      .def("pop", pop, kAny, kAny, kAny)
+      .def("get_or_compute", get_or_compute, kAny, kAny, kAny, kAny)
+      .def("create", create, kAny, nb::arg(), kAny)
+      .def("hold", hold, kAny, kAny)
       .def("prefetch", prefetch)
-      .def("remove", by_name<&Client::remove>)
-      .def("remove_group", by_name<&Client::remove_group>)
-      .def("own", by_name<&Client::own>)
-      .def("disown", by_name<&Client::disown>)
-      .def("expect_blocks", expect_blocks)
-      .def("contains",
-           [](const Client& self, nb::handle name) { return self.contains(utf8(name)); })
-      .def("info", info)
-      .def("keys", keys, nb::arg().none())
+      .def("remove", by_name<&Client::remove>, kAny)
+      .def("remove_group", by_name<&Client::remove_group>, kAny)
+      .def("remove_prefix", by_name<&Client::remove_prefix>, kAny)
+      .def("own", by_name<&Client::own>, kAny)
+      .def("disown", by_name<&Client::disown>, kAny)
+      .def("expect_blocks", expect_blocks, kAny, nb::arg())
+      .def("contains", contains)
+      .def("info", info, kAny)
+      .def("keys", keys, kAny, kAny)
       .def("count", [](const Client& self) { return report(self).blocks; })
       .def("status", [](const Client& self) { return to_json(report(self)); })
-      .def("stopped", [](const Client& self) { return self.info("?").code() == Code::kNoStore; })
+      .def("stopped", stopped)
       .def("store", &Client::store)
       .def("store_id", &Client::store_id);
 }

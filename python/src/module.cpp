@@ -13,6 +13,7 @@ NB_MODULE(_native, module) {
   python::bind_batches(client);
   python::bind_streams(module, client);
   python::bind_tasks(module, client);
+  python::bind_helpers(module);
   module.attr("__version__") = SPILLWAY_VERSION;
   module.def("to_bytes", python::to_bytes);
   module.def("split_parts", python::split_parts);

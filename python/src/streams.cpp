@@ -37,7 +37,7 @@ void seal_stream(OpenStream& open) {
   open.finish([](StreamWriter& stream) { without_gil([&] { return stream.seal(); }); });
 }
 
-std::unique_ptr<OpenReader> open_stream(const Client& client, nb::handle name, double wait) {
+std::unique_ptr<OpenReader> open_stream(const Client& client, nb::handle name, nb::handle wait) {
   const auto text = utf8(name);
   const Timeout limit = to_timeout(wait);
   StreamReader reader = without_gil([&] { return client.open_stream(text, limit); });
@@ -75,18 +75,18 @@ nb::object read_rest(OpenReader& open, std::uint64_t position) {
 }  // namespace
 
 void bind_streams(nb::module_& module, nb::class_<Client>& client) {
-  client.def("create_stream", create_stream);
+  client.def("create_stream", create_stream, kAny, kAny);
   nb::class_<OpenStream>(module, "StreamWriter")
-      .def("write", write_stream)
+      .def("write", write_stream, kAny)
       .def("size", stream_size)
       .def("is_open", &OpenStream::is_open)
       .def("inherited", &OpenStream::inherited)
       .def("seal", seal_stream)
       .def("abort", &OpenStream::drop);
 
-  client.def("open_stream", open_stream);
+  client.def("open_stream", open_stream, kAny, kAny);
   nb::class_<OpenReader>(module, "StreamReader")
-      .def("read_into", read_into)
+      .def("read_into", read_into, nb::arg(), kAny)
       .def("read_rest", read_rest)
       .def("size", [](const OpenReader& self) { return self.peek().size(); })
       .def("close", &OpenReader::drop);

@@ -1,5 +1,3 @@
-#include <nanobind/stl/optional.h>
-
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -23,9 +21,9 @@ std::optional<Pool> to_pool(nb::handle pool) {
   return text == "on_heap" ? Pool::kOnHeap : Pool::kOffHeap;
 }
 
-ExecutionOptions to_execution_options(nb::handle pool, std::optional<double> wait) {
+ExecutionOptions to_execution_options(nb::handle pool, nb::handle wait) {
   ExecutionOptions options{.pool = to_pool(pool)};
-  if (wait) options.wait = to_timeout(*wait);
+  if (!wait.is_none()) options.wait = to_timeout(wait);
   return options;
 }
 
@@ -37,7 +35,7 @@ class OpenTask {
   OpenTask(const OpenTask&) = delete;
   OpenTask& operator=(const OpenTask&) = delete;
 
-  std::uint64_t reserve_up_to(std::uint64_t size, nb::handle pool, std::optional<double> wait) {
+  std::uint64_t reserve_up_to(std::uint64_t size, nb::handle pool, nb::handle wait) {
     const auto options = to_execution_options(pool, wait);
     return without_gil([&] { return task_.reserve_up_to(size, options); });
   }
@@ -48,7 +46,7 @@ class OpenTask {
   }
 
   // Returns the page's number and its memoryview.
-  nb::tuple allocate(std::uint64_t size, nb::handle pool, std::optional<double> wait) {
+  nb::tuple allocate(std::uint64_t size, nb::handle pool, nb::handle wait) {
     const auto options = to_execution_options(pool, wait);
     Page page = without_gil([&] { return task_.allocate(size, options); });
     if (ended_) check(Status(Code::kInvalidArgument, "the task was ended during the call"));
@@ -102,11 +100,11 @@ void bind_tasks(nb::module_& module, nb::class_<Client>& client) {
       "start_task", [](const Client& self) { return new OpenTask(self); },
       nb::rv_policy::take_ownership);
   nb::class_<OpenTask>(module, "Task")
-      .def("reserve_up_to", &OpenTask::reserve_up_to, nb::arg(), nb::arg().none(), nb::arg().none())
-      .def("release", &OpenTask::release, nb::arg(), nb::arg().none())
-      .def("allocate", &OpenTask::allocate, nb::arg(), nb::arg().none(), nb::arg().none())
+      .def("reserve_up_to", &OpenTask::reserve_up_to, nb::arg(), kAny, kAny)
+      .def("release", &OpenTask::release, nb::arg(), kAny)
+      .def("allocate", &OpenTask::allocate, nb::arg(), kAny, kAny)
       .def("free", &OpenTask::free)
-      .def("held", &OpenTask::held, nb::arg().none())
+      .def("held", &OpenTask::held, kAny)
       .def("end", &OpenTask::end);
 }
 

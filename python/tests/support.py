@@ -1,5 +1,6 @@
 import contextlib
 import os
+import re
 import subprocess
 import sys
 import time
@@ -75,3 +76,7 @@ def fill(store, prefix="filler"):
     """Pushes everything that is not pinned out of a pool of 16 MiB."""
     for index in range(24):
         store.put(f"{prefix}/{index}", bytes([index]) * MIB)
+
+
+def snippets_of(page):
+    return re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)

@@ -154,3 +154,29 @@ def test_a_handler_runs_in_a_long_batch_that_never_waits(store):
                 store.put_many(values)
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+@pytest.mark.parametrize("level", ["MEMORY_AND_DISK", "DISK_ONLY"])
+def test_rows_of_one_shape_come_back_as_single_gets_would_give_them(store, level):
+    kinds = [("<f4", (4, 6)), ("<i4", (4, 6)), (">i4", (6, 4)), ("?", ()), ("c16", (0, 3))]
+    generator = np.random.default_rng(0)
+    rows = {
+        f"{kind}{copy}": np.asarray(generator.integers(0, 99, shape), kind)
+        for kind, shape in kinds
+        for copy in range(3)
+    }
+    store.put_many(rows, level=level)
+    found = store.get_many(rows)
+    store.remove_many(rows)
+    fill(store)
+    for name, row in rows.items():
+        np.testing.assert_array_equal(found[name], row, strict=True)
+        assert found[name].flags.c_contiguous
+        assert found[name].flags.aligned
+        with pytest.raises(ValueError, match="WRITEABLE"):
+            found[name].setflags(write=True)
+    part = found["<f42"][1:]
+    del found
+    assert pins(store) == (level != "DISK_ONLY")
+    del part
+    assert pins(store) == 0

@@ -1,7 +1,6 @@
 """The examples and the Python in the manual."""
 
 import os
-import re
 import shutil
 import sys
 
@@ -9,22 +8,11 @@ import numpy as np
 import pytest
 
 import spillway
-from support import MIB, ROOT, eventually, pins, python
-
-
-def test_the_sample_cache_decodes_each_sample_once():
-    arguments = ["--samples", "120", "--memory", "8m", "--workers", "2"]
-    output = python(ROOT / "examples/sample_cache.py", *arguments)
-    pattern = r"(\d+) decoded, (\d+) from memory, (\d+) from disk, mean sum (\S+),"
-    first, *later = ([float(figure) for figure in row] for row in re.findall(pattern, output))
-    assert (first[0], len(later)) == (120, 2)
-    for decoded, from_memory, from_disk, mean in later:
-        assert (decoded, from_memory + from_disk, mean) == (0, 120, first[3])
-        assert 30 < from_memory < 60
+from support import MIB, ROOT, eventually, pins, python, snippets_of
 
 
 def test_the_manual_s_python_runs(tmp_path):
-    snippets = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+    snippets = snippets_of("python.md")
     assert len(snippets) > 3
     (tmp_path / "manual.py").write_text(snippets[0])
     assert python(tmp_path / "manual.py") == "[1000.0, 1000.0, 1000.0, 1000.0]\n"

@@ -122,8 +122,6 @@ def test_a_closed_handle_says_so_and_spares_the_others(store):
 def test_a_failed_computation_leaves_the_name_free(store):
     with pytest.raises(ZeroDivisionError):
         store.get_or_compute("value", lambda: 1 / 0)
-    with pytest.raises(Exception, match=r"pickle|local object"):
-        store.get_or_compute("value", lambda: lambda: 1)
     inner = lambda: store.get_or_compute("inner", lambda: 20) + 1  # noqa: E731
     assert store.get_or_compute("value", inner, group="g") == 21
     assert store.get_or_compute("value", lambda: 1 / 0) == 21

@@ -22,6 +22,10 @@ struct Access {
     return handle.pin_;
   }
   template <typename Handle>
+  static auto& attachment_of(const Handle& client) {
+    return *client.attachment_;
+  }
+  template <typename Handle>
   struct StateOf {
     using Type = typename Handle::State;
   };

@@ -1,0 +1,67 @@
+"""Finds the store that a name stands for, in the worker processes of a pool too."""
+
+from __future__ import annotations
+
+import itertools
+import multiprocessing
+import os
+import re
+import secrets
+from pathlib import Path
+
+from spillway import _native
+from spillway._errors import NoStoreError
+
+VARIABLE = "SPILLWAY_STORE"
+
+# The owner's pid, a token as pids are reused, and which of that owner's temporary stores it is.
+_TEMPORARY = re.compile(r"(?:.*/)?(python-(\d+)-[0-9a-f]{8}-)\d+")
+_TOKEN = secrets.token_hex(4)
+_numbers = itertools.count(1)
+
+_shared_clients: dict[tuple[str, float], _native.Client] = {}
+
+
+def new_temporary_name() -> str:
+    return f"python-{os.getpid()}-{_TOKEN}-{next(_numbers)}"
+
+
+def connect(store: str | None, timeout: float) -> _native.Client:
+    by_default = store is None or store == ""
+    try:
+        return _native.attach("" if store is None else store, timeout)
+    except NoStoreError as error:
+        missing = str(error)
+    name = store or os.environ.get(VARIABLE, "")
+    if temporary := _TEMPORARY.fullmatch(name):
+        # A pool that keeps its workers, as joblib does, leaves them with an earlier variable.
+        if by_default and (successor := _newest_temporary(temporary[1])):
+            return _native.attach(successor, timeout)
+        raise NoStoreError(
+            f"store {name} was a temporary store of process {temporary[2]}, and has been closed or"
+            " collected; keep the Store that temporary_store returns for as long as it is used"
+        )
+    if by_default and multiprocessing.parent_process() is not None:
+        missing += (
+            ". If this worker was started before the store, it has not been told of it: pass it"
+            " the Store, which can be pickled"
+        )
+    raise NoStoreError(missing)
+
+
+def _newest_temporary(family: str) -> str | None:
+    segments = Path("/dev/shm").glob(f"spillway.{os.geteuid()}.{family}*")
+    endings = (segment.name.rpartition("-")[2] for segment in segments)
+    newest = max((int(ending) for ending in endings if ending.isdecimal()), default=None)
+    return None if newest is None else f"{family}{newest}"
+
+
+def connect_once(name: str, timeout: float) -> _native.Client:
+    """A pool unpickles a handle for every task, and all of them share one attachment."""
+    for key, known in list(_shared_clients.items()):
+        if known.stopped():
+            _shared_clients.pop(key, None)
+    client = _shared_clients.get((name, timeout))
+    if client is None:
+        client = _shared_clients[name, timeout] = connect(name, timeout)
+    return client

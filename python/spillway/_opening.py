@@ -1,0 +1,53 @@
+"""A store that is started by whoever needs it first, and outlives them."""
+
+from __future__ import annotations
+
+import os
+import time
+from typing import Any
+
+from spillway import _command, _native
+from spillway._errors import AlreadyExistsError, InvalidArgumentError, NoStoreError, TimedOutError
+from spillway._store import DEFAULT_TIMEOUT, Store
+
+_PAUSE = 0.02
+
+
+def open_store(
+    name: str | None = None,
+    memory: int | str | None = None,
+    *,
+    persist: str | os.PathLike[str] | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    allow_pickle: bool = True,
+    **flags: Any,
+) -> Store:
+    """Attaches to a store, and starts it first if it is not being served. Many may call at once.
+
+    The store outlives the caller, until `spillway stop`. With `persist`, a directory, its blocks
+    outlive that too. `memory` and the other keywords are flags of `spillway serve`, as for
+    `temporary_store`, and count only for the caller that starts it.
+    """
+    if "store" in flags:
+        raise InvalidArgumentError("give the store's name as the first argument of open_store")
+    if persist is not None and not isinstance(persist, str | os.PathLike):
+        raise TypeError(f"persist must be the path of a directory, not {type(persist).__name__}")
+    patience = _native.seconds(timeout, "timeout")
+    deadline = None
+    while (store := _attach_if_served(name, timeout, allow_pickle)) is None:
+        try:
+            _command.serve(name or None, {"memory": memory, "persist": persist, **flags})
+        except AlreadyExistsError as error:  # Another caller is starting it, or it is stopping.
+            deadline = deadline or time.monotonic() + patience
+            if time.monotonic() > deadline:
+                raise TimedOutError(f"waited {timeout} s for the store: {error}") from None
+            time.sleep(_PAUSE)
+    return store
+
+
+def _attach_if_served(name: str | None, timeout: float, allow_pickle: bool) -> Store | None:
+    try:
+        store = Store(_native.attach("" if name is None else name, timeout), timeout, allow_pickle)
+        return store if store.status()["coordinator_alive"] else None
+    except NoStoreError:
+        return None

@@ -1,0 +1,222 @@
+"""The calls of a store that deal in names and bytes, and know nothing of values."""
+
+from __future__ import annotations
+
+import io
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, cast
+
+from spillway import _native
+from spillway._batches import batch_error, distinct, failures_among
+from spillway._codec import encode_bytes
+from spillway._errors import InvalidArgumentError, NotFoundError, unsigned
+from spillway._handles import Hold, Task, Writer
+from spillway._streams import StreamWriter, buffered_reader
+
+_Self = TypeVar("_Self", bound="RawStore")
+
+
+@dataclass(frozen=True)
+class BlockInfo:
+    """A block can be both in memory and on disk: cold ones are written ahead of their eviction.
+
+    `type` is the tag that says how its bytes are read, `age` the seconds since it was sealed, and
+    `ttl` the seconds that it has left.
+    """
+
+    name: str
+    group: str | None
+    size: int
+    level: str
+    in_memory: bool
+    on_disk: bool
+    owned: bool
+    type: int = field(default=0, compare=False)
+    age: float = field(default=0.0, compare=False)
+    ttl: float | None = field(default=None, compare=False)
+
+
+class RawStore:
+    """The base of `Store`, which describes the options."""
+
+    def __init__(self, client: _native.Client) -> None:
+        self._client = client
+        self._name = client.store()
+        self._id = client.store_id()
+
+    @property
+    def name(self) -> str:
+        """The store's name as "USER/NAME", fit for `attach`."""
+        return self._name
+
+    @property
+    def id(self) -> str:
+        """A UUID that tells this store from one of the same name elsewhere or earlier."""
+        return self._id
+
+    def put_bytes(
+        self,
+        name: str,
+        data: Any,
+        *,
+        level: str | None = None,
+        group: str | None = None,
+        owned: bool = False,
+        replace: bool = False,
+        ttl: float | None = None,
+        shared_only: bool = False,
+    ) -> None:
+        """Stores just the bytes of anything with the buffer protocol."""
+        self._client.put(
+            name, encode_bytes(_bytes_of(data)), (level, group, owned, replace, shared_only, ttl)
+        )
+
+    def get_bytes(
+        self, name: str, *, copy: bool = False, wait: float = 0, shared_only: bool = False
+    ) -> memoryview:
+        """Returns the bytes of any block in place, and never unpickles."""
+        block = self._client.get(name, wait, bool(shared_only))[1]
+        return _native.private_copy(block) if copy else block
+
+    def remove_many(self, names: Iterable[str]) -> list[str]:
+        """Returns the names that it removed. Any failure but a miss is raised as in `put_many`."""
+        names = distinct(names, "remove_many")
+        results = self._client.remove_many(names)
+        failures = failures_among(names, results)
+        if others := {
+            n: error for n, error in failures.items() if type(error) is not NotFoundError
+        }:
+            raise batch_error(others, len(names))
+        return [name for name in names if name not in failures]
+
+    def create(
+        self,
+        name: str,
+        size: int,
+        *,
+        level: str | None = None,
+        group: str | None = None,
+        owned: bool = False,
+        replace: bool = False,
+        ttl: float | None = None,
+        shared_only: bool = False,
+    ) -> Writer:
+        """Reserves a raw block to write in place: `with store.create(name, size) as buffer`."""
+        return Writer(
+            self._client.create(
+                name, unsigned(size), (level, group, owned, replace, shared_only, ttl)
+            )
+        )
+
+    def create_stream(
+        self,
+        name: str,
+        *,
+        level: str | None = None,
+        group: str | None = None,
+        owned: bool = False,
+        replace: bool = False,
+        ttl: float | None = None,
+    ) -> StreamWriter:
+        """Returns a binary file whose contents become a raw block when it is closed."""
+        options = (level, group, owned, replace, False, ttl)
+        return StreamWriter(self._client.create_stream(name, options))
+
+    def open_stream(self, name: str, *, wait: float = 0) -> io.BufferedReader:
+        """Returns a block as a seekable binary file, without bringing it back into memory."""
+        return buffered_reader(self._client.open_stream(name, wait))
+
+    def hold(self, name: str, *, wait: float = 0) -> Hold:
+        """Keeps a block from being evicted, without reading it."""
+        return Hold(self._client.hold(name, wait))
+
+    def prefetch(self, names: Iterable[str]) -> int:
+        """Starts to bring spilled blocks back, as many as fit, and returns how many."""
+        return self._client.prefetch(distinct(names, "prefetch"))
+
+    def remove(self, name: str) -> None:
+        """Frees the name now, and the bytes with the last view."""
+        self._client.remove(name)
+
+    def remove_group(self, group: str) -> int:
+        """Returns how many blocks were removed."""
+        return self._client.remove_group(group)
+
+    def remove_prefix(self, prefix: str) -> int:
+        """Removes the blocks whose names start with `prefix`, and returns how many."""
+        return self._client.remove_prefix(prefix)
+
+    def expect_blocks(self, group: str, count: int) -> None:
+        """Declares how many blocks a group will have, so that `status` can show progress."""
+        self._client.expect_blocks(group, unsigned(count, "count"))
+
+    def own(self, name: str) -> None:
+        """Makes this attachment one more owner of a block that was put as owned."""
+        self._client.own(name)
+
+    def disown(self, name: str) -> None:
+        """Ends this attachment's ownership. The last owner to go removes the block."""
+        self._client.disown(name)
+
+    def keys(self, group: str | None = None, *, prefix: str | None = None) -> list[str]:
+        """The sorted names of the sealed blocks: all, or those in `group` and with `prefix`."""
+        return self._client.keys(group, "" if prefix is None else prefix)
+
+    def info(self, name: str) -> BlockInfo:
+        return BlockInfo(*self._client.info(name))
+
+    def status(self) -> dict[str, Any]:
+        """What `spillway status --json` prints."""
+        return cast("dict[str, Any]", json.loads(self._client.status()))
+
+    def start_task(self) -> Task:
+        """Starts a task, which draws working memory from the same budget as blocks."""
+        return Task(self._client.start_task())
+
+    def close(self) -> None:
+        """Detaches, once the views and handles made from this object have gone too."""
+        self._client = cast(_native.Client, _Closed(self._name))
+
+    def __delitem__(self, name: str) -> None:
+        self.remove(name)
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and self._client.contains(name)
+
+    def __len__(self) -> int:
+        return self._client.count()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.keys())
+
+    def __enter__(self: _Self) -> _Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class _Closed:
+    """Stands in for the client of a closed store, which spares every call a check."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __getattr__(self, method: str) -> Any:
+        raise InvalidArgumentError(f"this handle of store {self._name!r} is closed; attach again")
+
+
+def _bytes_of(data: Any) -> memoryview:
+    try:
+        view = memoryview(data)
+    except (TypeError, ValueError):
+        view = None
+    # The bytes of an array of objects are addresses in this process. Field names are in colons.
+    if view is None or "O" in "".join(view.format.split(":")[::2]):
+        raise TypeError(
+            "put_bytes takes bytes or another buffer of plain data, which this"
+            f" {type(data).__name__} is not; put stores any value"
+        )
+    return view

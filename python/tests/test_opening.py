@@ -1,0 +1,126 @@
+"""Starting stores from Python, and finding them from workers."""
+
+import contextlib
+import multiprocessing
+import os
+import pickle
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+
+import pytest
+
+import spillway
+from support import MIB, ROOT, command, eventually, python, segment_of
+
+
+@pytest.fixture
+def name():
+    name = f"test-{secrets.token_hex(6)}"
+    yield name
+    if segment_of(name).exists():
+        command("stop", "--store", name)
+
+
+def test_a_store_outlives_the_process_that_opened_it(name, spill_dir):
+    opening = f"spillway.open_store({name!r}, '4m', spill_dir={str(spill_dir)!r})"
+    python("-c", f"import spillway; {opening}.put('a', 1)")
+    with spillway.open_store(name, "8m") as store:
+        assert store["a"] == 1
+        assert store.status()["on_heap"]["unified"] == 4 * MIB
+    assert spillway.attach(name)["a"] == 1
+
+
+def open_and_put(name, flags, index):
+    store = spillway.open_store(name, "4m", **flags)
+    store.put(str(index), index)
+    return store.id
+
+
+def test_many_that_open_at_once_get_one_store(name, spill_dir):
+    with multiprocessing.get_context("fork").Pool(6) as pool:
+        calls = [(name, {"spill_dir": spill_dir}, index) for index in range(6)]
+        ids = pool.starmap(open_and_put, calls, chunksize=1)
+    store = spillway.attach(name)
+    assert (set(ids), len(store)) == ({store.id}, 6)
+
+
+def test_opening_replaces_a_dead_coordinator(name, spill_dir):
+    store = spillway.open_store(name, "4m", spill_dir=spill_dir)
+    store.put("a", 1, level="DISK_ONLY")
+    os.kill(store.status()["coordinator_pid"], signal.SIGKILL)
+    eventually(lambda: not store.status()["coordinator_alive"])
+    assert spillway.open_store(name, "4m", spill_dir=spill_dir)["a"] == 1
+
+
+def test_bad_settings_start_nothing(name):
+    for flags, message in [({"memory": "lots"}, "lots"), ({"colour": "red"}, "--colour")]:
+        with pytest.raises(ValueError, match=message):
+            spillway.open_store(name, **flags)
+    with pytest.raises(TypeError, match="directory"):
+        spillway.open_store(name, persist=True)
+    with pytest.raises(ValueError, match="open_store"):
+        spillway.temporary_store(persist="kept")
+    assert not segment_of(name).exists()
+
+
+def test_nothing_is_sent_to_the_program_s_service_manager(name, spill_dir, monkeypatch):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+        manager.bind(f"\0{name}")
+        monkeypatch.setenv("NOTIFY_SOCKET", f"@{name}")
+        spillway.temporary_store("4m", spill_dir=spill_dir).close()
+        spillway.open_store(name, "4m", spill_dir=spill_dir)
+        with pytest.raises(BlockingIOError):
+            manager.recv(100, socket.MSG_DONTWAIT)
+
+
+def read_round():
+    return spillway.attach()["round"]
+
+
+def test_a_kept_worker_finds_its_parent_s_next_temporary_store(spill_dir):
+    with contextlib.ExitStack() as stack:
+        pool = None
+        for index in range(3):
+            with spillway.temporary_store("4m", spill_dir=spill_dir) as store:
+                pool = pool or stack.enter_context(multiprocessing.get_context("fork").Pool(1))
+                store.put("round", index)
+                assert pool.apply(read_round) == index
+        with pytest.raises(
+            spillway.NoStoreError, match=f"temporary store of process {os.getpid()}"
+        ):
+            pool.apply(read_round)
+
+
+def test_a_named_temporary_store_is_never_swapped_for_another(spill_dir):
+    with spillway.temporary_store("4m", spill_dir=spill_dir) as first:
+        pickled = pickle.dumps(first)
+    with spillway.temporary_store("4m", spill_dir=spill_dir):
+        for attach in (lambda: pickle.loads(pickled), lambda: spillway.attach(first.name)):
+            with pytest.raises(spillway.NoStoreError, match="has been closed"):
+                attach()
+
+
+def test_a_worker_older_than_the_store_is_told_how_to_find_it(name, spill_dir, monkeypatch):
+    monkeypatch.setenv("SPILLWAY_STORE", name)
+    with (
+        multiprocessing.get_context("fork").Pool(1) as pool,
+        spillway.temporary_store("4m", spill_dir=spill_dir),
+        pytest.raises(spillway.NoStoreError, match="pass it the Store"),
+    ):
+        pool.apply(read_round)
+
+
+@pytest.mark.skipif(not shutil.which("cmake"), reason="needs CMake")
+def test_building_the_package_names_every_missing_library(tmp_path):
+    hidden = ["-DCMAKE_FIND_ROOT_PATH_MODE_INCLUDE=ONLY", f"-DCMAKE_FIND_ROOT_PATH={tmp_path}"]
+    as_pip_does = ["-DSKBUILD=2", f"-DPython_EXECUTABLE={sys.executable}"]
+    done = subprocess.run(
+        ["cmake", "-S", ROOT, "-B", tmp_path, *as_pip_does, *hidden], capture_output=True, text=True
+    )
+    assert done.returncode != 0
+    for package in ("liburing-dev", "libfmt-dev", "libcpp-httplib-dev"):
+        assert package in done.stderr

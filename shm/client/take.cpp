@@ -1,0 +1,41 @@
+#include "shm/client/take.hpp"
+
+#include <algorithm>
+
+#include "shm/client/access.hpp"
+#include "shm/client/attachment.hpp"
+#include "shm/client/pinning.hpp"
+#include "shm/store/blocks.hpp"
+#include "shm/store/expiry.hpp"
+
+namespace spillway::detail {
+
+Status take(const Client& client, std::string_view name, const GetOptions& options,
+            const std::function<void(View)>& read) {
+  const auto session = Access::attachment_of(client).session();
+  if (!session) return session.status();
+  const auto started = segment::Clock::now();
+  for (;;) {
+    // Once the wait is used up, a miss must still say that it timed out.
+    const auto waited = std::chrono::floor<Timeout>(segment::Clock::now() - started);
+    const Timeout wait = std::max(options.wait - waited, std::min(options.wait, Timeout(1)));
+    // A pinned row is not reused, and never regains a name. So if it has the name at the end, it
+    // is what the get found, even where that gave a private copy.
+    const Result<Pin> held = pin_block(**session, name, Pin::Kind::kHold, wait);
+    if (!held) return held.status();
+    Result<View> view =
+        client.get(name, {.promote = options.promote, .shared_only = options.shared_only});
+    if (view.code() == Code::kNotFound) continue;
+    if (!view) return view.status();
+    read(*std::move(view));
+
+    SessionLock locked(**session);
+    if (Status status = locked.lock(); !status) return status;
+    if (store::locate_live(locked, store::Name(name)).sealed == held->entry()) {
+      store::remove_block(locked, held->entry());
+      return {};
+    }
+  }
+}
+
+}  // namespace spillway::detail
