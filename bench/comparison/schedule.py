@@ -26,6 +26,13 @@ DISK_PROBES: dict[str, Probe] = {
 PYTHON_PROBES: dict[str, Probe] = {
     "arrays": PythonWork("beside_ray", "spillway"),
     "arrays-ray": PythonWork("beside_ray", "ray", engine="ray"),
+    "rows": PythonWork("rows_beside_lmdb", "spillway"),
+    "rows-lmdb": PythonWork("rows_beside_lmdb", "lmdb", engine="lmdb"),
+    "epoch": PythonWork("epochs_beside_lmdb", "resident", engine="torch"),
+    "epoch-spilled": PythonWork("epochs_beside_lmdb", "spilled", engine="torch"),
+    "epoch-lmdb": PythonWork("epochs_beside_lmdb", "lmdb", engine="torch"),
+    "memoize": PythonWork("beside_joblib", "spillway", engine="polars"),
+    "memoize-joblib": PythonWork("beside_joblib", "joblib", engine="joblib"),
     "readers": PythonWork("eight_readers", "spillway"),
     "dask": PythonWork("beside_dask", "spillway", engine="distributed"),
     "dask-stock": PythonWork("beside_dask", "stock", engine="distributed"),
