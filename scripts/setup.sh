@@ -7,6 +7,8 @@ BUILD_PACKAGES=(
 )
 PEER_PACKAGES=(liblmdb-dev valgrind)
 VENV=$PWD/build/venv
+TORCH_ENV=$PWD/build/torch-env
+TORCH_VERSION=2.13
 export PATH=$PATH:$PWD/build/tools:/usr/sbin:/sbin
 
 is_installed() {
@@ -60,6 +62,28 @@ make_venv() {
   python3 -m venv --clear "$VENV"
   "$VENV/bin/python" -m pip install --quiet --disable-pip-version-check -r python/requirements-dev.txt
   cp python/requirements-dev.txt "$VENV/requirements.txt"
+}
+
+# A second interpreter, which has torch and also sees the venv's packages. conda-forge's build is
+# for the CPU alone, where PyPI's brings gigabytes of CUDA.
+make_torch_env() {
+  make_venv
+  local version wanted conda
+  version=$("$VENV/bin/python" -c 'import sysconfig; print(sysconfig.get_python_version())')
+  wanted="python=$version pytorch-cpu=$TORCH_VERSION"
+  [[ $(cat "$TORCH_ENV/installed.txt" 2>/dev/null) == "$wanted" ]] && return
+  echo "Installing torch $TORCH_VERSION into build/torch-env" >&2
+  rm -rf "$TORCH_ENV"
+  if conda=$(type -P micromamba || type -P mamba || type -P conda); then
+    "$conda" create --yes --quiet --prefix "$TORCH_ENV" --override-channels --channel conda-forge \
+      "python=$version" "pytorch-cpu=$TORCH_VERSION" >&2
+  else
+    "$VENV/bin/python" -m venv "$TORCH_ENV"
+    "$TORCH_ENV/bin/python" -m pip install --quiet --disable-pip-version-check "torch==$TORCH_VERSION.*"
+  fi
+  echo "$VENV/lib/python$version/site-packages" >"$TORCH_ENV/lib/python$version/site-packages/venv.pth"
+  "$TORCH_ENV/bin/python" -c 'import torch'
+  echo "$wanted" >"$TORCH_ENV/installed.txt"
 }
 
 # Debian 12 has it only in the package of the Prometheus server, which installing would start.

@@ -213,10 +213,14 @@ def _sharing_rows() -> Iterator[Row]:
         ("readers-total", "The same with the writer and the coordinator", "with_store_pss_mib"),
     ):
         yield Row(name, work, Figure("readers", key, SIZE), None)
+    work = "PSS of four processes that load ResNet-50's weights (its shapes, with random values)"
+    weights = Figure("weights", "weights_pss_mib", SIZE)
+    yield Row("weights", work, weights, None, Goal.AT_MOST, 130)
+    yield _python_row("weights-mmap", work, weights, ("weights-mmap", "torch.load(mmap=True)"))
     for name, work, key, unit, bound in (
         ("memory", "PSS of a 512 MiB array in four Dask workers", "array_pss_mib", SIZE, None),
         ("hand-over", "Handing it to another worker", "hand_over_ms", "ms", 10),
-        ("spill", "A Dask job over 2 GiB with room for 520 MiB", "spilling_job_s", "s", None),
+        ("spill", "A Dask job over 2 GiB with room for 520 MiB", "spilling_job_s", "s", 1.5),
     ):
         ours = Figure("dask", key, unit)
         yield _python_row(f"dask-{name}", work, ours, ("dask-stock", "stock Dask"), bound)

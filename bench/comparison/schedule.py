@@ -34,6 +34,8 @@ PYTHON_PROBES: dict[str, Probe] = {
     "memoize": PythonWork("beside_joblib", "spillway", engine="polars"),
     "memoize-joblib": PythonWork("beside_joblib", "joblib", engine="joblib"),
     "readers": PythonWork("eight_readers", "spillway"),
+    "weights": PythonWork("model_weights", "spillway", engine="torch"),
+    "weights-mmap": PythonWork("model_weights", "mmap", engine="torch"),
     "dask": PythonWork("beside_dask", "spillway", engine="distributed"),
     "dask-stock": PythonWork("beside_dask", "stock", engine="distributed"),
     "pyspark": PythonWork("beside_broadcast", "spillway", engine="pyspark"),

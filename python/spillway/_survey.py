@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from spillway._arrow_trimming import Dictionaries
+
 
 class Survey:
     def __init__(self) -> None:
@@ -14,6 +16,7 @@ class Survey:
         self.ties: dict[Any, Any] = {}
         # By address and size, so that a buffer that several Arrow arrays use is stored once.
         self.arrow_buffers: dict[tuple[int, int], Any] = {}
+        self.arrow_dictionaries: Dictionaries = {}
         # Whether to leave out an array's attribute that cannot be pickled, as NumPy does with all.
         self.may_drop_attributes = True
 

@@ -112,7 +112,9 @@ def _without_gaps(tensor: Any) -> Any:
     start, end = _extent(tensor)
     if end - start <= _own_size(tensor):
         return tensor
-    return _distinct(tensor).detach().clone().expand(tensor.shape)
+    # As integers, since some types can only be viewed.
+    bits = getattr(sys.modules["torch"], f"int{8 * tensor.element_size()}", tensor.dtype)
+    return _distinct(tensor).detach().view(bits).clone().view(tensor.dtype).expand(tensor.shape)
 
 
 def _bytes_of(storage: Any, start: int, end: int) -> pickle.PickleBuffer:
@@ -166,26 +168,35 @@ def _overlapping(tensors: list[Any]) -> Iterator[list[Any]]:
 
 
 def _tie(group: list[Any], ties: dict[Any, Any]) -> None:
-    if len(group) == 1:
+    if len(group) < 2:
         return
     views: dict[Any, list[Any]] = {}
     for tensor in group:
         views.setdefault(_identity(tensor), []).append(tensor)
+    sizes = {identity: _own_size(same[0]) for identity, same in views.items()}
     last = max(group, key=lambda tensor: _extent(tensor)[1])
     start, end = _extent(group[0])[0], _extent(last)[1]
-    start -= start % max(tensor.element_size() for tensor in group)
-    if end - start <= 2 * sum(_own_size(same[0]) for same in views.values()):
+    if end - start <= sum(sizes.values()):
+        start -= start % max(tensor.element_size() for tensor in group)
         shared = _Range(last.untyped_storage(), start, end)
         for identity, (tensor, *_) in views.items():
             offset = tensor.storage_offset() - start // tensor.element_size()
             ties[identity] = _Tie(shared, offset, tensor.stride())
         return
-    # Such as two columns of a matrix: what lies between them is not theirs to bring along.
-    for identity, (tensor, *others) in views.items():
-        if others:
+
+    # Some would bring along what lies between their elements, as a matrix's columns would. Those
+    # stay tied only to their exact twins.
+    spans = {identity: len(range(*_extent(same[0]))) for identity, same in views.items()}
+    gapped = [identity for identity in views if spans[identity] > sizes[identity]]
+    largest = max(sizes.values())
+    for identity in [one for one in gapped if spans[one] > largest] or gapped:
+        tensor, *twins = views.pop(identity)
+        if twins:
             dense = _without_gaps(tensor)
             shared = _Range(dense.untyped_storage(), *_extent(dense))
             ties[identity] = _Tie(shared, 0, dense.stride())
+    for rest in _overlapping([tensor for same in views.values() for tensor in same]):
+        _tie(rest, ties)
 
 
 def _reduce_storage(storage: Any, survey: Survey) -> Any:

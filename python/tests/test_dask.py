@@ -1,52 +1,23 @@
 """Real clusters of worker processes. Two stores stand for two hosts."""
 
 import contextlib
-import logging
 import os
 import signal
 import subprocess
 import sys
 import threading
 
+import distributed
 import numpy as np
 import pandas as pd
 import pytest
 
 import spillway
+from dask_support import cluster_of, on
 from support import MIB, PATIENCE, eventually, in_shared_memory, segment_of
 
-distributed = pytest.importorskip("distributed")
-dask = pytest.importorskip("dask")
-
 POOL = 16 * MIB
-SETTINGS = {
-    "distributed.scheduler.active-memory-manager.start": False,  # It would drop replicas.
-    "distributed.deploy.lost-worker-timeout": "600s",  # On a busy machine a restart is slow.
-}
 pytestmark = pytest.mark.usefixtures("loopback_only")
-
-
-@contextlib.contextmanager
-def cluster_of(workers, directory):
-    """Takes the options of each nanny by name."""
-    common = {"nthreads": 1, "host": "127.0.0.1", "local_directory": str(directory)}
-    with (
-        dask.config.set(SETTINGS | {"temporary-directory": str(directory)}),
-        distributed.SpecCluster(
-            scheduler={"cls": distributed.Scheduler, "options": local_scheduler()},
-            workers={
-                name: {"cls": spillway.dask.Nanny, "options": common | options}
-                for name, options in workers.items()
-            },
-            silence_logs=logging.ERROR,
-        ) as cluster,
-        distributed.Client(cluster) as client,
-    ):
-        yield client
-
-
-def local_scheduler():
-    return {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
 
 
 @pytest.fixture(scope="module")
@@ -79,10 +50,6 @@ def near(hosts):
 @pytest.fixture
 def far(hosts):
     return hosts[2]
-
-
-def on(client, worker, function, *arguments):
-    return client.submit(function, *arguments, workers=[worker], pure=False)
 
 
 def kill(client, worker):
@@ -290,6 +257,17 @@ class TestResults:
         results.update(values)
         assert all(results[key] is value for key, value in values.items())
         assert len(store) == 0
+
+    def test_what_stays_local_spills_as_on_a_stock_worker(self, store, tmp_path):
+        from distributed.spill import SpillBuffer
+
+        from spillway.dask._claims import owner_of
+        from spillway.dask._results import Results
+
+        results = Results(owner_of(store.name), SpillBuffer(str(tmp_path), target=MIB))
+        results.update({key: [np.full(MIB // 8, key), object()] for key in range(3)})
+        assert (len(store), results.spilled_total.disk > 2 * MIB) == (0, True)
+        assert [results[key][0][-1] for key in results] == [0, 1, 2]
 
     def test_a_tiny_slice_does_not_pin_its_source(self, store, results):
         results["large"] = np.arange(MIB // 8)

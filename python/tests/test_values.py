@@ -11,7 +11,7 @@ import pytest
 
 import spillway
 from spillway import _codec
-from support import MIB, command, fill, in_shared_memory, pins
+from support import MIB, command, fill, in_shared_memory, pins, python
 
 GRID = np.arange(24.0).reshape(4, 6)
 ARRAYS = {
@@ -198,3 +198,37 @@ def test_a_value_larger_than_the_pool_goes_through_the_disk(store):
     assert not store.info("large").in_memory
     np.testing.assert_equal(store.get("large"), value)
     np.testing.assert_equal(store.get_or_compute("computed", lambda: value), value)
+
+
+# As release 0.1.0 pickled a transposed array, and a tuple of a read-only array and a number.
+RELEASED_BARE = (
+    b"\x80\x05\x95;\x00\x00\x00\x00\x00\x00\x00\x8c\x0fspillway._codec\x94\x8c\rrebuild_a"
+    b"rray\x94\x93\x94(\x97\x8c\x03|i1\x94K\x03K\x02\x86\x94\x8c\x01F\x94t\x94R\x94."
+)
+RELEASED_NESTED = (
+    b"\x80\x05\x95>\x00\x00\x00\x00\x00\x00\x00\x8c\x0fspillway._codec\x94\x8c\rrebuild_a"
+    b"rray\x94\x93\x94(\x97\x98\x8c\x03|i1\x94K\x03\x85\x94\x8c\x01C\x94t\x94R\x94K\x01\x86\x94."
+)
+
+
+def test_the_first_releases_pickles_still_read(store):
+    options = (None, None, False, False, False)
+    store._client.put("bare", (_codec.PICKLE, True, [RELEASED_BARE, bytes(range(6))]), options)
+    store._client.put("nested", (_codec.PICKLE, True, [RELEASED_NESTED, bytes(range(3))]), options)
+    bare, (array, number) = store.get("bare"), store.get("nested")
+    assert (bare.tolist(), bare.flags.writeable) == ([[0, 3], [1, 4], [2, 5]], False)
+    assert (array.tolist(), array.flags.writeable, number) == ([0, 1, 2], True, 1)
+
+
+def test_no_library_is_imported_for_a_value_that_does_not_need_it(store):
+    script = """
+import collections, sys, spillway
+store = spillway.attach()
+libraries = {"numpy", "pandas", "polars", "pyarrow", "torch"}
+store["it"] = collections.OrderedDict(a=bytearray(100_000))
+print(len(store["it"]), libraries & set(sys.modules))
+import numpy
+store["it"] = [numpy.ones(100_000)]
+print(len(store["it"]), libraries & set(sys.modules))
+"""
+    assert python("-c", script) == "1 set()\n1 {'numpy'}\n"
