@@ -7,6 +7,9 @@ target_link_libraries(spillway_bench PRIVATE spillway_workloads benchmark::bench
 add_executable(spillway_probe probe.cpp)
 target_link_libraries(spillway_probe PRIVATE spillway_workloads)
 
+add_executable(spillway_c_probe c_probe.cpp)
+target_link_libraries(spillway_c_probe PRIVATE spillway::client)
+
 if(SPILLWAY_BUILD_HEAP)
   add_subdirectory(heap)
 endif()

@@ -143,6 +143,12 @@ def _full_pool_rows() -> Iterator[Row]:
     yield Row("full-large", work, _pool("large-random", RATE), in_order, bound=0.1)
 
 
+def _c_rows() -> Iterator[Row]:
+    for call, work in (("get", GET), ("put", "Put, 1 KiB")):
+        from_c, from_cpp = Figure(f"c/{call}", "c", "ns"), Figure(f"c/{call}", "cpp", "ns", "C++")
+        yield Row(f"c-{call}", f"{work}, from C", from_c, from_cpp, Goal.COSTS, 1.1)
+
+
 def _redis_rows() -> Iterator[Row]:
     cases = {"get": GET, "get-2": GET_2, "put": PUT, "put-large": PUT_LARGE}
     cases["put-remove"] = _put_remove(1)
@@ -233,5 +239,6 @@ def _sharing_rows() -> Iterator[Row]:
 
 
 ROWS = [*_speed_rows(), *_disk_rows(), *_scale_rows(), *_small_block_rows(), *_full_pool_rows()]
+ROWS += _c_rows()
 ROWS += [*_redis_rows(), *_variant_rows(), *_ray_rows(), *_sharing_rows()]
 ROWS += _python_cache_rows()

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable
 from functools import partial
 
-from . import disk_probes, memory_probes, pool_probes
+from . import c_probes, disk_probes, memory_probes, pool_probes
 from .disk_probes import LONG_RUN, SHORT_RUN, Spill
 from .model import KIB, MIB, Figure, PeerMissingError, Probe, Setup
 from .python_probes import PythonWork
@@ -49,6 +49,7 @@ FAMILIES = {
     "lmdb": memory_probes.lmdb,
     "pool": pool_probes.timed,
     "watch": pool_probes.lock_holds,
+    "c": c_probes.beside_cpp,
     "callgrind": pool_probes.instructions,
 }
 

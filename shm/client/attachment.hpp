@@ -20,6 +20,11 @@ class Attachment {
     if (current->inherited() || current->segment.stopped()) return reopen(current);
     return current;
   }
+  // Null if session() has anything to do or to say.
+  Session* session_if_ready() const {
+    Session* current = session_.load(std::memory_order_acquire);
+    return current->inherited() || current->segment.stopped() ? nullptr : current;
+  }
   // For what needs no slot.
   const std::shared_ptr<segment::Segment>& mapped() const {
     return session_.load()->shared_segment();

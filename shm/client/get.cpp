@@ -116,22 +116,9 @@ using detail::Pin;
 [[gnu::flatten]] Result<View> Client::get(std::string_view name, const GetOptions& options) const {
   const auto attached = attachment_->session();
   if (!attached) return attached.status();
-  detail::Session& session = **attached;
-
-  // The common case in a straight line. A bad name is in no bucket, so it needs no check here.
-  const store::Found found = name.size() <= kMaxNameLength
-                                 ? store::find_visible(session.segment, store::Name(name))
-                                 : store::Found();
-  if (found.state.has(BlockState::kResident) && !store::has_expired(session.segment, found) &&
-      session.pins.covers(found.id) && session.segment.control.draining != found.id) {
-    __builtin_prefetch(&session.segment.stamps[found.id], 1);
-    if (Pin pin = detail::try_pin(session, found, Pin::Kind::kView); pin.held()) {
-      session.slot.memory_hits.fetch_add(1, std::memory_order_relaxed);
-      store::touch(session.segment, found.id);
-      return detail::view_in_place(session.segment, std::move(pin), found.state);
-    }
-  }
-  return detail::get_view(session, name, options);
+  return detail::get_if_resident(
+      **attached, name, [](View&& view) -> Result<View> { return std::move(view); },
+      [&] { return detail::get_view(**attached, name, options); });
 }
 
 Result<Hold> Client::hold(std::string_view name, const GetOptions& options) const {

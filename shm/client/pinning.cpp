@@ -104,14 +104,6 @@ Result<BlockState> await_at_rest(Session& session, Id id) {
   }
 }
 
-View view_in_place(const segment::Segment& segment, Pin pin, BlockState state) {
-  const segment::BlockKey& key = segment.keys[pin.entry()];
-  const TypeTag type =
-      state.has(BlockState::kTyped) ? segment.entries[pin.entry()].type.get() : kRawBytes;
-  return Access::make<View>(
-      std::move(pin), std::span(segment.read_only(key.extent.start), key.extent.length()), type);
-}
-
 View view_of_copy(std::unique_ptr<PrivateBuffer> buffer, std::size_t size, TypeTag type) {
   buffer->make_read_only();
   const std::span<const std::byte> bytes = buffer->bytes().first(size);

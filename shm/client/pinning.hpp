@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "shm/client/access.hpp"
 #include "shm/client/private_buffer.hpp"
 #include "shm/client/session.hpp"
 #include "shm/store/directory.hpp"
@@ -45,7 +46,13 @@ void give_way_to_compaction(const segment::Segment& segment, Id id);
 Result<BlockState> await_at_rest(Session& session, Id id);
 
 // `pin` is a view of a resident block.
-View view_in_place(const segment::Segment& segment, Pin pin, BlockState state);
+inline View view_in_place(const segment::Segment& segment, Pin pin, BlockState state) {
+  const segment::BlockKey& key = segment.keys[pin.entry()];
+  const TypeTag type =
+      state.has(BlockState::kTyped) ? segment.entries[pin.entry()].type.get() : kRawBytes;
+  return Access::make<View>(
+      std::move(pin), std::span(segment.read_only(key.extent.start), key.extent.length()), type);
+}
 View view_of_copy(std::unique_ptr<PrivateBuffer> buffer, std::size_t size, TypeTag type);
 // In place if the block is resident, else a private copy from disk. `pin` is a view.
 Result<View> view_wherever(Session& session, Pin pin, bool shared_only);

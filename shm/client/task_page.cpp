@@ -57,11 +57,6 @@ Status TaskState::seal_page(Id page, Pool pool, std::string_view name, PutOption
 
 }  // namespace detail
 
-Page::State::~State() {
-  if (id != alloc::kNil) task->free_page_soon(id);
-  if (consumer) consumer->paged -= alloc::charge_for(bytes.size());
-}
-
 Page::Page() = default;
 Page::Page(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Page::Page(Page&& other) noexcept = default;

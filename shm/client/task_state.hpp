@@ -112,5 +112,8 @@ struct spillway::Page::State {
   Pool pool;
   std::span<std::byte> bytes;
 
-  ~State();
+  ~State() {
+    if (id != alloc::kNil) task->free_page_soon(id);
+    if (consumer) consumer->paged -= alloc::charge_for(bytes.size());
+  }
 };

@@ -4,7 +4,9 @@ spillway_part(spillway_report monitor.cpp USES spillway_store)
 add_library(spillway_report_json OBJECT json.cpp)
 target_link_libraries(spillway_report_json PRIVATE spillway_report nlohmann_json::nlohmann_json)
 
+spillway_part(spillway_printable printable.cpp USES fmt::fmt)
+
 # Only the command shows these, so the client library does not carry them.
 if(SPILLWAY_BUILD_TOOLS)
-  spillway_part(spillway_report_text metrics.cpp printable.cpp USES fmt::fmt)
+  spillway_part(spillway_report_text metrics.cpp USES spillway_printable)
 endif()
