@@ -42,11 +42,13 @@ ColdBlocks select_coldest(UseColumns columns, Id rows, Filter filter, std::size_
   std::uint64_t horizon = guess_horizon(columns, rows, filter, wanted);
   std::vector<Use> uses;
   uses.reserve(std::min<std::size_t>(rows, 2 * wanted));
+  const std::uint32_t first_flag = filter.flags & -filter.flags;
   for (Id id = 1; id < rows; ++id) {
     // One branch, seldom taken: either test alone could go each way at random.
     const std::uint64_t stamp = columns.stamp(id);
-    const std::uint64_t unless_candidate = (columns.filings[id] & Filing::kCandidate) - 1ULL;
-    if ((stamp | unless_candidate) > horizon || !filter.admits(columns.filings[id])) continue;
+    const std::uint64_t unless_flagged =
+        std::uint64_t{columns.filings[id] & first_flag} - first_flag;
+    if ((stamp | unless_flagged) > horizon || !filter.admits(columns.filings[id])) continue;
     uses.push_back({stamp, id});
     if (uses.size() == 2 * wanted) horizon = keep_coldest(uses, wanted);
   }

@@ -18,17 +18,20 @@ struct Filing {
   static constexpr std::uint32_t kNeedsNoWrite = 4;
   static constexpr std::uint32_t kDroppable = 8;
   static constexpr std::uint32_t kNeedsWrite = 16;
+  static constexpr std::uint32_t kUnownedOnDisk = 32;  // Sealed, and whether in memory or not.
   static constexpr unsigned kGroupShift = 8;
 
   static Id group(std::uint32_t filing) { return filing >> kGroupShift; }
 };
 
 struct Filter {
-  std::uint32_t flags = 0;  // The pool, and the other flags that a block must have.
+  std::uint32_t flags = 0;  // Those that a block must have and, with kCandidate, its pool.
   Id spared = kNil;         // A group to leave out.
 
   bool admits(std::uint32_t filing) const {
-    return (filing & (flags | Filing::kOffHeap)) == flags && Filing::group(filing) != spared;
+    static_assert(Filing::kOffHeap == Filing::kCandidate << 1U);
+    const std::uint32_t mask = flags | (flags & Filing::kCandidate) << 1U;
+    return (filing & mask) == flags && Filing::group(filing) != spared;
   }
   bool operator==(const Filter&) const = default;
 };

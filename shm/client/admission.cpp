@@ -6,6 +6,7 @@
 
 #include "shm/store/cold_blocks.hpp"
 #include "shm/store/directory.hpp"
+#include "shm/store/disk_eviction.hpp"
 #include "shm/store/eviction.hpp"
 #include "shm/store/expiry.hpp"
 #include "shm/store/groups.hpp"
@@ -241,6 +242,11 @@ Status make_room_in_table(SessionLock& locked, segment::Table table, std::string
     if (locked.segment.pool(pool).cached.droppable_blocks == own.droppable_blocks) continue;
     const Result<Room> room = Evictor(locked, {pool, spared, 0}).drop_one();
     if (!room || *room == Room::kMade) return room.status();
+  }
+  if (store::evicts_when_full(locked.segment)) {
+    const Result<bool> evicted = store::evict_rows_from_disk(locked, locked.session.patience());
+    // Another worker may have taken them all while we looked.
+    if (!evicted || *evicted || !locked.control.discard_queue.empty()) return evicted.status();
   }
   return store::has_spare_row(locked, table) ? Status() : grown;
 }

@@ -4,4 +4,5 @@ spillway_part(spillway_coordinator check.cpp compactor.cpp config.cpp coordinato
               disk_service.cpp event_log.cpp lasting_settings.cpp shape.cpp spill_directories.cpp spill_owner.cpp stop.cpp store_file.cpp
               sweep.cpp
               disk_lane.cpp transit_service.cpp upgrade.cpp wakeups.cpp
+              cleaner.cpp disk_evictor.cpp
               USES spillway_store spillway_upgrade spillway_iouring spdlog::spdlog)

@@ -28,8 +28,9 @@ struct StoreConfig {
   iouring::SpillOptions spill = {};
   // Told what part of an earlier release's store is upgraded, from 0 to 1. False gives it up.
   std::function<bool(double)> on_upgrade_progress = {};
-  bool spill_compress_given = false;  // If not, a false `spill.compress` counts as unset.
-  std::string restart_flags = {};     // As in StoreReport.
+  bool spill_compress_given = false;         // If not, a false `spill.compress` counts as unset.
+  std::optional<bool> evict_when_full = {};  // Off. Like `spill`, it may change.
+  std::string restart_flags = {};            // As in StoreReport.
 };
 
 // What a new store with this config would take.

@@ -5,6 +5,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "shm/coordinator/cleaner.hpp"
 #include "shm/coordinator/compactor.hpp"
 #include "shm/coordinator/disk_service.hpp"
 #include "shm/coordinator/event_log.hpp"
@@ -43,6 +44,7 @@ struct Coordinator::State {
   const segment::Segment& segment;
   EventLog events;
   Compactor compactor;
+  Cleaner cleaner{segment};
   std::vector<os::Descriptor> held_directories;
   std::optional<DiskService> disk;
   const os::Descriptor wake{::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)};
@@ -116,10 +118,11 @@ Result<bool> Coordinator::State::do_pass() {
   }
 
   disk->drive();
-  disk->refuse_for_lack_of_room();
   events.write();
   if (!exchanged) return exchanged;
-  return *placing || settling || disk->has_results();
+  Result<bool> cleaning = cleaner.run(locked, *disk, /*space_is_coming=*/false, kPassPatience);
+  if (!cleaning) return cleaning;
+  return *placing || settling || *cleaning || disk->has_results();
 }
 
 Status Coordinator::State::reap(DeathWatch& deaths) const {
@@ -137,7 +140,7 @@ Status Coordinator::State::reap(DeathWatch& deaths) const {
 
 void Coordinator::State::sleep(DeathWatch& deaths, bool briefly) const {
   int timeout_ms = briefly ? 0 : -1;
-  for (const auto& due : {deaths.due(), events.due(), compactor.due()}) {
+  for (const auto& due : {deaths.due(), events.due(), compactor.due(), cleaner.due()}) {
     if (!due) continue;
     const auto left =
         std::chrono::ceil<std::chrono::milliseconds>(std::max(*due - segment::Clock::now(), {}))

@@ -81,7 +81,9 @@ ReportJson json_of(const CounterReport& counters) {
           {"compacted_bytes", counters.compacted_bytes},
           {"reaped_workers", counters.reaped_workers},
           {"lock_takeovers", counters.lock_takeovers},
-          {"coordinator_starts", counters.coordinator_starts}};
+          {"coordinator_starts", counters.coordinator_starts},
+          {"expirations", counters.expirations},
+          {"disk_evictions", counters.disk_evictions}};
 }
 
 ReportJson json_of(const DiskReport& disk) {
@@ -92,6 +94,7 @@ ReportJson json_of(const DiskReport& disk) {
           {"compress", disk.compress},
           {"used_bytes", disk.used_bytes},
           {"limit_bytes", disk.limit_bytes},
+          {"when_full", disk.when_full},
           {"spilled_blocks", disk.spilled_blocks},
           {"spilled_bytes", disk.spilled_bytes},
           {"restored_blocks", disk.restored_blocks},

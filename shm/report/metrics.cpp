@@ -101,6 +101,10 @@ void export_counters(Exposition& out, const CounterReport& counters) {
       .sample(counters.misses, metric_label("result", "miss"));
   out.family("evictions_total", "Blocks pushed out of memory.").sample(counters.evictions);
   out.family("drops_total", "Evicted blocks that were lost.").sample(counters.drops);
+  out.family("expirations_total", "Blocks removed at the end of their ttl.")
+      .sample(counters.expirations);
+  out.family("disk_evictions_total", "Blocks dropped from a full disk.")
+      .sample(counters.disk_evictions);
   out.family("refusals_total", "Puts that found no room.").sample(counters.refusals);
   out.family("compactions_total", "Compactions.").sample(counters.compactions);
   out.family("compacted_bytes_total", "Moved by compaction.").sample(counters.compacted_bytes);
@@ -180,6 +184,8 @@ void export_latency(Exposition& out, const char* name, const char* help,
 void export_disk(Exposition& out, const DiskReport& disk) {
   out.family("disk_used_bytes", "Size of the spill files.").sample(disk.used_bytes);
   out.family("disk_limit_bytes", "Limit on the spill files.").sample(disk.limit_bytes);
+  out.family("disk_evicts_when_full", "1 with --when-full evict.")
+      .sample(disk.when_full == "evict");
   out.family("disk_failed_directories", "Directories out of use.").sample(disk.failed_directories);
   out.family("disk_pending_writes", "Writes not yet finished.").sample(disk.pending_writes);
   out.family("disk_busy_seconds_total", "Time with at least one transfer under way.")

@@ -11,6 +11,7 @@
 #include "shm/store/internal/names.hpp"
 #include "shm/store/memory.hpp"
 #include "shm/store/pins.hpp"
+#include "shm/store/stamps.hpp"
 
 namespace spillway::store {
 namespace {
@@ -196,6 +197,7 @@ void skip_in_batch(Locked& locked, Id batch, std::uint64_t length) {
   txn(locked).set(entry.type, type);
   if (times.expires_at != 0) set_expiry(locked, id, times.expires_at);
   if (entry.disk_file != 0) {
+    touch(locked.segment, id);
     advance(locked, id, Step::kSealOnDisk);
   } else {
     advance_from(locked, id, {Phase::kDraft, Place::kResident}, Step::kSealInMemory);

@@ -91,6 +91,8 @@ NameSite expire_and_locate(Locked& locked, Id id, const Name& name) {
 Result<std::size_t> remove_expired(Lock& lock, std::size_t most,
                                    const segment::Patience& patience) {
   constexpr std::uint32_t kWorkOfARun = 4;
+  const auto runs = static_cast<std::uint32_t>(
+      lock.segment.mapped_rows(Table::kExpiries) / (ExpiryHints::kStripes * ExpiryHints::kRun) + 1);
   ExpiryHints& hints = lock.control.expiry;
   const std::uint64_t now = unix_milliseconds();
   std::size_t removed = 0;
@@ -108,7 +110,7 @@ Result<std::size_t> remove_expired(Lock& lock, std::size_t most,
     });
     if (!status) return status;
     renew_hint(lock, stripe);
-    if (status = lock.pace(patience, kWorkOfARun); !status) return status;
+    if (status = lock.pace(patience, runs * kWorkOfARun); !status) return status;
   }
   renew_soonest(lock);
   return removed;

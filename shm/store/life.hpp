@@ -192,6 +192,7 @@ constexpr std::uint64_t flags_for(Stage stage, bool typed, bool expires) {
 inline std::uint32_t filing_for(const BlockEntry& entry, Stage stage, Id group) {
   using alloc::Filing;
   std::uint32_t filing = group << Filing::kGroupShift;
+  if (stage.copy == Copy::kPresent && !entry.owned) filing |= Filing::kUnownedOnDisk;
   if (!is_cached(stage) || stage.parked()) return filing;
   filing |= Filing::kCandidate | (entry.pool == Pool::kOffHeap ? Filing::kOffHeap : 0);
   if (!traits(entry.level).disk) return filing | Filing::kNeedsNoWrite | Filing::kDroppable;

@@ -241,6 +241,33 @@ TEST(Ttl, AFullDirectoryGivesUpExpiredBlocksWithNoCoordinator) {
   store.start_coordinator();
 }
 
+TEST(Ttl, TheCoordinatorGivesBackMemoryAndDiskAndViewsStayValid) {
+  const TestStore store(4 * kMiB);
+  const Client client = store.attach();
+  ASSERT_OK(client.put("later", "", {.ttl = kDay}));
+  Writer writer = client.create("viewed", 1024, {.ttl = kInstant}).value();
+  fill_pattern(writer.bytes(), 1);
+  const View view = writer.seal_to_view().value();
+  ASSERT_OK(client.put("on disk", "x", {.level = Level::kDiskOnly, .ttl = 100 * kInstant}));
+  for (int i = 0; i < 10'000; ++i)
+    ASSERT_OK(client.put(std::to_string(i), "x", {.ttl = kInstant * (1 + i % 200)}));
+
+  EXPECT_TRUE(eventually([&] {
+    const StoreReport report = store.report();
+    return report.counters.expirations == 10'002 && report.blocks == 1 &&
+           report.on_heap.storage_used == view.size() && report.disk.used_bytes == 0;
+  }));
+  EXPECT_TRUE(is_pattern(view.bytes(), 1));
+}
+
+TEST(Ttl, ANewCoordinatorRemovesWhatExpiredWithoutOne) {
+  TestStore store(kMiB);
+  store.kill_coordinator();
+  ASSERT_OK(store.attach().put("a", "x", {.ttl = kInstant}));
+  store.start_coordinator();
+  EXPECT_TRUE(eventually([&] { return store.report().blocks == 0; }));
+}
+
 TEST(Ttl, TakesNoMemoryUntilItIsUsedAndThenWorksInALargeDirectory) {
   const TestStore store(16 * kMiB);
   const Client early = store.attach();

@@ -1,42 +1,10 @@
-#include <algorithm>
-
 #include "shm/store/transit.hpp"
-#include "tests/crash/crash_store.hpp"
+#include "tests/crash/scenario.hpp"
 
-// Each scenario is run again and again, its victim dying one crash point later each time.
 namespace spillway::testing {
 namespace {
 
-constexpr std::uint64_t kScenarioPool = 2 * kMiB;
 const std::string kLongName(200, 'n');
-
-enum class Victim : std::uint8_t { kWorker, kCoordinator };
-
-// A block's size. A worker's death may leave either; otherwise only the second will do.
-struct Change {
-  std::string name;
-  std::int64_t before;
-  std::int64_t after;
-};
-
-// Crash points count from this call on.
-using Arm = std::function<void()>;
-
-struct Scenario {
-  const char* name;
-  Victim victim;
-  void (*script)(const Client&, const Arm&);
-  std::vector<Change> changes;
-  // A figure that must rise, to show that the script does what its name says.
-  std::uint64_t (*proof)(const StoreReport&) = nullptr;
-};
-
-void PrintTo(const Scenario& scenario, std::ostream* out) { *out << scenario.name; }
-
-void must_put(const Client& client, const std::string& name, std::uint64_t size,
-              const PutOptions& options = kInMemory) {
-  put_sized(client, name, size, options).throw_if_error();
-}
 
 void put_in_new_group(const Client& client, const Arm& arm) {
   must_put(client, "old", 100);
@@ -305,89 +273,9 @@ std::vector<Scenario> all_scenarios() {
   };
 }
 
-class DeathAtEveryPoint : public ::testing::TestWithParam<Scenario> {
- protected:
-  struct Fuse {
-    std::atomic<int> points_left = -1;  // 0 once it has blown.
-    std::atomic<bool> script_done = false;
-  };
-
-  void light_fuse() const {
-    at_crash_points([fuse = fuse_] {
-      if (fuse->points_left > 0 && fuse->points_left-- == 1) die();
-    });
-  }
-  void restart_coordinator() {
-    store_.start_coordinator([&] { light_fuse(); });
-  }
-
-  // Returns whether the victim got as far as that point.
-  bool run_script(int point) {
-    const bool in_worker = GetParam().victim == Victim::kWorker;
-    fuse_->script_done = false;
-    Child worker([&] {
-      GetParam().script(store_.attach(), [&] {
-        if (in_worker) light_fuse();
-        fuse_->points_left = point;
-      });
-      fuse_->script_done = true;
-    });
-    if (in_worker) {
-      worker.wait();
-    } else {
-      EXPECT_TRUE(eventually([&] { return fuse_->points_left == 0 || fuse_->script_done; }));
-    }
-    const bool died = fuse_->points_left.exchange(-1) == 0;
-    if (died && !in_worker) restart_coordinator();
-    EXPECT_EQ(worker.wait(), died && in_worker ? kKilled : 0);
-    return died;
-  }
-
-  void expect_changes(bool may_be_undone) const {
-    for (const Change& change : GetParam().changes) {
-      const std::int64_t size = verified_size(client_, change.name);
-      if (!may_be_undone || size != change.before) {
-        EXPECT_EQ(size, change.after) << change.name;
-      }
-    }
-  }
-
-  const std::shared_ptr<Fuse> fuse_ = make_across_forks<Fuse>();
-  CrashStore store_{kScenarioPool};
-  const Client client_ = store_.attach();
-};
-
-TEST_P(DeathAtEveryPoint, LeavesTheBooksAndTheBytesRight) {
-  const Scenario& scenario = GetParam();
-  if (scenario.victim == Victim::kCoordinator) restart_coordinator();
-  const std::span slots(store_.segment->slots, store_.segment->layout.slot_count);
-  const auto only_we_are_attached = [&] {
-    return std::ranges::count_if(slots, [](const auto& slot) {
-             return slot.tenancy != segment::Tenancy::kVacant;
-           }) == 1;
-  };
-  int deaths = 0;
-  for (bool died = true; died && !HasFailure(); deaths += died ? 1 : 0) {
-    SCOPED_TRACE("at point " + std::to_string(deaths + 1));
-    died = run_script(deaths + 1);
-    ASSERT_TRUE(eventually(only_we_are_attached));
-    ASSERT_TRUE(store_.check());
-    expect_changes(died && scenario.victim == Victim::kWorker);
-    ASSERT_TRUE(store_.empties(client_));
-  }
-  std::printf("died at %d points\n", deaths);
-  EXPECT_GT(deaths, 2);
-  EXPECT_GT(store_.report().counters.lock_takeovers, 0);
-  EXPECT_TRUE(scenario.proof == nullptr || scenario.proof(store_.report()) > 0);
-  EXPECT_TRUE(eventually([&] { return store_.report().disk.used_bytes == 0; }));
-}
+}  // namespace
 
 INSTANTIATE_TEST_SUITE_P(Of, DeathAtEveryPoint, ::testing::ValuesIn(all_scenarios()),
-                         [](const auto& test) {
-                           const bool worker = test.param.victim == Victim::kWorker;
-                           return (worker ? "WorkerIn" : "CoordinatorIn") +
-                                  std::string(test.param.name);
-                         });
+                         scenario_label);
 
-}  // namespace
 }  // namespace spillway::testing

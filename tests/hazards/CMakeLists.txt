@@ -8,6 +8,7 @@ spillway_test(hazards_test
   disk_batch_test.cpp
   disk_fault_test.cpp
   disk_space_test.cpp
+  eviction_from_disk_test.cpp
   fixture.cpp
   fork_test.cpp
   fork_views_test.cpp

@@ -15,6 +15,7 @@ class DamagedBooks : public ::testing::Test {
     ASSERT_OK((Series{"rdd_1_", 6, 100 * kKiB}.put(client_)));
     ASSERT_OK((Series{std::string(100, 'n'), 4, 1000}.put(client_, kInMemory)));
     ASSERT_OK(put_block(client_, "spilled", 1000, kOnDisk));
+    ASSERT_OK(put_block(client_, "expiring", 0, {.ttl = std::chrono::hours(24)}));
     ASSERT_OK(client_.remove("rdd_1_2"));
     page_ = task_.allocate(kKiB).value();
     store_.kill_coordinator();
@@ -84,6 +85,14 @@ TEST_F(DamagedBooks, CheckFindsAWrongDirectory) {
   expect_found(books_->groups[store::group_of(*books_, id)].sealed_blocks, 1, "totals of group");
   expect_found(books_->control.blocks.high_water, 1'000'000, "impossible counts");
   expect_found(books_->entries[id_of("spilled")].disk_offset, 12'345, "'spilled'");
+}
+
+TEST_F(DamagedBooks, CheckFindsAWrongExpiry) {
+  ASSERT_OK(books_->catch_up());
+  expect_found(books_->expiries[id_of("expiring")], 0, "readers see a state");
+  expect_found(books_->expiries[id_of("expiring")], 1, "would be overlooked");
+  expect_found(books_->expiries[books_->slots[segment::kFirstWorkerSlot].drafts.first], 1,
+               "is no block");
 }
 
 TEST_F(DamagedBooks, CheckFindsAWrongAllocator) {

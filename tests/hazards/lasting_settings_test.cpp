@@ -31,6 +31,13 @@ TEST(LastingSettings, CarryOverUnlessGivenAnewAndTheAdviceHasTheRest) {
   EXPECT_EQ(serve_and_kill({"--spill-limit", "50m"}), std::pair(50 * kMiB, true));
   EXPECT_EQ(serve_and_kill({"--spill-compress=false"}), std::pair(50 * kMiB, false));
   EXPECT_EQ(serve_and_kill({}), std::pair(50 * kMiB, false));
+
+  EXPECT_EQ(store.report().disk.when_full, "refuse");
+  for (const std::string policy : {"evict", "refuse"}) {
+    serve_and_kill({"--when-full", policy});
+    serve_and_kill({});
+    EXPECT_EQ(store.report().disk.when_full, policy);
+  }
 }
 
 }  // namespace

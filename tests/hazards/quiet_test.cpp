@@ -54,7 +54,7 @@ TEST(Quiet, AWarmPutAndGetMakeNoSystemCall) {
 
 TEST(Quiet, AnIdleCoordinatorDoesNotWakeNotEvenForGets) {
   const Served automatic({"--memory", "4m"});
-  const Served threads({"--memory", "4m", "--io", "threads"});
+  const Served threads({"--memory", "4m", "--io", "threads", "--when-full", "evict"});
   std::vector<Client> clients;
   for (const Served* served : {&automatic, &threads}) {
     const Client& client = clients.emplace_back(served->attach());
@@ -62,6 +62,8 @@ TEST(Quiet, AnIdleCoordinatorDoesNotWakeNotEvenForGets) {
     ASSERT_OK(blocks.put(client));
     EXPECT_TRUE(blocks.read_back(client));
     ASSERT_OK(client.remove(blocks[0]));
+    ASSERT_OK(client.put("soon", "", {.ttl = Timeout(1)}));
+    ASSERT_OK(client.put("late", "", {.ttl = std::chrono::hours(1)}));
   }
   const auto activity = [&] {
     return context_switches(automatic.server.pid()) + context_switches(threads.server.pid());

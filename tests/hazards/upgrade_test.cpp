@@ -10,10 +10,12 @@
 #include "shm/coordinator/store_file.hpp"
 #include "shm/store/directory.hpp"
 #include "shm/store/moves.hpp"
+#include "shm/store/times.hpp"
 #include "shm/upgrade/old_store.hpp"
 #include "tests/hazards/layout_1/contents.hpp"
 #include "tests/hazards/old_store.hpp"
 #include "tests/hazards/sandbox.hpp"
+#include "tests/support/tamper.hpp"
 
 namespace spillway::testing {
 namespace {
@@ -146,6 +148,28 @@ TEST(Upgrade, NeedsOnlyTheDescriptionOfTodaysLayout) {
     store.start_coordinator();
     expect_whole(store);
   }
+}
+
+TEST(Upgrade, KeepsTheTimesOfBlocks) {
+  TestStore store(kMiB);
+  ASSERT_OK(put_block(store.attach(), "old", 100));
+  ASSERT_OK(put_block(store.attach(), "expiring", 100, {.ttl = std::chrono::hours(24)}));
+  store.kill_coordinator();
+  const auto segment = map_segment(store.name());
+  const auto row_of = [](const segment::Segment& in, const char* name) {
+    return store::find_visible(in, store::Name(name)).id;
+  };
+  Tamper::set(segment->entries[row_of(*segment, "old")].holder, 1'000'000'000);
+  const store::Times times = store::times_of(*segment, row_of(*segment, "expiring"));
+  segment->preamble.layout_version = 999;
+
+  ASSERT_OK(coordinator::upgrade_store(segment->file, {}));
+  store.start_coordinator();
+  const auto upgraded = map_segment(store.name());
+  EXPECT_EQ(store::times_of(*upgraded, row_of(*upgraded, "expiring")), times);
+  const BlockInfo old = store.attach().info("old").value();
+  EXPECT_GT(old.age, std::chrono::years(20));
+  EXPECT_FALSE(old.ttl);
 }
 
 TEST(Upgrade, IsWhatOtherCommandsAdvise) {

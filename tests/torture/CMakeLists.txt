@@ -1,4 +1,4 @@
-add_executable(spillway-torture driver.cpp final_checks.cpp main.cpp record.cpp worker.cpp)
+add_executable(spillway-torture driver.cpp final_checks.cpp main.cpp perishables.cpp record.cpp worker.cpp)
 target_link_libraries(spillway-torture PRIVATE spillway_client_static spillway_test_store)
 target_compile_options(spillway-torture PRIVATE -O0)
 set_target_properties(spillway-torture PROPERTIES RUNTIME_OUTPUT_DIRECTORY

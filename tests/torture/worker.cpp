@@ -1,14 +1,14 @@
 #include "tests/torture/worker.hpp"
 
 #include <algorithm>
-#include <csignal>
-#include <ctime>
 #include <deque>
 #include <optional>
 #include <thread>
 
 #include "tests/support/data.hpp"
+#include "tests/torture/perishables.hpp"
 #include "tests/torture/random.hpp"
+#include "tests/torture/sudden_death.hpp"
 
 namespace spillway::torture {
 namespace {
@@ -19,19 +19,6 @@ constexpr std::array kMixedLevels{
     Level::kMemoryAndDiskSer, Level::kMemoryAndDiskSer, Level::kMemoryAndDiskSer,
     Level::kMemoryAndDisk,    Level::kOffHeap,          Level::kOffHeap,
     Level::kMemoryOnly,       Level::kMemoryOnlySer,    Level::kDiskOnly};
-
-// A kill from outside mostly finds a worker asleep. This one lands inside the next call.
-void die_in(std::chrono::nanoseconds delay) {
-  sigevent event{};
-  event.sigev_notify = SIGEV_SIGNAL;
-  event.sigev_signo = SIGKILL;
-  timer_t timer{};
-  const itimerspec when{{}, {0, delay.count() + 1}};
-  if (::timer_create(CLOCK_MONOTONIC, &event, &timer) != 0 ||
-      ::timer_settime(timer, 0, &when, nullptr) != 0) {
-    throw Failure("cannot set a timer");
-  }
-}
 
 class Worker {
  public:
@@ -62,9 +49,10 @@ class Worker {
   };
 
   void step() {
-    static constexpr std::array<std::pair<std::uint64_t, void (Worker::*)()>, 12> kMix{{
-        {30, &Worker::write},
-        {26, &Worker::get},
+    static constexpr std::array<std::pair<std::uint64_t, void (Worker::*)()>, 13> kMix{{
+        {28, &Worker::write},
+        {22, &Worker::get},
+        {6, &Worker::use_ttl},
         {6, &Worker::read_as_stream},
         {4, &Worker::hold},
         {3, &Worker::prefetch},
@@ -121,8 +109,9 @@ class Worker {
     next.life = life_;
     next.nonce = random_.next();
     const std::string group = group_of(index);
-    const PutOptions options{Level{next.level}, group.starts_with("rdd") ? "" : group.c_str(),
-                             next.owned, !random_.one_in(old.exists() ? 8 : 2), next.type()};
+    PutOptions options{Level{next.level}, group.starts_with("rdd") ? "" : group.c_str(), next.owned,
+                       !random_.one_in(old.exists() ? 8 : 2), next.type()};
+    if (random_.one_in(4)) options.ttl = 1000h;
     testing::fill_pattern({source_.get(), next.size}, next.seed());
 
     history.begin(next);
@@ -221,6 +210,8 @@ class Worker {
     if (found(held, "hold", index, mark)) holds_.push_back(std::move(*held));
     if (holds_.size() > 3) holds_.pop_front();
   }
+
+  void use_ttl() { perishables_.step(random_); }
 
   void prefetch() {
     const std::array names{block_name(any_index()), block_name(any_index()),
@@ -375,6 +366,7 @@ class Worker {
   const std::size_t lane_;
   const std::uint16_t life_;
   Random random_;
+  Perishables perishables_{client_, lane_};
   // Not a vector, which would touch it all in each short life.
   std::unique_ptr<std::byte[]> source_ = std::make_unique_for_overwrite<std::byte[]>(7 * kMiB);
   std::deque<KeptView> views_;

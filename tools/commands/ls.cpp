@@ -7,6 +7,7 @@
 #include "tools/commands/commands.hpp"
 #include "tools/terminal/json.hpp"
 #include "tools/terminal/output.hpp"
+#include "tools/terminal/text_table.hpp"
 
 namespace spillway::tools {
 namespace {
@@ -14,20 +15,39 @@ namespace {
 struct ListOptions {
   std::string store;
   std::string group;
+  std::string prefix;
   bool json = false;
 };
+
+// Python's tags are eight letters. Others, as those of C++ types, are only numbers.
+std::string type_text(TypeTag type) {
+  if (type == kRawBytes) return "raw";
+  std::string letters;
+  for (int shift = 56; shift >= 0; shift -= 8) letters += static_cast<char>(type >> shift);
+  if (letters == "NUMPYNPY") return "numpy";
+  if (letters == "ARROWIPC") return "arrow";
+  if (letters == "PYPICKLE") return "pickle";
+  const auto is_plain = [](char c) { return (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9'); };
+  return std::ranges::all_of(letters, is_plain) ? letters : fmt::format("{:#x}", type);
+}
+
+double seconds_in(Timeout time) { return std::chrono::duration<double>(time).count(); }
 
 std::string blocks_as_json(const std::vector<BlockInfo>& blocks) {
   std::string text = "[";
   for (const BlockInfo& block : blocks) {
     text += &block == blocks.data() ? "\n  " : ",\n  ";
-    text += json_text({{"name", block.name},
-                       {"group", block.group},
-                       {"size", block.size},
-                       {"level", traits(block.level).name},
-                       {"in_memory", block.in_memory},
-                       {"on_disk", block.on_disk},
-                       {"owned", block.owned}});
+    text += json_text(
+        {{"name", block.name},
+         {"group", block.group},
+         {"size", block.size},
+         {"level", traits(block.level).name},
+         {"in_memory", block.in_memory},
+         {"on_disk", block.on_disk},
+         {"owned", block.owned},
+         {"type", type_text(block.type)},
+         {"age_seconds", std::chrono::duration_cast<std::chrono::seconds>(block.age).count()},
+         {"ttl_seconds", block.ttl ? Json(seconds_in(*block.ttl)) : Json()}});
   }
   return text + (blocks.empty() ? "]\n" : "\n]\n");
 }
@@ -37,19 +57,24 @@ std::string blocks_as_table(const std::vector<BlockInfo>& blocks) {
   // A few long names should not push every row off the screen.
   constexpr std::size_t kWidestColumn = 48;
   std::size_t width = 4;
+  std::size_t type_width = 4;
   for (const BlockInfo& block : blocks) {
     width = std::clamp(report::printable(block.name).size(), width, kWidestColumn);
+    type_width = std::max(type_width, type_text(block.type).size());
   }
-  const auto row = [width](std::string_view name, std::string_view size, std::string_view where,
-                           std::string_view level, std::string_view group) {
-    return fmt::format("{:<{}}  {:>10}  {:<11}  {:<21}  {}\n", name, width, size, where, level,
-                       group);
+  const auto row = [=](std::string_view name, std::string_view size, std::string_view where,
+                       std::string_view level, std::string_view type, std::string_view age,
+                       std::string_view ttl, std::string_view group) {
+    return fmt::format("{:<{}}  {:>10}  {:<11}  {:<21}  {:<{}}  {:>7}  {:>7}  {}\n", name, width,
+                       size, where, level, type, type_width, age, ttl, group);
   };
-  std::string text = row("NAME", "SIZE", "WHERE", "LEVEL", "GROUP");
+  std::string text = row("NAME", "SIZE", "WHERE", "LEVEL", "TYPE", "AGE", "TTL", "GROUP");
   for (const BlockInfo& block : blocks) {
     const char* where = !block.in_memory ? "disk" : block.on_disk ? "memory+disk" : "memory";
     text +=
         row(report::printable(block.name), format_size(block.size), where, traits(block.level).name,
+            type_text(block.type), format_duration(seconds_in(block.age)),
+            block.ttl ? format_duration(seconds_in(*block.ttl)) : "-",
             block.group.empty() ? "-" : report::printable(block.group));
   }
   return text;
@@ -58,7 +83,9 @@ std::string blocks_as_table(const std::vector<BlockInfo>& blocks) {
 Status list_blocks(const ListOptions& options) {
   const auto monitor = report::Monitor::open(options.store);
   if (!monitor) return monitor.status();
-  const auto blocks = options.group.empty() ? monitor->list() : monitor->list(options.group);
+  std::optional<std::string_view> group;
+  if (!options.group.empty()) group = options.group;
+  const auto blocks = monitor->list(group, options.prefix);
   if (!blocks) return blocks.status();
   return print(options.json ? blocks_as_json(*blocks) : blocks_as_table(*blocks));
 }
@@ -69,10 +96,12 @@ void add_ls(Command& root) {
   Command& command = root.subcommand("ls", "List blocks");
   auto& options = command.state<ListOptions>();
   command.text_option("--group", "GROUP", options.group, "Only this group's");
+  command.text_option("--prefix", "TEXT", options.prefix, "Only those whose names start so");
   command.json_option(options.json);
   command.store_option(options.store);
   command.examples =
       "spillway ls\n"
+      "spillway ls --prefix days/\n"
       "spillway ls --group days --json | jq -r '.[].name'";
   command.run = [&options] { return finish(list_blocks(options)); };
 }

@@ -9,6 +9,7 @@
 #include "tools/cli/attach.hpp"
 #include "tools/commands/commands.hpp"
 #include "tools/settings/text.hpp"
+#include "tools/settings/values.hpp"
 #include "tools/terminal/output.hpp"
 
 namespace spillway::tools {
@@ -21,6 +22,7 @@ struct PutArguments {
   std::optional<Level> level;
   std::string group;
   bool replace = false;
+  std::optional<Timeout> ttl;
 };
 
 struct Input {
@@ -64,15 +66,24 @@ Status copy_to_block(const Input& input, StreamWriter& writer) {
   }
 }
 
+Result<Timeout> parse_ttl(const std::string& text) {
+  Result<Timeout> ttl = settings::parse_duration(text);
+  if (!ttl || *ttl > Timeout::zero()) return ttl;
+  return settings::invalid(
+      "it must be at least 1ms; leave it out for a block that does not expire");
+}
+
 Status put_block(const PutArguments& arguments) {
   const auto input = open_input(arguments.file);
   if (!input) return input.status();
   const auto client = Client::attach(arguments.attach);
   if (!client) return client.status();
-  auto writer = client->create_stream(
-      arguments.name,
-      {.level = arguments.level, .group = arguments.group, .replace = arguments.replace},
-      input->size);
+  auto writer = client->create_stream(arguments.name,
+                                      {.level = arguments.level,
+                                       .group = arguments.group,
+                                       .replace = arguments.replace,
+                                       .ttl = arguments.ttl},
+                                      input->size);
   return writer ? copy_to_block(*input, *writer) : writer.status();
 }
 
@@ -91,9 +102,14 @@ void add_put(Command& root) {
   command.text_option("--group", "GROUP", arguments.group,
                       "A block never evicts others of its group (rdd_R for rdd_R_P, else none)");
   command.flag("--replace", arguments.replace, "Replace a block of this name");
+  command.option("--ttl", "TIME", "Remove the block after so long, such as 90s, 10m or 7d (never)",
+                 [&arguments](const std::string& text) {
+                   return settings::assign(parse_ttl(text), arguments.ttl);
+                 });
   add_attach_options(command, arguments.attach);
   command.examples =
       "spillway put weights model.bin\n"
+      "spillway put --replace --ttl 10m prices prices.json\n"
       "zcat day1.csv.gz | spillway put days/1 --group days --level memory_only";
   command.run = [&arguments] { return finish(put_block(arguments)); };
 }

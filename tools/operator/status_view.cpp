@@ -127,22 +127,26 @@ Lines traffic_lines(const StoreReport& report) {
   const std::uint64_t gets = gets_of(counters);
   const std::string hit_rate = gets ? fmt::format(" ({}%)", 100 * counters.memory_hits / gets) : "";
   const std::string limit = disk.limit_bytes ? " of " + format_size(disk.limit_bytes) : "";
-  return {
-      labelled("Blocks",
-               fmt::format("{}; {} put, {} evicted, {} dropped, {} refused", report.blocks,
-                           counters.puts, counters.evictions, counters.drops, counters.refusals)),
-      labelled("Directory", directory_text(report)),
-      labelled("Gets",
-               fmt::format("{} memory hits{}, {} disk hits, {} misses", counters.memory_hits,
-                           hit_rate, counters.disk_hits, counters.misses)),
-      labelled("Disk",
-               fmt::format("{}{}; {}, {}{}; {} writes pending", format_size(disk.used_bytes), limit,
-                           report::printable(disk.backend), disk.direct ? "direct" : "buffered",
-                           disk.compress ? ", compressed" : "", disk.pending_writes)),
-      labelled("Spilled", transfer_text(disk.spilled_blocks, disk.spilled_bytes, disk.write_busy_ns,
-                                        disk.write_latency)),
-      labelled("Restored", transfer_text(disk.restored_blocks, disk.restored_bytes,
-                                         disk.read_busy_ns, disk.restore_latency))};
+  const std::string expired =
+      counters.expirations ? fmt::format(", {} expired", counters.expirations) : "";
+  std::string when_full = disk.when_full == "evict" ? ", evicts when full" : "";
+  if (counters.disk_evictions) when_full += fmt::format(", {} evicted", counters.disk_evictions);
+  return {labelled("Blocks", fmt::format("{}; {} put, {} evicted, {} dropped, {} refused{}",
+                                         report.blocks, counters.puts, counters.evictions,
+                                         counters.drops, counters.refusals, expired)),
+          labelled("Directory", directory_text(report)),
+          labelled("Gets",
+                   fmt::format("{} memory hits{}, {} disk hits, {} misses", counters.memory_hits,
+                               hit_rate, counters.disk_hits, counters.misses)),
+          labelled("Disk",
+                   fmt::format("{}{}{}; {}, {}{}; {} writes pending", format_size(disk.used_bytes),
+                               limit, when_full, report::printable(disk.backend),
+                               disk.direct ? "direct" : "buffered",
+                               disk.compress ? ", compressed" : "", disk.pending_writes)),
+          labelled("Spilled", transfer_text(disk.spilled_blocks, disk.spilled_bytes,
+                                            disk.write_busy_ns, disk.write_latency)),
+          labelled("Restored", transfer_text(disk.restored_blocks, disk.restored_bytes,
+                                             disk.read_busy_ns, disk.restore_latency))};
 }
 
 std::string rates_line(const StoreReport& now, const StoreReport& earlier, double seconds) {

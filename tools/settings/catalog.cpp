@@ -58,6 +58,12 @@ Result<Enum> choice(std::string_view text, const std::array<std::string, 3>& wor
                  words[2]);
 }
 
+Result<bool> is_evict(std::string_view text) {
+  const std::string word = lower_case(trim(text));
+  if (word == "evict" || word == "refuse") return word == "evict";
+  return invalid(in_quotes(text) + " is not known; write refuse or evict");
+}
+
 Status add_directories(std::string_view list, Values& values) {
   std::vector<std::string>& directories = values.config.spill_directories;
   const std::size_t before = directories.size();
@@ -86,7 +92,7 @@ Status add_local_directories(std::string_view list, Values& values) {
 
 using Text = std::string_view;
 
-constexpr std::array<Setting, 16> kSettings{{
+constexpr std::array<Setting, 17> kSettings{{
     {{"--memory", "SIZE", "One plain pool of exactly this size, in place of Spark's sizing"},
      [](Text text, Values& to) { return assign(pool_size(text), to.memory); }},
     {{"--on-heap", "SIZE", "Spark's executor memory (1g, or 0 if only --off-heap is given)"},
@@ -111,6 +117,9 @@ constexpr std::array<Setting, 16> kSettings{{
      add_directories},
     {{"--spill-limit", "SIZE", "The most disk to use (until a volume is 95% full)", true},
      [](Text text, Values& to) { return assign(positive_size(text), to.config.spill.limit); }},
+    {{"--when-full", "POLICY", "At that limit, refuse puts or evict the coldest blocks (refuse)",
+      true},
+     [](Text text, Values& to) { return assign(is_evict(text), to.config.evict_when_full); }},
     {{"--spill-compress", "", "Compress spilled blocks with LZ4", true},
      [](Text text, Values& to) {
        to.config.spill_compress_given = true;

@@ -15,7 +15,7 @@ Result<std::uint64_t> parse_count(std::string_view text, std::uint64_t least = 0
                                   std::uint64_t most = UINT64_MAX);
 Result<double> parse_number(std::string_view text);
 Result<bool> parse_switch(std::string_view text);
-// "500ms", "1.5s", "2m", "1h" or "forever". A bare number is seconds.
+// "500ms", "1.5s", "2m", "1h", "7d" or "forever". A bare number is seconds.
 Result<Timeout> parse_duration(std::string_view text);
 
 }  // namespace spillway::settings

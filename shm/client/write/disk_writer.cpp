@@ -1,10 +1,37 @@
 #include "shm/client/write/disk_writer.hpp"
 
+#include <fmt/core.h>
+
+#include <thread>
+
 #include "shm/client/disk_transfer.hpp"
 #include "shm/store/blocks.hpp"
+#include "shm/store/disk_eviction.hpp"
 #include "shm/store/memory.hpp"
 
 namespace spillway::detail {
+
+Status require_disk_for(const NameClaim& claim, std::uint64_t size) {
+  const segment::Segment& segment = claim.session.segment;
+  const segment::DiskStatistics& disk = segment.control.statistics.disk;
+  // The coordinator sees the whole of a block of one frame.
+  if (size <= kFrameSize || !store::evicts_when_full(segment)) return {};
+  const std::uint64_t needed =
+      alloc::round_up(size, alloc::kPageSize) + ((size - 1) / kFrameSize + 1) * alloc::kPageSize;
+  // An idle coordinator's figure for the volumes may be old.
+  for (int looks = 0; disk.given_limit == 0 && needed > disk.limit_bytes && looks < 10; ++looks) {
+    segment.preamble.doorbell.notify();
+    std::this_thread::sleep_for(segment::Deadline::kSlice / 5);
+  }
+  if (needed <= disk.limit_bytes) return {};
+  return {Code::kNoSpace,
+          fmt::format("block {} needs {} of disk, and with every other block evicted there would "
+                      "be {}; {}",
+                      store::quoted(store::name_of(segment, claim.id())), format_size(needed),
+                      format_size(disk.limit_bytes),
+                      disk.given_limit != 0 ? "raise --spill-limit"
+                                            : "free space on the volume, or add a --spill-dir")};
+}
 
 // A frame of a failed try may yet land in its file, so the next try gets another.
 Status discard_earlier_try(NameClaim& claim) {
@@ -18,6 +45,7 @@ Status discard_earlier_try(NameClaim& claim) {
 Status write_block_to_disk(NameClaim& claim, std::span<const std::byte> source) {
   const segment::Segment& segment = claim.session.segment;
   const segment::Counter& set_aside = segment.control.statistics.disk.failed_directories;
+  if (Status fits = require_disk_for(claim, source.size()); !fits) return fits;
   for (;;) {
     if (Status discarded = discard_earlier_try(claim); !discarded) return discarded;
     const std::uint64_t before = set_aside;
@@ -50,6 +78,7 @@ Status DiskWriter::append(std::span<const std::byte> source) {
 }
 
 Status DiskWriter::write(std::span<const std::byte> source) {
+  if (Status fits = require_disk_for(claim_, size_ + source.size()); !fits) return fits;
   while (!source.empty()) {
     // Whole frames go straight from the caller's memory.
     std::span<const std::byte> frames =

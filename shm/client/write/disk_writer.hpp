@@ -9,6 +9,9 @@
 
 namespace spillway::detail {
 
+// A store that evicts when full would drop all that it has for a block that exceeds its disk,
+// frame by frame, and fail all the same. This fails first, with kNoSpace.
+[[gnu::noinline]] Status require_disk_for(const NameClaim& claim, std::uint64_t size);
 // Gives up whatever the claim has on disk.
 [[gnu::noinline]] Status discard_earlier_try(NameClaim& claim);
 // Writes all of a claimed block to disk, in place of whatever an earlier try left there.

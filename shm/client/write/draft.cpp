@@ -23,8 +23,10 @@ Status Draft::start_stream(SessionLock& lock, std::optional<std::uint64_t> expec
   const Result<bool> reserved = std::get<PoolWriter>(writer_).reserve(
       lock, expected_size.value_or(lock.segment.shape.unroll_threshold));
   if (lock.held()) lock.release();
-  if (reserved && !*reserved) writer_.emplace<DiskWriter>(claim);
-  return reserved.status();
+  if (!reserved || *reserved) return reserved.status();
+  Status fits = require_disk_for(claim, expected_size.value_or(0));
+  if (fits) writer_.emplace<DiskWriter>(claim);
+  return fits;
 }
 
 Status Draft::append(std::span<const std::byte> source) {
@@ -48,6 +50,7 @@ Status Draft::grow_or_go_to_disk(PoolWriter& in_pool, std::uint64_t size) {
   if (!reserved || *reserved) return reserved.status();
   lock.release();
 
+  if (Status fits = require_disk_for(claim, size); !fits) return fits;
   DiskWriter on_disk(claim);
   Status taken = on_disk.take_over(in_pool.bytes());
   if (taken) writer_.emplace<DiskWriter>(std::move(on_disk));

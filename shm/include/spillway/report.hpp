@@ -88,7 +88,7 @@ struct CounterReport {
   std::uint64_t lock_takeovers = 0;
   std::uint64_t coordinator_starts = 0;
   std::uint64_t expirations = 0;     // Blocks removed at the end of their ttl.
-  std::uint64_t disk_evictions = 0;  // Blocks dropped to make room on disk.
+  std::uint64_t disk_evictions = 0;  // Blocks on disk that `--when-full evict` has dropped.
 };
 
 struct DiskReport {

@@ -1,3 +1,4 @@
+#include "spillway/client.hpp"
 #include "tests/tools/fixture.hpp"
 
 namespace spillway::testing {
@@ -100,13 +101,59 @@ TEST_F(Blocks, OutputThatCannotBeWrittenIsAnErrorAndHarmsNothing) {
 TEST_F(Blocks, LsShowsSizePlaceLevelAndGroup) {
   put("12345", {"b", "--group", "days", "--level", "disk_only"});
   put("", {"a"});
-  EXPECT_EQ(spillway({"ls"}).out,
-            "NAME        SIZE  WHERE        LEVEL                  GROUP\n"
-            "a            0 B  memory       MEMORY_AND_DISK_SER    -\n"
-            "b            5 B  disk         DISK_ONLY              days\n");
-  EXPECT_EQ(nlohmann::json::parse(spillway({"ls", "--group", "days", "--json"}).out).dump(),
+  EXPECT_THAT(
+      spillway({"ls"}).out,
+      ::testing::MatchesRegex(
+          "NAME        SIZE  WHERE        LEVEL                  TYPE      AGE      TTL  GROUP\n"
+          "a            0 B  memory       MEMORY_AND_DISK_SER    raw   [ .0-9a-z]{7}        -  -\n"
+          "b            5 B  disk         DISK_ONLY              raw   [ .0-9a-z]{7}        -  "
+          "days\n"));
+  auto listed = nlohmann::json::parse(spillway({"ls", "--group", "days", "--json"}).out);
+  EXPECT_TRUE(listed[0]["age_seconds"].is_number_integer());
+  listed[0].erase("age_seconds");
+  EXPECT_EQ(listed.dump(),
             R"([{"group":"days","in_memory":false,"level":"DISK_ONLY","name":"b","on_disk":true,)"
-            R"("owned":false,"size":5}])");
+            R"("owned":false,"size":5,"ttl_seconds":null,"type":"raw"}])");
+}
+
+TEST_F(Blocks, LsNamesTheTypesThatItKnowsAndGivesOthersInFull) {
+  const Client client = Client::attach(report().store).value();
+  const std::map<std::string, TypeTag> types{{"numpy", 0x4E554D50594E5059},
+                                             {"pickle", 0x50595049434B4C45},
+                                             {"MYTYPE01", 0x4D59545950453031},
+                                             {"0x7", 7},
+                                             {"0xffffffffffffffff", UINT64_MAX}};
+  for (const auto& [name, type] : types) ASSERT_OK(client.put(name, "", {.type = type}));
+  ASSERT_EQ(listing().size(), types.size());
+  for (const auto& block : listing()) EXPECT_EQ(block["type"].dump(), block["name"].dump());
+}
+
+TEST_F(Blocks, PutTakesATtlWhichLsShows) {
+  put("x", {"week", "--ttl", "7d"});
+  put("x", {"gone", "--ttl", "1ms"});
+  EXPECT_TRUE(eventually([&] { return report().counters.expirations == 1; }));
+  EXPECT_TRUE(exits_with(spillway({"get", "gone"}), 1));
+  EXPECT_NEAR(listing()[0]["ttl_seconds"].get<double>(), 7 * 86400, 3600);
+  EXPECT_THAT(spillway({"ls"}).out, HasSubstr("7.0 d"));
+  EXPECT_THAT(spillway({"status"}).out, HasSubstr("1 expired"));
+  for (const char* bad : {"--ttl=0", "--ttl=0.1ms", "--ttl=-5s", "--ttl=soon"})
+    EXPECT_TRUE(exits_with(spillway({"put", "a", bad}), 2, {"--ttl"}));
+}
+
+TEST_F(Blocks, LsAndRmTakeAPrefixButRmNoEmptyOne) {
+  for (const char* name : {"a/1", "a/2", "b/1"}) put("x", {name});
+  for (const char* name : {"a/3", "b/2"}) put("x", {name, "--group", "g"});
+  EXPECT_EQ(nlohmann::json::parse(spillway({"ls", "--prefix", "a/", "--json"}).out).size(), 3U);
+  EXPECT_TRUE(exits_with(spillway({"rm", "--prefix", ""}), 2, {"every block"}));
+  EXPECT_TRUE(exits_with(spillway({"rm", "--prefix", "", "b/1"}), 2));
+  EXPECT_TRUE(exits_with(spillway({"rm", "--prefix=", "b/1"}), 2));
+  EXPECT_TRUE(exits_with(spillway({"rm", "--prefix", "a/", "--group", ""}), 2));
+  EXPECT_EQ(listing().size(), 5U);
+  EXPECT_TRUE(exits_with(spillway({"rm", "--prefix", "a/", "--group", "g"}), 0));
+  EXPECT_EQ(listing().size(), 4U);
+  EXPECT_TRUE(exits_with(spillway({"rm", "--prefix", "a/"}), 0));
+  EXPECT_TRUE(exits_with(spillway({"rm", "--prefix", "a/"}), 1, {"a/"}));
+  EXPECT_EQ(listing().size(), 2U);
 }
 
 TEST_F(Blocks, RmGoesOnPastAMissAndTakesGroups) {

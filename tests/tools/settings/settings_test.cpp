@@ -103,6 +103,19 @@ TEST(Settings, EveryKeyThatWeReadApplies) {
   EXPECT_EQ(config.share_with.value(), "analysts");
 }
 
+TEST(Settings, WhenFullComesFromAnySourceAndIsOtherwiseLeftUnset) {
+  const auto evicts = [](const Result<settings::Settings>& read) {
+    return read->config.evict_when_full;
+  };
+  EXPECT_EQ(evicts(settings_from("")), std::nullopt);
+  EXPECT_EQ(evicts(settings_from("spillway.when-full Evict")), true);
+  EXPECT_EQ(
+      evicts(settings_from("spillway.when-full evict", {}, {{"SPILLWAY_WHEN_FULL", "refuse"}})),
+      false);
+  EXPECT_THAT(settings_from("", {{"--when-full", {"drop"}}}).message(),
+              HasSubstr("refuse or evict"));
+}
+
 TEST(Settings, HowAFileWasSavedChangesNothing) {
   const Words files = {"spark.executor.memory 2g",
                        "\xef\xbb\xbfspark.executor.memory=2g\r\n",

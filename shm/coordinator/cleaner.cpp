@@ -1,0 +1,61 @@
+#include "shm/coordinator/cleaner.hpp"
+
+#include <algorithm>
+
+#include "shm/store/expiry.hpp"
+
+namespace spillway::coordinator {
+
+Result<bool> Cleaner::run(store::Lock& lock, DiskService& disk, bool space_is_coming,
+                          const segment::Patience& patience) {
+  const std::uint64_t shortfall = disk.shortfall();
+  Result<bool> sweeping = remove_expired(lock, shortfall != 0, patience);
+  if (!sweeping) return sweeping;
+  const auto outcome = tend_disk(lock, shortfall, space_is_coming, patience);
+  if (lock.held()) lock.release();
+  if (!outcome) return outcome.status();
+  if (*outcome == DiskEvictor::Outcome::kRefuse) disk.refuse_for_lack_of_room();
+  return *sweeping || *outcome != DiskEvictor::Outcome::kIdle;
+}
+
+// Says whether it stopped before the last.
+Result<bool> Cleaner::remove_expired(store::Lock& lock, bool urgently,
+                                     const segment::Patience& patience) {
+  constexpr std::size_t kMostPerPass = 4096;
+  constexpr std::chrono::milliseconds kShortestPause(20);
+  constexpr std::chrono::milliseconds kLongestPause(500);
+  if (!store::expiry_is_due(segment_)) return false;
+  const auto started = segment::Clock::now();
+  if (!urgently && started < next_sweep_) return false;
+  if (Status acquired = lock.acquire(patience); !acquired) return acquired;
+  const Result<std::size_t> removed = store::remove_expired(lock, kMostPerPass, patience);
+  if (!removed) return removed.status();
+  if (*removed == kMostPerPass) return true;
+  // Blocks that expire one after another are gathered, so that sweeps take little of our time.
+  const auto ended = segment::Clock::now();
+  next_sweep_ = ended + std::clamp<segment::Clock::duration>(32 * (ended - started), kShortestPause,
+                                                             kLongestPause);
+  return false;
+}
+
+Result<DiskEvictor::Outcome> Cleaner::tend_disk(store::Lock& lock, std::uint64_t shortfall,
+                                                bool space_is_coming,
+                                                const segment::Patience& patience) {
+  using Outcome = DiskEvictor::Outcome;
+  const bool evicts = store::evicts_when_full(segment_);
+  if (shortfall == 0) return evicts ? evictor_.keep_ahead(lock, patience) : Outcome::kIdle;
+  if (!segment_.control.discard_queue.empty()) return Outcome::kRunAgain;
+  if (space_is_coming) return Outcome::kIdle;
+  return evicts ? evictor_.make_room(lock, shortfall, patience) : Outcome::kRefuse;
+}
+
+std::optional<segment::Clock::time_point> Cleaner::due() const {
+  // A sleep does not follow a wall clock that is set forward, or count a suspension.
+  constexpr std::uint64_t kLongestSleep = Timeout(std::chrono::minutes(10)).count();
+  const std::uint64_t soonest = segment_.control.expiry.soonest;
+  if (soonest == 0) return std::nullopt;
+  const std::uint64_t left = soonest - std::min(soonest, store::unix_milliseconds());
+  return std::max(next_sweep_, segment::Clock::now() + Timeout(std::min(left, kLongestSleep)));
+}
+
+}  // namespace spillway::coordinator

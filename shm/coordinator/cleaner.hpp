@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+
+#include "shm/coordinator/disk_evictor.hpp"
+#include "shm/coordinator/disk_service.hpp"
+
+namespace spillway::coordinator {
+
+// Removes expired blocks, and decides what becomes of a write that lacks room on disk: it waits
+// for space that is on its way, older blocks are evicted for it, or it is refused.
+class Cleaner {
+ public:
+  explicit Cleaner(const segment::Segment& segment) : segment_(segment), evictor_(segment) {}
+
+  // After DiskService::drive(), and unlocked, as it ends. `space_is_coming`: copies that the disk
+  // service gave up are yet to be released, which will bring another pass. Says whether there is
+  // more to do at once.
+  Result<bool> run(store::Lock& lock, DiskService& disk, bool space_is_coming,
+                   const segment::Patience& patience);
+  // When the next block expires. A sooner one rings the doorbell.
+  std::optional<segment::Clock::time_point> due() const;
+
+ private:
+  Result<bool> remove_expired(store::Lock& lock, bool urgently, const segment::Patience& patience);
+  Result<DiskEvictor::Outcome> tend_disk(store::Lock& lock, std::uint64_t shortfall,
+                                         bool space_is_coming, const segment::Patience& patience);
+
+  const segment::Segment& segment_;
+  DiskEvictor evictor_;
+  segment::Clock::time_point next_sweep_;
+};
+
+}  // namespace spillway::coordinator
