@@ -103,9 +103,14 @@ Status unknown_word(const Command& command, const std::string& word) {
   return invalid(message);
 }
 
-Status parse_options(const Command& command, const CLI::App& app) {
+Status parse_options(const Command& command, const CLI::App& app, const Words& words) {
   for (const Command::Parameter& parameter : command.parameters) {
     if (!is_option(parameter)) continue;
+    // As from an unset shell variable. CLI11 has taken the next word for the value.
+    if (parameter.kind == Kind::kOption && app.count(long_name(parameter)) != 0 &&
+        std::ranges::count(words, long_name(parameter) + "=") != 0) {
+      return invalid(long_name(parameter) + ": the value is empty");
+    }
     for (const std::string& text : app.get_option(long_name(parameter))->results()) {
       if (const Status status = parameter.parse(text); !status) {
         return invalid(long_name(parameter) + ": " + status.message());
@@ -148,14 +153,15 @@ int usage_error(const std::string& message, const std::string& path) {
   return finish(invalid(message + " (see `" + path + " --help`)"));
 }
 
-int dispatch(const Command& command, const CLI::App& app, const Words& literal,
+int dispatch(const Command& command, const CLI::App& app, const Words& words, const Words& literal,
              const std::string& path) {
   const auto arguments = collect_arguments(command, app.remaining(), literal);
-  Status status = arguments ? parse_options(command, app) : arguments.status();
+  Status status = arguments ? parse_options(command, app, words) : arguments.status();
   if (!status) return usage_error(status.message(), path);
   for (const Command& subcommand : command.subcommands) {
     const CLI::App& chosen = *app.get_subcommand(subcommand.name);
-    if (chosen.parsed()) return dispatch(subcommand, chosen, literal, path + " " + subcommand.name);
+    if (chosen.parsed())
+      return dispatch(subcommand, chosen, words, literal, path + " " + subcommand.name);
   }
   if (!command.run) {
     const std::string parent = path.substr(0, path.size() - command.name.size());
@@ -183,7 +189,7 @@ int run_command_line(const Command& root, const std::string& version, const Word
   } catch (const CLI::ParseError& error) {
     return usage_error(error.what(), root.name);
   }
-  return dispatch(root, app, Words(marker, words.end()), root.name);
+  return dispatch(root, app, Words(words.begin(), marker), Words(marker, words.end()), root.name);
 }
 
 }  // namespace spillway::tools
