@@ -94,7 +94,7 @@ class _Walk:
         return self._ordered(_program_parts(value) or _data_parts(value) or _pickle_parts(value))
 
     def _captured(self, cell: CellType) -> bytes:
-        """A closure may well hold a lock or a connection, and `ignore` cannot reach it."""
+        """A closure or a default may well hold a lock or a stream, out of `ignore`'s reach."""
         try:
             value = cell.cell_contents
         except ValueError:
@@ -115,8 +115,11 @@ def _program_parts(value: Any) -> list[object] | None:
         module = module_of(value)
         script = value.__globals__.get("__file__") if module == "__main__" else None
         home = os.path.realpath(script) if script else module
-        defaults = value.__defaults__, value.__kwdefaults__
-        return [home, value.__qualname__, value.__code__, defaults, value.__closure__]
+        keywords = value.__kwdefaults__ or {}
+        defaults = [
+            CellType(default) for default in (*(value.__defaults__ or ()), *keywords.values())
+        ]
+        return [home, value.__qualname__, value.__code__, [*keywords], defaults, value.__closure__]
     if isinstance(value, CodeType):
         fields = (getattr(value, field, None) for field in _CODE_FIELDS)
         return [sys.implementation.cache_tag, *fields]

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import dis
 import functools
 import inspect
 import math
 from collections.abc import Callable
+from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
 from spillway import _caching, _native
@@ -16,6 +18,7 @@ from spillway._fingerprint import StandIn, fingerprint, module_of
 if TYPE_CHECKING:
     from spillway._store import Store
 
+_KEY = "_spillway_key"  # On the function itself, to last as long as it does.
 _LONGEST_LABEL = 200  # In bytes, so that the whole name fits in 255.
 
 
@@ -110,7 +113,13 @@ class _Memo(StandIn):
         except TypeError as error:
             raise TypeError(f"{self._label}(): {error}") from None
         bound.apply_defaults()
-        parts = [self._code()]
+        try:
+            parts = [_key_of(self.function)]
+        except Exception as error:
+            raise TypeError(
+                f"cannot hash what {self._label} is bound to ({error}); memoize a"
+                " function that takes it as an argument, which can be ignored"
+            ) from error
         for parameter, value in bound.arguments.items():
             if parameter in self._ignore:
                 continue
@@ -125,12 +134,32 @@ class _Memo(StandIn):
                 ) from error
         return self._prefix + fingerprint(b"".join(parts)).hex()
 
-    def _code(self) -> bytes:
-        """Taken at the first call: its closure is complete by then, and it has yet to change it."""
-        known: dict[str, bytes] = vars(self)
-        if "_fingerprint" not in known:
-            known.setdefault("_fingerprint", fingerprint(self.function))
-        return known["_fingerprint"]
+
+def _key_of(function: Callable[..., Any]) -> bytes:
+    """A function is hashed again only once its code or a captured variable has been replaced.
+
+    What it changes itself, such as a list or a count of its calls, must not make every call miss.
+    """
+    if not isinstance(function, FunctionType):
+        return fingerprint(function)  # Its `self`, or a partial's arguments, count as arguments.
+    parts: list[Any] = [function.__code__, function.__defaults__, function.__kwdefaults__]
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        if name not in _assigned_by(function.__code__):
+            with contextlib.suppress(ValueError):  # It has no value yet.
+                parts.append(cell.cell_contents)
+    # Of threads that hash it at once the first counts, as it may already have run for the others.
+    if _KEY not in vars(function):
+        vars(function).setdefault(_KEY, (parts, fingerprint(function)))
+    known: tuple[list[Any], bytes] = vars(function)[_KEY]
+    if [*map(id, known[0])] != [*map(id, parts)]:
+        known = vars(function)[_KEY] = parts, fingerprint(function)
+    return known[1]
+
+
+@functools.lru_cache(maxsize=1024)
+def _assigned_by(code: CodeType) -> frozenset[str]:
+    steps = dis.get_instructions(code)
+    return frozenset(step.argval for step in steps if step.opname == "STORE_DEREF")
 
 
 class _StaleError(Exception):

@@ -122,6 +122,26 @@ def test_closures_methods_and_partials_are_told_apart(store):
     assert len(store) == 7
 
 
+def test_the_key_follows_what_a_function_is_given_and_not_what_it_keeps(store):
+    calls, count, factor = [], 0, 2
+
+    def scale(x, log=sys.stderr):
+        nonlocal count
+        count += 1
+        calls.append(x)
+        return x * factor
+
+    assert [store.memoize(ignore="log")(scale)(1) for _ in range(3)] == [2] * 3
+    assert (calls, count) == ([1], 1)
+    factor = 3
+    assert store.memoize(ignore="log")(scale)(1) == 3
+
+    total = store.memoize((array := np.zeros(2)).sum)
+    assert total() == 0
+    array += 1
+    assert total() == 2
+
+
 def test_a_function_may_call_itself(store):
     @store.memoize
     def fibonacci(n):
