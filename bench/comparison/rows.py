@@ -197,20 +197,20 @@ def _python_cache_rows() -> Iterator[Row]:
     for kind, bound in (("arrays", 3), ("bytes", None)):
         work = f"get_many of 256 resident rows of 1 KiB, as {kind}"
         ours = Figure("rows", f"{kind}_us", "us")
-        yield _python_row(f"lmdb-rows-{kind}", work, ours, ("rows-lmdb", "LMDB"), bound)
+        yield _python_row(f"py-rows-{kind}", work, ours, ("rows-lmdb", "LMDB"), bound)
     for probe, work, bar in (
         ("epoch", "Warm epoch of 150 kB tensors, two workers, all in the pool", 1.25),
         ("epoch-spilled", "The same with data 2.5 times the pool", None),
     ):
         ours = Figure(probe, "mib_per_s", RATE)
-        yield _python_row(f"lmdb-{probe}", work, ours, ("epoch-lmdb", "LMDB, all cached"), bar)
+        yield _python_row(f"py-{probe}", work, ours, ("epoch-lmdb", "LMDB, all cached"), bar)
     missed = Figure("epoch-spilled", "missed_mib_per_s", RATE)
     work = "That epoch's reads from disk, over all of its time"
-    yield Row("epoch-spilled-fio", work, missed, _fio("random"), bound=0.77)
+    yield Row("py-epoch-fio", work, missed, _fio("random"), bound=0.77)
     for library in ("pandas", "polars"):
         work = f"Memoized hit on a 60 MiB {library} frame"
         ours = Figure("memoize", f"{library}_ms", "ms")
-        yield _python_row(f"memoize-{library}", work, ours, ("memoize-joblib", "joblib.Memory"), 50)
+        yield _python_row(f"py-memoize-{library}", work, ours, ("memoize-joblib", "joblib.Memory"), 50)
 
 
 def _sharing_rows() -> Iterator[Row]:
