@@ -7,10 +7,14 @@ from collections.abc import Iterable, Sequence
 from spillway._errors import Error
 
 
-def distinct(names: Iterable[str], call: str) -> list[str]:
+def several(names: Iterable[str], call: str) -> tuple[str, ...]:
     if isinstance(names, str):
         raise TypeError(f"{call} takes several names; put this one in a list")
-    return list(dict.fromkeys(names))
+    return tuple(names)
+
+
+def distinct(names: Iterable[str], call: str) -> list[str]:
+    return list(dict.fromkeys(several(names, call)))
 
 
 def failures_among(names: Sequence[str], results: Sequence[object]) -> dict[str, Error]:

@@ -20,7 +20,13 @@ class Client:
         self, names: tuple[str, ...], encoded: tuple[_Encoded, ...], options: _Options, /
     ) -> list[Error | None]: ...
     def get_many(
-        self, names: list[str], wait: float, shared_only: bool, decode: _Decode, in_place: bool, /
+        self,
+        names: tuple[str, ...],
+        wait: float,
+        shared_only: bool,
+        decode: _Decode,
+        in_place: bool,
+        /,
     ) -> tuple[dict[str, Any], dict[str, Error]]: ...
     def pop(self, name: str, wait: float, decode: _Decode, /) -> Any: ...
     def remove_many(self, names: list[str], /) -> list[Error | None]: ...

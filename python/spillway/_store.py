@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
 from spillway import _caching, _native
-from spillway._batches import batch_error, distinct, failures_among
+from spillway._batches import batch_error, failures_among, several
 from spillway._codec import decode, encode
 from spillway._connecting import connect, connect_once
 from spillway._errors import NotFoundError, TimedOutError
@@ -210,12 +210,12 @@ class Store(RawStore):
 
         `wait` is for all the names together. Any other failure is raised as in `put_many`.
         """
-        names = distinct(names, "get_many")
+        names = several(names, "get_many")
         values, failures = self._client.get_many(
             names, wait, bool(shared_only), self._decoder(copy, writable), not (copy or writable)
         )
         if failures:
-            raise batch_error(failures, len(names))
+            raise batch_error(failures, len(set(names)))
         return values
 
     async def aput(

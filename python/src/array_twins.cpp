@@ -1,5 +1,6 @@
 #include "array_twins.hpp"
 
+#include <array>
 #include <memory>
 
 namespace spillway::python {
@@ -40,10 +41,33 @@ bool find_numpy_calls() {
   return false;
 }
 
-constexpr const char* kViewCapsule = "spillway.View";
+// An array's base. It costs a fraction of a bound View, which is entered in a table of instances.
+struct PinObject {
+  PyObject base;
+  View view;
+};
 
-void drop_view(PyObject* capsule) {
-  delete static_cast<View*>(PyCapsule_GetPointer(capsule, kViewCapsule));
+void destroy_pin(PyObject* object) {
+  PyTypeObject* type = Py_TYPE(object);
+  std::destroy_at(&reinterpret_cast<PinObject*>(object)->view);
+  PyObject_Free(object);
+  Py_DECREF(type);
+}
+
+PyObject* new_pin(View view) {
+  static PyObject* type = nullptr;  // The GIL guards it.
+  if (type == nullptr) {
+    std::array slots{PyType_Slot{Py_tp_dealloc, reinterpret_cast<void*>(destroy_pin)},
+                     PyType_Slot{0, nullptr}};
+    PyType_Spec spec{"spillway._native.Pin", sizeof(PinObject), 0,
+                     Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots.data()};
+    type = PyType_FromSpec(&spec);
+    if (type == nullptr) throw nb::python_error();
+  }
+  PinObject* pin = PyObject_New(PinObject, reinterpret_cast<PyTypeObject*>(type));
+  if (pin == nullptr) throw nb::python_error();
+  std::construct_at(&pin->view, std::move(view));
+  return &pin->base;
 }
 
 }  // namespace
@@ -69,11 +93,7 @@ nb::object ArrayTwins::make(View view) const {
       array_type_.ptr(), dtype_.inc_ref().ptr(), static_cast<int>(shape_.size()), shape_.data(),
       nullptr, view.bytes().data() + header_.size(), kReadOnlyInCOrder, nullptr));
   if (!array.is_valid()) throw nb::python_error();
-  auto pinned = std::make_unique<View>(std::move(view));
-  PyObject* base = PyCapsule_New(pinned.get(), kViewCapsule, drop_view);
-  if (base == nullptr) throw nb::python_error();
-  std::ignore = pinned.release();
-  if (numpy_calls.set_base(array.ptr(), base) != 0) throw nb::python_error();
+  if (numpy_calls.set_base(array.ptr(), new_pin(std::move(view))) != 0) throw nb::python_error();
   return array;
 }
 

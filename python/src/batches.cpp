@@ -1,11 +1,15 @@
+#include <algorithm>
 #include <deque>
+#include <optional>
 #include <span>
 #include <string>
+#include <unordered_set>
 #include <vector>
 
 #include "array_twins.hpp"
 #include "bindings.hpp"
 #include "parts.hpp"
+#include "shm/client/resident_views.hpp"
 #include "signals.hpp"
 
 // A name's failure is returned, as the exception that the single call would have raised.
@@ -146,26 +150,64 @@ class BatchDecoder {
   ArrayTwins twins_;
 };
 
-// Returns two dicts by name: the values, or if any name failed, the failures. A miss is in neither.
-nb::tuple get_many(const Client& client, const nb::list& names, nb::handle wait, bool shared_only,
-                   nb::handle decode, bool in_place) {
-  const std::vector<std::string> texts = to_names(names);
-  const GetOptions options{.wait = to_timeout(wait), .shared_only = shared_only};
-  auto views = results_without_gil([&] { return client.get_many(texts, options); });
-  nb::dict failures;
+// For the names that were not resident, each once. Fills in `views`, and returns the failures.
+nb::dict get_the_rest(const Client& client, const nb::tuple& names, const GetOptions& options,
+                      std::span<std::optional<View>> views) {
+  std::vector<std::string> texts;
+  std::vector<std::size_t> places;
+  std::unordered_set<std::string_view> seen;
   for (std::size_t index = 0; index < views.size(); ++index) {
-    if (views[index] || views[index].code() == Code::kNotFound) continue;
-    failures[names[index]] = to_exception(views[index].status());
+    if (views[index] || !seen.insert(utf8(names[index])).second) continue;
+    texts.emplace_back(utf8(names[index]));
+    places.push_back(index);
   }
+  nb::dict failures;
+  if (texts.empty()) return failures;
+  auto results = results_without_gil([&] { return client.get_many(texts, options); });
+  for (std::size_t index = 0; index < results.size(); ++index) {
+    if (results[index]) {
+      views[places[index]] = *std::move(results[index]);
+    } else if (results[index].code() != Code::kNotFound) {
+      failures[names[places[index]]] = to_exception(results[index].status());
+    }
+  }
+  return failures;
+}
+
+// Asks for the start of a block, shortly before it is decoded.
+void fetch_ahead(const std::optional<View>& view) {
+  constexpr std::size_t kCacheLine = 64;
+  if (!view) return;
+  const std::size_t wanted = view->type() == kRawBytes ? kKiB : 2 * kCacheLine;
+  const auto bytes = view->bytes();
+  for (std::size_t at = 0; at < std::min(wanted, bytes.size()); at += kCacheLine)
+    __builtin_prefetch(&bytes[at]);
+}
+
+// Returns two dicts by name: the values, or if any name failed, the failures. A miss is in neither.
+nb::tuple get_many(const Client& client, const nb::tuple& names, nb::handle wait, bool shared_only,
+                   nb::handle decode, bool in_place) {
+  const GetOptions options{.wait = to_timeout(wait), .shared_only = shared_only};
+  std::vector<std::string_view> texts;
+  texts.reserve(names.size());
+  for (const nb::handle name : names) texts.push_back(utf8(name));
+  auto views = [&] {
+    const GilReleased released;
+    return detail::resident_views(client, texts);
+  }();
+  check(Status());
+  const nb::dict failures = get_the_rest(client, names, options, views);
   nb::dict values;
   if (failures.size() != 0) return nb::make_tuple(values, failures);
 
   constexpr std::size_t kBetweenSignals = 32;
+  constexpr std::size_t kAhead = 4;
   BatchDecoder decoder(decode, in_place);
   for (std::size_t index = 0; index < views.size(); ++index) {
     if (index % kBetweenSignals == 0) hear_signals();
+    if (index + kAhead < views.size()) fetch_ahead(views[index + kAhead]);
     if (!views[index]) continue;
-    const nb::handle name = PyList_GET_ITEM(names.ptr(), index);
+    const nb::handle name = names[index];
     const nb::object value = decoder(name, *std::move(views[index]));
     if (PyDict_SetItem(values.ptr(), name.ptr(), value.ptr()) != 0) throw nb::python_error();
   }

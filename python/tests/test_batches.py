@@ -180,3 +180,20 @@ def test_rows_of_one_shape_come_back_as_single_gets_would_give_them(store, level
     assert pins(store) == (level != "DISK_ONLY")
     del part
     assert pins(store) == 0
+
+
+def test_a_long_batch_of_every_kind_of_name_keeps_its_order_and_its_counts(store):
+    for index in range(0, 200, 2):
+        store.put(f"{index:040}", index, level="DISK_ONLY" if index % 6 == 0 else None)
+    store.put("expired", 1, ttl=0.001)
+    eventually(lambda: "expired" not in store)
+    before = store.status()["counters"]
+    names = [f"{index:040}" for index in range(200)]
+    found = store.get_many([*names, "expired", names[0], names[1]])
+    assert list(found.items()) == [(names[index], index) for index in range(0, 200, 2)]
+    after = store.status()["counters"]
+    counts = [after[key] - before[key] for key in ("memory_hits", "disk_hits", "misses")]
+    assert counts == [66, 34, 101]
+    with pytest.raises(ValueError, match="2 of 3 names failed"):
+        store.get_many([names[2], "", "x" * 256, ""])
+    assert pins(store) == 0
