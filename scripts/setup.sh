@@ -102,8 +102,18 @@ get_promtool() {
   )
 }
 
+# The heap's tests run on it too. Debian 12 has only version 2.
+get_mimalloc_3() {
+  [[ -e build/tools/mimalloc/lib/libmimalloc.so.3 ]] && return
+  command -v micromamba >/dev/null &&
+    micromamba create --quiet --yes --prefix "$PWD/build/tools/mimalloc" --channel conda-forge \
+      --no-deps mimalloc=3.4.1 >&2 && return
+  echo "micromamba is missing or failed, so heaps are not tested on mimalloc 3" >&2
+}
+
 install_test_tools() {
   install_packages chromium e2fsprogs iproute2 mount strace
   command -v java >/dev/null || install_packages default-jre-headless
   get_promtool
+  get_mimalloc_3
 }

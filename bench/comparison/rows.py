@@ -149,6 +149,19 @@ def _c_rows() -> Iterator[Row]:
         yield Row(f"c-{call}", f"{work}, from C", from_c, from_cpp, Goal.COSTS, 1.1)
 
 
+def _heap_rows() -> Iterator[Row]:
+    cases = [
+        (f"heap-{pattern}-{threads}", f"64 B to 4 KiB {how}, {whom}", "mimalloc", 1.2)
+        for pattern, how in (("churn", "replaced at random"), ("batch", "freed in batches"))
+        for threads, whom in ((1, "1 thread"), (2, "2 threads"))
+    ]
+    cases.append(("arrow", "Building and aggregating an Arrow table, a row", "Arrow's pool", 1.1))
+    for case, work, label, bound in cases:
+        ours = Figure(f"heap/{case}", "ours", "ns")
+        reference = Figure(ours.probe, "reference", "ns", label)
+        yield Row(case.replace("arrow", "heap-arrow"), work, ours, reference, Goal.COSTS, bound)
+
+
 def _redis_rows() -> Iterator[Row]:
     cases = {"get": GET, "get-2": GET_2, "put": PUT, "put-large": PUT_LARGE}
     cases["put-remove"] = _put_remove(1)
@@ -239,6 +252,6 @@ def _sharing_rows() -> Iterator[Row]:
 
 
 ROWS = [*_speed_rows(), *_disk_rows(), *_scale_rows(), *_small_block_rows(), *_full_pool_rows()]
-ROWS += _c_rows()
+ROWS += [*_heap_rows(), *_c_rows()]
 ROWS += [*_redis_rows(), *_variant_rows(), *_ray_rows(), *_sharing_rows()]
 ROWS += _python_cache_rows()

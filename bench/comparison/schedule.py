@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable
 from functools import partial
 
-from . import c_probes, disk_probes, memory_probes, pool_probes
+from . import c_probes, disk_probes, heap_probes, memory_probes, pool_probes
 from .disk_probes import LONG_RUN, SHORT_RUN, Spill
 from .model import KIB, MIB, Figure, PeerMissingError, Probe, Setup
 from .python_probes import PythonWork
@@ -47,6 +47,7 @@ FAMILIES = {
     "plasma": memory_probes.plasma,
     "redis": memory_probes.redis,
     "lmdb": memory_probes.lmdb,
+    "heap": heap_probes.side_by_side,
     "pool": pool_probes.timed,
     "watch": pool_probes.lock_holds,
     "c": c_probes.beside_cpp,

@@ -13,7 +13,9 @@ set(CPACK_DEBIAN_PACKAGE_MAINTAINER "unspecified" CACHE STRING "Maintainer of th
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 if(TARGET spillway_heap)
   # Loaded at run time, where dpkg-shlibdeps cannot see it.
-  set(CPACK_DEBIAN_PACKAGE_DEPENDS libmimalloc2.0)
+  find_package(mimalloc CONFIG REQUIRED)
+  string(REGEX REPLACE "^2$" 2.0 mimalloc_suffix ${mimalloc_VERSION_MAJOR})
+  set(CPACK_DEBIAN_PACKAGE_DEPENDS libmimalloc${mimalloc_suffix})
 endif()
 # For the optional headers that use Boost.Interprocess.
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libboost1.81-dev | libboost-dev (>= 1.81)")

@@ -26,6 +26,10 @@ struct Access {
     return *client.attachment_;
   }
   template <typename Handle>
+  static const auto& state_of(const Handle& handle) {
+    return handle.state_;
+  }
+  template <typename Handle>
   struct StateOf {
     using Type = typename Handle::State;
   };

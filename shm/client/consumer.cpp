@@ -15,9 +15,11 @@ namespace {
 using Ranking = std::multimap<std::uint64_t, std::shared_ptr<ConsumerState>>;
 
 Ranking rank_consumers(const ConsumerState& requester) {
+  // What a consumer keeps in a heap of the task's is not charged to it.
+  const std::uint64_t at_least = requester.task->heaps.any_shared() ? 1 : 0;
   Ranking ranking;
   for (auto& consumer : requester.task->consumers()) {
-    const std::uint64_t held = consumer->held();
+    const std::uint64_t held = std::max(consumer->held(), at_least);
     if (held == 0 || consumer->options.pool != requester.options.pool) continue;
     ranking.emplace(consumer.get() == &requester ? 0 : held, std::move(consumer));
   }
@@ -35,12 +37,15 @@ Result<bool> ask_to_spill(ConsumerState& consumer, std::uint64_t wanted) {
   const std::unique_lock guard(consumer.spilling, std::try_to_lock);
   if (!guard || consumer.in_callback || consumer.retired) return false;
   const std::uint64_t before = consumer.held();
+  const std::uint64_t task_before = consumer.task->held(*consumer.options.pool);
   struct Busy {
     bool& flag;
     ~Busy() { flag = false; }
   } const busy{consumer.in_callback = true};
   if (Status spilled = consumer.spill(wanted); !spilled) return spilled;
-  return consumer.held() < before;
+  const bool has_heaps = consumer.task->trim_heaps();
+  return consumer.held() < before ||
+         (has_heaps && consumer.task->held(*consumer.options.pool) < task_before);
 }
 
 // Adds to `granted` as it goes, so that the caller can give that back after a failure.
@@ -53,19 +58,34 @@ Status reserve_by_spilling(ConsumerState& requester, std::uint64_t size, PageReq
     return more.status();
   };
   if (Status status = reserve_missing(); !status || granted == size) return status;
+  const bool has_heaps = requester.task->trim_heaps();
+  if (Status status = has_heaps ? reserve_missing() : Status(); !status) return status;
 
   for (Ranking ranking = rank_consumers(requester); granted < size && !ranking.empty();) {
     const auto chosen = choose(ranking, size - granted);
     const Result<bool> freed = ask_to_spill(*chosen->second, size - granted);
     if (!freed) return freed.status();
-    if (!*freed) {
-      ranking.erase(chosen);
-    } else if (Status status = reserve_missing(); !status) {
-      return status;
-    }
+    if (!*freed) ranking.erase(chosen);
+    // Other threads' use of a heap can hide what was freed.
+    if (Status status = *freed || has_heaps ? reserve_missing() : Status(); !status) return status;
   }
   return {};
 }
+
+// There is no request for an exception to fail.
+Result<bool> ask_to_spill_catching(ConsumerState& consumer, std::uint64_t wanted) {
+  try {
+    return ask_to_spill(consumer, wanted);
+  } catch (const std::exception& error) {
+    return Status(Code::kIo, error.what());
+  } catch (const abi::__forced_unwind&) {
+    throw;  // The thread is exiting, as CPython's do at shutdown.
+  } catch (...) {
+    return Status(Code::kIo, "its callback threw");
+  }
+}
+
+}  // namespace
 
 Result<std::uint64_t> reserve_for(ConsumerState& requester, std::uint64_t size, PageRequest* page) {
   struct Grant {  // Given back on an error, and if a callback throws.
@@ -89,25 +109,12 @@ Result<std::uint64_t> reserve_for(ConsumerState& requester, std::uint64_t size, 
   return std::exchange(grant.bytes, 0);
 }
 
-// There is no request for an exception to fail.
-Result<bool> ask_to_spill_catching(ConsumerState& consumer, std::uint64_t wanted) {
-  try {
-    return ask_to_spill(consumer, wanted);
-  } catch (const std::exception& error) {
-    return Status(Code::kIo, error.what());
-  } catch (const abi::__forced_unwind&) {
-    throw;  // The thread is exiting, as CPython's do at shutdown.
-  } catch (...) {
-    return Status(Code::kIo, "its callback threw");
-  }
-}
-
-}  // namespace
-
 Status spill_excess(TaskState& task, Pool pool) {
+  task.trim_heaps();
+  const std::uint64_t at_least = task.heaps.any_shared() ? 1 : 0;
   Ranking ranking;
   for (auto& consumer : task.consumers()) {
-    const std::uint64_t held = consumer->held();
+    const std::uint64_t held = std::max(consumer->held(), at_least);
     if (held != 0 && consumer->spills_for_others && consumer->options.pool == pool)
       ranking.emplace(held, std::move(consumer));
   }

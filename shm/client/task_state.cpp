@@ -111,6 +111,7 @@ std::uint64_t TaskState::held(Pool pool) const {
 Result<std::uint64_t> TaskState::end() {
   if (inherited()) return Session::inherited_handle();
   const std::lock_guard no_answer(answering_);
+  heaps.evacuate();
   SessionLock locked(*session_);
   if (Status status = lock(locked); !status) return status;
   {
@@ -221,6 +222,7 @@ void TaskState::free_page_soon(Id page) {
 void TaskState::end_soon() {
   if (!live()) return;
   const std::lock_guard no_answer(answering_);
+  heaps.evacuate();
   soon(
       [&](store::Locked& locked) {
         ended_ = true;

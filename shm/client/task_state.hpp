@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "shm/client/session.hpp"
+#include "shm/client/tenant.hpp"
 #include "spillway/task.hpp"
 
 namespace spillway::detail {
@@ -25,10 +26,15 @@ class TaskState : public std::enable_shared_from_this<TaskState> {
  public:
   TaskState(Session& session, Id id) : session_(share(session)), id_(id) {}
 
+  Tenants heaps;
+
+  const Session& session() const { return *session_; }
   Pool pool_for(std::optional<Pool> pool) const { return pool.value_or(session_->default_pool()); }
   bool inherited() const { return session_->inherited(); }
   bool live() const { return !ended_ && !inherited(); }
   Status usable() const;
+  // Whether it has heaps that grow. A spill callback may have forked.
+  bool trim_heaps() { return live() && heaps.trim(); }
 
   Result<std::uint64_t> reserve_up_to(std::uint64_t size, const ExecutionOptions& options,
                                       PageRequest* page = nullptr);
@@ -100,6 +106,8 @@ struct ConsumerState {
   std::uint64_t held() const { return task->live() ? reserved + paged : 0; }
 };
 
+// A consumer's reserve_up_to(), before it is put down to that consumer.
+Result<std::uint64_t> reserve_for(ConsumerState& requester, std::uint64_t size, PageRequest* page);
 // Asks the consumers that spill for others to free what the task holds above its share.
 Status spill_excess(TaskState& task, Pool pool);
 

@@ -3,8 +3,9 @@
 #include <atomic>
 #include <cstddef>
 #include <span>
+#include <utility>
 
-#include "shm/heap/window.hpp"
+#include "shm/heap/fixed/window.hpp"
 
 namespace spillway::heap {
 
@@ -13,7 +14,7 @@ namespace spillway::heap {
 // has destroyed the heap, at once, on its next acquire or as it exits.
 class Lease {
  public:
-  explicit Lease(Window window) : window_(window) {}
+  explicit Lease(Window window) : window_(std::move(window)) {}
 
   // A window that shows `page`, with a heap of the calling thread. Fails as Window::create() does.
   static Result<Lease*> acquire(std::span<std::byte> page);
@@ -21,14 +22,19 @@ class Lease {
   void release();
 
   // The heap, if the calling thread may use it and the page is shown; else null. Takes no lock.
-  mi_heap_t* own_heap() const {
+  MimallocHeap* own_heap() const {
     // Relaxed: the owner wrote this itself, and no other thread can mistake it for its own.
     return owner_.load(std::memory_order_relaxed) == __builtin_thread_pointer() ? heap_ : nullptr;
   }
   bool showing() const;
-  // For a page that is no longer ours.
+  // For a page that will no longer be ours.
   void hide();
-  void free_from_other_thread(void* pointer);
+
+  bool contains(const void* pointer) const { return window_.contains(pointer); }
+  // See Window. For the heap's own thread.
+  void* allocate_joined(std::uint64_t size, std::uint64_t alignment);
+  // For any thread, and any block.
+  void free_locking(void* pointer);
 
  private:
   friend class LeaseTable;
@@ -39,7 +45,7 @@ class Lease {
   // All are written under the table's lock.
   Window window_;
   bool in_use_ = false;
-  mi_heap_t* heap_ = nullptr;
+  MimallocHeap* heap_ = nullptr;
   void* thread_ = nullptr;              // That of `heap_`.
   std::atomic<void*> owner_ = nullptr;  // `thread_`, for as long as it may allocate.
 };

@@ -1,8 +1,8 @@
-#include "shm/heap/lease.hpp"
+#include "shm/heap/fixed/lease.hpp"
 
 #include <pthread.h>
 
-#include <bit>
+#include <algorithm>
 #include <deque>
 #include <mutex>
 
@@ -11,6 +11,8 @@ namespace spillway::heap {
 // The windows of this process.
 class LeaseTable {
  public:
+  static constexpr int kMostHeaps = 64;  // The arenas of mimalloc 2.0.
+
   static LeaseTable& get() {
     static auto* const table = new LeaseTable;  // Never destroyed: a heap may be a static object.
     return *table;
@@ -20,16 +22,21 @@ class LeaseTable {
 
   // The smallest idle window that is large enough, or a new one.
   Result<Lease*> find_idle(std::uint64_t size) {
+    if (std::ranges::count(leases_, true, &Lease::in_use_) == kMostHeaps) {
+      return Status(Code::kNoSpace,
+                    "cannot create another task heap: this process has 64 of fixed size; keep "
+                    "fewer at a time, or use heaps that grow");
+    }
     Lease* best = nullptr;
     for (Lease& lease : leases_) {
       if (lease.in_use_) continue;
       if (lease.thread_ == __builtin_thread_pointer()) lease.destroy_heap_locked();
       const std::uint64_t capacity = lease.window_.capacity();
-      if (lease.heap_ != nullptr || capacity < size) continue;
+      if (lease.heap_ != nullptr || !lease.window_.can_show(size)) continue;
       if (best == nullptr || capacity < best->window_.capacity()) best = &lease;
     }
     if (best != nullptr) return best;
-    const auto window = Window::create(std::bit_ceil(size));
+    const auto window = Window::create(size);
     if (!window) return window.status();
     return &leases_.emplace_back(*window);
   }
@@ -47,13 +54,27 @@ class LeaseTable {
 
  private:
   LeaseTable() {
-    ::pthread_atfork([] { get().mutex_.lock(); }, [] { get().mutex_.unlock(); },
+    ::pthread_atfork([] { get().before_fork(); }, [] { get().after_fork_in_parent(); },
                      [] { get().after_fork_in_child(); });
+  }
+
+  // The child will destroy this thread's heaps, but must not read them from our memory.
+  void before_fork() {
+    mutex_.lock();
+    for (Lease& lease : leases_) {
+      if (lease.thread_ == __builtin_thread_pointer()) lease.window_.save_headers();
+    }
+  }
+
+  void after_fork_in_parent() {
+    for (Lease& lease : leases_) lease.window_.drop_headers();
+    mutex_.unlock();
   }
 
   void after_fork_in_child() {
     for (Lease& lease : leases_) {
-      lease.hide_locked();
+      lease.owner_ = nullptr;
+      lease.window_.hide();
       // The other threads are gone, and a new one may be given the address of one of them.
       if (lease.thread_ != __builtin_thread_pointer()) lease.thread_ = nullptr;
     }
@@ -86,7 +107,7 @@ Result<Lease*> Lease::acquire(std::span<std::byte> page) {
 void Lease::release() {
   const std::lock_guard lock(LeaseTable::get().mutex());
   hide_locked();
-  if (thread_ == __builtin_thread_pointer()) destroy_heap_locked();
+  window_.unmap_joined();
   in_use_ = false;
 }
 
@@ -100,20 +121,28 @@ void Lease::hide() {
   hide_locked();
 }
 
-void Lease::free_from_other_thread(void* pointer) {
+void* Lease::allocate_joined(std::uint64_t size, std::uint64_t alignment) {
+  const std::lock_guard lock(LeaseTable::get().mutex());
+  return own_heap() != nullptr ? window_.allocate_joined(heap_, size, alignment) : nullptr;
+}
+
+void Lease::free_locking(void* pointer) {
   // The lock keeps the heap's thread from destroying it meanwhile.
   const std::lock_guard lock(LeaseTable::get().mutex());
-  if (owner_ != nullptr) mimalloc()->free(pointer);
+  if (!contains(pointer)) return window_.free_joined(pointer, owner_ != nullptr);
+  if (owner_ != nullptr) Mimalloc::get()->free(pointer);
 }
 
 void Lease::hide_locked() {
   owner_ = nullptr;
+  if (thread_ == __builtin_thread_pointer()) destroy_heap_locked();
+  if (thread_ != nullptr) window_.save_headers();
   window_.hide();
 }
 
 void Lease::destroy_heap_locked() {
   owner_ = nullptr;
-  mimalloc()->heap_destroy(heap_);
+  Mimalloc::get()->heap_destroy(heap_);
   heap_ = nullptr;
   thread_ = nullptr;
 }

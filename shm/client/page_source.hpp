@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "shm/client/tenant.hpp"
+#include "spillway/task.hpp"
+
+namespace spillway::detail {
+
+// All that libspillway_heap needs of a task beyond the public calls. It is exported for that
+// library alone, and stays valid when the Task or Consumer is moved or destroyed.
+class SPILLWAY_API PageSource {
+ public:
+  static Result<PageSource> open(Task& task, const ExecutionOptions& options);
+  static Result<PageSource> open(Consumer& consumer);
+
+  // For a heap that takes its pages from here.
+  void admit(const std::shared_ptr<Tenant>& heap) const;
+  // For one that only needs to know of the task's end.
+  void watch(const std::shared_ptr<Tenant>& heap) const;
+
+  // Pages that together have `size` bytes in whole, aligned units: one page if the pool has such a
+  // range, and else smaller ones. All of it, or kNoMemory.
+  Result<std::vector<Page>> take(std::uint64_t size, std::uint64_t unit, bool may_spill) const;
+
+  std::uint64_t pool_size() const { return pool_size_; }
+  // How long a request may wait.
+  Timeout patience() const;
+
+ private:
+  PageSource(std::shared_ptr<ConsumerState> payer, Tenants::Kind kind);
+
+  std::shared_ptr<ConsumerState> payer_;
+  Tenants::Kind kind_;
+  std::uint64_t pool_size_;
+};
+
+}  // namespace spillway::detail

@@ -1,0 +1,31 @@
+#include "shm/heap/growing/gate.hpp"
+
+#include <linux/membarrier.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <thread>
+
+namespace spillway::heap {
+namespace {
+
+bool membarrier(int command) { return ::syscall(SYS_membarrier, command, 0, 0) == 0; }
+
+}  // namespace
+
+bool Gate::prepare() { return membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED); }
+
+void Gate::close() noexcept {
+  if (!is_open()) return;
+  open_.store(false);
+  // It fails only in a kernel short of memory, or under a filter installed since prepare(). No
+  // processor keeps a store to itself for this long.
+  if (!membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED))
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  // A sleep and not a yield, since the owner may have been preempted and have a lower priority.
+  while (inside_.load(std::memory_order_acquire))
+    std::this_thread::sleep_for(std::chrono::microseconds(10));
+}
+
+}  // namespace spillway::heap

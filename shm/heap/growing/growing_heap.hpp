@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <mutex>
+
+#include "shm/client/page_source.hpp"
+#include "shm/heap/growing/lane.hpp"
+#include "shm/heap/growing/stock.hpp"
+#include "shm/heap/heap.hpp"
+
+namespace spillway::heap {
+
+// Small blocks come from a lane for each thread, and the rest from the stock.
+//
+// This is not a mimalloc heap, because there only a page's own thread can release it. Here a spill
+// callback must get memory back at once, whichever thread allocated it, even one that is asleep.
+class GrowingHeap final : public Heap, public std::enable_shared_from_this<GrowingHeap> {
+ public:
+  static std::shared_ptr<Heap> create(detail::PageSource source);
+  explicit GrowingHeap(detail::PageSource source);
+  ~GrowingHeap() override;
+
+  std::uint64_t size() const override { return stock_.held(); }
+  void trim() override;
+  void evacuate() noexcept override;
+
+ private:
+  class Lock;
+  class Everywhere;
+  class ThreadLanes;
+
+  void* do_allocate(std::size_t bytes, std::size_t alignment) override;
+  void do_deallocate(void* block, std::size_t bytes, std::size_t alignment) override;
+  // Each of these does more than the one before. `last` is the rounded size less one.
+  void* allocate_from_next_slab(Lane& lane, std::size_t bytes, std::size_t last);
+  void* allocate_small(std::size_t bytes, std::size_t last);
+  void* allocate_or_grow(std::size_t bytes, const Stock::Request& request, Lane* lane);
+  void refile_and_leave(Lane& lane, Slab& slab);
+  void deallocate_small(void* block);
+  void deallocate_locking(void* block, std::size_t last);
+
+  // From what the heap has, or from `fresh`. With a lane, the request is for a block in a slab.
+  void* try_allocate(std::size_t bytes, const Stock::Request& request, Lane* lane,
+                     std::unique_ptr<Region> fresh = {});
+  Lane& find_lane();
+  void leave_lane(Lane& lane);
+
+  // These need the mutex.
+  void* take_block(Lane& lane, unsigned size_class, std::unique_ptr<Region>& fresh);
+  void close(Lane& lane);
+  void shed(Lane& lane);
+
+  const std::uint64_t id_;  // Unlike its address, never that of an earlier heap.
+  const bool gates_work_ = Gate::prepare();
+  detail::PageSource source_;
+  std::recursive_timed_mutex spilling_;
+
+  // Never held across a call into the client, which may wait, fork or call back.
+  alignas(64) std::mutex mutex_;
+  bool evacuated_ = false;  // Then the lanes and the stock are never read again.
+  std::deque<Lane> lanes_;
+  std::size_t threads_ = 0;
+  Stock stock_;
+};
+
+}  // namespace spillway::heap

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "spillway/task.hpp"
+
+namespace spillway::heap {
+
+// Pages from anywhere in the pool, side by side at an address of their own.
+class Region {
+ public:
+  struct Shape {
+    std::uint64_t size;  // Whole system pages.
+    std::uint64_t alignment;
+    std::uint64_t books = 0;  // Private bytes just before it.
+  };
+
+  // Fails with kIo, or with kInvalidArgument if the pages' task has ended.
+  static Result<std::unique_ptr<Region>> map(std::vector<Page> pages, const Shape& shape);
+  Region(const Region&) = delete;
+  Region& operator=(const Region&) = delete;
+  ~Region();
+
+  std::byte* start() const { return bytes_.data(); }
+  std::uint64_t size() const { return bytes_.size(); }
+  // Whether it can stand in for a new one, wasting little.
+  bool suits(const Shape& shape) const;
+  void hide() noexcept;
+
+ private:
+  explicit Region(std::vector<Page> pages) : pages_(std::move(pages)) {}
+
+  std::vector<Page> pages_;
+  std::span<std::byte> bytes_;
+  std::uint64_t books_ = 0;
+};
+
+using Regions = std::vector<std::unique_ptr<Region>>;
+
+}  // namespace spillway::heap
