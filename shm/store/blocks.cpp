@@ -241,6 +241,7 @@ void remove_block(Locked& locked, Id id) {
 }
 
 void abandon(const Segment& segment, Id id) {
+  segment::before_giving_up_by_flag();
   segment.entries[id].notes |= BlockEntry::kAbandoned;
   if (segment.entries[id].phase() == Phase::kPage)
     segment.tasks[segment.entries[id].holder].page_state =

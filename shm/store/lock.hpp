@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "shm/segment/handover.hpp"
 #include "shm/segment/word_lock.hpp"
 
 namespace spillway::store {
@@ -103,6 +104,7 @@ class Lock : public Locked {
 
  private:
   Status enter() {
+    segment::after_taking_the_lock();
     held_ = true;
     work_ = 0;
     if (control.needs_sweep.load(std::memory_order_relaxed) || segment.has_grown())

@@ -84,6 +84,7 @@ bool end_task(Locked& locked, Id task) {
 }
 
 void abandon_task(const Segment& segment, Id task) {
+  segment::before_giving_up_by_flag();
   segment.tasks[task].abandoned = true;
   request_sweep(segment);
 }
