@@ -10,6 +10,9 @@ target_link_libraries(spillway_probe PRIVATE spillway_workloads)
 add_executable(spillway_c_probe c_probe.cpp)
 target_link_libraries(spillway_c_probe PRIVATE spillway::client)
 
+add_executable(spillway_persistence persistence.cpp)
+target_link_libraries(spillway_persistence PRIVATE spillway_workloads)
+
 if(SPILLWAY_BUILD_HEAP)
   add_subdirectory(heap)
 endif()

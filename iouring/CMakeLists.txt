@@ -2,6 +2,9 @@ pkg_check_modules(liburing REQUIRED IMPORTED_TARGET liburing)
 pkg_check_modules(lz4 REQUIRED IMPORTED_TARGET liblz4)
 
 spillway_part(spillway_iouring
+  catalog/catalog.cpp
+  catalog/chunks.cpp
+  catalog/listing.cpp
   device/thread_device.cpp
   device/transfer.cpp
   device/uring_device.cpp

@@ -35,6 +35,7 @@ Command all_commands() {
   add_top(root);
   add_stores(root);
   add_check(root);
+  add_flush(root);
   add_stop(root);
   add_plan(root);
   add_replay(root);

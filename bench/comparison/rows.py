@@ -89,6 +89,22 @@ def _disk_rows() -> Iterator[Row]:
     yield Row("paced", work, Figure("paced", "put", "us"), empty, Goal.COSTS, 3)
 
 
+def _persistence_rows() -> Iterator[Row]:
+    work = "Loading 1,000,000 rows of 1 KiB and flushing"
+    for mode, label in (("plain", "LMDB"), ("writemap", "LMDB, writable map")):
+        lmdb = Figure(f"lmdb-load/{mode}", "load", "s", label)
+        yield Row(f"persist-load-{mode}", work, Figure("persist/load", "load", "s"), lmdb, bound=1)
+    reopen = Figure("persist/load", "reopen", "s")
+    yield Row("persist-reopen", "Reopening them", reopen, None, Goal.AT_MOST, 3)
+    ours = Figure("persist/spill", "rate", RATE)
+    scratch = Figure("persist/spill-scratch", "rate", RATE, "without")
+    yield Row("persist-spill", "Spill with `--persist`, 64 KiB blocks", ours, scratch, bound=0.9)
+    for name, size in (("1k", "1 KiB"), ("64k", "64 KiB")):
+        peak = Figure(f"persist/replace-{name}", "peak", "times the live bytes")
+        work = f"Most disk in use under endless replacement, {size} blocks"
+        yield Row(f"persist-replace-{name}", work, peak, None, Goal.NEVER_OVER, 2)
+
+
 def _scale_rows() -> Iterator[Row]:
     for case, work in (("get", "Get"), ("evict", "Put that evicts"), ("refuse", "Refused put")):
         few = _ours(f"{case}-100k", label="100,000 blocks")
@@ -252,6 +268,11 @@ def _sharing_rows() -> Iterator[Row]:
 
 
 ROWS = [*_speed_rows(), *_disk_rows(), *_scale_rows(), *_small_block_rows(), *_full_pool_rows()]
+<<<<<<< HEAD
 ROWS += [*_heap_rows(), *_c_rows()]
+=======
+ROWS += _c_rows()
+ROWS += _persistence_rows()
+>>>>>>> cb35a48 (Keep a store in a directory through stops, reboots and power cuts)
 ROWS += [*_redis_rows(), *_variant_rows(), *_ray_rows(), *_sharing_rows()]
 ROWS += _python_cache_rows()

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,9 +11,19 @@
 
 namespace spillway::coordinator {
 
-// Removes a store of any layout version, with its spill files, whether or not its coordinator
-// lives. Fails with kNoStore, kPermissionDenied or kTimedOut.
-Status stop_store(std::string_view store, Timeout timeout = kDefaultTimeout);
+struct StopOptions {
+  Timeout timeout = kDefaultTimeout;
+  bool erase = false;  // A persistent store's directory, in place of a flush.
+  std::function<void(double)> on_flush_progress = {};
+};
+
+// Removes a store of any layout version, whether or not its coordinator lives. A scratch store's
+// spill files go with it. A persistent one is flushed, and stays as it is if that fails. Fails with
+// kNoStore, kPermissionDenied or kTimedOut, or as a flush does.
+Status stop_store(std::string_view store, const StopOptions& options);
+inline Status stop_store(std::string_view store, Timeout timeout = kDefaultTimeout) {
+  return stop_store(store, {.timeout = timeout});
+}
 
 struct CheckReport {
   std::uint64_t blocks = 0;

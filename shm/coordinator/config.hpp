@@ -28,6 +28,8 @@ struct StoreConfig {
   iouring::SpillOptions spill = {};
   // Told what part of an earlier release's store is upgraded, from 0 to 1. False gives it up.
   std::function<bool(double)> on_upgrade_progress = {};
+  std::function<bool(double)> on_reopen_progress = {};  // The same for a persistent store.
+  std::string persist = {};  // The directory that keeps the store. Empty for scratch space.
   bool spill_compress_given = false;         // If not, a false `spill.compress` counts as unset.
   std::optional<bool> evict_when_full = {};  // Off. Like `spill`, it may change.
   std::string restart_flags = {};            // As in StoreReport.

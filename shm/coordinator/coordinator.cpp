@@ -10,6 +10,8 @@
 #include "shm/coordinator/disk_service.hpp"
 #include "shm/coordinator/event_log.hpp"
 #include "shm/coordinator/lasting_settings.hpp"
+#include "shm/coordinator/persist/reopen.hpp"
+#include "shm/coordinator/persist/saver.hpp"
 #include "shm/coordinator/spill_directories.hpp"
 #include "shm/coordinator/store_file.hpp"
 #include "shm/coordinator/wakeups.hpp"
@@ -17,8 +19,10 @@
 #include "shm/os/system_error.hpp"
 #include "shm/store/audit.hpp"
 #include "shm/store/cold_blocks.hpp"
+#include "shm/store/flush.hpp"
 #include "shm/store/moves.hpp"
 #include "shm/store/reaper.hpp"
+#include "shm/store/shelves.hpp"
 #include "shm/store/tables.hpp"
 
 namespace spillway::coordinator {
@@ -35,9 +39,12 @@ struct Coordinator::State {
 
   Status verify_books() const;
   Status open_disk(const StoreConfig& config);
+  Status start_saving(const std::vector<RetiredCopy>& retired);
+  Status flush_for_exit(DeathWatch& deaths);
+  void serve_once(DeathWatch& deaths, int longest_sleep_ms);
   Result<bool> do_pass();
   Status reap(DeathWatch& deaths) const;
-  void sleep(DeathWatch& deaths, bool briefly) const;
+  void sleep(DeathWatch& deaths, int timeout_ms) const;
   void report_stall(const Status& failure);
 
   ClaimedStore claimed;
@@ -46,8 +53,11 @@ struct Coordinator::State {
   Compactor compactor;
   Cleaner cleaner{segment};
   std::vector<os::Descriptor> held_directories;
-  std::optional<DiskService> disk;
   const os::Descriptor wake{::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)};
+  // The disk has the saver's requests, and the committer's thread calls the disk.
+  std::optional<Saver> saver;
+  std::optional<DiskService> disk;
+  std::optional<Committer> committer;
   std::atomic<Exit> exit{};
   segment::Clock::time_point next_stall_warning;
 };
@@ -73,16 +83,20 @@ Status Coordinator::State::open_disk(const StoreConfig& config) {
   if (segment.shape.shared_with >= 0)
     setup.share_with = static_cast<gid_t>(segment.shape.shared_with);
   setup.warn = [](std::string_view warning) { spdlog::warn("{}", warning); };
-  remove_orphans(setup.directories);
-  if (Status made = prepare_spill_directories(setup.directories, segment.file.name(),
-                                              segment.shape.shared_with, claimed.adopted);
-      !made)
-    return made;
-  held_directories = hold_spill_directories(setup.directories);
+  if (!claimed.home) {
+    remove_orphans(setup.directories);
+    if (Status made = prepare_spill_directories(setup.directories, segment.file.name(),
+                                                segment.shape.shared_with, claimed.adopted);
+        !made)
+      return made;
+    held_directories = hold_spill_directories(setup.directories);
+  }
 
   store::Lock locked(segment, claimed.lease.tenure());
   if (Status acquired = locked.acquire({}); !acquired) return acquired;
-  auto copies = store::all_disk_copies(locked, {});
+  std::vector<RetiredCopy> retired;
+  auto copies = claimed.home ? reopen(locked, *claimed.home, config.on_reopen_progress, retired)
+                             : store::all_disk_copies(locked, {});
   if (!copies) return copies.status();
   setup.live = std::move(*copies);
 
@@ -90,11 +104,20 @@ Status Coordinator::State::open_disk(const StoreConfig& config) {
   if (!opened) return opened.status();
   disk.emplace(segment, std::move(*opened));
   record_settings(config, segment);
+  if (Status saving = claimed.home ? start_saving(retired) : Status(); !saving) return saving;
 
   if (Status acquired = locked.acquire({}); !acquired) return acquired;
   if (Status requeued = store::requeue_interrupted_jobs(locked, {}); !requeued) return requeued;
   locked.control.statistics.coordinator_starts.add();
-  return store::complete_move(locked, {});
+  if (Status moved = store::complete_move(locked, {}); !moved) return moved;
+  return saver && claimed.adopted ? store::mark_all_changed(locked, {}) : Status();
+}
+
+Status Coordinator::State::start_saving(const std::vector<RetiredCopy>& retired) {
+  committer.emplace(claimed.home->catalog(), disk->spill_store(), wake.get());
+  saver.emplace(segment).connect(*disk, *committer);
+  for (const RetiredCopy& copy : retired) saver->retire(copy);
+  return committer->start();
 }
 
 // Returns whether there is more to do at once.
@@ -111,18 +134,21 @@ Result<bool> Coordinator::State::do_pass() {
       return ready;
   }
   const bool settling = store::settle_more_watched(locked) || locked.control.needs_sweep;
-  const Status exchanged = disk->exchange(locked, kPassPatience);
+  Status exchanged = disk->exchange(locked, kPassPatience);
+  if (exchanged && saver) exchanged = saver->exchange(locked, kPassPatience);
   if (exchanged) {
     events.collect(locked);
     locked.release();
   }
 
+  if (saver) saver->drive();
   disk->drive();
   events.write();
   if (!exchanged) return exchanged;
-  Result<bool> cleaning = cleaner.run(locked, *disk, /*space_is_coming=*/false, kPassPatience);
+  const bool space_is_coming = saver && (saver->may_free_space() || disk->has_results());
+  Result<bool> cleaning = cleaner.run(locked, *disk, space_is_coming, kPassPatience);
   if (!cleaning) return cleaning;
-  return *placing || settling || *cleaning || disk->has_results();
+  return *placing || settling || *cleaning || disk->has_results() || (saver && saver->has_more());
 }
 
 Status Coordinator::State::reap(DeathWatch& deaths) const {
@@ -138,9 +164,9 @@ Status Coordinator::State::reap(DeathWatch& deaths) const {
   return {};
 }
 
-void Coordinator::State::sleep(DeathWatch& deaths, bool briefly) const {
-  int timeout_ms = briefly ? 0 : -1;
-  for (const auto& due : {deaths.due(), events.due(), compactor.due(), cleaner.due()}) {
+void Coordinator::State::sleep(DeathWatch& deaths, int timeout_ms) const {
+  for (const auto& due : {deaths.due(), events.due(), compactor.due(), cleaner.due(),
+                          saver ? saver->due() : std::nullopt}) {
     if (!due) continue;
     const auto left =
         std::chrono::ceil<std::chrono::milliseconds>(std::max(*due - segment::Clock::now(), {}))
@@ -153,6 +179,33 @@ void Coordinator::State::sleep(DeathWatch& deaths, bool briefly) const {
   eventfd_t ignored = 0;
   if (sources[0].revents != 0) ::eventfd_read(wake.get(), &ignored);
   if (sources[2].revents != 0) deaths.read_events();
+}
+
+// The caller has armed the doorbell.
+void Coordinator::State::serve_once(DeathWatch& deaths, int longest_sleep_ms) {
+  const Status reaped = reap(deaths);
+  const Result<bool> more = do_pass();
+  if (!reaped || !more) report_stall(reaped ? more.status() : reaped);
+  sleep(deaths, !more || *more ? 0 : longest_sleep_ms);
+}
+
+// Workers go on meanwhile. Further rounds take in what they put, as long as that dies down.
+Status Coordinator::State::flush_for_exit(DeathWatch& deaths) {
+  constexpr int kMostRounds = 3;
+  for (int round = 0; round < kMostRounds; ++round) {
+    store::Flush flush(segment);
+    segment::Deadline deadline({});
+    while (!flush.outcome()) {
+      segment.preamble.doorbell.arm();
+      if (segment.preamble.stop_requested == segment::kStopWithoutFlush) return {};
+      if (flush.advanced()) deadline.restart();
+      if (deadline.passed()) return deadline.timed_out(flush.describe());
+      serve_once(deaths, 20);
+    }
+    if (const Status flushed = flush.outcome().value_or(Status()); !flushed) return flushed;
+    if (!segment.control.saving.changed()) break;
+  }
+  return {};
 }
 
 void Coordinator::State::report_stall(const Status& failure) {
@@ -176,6 +229,7 @@ Result<std::unique_ptr<Coordinator>> Coordinator::start(const StoreConfig& confi
   // A request that its coordinator did not live to see; if `stop` still waits, it asks again.
   segment.preamble.stop_requested = 0;
   if (Status opened = state->open_disk(config); !opened) {
+    state->committer.reset();
     state->disk.reset();
     if (!state->claimed.adopted) (void)remove_store(segment.file);
     return opened;
@@ -194,19 +248,23 @@ Status Coordinator::run() {
     segment.preamble.doorbell.arm();  // Before we look, so that no request falls in between.
     if (segment.preamble.stop_requested != 0) state.exit = Exit::kRemoveStore;
     if (state.exit != Exit{}) break;
-    const Status reaped = state.reap(deaths);
-    const Result<bool> more = state.do_pass();
-    if (!reaped || !more) state.report_stall(reaped ? more.status() : reaped);
-    state.sleep(deaths, !more || *more);
+    state.serve_once(deaths, -1);
   }
+  const Status flushed = state.saver ? state.flush_for_exit(deaths) : Status();
 
   if (store::Lock locked(segment, state.claimed.lease.tenure()); locked.try_acquire())
     state.events.collect(locked, true);
   state.events.write();
+  if (!flushed) {
+    return {flushed.code(),
+            flushed.message() + ". The store stays in memory for the next `spillway serve`"};
+  }
   if (state.exit == Exit::kKeepStore) return {};
   segment.preamble.life = segment::Life::kStopped;
   store::wake_all_workers(segment);
+  state.committer.reset();
   state.disk.reset();
+  state.claimed.home.reset();  // Whoever sees the segment gone may open it at once.
   return remove_store(segment.file);
 }
 

@@ -9,6 +9,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "shm/coordinator/persist/home.hpp"
 #include "shm/coordinator/spill_directories.hpp"
 
 namespace spillway::coordinator {
@@ -48,6 +49,8 @@ Status require_between(const char* flag, std::uint64_t value, std::uint64_t most
           fmt::format("{} is {} but must be from 1 to {}", flag, value, most)};
 }
 
+std::string parent_of(const std::string& path) { return std::filesystem::path(path).parent_path(); }
+
 std::string describe_sizes(const alloc::CarveUp& sizes) {
   return fmt::format("on-heap {} with a storage region of {}, off-heap {} with {}, user memory {}",
                      sizes.pools[0].unified, sizes.pools[0].storage_region, sizes.pools[1].unified,
@@ -86,7 +89,8 @@ Result<segment::Shape> shape_for(const StoreConfig& config) {
                         .shared_with = *gid,
                         .spill_sub_directories = config.spill.sub_directories,
                         .stamps_from_tsc = kernel_trusts_tsc() ? 1U : 0U,
-                        .max_blocks_chosen = config.max_blocks ? 1U : 0U};
+                        .max_blocks_chosen = config.max_blocks ? 1U : 0U,
+                        .persistent = config.persist.empty() ? 0U : 1U};
 }
 
 Result<segment::Shape> shape_after_upgrade(segment::Shape old, const StoreConfig& config) {
@@ -133,18 +137,28 @@ Status require_adoptable(const segment::StoreName& name, const segment::Preamble
     return conflict("unroll growth", has.unroll_growth, wanted->unroll_growth);
 
   const std::vector<std::string> directories = preamble.spill_directories();
+  const std::string home = has.persistent != 0 ? directories.front() : "none";
+  if (!config.persist.empty() && resolved_path(config.persist) != home)
+    return conflict("--persist", home, resolved_path(config.persist));
   const std::vector<std::string> asked =
       name_spill_directories(config.spill_directories, preamble.id());
-  if (!config.spill_directories.empty() && asked != directories) {
-    const auto parents = [](const std::vector<std::string>& paths) {
-      std::string text;
-      for (const std::string& path : paths)
-        text += (text.empty() ? "" : ",") + std::filesystem::path(path).parent_path().string();
-      return text;
-    };
-    return conflict("--spill-dir", parents(directories), parents(asked));
+  const auto is_used = [&](const std::string& directory) {
+    return parent_of(directory) == home ||
+           std::ranges::count(directories.begin() + 1, directories.end(), parent_of(directory),
+                              parent_of) != 0;
+  };
+  // A persistent store remembers its directories, so some may be left out.
+  if (config.spill_directories.empty() ||
+      (has.persistent != 0 ? std::ranges::all_of(asked, is_used) : asked == directories)) {
+    return {};
   }
-  return {};
+  const auto parents = [&](const std::vector<std::string>& paths) {
+    std::string text;
+    for (const std::string& path : paths)
+      text += (text.empty() ? "" : ",") + (path == home ? path : parent_of(path));
+    return text;
+  };
+  return conflict("--spill-dir", parents(directories), parents(asked));
 }
 
 }  // namespace spillway::coordinator

@@ -4,37 +4,44 @@
 #include <thread>
 
 #include "shm/coordinator/admin.hpp"
+#include "shm/coordinator/coordinator.hpp"
 #include "shm/coordinator/store_file.hpp"
 #include "shm/segment/deadline.hpp"
+#include "shm/store/flush.hpp"
 
 namespace spillway::coordinator {
 namespace {
 
 // Through the preamble, since a pid means nothing from another namespace.
-Status ask_to_stop(const segment::ShmFile& file) {
+Status ask_to_stop(const segment::ShmFile& file, std::uint32_t how) {
   if (file.size() < sizeof(segment::Preamble) || read_preamble(file)->magic != segment::kMagic)
     return {};
   const auto mapping = segment::Mapping::map(file.fd(), 0, sizeof(segment::Preamble),
                                              segment::Mapping::Access::kReadWrite);
   if (!mapping) return mapping.status();
   auto& preamble = *reinterpret_cast<segment::Preamble*>(mapping->data());
-  preamble.stop_requested = 1;
+  preamble.stop_requested = how;
   preamble.doorbell.wake_all();
   return {};
 }
 
-Status stop_file(const segment::ShmFile& file, const segment::Deadline& deadline) {
+bool may_remove(const segment::ShmFile& file) {
+  return ::geteuid() == file.name().user || ::geteuid() == 0;
+}
+
+Status stop_file(const segment::ShmFile& file, const segment::Deadline& deadline,
+                 std::uint32_t how = segment::kStop) {
   while (file.linked()) {
     const auto lock = file.try_lock(segment::kCoordinatorSlot);
     if (!lock) return lock.code() == Code::kNoStore ? Status() : lock.status();
     if (lock->has_value()) {
-      if (::geteuid() == file.name().user || ::geteuid() == 0) return remove_store(file);
+      if (may_remove(file)) return remove_store(file);
       if (!file.linked()) break;
       return {Code::kPermissionDenied,
               fmt::format("store {} has no coordinator, and only its user can remove it",
                           file.name().text())};
     }
-    if (Status asked = ask_to_stop(file); !asked) return asked;
+    if (Status asked = ask_to_stop(file, how); !asked) return asked;
     if (deadline.passed()) {
       return deadline.timed_out(
           fmt::format("the coordinator of store {} to stop; continue or kill it, and try again",
@@ -45,15 +52,50 @@ Status stop_file(const segment::ShmFile& file, const segment::Deadline& deadline
   return {};
 }
 
+Status erase_persistent(const segment::Segment& segment, Timeout timeout) {
+  if (!may_remove(segment.file)) {
+    return {Code::kPermissionDenied,
+            fmt::format("only its user can erase store {}", segment.file.name().text())};
+  }
+  const std::string home = segment.preamble.spill_directories().front();
+  const Status stopped =
+      stop_file(segment.file, segment::Deadline({timeout}), segment::kStopWithoutFlush);
+  return stopped ? Home::erase(home, segment.preamble.id()) : stopped;
+}
+
+// What a dead coordinator had not saved takes a coordinator to save, so this process is one.
+Status stop_persistent(const segment::Segment& segment, const StopOptions& options) {
+  store::Flush flush(segment);
+  const auto await_flush = [&] { return flush.wait({options.timeout}, options.on_flush_progress); };
+  if (segment.file.is_locked(segment::kCoordinatorSlot)) {
+    if (const Status flushed = await_flush(); !flushed && flushed.code() != Code::kNoStore) {
+      return {flushed.code(),
+              flushed.message() + ". The store goes on; `spillway stop --erase` deletes it"};
+    }
+    return stop_file(segment.file, segment::Deadline({options.timeout}));
+  }
+  const auto coordinator = Coordinator::start({.store = segment.file.name().text()});
+  if (!coordinator) return coordinator.status();
+  (*coordinator)->request_stop(Coordinator::Exit::kRemoveStore);
+  const std::jthread shows_progress([&] { (void)await_flush(); });
+  return (*coordinator)->run();
+}
+
 }  // namespace
 
-Status stop_store(std::string_view store, Timeout timeout) {
+Status stop_store(std::string_view store, const StopOptions& options) {
   const auto name = segment::StoreName::parse(store);
   if (!name) return name.status();
   const auto file = segment::ShmFile::open(*name);
   if (!file) return file.status();
 
-  const segment::Deadline deadline({timeout});
+  if (const auto mapped = segment::Segment::open(*file);
+      mapped && (*mapped)->shape.persistent != 0) {
+    return options.erase ? erase_persistent(**mapped, options.timeout)
+                         : stop_persistent(**mapped, options);
+  }
+
+  const segment::Deadline deadline({options.timeout});
   if (Status stopped = stop_file(*file, deadline); !stopped) return stopped;
   // An upgrade may have put another file in its place meanwhile.
   const auto successor = segment::ShmFile::open(*name);

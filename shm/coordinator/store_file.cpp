@@ -50,13 +50,25 @@ Status already_served(const ShmFile& file) {
           fmt::format("store {} is already being {}", file.name().text(), state)};
 }
 
+Result<std::shared_ptr<Segment>> create_for(const ShmFile& file, segment::Shape shape,
+                                            const StoreConfig& config,
+                                            std::unique_ptr<Home>& home) {
+  const std::string id = new_store_id();
+  if (config.persist.empty())
+    return create_segment(file, shape, id, name_spill_directories(config.spill_directories, id));
+  auto opened = Home::open(config);
+  if (!opened) return opened.status();
+  home = std::move(*opened);
+  shape.spill_sub_directories = home->sub_directories();
+  return create_segment(file, shape, id, home->directories());
+}
+
 Result<std::shared_ptr<Segment>> open_or_create_segment(const ShmFile& file,
                                                         const segment::Shape& shape,
-                                                        const StoreConfig& config) {
+                                                        const StoreConfig& config,
+                                                        std::unique_ptr<Home>& home) {
   if (file.size() == 0) {
-    const std::string id = new_store_id();
-    auto created =
-        create_segment(file, shape, id, name_spill_directories(config.spill_directories, id));
+    auto created = create_for(file, shape, config, home);
     if (!created) (void)remove_store(file);
     return created;
   }
@@ -69,6 +81,10 @@ Result<std::shared_ptr<Segment>> open_or_create_segment(const ShmFile& file,
           require_adoptable(file.name(), (*existing)->preamble, (*existing)->shape, config);
       !adoptable)
     return adoptable;
+  if ((*existing)->shape.persistent == 0) return existing;
+  auto adopted = Home::adopt(**existing, config);
+  if (!adopted) return adopted.status();
+  home = std::move(*adopted);
   return existing;
 }
 
@@ -127,12 +143,14 @@ Result<ClaimedStore> claim_store(const StoreConfig& config) {
       if (Status upgraded = upgrade_store(*file, config); !upgraded) return upgraded;
       continue;  // The name now leads to a store like any other whose coordinator is dead.
     }
-    auto mapped = open_or_create_segment(*file, *shape, config);
+    std::unique_ptr<Home> home;
+    auto mapped = open_or_create_segment(*file, *shape, config, home);
     if (mapped.code() == Code::kNoStore) continue;
     if (!mapped) return mapped.status();
     return ClaimedStore{*mapped,
                         {**mapped, segment::kCoordinatorSlot, std::move(**lock)},
-                        (*mapped)->preamble.life == Life::kServing};
+                        (*mapped)->preamble.life == Life::kServing,
+                        std::move(home)};
   }
 }
 

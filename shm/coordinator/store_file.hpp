@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "shm/coordinator/config.hpp"
+#include "shm/coordinator/persist/home.hpp"
 #include "shm/segment/slot_lease.hpp"
 
 // Creating, claiming and removing a store's segment. The lock on byte 0 decides every race.
@@ -19,7 +20,8 @@ Result<std::shared_ptr<segment::Segment>> create_segment(
 struct ClaimedStore {
   std::shared_ptr<segment::Segment> segment;
   segment::SlotLease lease;
-  bool adopted;  // If not, it is still Life::kStarting.
+  bool adopted;                // If not, it is still Life::kStarting.
+  std::unique_ptr<Home> home;  // Of a persistent store.
 };
 
 // Adopts the store if it is whole, upgrading it if need be, and else clears what is there and

@@ -110,6 +110,14 @@ ReportJson json_of(const DiskReport& disk) {
           {"restore_latency", json_of(disk.restore_latency)}};
 }
 
+ReportJson json_of(const PersistenceReport& persistence) {
+  if (persistence.directory.empty()) return nullptr;
+  return {{"directory", persistence.directory},
+          {"unsaved_ms", persistence.unsaved_ms},
+          {"error", persistence.error},
+          {"damage", persistence.damage}};
+}
+
 }  // namespace
 
 std::string to_json(const StoreReport& report) {
@@ -136,6 +144,7 @@ std::string to_json(const StoreReport& report) {
                         {"workers", json_of(report.workers)},
                         {"counters", json_of(report.counters)},
                         {"disk", json_of(report.disk)},
+                        {"persistence", json_of(report.persistence)},
                         {"last_refusal", report.last_refusal},
                         {"notices", figures::notices(report)}};
   // Commands and paths are any bytes, and a fixed field may have cut a character in two.

@@ -202,6 +202,13 @@ void export_disk(Exposition& out, const DiskReport& disk) {
   export_latency(out, "restore_latency_seconds", "Time to restore a block.", disk.restore_latency);
 }
 
+void export_persistence(Exposition& out, const PersistenceReport& persistence) {
+  if (persistence.directory.empty()) return;
+  out.family("unsaved_seconds", "Age of the oldest change that is not durable.")
+      .sample(in_seconds(persistence.unsaved_ms * 1'000'000));
+  out.family("save_failing", "1 if the last save failed.").sample(!persistence.error.empty());
+}
+
 }  // namespace
 
 std::string to_metrics(const StoreReport& report) {
@@ -213,6 +220,7 @@ std::string to_metrics(const StoreReport& report) {
   export_private_bytes(out, report);
   export_groups(out, report);
   export_disk(out, report.disk);
+  export_persistence(out, report.persistence);
   return out.text();
 }
 

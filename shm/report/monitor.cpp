@@ -12,6 +12,7 @@
 #include "shm/store/expiry.hpp"
 #include "shm/store/groups.hpp"
 #include "shm/store/pins.hpp"
+#include "shm/store/times.hpp"
 
 namespace spillway::report {
 namespace {
@@ -113,6 +114,16 @@ DiskReport report_disk(const Segment& segment) {
           .when_full = disk.evict_when_full != 0 ? "evict" : "refuse"};
 }
 
+PersistenceReport report_persistence(const Segment& segment) {
+  if (segment.shape.persistent == 0) return {};
+  const segment::Saving& saving = segment.control.saving;
+  const std::uint64_t since = saving.unsaved_since_ms();
+  return {.directory = segment.preamble.spill_directories().front(),
+          .unsaved_ms = since == 0 ? 0 : minus(store::unix_milliseconds(), since) + 1,
+          .error = saving.failing ? segment::load_text(saving.failure) : "",
+          .damage = segment::load_text(saving.damage)};
+}
+
 CounterReport report_counters(const segment::Statistics& statistics) {
   return {.puts = statistics.puts,
           .evictions = statistics.evictions,
@@ -182,6 +193,7 @@ Result<StoreReport> Monitor::report() const {
   report.restart_flags = segment::load_text(segment.control.statistics.restart_flags);
   report.last_refusal = segment::load_text(segment.control.statistics.last_refusal);
   report.disk = report_disk(segment);
+  report.persistence = report_persistence(segment);
   report_directory_room(segment, report);
   report_groups_and_pools(segment, report);
   report_workers(segment, report);

@@ -33,9 +33,15 @@ inline std::vector<std::string> notices(const StoreReport& report) {
     found.push_back(
         "The coordinator is dead, so nothing is spilled, restored or reaped; blocks in memory "
         "still work. Adopt the store with `spillway serve --store " +
-        report.store + report.restart_flags + "`, or remove it with `spillway stop --store " +
-        report.store + "`.");
+        report.store + report.restart_flags +
+        (report.persistence.directory.empty() ? "`, or remove" : "`, or flush and close") +
+        " it with `spillway stop --store " + report.store + "`.");
   }
+  if (!report.persistence.error.empty())
+    found.push_back("Changes cannot be saved, and a reboot would lose them: " +
+                    report.persistence.error);
+  if (!report.persistence.damage.empty())
+    found.push_back("On opening, " + report.persistence.damage + ".");
   if (disk.failed_directories > 0) {
     found.push_back("Spill directories out of use: " + to_string(disk.failed_directories) + " of " +
                     to_string(disk.directories.size()) + ". The coordinator's log says why.");

@@ -9,6 +9,7 @@
 #include "iouring/format/location.hpp"
 #include "shm/segment/layout.hpp"
 #include "shm/segment/records.hpp"
+#include "shm/segment/saving.hpp"
 #include "shm/segment/signal.hpp"
 #include "shm/segment/statistics.hpp"
 
@@ -136,6 +137,7 @@ struct Control {
   Signal transit_changed;
   std::atomic<bool> transit_wanted;  // Set by a worker that waits for a cell, so others hold back.
   alignas(64) Progress progress;
+  alignas(64) Saving saving;
   alignas(64) std::atomic<std::uint64_t> use_counter;  // Stamps, where the TSC cannot give them.
 
   // For each slot, how many cells of its pin row are backed and may be read. Its worker raises it.

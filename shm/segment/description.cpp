@@ -27,7 +27,8 @@ class Describer {
             .unroll_growth_bits = std::bit_cast<std::uint64_t>(shape.unroll_growth),
             .created_unix_seconds = shape.created_unix_seconds,
             .shared_with = shape.shared_with,
-            .spill_sub_directories = shape.spill_sub_directories};
+            .spill_sub_directories = shape.spill_sub_directories,
+            .persistent = shape.persistent};
   }
 
   Description::Journal journal() const {

@@ -34,6 +34,7 @@ struct Description {
     std::uint64_t unroll_threshold, unroll_growth_bits;
     std::int64_t created_unix_seconds, shared_with;
     std::uint64_t spill_sub_directories;
+    std::uint64_t persistent;
   };
 
   // Records are as in alloc::Journal.
@@ -104,7 +105,7 @@ struct Description {
   UserMemory user_memory;
   Counters counters;
 };
-static_assert(sizeof(Description) == 1264 && std::has_unique_object_representations_v<Description>,
+static_assert(sizeof(Description) == 1272 && std::has_unique_object_representations_v<Description>,
               "a released description never changes");
 
 Description describe(const Segment& segment);

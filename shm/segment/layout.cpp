@@ -46,6 +46,7 @@ Layout::Layout(const Shape& shape) : slot_count(kFirstWorkerSlot + shape.max_wor
   };
   control = next(sizeof(Control), alloc::kPageSize);
   slots = next(slot_count * sizeof(Slot), alloc::kPageSize);
+  changed_shelves = next(shape.persistent != 0 ? iouring::kShelfCount / 8 : 0, 64);
   pools = next(alloc::round_up(on_heap + off_heap, kHugePageSize));
   arenas = {Region{pools.offset, on_heap}, Region{pools.offset + on_heap, off_heap}};
   user = next(shape.sizes.user);

@@ -24,6 +24,7 @@ struct Shape {
   std::uint32_t stamps_from_tsc = 0;
   std::uint32_t huge_pages = 0;
   std::uint32_t max_blocks_chosen = 0;  // If not, a later release may give it another default.
+  std::uint64_t persistent = 0;         // Its catalog is then in the first spill directory.
 };
 
 bool within_limits(const Shape& shape);
@@ -81,7 +82,8 @@ struct Layout {
 
   Region control;
   Region slots;
-  Region pools;  // Both arenas.
+  Region changed_shelves;  // Empty in a scratch store.
+  Region pools;            // Both arenas.
   std::array<Region, 2> arenas;
   Region user;
   std::uint64_t fixed_size;  // All of the above.

@@ -14,6 +14,10 @@ namespace spillway::segment {
 
 inline constexpr std::uint64_t kMagic = 0x5941574c4c495053;  // "SPILLWAY", little-endian.
 
+// Of Preamble::stop_requested. Only a persistent store tells them apart.
+inline constexpr std::uint32_t kStop = 1;
+inline constexpr std::uint32_t kStopWithoutFlush = 2;
+
 enum class Life : std::uint32_t { kStarting, kServing, kStopped };
 
 // The segment's first bytes. Their shape is the same in every layout version, as is the

@@ -18,7 +18,7 @@ constexpr Id kPinRowsUpFront = 16;
 
 // All but the tables and the pools.
 std::vector<Region> control_up_front(const Layout& layout) {
-  std::vector<Region> regions{{0, layout.slots.end()}};
+  std::vector<Region> regions{{0, layout.changed_shelves.end()}};
   for (Id slot = kFirstWorkerSlot;
        slot < std::min(kFirstWorkerSlot + kPinRowsUpFront, layout.slot_count); ++slot) {
     regions.push_back(

@@ -92,6 +92,9 @@ class Segment {
   Preamble& preamble = at<Header>({})->preamble;
   Control& control = *at<Control>(layout.control);
   Slot* const slots = at<Slot>(layout.slots);
+  // A bit for each shelf whose record in the catalog may be out of date; see store/shelves.hpp.
+  std::atomic<std::uint64_t>* const changed_shelves =
+      at<std::atomic<std::uint64_t>>(layout.changed_shelves);
   BlockKey* const keys = at<BlockKey>(layout.keys);
   BlockEntry* const entries = at<BlockEntry>(layout.entries);
   // When each block was last used. Any reader writes it; it is never rolled back.

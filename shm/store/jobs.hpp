@@ -21,7 +21,7 @@ void set_disk_copy(Locked& locked, Id id, const Location& copy);
 // The next block to write or read, now marked as under way, or kNil.
 Id take_write(Locked& locked);
 Id take_read(Locked& locked);
-// For a block still in Copy::kWriting. No copy means that the write failed.
+// For a block still in Copy::kWriting, or one that was kept. No copy means that the write failed.
 void finish_write(Locked& locked, Id id, const std::optional<Location>& copy);
 // After a failure the block is on disk as before; its reader tries again and gets the error.
 void finish_read(Locked& locked, Id id, bool succeeded);

@@ -131,8 +131,8 @@ constexpr std::optional<Stage> after(Stage from, Step step) {
       return when(from.copy == Copy::kQueued && at_rest, copied(Copy::kWriting));
     case Step::kRepeatWrite:
       return when(from.copy == Copy::kWriting, copied(from.parked() ? Copy::kNone : Copy::kQueued));
-    case Step::kFinishWrite:
-      return when(from.copy == Copy::kWriting, copied(Copy::kPresent));
+    case Step::kFinishWrite:  // A save may have written it outside the queue.
+      return when(is_cached(from) && from.copy != Copy::kPresent, copied(Copy::kPresent));
     case Step::kFailWrite:
       return when(from.copy == Copy::kWriting, copied(Copy::kFailed));
     case Step::kStartRead:

@@ -13,6 +13,10 @@ std::uint64_t overflow_key(Id id, PinKind kind) { return std::uint64_t{id} << 8U
 // first row too early and the second too late, so it counts only if no fork came in between.
 bool is_pinned(const Segment& segment, Id id, PinKind kind, Id except) {
   const segment::Control& control = segment.control;
+  if (segment.shape.persistent != 0 && (mask_of(kind) & mask_of(PinKind::kView)) != 0 &&
+      (segment.entries[id].notes & BlockEntry::kKept) != 0) {
+    return true;
+  }
   for (;;) {
     const std::uint64_t handovers = control.pin_handovers;
     const Id limit = control.slot_limit;

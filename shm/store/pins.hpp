@@ -23,7 +23,8 @@ inline constexpr std::uint8_t kViewSeen = 0x40;
 
 constexpr std::uint8_t mask_of(PinKind kind) { return static_cast<std::uint8_t>(kind); }
 
-// Whether any slot but `except` has such a pin. Slot 0 never has one.
+// Whether any slot but `except` has such a pin. Slot 0 never has one, but a block that the
+// coordinator keeps counts as viewed.
 bool is_pinned(const Segment& segment, Id id, PinKind kind = kViewOrHold, Id except = 0);
 void clear_owners(const Segment& segment, Id id);
 

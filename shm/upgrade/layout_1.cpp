@@ -32,7 +32,8 @@ Description::Settings read_old_settings(OldBytes& bytes) {
           .unroll_growth_bits = word(80),
           .created_unix_seconds = static_cast<std::int64_t>(word(88)),
           .shared_with = static_cast<std::int64_t>(word(96)),
-          .spill_sub_directories = half(104)};
+          .spill_sub_directories = half(104),
+          .persistent = 0};
 }
 
 struct OldOffsets {

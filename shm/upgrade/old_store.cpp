@@ -49,7 +49,8 @@ segment::Shape OldStore::shape() const {
           .created_unix_seconds = settings.created_unix_seconds,
           .shared_with = settings.shared_with,
           .spill_sub_directories = static_cast<std::uint32_t>(settings.spill_sub_directories),
-          .max_blocks_chosen = settings.max_blocks_chosen != 0 ? 1U : 0U};
+          .max_blocks_chosen = settings.max_blocks_chosen != 0 ? 1U : 0U,
+          .persistent = settings.persistent};
 }
 
 Status OldStore::damaged(const std::string& problem) const {

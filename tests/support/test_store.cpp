@@ -10,6 +10,7 @@
 #include "shm/coordinator/coordinator.hpp"
 #include "shm/os/descriptor.hpp"
 #include "shm/report/monitor.hpp"
+#include "shm/segment/store_name.hpp"
 
 namespace spillway::testing {
 
@@ -22,9 +23,14 @@ std::string unique_store_name() {
   return "test-" + std::to_string(::getpid()) + "-" + std::to_string(std::random_device()());
 }
 
+bool remove_segment(const std::string& store) {
+  return ::unlink(segment::StoreName::parse(store)->path().c_str()) == 0;
+}
+
 TestStore::TestStore(coordinator::StoreConfig config) : config_(std::move(config)) {
   if (config_.store.empty()) config_.store = unique_store_name();
-  if (config_.spill_directories.empty()) config_.spill_directories = {scratch_.path()};
+  if (config_.spill_directories.empty() && config_.persist.empty())
+    config_.spill_directories = {scratch_.path()};
   start_coordinator();
 }
 
@@ -48,6 +54,12 @@ StoreReport TestStore::report() const { return report::Monitor::open(name())->re
 }
 
 void TestStore::kill_coordinator() { coordinator_->kill(); }
+
+void TestStore::lose_memory() {
+  kill_coordinator();
+  remove_segment(name());
+  skip_final_check();
+}
 
 void TestStore::start_coordinator(const std::function<void()>& prepare) {
   coordinator_.reset();

@@ -13,9 +13,12 @@ namespace spillway::testing {
 // One plain pool, as `--memory` gives.
 coordinator::StoreConfig plain_pool(std::uint64_t size);
 std::string unique_store_name();
+// With no flush, as a reboot does. Says whether there was one.
+bool remove_segment(const std::string& store);
 
 // A real store with a coordinator process of its own. It gets a unique name and a scratch spill
-// directory unless the config has them. Going out of scope checks the books, then removes it.
+// directory unless the config has them or is persistent. Going out of scope checks the books, then
+// removes it.
 class TestStore {
  public:
   explicit TestStore(coordinator::StoreConfig config);
@@ -37,6 +40,8 @@ class TestStore {
 
   pid_t coordinator_pid() const { return coordinator_->pid(); }
   void kill_coordinator();
+  // Kills it and removes the segment, which ends this store.
+  void lose_memory();
   // Returns once it has created or adopted the store. `prepare` runs first, in its process.
   void start_coordinator(const std::function<void()>& prepare = {});
 

@@ -1,5 +1,6 @@
-add_executable(spillway-torture driver.cpp final_checks.cpp main.cpp perishables.cpp record.cpp worker.cpp)
-target_link_libraries(spillway-torture PRIVATE spillway_client_static spillway_test_store)
+add_executable(spillway-torture driver.cpp final_checks.cpp main.cpp perishables.cpp
+               power_cuts.cpp record.cpp worker.cpp)
+target_link_libraries(spillway-torture PRIVATE spillway_client_static spillway_test_power)
 target_compile_options(spillway-torture PRIVATE -O0)
 set_target_properties(spillway-torture PROPERTIES RUNTIME_OUTPUT_DIRECTORY
                                                   ${PROJECT_BINARY_DIR}/tests/bin)
@@ -12,9 +13,11 @@ endfunction()
 if(SPILLWAY_SANITIZE)
   torture_test(LosesNothing --seconds 3)
   torture_test(LosesNothingWithThreads --seconds 2 --seed 2 --io threads)
+  torture_test(KeepsWhatWasFlushed --power-cuts 8)
 else()
   torture_test(LosesNothing --seconds 22)
   torture_test(LosesNothingWithThreads --seconds 8 --seed 2 --io threads)
+  torture_test(KeepsWhatWasFlushed --power-cuts 30)
 endif()
 
 # The driver must notice each kind of harm, done behind its record's back.

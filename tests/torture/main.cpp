@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "tests/torture/driver.hpp"
+#include "tests/torture/power_cuts.hpp"
 
 namespace spillway::torture {
 namespace {
@@ -20,6 +21,7 @@ anything acknowledged is lost, wrong or leaked. It runs until all the given amou
   --seconds N              30 if no amount is given
   --worker-kills N
   --coordinator-kills N
+  --power-cuts N           Simulated, afterwards, on a persistent store with writers of its own
   --seed N                 Fixes the random choices, though not the timing (1)
   --io auto|uring|threads  The spill back end (auto)
   --patience SECONDS       A longer wait counts as a hang (60)
@@ -48,6 +50,7 @@ void set_flag(Plan& plan, int flag, std::string_view value) {
   if (flag == 't') plan.duration = std::chrono::seconds(parse_count(value));
   if (flag == 'w') plan.worker_kills = parse_count(value);
   if (flag == 'c') plan.coordinator_kills = parse_count(value);
+  if (flag == 'P') plan.power_cuts = parse_count(value);
   if (flag == 's') plan.seed = parse_count(value);
   if (flag == 'p') plan.patience = std::chrono::seconds(parse_count(value));
   if (flag == 'i')
@@ -58,17 +61,22 @@ void set_flag(Plan& plan, int flag, std::string_view value) {
   }
 }
 
+bool has_kills(const Plan& plan) {
+  return plan.duration.count() != 0 || plan.worker_kills != 0 || plan.coordinator_kills != 0;
+}
+
 // Nothing for --help.
 std::optional<Plan> parse_plan(int argc, char** argv) {
-  constexpr std::array<option, 9> kFlags{{{"seconds", required_argument, nullptr, 't'},
-                                          {"worker-kills", required_argument, nullptr, 'w'},
-                                          {"coordinator-kills", required_argument, nullptr, 'c'},
-                                          {"seed", required_argument, nullptr, 's'},
-                                          {"patience", required_argument, nullptr, 'p'},
-                                          {"io", required_argument, nullptr, 'i'},
-                                          {"sabotage", required_argument, nullptr, 'x'},
-                                          {"help", no_argument, nullptr, 'h'},
-                                          {}}};
+  constexpr std::array<option, 10> kFlags{{{"seconds", required_argument, nullptr, 't'},
+                                           {"worker-kills", required_argument, nullptr, 'w'},
+                                           {"coordinator-kills", required_argument, nullptr, 'c'},
+                                           {"power-cuts", required_argument, nullptr, 'P'},
+                                           {"seed", required_argument, nullptr, 's'},
+                                           {"patience", required_argument, nullptr, 'p'},
+                                           {"io", required_argument, nullptr, 'i'},
+                                           {"sabotage", required_argument, nullptr, 'x'},
+                                           {"help", no_argument, nullptr, 'h'},
+                                           {}}};
   Plan plan;
   for (int flag = 0; (flag = ::getopt_long(argc, argv, "h", kFlags.data(), nullptr)) != -1;) {
     if (flag == 'h') return std::nullopt;
@@ -76,9 +84,7 @@ std::optional<Plan> parse_plan(int argc, char** argv) {
     set_flag(plan, flag, optarg);
   }
   if (optind != argc) throw std::invalid_argument("it takes only flags");
-  if (plan.duration.count() == 0 && plan.worker_kills == 0 && plan.coordinator_kills == 0) {
-    plan.duration = std::chrono::seconds(30);
-  }
+  if (!has_kills(plan) && plan.power_cuts == 0) plan.duration = std::chrono::seconds(30);
   return plan;
 }
 
@@ -99,7 +105,8 @@ int main(int argc, char** argv) {
     return 0;
   }
   try {
-    torture::run(*plan);
+    if (torture::has_kills(*plan)) torture::run(*plan);
+    if (plan->power_cuts != 0) torture::run_power_cuts(*plan);
   } catch (const std::exception& error) {
     fmt::print(stderr, "FAILED with seed {}: {}\n", plan->seed, error.what());
     return 1;

@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "shm/coordinator/persist/home.hpp"
 #include "shm/os/descriptor.hpp"
 #include "shm/os/system_error.hpp"
 #include "shm/report/monitor.hpp"
@@ -27,6 +28,7 @@ namespace {
 
 struct ServeOptions {
   std::string store;
+  std::string persist;
   StoreFlags flags;
   LogOptions log{.level = "info"};
   bool keep = false;
@@ -74,11 +76,16 @@ std::string greeting(const coordinator::Coordinator& coordinator) {
 // A signal gives up an upgrade. Left for later, it would remove the store that was just upgraded.
 Result<std::unique_ptr<coordinator::Coordinator>> start_coordinator(coordinator::StoreConfig config,
                                                                     const SignalQueue& signals) {
-  ProgressLine progress("Upgrading the store");
-  config.on_upgrade_progress = [&](double done) {
-    progress.show(done);
-    return !signals.next(Timeout::zero());
+  const auto shown_on = [&signals](ProgressLine& line) {
+    return [&signals, &line](double done) {
+      line.show(done);
+      return !signals.next(Timeout::zero());
+    };
   };
+  ProgressLine upgrading("Upgrading the store");
+  ProgressLine reopening("Reopening the store");
+  config.on_upgrade_progress = shown_on(upgrading);
+  config.on_reopen_progress = shown_on(reopening);
   return coordinator::Coordinator::start(config);
 }
 
@@ -159,6 +166,7 @@ Status serve(const ServeOptions& options) {
   if (!config) return config.status();
   config->store = options.store;
   config->restart_flags = restart_flags(options, config->spill);
+  if (!options.persist.empty()) config->persist = coordinator::resolved_path(options.persist);
   if (Status logging = start_logging(options.log); !logging) return logging;
   std::signal(SIGPIPE, SIG_IGN);
   return options.detach ? serve_detached(options, *config) : serve_here(options, *config, [] {});
@@ -170,6 +178,12 @@ void add_serve(Command& root) {
   Command& command = root.subcommand("serve", "Start a store, or adopt one whose coordinator died");
   auto& options = command.state<ServeOptions>();
   command.store_option(options.store);
+  command.option("--persist", "DIR", "Keep the store in this directory, or reopen it from there",
+                 [&options](const std::string& text) {
+                   options.persist = text;
+                   return text.empty() ? Status(Code::kInvalidArgument, "the directory is missing")
+                                       : Status();
+                 });
   command.flag("--detach", options.detach, "Go on in the background once the store is ready");
   command.flag("--keep", options.keep, "On SIGINT or SIGTERM, leave the store for the next serve");
   command.count_option("--exit-with", options.exit_with,
@@ -186,6 +200,7 @@ void add_serve(Command& root) {
   command.examples =
       "spillway serve --memory 2g --http 127.0.0.1:4040\n"
       "spillway serve --store jobs --on-heap 4g --off-heap 1g --spill-dir /mnt/nvme --detach\n"
+      "spillway serve --memory 2g --persist /data/cache --when-full evict\n"
       "spillway serve --conf spark-defaults.conf --keep";
   command.run = [&options] { return finish(serve(options)); };
 }

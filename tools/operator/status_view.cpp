@@ -149,6 +149,14 @@ Lines traffic_lines(const StoreReport& report) {
                                              disk.read_busy_ns, disk.restore_latency))};
 }
 
+std::string persistence_line(const PersistenceReport& persistence) {
+  const double lag = static_cast<double>(persistence.unsaved_ms) / 1000;
+  return labelled("Kept in", report::printable(persistence.directory) +
+                                 (persistence.unsaved_ms == 0
+                                      ? "; all is saved"
+                                      : fmt::format("; the last {:.1f} s are not saved", lag)));
+}
+
 std::string rates_line(const StoreReport& now, const StoreReport& earlier, double seconds) {
   // A counter can fall, when a dead worker's transaction is rolled back.
   const auto rate = [&](std::uint64_t to, std::uint64_t from) {
@@ -286,6 +294,7 @@ std::string status_view(const StoreReport& report, const ViewOptions& options) {
   append(lines, pool_lines("On-heap", report.on_heap, options));
   append(lines, pool_lines("Off-heap", report.off_heap, options));
   append(lines, traffic_lines(report));
+  if (!report.persistence.directory.empty()) lines.push_back(persistence_line(report.persistence));
   if (options.earlier != nullptr && options.seconds_since > 0) {
     lines.push_back(rates_line(report, *options.earlier, options.seconds_since));
   }

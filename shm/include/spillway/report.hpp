@@ -115,6 +115,13 @@ struct DiskReport {
   std::string when_full = {};  // "refuse" or "evict".
 };
 
+struct PersistenceReport {
+  std::string directory;         // Empty for a scratch store.
+  std::uint64_t unsaved_ms = 0;  // The age of the oldest change that is not durable, or 0.
+  std::string error;             // Why the last save failed, if it did.
+  std::string damage;            // What was wrong with the catalog when it was opened.
+};
+
 struct StoreReport {
   std::string store;  // "USER/NAME", fit for AttachOptions::store.
   std::string id;     // A UUID: tells this store from one of the same name elsewhere or earlier.
@@ -147,6 +154,8 @@ struct StoreReport {
 
   // The flags that `spillway serve` needs again to go on as it did, each after a blank.
   std::string restart_flags;
+
+  PersistenceReport persistence;
 };
 
 // The text of `spillway status --json`.

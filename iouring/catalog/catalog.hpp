@@ -1,0 +1,64 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "iouring/catalog/chunks.hpp"
+#include "shm/os/descriptor.hpp"
+
+namespace spillway::iouring {
+
+// Says which records of a persistent store's spill files are its blocks. It is kept twice, as a
+// lost record would otherwise bring back what it had removed. Every call waits for the disk.
+class Catalog {
+ public:
+  using Sync = std::function<int(int fd)>;
+
+  struct Contents {
+    std::array<std::string, 2> copies;
+    Replay replay;
+  };
+
+  // The caller has locked `directory`, and keeps it open. `path` is for messages.
+  Catalog(int directory, std::string path, Sync sync)
+      : directory_(directory), path_(std::move(path)), sync_(std::move(sync)) {}
+
+  static bool is_copy(std::string_view file_name);
+  // Or a copy that is being written.
+  static bool is_own_file(std::string_view file_name);
+
+  // Changes nothing. With no files there is no manifest, and no flaw.
+  Result<std::unique_ptr<Contents>> read() const;
+  // Makes what was read durable, mends its flaws and records the manifest. Call it before append().
+  Status resume(const Contents& contents, const Manifest& manifest);
+  // Durable on return. After a failure any of the records may count, and more can be appended.
+  Status append(std::string_view records);
+  // Leaves out the outdated records, if they are many for a store of so many blocks.
+  Status compact_if_wasteful(std::uint64_t blocks);
+  // Of a directory that is being erased.
+  Status remove() const;
+
+ private:
+  Status rewrite(const Replay& replay);
+  Status append_chunks(const ChunkWriter& chunks);
+  void count(std::span<const ShelfRecord> records);
+  Status failed(const char* verb, std::size_t copy) const;
+
+  int directory_;
+  std::string path_;
+  Sync sync_;
+  Manifest manifest_;
+  std::array<os::Descriptor, 2> files_;
+  std::array<std::uint64_t, 2> ends_{};
+  std::uint64_t next_number_ = 1;
+  bool torn_ = false;  // The files may go on past their ends.
+  bool names_durable_ = false;
+  std::uint64_t listings_ = 0;  // In the files, outdated or not.
+  std::uint64_t listing_bytes_ = 0;
+};
+
+}  // namespace spillway::iouring

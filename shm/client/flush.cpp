@@ -1,0 +1,20 @@
+#include "shm/store/flush.hpp"
+
+#include "shm/client/attachment.hpp"
+#include "spillway/client.hpp"
+
+namespace spillway {
+
+Status Client::flush(const std::function<void(double)>& on_progress) const {
+  const Result<detail::Session*> session = attachment_->session();
+  if (!session) return session.status();
+  const segment::Segment& segment = (*session)->segment;
+  if (segment.shape.persistent == 0) {
+    return {Code::kInvalidArgument,
+            "store " + segment.file.name().text() +
+                " is scratch space, so nothing can be flushed; serve one with --persist DIR"};
+  }
+  return store::Flush(segment).wait((*session)->patience(), on_progress);
+}
+
+}  // namespace spillway

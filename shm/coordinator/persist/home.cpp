@@ -1,0 +1,222 @@
+#include "shm/coordinator/persist/home.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <filesystem>
+#include <thread>
+
+#include "shm/coordinator/persist/annexes.hpp"
+#include "shm/coordinator/store_file.hpp"
+#include "shm/os/system_error.hpp"
+#include "shm/store/name.hpp"
+
+namespace spillway::coordinator {
+namespace {
+
+// A killed coordinator's lock can outlast the kill for a moment.
+bool lock_directory(int fd) {
+  for (int tries = 0; ::flock(fd, LOCK_EX | LOCK_NB) != 0; ++tries) {
+    if (errno != EWOULDBLOCK || tries == 200) return false;
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  return true;
+}
+
+// Every coordinator leaves this file, so an empty mount point lacks it.
+bool has_served(const std::string& path) { return ::access((path + "/fence").c_str(), F_OK) == 0; }
+
+}  // namespace
+
+std::string resolved_path(const std::string& path) {
+  std::error_code error;
+  const std::filesystem::path absolute = std::filesystem::absolute(path, error);
+  const std::filesystem::path resolved = std::filesystem::weakly_canonical(absolute, error);
+  if (error) return absolute;  // Using it will give the reason.
+  return resolved.has_filename() ? resolved : resolved.parent_path();
+}
+
+Home::Home(std::string path, os::Descriptor directory, const iouring::Catalog::Sync& sync)
+    : path_(std::move(path)),
+      directory_(std::move(directory)),
+      sync_(sync),
+      catalog_(directory_.get(), path_, sync) {}
+
+Result<std::unique_ptr<Home>> Home::lock(const std::string& path,
+                                         const iouring::Catalog::Sync& sync) {
+  os::Descriptor directory(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  struct stat status{};
+  if (!directory || ::fstat(directory.get(), &status) != 0) {
+    const int error = errno;
+    return os::system_error(error, "cannot open " + store::quoted(path));
+  }
+  if (status.st_uid != ::geteuid() && ::geteuid() != 0) {
+    return Status(Code::kPermissionDenied,
+                  fmt::format("{} belongs to uid {}; give --persist a directory of your own",
+                              store::quoted(path), status.st_uid));
+  }
+  if (!lock_directory(directory.get())) {
+    const int error = errno;
+    if (error != EWOULDBLOCK) return os::io_error(error, "cannot lock " + store::quoted(path));
+    return Status(Code::kAlreadyExists,
+                  store::quoted(path) +
+                      " is in use by another store; `spillway stop` that, or choose another "
+                      "directory");
+  }
+  auto home = std::make_unique<Home>(path, std::move(directory), sync);
+  auto contents = home->catalog_.read();
+  if (!contents) return contents.status();
+  home->contents_ = std::move(*contents);
+  home->manifest_ = home->contents_->replay.manifest.value_or(iouring::Manifest());
+  return home;
+}
+
+Status Home::require_vacant() const {
+  std::error_code error;
+  std::string foreign;
+  bool was_a_store = has_served(path_);
+  for (std::filesystem::directory_iterator child(path_, error), end; !error && child != end;
+       child.increment(error)) {
+    const std::string name = child->path().filename();
+    was_a_store = was_a_store || iouring::Catalog::is_copy(name);
+    if (!iouring::Catalog::is_own_file(name) && name != "lost+found") foreign = name;
+  }
+  if (error) return os::system_error(error.value(), "cannot list " + store::quoted(path_));
+  if (was_a_store) {
+    return {Code::kCorrupt, fmt::format("neither copy of the catalog in {} can be read; restore "
+                                        "catalog.0 or catalog.1, or choose another directory",
+                                        store::quoted(path_))};
+  }
+  if (foreign.empty()) return {};
+  return {Code::kInvalidArgument,
+          fmt::format("{} holds no store but other files, such as {}; give --persist a new or "
+                      "empty directory",
+                      store::quoted(path_), store::quoted(foreign))};
+}
+
+// Its workers may still be attached, and it may have puts that are not here yet.
+Status Home::require_no_kept_segment() const {
+  const auto name = segment::StoreName::parse(manifest_.store);
+  const auto file = name ? segment::ShmFile::open(*name) : name.status();
+  if (!file) return {};
+  const auto preamble = read_preamble(*file);
+  const std::vector<std::string> its = preamble->spill_directories();
+  if (preamble->life != segment::Life::kServing || preamble->id() != manifest_.store_id ||
+      its.empty() || its.front() != path_) {
+    return {};
+  }
+  return {Code::kAlreadyExists,
+          fmt::format("{} is in use by store {}, whose coordinator is not running; serve that "
+                      "store, or `spillway stop` it first",
+                      store::quoted(path_), name->text())};
+}
+
+Result<std::unique_ptr<Home>> Home::open(const StoreConfig& config) {
+  const std::string path = resolved_path(config.persist);
+  if (Status made = make_lasting_directory(path, config.spill.sync); !made) return made;
+  auto locked = lock(path, config.spill.sync);
+  if (!locked) return locked;
+  Home& home = **locked;
+  const bool fresh = !home.contents_->replay.manifest;
+  if (Status free = fresh ? home.require_vacant() : home.require_no_kept_segment(); !free)
+    return free;
+  if (fresh) home.manifest_.sub_directories = config.spill.sub_directories;
+  auto annexes = locate_annexes(path, home.manifest_.other_directories, config.spill_directories);
+  if (!annexes) return annexes.status();
+  home.manifest_.other_directories = std::move(*annexes);
+  return locked;
+}
+
+Result<std::unique_ptr<Home>> Home::adopt(const segment::Segment& segment,
+                                          const StoreConfig& config) {
+  const std::vector<std::string> directories = segment.preamble.spill_directories();
+  const std::string& path = directories.front();
+  const auto refusal = [&](const char* reason) {
+    return Status(Code::kIo,
+                  fmt::format("store {} is kept in {}, which {}, or give up what was not flushed "
+                              "with `spillway stop --erase`, which then leaves the disk alone",
+                              segment.file.name().text(), store::quoted(path), reason));
+  };
+  if (!has_served(path)) return refusal("is missing or empty; mount it or move it back");
+  auto locked = lock(path, config.spill.sync);
+  if (!locked) return locked;
+  Home& home = **locked;
+  // A catalog that is lost is made again from the segment.
+  if (home.contents_->replay.manifest && home.manifest_.store_id != segment.preamble.id())
+    return refusal("another store has opened since; use that one");
+  home.manifest_.sub_directories = segment.shape.spill_sub_directories;
+  home.manifest_.other_directories.assign(directories.begin() + 1, directories.end());
+  for (const std::string& annex : home.manifest_.other_directories) {
+    if (Status present = require_annex(path, annex); !present) return present;
+  }
+  return locked;
+}
+
+Status Home::take_for(const segment::Segment& segment) {
+  for (const std::string& annex : manifest_.other_directories) {
+    if (Status claimed = claim_annex(path_, annex, sync_); !claimed) return claimed;
+  }
+  // For `spillway check`, which reads the spill files itself.
+  if (const auto group = static_cast<gid_t>(segment.shape.shared_with);
+      segment.shape.shared_with >= 0) {
+    for (const std::string& directory : directories()) {
+      if (::chown(directory.c_str(), static_cast<uid_t>(-1), group) != 0 ||
+          ::chmod(directory.c_str(), 0750) != 0) {
+        const int error = errno;
+        return os::system_error(error, "cannot share " + store::quoted(directory));
+      }
+    }
+  }
+  manifest_.store = segment.file.name().text();
+  manifest_.store_id = segment.preamble.id();
+  return catalog_.resume(*contents_, manifest_);
+}
+
+// The catalog goes first, so that an erasure cut short leaves nothing that opens with holes in it.
+Status Home::erase(const std::string& path, const std::string& store_id) {
+  if (::access(path.c_str(), F_OK) != 0) return {};
+  const auto locked = lock(path, iouring::sync_to_device);
+  if (!locked) return locked.code() == Code::kAlreadyExists ? Status() : locked.status();
+  const Home& home = **locked;
+  if (home.manifest_.store_id != store_id) return {};
+  Status removed = home.catalog_.remove();
+  for (const std::string& annex : home.manifest_.other_directories) {
+    if (removed) removed = remove_annex(path, annex);
+  }
+  if (removed) removed = remove_spill_files(path);
+  ::rmdir(path.c_str());
+  return removed;
+}
+
+std::vector<std::string> Home::directories() const {
+  std::vector<std::string> all = manifest_.other_directories;
+  all.insert(all.begin(), path_);
+  return all;
+}
+
+std::vector<iouring::Listing> Home::listings() const {
+  std::size_t count = 0;
+  for (const iouring::ShelfRecord& record : contents_->replay.shelves) count += record.listings;
+  std::vector<iouring::Listing> listings;
+  listings.reserve(count);
+  for (const iouring::ShelfRecord& record : contents_->replay.shelves)
+    iouring::append_listings(record, listings);
+  return listings;
+}
+
+std::string Home::damage() const {
+  const iouring::Replay& found = contents_->replay;
+  if (found.flawless()) return {};
+  return fmt::format(
+      "the catalog in {} was damaged, or cut short by a crash (unreadable pages: {}; chunks in one "
+      "copy only: {}; in neither: {}), and has been mended{}",
+      store::quoted(path_), found.unreadable_pages, found.chunks_in_one_copy,
+      found.chunks_in_neither,
+      found.chunks_in_neither == 0
+          ? ""
+          : "; the names in the lost chunks are as they were before those were written");
+}
+
+}  // namespace spillway::coordinator

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "iouring/catalog/catalog.hpp"
+#include "shm/coordinator/config.hpp"
+#include "shm/segment/segment.hpp"
+
+namespace spillway::coordinator {
+
+// The directory that --persist names: the catalog, and the first of the spill directories. It is
+// locked for as long as this object lives.
+class Home {
+ public:
+  // For a new segment. Creates the directory if it is missing, and changes no file of a store.
+  // Fails with kAlreadyExists if it is in use, and kInvalidArgument if it holds other files.
+  static Result<std::unique_ptr<Home>> open(const StoreConfig& config);
+  // For a segment whose coordinator is dead.
+  static Result<std::unique_ptr<Home>> adopt(const segment::Segment& segment,
+                                             const StoreConfig& config);
+  // Deletes the files of the stopped store with this id. Others' files stay, with their directory.
+  static Status erase(const std::string& path, const std::string& store_id);
+
+  // Records that this segment has it, and so outdates any other.
+  Status take_for(const segment::Segment& segment);
+
+  // This one first.
+  std::vector<std::string> directories() const;
+  std::uint32_t sub_directories() const { return manifest_.sub_directories; }
+  iouring::Catalog& catalog() { return catalog_; }
+  // As it was opened. The listings point into this object until forget_contents().
+  std::vector<iouring::Listing> listings() const;
+  // Empty if there was none.
+  std::string damage() const;
+  void forget_contents() { contents_.reset(); }
+
+  Home(std::string path, os::Descriptor directory, const iouring::Catalog::Sync& sync);
+
+ private:
+  static Result<std::unique_ptr<Home>> lock(const std::string& path,
+                                            const iouring::Catalog::Sync& sync);
+  Status require_vacant() const;
+  Status require_no_kept_segment() const;
+
+  const std::string path_;
+  const os::Descriptor directory_;
+  const iouring::Catalog::Sync sync_;
+  iouring::Catalog catalog_;
+  std::unique_ptr<iouring::Catalog::Contents> contents_;
+  iouring::Manifest manifest_;
+};
+
+// Absolute, with links followed.
+std::string resolved_path(const std::string& path);
+
+}  // namespace spillway::coordinator

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "shm/coordinator/disk_service.hpp"
+#include "shm/coordinator/persist/committer.hpp"
+#include "shm/coordinator/persist/retired_copies.hpp"
+#include "shm/coordinator/persist/stragglers.hpp"
+
+namespace spillway::coordinator {
+
+// Brings a persistent store's catalog up to date, one save at a time. A save takes the shelves that
+// have changed, has their blocks written, and commits a record of each.
+class Saver {
+ public:
+  // It is given the disk later, as it must outlive the requests that it makes.
+  explicit Saver(const segment::Segment& segment);
+  void connect(DiskService& disk, Committer& committer);
+  void retire(const RetiredCopy& retired);
+
+  Status exchange(store::Lock& lock, const segment::Patience& patience);
+  // Without the lock, and before DiskService::drive().
+  void drive();
+
+  // Whether another pass has more to do at once, and else when one is due.
+  bool has_more();
+  std::optional<segment::Clock::time_point> due() const;
+  // Whether a write that lacks room had better wait.
+  bool may_free_space() const;
+
+ private:
+  enum class Stage : std::uint8_t { kIdle, kSurveying, kOrdering, kWriting, kCommitting };
+
+  // A shelf with a block that has no copy.
+  struct Unwritten {
+    store::Id block;  // The first of them, and later the last that was queued.
+    std::uint32_t shelf;
+    std::uint64_t bytes;
+  };
+
+  bool should_begin() const;
+  void begin();
+  void end();
+  void collect_commit();
+  void submit_commit();
+  void fail(const Status& failure, std::uint32_t shelf);
+  // What may be on disk twice: written and not committed, or retired and not released.
+  std::uint64_t allowance() const;
+
+  // Each takes one shelf, and says whether there was one that it could take.
+  bool survey_next(store::Locked& locked);
+  bool look_at_retired(store::Locked& locked);
+  bool queue_next(store::Locked& locked);
+  bool list_next(store::Locked& locked);
+  bool settle_straggler(store::Locked& locked);
+  // Fills `blocks_`, and returns the first with no copy.
+  store::Id read_shelf(const store::Locked& locked, std::uint32_t shelf);
+  void list_shelf(const store::Locked& locked, std::uint32_t shelf);
+
+  const segment::Segment& segment_;
+  segment::Saving& saving_;
+  DiskService* disk_ = nullptr;
+  Committer* committer_ = nullptr;
+  RetiredCopies retired_;
+  std::vector<std::uint32_t> newly_retired_;  // Shelves, since the save began.
+  Stragglers stragglers_;
+
+  Stage stage_ = Stage::kIdle;
+  std::uint64_t flushes_ = 0;  // Those that this save answers.
+  Status failure_;
+  std::vector<std::uint32_t> changed_;
+  std::size_t surveyed_ = 0;
+  std::vector<Unwritten> unwritten_;
+  std::size_t queued_ = 0;
+  std::size_t listed_ = 0;
+  std::uint64_t queued_bytes_ = 0;       // Not yet listed.
+  std::uint64_t uncommitted_bytes_ = 0;  // From the queue to the end of their commit.
+  Commit next_commit_;
+  bool commit_frees_space_ = false;  // The one under way.
+  bool got_on_ = false;              // In this pass.
+  std::uint64_t straggler_frames_ = 0;
+  std::optional<segment::Clock::time_point> due_;
+
+  std::vector<store::Id> blocks_;
+  ShelfNotes notes_;
+};
+
+}  // namespace spillway::coordinator

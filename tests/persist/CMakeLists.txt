@@ -1,0 +1,14 @@
+if(NOT TARGET spillway)
+  return()
+endif()
+
+spillway_test(persist_test
+  catalog_test.cpp
+  directory_test.cpp
+  fixture.cpp
+  power_cut_test.cpp
+  reopen_test.cpp
+  space_test.cpp
+  USES spillway_client_static spillway_test_power spillway_test_command)
+target_compile_definitions(persist_test
+                           PRIVATE SPILLWAY_FORMAT_2_FIXTURE="${CMAKE_CURRENT_SOURCE_DIR}/format_2.tar.gz")
