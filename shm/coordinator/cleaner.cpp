@@ -22,8 +22,8 @@ Result<bool> Cleaner::run(store::Lock& lock, DiskService& disk, bool space_is_co
 Result<bool> Cleaner::remove_expired(store::Lock& lock, bool urgently,
                                      const segment::Patience& patience) {
   constexpr std::size_t kMostPerPass = 4096;
-  constexpr std::chrono::milliseconds kShortestPause(20);
-  constexpr std::chrono::milliseconds kLongestPause(500);
+  constexpr std::chrono::milliseconds kShortestRest(20);
+  constexpr std::chrono::milliseconds kLongestRest(500);
   if (!store::expiry_is_due(segment_)) return false;
   const auto started = segment::Clock::now();
   if (!urgently && started < next_sweep_) return false;
@@ -33,8 +33,8 @@ Result<bool> Cleaner::remove_expired(store::Lock& lock, bool urgently,
   if (*removed == kMostPerPass) return true;
   // Blocks that expire one after another are gathered, so that sweeps take little of our time.
   const auto ended = segment::Clock::now();
-  next_sweep_ = ended + std::clamp<segment::Clock::duration>(32 * (ended - started), kShortestPause,
-                                                             kLongestPause);
+  next_sweep_ = ended + std::clamp<segment::Clock::duration>(32 * (ended - started), kShortestRest,
+                                                             kLongestRest);
   return false;
 }
 
