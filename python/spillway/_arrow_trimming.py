@@ -74,14 +74,11 @@ def _trimmed_once(dictionary: Any, dictionaries: Dictionaries) -> Any:
 
 
 def _trimmed_strings(array: Any, held: int) -> Any:
-    import pyarrow as arrow
-    import pyarrow.compute as compute
-
+    arrow, numpy = sys.modules["pyarrow"], sys.modules.get("numpy")
     # A view is four words, of which the first is its string's length.
     first, count = array.offset, len(array)
-    words = arrow.Array.from_buffers(arrow.int32(), 4 * (first + count), [None, array.buffers()[1]])
-    views = arrow.FixedSizeListArray.from_arrays(words.slice(4 * first), 4)
-    text = compute.sum(compute.list_element(views, 0), min_count=0).as_py()
+    lengths = memoryview(array.buffers()[1])[16 * first : 16 * (first + count)].cast("I")[::4]
+    text = int(numpy.asarray(lengths).sum()) if numpy else sum(lengths)
     if not _is_wasteful(held, 16 * count + text):
         return array
     packed = arrow.large_string() if array.type == arrow.string_view() else arrow.large_binary()

@@ -26,7 +26,9 @@ def _have_arrow() -> bool:
 
 def _suits_arrow(dtype: Any) -> bool:
     if hasattr(dtype, "fields"):
-        return bool(dtype.fields) and all(_suits_arrow(field.dtype) for field in dtype.fields)
+        return bool(dtype.fields) and all(
+            "\0" not in field.name and _suits_arrow(field.dtype) for field in dtype.fields
+        )
     if hasattr(dtype, "inner"):
         return _suits_arrow(dtype.inner)
     if hasattr(dtype, "ext_storage"):
@@ -38,7 +40,10 @@ def _reduce_frame(frame: Any, survey: Survey) -> Any:
     polars = sys.modules["polars"]
     if frame.width == 0 or not _have_arrow():
         return NotImplemented
-    if not all(map(_suits_arrow, frame.dtypes)):
+    # On the way through Arrow, an empty name is replaced and a NUL is fatal.
+    if not all(
+        name and "\0" not in name and _suits_arrow(dtype) for name, dtype in frame.schema.items()
+    ):
         return rebuild_from_columns, (frame.get_columns(),)
     # Only at this level are strings laid out as in Polars itself, and so not converted.
     table = frame.to_arrow(compat_level=polars.CompatLevel.newest())
@@ -61,8 +66,6 @@ def rebuild_frame(table: Any, descending: dict[int, bool]) -> Any:
     import polars
 
     frame: Any = polars.from_arrow(table, rechunk=False)
-    if frame.columns != (names := table.column_names):
-        frame.columns = names  # Polars makes up a name for an empty one.
     for index, backwards in descending.items():
         frame.replace_column(index, frame.to_series(index).set_sorted(descending=backwards))
     return frame

@@ -13,6 +13,9 @@ from typing import Any, NamedTuple
 from spillway import _native
 from spillway._survey import Reducer, Survey
 
+# Only memory of torch's own can be resized, which modules do to their small buffers.
+_SMALLEST_SHARED = 4096
+
 
 def reducer_for(kind: type, torch: Any) -> Reducer | None:
     if kind is torch.UntypedStorage:
@@ -127,12 +130,12 @@ def _bytes_of(storage: Any, start: int, end: int) -> pickle.PickleBuffer:
 
 
 class _Tie(NamedTuple):
-    storage: _Range
+    storage: StorageRange
     offset: int
     strides: tuple[int, ...]
 
 
-class _Range:
+class StorageRange:
     """Part of a storage, which unpickles as a whole one, once however many tensors name it."""
 
     def __init__(self, storage: Any, start: int, end: int) -> None:
@@ -178,7 +181,7 @@ def _tie(group: list[Any], ties: dict[Any, Any]) -> None:
     start, end = _extent(group[0])[0], _extent(last)[1]
     if end - start <= sum(sizes.values()):
         start -= start % max(tensor.element_size() for tensor in group)
-        shared = _Range(last.untyped_storage(), start, end)
+        shared = StorageRange(last.untyped_storage(), start, end)
         for identity, (tensor, *_) in views.items():
             offset = tensor.storage_offset() - start // tensor.element_size()
             ties[identity] = _Tie(shared, offset, tensor.stride())
@@ -193,7 +196,7 @@ def _tie(group: list[Any], ties: dict[Any, Any]) -> None:
         tensor, *twins = views.pop(identity)
         if twins:
             dense = _without_gaps(tensor)
-            shared = _Range(dense.untyped_storage(), *_extent(dense))
+            shared = StorageRange(dense.untyped_storage(), *_extent(dense))
             ties[identity] = _Tie(shared, 0, dense.stride())
     for rest in _overlapping([tensor for same in views.values() for tensor in same]):
         _tie(rest, ties)
@@ -221,8 +224,11 @@ def rebuild_tensor(
     if 0 in shape:
         tensor = torch.empty_strided(shape, strides, dtype=getattr(torch, dtype), device="cpu")
     else:
-        # In place, since autograd restricts what may be done to a view.
-        tensor = torch.frombuffer(data, dtype=getattr(torch, dtype)).as_strided_(shape, strides)
+        if memoryview(data).nbytes < _SMALLEST_SHARED:
+            tensor = torch.frombuffer(data, dtype=torch.uint8).clone().view(getattr(torch, dtype))
+        else:
+            tensor = torch.frombuffer(data, dtype=getattr(torch, dtype))
+        tensor.as_strided_(shape, strides)  # In place, since autograd restricts views.
     return tensor.requires_grad_() if requires_grad else tensor
 
 

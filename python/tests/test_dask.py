@@ -14,7 +14,7 @@ import pytest
 
 import spillway
 from dask_support import cluster_of, on
-from support import MIB, PATIENCE, eventually, in_shared_memory, segment_of
+from support import MIB, PATIENCE, eventually, fill, in_shared_memory, segment_of
 
 POOL = 16 * MIB
 pytestmark = pytest.mark.usefixtures("loopback_only")
@@ -275,6 +275,13 @@ class TestResults:
         del results["large"]
         assert results["slice"].tolist() == [0, 1, 2]
         eventually(lambda: store.status()["on_heap"]["storage_used"] == 0)
+
+    def test_a_prefetch_brings_spilled_results_back(self, store, results):
+        results.update(spilled=np.ones(MIB // 8), local=1)
+        [name] = store
+        fill(store)
+        assert not store.info(name).in_memory
+        eventually(lambda: results.prefetch(["local", "spilled"]) or store.info(name).in_memory)
 
     def test_a_full_store_loses_no_value(self, spill_dir, caplog):
         from spillway.dask._claims import owner_of

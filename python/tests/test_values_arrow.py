@@ -164,7 +164,7 @@ def polars_frame():
     number, word = pl.col("number"), pl.col("word")
     kind = (number % 3).cast(pl.String)
     return pl.DataFrame({"number": NUMBERS, "word": WORDS}).with_columns(
-        pl.int_range(ROWS).sort(descending=True).alias(""),
+        pl.int_range(ROWS).sort(descending=True).alias("rank"),
         small=(number % 100).cast(pl.UInt8),
         flag=number > 5,
         money=pl.lit(decimal.Decimal("1.25")) * number,
@@ -185,17 +185,17 @@ def address_of(series):
     return series.to_arrow(compat_level=pl.CompatLevel.newest()).buffers()[-1].address
 
 
-@pytest.mark.parametrize("wide", [False, True])
-def test_polars_is_shared_and_may_be_changed(store, wide):
+@pytest.mark.parametrize("unlike_arrow", [False, True])
+def test_polars_is_shared_and_may_be_changed(store, unlike_arrow):
     frame = polars_frame()
-    if wide:
-        frame = frame.with_columns(wide=pl.col("number").cast(pl.Int128))
+    if unlike_arrow:
+        frame = frame.with_columns(**{"": 1, "a\0b": 2}, wide=pl.col("number").cast(pl.Int128))
     store.put("frame", frame)
     store.put("nested", {"series": frame["word"].alias("")})
     result, series = store.get("frame"), store.get("nested")["series"]
     pl.testing.assert_frame_equal(result, frame)
     pl.testing.assert_series_equal(series, frame["word"].alias(""))
-    assert result.flags[""]["SORTED_DESC"]
+    assert result.flags["rank"]["SORTED_DESC"]
     for column in (series, *result[["number", "word", "when", "words", "pair", "record"]]):
         assert in_shared_memory(address_of(column)), column.name
     result[0, "number"] = -1

@@ -74,6 +74,14 @@ def test_a_put_leaves_the_original_resizable(store):
     assert tensor.resize_(100).shape == (100,)
 
 
+def test_a_small_tensor_can_be_resized_and_trained_even_beside_a_shared_one(store):
+    store.put("it", [torch.ones(3), torch.ones(2, 2, requires_grad=True), torch.ones(100_000)])
+    small, weights, _ = store.get("it")
+    assert small.resize_(5000)[:3].tolist() == [1, 1, 1]
+    weights.sum().backward()
+    assert weights.detach_().grad.tolist() == [[1, 1], [1, 1]]
+
+
 def tied_model():
     torch.manual_seed(0)
     layers = [torch.nn.Embedding(500, 64), torch.nn.BatchNorm1d(64), torch.nn.Linear(64, 500)]
@@ -205,5 +213,7 @@ def test_a_dask_worker_shares_a_model_unless_it_would_lose_its_gradients(store):
     trained = tied_model()
     train(trained)
     results.update(fresh=tied_model(), trained=trained, output=trained(torch.arange(100)))
+    results["weights"] = trained.state_dict()
     assert in_shared_memory(results["fresh"][0].weight.data_ptr())
+    assert in_shared_memory(results["weights"]["2.weight"].data_ptr())
     assert (results["trained"] is trained, results["output"].is_leaf) == (True, False)

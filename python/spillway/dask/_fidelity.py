@@ -14,7 +14,7 @@ from typing import Any
 
 import cloudpickle
 
-from spillway import _pickling
+from spillway import _pickling, _tensors
 from spillway._survey import Survey
 
 # Libraries whose own classes are known to pickle all that matters. Not `distributed`: a future or
@@ -63,6 +63,8 @@ def _pickles_whole(kind: type) -> bool:
         return False
     library = _library_of(kind)
     if library in _TRUSTED or library.startswith("_cython"):  # The type of its functions.
+        return True
+    if kind is _tensors.StorageRange:
         return True
     if kind in copyreg.dispatch_table:
         return False

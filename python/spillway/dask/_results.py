@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import logging
 import pickle
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Iterable, Iterator, MutableMapping
 from contextvars import ContextVar
 from typing import Any
 
@@ -85,6 +86,12 @@ class Results(MutableMapping[Key, object]):
         if name in ("fast", "evict", "spilled_total"):
             return getattr(self._local, name)
         raise AttributeError(name)
+
+    def prefetch(self, keys: Iterable[Key]) -> None:
+        """Starts to read those that are spilled. The lookup will report any error."""
+        if names := [self._claims[key].name for key in keys if key in self._claims]:
+            with contextlib.suppress(spillway.Error):
+                self._owner.store.prefetch(names)
 
     def clear(self) -> None:
         for key in list(self):

@@ -72,6 +72,9 @@ class Worker(distributed.Worker):
             wants_claims.reset(token)
 
     async def execute(self, key: Key, *, stimulus_id: str) -> StateMachineEvent:
+        # The disk then reads this task's inputs together, and the next one's while this one runs.
+        tasks = [self.state.tasks[key], *self.state.ready.peekn(1)]
+        self._results.prefetch(one.key for task in tasks for one in task.dependencies)
         event: StateMachineEvent = await super().execute(key, stimulus_id=stimulus_id)
         if not isinstance(event, ExecuteFailureEvent):
             return event
