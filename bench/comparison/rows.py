@@ -239,7 +239,9 @@ def _python_cache_rows() -> Iterator[Row]:
     for library in ("pandas", "polars"):
         work = f"Memoized hit on a 60 MiB {library} frame"
         ours = Figure("memoize", f"{library}_ms", "ms")
-        yield _python_row(f"py-memoize-{library}", work, ours, ("memoize-joblib", "joblib.Memory"), 50)
+        yield _python_row(
+            f"py-memoize-{library}", work, ours, ("memoize-joblib", "joblib.Memory"), 50
+        )
 
 
 def _sharing_rows() -> Iterator[Row]:
@@ -268,11 +270,7 @@ def _sharing_rows() -> Iterator[Row]:
 
 
 ROWS = [*_speed_rows(), *_disk_rows(), *_scale_rows(), *_small_block_rows(), *_full_pool_rows()]
-<<<<<<< HEAD
 ROWS += [*_heap_rows(), *_c_rows()]
-=======
-ROWS += _c_rows()
 ROWS += _persistence_rows()
->>>>>>> cb35a48 (Keep a store in a directory through stops, reboots and power cuts)
 ROWS += [*_redis_rows(), *_variant_rows(), *_ray_rows(), *_sharing_rows()]
 ROWS += _python_cache_rows()

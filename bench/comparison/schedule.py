@@ -4,11 +4,7 @@ import sys
 from collections.abc import Iterable
 from functools import partial
 
-<<<<<<< HEAD
-from . import c_probes, disk_probes, heap_probes, memory_probes, pool_probes
-=======
-from . import c_probes, disk_probes, memory_probes, persistence_probes, pool_probes
->>>>>>> cb35a48 (Keep a store in a directory through stops, reboots and power cuts)
+from . import c_probes, disk_probes, heap_probes, memory_probes, persistence_probes, pool_probes
 from .disk_probes import LONG_RUN, SHORT_RUN, Spill
 from .model import KIB, MIB, Figure, PeerMissingError, Probe, Setup
 from .python_probes import PythonWork
@@ -51,12 +47,9 @@ FAMILIES = {
     "plasma": memory_probes.plasma,
     "redis": memory_probes.redis,
     "lmdb": memory_probes.lmdb,
-<<<<<<< HEAD
     "heap": heap_probes.side_by_side,
-=======
     "persist": persistence_probes.spillway,
     "lmdb-load": persistence_probes.lmdb,
->>>>>>> cb35a48 (Keep a store in a directory through stops, reboots and power cuts)
     "pool": pool_probes.timed,
     "watch": pool_probes.lock_holds,
     "c": c_probes.beside_cpp,
