@@ -11,6 +11,7 @@ from spillway._errors import AlreadyExistsError, InvalidArgumentError, NoStoreEr
 from spillway._store import DEFAULT_TIMEOUT, Store
 
 _PAUSE = 0.02
+_STARTING_OR_STOPPING = "is already being"
 
 
 def open_store(
@@ -37,12 +38,30 @@ def open_store(
     while (store := _attach_if_served(name, timeout, allow_pickle)) is None:
         try:
             _command.serve(name or None, {"memory": memory, "persist": persist, **flags})
-        except AlreadyExistsError as error:  # Another caller is starting it, or it is stopping.
+        except AlreadyExistsError as error:
+            if _STARTING_OR_STOPPING not in str(error):
+                raise  # Another store has the directory.
             deadline = deadline or time.monotonic() + patience
             if time.monotonic() > deadline:
                 raise TimedOutError(f"waited {timeout} s for the store: {error}") from None
             time.sleep(_PAUSE)
+    if persist is not None:
+        _require_kept_in(store, persist)
     return store
+
+
+def _require_kept_in(store: Store, directory: str | os.PathLike[str]) -> None:
+    """Other settings may differ, but a caller that relies on this one would lose its data."""
+    persistence = store.status()["persistence"]
+    kept_in = persistence and persistence["directory"]
+    # The report is UTF-8, which a path need not be.
+    if kept_in != os.fsencode(os.path.realpath(directory)).decode(errors="replace"):
+        store.close()
+        how = f"kept in {kept_in}" if kept_in else "scratch space"
+        raise InvalidArgumentError(
+            f"store {store.name} is running, and is {how}, not kept in {os.fspath(directory)};"
+            " `spillway stop` it, or choose another name"
+        )
 
 
 def _attach_if_served(name: str | None, timeout: float, allow_pickle: bool) -> Store | None:

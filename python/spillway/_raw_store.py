@@ -22,8 +22,8 @@ _Self = TypeVar("_Self", bound="RawStore")
 class BlockInfo:
     """A block can be both in memory and on disk: cold ones are written ahead of their eviction.
 
-    `type` is the tag that says how its bytes are read, `age` the seconds since it was sealed, and
-    `ttl` the seconds that it has left.
+    `type` is "raw", "numpy", "arrow", "pickle" or another program's tag, as in `spillway ls`. `age`
+    is the seconds since it was sealed, and `ttl` the seconds that it has left.
     """
 
     name: str
@@ -33,7 +33,7 @@ class BlockInfo:
     in_memory: bool
     on_disk: bool
     owned: bool
-    type: int = field(default=0, compare=False)
+    type: str = field(default="raw", compare=False)
     age: float = field(default=0.0, compare=False)
     ttl: float | None = field(default=None, compare=False)
 
@@ -151,6 +151,10 @@ class RawStore:
     def expect_blocks(self, group: str, count: int) -> None:
         """Declares how many blocks a group will have, so that `status` can show progress."""
         self._client.expect_blocks(group, unsigned(count, "count"))
+
+    def flush(self) -> None:
+        """Returns once all earlier puts and removes would survive a power cut; see `open_store`."""
+        self._client.flush()
 
     def own(self, name: str) -> None:
         """Makes this attachment one more owner of a block that was put as owned."""

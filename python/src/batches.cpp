@@ -198,7 +198,7 @@ nb::tuple get_many(const Client& client, const nb::tuple& names, nb::handle wait
   check(Status());
   const nb::dict failures = get_the_rest(client, names, options, views);
   nb::dict values;
-  if (failures.size() != 0) return nb::make_tuple(values, failures);
+  if (!failures.empty()) return nb::make_tuple(values, failures);
 
   constexpr std::size_t kBetweenSignals = 32;
   constexpr std::size_t kAhead = 4;

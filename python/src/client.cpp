@@ -13,6 +13,7 @@
 #include "loan.hpp"
 #include "parts.hpp"
 #include "shm/client/take.hpp"
+#include "shm/report/type_text.hpp"
 
 namespace spillway::python {
 namespace {
@@ -127,8 +128,8 @@ nb::tuple info(const Client& client, nb::handle name) {
   const auto seconds = [](Timeout time) { return std::chrono::duration<double>(time).count(); };
   return nb::make_tuple(block.name, block.group.empty() ? nb::none() : nb::cast(block.group),
                         block.size, std::string(traits(block.level).name), block.in_memory,
-                        block.on_disk, block.owned, block.type, seconds(block.age),
-                        block.ttl ? nb::cast(seconds(*block.ttl)) : nb::none());
+                        block.on_disk, block.owned, report::type_text(block.type),
+                        seconds(block.age), block.ttl ? nb::cast(seconds(*block.ttl)) : nb::none());
 }
 
 nb::list keys(const Client& client, nb::handle group, nb::handle prefix) {
@@ -150,7 +151,7 @@ bool contains(const Client& client, nb::handle name) {
   return false;
 }
 
-StoreReport report(const Client& client) {
+StoreReport report_of(const Client& client) {
   return without_gil([&] { return client.report(); });
 }
 
@@ -199,14 +200,15 @@ nb::class_<Client> bind_client(nb::module_& module) {
       .def("remove", by_name<&Client::remove>, kAny)
       .def("remove_group", by_name<&Client::remove_group>, kAny)
       .def("remove_prefix", by_name<&Client::remove_prefix>, kAny)
+      .def("flush", [](const Client& self) { without_gil([&] { return self.flush(); }); })
       .def("own", by_name<&Client::own>, kAny)
       .def("disown", by_name<&Client::disown>, kAny)
       .def("expect_blocks", expect_blocks, kAny, nb::arg())
       .def("contains", contains)
       .def("info", info, kAny)
       .def("keys", keys, kAny, kAny)
-      .def("count", [](const Client& self) { return report(self).blocks; })
-      .def("status", [](const Client& self) { return to_json(report(self)); })
+      .def("count", [](const Client& self) { return report_of(self).blocks; })
+      .def("status", [](const Client& self) { return to_json(report_of(self)); })
       .def("stopped", stopped)
       .def("store", &Client::store)
       .def("store_id", &Client::store_id);

@@ -76,7 +76,13 @@ def test_every_call_on_a_stopped_store_says_so(spill_dir):
     with spillway.temporary_store("4m", spill_dir=spill_dir) as store:
         store.put("a", 1)
         command("stop", "--store", store.name)
-        calls = [lambda: "a" in store, lambda: len(store), store.keys, lambda: store.get("a", 0)]
+        calls = [
+            lambda: "a" in store,
+            lambda: len(store),
+            store.keys,
+            store.flush,
+            lambda: store.get("a", 0),
+        ]
         calls += [lambda call=call: call(store, 0) for call in WAITING.values()]
         calls += [lambda m=m, r=r: getattr(store, m)("a", *r) for m, r in WITH_A_NAME.items()]
         for call in calls:

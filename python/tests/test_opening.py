@@ -11,6 +11,7 @@ import socket
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import spillway
@@ -54,6 +55,47 @@ def test_opening_replaces_a_dead_coordinator(name, spill_dir):
     os.kill(store.status()["coordinator_pid"], signal.SIGKILL)
     eventually(lambda: not store.status()["coordinator_alive"])
     assert spillway.open_store(name, "4m", spill_dir=spill_dir)["a"] == 1
+
+
+def test_memoized_results_outlast_a_stop(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    calls = []
+
+    def squares(count):
+        calls.append(count)
+        return np.arange(count) ** 2
+
+    for _ in range(3):
+        with spillway.open_store(name, "4m", persist="kept here") as store:
+            assert store.memoize(squares)(1000)[-1] == 999**2
+            store.flush()
+            assert store.info(*store.keys()).on_disk
+        command("stop", "--store", name)
+    assert calls == [1000]
+
+
+def test_many_that_reopen_at_once_find_its_blocks(name, tmp_path):
+    spillway.open_store(name, "4m", persist=tmp_path).put("old", 1, ttl=3600)
+    command("stop", "--store", name)
+    with multiprocessing.get_context("fork").Pool(4) as pool:
+        calls = [(name, {"persist": tmp_path}, index) for index in range(4)]
+        assert len(set(pool.starmap(open_and_put, calls, chunksize=1))) == 1
+    store = spillway.open_store(name)
+    assert (store.keys(), store.info("old").ttl > 0) == (["0", "1", "2", "3", "old"], True)
+
+
+def test_a_caller_that_wants_its_blocks_kept_is_not_given_another_kind_of_store(name, tmp_path):
+    with spillway.temporary_store("4m", spill_dir=tmp_path) as scratch:
+        with pytest.raises(ValueError, match="scratch space"):
+            scratch.flush()
+        with pytest.raises(ValueError, match="scratch space"):
+            spillway.open_store(scratch.name, persist=tmp_path / "one")
+    spillway.open_store(name, "4m", persist=tmp_path / "one")
+    with pytest.raises(ValueError, match=r"is kept in .*one, not"):
+        spillway.open_store(name, persist=tmp_path / "two")
+    with pytest.raises(spillway.AlreadyExistsError, match="in use by another store"):
+        spillway.open_store(f"{name}-2", "4m", persist=tmp_path / "one")
+    assert not segment_of(f"{name}-2").exists()
 
 
 def test_bad_settings_start_nothing(name):

@@ -133,7 +133,7 @@ def test_every_way_of_writing_takes_a_ttl(store):
 def test_info_has_the_type_and_the_age(store):
     store.put("raw", b"1", ttl=math.inf)
     store.put("array", np.ones(3))
-    assert (store.info("raw").type, store.info("raw").ttl) == (0, None)
-    assert store.info("array").type == 0x4E554D50594E5059
+    assert (store.info("raw").type, store.info("raw").ttl) == ("raw", None)
+    assert store.info("array").type == "numpy"
     eventually(lambda: store.info("raw").age > 0)
     assert pickle.loads(pickle.dumps(store.info("raw"))) == store.info("raw")

@@ -4,6 +4,7 @@
 
 #include "shm/report/monitor.hpp"
 #include "shm/report/printable.hpp"
+#include "shm/report/type_text.hpp"
 #include "tools/commands/commands.hpp"
 #include "tools/terminal/json.hpp"
 #include "tools/terminal/output.hpp"
@@ -19,18 +20,6 @@ struct ListOptions {
   bool json = false;
 };
 
-// Python's tags are eight letters. Others, as those of C++ types, are only numbers.
-std::string type_text(TypeTag type) {
-  if (type == kRawBytes) return "raw";
-  std::string letters;
-  for (int shift = 56; shift >= 0; shift -= 8) letters += static_cast<char>(type >> shift);
-  if (letters == "NUMPYNPY") return "numpy";
-  if (letters == "ARROWIPC") return "arrow";
-  if (letters == "PYPICKLE") return "pickle";
-  const auto is_plain = [](char c) { return (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9'); };
-  return std::ranges::all_of(letters, is_plain) ? letters : fmt::format("{:#x}", type);
-}
-
 double seconds_in(Timeout time) { return std::chrono::duration<double>(time).count(); }
 
 std::string blocks_as_json(const std::vector<BlockInfo>& blocks) {
@@ -45,7 +34,7 @@ std::string blocks_as_json(const std::vector<BlockInfo>& blocks) {
          {"in_memory", block.in_memory},
          {"on_disk", block.on_disk},
          {"owned", block.owned},
-         {"type", type_text(block.type)},
+         {"type", report::type_text(block.type)},
          {"age_seconds", std::chrono::duration_cast<std::chrono::seconds>(block.age).count()},
          {"ttl_seconds", block.ttl ? Json(seconds_in(*block.ttl)) : Json()}});
   }
@@ -60,7 +49,7 @@ std::string blocks_as_table(const std::vector<BlockInfo>& blocks) {
   std::size_t type_width = 4;
   for (const BlockInfo& block : blocks) {
     width = std::clamp(report::printable(block.name).size(), width, kWidestColumn);
-    type_width = std::max(type_width, type_text(block.type).size());
+    type_width = std::max(type_width, report::type_text(block.type).size());
   }
   const auto row = [=](std::string_view name, std::string_view size, std::string_view where,
                        std::string_view level, std::string_view type, std::string_view age,
@@ -73,7 +62,7 @@ std::string blocks_as_table(const std::vector<BlockInfo>& blocks) {
     const char* where = !block.in_memory ? "disk" : block.on_disk ? "memory+disk" : "memory";
     text +=
         row(report::printable(block.name), format_size(block.size), where, traits(block.level).name,
-            type_text(block.type), format_duration(seconds_in(block.age)),
+            report::type_text(block.type), format_duration(seconds_in(block.age)),
             block.ttl ? format_duration(seconds_in(*block.ttl)) : "-",
             block.group.empty() ? "-" : report::printable(block.group));
   }
