@@ -1,6 +1,7 @@
 import contextlib
 import os
 import re
+import signal
 import subprocess
 import sys
 import time
@@ -46,6 +47,36 @@ def eventually(condition):
     while not condition():
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.01)
+
+
+def _is_stopped(pid):
+    """All its own threads: those of io_uring are the kernel's."""
+    for thread in Path(f"/proc/{pid}/task").iterdir():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            name, _, rest = (thread / "stat").read_text().rpartition(") ")
+            if "(iou-" not in name and rest[0] != "T":
+                return False
+    return True
+
+
+@contextlib.contextmanager
+def stalled(store):
+    """Stops the coordinator, so that whatever needs the disk waits. Gives a way to go on early."""
+    pid = store.status()["coordinator_pid"]
+
+    def stop_outside_the_lock():
+        os.kill(pid, signal.SIGSTOP)
+        eventually(lambda: _is_stopped(pid))
+        if store.status()["lock_holder_pid"] != pid:
+            return True
+        os.kill(pid, signal.SIGCONT)
+        return False
+
+    try:
+        eventually(stop_outside_the_lock)
+        yield lambda: os.kill(pid, signal.SIGCONT)
+    finally:
+        os.kill(pid, signal.SIGCONT)
 
 
 def segment_of(store_name):

@@ -1,19 +1,15 @@
 """aget and aput."""
 
 import asyncio
-import contextlib
 import math
-import os
-import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import spillway
-from support import MIB, PATIENCE, eventually, pins, waiters
+from support import MIB, PATIENCE, eventually, pins, stalled, waiters
 
 
 def run(coroutine):
@@ -23,18 +19,6 @@ def run(coroutine):
 async def until(condition):
     while not condition():
         await asyncio.sleep(0.005)
-
-
-@contextlib.contextmanager
-def no_disk(store):
-    coordinator = store.status()["coordinator_pid"]
-    os.kill(coordinator, signal.SIGSTOP)
-    try:
-        state = f"/proc/{coordinator}/stat"
-        eventually(lambda: Path(state).read_text().rpartition(") ")[2][0] == "T")
-        yield
-    finally:
-        os.kill(coordinator, signal.SIGCONT)
 
 
 def test_they_do_what_get_and_put_do(store):
@@ -81,7 +65,7 @@ def test_a_call_that_waits_for_the_disk_frees_the_loop_and_can_be_cancelled(stor
             await task
         assert waiters(store) == 0
 
-    with no_disk(store):
+    with stalled(store):
         run(main())
     store.put("new", 1)
     assert store.get("old") == bytes(MIB)

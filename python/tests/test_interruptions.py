@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import spillway
-from support import MIB, PATIENCE, command, eventually, pins, storage_used, waiters
+from support import MIB, PATIENCE, command, eventually, pins, stalled, storage_used, waiters
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
@@ -37,17 +37,6 @@ def handling(number, handler):
         yield
     finally:
         signal.signal(number, previous)
-
-
-@contextlib.contextmanager
-def stalled(store):
-    """Stops the coordinator, so that whatever needs the disk waits. Gives a way to go on early."""
-    pid = store.status()["coordinator_pid"]
-    os.kill(pid, signal.SIGSTOP)
-    try:
-        yield lambda: os.kill(pid, signal.SIGCONT)
-    finally:
-        os.kill(pid, signal.SIGCONT)
 
 
 @contextlib.contextmanager
