@@ -30,6 +30,15 @@ def warn_unstored(name: str, reason: Exception) -> None:
     warn(f"{name!r} was computed but could not be stored: {reason}")
 
 
+def fails_again(step: Callable[..., object], *arguments: object) -> bool:
+    """Tells a value's own fault from what a signal handler raised, which may be of any class."""
+    try:
+        step(*arguments)
+    except Exception:
+        return True
+    return False
+
+
 def get_or_compute(
     client: _native.Client,
     name: str,
@@ -40,14 +49,18 @@ def get_or_compute(
     unstored: Callable[[str, Exception], None] = warn_unstored,
 ) -> Any:
     """Tells `unstored` why, if it returns a value that is not in the store."""
-    began = False
+    began = unpicklable = False
     value: Any = _NOTHING
 
     def compute_and_encode() -> Encoded:
-        nonlocal began, value
+        nonlocal began, unpicklable, value
         began = True
         value = compute()
-        return encode(value)
+        try:
+            return encode(value)
+        except Exception:
+            unpicklable = fails_again(encode, value)
+            raise
 
     shared_only = options[4]
     try:
@@ -58,14 +71,14 @@ def get_or_compute(
         # Taking the name needs a row, and perhaps a spill to free one.
         if not began and isinstance(error, NoMemoryError | NoSpaceError | IoError):
             value = compute()
-        if value is _NOTHING:
+        if value is _NOTHING or not (unpicklable or isinstance(error, Error)):
             raise
         unstored(name, error)
         return value
     try:
         return decode(name, block)
     except Exception as error:
-        if value is _NOTHING:
+        if value is _NOTHING or not fails_again(decode, name, block):
             raise
         with contextlib.suppress(Error):
             client.remove(name)  # Or every later call would fail on it.

@@ -15,6 +15,7 @@ from collections.abc import Iterable
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+from spillway._caching import fails_again
 from spillway._native import digest
 
 _ATOMS = frozenset([type(None), bool, int, float, complex, str])
@@ -102,6 +103,8 @@ class _Walk:
         try:
             return self.visit(value)
         except Exception:
+            if not fails_again(self.visit, value):
+                raise
             return self.visit(type(value))
 
 

@@ -89,7 +89,7 @@ class _Memo(StandIn):
             except (Error, MemoryError):
                 raise
             except Exception as error:
-                if computed:
+                if computed or not _caching.fails_again(decode, name, block):
                     raise
                 raise _StaleError(error) from error
 

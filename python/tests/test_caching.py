@@ -67,6 +67,31 @@ def test_the_computation_s_own_errors_are_raised(store):
     assert calls == [1]
 
 
+class Alarming:
+    """Raises once, as a signal handler would: at its Nth pickling or unpickling."""
+
+    steps_left = 0
+
+    def __reduce__(self):
+        return take_step(), ()
+
+
+def take_step():
+    Alarming.steps_left -= 1
+    if Alarming.steps_left == 0:
+        raise TimeoutError("alarm")
+    return take_step
+
+
+@pytest.mark.parametrize("step", [1, 2, 3])
+def test_a_signal_handler_s_exception_is_not_taken_for_a_bad_value(store, step):
+    Alarming.steps_left = step
+    make = store.memoize(lambda: Alarming())
+    with pytest.raises(TimeoutError, match="alarm"):
+        [make(), make()]
+    assert len(store) == (step > 1)
+
+
 def test_each_call_is_computed_once_however_it_is_spelled(store):
     calls = []
 
