@@ -9,7 +9,7 @@ import pytest
 
 import spillway
 from dask_support import cluster_of, on
-from support import MIB, PATIENCE, eventually
+from support import MIB, PATIENCE, eventually, pins
 
 pytestmark = pytest.mark.usefixtures("loopback_only")
 LENGTH = MIB // 8
@@ -29,6 +29,7 @@ def cluster(loopback_only, tmp_path_factory):
 def lose_all(store, disk):
     """Sends every block to disk, and cuts its file short."""
     names = list(store)
+    eventually(lambda: pins(store) == 0)
     with store.start_task() as task, task.allocate(7 * MIB + MIB // 2):
         assert not any(store.info(name).in_memory for name in names)
     for path in disk.rglob("spill_*"):

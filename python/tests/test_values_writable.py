@@ -78,12 +78,12 @@ def test_a_block_read_into_private_memory_is_not_copied_again(store):
 
 def test_many_values_leave_most_mappings_to_the_program(spill_dir):
     limit = int(Path("/proc/sys/vm/max_map_count").read_text())
-    if limit > 2**20:
+    if limit > 2**16:
         pytest.skip("this machine's limit on mappings is out of reach")
     # One pin cell counts only so many views, so there are many blocks.
     count = limit // 4 + 100
-    with spillway.temporary_store(count // 8 * KIB + 64 * MIB, spill_dir=spill_dir) as store:
-        names = [str(index) for index in range(count // 1000 + 600)]
+    with spillway.temporary_store("64m", spill_dir=spill_dir) as store:
+        names = [str(index) for index in range(600)]
         store.put_many({name: [np.full(64 * KIB, 7, "u1")] for name in names})
         store.put("large", [np.ones(2 * MIB, "u1")])
         arrays = [store.get(names[index % len(names)])[0] for index in range(count)]

@@ -65,6 +65,9 @@ class Results(MutableMapping[Key, object]):
         except spillway.Error as error:
             if isinstance(error, _LOSSES):
                 self.lost.add(key)
+                # Or another worker with a claim on it would hand the same block straight back.
+                with contextlib.suppress(spillway.Error):
+                    self._owner.store.remove(claim.name)
             raise UnreadableError(f"cannot read result {key!r}: {error}") from error
 
     def __delitem__(self, key: Key) -> None:
