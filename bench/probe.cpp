@@ -8,6 +8,7 @@
 #include "tools/bench/batch_work.hpp"
 #include "tools/bench/bench_store.hpp"
 #include "tools/bench/evicting_work.hpp"
+#include "tools/bench/spilled_gets.hpp"
 #include "tools/bench/stall_work.hpp"
 
 namespace spillway::bench {
@@ -46,6 +47,14 @@ std::string figures_of(const CallTimes& times) {
          slowest("remove", times.remove) + ", " + slowest("remove-group", times.remove_group);
 }
 
+// In microseconds: the median of single gets, or the mean for each block of a batch.
+std::string figures_of(const SpilledGets& work) {
+  const SpilledGetTimes times = measure_spilled_gets(work);
+  const double value = work.blocks_per_call == 1 ? times.median_call_us : times.mean_block_us;
+  return figure("value", {value, times.calls}) + ", " +
+         figure("reached", times.reached_device ? 1 : 0);
+}
+
 std::string run_case(const std::string& name, const std::string& spill_directory) {
   discard_coordinator_logs();
   const auto blocks = [&](std::size_t count, std::size_t size = 64) {
@@ -63,6 +72,9 @@ std::string run_case(const std::string& name, const std::string& spill_directory
     const ReadOrder order = name == "large-random" ? ReadOrder::kRandom : ReadOrder::kAsPut;
     return figure("value", measure_large_puts(blocks(1 << 20, 256), 256 * kKiB, order));
   }
+  if (name == "spilled-get") return figures_of(SpilledGets{4 * kKiB, 1, true, spill_directory});
+  if (name == "spilled-batch" || name == "spilled-batch-private")
+    return figures_of(SpilledGets{kKiB, 256, name == "spilled-batch", spill_directory});
   MemoryWork batches = blocks(10'240, kKiB);
   if (name == "batch-memcpy") return figure("value", measure_batch_copies(batches));
   if (name == "batch" || name == "batch-2") {

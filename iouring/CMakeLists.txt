@@ -5,15 +5,22 @@ spillway_part(spillway_iouring
   catalog/catalog.cpp
   catalog/chunks.cpp
   catalog/listing.cpp
+  device/standby_device.cpp
   device/thread_device.cpp
   device/transfer.cpp
   device/uring_device.cpp
   files/directories.cpp
   files/durability.cpp
+  files/errands.cpp
   files/fence.cpp
+  files/file_maker.cpp
+  files/open_files.cpp
+  files/packs.cpp
+  files/patrol.cpp
   files/reclaimer.cpp
   files/spill_files.cpp
   files/volumes.cpp
+  files/watcher.cpp
   format/record.cpp
   probe.cpp
   read_queue.cpp

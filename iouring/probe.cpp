@@ -16,7 +16,7 @@
 namespace spillway::iouring {
 namespace {
 
-// A page, unless the kernel (from 6.1) says otherwise.
+// A page, unless the kernel (from 6.1) says otherwise. With 0 it takes the flag and ignores it.
 std::uint64_t direct_alignment([[maybe_unused]] int fd) {
 #ifdef STATX_DIOALIGN
   struct statx found{};
@@ -30,13 +30,18 @@ std::uint64_t direct_alignment([[maybe_unused]] int fd) {
 
 }  // namespace
 
-Status check_direct_io(int fd, const std::string& directory) {
+Result<std::uint64_t> check_direct_io(int fd, const std::string& directory) {
   const std::string refusal = "the file system of " + directory;
   if (fcntl(fd, F_SETFL, O_DIRECT) != 0) {
     return os::system_error(Code::kIo, errno, refusal + " refuses direct I/O");
   }
   const std::uint64_t alignment = direct_alignment(fd);
-  if (alignment <= kPage) return {};
+  if (alignment == 0) {
+    return Status(Code::kIo, refusal +
+                                 " would send direct I/O through the page cache, as ext4 does with "
+                                 "data=journal");
+  }
+  if (alignment <= kPage) return alignment;
   return Status(Code::kIo, refusal + " aligns direct I/O to " + format_size(alignment) +
                                ", and at most " + format_size(kPage) + " is supported");
 }
@@ -48,7 +53,7 @@ Status probe_direct_io(const std::string& directory) {
   const os::Descriptor fd(mkostemp(path.data(), O_CLOEXEC));
   if (!fd) return os::io_error(errno, "cannot create a file in " + directory, kFullVolumeRemedy);
   unlink(path.c_str());
-  return check_direct_io(fd.get(), directory);
+  return check_direct_io(fd.get(), directory).status();
 }
 
 }  // namespace spillway::iouring

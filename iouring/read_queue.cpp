@@ -13,6 +13,14 @@ constexpr std::size_t kWindowFrames = 1024;
 constexpr std::uint64_t kWindowBytes = 32 * kMiB;
 // Reading through a gap this small is cheaper than another request.
 constexpr std::uint64_t kMaxReadGap = 16 * kKiB;
+constexpr int kFilesOpenedAhead = 8;
+constexpr SpillFiles::Access kReading = SpillFiles::Access::kRead;
+
+using Kind = TransferPool::Kind;
+
+bool is_small(const FramePlace& first, const FramePlace& last) {
+  return last.end() <= round_down(first.offset, kPage) + Transfer::kSmallCapacity;
+}
 
 Status check_frames(std::uint64_t block_size, std::uint64_t first_frame, std::uint64_t size) {
   if (first_frame < frame_count(block_size)) {
@@ -36,10 +44,41 @@ void ReadQueue::read(ReadRequest& job) {
 }
 
 void ReadQueue::dispatch() {
-  while (pool_.has_room(Device::Op::kRead)) {
+  do {
     if (window_.empty()) fill_window();
-    if (window_.empty()) return;
-    start(take_neighbours());
+  } while (!window_.empty() && start_next());
+}
+
+bool ReadQueue::start_next() {
+  if (!pool_.has_room(Kind::kRead) && !pool_.has_room(Kind::kSmallRead)) return false;
+  const auto end = end_of_neighbours();
+  const bool small =
+      pool_.has_room(Kind::kSmallRead) && is_small(window_.front().place, std::prev(end)->place);
+  const Kind kind = small ? Kind::kSmallRead : Kind::kRead;
+  if (!pool_.has_room(kind)) return false;
+  const Awaited<int> fd = files_.borrow(window_.front().job->location.file, kReading);
+  if (!fd) {
+    open_next_files();
+    return false;
+  }
+  std::vector<Piece> pieces(window_.cbegin(), end);
+  window_.erase(window_.cbegin(), end);
+  for (const Piece& piece : pieces) ++piece.job->tally->frames_started;
+  if (*fd) {
+    start(std::move(pieces), kind, **fd);
+  } else {
+    for (const Piece& piece : pieces) finish(piece, fd->status());
+  }
+  return true;
+}
+
+void ReadQueue::open_next_files() {
+  std::uint32_t last = window_.front().job->location.file;
+  int files = 0;
+  for (const Piece& piece : window_) {
+    if (std::exchange(last, piece.job->location.file) == piece.job->location.file) continue;
+    if (++files > kFilesOpenedAhead) return;
+    if (files_.has(last)) files_.open_soon(last);
   }
 }
 
@@ -60,37 +99,25 @@ void ReadQueue::fill_window() {
   });
 }
 
-std::vector<ReadQueue::Piece> ReadQueue::take_neighbours() {
+std::deque<ReadQueue::Piece>::const_iterator ReadQueue::end_of_neighbours() const {
   const std::uint32_t file = window_.front().job->location.file;
   const std::uint64_t limit = round_down(window_.front().place.offset, kPage) + Transfer::kCapacity;
-  std::vector<Piece> pieces;
-  const auto follows = [&](const Piece& next) {
-    const std::uint64_t end = pieces.back().place.end();
-    return next.job->location.file == file && next.place.offset >= end &&
-           next.place.offset - end <= kMaxReadGap && next.place.end() <= limit;
-  };
-  do {
-    pieces.push_back(window_.front());
-    window_.pop_front();
-  } while (!window_.empty() && follows(window_.front()));
-  return pieces;
+  const auto last = std::ranges::adjacent_find(window_, [&](const Piece& one, const Piece& next) {
+    const std::uint64_t end = one.place.end();
+    return next.job->location.file != file || next.place.offset < end ||
+           next.place.offset - end > kMaxReadGap || next.place.end() > limit;
+  });
+  return last == window_.end() ? last : std::next(last);
 }
 
-void ReadQueue::start(std::vector<Piece> pieces) {
+void ReadQueue::start(std::vector<Piece> pieces, Kind kind, int fd) {
   const std::uint32_t file = pieces.front().job->location.file;
-  for (const Piece& piece : pieces) ++piece.job->tally->frames_started;
-  const Result<int> fd = files_.borrow(file);
-  if (!fd) {
-    for (const Piece& piece : pieces) finish(piece, fd.status());
-    return;
-  }
-  Transfer& transfer =
-      pool_.prepare(Device::Op::kRead, *fd, round_down(pieces.front().place.offset, kPage));
+  Transfer& transfer = pool_.prepare(kind, fd, pieces.front().place.offset);
   for (const Piece& piece : pieces) {
     transfer.expect(piece.place.payload_offset(), piece.into.first(piece.place.payload_room));
   }
-  pool_.start(Device::Op::kRead, [this, file, pieces = std::move(pieces)](const Transfer& ended) {
-    files_.give_back(file);
+  pool_.start(kind, [this, file, pieces = std::move(pieces)](const Transfer& ended) {
+    files_.give_back(file, kReading);
     for (const Piece& piece : pieces) finish(piece, receive(piece, ended));
   });
 }

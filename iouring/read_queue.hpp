@@ -29,8 +29,12 @@ class ReadQueue {
   };
 
   void fill_window();
-  std::vector<Piece> take_neighbours();
-  void start(std::vector<Piece> pieces);
+  // False if the oldest has to wait.
+  bool start_next();
+  void open_next_files();
+  // Of the oldest piece, which one transfer can bring with it.
+  std::deque<Piece>::const_iterator end_of_neighbours() const;
+  void start(std::vector<Piece> pieces, TransferPool::Kind kind, int fd);
   Status receive(const Piece& piece, const Transfer& transfer);
   void finish(const Piece& piece, const Status& status);
 

@@ -42,13 +42,23 @@ struct Request {
 struct WriteRequest : Request {
   std::span<const std::byte> bytes;
   std::optional<std::uint64_t> stream_frame;
+  // In place of a write, makes the file of a block whose frames arrive one by one: in any order,
+  // and again after a restart. All but the last are whole. Release it if a frame fails. If
+  // `location` is a stream's already, the result is a copy of that in another, working directory.
+  bool begins_stream = false;
+  // For a block that is on disk already. It goes first, may overdraw the room by a little, and
+  // fails rather than wait for more.
+  bool repacks = false;
 
   // The store's.
-  std::uint64_t frames_started = 0;
-  std::uint32_t in_flight = 0;
   bool met_full_disk = false;
-  // Space released before this ticket must be back before it may fail for lack of it.
+  bool lacked_room = false;
+  std::uint8_t files_lost = 0;
+  std::uint32_t in_flight = 0;
+  std::uint64_t frames_started = 0;
+  // Space released before this must be back, and the volumes measured anew, before it lacks room.
   std::uint64_t ticket = 0;
+  std::uint64_t measurements = 0;
   std::vector<std::size_t> failed_in;
 };
 
@@ -63,6 +73,12 @@ struct ReadRequest : Request {
   // The store's.
   std::uint64_t frames_planned = 0;
   std::uint64_t frames_left = 0;
+};
+
+// A pack whose live records keep much more space than they fill.
+struct ThinPack {
+  std::uint32_t file = 0;
+  bool takes_no_holes = false;  // Then its large records, too, keep dead space.
 };
 
 }  // namespace spillway::iouring

@@ -1,38 +1,54 @@
 #include "iouring/spill_store.hpp"
 
+#include <fcntl.h>
 #include <sys/eventfd.h>
+
+#include <algorithm>
+#include <set>
+#include <unordered_set>
 
 #include "iouring/files/durability.hpp"
 #include "iouring/files/fence.hpp"
+#include "iouring/files/patrol.hpp"
 #include "iouring/probe.hpp"
 #include "iouring/read_queue.hpp"
 #include "iouring/write_queue.hpp"
 #include "shm/os/descriptor.hpp"
+#include "shm/os/system_error.hpp"
 
 namespace spillway::iouring {
 namespace {
 
-Result<bool> choose_direct(const SpillStore::Setup& setup, const Fence& fence) {
-  if (setup.options.mode == SpillMode::kBuffered) return false;
+struct Mode {
+  bool direct = false;
+  std::uint64_t read_unit = kSector;
+};
+
+Result<Mode> choose_mode(const SpillStore::Setup& setup, const Fence& fence) {
+  if (setup.options.mode == SpillMode::kBuffered) return Mode();
+  Mode mode{.direct = true};
   for (std::size_t directory = 0; directory < fence.files().size(); ++directory) {
     const Result<os::Descriptor>& file = fence.files()[directory];
-    const Status direct =
-        file ? check_direct_io(file->get(), setup.directories[directory]) : Status();
-    if (direct) continue;
+    const Result<std::uint64_t> alignment =
+        file ? check_direct_io(file->get(), setup.directories[directory]) : kPage;
+    if (alignment) {
+      mode.read_unit = std::max(mode.read_unit, *alignment);
+      continue;
+    }
     if (setup.options.mode == SpillMode::kDirect) {
       return Status(Code::kIo,
-                    direct.message() + "; use --spill-mode buffered or another --spill-dir");
+                    alignment.message() + "; use --spill-mode buffered or another --spill-dir");
     }
-    setup.warn(direct.message() + "; spilling through the page cache instead");
-    return false;
+    setup.warn(alignment.message() + "; spilling through the page cache instead");
+    return Mode();
   }
-  return true;
+  return mode;
 }
 
 Result<std::unique_ptr<Device>> choose_device(const SpillStore::Setup& setup, const Fence& fence) {
   if (setup.options.backend == Backend::kThreads) return make_thread_device();
   auto ring = make_uring_device(fence.descriptors());
-  if (ring) return ring;
+  if (ring) return with_standby_thread(std::move(*ring), setup.warn);
   if (setup.options.backend == Backend::kUring) {
     return Status(Code::kIo, ring.message() + "; allow it, or use --io threads");
   }
@@ -40,37 +56,71 @@ Result<std::unique_ptr<Device>> choose_device(const SpillStore::Setup& setup, co
   return make_thread_device();
 }
 
+// Only if no wanted file could be in them: otherwise they are taken to be unmounted.
+void replace_absent_directories(const SpillStore::Setup& setup, Directories& directories) {
+  if (!setup.restore_directory || !directories.any_away()) return;
+  std::unordered_set<std::uint32_t> present{0};
+  for (const Directories::Found& found : directories.scan()) present.insert(found.file);
+  for (const Location& copy : setup.live) {
+    if (!present.contains(copy.file)) return;
+  }
+  for (std::size_t directory = 0; directory < directories.count(); ++directory) {
+    if (!directories.require_present(directory) && setup.restore_directory(directory))
+      (void)directories.reopen(directory);
+  }
+}
+
 class DiskStore final : public SpillStore {
  public:
-  DiskStore(const Setup& setup, Directories directories, Fence fence, bool direct,
-            std::unique_ptr<Device> device)
+  // `bare` is what `device` wraps, or the same.
+  DiskStore(const Setup& setup, Directories directories, Fence fence, Mode mode,
+            std::unique_ptr<Device> device, Device& bare)
       : directories_(std::move(directories)),
         fence_(std::move(fence)),
-        direct_(direct),
+        direct_(mode.direct),
         durability_(directories_, setup.options.sync),
-        files_(directories_, reclaimer_, direct, setup.warn),
-        pool_(std::move(device)),
+        open_(directories_, lookups_, direct_),
+        files_(directories_, open_, reclaimer_, setup.warn),
+        pool_(std::move(device), mode.read_unit),
+        watcher_(pool_.device().event_fd()),
+        lookups_(pool_.device().event_fd()),
+        changes_(pool_.device().event_fd()),
         reclaimer_(directories_, pool_.device().event_fd()),
-        volumes_(directories_, files_, setup.options.limit, setup.warn),
+        volumes_(directories_, files_, reclaimer_, lookups_, setup.options.limit, setup.warn),
+        maker_({directories_, fence_, bare, watcher_, files_, open_, changes_}, direct_,
+               setup.restore_directory),
+        patrol_(directories_, watcher_, files_, maker_, volumes_, lookups_, setup.warn),
         reads_(directories_, files_, pool_),
-        writes_(directories_, files_, volumes_, reclaimer_, pool_, setup.options.compress) {}
+        writes_(directories_, files_, volumes_, maker_, pool_, setup.options.compress) {}
 
-  Status start(std::span<const Location> live, std::span<const Directories::Found> found) {
-    if (Status started = reclaimer_.start(); !started) return started;
+  ~DiskStore() override { changes_.stop(); }
+
+  Status start(const Setup& setup) {
+    Status started = reclaimer_.start();
+    if (started) started = lookups_.start("spill-open");
+    if (started) started = changes_.start("spill-create");
+    if (started && setup.restore_directory) started = watcher_.start();
+    if (!started) return started;
     for (std::size_t directory = 0; directory < directories_.count(); ++directory) {
-      const Result<os::Descriptor>& file = fence_.files()[directory];
-      if (!file) volumes_.set_aside(directory, file.status());
+      watcher_.watch(directories_.root_path(directory));
+      if (const Status writable = check_writable(directory); !writable) {
+        volumes_.set_aside(directory, writable);
+        if (volumes_.count_aside() == directories_.count()) setup.warn(writable.message());
+      }
     }
-    files_.adopt(live, found);
+    const std::vector<Directories::Found> found = directories_.scan();
+    std::set<HashedPlace> places;
+    for (const Directories::Found& file : found) places.insert(directories_.place_of(file.file));
+    for (const HashedPlace& place : places)
+      watcher_.watch(directories_.root_path(place.directory) + "/" + place.sub_directory);
+    files_.adopt(setup.live, found);
+    volumes_.measure_at_start();
+    patrol_.start();
     return {};
   }
 
   void write(WriteRequest& request) override { writes_.write(request); }
   void read(ReadRequest& request) override { reads_.read(request); }
-
-  Result<Location> begin_stream(std::string_view name) override {
-    return writes_.begin_stream(name);
-  }
 
   void release(const Location& location) override { files_.release(location); }
 
@@ -81,15 +131,29 @@ class DiskStore final : public SpillStore {
     return durability_.make_durable(files);
   }
 
+  bool is_lost(std::uint32_t file) const override { return files_.is_lost(file); }
+  bool has_thin_packs() const override { return files_.has_thin_packs(); }
+  void reconsider_packs() override { files_.reconsider_packs(); }
+
+  std::vector<ThinPack> take_thin_packs() override {
+    std::vector<ThinPack> packs = files_.take_thin_packs();
+    for (const ThinPack& pack : packs) writes_.close_pack(pack.file);
+    return packs;
+  }
+
   void poll() override {
     eventfd_t signals = 0;
     eventfd_read(event_fd(), &signals);
     pool_.reap();
     files_.collect_reclaimed();
+    lookups_.collect();
+    changes_.collect();
     reads_.dispatch();
     // The disk starts on the first writes while the later ones are hashed.
     while (writes_.dispatch()) pool_.submit();
     pool_.submit();
+    patrol_.poll();
+    volumes_.measure_now_and_then(pool_.bytes_being_written());
   }
 
   int event_fd() const override { return pool_.device().event_fd(); }
@@ -100,21 +164,35 @@ class DiskStore final : public SpillStore {
             .used_bytes = files_.used_bytes(),
             .write_submissions = pool_.write_submissions(),
             .failed_directories = volumes_.count_aside(),
-            .ended_transfers = pool_.ended_transfers()};
+            .ended_transfers = pool_.ended_transfers(),
+            .ended_writes = pool_.ended_writes(),
+            .lost_files = files_.lost_files()};
   }
   std::uint64_t limit_bytes() const override { return volumes_.limit_bytes(); }
 
  private:
-  // Destroyed from the bottom up: the reclaimer before the device whose eventfd it signals, and
-  // the device, which waits for its I/O, before the files are closed and the fence is lifted.
-  const Directories directories_;
-  const Fence fence_;
+  Status check_writable(std::size_t directory) const {
+    const Result<os::Descriptor>& file = fence_.files()[directory];
+    if (!file || (fcntl(file->get(), F_GETFL) & O_ACCMODE) != O_RDONLY) return file.status();
+    return os::io_error(EROFS, "cannot write to " + directories_.root_path(directory));
+  }
+
+  // Destroyed from the bottom up: the threads before the device whose eventfd they signal, and the
+  // device, which waits for its I/O, before the files are closed and the fence is lifted.
+  Directories directories_;
+  Fence fence_;
   const bool direct_;
   Durability durability_;
+  OpenFiles open_;
   SpillFiles files_;
   TransferPool pool_;
+  Watcher watcher_;
+  Errands lookups_;  // These only read a volume, so they go on while it is frozen.
+  Errands changes_;
   Reclaimer reclaimer_;
   Volumes volumes_;
+  FileMaker maker_;
+  Patrol patrol_;
   ReadQueue reads_;
   WriteQueue writes_;
 };
@@ -126,18 +204,19 @@ Result<std::unique_ptr<SpillStore>> SpillStore::open(Setup setup) {
   auto directories =
       Directories::open(setup.directories, setup.options.sub_directories, setup.share_with);
   if (!directories) return directories.status();
+  replace_absent_directories(setup, *directories);
   auto fence = Fence::take(*directories, setup.fence_timeout);
   if (!fence) return fence.status();
-  const auto direct = choose_direct(setup, *fence);
-  if (!direct) return direct.status();
+  const Result<Mode> mode = choose_mode(setup, *fence);
+  if (!mode) return mode.status();
   auto device = choose_device(setup, *fence);
   if (!device) return device.status();
+  Device& bare = **device;
   if (setup.options.wrap_device) *device = setup.options.wrap_device(std::move(*device));
 
-  const std::vector<Directories::Found> found = directories->scan();
-  auto store = std::make_unique<DiskStore>(setup, std::move(*directories), std::move(*fence),
-                                           *direct, std::move(*device));
-  if (Status started = store->start(setup.live, found); !started) return started;
+  auto store = std::make_unique<DiskStore>(setup, std::move(*directories), std::move(*fence), *mode,
+                                           std::move(*device), bare);
+  if (Status started = store->start(setup); !started) return started;
   return std::unique_ptr<SpillStore>(std::move(store));
 }
 

@@ -28,14 +28,16 @@ struct SpillStats {
   std::uint64_t write_submissions = 0;
   std::uint64_t failed_directories = 0;
   std::uint64_t ended_transfers = 0;
+  std::uint64_t ended_writes = 0;  // Of those.
+  std::uint64_t lost_files = 0;    // Only rises.
 };
 
-// Blocks on disk. One thread calls it. Only open() and the destructor wait for I/O; other calls at
-// most create, open or size a file.
+// Blocks on disk. One thread calls it. Only open(), make_durable() and the destructor wait for a
+// file system.
 class SpillStore {
  public:
   struct Setup {
-    std::vector<std::string> directories;  // Existing, and this store's alone.
+    std::vector<std::string> directories;  // This store's alone.
     SpillOptions options;
     std::optional<gid_t> share_with;
     // The copies that an earlier coordinator left and that are still wanted, open streams
@@ -43,6 +45,9 @@ class SpillStore {
     std::vector<Location> live;
     Timeout fence_timeout = kDefaultTimeout;
     std::function<void(std::string_view)> warn;
+    // Makes a directory fit for use again after a deletion, on any one thread at a time. It is not
+    // asked to replace one that may only be unmounted. With it, deletions are watched for.
+    std::function<Status(std::size_t directory)> restore_directory;
   };
 
   // Returns only once no I/O of an earlier store on these directories can still land.
@@ -53,10 +58,6 @@ class SpillStore {
   // These queue a request. One that is invalid is done at once, and any other within a poll().
   virtual void write(WriteRequest& request) = 0;
   virtual void read(ReadRequest& request) = 0;
-
-  // A block whose frames arrive one by one: in any order, and again after a restart. All but the
-  // last are whole. The location is final from the start; release it if a frame fails.
-  virtual Result<Location> begin_stream(std::string_view name) = 0;
 
   // Gives a copy's space back in the background, after any I/O on it that is under way.
   virtual void release(const Location& location) = 0;
@@ -72,13 +73,24 @@ class SpillStore {
   // directory entries that lead to them, then survive a power cut. A file that is gone is no error.
   virtual Status make_durable(std::span<const std::uint32_t> files) = 0;
 
+  // Whether that file has been deleted or cut, or is in a directory that is away. A copy in it may
+  // still be read, but should not be relied on.
+  virtual bool is_lost(std::uint32_t file) const = 0;
+
+  // Whether packs keep a third more space than their live records fill.
+  virtual bool has_thin_packs() const = 0;
+  // The thinnest, whose records the caller writes again and releases. These take no more writes,
+  // and count again only once they change, or after reconsider_packs().
+  virtual std::vector<ThinPack> take_thin_packs() = 0;
+  virtual void reconsider_packs() = 0;
+
   // Finishes the requests whose I/O has ended, and submits what is queued. Call it after queueing
   // or releasing, and whenever event_fd() is readable.
   virtual void poll() = 0;
   virtual int event_fd() const = 0;
 
   virtual SpillStats stats() const = 0;
-  // Asks the file systems.
+  // As of the last look at the volumes.
   virtual std::uint64_t limit_bytes() const = 0;
 };
 

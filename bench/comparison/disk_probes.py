@@ -10,13 +10,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from . import pool_probes
 from .model import GIB, KIB, MIB, BenchmarkError, PeerMissingError, Sample, Setup
 from .programs import Command, compiled_driver, find_program, output_of
 
 POOL = 256 * MIB
 LONG_RUN = 4 * GIB
 SHORT_RUN = GIB
+SMALL_READS_SPAN = 256 * MIB  # As in `spillway_probe`.
 RANDOM_SECONDS = 2  # As in `spillway bench spill`.
+SEQUENTIAL = ("--bs=1m", "--iodepth=16")
+WRITING = ("--rw=write", "--end_fsync=1", *SEQUENTIAL)
 
 
 @contextmanager
@@ -106,7 +110,10 @@ class Spill:
         return None
 
 
-def _fio_job(directory: Path, huge: bool, direction: str, size: int, flags: Command) -> Sample:
+def _fio_report(
+    directory: Path, huge: bool, direction: str, size: int, flags: Command
+) -> tuple[dict[str, Any], bool]:
+    """Also says whether the bytes reached the device."""
     # fio takes an unescaped colon for the start of another file name.
     file = str(directory / "fio").replace(":", r"\:")
     common = ["--name=job", "--ioengine=io_uring", "--direct=1", "--output-format=json"]
@@ -115,7 +122,21 @@ def _fio_job(directory: Path, huge: bool, direction: str, size: int, flags: Comm
     output, device_bytes = _output_and_device_bytes(["env", tunables, *command])
     (job,) = json.loads(output[output.index("{") :])["jobs"]
     done = job[direction]
-    return Sample(done["bw_bytes"] / MIB, device_bytes >= 0.95 * done["io_bytes"])
+    return done, device_bytes >= 0.95 * done["io_bytes"]
+
+
+def _fio_job(directory: Path, huge: bool, direction: str, size: int, flags: Command) -> Sample:
+    done, reached = _fio_report(directory, huge, direction, size, flags)
+    return Sample(done["bw_bytes"] / MIB, reached)
+
+
+def _require_fio(directory: Path) -> None:
+    try:
+        _fio_job(directory, False, "write", MIB, WRITING)
+    except BenchmarkError as error:
+        reason = str(error).splitlines()[-1]
+        raise PeerMissingError(f"fio has no direct io_uring here: {reason}") from error
+    (directory / "fio").unlink()
 
 
 def fio(setup: Setup, wanted: Set[str], huge: bool = True) -> dict[str, Sample]:
@@ -124,24 +145,39 @@ def fio(setup: Setup, wanted: Set[str], huge: bool = True) -> dict[str, Sample]:
     Buffers on huge pages, as our pools are, make far fewer segments per request. Beside fio's
     usual small pages, that alone would flatter us.
     """
-    sequential = ["--bs=1m", "--iodepth=16"]
-    writing = ["--rw=write", "--end_fsync=1", *sequential]
     at_random = ["--rw=randread", "--bs=128k", "--iodepth=8", f"--runtime={RANDOM_SECONDS}"]
     random_span = setup.shrunk(SHORT_RUN + POOL)
     size = random_span if wanted == {"random"} else setup.shrunk(LONG_RUN)
     with _quiet_disk(setup) as directory:
-        try:
-            _fio_job(directory, huge, "write", MIB, writing)
-        except BenchmarkError as error:
-            reason = str(error).splitlines()[-1]
-            raise PeerMissingError(f"fio has no direct io_uring here: {reason}") from error
-        (directory / "fio").unlink()
-        samples = {"write": _fio_job(directory, huge, "write", size, writing)}
+        _require_fio(directory)
+        samples = {"write": _fio_job(directory, huge, "write", size, WRITING)}
         if "read" in wanted:
-            samples["read"] = _fio_job(directory, huge, "read", size, ["--rw=read", *sequential])
+            samples["read"] = _fio_job(directory, huge, "read", size, ["--rw=read", *SEQUENTIAL])
         if "random" in wanted:
             samples["random"] = _fio_job(directory, huge, "read", random_span, at_random)
     return samples
+
+
+def fio_small_reads(setup: Setup, _wanted: Set[str]) -> dict[str, Sample]:
+    """Random reads of 4 KiB, in microseconds: the "median" at depth 1, and "each" at depth 64."""
+    reading = ["--rw=randread", "--bs=4k", f"--runtime={RANDOM_SECONDS}", "--lat_percentiles=1"]
+    with _quiet_disk(setup) as directory:
+        _require_fio(directory)
+        _fio_job(directory, True, "write", SMALL_READS_SPAN, WRITING)
+        (alone, alone_reached), (deep, deep_reached) = (
+            _fio_report(directory, True, "read", SMALL_READS_SPAN, [*reading, f"--iodepth={depth}"])
+            for depth in (1, 64)
+        )
+    return {
+        "median": Sample(alone["lat_ns"]["percentile"]["50.000000"] / 1e3, alone_reached),
+        "each": Sample(1e6 / deep["iops"], deep_reached),
+    }
+
+
+def spilled_gets(case: str, setup: Setup, wanted: Set[str]) -> dict[str, Sample]:
+    os.sync()
+    samples = pool_probes.timed(case, setup, wanted)
+    return {"value": replace(samples["value"], reached_device=samples["reached"].value > 0)}
 
 
 def file_per_block(setup: Setup, _wanted: Set[str]) -> dict[str, Sample]:

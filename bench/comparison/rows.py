@@ -65,15 +65,28 @@ def _speed_rows() -> Iterator[Row]:
     yield Row("churn", work, _ours("churn", "bytes per byte put"), None, Goal.UNDER, 1)
 
 
+def _small_read_rows() -> Iterator[Row]:
+    ours = Figure("spilled-get", "value", "us")
+    alone = Figure("fio-small-reads", "median", "us", "fio at depth 1")
+    yield Row("spilled-get", "Median get of a spilled 4 KiB block", ours, alone, Goal.COSTS, 1.3)
+    deep = Figure("fio-small-reads", "each", "us", "fio's 4 KiB reads at depth 64")
+    for case, how in (("spilled-batch", ""), ("spilled-batch-private", " without promotion")):
+        work = f"`get_many` of 256 random spilled 1 KiB blocks{how}, for each"
+        yield Row(case, work, Figure(case, "value", "us"), deep, bound=0.8)
+
+
 def _disk_rows() -> Iterator[Row]:
     sizes = {"64k": "64 KiB", "4m": "4 MiB"}
     for name, size in sizes.items():
         ours = Figure(f"spill-{name}", "spill", RATE)
-        yield Row(f"spill-{name}", f"Spill, {size} blocks", ours, _fio("write"), bound=0.9)
+        yield Row(f"spill-{name}", f"Spill, {size} blocks", ours, _fio("write"), bound=0.95)
     small = Figure("spill-4k", "spill", RATE)
     files = Figure("file-per-block", "write", RATE, "a file per block")
-    yield Row("spill-4k", "Spill, 4 KiB blocks", small, _fio("write"), bound=0.6)
+    yield Row("spill-4k", "Spill, 4 KiB blocks", small, _fio("write"), bound=0.8)
     yield Row("spill-4k-files", "Spill, 4 KiB blocks", small, files, bound=3)
+    cpu = Figure("spill-4k", "spill-cpu", "s/GiB")
+    yield Row("spill-4k-cpu", "Coordinator's CPU time, 4 KiB blocks", cpu, None, Goal.AT_MOST, 0.5)
+    yield from _small_read_rows()
     for name, size in sizes.items():
         ours = Figure(f"spill-{name}", "restore", RATE)
         work = f"Restore with prefetch, {size} blocks"

@@ -19,6 +19,11 @@ DISK_PROBES: dict[str, Probe] = {
     "file-per-block": disk_probes.file_per_block,
     "random": Spill(128 * KIB, SHORT_RUN, workers=8),
     "paced": Spill(MIB, SHORT_RUN, share_of_disk_speed=0.5),
+    "fio-small-reads": disk_probes.fio_small_reads,
+    **{
+        case: partial(disk_probes.spilled_gets, case)
+        for case in ("spilled-get", "spilled-batch", "spilled-batch-private")
+    },
     "threads": Spill(64 * KIB, SHORT_RUN, backend="threads"),
     "default": Spill(64 * KIB, SHORT_RUN),
     "buffered": Spill(64 * KIB, SHORT_RUN, direct=False),

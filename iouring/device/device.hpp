@@ -3,6 +3,7 @@
 #include <sys/uio.h>
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string_view>
@@ -17,7 +18,7 @@ namespace spillway::iouring {
 class Device {
  public:
   // The caller never has more requests outstanding.
-  static constexpr std::uint32_t kMaxRequests = 32;
+  static constexpr std::uint32_t kMaxRequests = 96;
 
   enum class Op : std::uint8_t { kRead, kWrite };
 
@@ -45,10 +46,19 @@ class Device {
   virtual int event_fd() const = 0;
   // Static text.
   virtual std::string_view name() const = 0;
+  // From any thread: replaces one of the fences that a ring was made with.
+  virtual void replace_fence(std::size_t /*index*/, int /*fd*/) {}
 };
 
-// The ring keeps `fences` open until its last request has ended, even if this process is killed.
+using Warn = std::function<void(std::string_view)>;
+
+// The ring keeps `fences`, of which some may be -1, open until its last request has ended, even if
+// this process is killed.
 Result<std::unique_ptr<Device>> make_uring_device(std::span<const int> fences);
-Result<std::unique_ptr<Device>> make_thread_device();
+// It signals `event_fd`, if one is given, in place of one of its own.
+Result<std::unique_ptr<Device>> make_thread_device(int event_fd = -1);
+// A ring cancels the requests for which the kernel may not start a worker, as at `ulimit -u`. This
+// one has a thread ready to do them instead.
+Result<std::unique_ptr<Device>> with_standby_thread(std::unique_ptr<Device> ring, Warn warn);
 
 }  // namespace spillway::iouring

@@ -27,7 +27,8 @@ inline Result<std::thread> start_quiet_thread(const char* name, std::function<vo
   }
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   if (thread.joinable()) return thread;
-  return Status(Code::kIo, "cannot start a spill thread: " + refusal + "; raise ulimit -u");
+  return Status(Code::kIo, "cannot start the thread " + std::string(name) + ": " + refusal +
+                               "; raise ulimit -u, or the cgroup's pids.max");
 }
 
 }  // namespace spillway::iouring

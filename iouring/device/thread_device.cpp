@@ -1,5 +1,7 @@
+#include <fcntl.h>
 #include <sys/eventfd.h>
 
+#include <algorithm>
 #include <condition_variable>
 #include <deque>
 #include <mutex>
@@ -21,9 +23,16 @@ std::int64_t perform(const Device::Request& request) {
   return result < 0 ? -errno : result;
 }
 
-// Grows to a thread per outstanding request, so that a read never queues behind writes.
+// Twice as many as there can be writes, so that a read never queues behind those.
+constexpr std::size_t kMaxThreads = 32;
+
+// Grows to a thread per outstanding request.
 class ThreadDevice final : public Device {
  public:
+  explicit ThreadDevice(int event_fd)
+      : event_(event_fd < 0 ? eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)
+                            : fcntl(event_fd, F_DUPFD_CLOEXEC, 0)) {}
+
   ~ThreadDevice() override {
     {
       const std::lock_guard lock(mutex_);
@@ -42,7 +51,7 @@ class ThreadDevice final : public Device {
   void submit(std::span<const Request> batch) override {
     outstanding_ += batch.size();
     // If no more can be started, those that exist do the work.
-    while (threads_.size() < outstanding_ && add_thread().ok()) {
+    while (threads_.size() < std::min(outstanding_, kMaxThreads) && add_thread().ok()) {
     }
     {
       const std::lock_guard lock(mutex_);
@@ -90,13 +99,13 @@ class ThreadDevice final : public Device {
   std::deque<Request> waiting_;
   std::vector<Completion> finished_;
   bool stopping_ = false;
-  os::Descriptor event_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+  os::Descriptor event_;
 };
 
 }  // namespace
 
-Result<std::unique_ptr<Device>> make_thread_device() {
-  auto device = std::make_unique<ThreadDevice>();
+Result<std::unique_ptr<Device>> make_thread_device(int event_fd) {
+  auto device = std::make_unique<ThreadDevice>(event_fd);
   if (device->event_fd() < 0) return os::io_error(errno, "cannot create an eventfd");
   if (Status started = device->add_thread(); !started) return started;
   return std::unique_ptr<Device>(std::move(device));

@@ -20,20 +20,21 @@ void copy_bytes(std::byte* to, const std::byte* from, std::size_t size) {
 
 }  // namespace
 
-void Transfer::reset(int fd, std::uint64_t begin) {
+void Transfer::reset(int fd, std::uint64_t first_byte) {
   fd_ = fd;
-  begin_ = end_ = reached_ = begin;
+  begin_ = end_ = reached_ = round_down(first_byte, unit_);
   fruitless_attempts_ = error_ = 0;
   in_place_.clear();
 }
 
-Transfer::InPlace Transfer::in_place_part(std::uint64_t at, std::span<const std::byte> bytes) {
+Transfer::InPlace Transfer::in_place_part(std::uint64_t at,
+                                          std::span<const std::byte> bytes) const {
   // The device only reads from the memory of a write.
   auto* memory = const_cast<std::byte*>(bytes.data());
-  const bool in_phase = (reinterpret_cast<std::uintptr_t>(memory) - at) % kPage == 0;
+  const bool in_phase = (reinterpret_cast<std::uintptr_t>(memory) - at) % unit_ == 0;
   if (!in_phase || bytes.size() < kMinInPlace) return {at, memory, 0};
-  const std::uint64_t head = round_up(at, kPage) - at;
-  return {at + head, memory + head, round_down(bytes.size() - head, kPage)};
+  const std::uint64_t head = round_up(at, unit_) - at;
+  return {at + head, memory + head, round_down(bytes.size() - head, unit_)};
 }
 
 void Transfer::copy_in(std::uint64_t at, std::span<const std::byte> bytes) {
@@ -73,8 +74,8 @@ std::span<const std::byte> Transfer::received(std::uint64_t at, std::size_t size
 }
 
 Device::Request Transfer::request(std::uint32_t tag, Device::Op op) {
-  // Direct I/O cannot resume in the middle of a page.
-  const std::uint64_t resume = round_down(reached_, kPage);
+  // Direct I/O cannot resume in the middle of a unit.
+  const std::uint64_t resume = round_down(reached_, unit_);
   buffers_.clear();
   std::uint64_t at = begin_;
   const auto append = [&](std::byte* memory, std::uint64_t size) {
@@ -98,44 +99,48 @@ bool Transfer::advance(Device::Op op, std::int64_t result) {
     error_ = static_cast<int>(-result);
     return true;
   }
-  const std::uint64_t now = round_down(reached_, kPage) + static_cast<std::uint64_t>(result);
+  const std::uint64_t now = round_down(reached_, unit_) + static_cast<std::uint64_t>(result);
   if (now > reached_) {
     reached_ = now;
     fruitless_attempts_ = 0;
     return reached_ >= (is_read ? end_ : begin_ + size());
   }
-  // A file that ends inside a page gives the same short count again and again, never 0.
+  // A file that ends inside a unit gives the same short count again and again, never 0.
   if ((result > 0 || !is_read) && ++fruitless_attempts_ < kMaxFruitlessAttempts) return false;
   if (!is_read) error_ = EIO;
   return true;
 }
 
-TransferPool::TransferPool(std::unique_ptr<Device> device) : device_(std::move(device)) {
+TransferPool::TransferPool(std::unique_ptr<Device> device, std::uint64_t read_unit)
+    : device_(std::move(device)) {
   ::madvise(images_.get(), sizeof(Images), MADV_HUGEPAGE);
   for (std::uint32_t tag = 0; tag < Device::kMaxRequests; ++tag) {
-    const Device::Op op = tag < Device::kMaxRequests / 2 ? Device::Op::kRead : Device::Op::kWrite;
-    slots_.push_back({op, {}, {}});
-    slots_.back().transfer.image_ = &images_->of_tag[tag];
-    idle(op).push_back(tag);
+    const bool large = tag < kLargeSlots;
+    const Kind large_kind = tag < kLargeSlots / 2 ? Kind::kRead : Kind::kWrite;
+    Slot& slot = slots_.emplace_back(Slot{large ? large_kind : Kind::kSmallRead, {}, {}});
+    slot.transfer.image_ =
+        large ? images_->large[tag].data() : images_->small[tag - kLargeSlots].data();
+    if (slot.kind != Kind::kWrite) slot.transfer.unit_ = read_unit;
+    idle(slot.kind).push_back(tag);
   }
 }
 
-Transfer& TransferPool::prepare(Device::Op op, int fd, std::uint64_t begin) {
-  Transfer& transfer = slots_[idle(op).back()].transfer;
-  transfer.reset(fd, begin);
+Transfer& TransferPool::prepare(Kind kind, int fd, std::uint64_t first_byte) {
+  Transfer& transfer = slots_[idle(kind).back()].transfer;
+  transfer.reset(fd, first_byte);
   return transfer;
 }
 
-void TransferPool::start(Device::Op op, Ended ended) {
-  const std::uint32_t tag = idle(op).back();
-  idle(op).pop_back();
+void TransferPool::start(Kind kind, Ended ended) {
+  const std::uint32_t tag = idle(kind).back();
+  idle(kind).pop_back();
   Slot& slot = slots_[tag];
   slot.ended = std::move(ended);
-  if (op == Device::Op::kWrite) {
+  if (kind == Kind::kWrite) {
     slot.transfer.copy_in(round_up(slot.transfer.end(), kPage), {});
     bytes_being_written_ += slot.transfer.size();
   }
-  batch_.push_back(slot.transfer.request(tag, op));
+  batch_.push_back(slot.transfer.request(tag, slot.op()));
 }
 
 void TransferPool::reap() {
@@ -143,14 +148,17 @@ void TransferPool::reap() {
   device_->reap(completions_);
   for (const auto& [tag, result] : completions_) {
     Slot& slot = slots_[tag];
-    if (!slot.transfer.advance(slot.op, result)) {
-      batch_.push_back(slot.transfer.request(tag, slot.op));
+    if (!slot.transfer.advance(slot.op(), result)) {
+      batch_.push_back(slot.transfer.request(tag, slot.op()));
       continue;
     }
-    if (slot.op == Device::Op::kWrite) bytes_being_written_ -= slot.transfer.size();
+    if (slot.kind == Kind::kWrite) {
+      bytes_being_written_ -= slot.transfer.size();
+      ++ended_writes_;
+    }
     ++ended_transfers_;
     std::exchange(slot.ended, {})(slot.transfer);
-    idle(slot.op).push_back(tag);
+    idle(slot.kind).push_back(tag);
   }
 }
 

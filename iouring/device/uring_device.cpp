@@ -1,6 +1,7 @@
 #include <liburing.h>
 #include <sys/eventfd.h>
 
+#include <array>
 #include <deque>
 
 #include "iouring/device/device.hpp"
@@ -44,6 +45,9 @@ class UringDevice final : public Device {
       const int result = io_uring_register_files(&ring_, fences.data(), count);
       if (result < 0) return result;
     }
+    // Or writes to a frozen volume could take every worker from the reads. Linux 5.15 and later.
+    std::array<unsigned, 2> workers{kMaxRequests, 0};
+    io_uring_register_iowq_max_workers(&ring_, workers.data());
     // A sandbox may allow a ring to be made and still refuse to run it.
     io_uring_prep_nop(io_uring_get_sqe(&ring_));
     if (const int result = io_uring_submit(&ring_); result < 0) return result;
@@ -75,6 +79,10 @@ class UringDevice final : public Device {
   int event_fd() const override { return event_.get(); }
   std::string_view name() const override { return "io_uring"; }
 
+  void replace_fence(std::size_t index, int fd) override {
+    io_uring_register_files_update(&ring_, static_cast<unsigned>(index), &fd, 1);
+  }
+
  private:
   void prepare(const Request& request) {
     io_uring_sqe* entry = io_uring_get_sqe(&ring_);  // The ring has a place for every tag.
@@ -83,6 +91,8 @@ class UringDevice final : public Device {
       io_uring_prep_readv(entry, request.fd, request.buffers.data(), count, request.offset);
     } else {
       io_uring_prep_writev(entry, request.fd, request.buffers.data(), count, request.offset);
+      // Tried on our thread, it would wait there for a frozen volume, and raise SIGXFSZ there.
+      entry->flags |= IOSQE_ASYNC;
     }
     entry->user_data = request.tag;
   }

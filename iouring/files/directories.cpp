@@ -4,9 +4,11 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cstdio>
+#include <map>
 
 #include "shm/os/system_error.hpp"
 
@@ -19,14 +21,6 @@ constexpr int kDirectoryFlags = O_RDONLY | O_DIRECTORY | kNoLinks;
 
 std::string file_name(std::uint32_t file) {
   return std::string(kFilePrefix) + std::to_string(file);
-}
-
-// 0 for a name that is not ours.
-std::uint32_t file_id(std::string_view name) {
-  std::uint32_t file = 0;
-  if (!name.starts_with(kFilePrefix)) return 0;
-  std::from_chars(name.data() + kFilePrefix.size(), name.data() + name.size(), file);
-  return name == file_name(file) ? file : 0;
 }
 
 std::vector<std::string> list_names(int directory) {
@@ -42,7 +36,41 @@ std::vector<std::string> list_names(int directory) {
   return names;
 }
 
+struct Sighting {
+  Directories::Found found;
+  HashedPlace place;
+};
+
+std::vector<Sighting> list_spill_files(int root, std::size_t directory) {
+  std::vector<Sighting> sightings;
+  for (const std::string& sub_directory : list_names(root)) {
+    if (!is_sub_directory_name(sub_directory)) continue;
+    const os::Descriptor parent(openat(root, sub_directory.c_str(), kDirectoryFlags));
+    for (const std::string& name : list_names(parent.get())) {
+      const std::uint32_t file = file_id(name);
+      struct stat entry{};
+      if (file == 0 || fstatat(parent.get(), name.c_str(), &entry, AT_SYMLINK_NOFOLLOW) != 0)
+        continue;
+      sightings.push_back({{file, static_cast<std::uint64_t>(entry.st_size),
+                            static_cast<std::uint64_t>(entry.st_blocks) * S_BLKSIZE},
+                           {directory, sub_directory}});
+    }
+  }
+  return sightings;
+}
+
 }  // namespace
+
+std::uint32_t file_id(std::string_view name) {
+  std::uint32_t file = 0;
+  if (!name.starts_with(kFilePrefix)) return 0;
+  std::from_chars(name.data() + kFilePrefix.size(), name.data() + name.size(), file);
+  return name == file_name(file) ? file : 0;
+}
+
+bool is_sub_directory_name(std::string_view name) {
+  return name.size() >= 2 && name.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
 
 HashedPlace hash_file_name(std::string_view name, std::size_t directories,
                            std::uint32_t sub_directories) {
@@ -67,18 +95,75 @@ Result<Directories> Directories::open(const std::vector<std::string>& paths,
   Directories directories;
   directories.sub_directories_ = sub_directories;
   directories.share_with_ = share_with;
+  directories.paths_ = paths;
   for (const std::string& path : paths) {
     os::Descriptor fd(::open(path.c_str(), kDirectoryFlags));
-    const int error = fd ? 0 : errno;
-    directories.roots_.push_back({path, std::move(fd), error});
+    directories.shared_->errors.push_back(fd ? 0 : errno);
+    directories.shared_->roots.push_back(std::make_shared<os::Descriptor>(std::move(fd)));
   }
   return directories;
 }
 
-HashedPlace Directories::place_of(std::uint32_t file) const {
-  const auto found = displaced_.find(file);
-  if (found != displaced_.end()) return found->second;
+Directories::Root Directories::root(std::size_t directory) const {
+  const std::lock_guard lock(shared_->mutex);
+  return shared_->roots[directory];
+}
+
+Status Directories::require_present(std::size_t directory) const {
+  const std::lock_guard lock(shared_->mutex);
+  const int error = shared_->errors[directory];
+  if (error == 0) return {};
+  return os::system_error(Code::kIo, error, "cannot open spill directory " + root_path(directory),
+                          "mount its volume again or, to give up the blocks in it, make an empty "
+                          "one with `mkdir -p -m 700`");
+}
+
+bool Directories::any_away() const {
+  const std::lock_guard lock(shared_->mutex);
+  return std::ranges::any_of(shared_->errors, [](int error) { return error != 0; });
+}
+
+void Directories::note_unseen(std::uint32_t file) {
+  const std::lock_guard lock(shared_->mutex);
+  shared_->unseen.insert(file);
+}
+
+bool Directories::is_intact(std::size_t directory) const {
+  struct stat found{};
+  return fstat(root(directory)->get(), &found) == 0 && found.st_nlink > 0;
+}
+
+Status Directories::reopen(std::size_t directory) {
+  Root fresh = std::make_shared<os::Descriptor>(::open(paths_[directory].c_str(), kDirectoryFlags));
+  struct stat found{};
+  if (!*fresh || fstat(fresh->get(), &found) != 0 || found.st_uid != geteuid()) {
+    const int error = *fresh ? EPERM : errno;
+    return os::io_error(error, "cannot open spill directory " + paths_[directory]);
+  }
+  const std::vector<Sighting> sightings = list_spill_files(fresh->get(), directory);
+  const std::lock_guard lock(shared_->mutex);
+  for (const auto& [file, place] : sightings) {
+    if (shared_->unseen.erase(file.file) != 0) shared_->displaced[file.file] = place;
+  }
+  shared_->errors[directory] = 0;
+  shared_->roots[directory].swap(fresh);  // So the old one is closed once we have unlocked.
+  return {};
+}
+
+void Directories::reopen_those_away() {
+  for (std::size_t directory = 0; directory < count(); ++directory) {
+    if (!require_present(directory)) (void)reopen(directory);
+  }
+}
+
+HashedPlace Directories::home_of(std::uint32_t file) const {
   return hash_file_name(file_name(file), count(), sub_directories_);
+}
+
+HashedPlace Directories::place_of(std::uint32_t file) const {
+  const std::lock_guard lock(shared_->mutex);
+  const auto found = shared_->displaced.find(file);
+  return found == shared_->displaced.end() ? home_of(file) : found->second;
 }
 
 std::size_t Directories::directory_of(std::uint32_t file) const { return place_of(file).directory; }
@@ -97,18 +182,18 @@ bool Directories::set_access(int fd, mode_t owner_mode) const {
 }
 
 os::Descriptor Directories::open_sub_directory(const HashedPlace& place) const {
-  const Root& root = roots_[place.directory];
-  errno = root.error;
-  if (!root.fd) return {};
-  return os::Descriptor(openat(root.fd.get(), place.sub_directory.c_str(), kDirectoryFlags));
+  const Root parent = root(place.directory);
+  errno = ENOENT;
+  if (!*parent) return {};
+  return os::Descriptor(openat(parent->get(), place.sub_directory.c_str(), kDirectoryFlags));
 }
 
 os::Descriptor Directories::make_sub_directory(const HashedPlace& place) const {
-  if (const int root = root_fd(place.directory); root >= 0) {
+  if (const Root parent = root(place.directory); *parent) {
     const char* name = place.sub_directory.c_str();
-    if (mkdirat(root, name, S_IRWXU) == 0) {
+    if (mkdirat(parent->get(), name, S_IRWXU) == 0) {
       // The umask may have taken even our own right to open it.
-      fchmodat(root, name, S_IRWXU, AT_SYMLINK_NOFOLLOW);
+      fchmodat(parent->get(), name, S_IRWXU, AT_SYMLINK_NOFOLLOW);
     } else if (errno != EEXIST) {
       return {};
     }
@@ -120,11 +205,19 @@ os::Descriptor Directories::make_sub_directory(const HashedPlace& place) const {
 }
 
 Result<os::Descriptor> Directories::open_fence(std::size_t directory) const {
-  const Root& root = roots_[directory];
-  if (!root.fd) return os::io_error(root.error, "cannot open spill directory " + root.path);
-  os::Descriptor fd(openat(root.fd.get(), "fence", O_RDWR | O_CREAT | kNoLinks, S_IRUSR | S_IWUSR));
+  if (Status present = require_present(directory); !present) return present;
+  const Root parent = root(directory);
+  const auto open_with = [&](int flags) {
+    return os::Descriptor(openat(parent->get(), "fence", flags | kNoLinks, S_IRUSR | S_IWUSR));
+  };
+  os::Descriptor fd = open_with(O_RDWR);
+  if (!fd && errno == EROFS) {
+    if (os::Descriptor read_only = open_with(O_RDONLY)) return read_only;
+  }
+  if (!fd) fd = open_with(O_RDWR | O_CREAT);
   if (fd && set_access(fd.get(), S_IRUSR | S_IWUSR)) return fd;
-  return os::io_error(errno, "cannot create a file in spill directory " + root.path,
+  const int error = errno;
+  return os::io_error(error, "cannot create a file in spill directory " + root_path(directory),
                       kFullVolumeRemedy);
 }
 
@@ -152,9 +245,31 @@ Result<os::Descriptor> Directories::open_file(std::uint32_t file, int flags) con
     if (!S_ISREG(found.st_mode)) return missing(file);
     if (os::Descriptor fd(openat(parent.get(), name.c_str(), flags | kNoLinks)); fd) return fd;
   }
-  const int error = errno;
-  if (error == ENOENT || error == ENOTDIR || error == ELOOP) return missing(file);
-  return os::io_error(error, "cannot open spill file " + path_of(file));
+  return failed_to_find(file, errno);
+}
+
+Result<std::uint64_t> Directories::size_of(std::uint32_t file) const {
+  const std::string name = file_name(file);
+  const os::Descriptor parent = open_sub_directory(place_of(file));
+  struct stat found{};
+  if (!parent || fstatat(parent.get(), name.c_str(), &found, AT_SYMLINK_NOFOLLOW) != 0)
+    return failed_to_find(file, errno);
+  if (!S_ISREG(found.st_mode)) return missing(file);
+  return static_cast<std::uint64_t>(found.st_size);
+}
+
+Status Directories::failed_to_find(std::uint32_t file, int error) const {
+  if (error != ENOENT && error != ENOTDIR && error != ELOOP)
+    return os::io_error(error, "cannot open spill file " + path_of(file));
+  const std::size_t home = directory_of(file);
+  std::unique_lock lock(shared_->mutex);
+  const bool may_be_anywhere = shared_->unseen.contains(file);
+  lock.unlock();
+  for (std::size_t directory = 0; directory < count(); ++directory) {
+    if (directory != home && !may_be_anywhere) continue;
+    if (Status present = require_present(directory); !present) return present;
+  }
+  return missing(file);
 }
 
 Status Directories::missing(std::uint32_t file) const {
@@ -174,39 +289,21 @@ Status Directories::remove_file(std::uint32_t file) const {
 }
 
 std::vector<Directories::Found> Directories::scan() {
-  std::map<std::uint32_t, Found> by_id;
+  std::map<std::uint32_t, Sighting> by_id;
   for (std::size_t directory = 0; directory < count(); ++directory) {
-    for (const std::string& name : list_names(root_fd(directory))) {
-      if (name.find_first_not_of("0123456789abcdef") == std::string::npos)
-        scan_sub_directory({directory, name}, by_id);
+    for (const Sighting& seen : list_spill_files(root(directory)->get(), directory)) {
+      // Of two with one name, the one in its own place counts, and the other is left alone.
+      const std::uint32_t file = seen.found.file;
+      if (!by_id.contains(file) || seen.place == home_of(file)) by_id[file] = seen;
     }
   }
   std::vector<Found> found;
-  found.reserve(by_id.size());
-  for (const auto& [id, file] : by_id) found.push_back(file);
-  return found;
-}
-
-void Directories::scan_sub_directory(const HashedPlace& place,
-                                     std::map<std::uint32_t, Found>& found) {
-  const os::Descriptor parent = open_sub_directory(place);
-  if (!parent) return;
-  for (const std::string& name : list_names(parent.get())) {
-    const std::uint32_t file = file_id(name);
-    struct stat entry{};
-    if (file == 0 || fstatat(parent.get(), name.c_str(), &entry, AT_SYMLINK_NOFOLLOW) != 0)
-      continue;
-    // Of two with one name, the one in its own place counts, and the other is left alone.
-    if (place == hash_file_name(name, count(), sub_directories_)) {
-      displaced_.erase(file);
-    } else if (found.contains(file)) {
-      continue;
-    } else {
-      displaced_[file] = place;
-    }
-    found[file] = {file, static_cast<std::uint64_t>(entry.st_size),
-                   static_cast<std::uint64_t>(entry.st_blocks) * S_BLKSIZE};
+  const std::lock_guard lock(shared_->mutex);
+  for (const auto& [file, seen] : by_id) {
+    if (seen.place != home_of(file)) shared_->displaced[file] = seen.place;
+    found.push_back(seen.found);
   }
+  return found;
 }
 
 }  // namespace spillway::iouring

@@ -42,7 +42,7 @@ Status Durability::make_durable(std::span<const std::uint32_t> files) {
     roots.insert(place.directory);
   }
   for (const std::size_t root : roots) {
-    if (Status synced = sync(directories_.root_fd(root), directories_.root_path(root)); !synced)
+    if (Status synced = sync(directories_.root(root)->get(), directories_.root_path(root)); !synced)
       return synced;
   }
   reachable_.insert(fresh.begin(), fresh.end());

@@ -1,7 +1,9 @@
 #include "iouring/files/fence.hpp"
 
 #include <sys/file.h>
+#include <sys/stat.h>
 
+#include <algorithm>
 #include <chrono>
 #include <thread>
 
@@ -39,8 +41,23 @@ Result<Fence> Fence::take(const Directories& directories, Timeout timeout) {
     }
     fence.files_.push_back(std::move(file));
   }
-  if (fence.descriptors().empty()) return fence.files_.front().status();
+  if (std::ranges::max(fence.descriptors()) < 0) return fence.files_.front().status();
   return fence;
+}
+
+bool Fence::is_intact(std::size_t directory) const {
+  struct stat found{};
+  return files_[directory] && fstat(files_[directory]->get(), &found) == 0 && found.st_nlink > 0;
+}
+
+Result<int> Fence::renew(const Directories& directories, std::size_t directory) {
+  auto file = directories.open_fence(directory);
+  if (!file) return file.status();
+  const Status locked = lock_fence(file->get(), directories.root_path(directory),
+                                   std::chrono::steady_clock::now(), std::chrono::seconds(1));
+  if (!locked) return Status(Code::kIo, locked.message());
+  files_[directory] = std::move(file);
+  return files_[directory]->get();
 }
 
 Fence::~Fence() {
@@ -52,9 +69,8 @@ Fence::~Fence() {
 
 std::vector<int> Fence::descriptors() const {
   std::vector<int> descriptors;
-  for (const auto& file : files_) {
-    if (file) descriptors.push_back(file->get());
-  }
+  descriptors.reserve(files_.size());
+  for (const auto& file : files_) descriptors.push_back(file ? file->get() : -1);
   return descriptors;
 }
 

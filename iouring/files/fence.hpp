@@ -20,6 +20,12 @@ class Fence {
   // No I/O may be in flight.
   ~Fence();
 
+  // Whether that directory's file is locked, and has not been deleted.
+  bool is_intact(std::size_t directory) const;
+  // Locks another in its place, and returns it.
+  Result<int> renew(const Directories& directories, std::size_t directory);
+
+  // -1 for a directory that has none.
   std::vector<int> descriptors() const;
   // One for each directory: its locked file, or why it has none.
   const std::vector<Result<os::Descriptor>>& files() const { return files_; }

@@ -115,6 +115,8 @@ Reclaimer::Outcome Reclaimer::reclaim(std::span<const Chore> of_one_file) {
                                     kFullVolumeRemedy);
     }
   }
+  for (const Chore& hole : of_one_file) outcome.unfreed += hole.charged;
+  outcome.unfreed -= outcome.freed;
   return outcome;
 }
 

@@ -31,11 +31,13 @@ class Reclaimer {
     std::uint64_t freed = 0;
     bool removed = false;
     Status status;
+    std::uint64_t unfreed = 0;
   };
   std::vector<Outcome> collect();
 
   // Stands for all chores given so far.
   std::uint64_t ticket() const { return given_; }
+  std::uint64_t collected() const { return collected_; }
   // Whether they have been done and collected. If not, the thread stops lingering.
   bool expedite(std::uint64_t ticket);
 

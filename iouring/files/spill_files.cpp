@@ -1,19 +1,18 @@
 #include "iouring/files/spill_files.hpp"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-
 #include <algorithm>
+#include <unordered_set>
 
-#include "iouring/device/device.hpp"
 #include "iouring/format/page.hpp"
 #include "iouring/format/record.hpp"
 
 namespace spillway::iouring {
 namespace {
 
-// More than can be borrowed at once, so there is always one to close.
-constexpr std::size_t kMaxOpenFiles = Device::kMaxRequests + 16;
+// Less waste than this is not worth a walk of the store's directory.
+constexpr std::uint64_t kToleratedPackWaste = 256 * kKiB;
+// Bounds the list that the caller makes of them.
+constexpr std::uint64_t kMaxCopiesToRepack = 1U << 17U;
 
 static_assert(kPage / kFixedHeaderSize + 1 <= UINT8_MAX, "a page's copies are counted in a byte");
 
@@ -41,13 +40,28 @@ void SpillFiles::adopt(std::span<const Location> live,
   for (const Directories::Found& found : on_disk) {
     last_id_ = std::max(last_id_, found.file);
     File& file = files_[found.file];
-    file.size = found.size;
+    file.length = {.written = found.size, .sized = found.size};
     if (file.copies_on_page.empty()) {
       charge(file, found.allocated);
     } else {
       punch_gaps(found.file, file);
+      if (found.size < file.copies_on_page.size() * kPage) note_lost(found.file);
     }
     if (file.copies == 0) remove(found.file, file);
+  }
+  note_absent(on_disk);
+}
+
+void SpillFiles::note_absent(std::span<const Directories::Found> on_disk) {
+  std::unordered_set<std::uint32_t> present;
+  for (const Directories::Found& found : on_disk) present.insert(found.file);
+  for (auto& [id, file] : files_) {
+    if (present.contains(id)) continue;
+    note_lost(id);
+    if (!directories_.any_away()) continue;
+    file.unseen = true;
+    ++unseen_files_;
+    directories_.note_unseen(id);
   }
 }
 
@@ -58,13 +72,11 @@ void SpillFiles::punch_gaps(std::uint32_t id, const File& pack) {
     if (gap < page * kPage) reclaimer_.punch(id, gap, page * kPage, 0);
     gap = (page + 1) * kPage;
   }
-  if (gap < pack.size) reclaimer_.punch(id, gap, round_up(pack.size, kPage), 0);
+  if (gap < pack.length.sized) reclaimer_.punch(id, gap, round_up(pack.length.sized, kPage), 0);
 }
 
-int SpillFiles::open_flags() const { return O_RDWR | (direct_ ? O_DIRECT : 0); }
-
-// A file's name decides its directory, so ids are skipped until one lands there. 0 if none does.
-std::uint32_t SpillFiles::next_id_in(std::size_t directory) {
+// A file's name decides its directory, so ids are skipped until one lands there.
+Result<std::uint32_t> SpillFiles::next_id_in(std::size_t directory) {
   std::uint32_t id = last_id_;
   for (std::size_t misses = 0; misses < 1000 * directories_.count();) {
     ++id;
@@ -72,20 +84,17 @@ std::uint32_t SpillFiles::next_id_in(std::size_t directory) {
     if (directories_.directory_of(id) == directory) return last_id_ = id;
     ++misses;
   }
-  return 0;
+  return Status(Code::kIo, "no file name hashes to " + directories_.root_path(directory) +
+                               "; use a number of spill directories that 31 does not divide");
 }
 
-Result<std::uint32_t> SpillFiles::create(std::size_t directory) {
-  const std::uint32_t id = next_id_in(directory);
-  if (id == 0) {
-    return Status(Code::kIo, "no file name hashes to " + directories_.root_path(directory) +
-                                 "; use a number of spill directories that 31 does not divide");
-  }
-  auto fd = directories_.create_file(id, open_flags());
-  if (!fd) return fd.status();
-  files_.try_emplace(id);
-  keep_open(id, std::move(*fd));
-  return id;
+void SpillFiles::add_file(std::uint32_t file, os::Descriptor fd, std::uint64_t size) {
+  files_[file].length.sized = size;
+  open_.keep_created(file, std::move(fd));
+}
+
+void SpillFiles::remove_if_empty(std::uint32_t file) {
+  if (has(file) && files_.at(file).copies == 0) remove(file, files_.at(file));
 }
 
 bool SpillFiles::has(std::uint32_t file) const {
@@ -93,51 +102,83 @@ bool SpillFiles::has(std::uint32_t file) const {
   return found != files_.end() && !found->second.removing;
 }
 
-void SpillFiles::keep_open(std::uint32_t file, os::Descriptor fd) {
-  if (open_.size() >= kMaxOpenFiles) {
-    open_.erase(std::min_element(open_.begin(), open_.end(), [](const auto& a, const auto& b) {
-      return std::pair(a.second.borrowers, a.second.last_use) <
-             std::pair(b.second.borrowers, b.second.last_use);
-    }));
-  }
-  open_.emplace(file, OpenFile{std::move(fd), 0, ++uses_});
+std::vector<std::uint32_t> SpillFiles::ids() const {
+  std::vector<std::uint32_t> ids;
+  ids.reserve(files_.size());
+  for (const auto& [id, file] : files_) ids.push_back(id);
+  return ids;
 }
 
-Result<int> SpillFiles::borrow(std::uint32_t file) {
-  if (!has(file)) return directories_.missing(file);
-  if (!open_.contains(file)) {
-    auto fd = directories_.open_file(file, open_flags());
-    if (!fd) return fd.status();
-    keep_open(file, std::move(*fd));
-  }
-  OpenFile& entry = open_.at(file);
-  // What is written to a deleted file would vanish with this descriptor.
-  if (struct stat now{}; fstat(entry.fd.get(), &now) == 0 && now.st_nlink == 0) {
-    if (entry.borrowers == 0) open_.erase(file);
-    return directories_.missing(file);
-  }
-  ++entry.borrowers;
-  entry.last_use = ++uses_;
-  return entry.fd.get();
+Awaited<int> SpillFiles::borrow(std::uint32_t file, Access access) {
+  if (!has(file) || (access == Access::kWrite && is_lost(file))) return directories_.missing(file);
+  Awaited<int> fd = open_.borrow(file, access);
+  if (fd && fd->code() == Code::kCorrupt) note_lost(file);
+  return fd;
 }
 
-void SpillFiles::give_back(std::uint32_t file) {
-  if (--open_.at(file).borrowers == 0 && !has(file)) open_.erase(file);
+bool SpillFiles::is_lost(std::uint32_t file) const {
+  if (lost_files_ == 0) return false;
+  const auto found = files_.find(file);
+  return found != files_.end() && found->second.lost;
 }
 
-// ext4 runs direct writes that grow a file one at a time. Setting the size avoids that without
-// taking space, and unlike fallocate does not wait for the writes in flight.
-void SpillFiles::extend(std::uint32_t file, std::uint64_t end, std::uint64_t ahead) {
-  std::uint64_t& size = files_.at(file).size;
-  if (!direct_ || end <= size) return;
-  size = end + ahead;
-  // If this fails, the write grows the file itself or reports why not.
-  [[maybe_unused]] const int result = ftruncate(open_.at(file).fd.get(), static_cast<off_t>(size));
+void SpillFiles::note_lost(std::uint32_t file) {
+  if (!has(file) || std::exchange(files_.at(file).lost, true)) return;
+  ++lost_files_;
+  open_.close(file);
+  pass_over(files_.at(file));
+}
+
+void SpillFiles::change_density(File& pack, std::uint64_t live, std::uint64_t kept) {
+  pack.density.live += live;
+  pack.density.kept += kept;
+  if (pack.lost || pack.removing) return;
+  const bool returns = std::exchange(pack.passed_over, false);
+  density_.live += returns ? pack.density.live : live;
+  density_.kept += returns ? pack.density.kept : kept;
+}
+
+void SpillFiles::pass_over(File& pack) {
+  if (std::exchange(pack.passed_over, true)) return;
+  density_.live -= pack.density.live;
+  density_.kept -= pack.density.kept;
+}
+
+bool SpillFiles::has_thin_packs() const {
+  return density_.kept > density_.live + density_.live / 3 + kToleratedPackWaste;
+}
+
+// The thinnest first, and only until the whole is well below the mark, as the others get cheaper
+// by waiting.
+std::vector<ThinPack> SpillFiles::take_thin_packs() {
+  std::vector<std::pair<double, std::uint32_t>> by_use;
+  for (const auto& [id, file] : files_) {
+    const auto [live, kept] = file.density;
+    if (!file.passed_over && kept > live + live / 3)
+      by_use.emplace_back(static_cast<double>(live) / static_cast<double>(kept), id);
+  }
+  std::ranges::sort(by_use);
+  const std::uint64_t acceptable_waste = density_.live / 5;
+  std::vector<ThinPack> packs;
+  std::uint64_t copies = 0;
+  for (const auto& [use, id] : by_use) {
+    if (density_.kept <= density_.live + acceptable_waste || copies >= kMaxCopiesToRepack) break;
+    File& pack = files_.at(id);
+    packs.push_back({id, pack.takes_no_holes});
+    copies += pack.copies;
+    pass_over(pack);
+  }
+  return packs;
+}
+
+void SpillFiles::reconsider_packs() {
+  for (auto& [id, file] : files_) change_density(file, 0, 0);
 }
 
 void SpillFiles::charge(File& file, std::uint64_t bytes) {
   file.charged += bytes;
   used_ += bytes;
+  ever_charged_ += bytes;
 }
 
 void SpillFiles::credit(File& file, std::uint64_t bytes) {
@@ -150,15 +191,23 @@ void SpillFiles::add_copy(const Location& location) {
   file.copies = has_own_file(location) ? 1 : file.copies + 1;
   const PageRange pages = pages_of(location);
   if (file.copies_on_page.size() < pages.end) file.copies_on_page.resize(pages.end);
+  std::uint64_t fresh = 0;
   for (std::uint64_t page = pages.first; page < pages.end; ++page) {
-    if (file.copies_on_page[page]++ == 0) charge(file, kPage);
+    if (file.copies_on_page[page]++ == 0) fresh += kPage;
   }
+  charge(file, fresh);
+  if (pages.end != 0) change_density(file, location.length, fresh);
 }
 
 void SpillFiles::charge_frame(std::uint32_t file, std::uint64_t frame, std::uint64_t bytes) {
   File& entry = files_.at(file);
   std::uint64_t& before = entry.frames[frame];
   if (bytes > before) charge(entry, bytes - std::exchange(before, bytes));
+}
+
+void SpillFiles::charge_like(std::uint32_t file, std::uint32_t original) {
+  files_.at(file).frames = files_.at(original).frames;
+  charge(files_.at(file), charge_of(original));
 }
 
 void SpillFiles::pin(const Location& location) { ++pins_[{location.file, location.offset}].count; }
@@ -194,15 +243,15 @@ bool SpillFiles::drop_pages(File& pack, const Location& location) {
   const std::uint64_t begin = (pages.first + (counts.front() == 0 ? 0 : 1)) * kPage;
   const std::uint64_t end = (pages.end - (counts.back() == 0 ? 0 : 1)) * kPage;
   if (begin < end) reclaimer_.punch(location.file, begin, end, end - begin);
+  change_density(pack, -location.length, begin < end ? begin - end : 0);
   return true;
 }
 
 void SpillFiles::remove(std::uint32_t id, File& file) {
   file.removing = true;
-  // Closed first, so that the reclaimer's unlink and not our close does the slow freeing.
-  if (const auto entry = open_.find(id); entry != open_.end() && entry->second.borrowers == 0) {
-    open_.erase(entry);
-  }
+  pass_over(file);
+  if (file.unseen) --unseen_files_;
+  open_.close(id);
   reclaimer_.remove(id);
 }
 
@@ -210,6 +259,10 @@ void SpillFiles::collect_reclaimed() {
   for (const Reclaimer::Outcome& outcome : reclaimer_.collect()) {
     File& file = files_.at(outcome.file);
     credit(file, outcome.removed ? file.charged : outcome.freed);
+    if (outcome.unfreed > 0) {
+      file.takes_no_holes = true;
+      change_density(file, 0, outcome.unfreed);
+    }
     if (outcome.removed) files_.erase(outcome.file);
     if (outcome.status.code() == Code::kIo && !std::exchange(warned_, true)) {
       warn_(outcome.status.message() + "; dead spill space is given back late");

@@ -9,6 +9,8 @@
 namespace spillway::iouring {
 namespace {
 
+constexpr std::chrono::milliseconds kMeasuringInterval{100};
+
 std::uint64_t minus_or_zero(std::uint64_t a, std::uint64_t b) { return a > b ? a - b : 0; }
 
 // What can be written before df shows 95%. Nothing if the volume does not tell its size.
@@ -32,10 +34,59 @@ std::vector<std::size_t> Volumes::in_order_of_preference() const {
   return order;
 }
 
-std::uint64_t Volumes::room(std::size_t directory, std::uint64_t unwritten) const {
-  if (limit_ != 0) return minus_or_zero(limit_, files_.used_bytes());
-  return minus_or_zero(room_on_volume(directories_.root_fd(directory)).value_or(UINT64_MAX),
-                       unwritten);
+Volumes::Measurement Volumes::begin_measurement(std::uint64_t unwritten) {
+  next_measurement_ = std::chrono::steady_clock::now() + kMeasuringInterval;
+  return {.room = {},
+          .number = ++measurements_,
+          .reclaimed = reclaimer_.collected(),
+          .ever_written = minus_or_zero(files_.bytes_ever_charged(), unwritten),
+          .used = minus_or_zero(files_.used_bytes(), unwritten)};
+}
+
+Volumes::Measurement Volumes::complete(Measurement measurement, const Directories& directories) {
+  std::set<dev_t> seen;
+  for (std::size_t directory = 0; directory < directories.count(); ++directory) {
+    const Directories::Root root = directories.root(directory);
+    const auto room = measurement.room.emplace_back(room_on_volume(root->get()));
+    if (struct stat found{}; fstat(root->get(), &found) == 0 && seen.insert(found.st_dev).second)
+      measurement.total_room += room.value_or(0);
+  }
+  return measurement;
+}
+
+void Volumes::measure_at_start() { latest_ = complete(begin_measurement(0), directories_); }
+
+void Volumes::measure(std::uint64_t unwritten) {
+  if (measurements_ != latest_.number) return;
+  lookups_.give([begun = begin_measurement(unwritten),
+                 &directories = directories_] { return complete(begun, directories); },
+                [this](Measurement done) { latest_ = std::move(done); });
+}
+
+// An idle store is left in peace.
+void Volumes::measure_now_and_then(std::uint64_t unwritten) {
+  if (limit_ == 0 && files_.used_bytes() - unwritten != latest_.used &&
+      std::chrono::steady_clock::now() >= next_measurement_) {
+    measure(unwritten);
+  }
+}
+
+// The thread that measures also closes files, in order, so deleted ones have given up their space.
+bool Volumes::has_settled(const Mark& since) {
+  if (!reclaimer_.expedite(since.ticket)) return false;
+  if (latest_.number > since.measurements && latest_.reclaimed >= since.ticket &&
+      latest_.ever_written == files_.bytes_ever_charged()) {
+    return true;
+  }
+  measure(0);
+  return false;
+}
+
+std::uint64_t Volumes::room(std::size_t directory, std::uint64_t overdraft) const {
+  constexpr std::uint64_t kAmple = UINT64_MAX / 2;
+  if (limit_ != 0) return minus_or_zero(std::min(limit_, kAmple) + overdraft, files_.used_bytes());
+  return minus_or_zero(latest_.room[directory].value_or(kAmple) + overdraft,
+                       files_.bytes_ever_charged() - latest_.ever_written);
 }
 
 Status Volumes::no_room(std::size_t directory, std::uint64_t needed) const {
@@ -51,16 +102,7 @@ Status Volumes::no_room(std::size_t directory, std::uint64_t needed) const {
 }
 
 std::uint64_t Volumes::limit_bytes() const {
-  if (limit_ != 0) return limit_;
-  std::uint64_t total = files_.used_bytes();
-  std::set<dev_t> seen;
-  for (std::size_t directory = 0; directory < directories_.count(); ++directory) {
-    const int fd = directories_.root_fd(directory);
-    if (struct stat root{}; fstat(fd, &root) == 0 && seen.insert(root.st_dev).second) {
-      total += room_on_volume(fd).value_or(0);
-    }
-  }
-  return total;
+  return limit_ != 0 ? limit_ : latest_.used + latest_.total_room;
 }
 
 void Volumes::set_aside(std::size_t directory, const Status& cause) {

@@ -7,6 +7,8 @@ namespace spillway::iouring {
 // Space is charged, written and given back in pages of this size. Direct I/O may accept less,
 // but ext4 runs a write alone if even one of its buffers is not aligned to the file system's block.
 inline constexpr std::uint64_t kPage = 4096;
+// The least that direct I/O may accept. Reads take no more than their volume demands.
+inline constexpr std::uint64_t kSector = 512;
 
 constexpr std::uint64_t round_down(std::uint64_t value, std::uint64_t unit) {
   return value - value % unit;

@@ -56,23 +56,44 @@ struct PrivateCopies {
   Status cut_short;  // By a wait that failed.
 };
 
+// Gives a buffer to each of those pins, if it can.
+void map_copies(Session& session, std::span<const Result<Pin>> pins,
+                std::span<const std::size_t> indexes,
+                std::span<std::unique_ptr<PrivateBuffer>> copies) {
+  constexpr std::size_t kLargestMappedTogether = 64 * kKiB;
+  std::vector<std::size_t> small;
+  std::vector<std::size_t> sizes;
+  for (const std::size_t index : indexes) {
+    const std::size_t size = session.segment.keys[pins[index]->entry()].extent.length();
+    if (size <= kLargestMappedTogether) {
+      small.push_back(index);
+      sizes.push_back(size);
+    } else if (auto buffer = PrivateBuffer::map(session, size)) {
+      copies[index] = std::move(*buffer);
+    }
+  }
+  if (small.empty()) return;
+  auto buffers = PrivateBuffer::map_together(session, sizes);
+  for (std::size_t at = 0; at < buffers.size(); ++at) copies[small[at]] = std::move(buffers[at]);
+}
+
 // Reads together the pinned blocks that are neither in a pool nor on their way there. One that
 // fails gets no copy, and is left to a single read, which says why.
 PrivateCopies copy_from_disk(Session& session, std::span<const Result<Pin>> pins) {
-  std::vector<std::unique_ptr<PrivateBuffer>> copies(pins.size());
-  std::vector<BlockRead> reads;
+  std::vector<std::size_t> on_disk;
   for (std::size_t index = 0; index < pins.size(); ++index) {
     if (!pins[index]) continue;
-    const Id id = pins[index]->entry();
-    const BlockState state = store::state_of(session.segment, id);
-    if (state.has(BlockState::kResident) || state.has(BlockState::kComing) ||
-        state.has(BlockState::kWithdrawn)) {
-      continue;
+    const BlockState state = store::state_of(session.segment, pins[index]->entry());
+    if (!state.has(BlockState::kResident) && !state.has(BlockState::kComing) &&
+        !state.has(BlockState::kWithdrawn)) {
+      on_disk.push_back(index);
     }
-    auto buffer = PrivateBuffer::map(session, session.segment.keys[id].extent.length());
-    if (!buffer) continue;
-    copies[index] = std::move(*buffer);
-    reads.push_back({id, copies[index]->bytes()});
+  }
+  std::vector<std::unique_ptr<PrivateBuffer>> copies(pins.size());
+  map_copies(session, pins, on_disk, copies);
+  std::vector<BlockRead> reads;
+  for (const std::size_t index : on_disk) {
+    if (copies[index]) reads.push_back({pins[index]->entry(), copies[index]->bytes()});
   }
   Status status = read_blocks(session, reads);
   auto read = reads.begin();

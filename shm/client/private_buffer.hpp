@@ -1,11 +1,13 @@
 #pragma once
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <cstddef>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "shm/client/session.hpp"
 #include "shm/segment/mapping.hpp"
@@ -25,6 +27,27 @@ class PrivateBuffer {
     if (size >= 2 * kMiB) ::madvise(memory, size, MADV_HUGEPAGE);
     return std::unique_ptr<PrivateBuffer>(
         new PrivateBuffer(session, {static_cast<std::byte*>(memory), size}));
+  }
+  // With one system call and no page faults to come, which for small ones is most of the cost. Each
+  // has pages of its own. None if they cannot all be had.
+  static std::vector<std::unique_ptr<PrivateBuffer>> map_together(
+      Session& session, std::span<const std::size_t> sizes) {
+    const auto pages_for = [page = static_cast<std::size_t>(::getpagesize())](std::size_t size) {
+      return alloc::round_up(mapped_size(size), page);
+    };
+    std::size_t total = 0;
+    for (const std::size_t size : sizes) total += pages_for(size);
+    std::vector<std::unique_ptr<PrivateBuffer>> buffers;
+    buffers.reserve(sizes.size());
+    void* memory = ::mmap(nullptr, total, PROT_READ | PROT_WRITE,
+                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+    if (memory == MAP_FAILED) return buffers;
+    auto* next = static_cast<std::byte*>(memory);
+    for (const std::size_t size : sizes) {
+      buffers.push_back(std::unique_ptr<PrivateBuffer>(new PrivateBuffer(session, {next, size})));
+      next += pages_for(size);
+    }
+    return buffers;
   }
   PrivateBuffer(const PrivateBuffer&) = delete;
   PrivateBuffer& operator=(const PrivateBuffer&) = delete;

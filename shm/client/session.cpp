@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "shm/client/heirs.hpp"
+#include "shm/segment/spinner.hpp"
 #include "shm/store/blocks.hpp"
 #include "shm/store/directory.hpp"
 #include "shm/store/reaper.hpp"
@@ -177,6 +178,11 @@ Status Session::await_coordinator(segment::Signal& signal, store::Job job,
                                   const std::function<bool()>& ready) {
   segment::Deadline deadline(patience());
   store::ProgressWatch progress(segment, job);
+  if (job.block != kNil && progress.kind() == store::Job::Kind::kRead &&
+      segment.keys[job.block].extent.length() <= segment::kLargestReadToSpinFor) {
+    static thread_local segment::Spinner spinner;
+    if (ready() || spinner.await(ready)) return {};
+  }
   auto rung = segment::Clock::now();
   const auto ready_or_progressing = [&] {
     if (progress.advanced()) deadline.restart();

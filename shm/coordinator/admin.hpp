@@ -33,9 +33,12 @@ struct CheckReport {
   std::vector<std::string> problems;  // Empty if the store is sound.
 };
 
+inline constexpr std::size_t kCopiesPerCheckPass = 1U << 20U;
+
 // Verifies the ledger against the directory and the allocator, and every spilled checksum. Needs
-// no coordinator and no worker slot. Workers go on meanwhile.
+// no coordinator and no worker slot. Workers go on meanwhile. Progress is told from 0 to 1.
 Result<CheckReport> check_store(std::string_view store, Timeout timeout = kDefaultTimeout,
-                                std::size_t copies_per_pass = 1U << 20U);
+                                std::size_t copies_per_pass = kCopiesPerCheckPass,
+                                const std::function<void(double)>& on_progress = {});
 
 }  // namespace spillway::coordinator

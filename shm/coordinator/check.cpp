@@ -28,11 +28,13 @@ bool is_spilled(const segment::BlockEntry& entry) {
 // lists only so many, and their names are fetched a few at a time, which bounds the memory.
 class DiskCheck {
  public:
-  DiskCheck(store::Lock& lock, Timeout timeout, std::size_t copies_per_pass, CheckReport& report)
+  DiskCheck(store::Lock& lock, Timeout timeout, std::size_t copies_per_pass, CheckReport& report,
+            const std::function<void(double)>& on_progress)
       : lock_(lock),
         patience_{timeout},
         copies_per_pass_(copies_per_pass),
         report_(report),
+        on_progress_(on_progress),
         verifier_(lock.segment.preamble.spill_directories(),
                   lock.segment.shape.spill_sub_directories) {}
 
@@ -51,6 +53,7 @@ class DiskCheck {
 
  private:
   static constexpr std::size_t kNamesPerHold = store::Lock::kWorkPerHold;
+  static constexpr std::uint64_t kWorkPerCopy = kKiB;  // Beside its bytes.
 
   struct Listed {
     std::uint64_t position;  // The file above the offset.
@@ -87,7 +90,10 @@ class DiskCheck {
       if (first_pass && entry.phase() == store::Phase::kSealed) ++report_.blocks;
       if (is_spilled(entry)) {
         const std::uint64_t position = position_of(entry);
-        if (first_pass) last_position_ = std::max(last_position_, position);
+        if (first_pass) {
+          last_position_ = std::max(last_position_, position);
+          work_ += kWorkPerCopy + lock_.segment.keys[id].extent.length();
+        }
         if (position > done_until_ && position <= last_position_)
           listed_.push_back({position, entry.disk_length, id});
       }
@@ -110,29 +116,57 @@ class DiskCheck {
     if (Status acquired = lock_.acquire(patience_); !acquired) return acquired;
     for (std::size_t at = 0; at < blocks.size(); ++at) {
       names_[at].clear();
-      if (!is_still_there(blocks[at])) continue;
+      const segment::BlockEntry& entry = lock_.entry(blocks[at].id);
+      if (!is_spilled(entry)) continue;
+      now_[at] = {position_of(entry), entry.disk_length, blocks[at].id};
       store::append_name(lock_.segment, blocks[at].id, names_[at]);
       sizes_[at] = lock_.segment.keys[blocks[at].id].extent.length();
     }
     lock_.release();
     for (std::size_t at = 0; at < blocks.size(); ++at) {
       if (names_[at].empty()) continue;
-      if (Status judged = verify(blocks[at], names_[at], sizes_[at]); !judged) return judged;
+      const Status verified = now_[at].position == blocks[at].position
+                                  ? verify_in_order(now_[at], names_[at], sizes_[at])
+                                  : verify_repacked(now_[at], names_[at], sizes_[at]);
+      if (Status judged = judge(now_[at], names_[at], sizes_[at], verified); !judged) return judged;
     }
     return {};
   }
 
-  Status verify(const Listed& block, const std::string& name, std::uint64_t size) {
+  Status verify_in_order(const Listed& block, const std::string& name, std::uint64_t size) {
     if (block.position > last_in_file_.position) {
       last_in_file_ = *std::prev(
           std::ranges::upper_bound(listed_, block.position | UINT32_MAX, {}, &Listed::position));
     }
     const iouring::Location last = last_in_file_.copy();
-    const Status verified = verifier_.verify(block.copy(), name, size, last.offset + last.length);
+    return verifier_.verify(block.copy(), name, size, last.offset + last.length,
+                            [this](std::uint64_t bytes) { note_work(bytes); });
+  }
+
+  // It was written after the listing, so nothing that was read ahead may stand for it.
+  Status verify_repacked(const Listed& block, const std::string& name, std::uint64_t size) {
+    if (!late_verifier_) {
+      late_verifier_.emplace(lock_.segment.preamble.spill_directories(),
+                             lock_.segment.shape.spill_sub_directories);
+    }
+    note_work(size);
+    return late_verifier_->verify(block.copy(), name, size);
+  }
+
+  void note_work(std::uint64_t bytes) {
+    work_done_ += bytes;
+    if (on_progress_)
+      on_progress_(static_cast<double>(work_done_) /
+                   static_cast<double>(std::max(work_, work_done_)));
+  }
+
+  Status judge(const Listed& block, const std::string& name, std::uint64_t size,
+               const Status& verified) {
     ++report_.disk_copies;
     report_.disk_bytes += size;
+    note_work(kWorkPerCopy);
     if (verified) return {};
-    // It is no fault if the block was removed while we read.
+    // It is no fault if the block was removed or repacked while we read.
     if (Status acquired = lock_.acquire(patience_); !acquired) return acquired;
     const bool damaged = is_still_there(block);
     lock_.release();
@@ -145,19 +179,25 @@ class DiskCheck {
   const segment::Patience patience_;
   const std::size_t copies_per_pass_;
   CheckReport& report_;
+  const std::function<void(double)>& on_progress_;
+  std::uint64_t work_ = 0;
+  std::uint64_t work_done_ = 0;
   iouring::CopyVerifier verifier_;
+  std::optional<iouring::CopyVerifier> late_verifier_;
   std::vector<Listed> listed_;
   Listed last_in_file_{};
   std::uint64_t done_until_ = 0;
   std::uint64_t last_position_ = 0;  // At the start, so that a busy store cannot keep us going.
   std::array<std::string, kNamesPerHold> names_;  // Empty for a block that has gone.
   std::array<std::uint64_t, kNamesPerHold> sizes_{};
+  std::array<Listed, kNamesPerHold> now_{};
 };
 
 }  // namespace
 
 Result<CheckReport> check_store(std::string_view store, Timeout timeout,
-                                std::size_t copies_per_pass) {
+                                std::size_t copies_per_pass,
+                                const std::function<void(double)>& on_progress) {
   const auto opened = segment::Segment::open(store);
   if (!opened) return opened.status();
   const segment::Segment& segment = **opened;
@@ -173,7 +213,8 @@ Result<CheckReport> check_store(std::string_view store, Timeout timeout,
   report.problems = std::move(audit->problems);
   report.totals_checked = audit->totals_checked;
   if (!report.problems.empty()) return report;
-  if (Status checked = DiskCheck(locked, timeout, copies_per_pass, report).run(); !checked)
+  if (Status checked = DiskCheck(locked, timeout, copies_per_pass, report, on_progress).run();
+      !checked)
     return checked;
   return report;
 }

@@ -44,7 +44,7 @@ struct Coordinator::State {
   void serve_once(DeathWatch& deaths, int longest_sleep_ms);
   Result<bool> do_pass();
   Status reap(DeathWatch& deaths) const;
-  void sleep(DeathWatch& deaths, int timeout_ms) const;
+  void sleep(DeathWatch& deaths, int timeout_ms);
   void report_stall(const Status& failure);
 
   ClaimedStore claimed;
@@ -83,6 +83,8 @@ Status Coordinator::State::open_disk(const StoreConfig& config) {
   if (segment.shape.shared_with >= 0)
     setup.share_with = static_cast<gid_t>(segment.shape.shared_with);
   setup.warn = [](std::string_view warning) { spdlog::warn("{}", warning); };
+  setup.restore_directory =
+      spill_directory_restorer(setup.directories, segment.file.name(), segment.shape.shared_with);
   if (!claimed.home) {
     remove_orphans(setup.directories);
     if (Status made = prepare_spill_directories(setup.directories, segment.file.name(),
@@ -164,8 +166,9 @@ Status Coordinator::State::reap(DeathWatch& deaths) const {
   return {};
 }
 
-void Coordinator::State::sleep(DeathWatch& deaths, int timeout_ms) const {
-  for (const auto& due : {deaths.due(), events.due(), compactor.due(), cleaner.due(),
+void Coordinator::State::sleep(DeathWatch& deaths, int timeout_ms) {
+  if (disk->linger(timeout_ms == 0)) return;
+  for (const auto& due : {deaths.due(), events.due(), compactor.due(), disk->due(), cleaner.due(),
                           saver ? saver->due() : std::nullopt}) {
     if (!due) continue;
     const auto left =
@@ -242,10 +245,12 @@ Result<std::unique_ptr<Coordinator>> Coordinator::start(const StoreConfig& confi
 Status Coordinator::run() {
   State& state = *state_;
   const segment::Segment& segment = state.segment;
-  const DoorbellRelay relay(segment.preamble.doorbell, state.wake.get());
+  DoorbellRelay relay(segment.preamble.doorbell);
+  if (Status started = relay.start(state.wake.get()); !started) return started;
   DeathWatch deaths(segment.file);
   for (;;) {
-    segment.preamble.doorbell.arm();  // Before we look, so that no request falls in between.
+    // Before we look, so that no request falls in between.
+    if (!state.disk->is_lingering()) segment.preamble.doorbell.arm();
     if (segment.preamble.stop_requested != 0) state.exit = Exit::kRemoveStore;
     if (state.exit != Exit{}) break;
     state.serve_once(deaths, -1);

@@ -54,6 +54,7 @@ Batch<Request>& DiskLane<Request>::open(std::optional<std::size_t> cell) {
   batch.state = Batch::State::kFilled;
   batch.index = index;
   batch.cell = cell;
+  batch.is_traffic = true;
   batch.jobs.clear();
   batch.jobs.reserve(Batch::kMaxJobs);
   batch.names.clear();
@@ -120,6 +121,7 @@ void DiskLane<Request>::collect_results(Batch& batch, segment::Clock::time_point
     if (job.state != Batch::Job::State::kUnderWay || !job.request.done) continue;
     job.state = Batch::Job::State::kEnded;
     ++batch.ended;
+    if (!batch.is_traffic) continue;
     if (job.request.status) {
       traffic_.blocks.add(begins_block(job.request) ? 1 : 0);
       traffic_.bytes.add(bytes_of(job.request));

@@ -35,6 +35,7 @@ struct Batch {
   State state = State::kIdle;
   std::uint16_t index = 0;  // In its lane.
   std::optional<std::size_t> cell;
+  bool is_traffic = true;  // Not if it only makes a file.
   std::vector<Job> jobs;
   std::size_t ended = 0;
   std::string names;
@@ -59,7 +60,8 @@ class DiskLane {
   // Once the results that it has are in the books.
   void mark_recorded(Batch& batch);
 
-  // Without it. `disk_moved`: since the last call, any transfer has ended or space has come back.
+  // Without it. `disk_moved`: since the last call, a transfer of this lane's kind has ended or
+  // space has come back.
   void submit(iouring::SpillStore& disk);
   void collect(bool disk_moved);
   void note_failure(const Status& failure);
@@ -67,6 +69,7 @@ class DiskLane {
   std::deque<Batch>& batches() { return batches_; }
   bool has_results() const;
   std::uint64_t jobs_under_way() const;
+  bool is_busy() const { return busy_since_.has_value(); }
 
  private:
   void collect_results(Batch& batch, segment::Clock::time_point now);

@@ -1,6 +1,9 @@
 #include "shm/coordinator/disk_service.hpp"
 
+#include <poll.h>
+
 #include "shm/segment/words.hpp"
+#include "shm/store/life.hpp"
 
 namespace spillway::coordinator {
 namespace {
@@ -8,6 +11,8 @@ namespace {
 // A batch is closed once it has this much, which is about one transfer.
 constexpr std::uint64_t kBatchBytes = iouring::kFrameSize;
 constexpr std::size_t kMaxDiscardsPerPass = 16384;
+// Then the loop looks at its other sources, such as workers' deaths.
+constexpr std::chrono::milliseconds kLongestLinger{10};
 
 }  // namespace
 
@@ -16,6 +21,7 @@ DiskService::DiskService(const segment::Segment& segment, std::unique_ptr<iourin
       writes_(segment),
       reads_(segment),
       transit_(segment, writes_, reads_, unwanted_),
+      repacker_(segment, *disk, given_up_, unwanted_),
       latest_batch_(segment.rows(segment::Table::kBlocks)),
       earlier_submissions_(segment.control.statistics.disk.write_submissions),
       last_stats_(disk->stats()),
@@ -29,6 +35,9 @@ Status DiskService::exchange(store::Lock& lock, const segment::Patience& patienc
   segment::Control& control = lock.control;
   Status status = record_results(lock, reads_, patience);
   if (status) status = record_results(lock, writes_, patience);
+  if (status) status = repacker_.exchange(lock, patience);
+  if (status && lost_files_seen_ != last_stats_.lost_files)
+    status = replace_lost_copies(lock, patience);
   while (status && !control.discard_queue.empty() && given_up_.size() < kMaxDiscardsPerPass) {
     const std::uint32_t name_hash = segment_.keys[control.discard_queue.first].hash;
     given_up_.push_back({*store::take_discard(lock), name_hash});
@@ -49,6 +58,33 @@ Status DiskService::exchange(store::Lock& lock, const segment::Patience& patienc
   return status;
 }
 
+bool DiskService::has_results() const {
+  return has_more_ || !unwanted_.empty() || writes_.has_results() || reads_.has_results() ||
+         repacker_.has_more() || lost_files_seen_ != last_stats_.lost_files;
+}
+
+std::optional<segment::Clock::time_point> DiskService::due() const {
+  return doorbell_is_unarmed_ ? segment::Clock::now() : repacker_.due();
+}
+
+bool DiskService::has_new_reads() const {
+  return !segment_.control.read_queue.empty() || transit_.has_new_reads();
+}
+
+bool DiskService::linger(bool busy) {
+  const auto has_news = [&] {
+    pollfd event{event_fd(), POLLIN, 0};
+    return (reads_.has_room_for_queue() && has_new_reads()) || ::poll(&event, 1, 0) != 0;
+  };
+  doorbell_is_unarmed_ = lingering_;
+  if (reads_are_small_ && !busy)
+    reads_are_small_ = (reads_.is_busy() ? for_results_ : for_requests_).await(has_news);
+  const auto now = segment::Clock::now();
+  if (!lingering_) linger_until_ = now + kLongestLinger;
+  lingering_ = reads_are_small_ && now < linger_until_;
+  return lingering_;
+}
+
 void DiskService::refuse_for_lack_of_room() {
   if (shortfall() == 0) return;
   disk_->refuse_for_lack_of_room();
@@ -56,22 +92,29 @@ void DiskService::refuse_for_lack_of_room() {
 }
 
 void DiskService::drive() {
+  for (const ReadBatch& batch : reads_.batches()) {
+    if (batch.state == ReadBatch::State::kFilled && !batch.jobs.empty())
+      reads_are_small_ = batch.jobs.back().request.into.size() <= segment::kLargestReadToSpinFor;
+  }
+  // Before the releases, which wait only for the reads that the disk knows of.
+  reads_.submit(*disk_);
+  repacker_.submit_reads();
   for (const auto& [copy, name_hash] : given_up_) give_up_(copy, name_hash);
   given_up_.clear();
   for (const iouring::Location& copy : unwanted_) disk_->release(copy);
   unwanted_.clear();
-  if (transit_.create_stream_files(*disk_)) has_more_ = true;
-  reads_.submit(*disk_);
+  repacker_.submit_writes();
   writes_.submit(*disk_);
   disk_->poll();
+  repacker_.look();
 
+  // A wake-up alone is no progress, nor is the other lane's, or workers would wait for a stalled or
+  // frozen disk for ever.
   const iouring::SpillStats now = disk_->stats();
-  // A wake-up alone is no progress, or workers would wait for a stalled disk for ever.
-  const bool moved =
-      now.ended_transfers != last_stats_.ended_transfers || now.used_bytes < last_stats_.used_bytes;
+  const std::uint64_t writes = now.ended_writes - last_stats_.ended_writes;
+  reads_.collect(now.ended_transfers - last_stats_.ended_transfers != writes);
+  writes_.collect(writes != 0 || now.used_bytes < last_stats_.used_bytes);
   last_stats_ = now;
-  reads_.collect(moved);
-  writes_.collect(moved);
   publish_statistics(now);
 }
 
@@ -103,6 +146,7 @@ void DiskService::record(store::Locked& locked, const WriteBatch& batch,
   if (latest_batch_[job.block] == batch.index &&
       locked.entry(job.block).copy() == store::Copy::kWriting) {
     store::finish_write(locked, job.block, copy);
+    replace_copy_if_lost(locked, job.block);
   } else if (copy) {
     unwanted_.push_back(*copy);
   }
@@ -111,6 +155,27 @@ void DiskService::record(store::Locked& locked, const WriteBatch& batch,
 void DiskService::record(store::Locked& locked, const ReadBatch& /*batch*/,
                          const ReadBatch::Job& job) {
   store::finish_read(locked, job.block, job.request.status.ok());
+  replace_copy_if_lost(locked, job.block);
+}
+
+// Otherwise it would one day be evicted without a write.
+void DiskService::replace_copy_if_lost(store::Locked& locked, store::Id id) {
+  const store::BlockEntry& entry = locked.entry(id);
+  if (last_stats_.lost_files == 0 || !store::is_cached(entry.stage) ||
+      entry.copy() != store::Copy::kPresent || !disk_->is_lost(entry.disk_file)) {
+    return;
+  }
+  given_up_.push_back({store::disk_copy_of(entry), segment_.keys[id].hash});
+  store::lose_copy(locked, id);
+}
+
+Status DiskService::replace_lost_copies(store::Lock& lock, const segment::Patience& patience) {
+  for (store::Id id = segment::kFirstBlockRow; id <= lock.control.blocks.high_water; ++id) {
+    replace_copy_if_lost(lock, id);
+    if (Status paced = lock.pace(patience); !paced) return paced;
+  }
+  lost_files_seen_ = last_stats_.lost_files;
+  return {};
 }
 
 std::uint32_t DiskService::take_writes(store::Locked& locked) {
@@ -148,8 +213,6 @@ void DiskService::publish_statistics(const iouring::SpillStats& now) {
   statistics.used_bytes.set(now.used_bytes);
   statistics.write_submissions.set(earlier_submissions_ + now.write_submissions);
   statistics.failed_directories.set(now.failed_directories);
-  if (segment::Clock::now() < next_look_at_limit_) return;
-  next_look_at_limit_ = segment::Clock::now() + std::chrono::milliseconds(10);
   statistics.limit_bytes.set(disk_->limit_bytes());
 }
 

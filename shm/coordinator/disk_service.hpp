@@ -7,7 +7,9 @@
 #include <vector>
 
 #include "shm/coordinator/disk_lane.hpp"
+#include "shm/coordinator/repacker.hpp"
 #include "shm/coordinator/transit_service.hpp"
+#include "shm/segment/spinner.hpp"
 #include "shm/store/jobs.hpp"
 
 namespace spillway::coordinator {
@@ -25,14 +27,20 @@ class DiskService {
   void drive();
 
   // Whether another pass has more to do at once.
-  bool has_results() const {
-    return has_more_ || !unwanted_.empty() || writes_.has_results() || reads_.has_results();
-  }
+  bool has_results() const;
   int event_fd() const { return disk_->event_fd(); }
+  // When another pass is wanted though nothing has happened.
+  std::optional<segment::Clock::time_point> due() const;
+
+  // In place of a sleep, while small blocks are read one after another: spins briefly for the next
+  // result or request, unless the caller is `busy`. If it returns true, the next pass follows at
+  // once and leaves the doorbell unarmed, which spares the reader a system call.
+  bool linger(bool busy);
+  bool is_lingering() const { return lingering_; }
 
   // What the oldest write lacks as of the last drive(), or 0. It waits until blocks are discarded
-  // or it is refused; see SpillStore::shortfall().
-  std::uint64_t shortfall() const { return disk_->shortfall(); }
+  // or it is refused; see SpillStore::shortfall(). Repacking comes first, as it loses nothing.
+  std::uint64_t shortfall() const { return repacker_.is_at_work() ? 0 : disk_->shortfall(); }
   // Without the lock. Does nothing if there is no shortfall.
   void refuse_for_lack_of_room();
 
@@ -46,15 +54,13 @@ class DiskService {
   iouring::SpillStore& spill_store() { return *disk_; }
 
  private:
-  struct GivenUp {
-    iouring::Location copy;
-    std::uint32_t name_hash;
-  };
-
   template <typename Lane>
   Status record_results(store::Lock& lock, Lane& lane, const segment::Patience& patience);
   void record(store::Locked& locked, const WriteBatch& batch, const WriteBatch::Job& job);
-  static void record(store::Locked& locked, const ReadBatch& batch, const ReadBatch::Job& job);
+  void record(store::Locked& locked, const ReadBatch& batch, const ReadBatch::Job& job);
+  void replace_copy_if_lost(store::Locked& locked, store::Id id);
+  Status replace_lost_copies(store::Lock& lock, const segment::Patience& patience);
+  bool has_new_reads() const;
   // Each fills one batch, and returns its count of blocks.
   std::uint32_t take_writes(store::Locked& locked);
   std::uint32_t take_reads(store::Locked& locked);
@@ -67,13 +73,20 @@ class DiskService {
   std::vector<GivenUp> given_up_;
   GiveUp give_up_ = [this](const iouring::Location& copy, std::uint32_t) { release(copy); };
   TransitService transit_;
+  Repacker repacker_;
   // For each row, the batch with its latest write. Only that one counts, as the block may have
   // moved or been replaced. A vector would stop to copy itself under the lock.
   std::deque<std::uint16_t> latest_batch_;
   bool has_more_ = false;
   std::uint64_t earlier_submissions_;
   iouring::SpillStats last_stats_;
-  segment::Clock::time_point next_look_at_limit_;
+  std::uint64_t lost_files_seen_ = 0;
+  segment::Spinner for_results_;
+  segment::Spinner for_requests_;
+  bool reads_are_small_ = false;  // The last to start was, and we have not waited in vain since.
+  bool lingering_ = false;
+  bool doorbell_is_unarmed_ = false;
+  segment::Clock::time_point linger_until_;
   std::unique_ptr<iouring::SpillStore> disk_;  // Last: it points into the batches.
 };
 

@@ -27,11 +27,6 @@ bool is_own_directory(const std::string& path, uid_t user) {
          (status.st_mode & S_IRWXO) == 0;
 }
 
-bool is_planted(const std::string& path, uid_t user) {
-  std::error_code absent;
-  return fs::exists(fs::symlink_status(path, absent)) && !is_own_directory(path, user);
-}
-
 Status unusable(int error, const std::string& directory) {
   return os::system_error(
       error,
@@ -39,25 +34,39 @@ Status unusable(int error, const std::string& directory) {
       "give --spill-dir a directory that you may write to");
 }
 
+bool set_access(const std::string& directory, uid_t user, std::int64_t shared_with) {
+  const bool shared = shared_with >= 0;
+  const auto group = static_cast<gid_t>(shared_with);
+  const mode_t mode = shared ? 0770 : 0700;
+  struct stat now{};
+  return ::lstat(directory.c_str(), &now) == 0 &&
+         (!shared || now.st_gid == group || ::chown(directory.c_str(), user, group) == 0) &&
+         ((now.st_mode & ALLPERMS) == mode || ::chmod(directory.c_str(), mode) == 0);
+}
+
+// It changes nothing that is right already, as its volume may be frozen or read-only.
 Status prepare_directory(const std::string& directory, const segment::StoreName& store,
                          std::int64_t shared_with) {
-  std::error_code error;
-  fs::create_directories(fs::path(directory).parent_path(), error);
-  if (error) return unusable(error.value(), directory);
-  if (::mkdir(directory.c_str(), 0700) != 0 && errno != EEXIST) return unusable(errno, directory);
+  if (!is_own_directory(directory, store.user)) {
+    std::error_code error;
+    fs::create_directories(fs::path(directory).parent_path(), error);
+    if (error) return unusable(error.value(), directory);
+    if (::mkdir(directory.c_str(), 0700) != 0 && errno != EEXIST) return unusable(errno, directory);
+  }
   if (!is_own_directory(directory, store.user)) {
     return {Code::kPermissionDenied,
             fmt::format("refusing {}: it should be a private directory of uid {}; have "
                         "it removed, or choose another --spill-dir",
                         store::quoted(directory), store.user)};
   }
-  const bool shared = shared_with >= 0;
-  if ((shared && ::chown(directory.c_str(), store.user, static_cast<gid_t>(shared_with)) != 0) ||
-      ::chmod(directory.c_str(), shared ? 0770 : 0700) != 0) {
-    return unusable(errno, directory);
-  }
+  if (!set_access(directory, store.user, shared_with)) return unusable(errno, directory);
   const int failure = record_owner(directory, store);
   return failure == 0 ? Status() : unusable(failure, directory);
+}
+
+bool exists_at_all(const std::string& path) {
+  std::error_code absent;
+  return fs::exists(fs::symlink_status(path, absent));
 }
 
 SpillOwner owner_of(const fs::path& path) {
@@ -129,10 +138,29 @@ Status prepare_spill_directories(const std::vector<std::string>& directories,
                                  const segment::StoreName& store, std::int64_t shared_with,
                                  bool adopting) {
   for (const std::string& directory : directories) {
+    if (adopting && !exists_at_all(directory)) continue;
     Status prepared = prepare_directory(directory, store, shared_with);
-    if (!prepared && (!adopting || is_planted(directory, store.user))) return prepared;
+    if (!prepared && (!adopting || !is_own_directory(directory, store.user))) return prepared;
   }
   return {};
+}
+
+std::function<Status(std::size_t)> spill_directory_restorer(
+    const std::vector<std::string>& directories, const segment::StoreName& store,
+    std::int64_t shared_with) {
+  const auto holds = std::make_shared<std::vector<os::Descriptor>>(directories.size());
+  return [=](std::size_t index) -> Status {
+    const std::string& directory = directories[index];
+    if (!fs::path(directory).filename().string().starts_with(kDirectoryPrefix)) {
+      if (exists_at_all(directory)) return {};
+      return {Code::kIo, fmt::format("{} holds this persistent store, and is gone; copy out the "
+                                     "blocks that are still in memory, and serve anew",
+                                     store::quoted(directory))};
+    }
+    Status prepared = prepare_directory(directory, store, shared_with);
+    if (prepared) (*holds)[index] = hold_directory(directory);
+    return prepared;
+  };
 }
 
 Status remove_spill_directories(const std::vector<std::string>& directories, const std::string& id,

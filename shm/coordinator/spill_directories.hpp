@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -19,10 +20,15 @@ std::vector<std::string> name_spill_directories(const std::vector<std::string>& 
                                                 const std::string& id);
 
 // Creates those that are missing, and refuses one that is not ours. `shared_with` is a gid or -1.
-// When `adopting`, one whose disk has failed is passed over, for the spill layer to set aside.
+// When `adopting`, one that is missing or whose disk has failed is left to the spill layer.
 Status prepare_spill_directories(const std::vector<std::string>& directories,
                                  const segment::StoreName& store, std::int64_t shared_with,
                                  bool adopting);
+// For SpillStore::Setup: makes a directory again, with its owner file, and holds it. A persistent
+// store's is never made again, as an empty one would pass for the store.
+std::function<Status(std::size_t)> spill_directory_restorer(
+    const std::vector<std::string>& directories, const segment::StoreName& store,
+    std::int64_t shared_with);
 // Removes only real directories of that user and id, whatever a segment claims.
 Status remove_spill_directories(const std::vector<std::string>& directories, const std::string& id,
                                 uid_t user);

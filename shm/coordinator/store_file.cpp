@@ -9,6 +9,7 @@
 #include "shm/coordinator/shape.hpp"
 #include "shm/coordinator/spill_directories.hpp"
 #include "shm/coordinator/upgrade.hpp"
+#include "shm/os/file_size_limit.hpp"
 #include "shm/os/system_error.hpp"
 #include "shm/segment/version.hpp"
 #include "shm/store/tables.hpp"
@@ -103,6 +104,13 @@ std::unique_ptr<Preamble> read_preamble(const ShmFile& file) {
 Result<std::shared_ptr<Segment>> create_segment(const ShmFile& file, const segment::Shape& shape,
                                                 const std::string& id,
                                                 const std::vector<std::string>& directories) {
+  if (const std::uint64_t length = segment::Layout(shape).total; length > os::file_size_limit()) {
+    return Status(
+        Code::kNoSpace,
+        fmt::format("{} would be a sparse file of {}, and ulimit -f allows only {}; raise "
+                    "that limit (in systemd, LimitFSIZE)",
+                    file.name().path(), format_size(length), format_size(os::file_size_limit())));
+  }
   const auto preamble = std::make_unique<Preamble>();
   if (Status described = preamble->describe(id, directories); !described) return described;
   if (::pwrite(file.fd(), preamble.get(), sizeof(Preamble), 0) != sizeof(Preamble)) {

@@ -15,16 +15,24 @@ bool TransitService::is_awaited(std::size_t cell) const {
   return store::stage_of(segment_.transit[cell]) == store::TransitStage::kSubmitted;
 }
 
-bool TransitService::is_in_transit(store::Id block) const {
+bool TransitService::any_cell_of(store::Id block, State state) const {
   for (std::size_t cell = 0; cell < segment_.mapped_rows(segment::Table::kTransit); ++cell) {
-    if (work_[cell].state != State::kIdle && segment_.transit[cell].parts[0].block == block)
+    if (work_[cell].state == state && segment_.transit[cell].parts[0].block == block) return true;
+  }
+  return false;
+}
+
+bool TransitService::has_new_reads() const {
+  for (std::size_t cell = 0; cell < segment_.mapped_rows(segment::Table::kTransit); ++cell) {
+    if (work_[cell].state == State::kIdle && is_awaited(cell) &&
+        segment_.transit[cell].op == TransitCell::Op::kRead) {
       return true;
+    }
   }
   return false;
 }
 
 std::uint32_t TransitService::take(store::Locked& locked, std::size_t cell) {
-  if (work_[cell].state == State::kHasFile) enter_stream_file(locked, cell);
   if (work_[cell].state != State::kIdle) return 0;
   const TransitCell& request = segment_.transit[cell];
   const store::TransitStage stage = store::stage_of(request);
@@ -55,57 +63,69 @@ void TransitService::take_read(store::Locked& locked, std::size_t cell) {
 void TransitService::take_write(store::Locked& locked, std::size_t cell) {
   const TransitCell::Part& part = segment_.transit[cell].parts[0];
   const bool whole = segment_.transit[cell].op == TransitCell::Op::kWriteWhole;
-  const bool has_file = locked.entry(part.block).disk_file != 0;
-  if (whole && has_file) return complete(cell, {});  // Our predecessor died before it could say so.
-  if (!whole && !has_file) {
-    if (is_in_transit(part.block)) return;  // Another frame is getting it one.
-    work_[cell].state = State::kNeedsFile;
-    work_[cell].name = store::name_of(segment_, part.block);
+  const std::uint32_t file = locked.entry(part.block).disk_file;
+  if (whole && file != 0) return complete(cell, {});  // Our predecessor died before it said so.
+  Work& work = work_[cell];
+  const bool needs_file = !whole && (file == 0 || file == work.failed_file);
+  if (!whole && any_cell_of(part.block, State::kMakingFile)) return;
+  if (needs_file && any_cell_of(part.block, State::kInBatch)) return;  // A copy must have them all.
+
+  WriteBatch& batch = writes_.open(cell);
+  iouring::WriteRequest& write = batch.add(segment_, part.block);
+  if (file != 0) write.location = store::disk_copy_of(locked.entry(part.block));
+  work.state = needs_file ? State::kMakingFile : State::kInBatch;
+  if (needs_file) {
+    work.failed_file = file;
+    write.begins_stream = true;
+    batch.is_traffic = false;
     return;
   }
-  iouring::WriteRequest& write = writes_.open(cell).add(segment_, part.block);
   write.bytes = segment_.transit_buffer(cell).first(part.length);
-  if (!whole) {
-    write.location = store::disk_copy_of(locked.entry(part.block));
-    write.stream_frame = part.frame;
-  }
-  work_[cell].state = State::kInBatch;
+  if (!whole) write.stream_frame = part.frame;
 }
 
-bool TransitService::create_stream_files(iouring::SpillStore& disk) {
-  bool any = false;
-  for (Work& work : std::span(work_).first(segment_.mapped_rows(segment::Table::kTransit))) {
-    if (work.state != State::kNeedsFile) continue;
-    work.file = disk.begin_stream(work.name);
-    if (!work.file) writes_.note_failure(work.file.status());
-    work.state = State::kHasFile;
-    any = true;
-  }
-  return any;
-}
-
-void TransitService::enter_stream_file(store::Locked& locked, std::size_t cell) {
+void TransitService::enter_stream_file(store::Locked& locked, std::size_t cell,
+                                       const WriteBatch::Job& job) {
   Work& work = work_[cell];
-  if (!work.file) return complete(cell, work.file.status());
-  work.state = State::kIdle;
-  const store::Id id = segment_.transit[cell].parts[0].block;
-  if (is_awaited(cell) && locked.entry(id).disk_file == 0) {
-    store::set_disk_copy(locked, id, *work.file);
-  } else {
-    unwanted_.push_back(*work.file);
+  const bool moves = work.failed_file != 0;
+  if (!job.request.status) {
+    if (!moves) writes_.note_failure(job.request.status);
+    return complete(cell, moves ? work.failure : job.request.status);
   }
+  work.state = State::kIdle;
+  if (!is_awaited(cell) || locked.entry(job.block).disk_file != work.failed_file)
+    return unwanted_.push_back(job.request.location);
+  if (moves) unwanted_.push_back(store::disk_copy_of(locked.entry(job.block)));
+  store::set_disk_copy(locked, job.block, job.request.location);
+}
+
+bool TransitService::may_move_stream(std::size_t cell, const iouring::WriteRequest& failed) const {
+  const bool disk_failed =
+      failed.status.code() == Code::kIo || failed.status.code() == Code::kNoSpace;
+  return failed.stream_frame && disk_failed &&
+         work_[cell].failures + 1U < segment_.preamble.spill_directories().size();
 }
 
 void TransitService::answer(store::Locked& locked, const WriteBatch& batch) {
+  const std::size_t cell = *batch.cell;
   const WriteBatch::Job& job = batch.jobs.front();
+  if (job.request.begins_stream) return enter_stream_file(locked, cell, job);
+  if (may_move_stream(cell, job.request)) {
+    Work& work = work_[cell];
+    work.state = State::kIdle;
+    ++work.failures;
+    work.failed_file = job.request.location.file;
+    work.failure = job.request.status;
+    return;
+  }
   if (job.request.status && !job.request.stream_frame) {
-    if (is_awaited(*batch.cell)) {
+    if (is_awaited(cell)) {
       store::set_disk_copy(locked, job.block, job.request.location);
     } else {
       unwanted_.push_back(job.request.location);
     }
   }
-  complete(*batch.cell, job.request.status);
+  complete(cell, job.request.status);
 }
 
 void TransitService::answer(store::Locked& locked, const ReadBatch& batch) {
@@ -116,12 +136,17 @@ void TransitService::answer(store::Locked& locked, const ReadBatch& batch) {
     const Status& read = job.request.status;
     segment_.transit[cell].parts[index].succeeded = read.ok();
     if (read) continue;
-    const bool lost = read.code() == Code::kCorrupt;
-    if (lost && is_awaited(cell) && locked.entry(job.block).phase() == store::Phase::kSealed)
+    // Meanwhile it may have got another copy, or be in memory and waiting for one.
+    const store::BlockEntry& entry = locked.entry(job.block);
+    const bool superseded = is_awaited(cell) && entry.phase() == store::Phase::kSealed &&
+                            store::disk_copy_of(entry) != job.request.location;
+    const bool lost =
+        read.code() == Code::kCorrupt && !superseded && job.request.location.file != 0;
+    if (lost && is_awaited(cell) && entry.phase() == store::Phase::kSealed)
       store::remove_block(locked, job.block);
     if (!first_failure) continue;
     first_failure = {
-        read.code(),
+        read.code() == Code::kCorrupt && !lost ? Code::kIo : read.code(),
         "cannot read block " + store::quoted(job.request.name) +
             (lost ? ", which is now removed so that it can be computed again: " : ": ") +
             read.message()};
@@ -130,8 +155,8 @@ void TransitService::answer(store::Locked& locked, const ReadBatch& batch) {
 }
 
 void TransitService::complete(std::size_t cell, const Status& result) {
-  work_[cell].state = State::kIdle;
   store::complete_transit(segment_, cell, result);
+  work_[cell] = {};
 }
 
 }  // namespace spillway::coordinator

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <cstdint>
-#include <string>
 #include <vector>
 
 #include "shm/coordinator/disk_lane.hpp"
@@ -21,24 +20,26 @@ class TransitService {
   std::uint32_t take(store::Locked& locked, std::size_t cell);
   void answer(store::Locked& locked, const WriteBatch& batch);
   void answer(store::Locked& locked, const ReadBatch& batch);
-
-  // Without it. Says whether it made or failed to make any, which take() has yet to enter.
-  bool create_stream_files(iouring::SpillStore& disk);
+  // Needs no lock.
+  bool has_new_reads() const;
 
  private:
-  // A stream's file is entered in the books before any frame is written.
-  enum class State : std::uint8_t { kIdle, kNeedsFile, kHasFile, kInBatch };
+  // A stream's file is entered in the books before any frame is written. When a frame fails there,
+  // the stream moves to a copy in another directory, and the frame is tried again.
+  enum class State : std::uint8_t { kIdle, kInBatch, kMakingFile };
   struct Work {
     State state = State::kIdle;
-    std::string name;
-    Result<iouring::Location> file = iouring::Location{};
+    std::uint8_t failures = 0;
+    std::uint32_t failed_file = 0;
+    Status failure;
   };
 
   bool is_awaited(std::size_t cell) const;
-  bool is_in_transit(store::Id block) const;
+  bool any_cell_of(store::Id block, State state) const;
   void take_read(store::Locked& locked, std::size_t cell);
   void take_write(store::Locked& locked, std::size_t cell);
-  void enter_stream_file(store::Locked& locked, std::size_t cell);
+  void enter_stream_file(store::Locked& locked, std::size_t cell, const WriteBatch::Job& job);
+  bool may_move_stream(std::size_t cell, const iouring::WriteRequest& failed) const;
   void complete(std::size_t cell, const Status& result);
 
   const segment::Segment& segment_;

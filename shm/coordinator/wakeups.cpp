@@ -5,6 +5,7 @@
 #include <sys/inotify.h>
 #include <unistd.h>
 
+#include "iouring/device/quiet_thread.hpp"
 #include "shm/os/system_error.hpp"
 
 namespace spillway::coordinator {
@@ -17,8 +18,9 @@ constexpr std::chrono::milliseconds kLongestPause(256);
 
 // The main loop arms the bell before it sleeps, not this thread, so workers ring at most once for
 // each of its passes.
-DoorbellRelay::DoorbellRelay(segment::Signal& doorbell, int event_fd)
-    : doorbell_(doorbell), thread_([this, event_fd, seen = doorbell.token()]() mutable {
+Status DoorbellRelay::start(int event_fd) {
+  auto thread =
+      iouring::start_quiet_thread("doorbell", [this, event_fd, seen = doorbell_.token()]() mutable {
         for (;;) {
           const std::uint32_t now = doorbell_.token();
           if (closing_) return;
@@ -26,9 +28,13 @@ DoorbellRelay::DoorbellRelay(segment::Signal& doorbell, int event_fd)
             ::eventfd_write(event_fd, 1);
           doorbell_.wait(now);
         }
-      }) {}
+      });
+  if (thread) thread_ = std::move(*thread);
+  return thread.status();
+}
 
 DoorbellRelay::~DoorbellRelay() {
+  if (!thread_.joinable()) return;
   closing_ = true;
   doorbell_.wake_all();
   thread_.join();

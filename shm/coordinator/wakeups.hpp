@@ -13,10 +13,11 @@ namespace spillway::coordinator {
 // Makes the segment's doorbell, a futex, something that poll() can wait for.
 class DoorbellRelay {
  public:
-  DoorbellRelay(segment::Signal& doorbell, int event_fd);
+  explicit DoorbellRelay(segment::Signal& doorbell) : doorbell_(doorbell) {}
   DoorbellRelay(const DoorbellRelay&) = delete;
   DoorbellRelay& operator=(const DoorbellRelay&) = delete;
   ~DoorbellRelay();
+  Status start(int event_fd);
 
  private:
   segment::Signal& doorbell_;

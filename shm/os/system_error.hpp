@@ -28,6 +28,7 @@ inline Status system_error(int error, const std::string& action, const std::stri
 // kPermissionDenied and kNoMemory would be taken for the store's.
 inline Status io_error(int error, const std::string& action,
                        const std::string& remedy_if_full = {}) {
+  if (error == EFBIG) return system_error(Code::kIo, error, action, "raise ulimit -f");
   if (error != ENOSPC && error != EDQUOT) return system_error(Code::kIo, error, action);
   return system_error(Code::kNoSpace, error, action, remedy_if_full);
 }

@@ -8,6 +8,7 @@
 
 #include "alloc/sizing.hpp"
 #include "shm/os/descriptor.hpp"
+#include "shm/os/file_size_limit.hpp"
 #include "shm/os/memory_limit.hpp"
 #include "shm/os/system_error.hpp"
 #include "shm/segment/mapping.hpp"
@@ -92,6 +93,7 @@ Status require_room_to_grow(std::uint64_t size) {
 }
 
 bool probe_huge_pages() {
+  if (os::file_size_limit() < kHugePageSize) return false;
   const os::Descriptor file(::open(kShmDirectory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
   if (!file || ::ftruncate(file.get(), kHugePageSize) != 0) return false;
   const auto mapping = Mapping::map(file.get(), 0, kHugePageSize, Mapping::Access::kReadWrite);

@@ -72,6 +72,12 @@ std::optional<Location> take_discard(Locked& locked) {
   return id == kNil ? std::nullopt : std::optional(disk_copy_of(locked.entry(id)));
 }
 
+void lose_copy(Locked& locked, Id id) {
+  advance(locked, id, Step::kLoseCopy);
+  set_disk_copy(locked, id, {});
+  if (!locked.entry(id).stage.get().parked()) request_copy(locked, id);
+}
+
 Result<std::vector<Location>> all_disk_copies(Lock& lock, const segment::Patience& patience) {
   std::vector<Location> copies;
   const auto collect = [&](Id id) {

@@ -28,6 +28,9 @@ void finish_read(Locked& locked, Id id, bool succeeded);
 // Frees the entry first: after a crash, the successor gives back what nothing refers to.
 std::optional<Location> take_discard(Locked& locked);
 
+// For a block in memory whose copy cannot be relied on. It is written again.
+void lose_copy(Locked& locked, Id id);
+
 // For a new coordinator.
 // It ends unlocked.
 Result<std::vector<Location>> all_disk_copies(Lock& lock, const segment::Patience& patience);

@@ -32,6 +32,7 @@ enum class Step : std::uint8_t {
   kRepeatWrite,
   kFinishWrite,
   kFailWrite,
+  kLoseCopy,  // Its spill file is gone.
   kStartRead,
   kRepeatRead,
   kFinishRead,
@@ -135,6 +136,8 @@ constexpr std::optional<Stage> after(Stage from, Step step) {
       return when(is_cached(from) && from.copy != Copy::kPresent, copied(Copy::kPresent));
     case Step::kFailWrite:
       return when(from.copy == Copy::kWriting, copied(Copy::kFailed));
+    case Step::kLoseCopy:
+      return when(is_cached(from) && from.copy == Copy::kPresent, copied(Copy::kNone));
     case Step::kStartRead:
       return when(from.place == Place::kAwaitingRead, placed(Place::kReading));
     case Step::kRepeatRead:

@@ -34,8 +34,8 @@ class Verdicts(unittest.TestCase):
         assert outcome_of("get", [200], [40000]).verdict == "missed"
 
     def test_a_rate_must_reach_its_share(self):
-        assert outcome_of("spill-4m", [450], [500]).verdict == "met"
-        assert outcome_of("spill-4m", [449], [500]).verdict == "missed"
+        assert outcome_of("spill-4m", [475], [500]).verdict == "met"
+        assert outcome_of("spill-4m", [474], [500]).verdict == "missed"
 
     def test_a_cost_must_stay_within_its_bound(self):
         assert outcome_of("get-1m", [250], [100]).verdict == "met"

@@ -20,6 +20,7 @@ spillway_test(hazards_test
   names_test.cpp
   old_store.cpp
   quiet_test.cpp
+  repacking_test.cpp
   restart_test.cpp
   sandbox.cpp
   spill_damage_test.cpp
@@ -27,6 +28,7 @@ spillway_test(hazards_test
   transit_test.cpp
   upgrade_test.cpp
   view_test.cpp
+  volume_test.cpp
   worker_death_test.cpp
   USES spillway_client_static spillway_test_store spillway_test_command spillway_faulty_device)
 target_compile_definitions(hazards_test

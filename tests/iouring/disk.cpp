@@ -153,6 +153,16 @@ Status Disk::read(std::span<const Block> blocks, std::size_t shift) {
   return first_failure;
 }
 
+Location Disk::begin_stream(std::string_view name) {
+  WriteRequest& request = write_requests.emplace_back();
+  request.name = name;
+  request.tally = &tally;
+  request.begins_stream = true;
+  store->write(request);
+  await(request).throw_if_error();
+  return request.location;
+}
+
 Status Disk::write_frame(const Block& stream, std::uint64_t frame) {
   const auto rest = stream.content.bytes().subspan(frame * kFrameSize);
   return await(start_write(stream.name, rest.first(std::min<std::size_t>(rest.size(), kFrameSize)),

@@ -61,6 +61,7 @@ class Disk {
   // Also expects the right bytes from each read that succeeds.
   Status read(std::span<const Block> blocks, std::size_t shift = 0);
   Status read(const Block& block, std::size_t shift = 0) { return read({&block, 1}, shift); }
+  Location begin_stream(std::string_view name);
   Status write_frame(const Block& stream, std::uint64_t frame);
   // These only queue. The request lasts as long as this does.
   const Request& start_write(std::string_view name, std::span<const std::byte> bytes,

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -97,6 +98,49 @@ TEST(SpillOpen, ARingThatBreaksLaterFailsItsWritesInsteadOfHanging) {
         EXPECT_EQ(disk.write(blocks).code(), Code::kIo);
         disk.store.reset();
       });
+}
+
+TEST(SpillOpen, WithNoThreadToSpareAnOpenStoreGoesOnAndANewOneNamesTheLimit) {
+  Disk disk;
+  const auto become_limitable = [&] {
+    constexpr uid_t kNobody = 65534;  // Root is exempt.
+    return geteuid() != 0 ||
+           (chmod(disk.scratch.path().c_str(), 0755) == 0 &&
+            chown(disk.setup.directories[0].c_str(), kNobody, -1) == 0 && setuid(kNobody) == 0 &&
+            access(disk.setup.directories[0].c_str(), W_OK) == 0);
+  };
+  in_child("a user that limits apply to", become_limitable, [&] {
+    ASSERT_OK(disk.open());
+    rlimit processes{};
+    getrlimit(RLIMIT_NPROC, &processes);
+    const rlimit none{0, processes.rlim_max};
+    ASSERT_EQ(setrlimit(RLIMIT_NPROC, &none), 0);
+    expect_round_trip(disk);
+    expect_round_trip(disk);
+    EXPECT_EQ(disk.store->stats().failed_directories, 0);
+    disk.setup.options.wrap_device = {};
+    EXPECT_THAT(disk.open().message(), HasSubstr("ulimit -u"));
+    setrlimit(RLIMIT_NPROC, &processes);
+  });
+}
+
+TEST(SpillOpen, AWriteBeyondTheFileSizeLimitNamesItAndRaisesNoSignal) {
+  for (const Backend backend : {Backend::kAuto, Backend::kThreads}) {
+    Disk disk(backend);
+    Child limited([&] {
+      rlimit size{};
+      getrlimit(RLIMIT_FSIZE, &size);
+      const rlimit low{kMiB, size.rlim_max};
+      ASSERT_OK(disk.open());
+      Block block = make_block("b", 2 * kMiB);
+      setrlimit(RLIMIT_FSIZE, &low);
+      const Status refused = disk.write(block);
+      setrlimit(RLIMIT_FSIZE, &size);
+      EXPECT_THAT(refused.message(), HasSubstr("ulimit -f"));
+      disk.store.reset();
+    });
+    EXPECT_EQ(limited.wait(), 0);
+  }
 }
 
 TEST(SpillOpen, RefusedDirectIoFallsBackWithOneWarningUnlessItWasAskedFor) {
@@ -212,7 +256,7 @@ TEST_P(SpillAfterKill, NoReadLandsOnceTheSuccessorIsOpen) {
       for (int i = 0; i < 50; ++i) {
         start_read(block.location, block.name, size, 0, {shared, size});
       }
-      store->poll();
+      run_until([&, before = faults->reads.load()] { return faults->reads > before; });
       reading.post();
       run_until([] { return false; });
     });

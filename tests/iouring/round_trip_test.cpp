@@ -84,7 +84,7 @@ TEST_P(SpillRoundTrip, FramesAreReadAtRandomWithOrWithoutCompression) {
 
 TEST_P(SpillRoundTrip, AStreamTakesFramesInAnyOrderAndAgainAfterARestart) {
   Block stream = make_block("stream", 2 * kMiB + 77);
-  stream.location = store->begin_stream(stream.name).value();
+  stream.location = begin_stream(stream.name);
   ASSERT_OK(write_frame(stream, 2));
   ASSERT_OK(write_frame(stream, 0));
   EXPECT_EQ(read(stream).code(), Code::kCorrupt);
@@ -97,7 +97,7 @@ TEST_P(SpillRoundTrip, AStreamTakesFramesInAnyOrderAndAgainAfterARestart) {
 }
 
 TEST_P(SpillRoundTrip, FramesBeyondFourGibibytesAreAddressed) {
-  const Location stream = store->begin_stream("huge").value();
+  const Location stream = begin_stream("huge");
   const Bytes last = pattern(1, 7);
   Bytes into(1);
   EXPECT_OK(await(start_write("huge", last, stream, 4096)));
@@ -135,6 +135,45 @@ TEST_P(SpillRoundTrip, ABacklogOfSmallBlocksTravelsInFewLargeRequests) {
   EXPECT_LE(faults->reads, 30);
 }
 
+TEST_P(SpillRoundTrip, ScatteredSmallReadsGoDeepAndTakeLittleMoreThanTheirRecords) {
+  const auto scattered = [&] {
+    auto blocks = make_blocks(2000, 1000);
+    EXPECT_OK(write(blocks));
+    std::vector<Block> some;
+    for (std::size_t i = 0; i < blocks.size(); i += 20) some.push_back(blocks[i]);
+    return some;
+  }();
+  faults->stall_reads = true;
+  Bytes into(1000 * scattered.size());
+  for (std::size_t i = 0; i < scattered.size(); ++i) {
+    start_read(scattered[i].location, scattered[i].name, 1000, 0,
+               std::span(into).subspan(i * 1000, 1000));
+  }
+  run_until([&] { return faults->held >= 64; });
+  faults->stall_reads = false;
+  for (const Request& request : read_requests) EXPECT_OK(await(request));
+  EXPECT_LE(faults->bytes_read, scattered.size() * 2 * kPage);
+}
+
+TEST_P(SpillRoundTrip, AHeaderCostsAMediumBlockOnlyASector) {
+  auto blocks = make_blocks(64, 64 * kKiB);
+  ASSERT_OK(write(blocks));
+  EXPECT_LT(faults->bytes_written, 64 * 64 * kKiB * 102 / 100);
+  EXPECT_OK(read(blocks));
+}
+
+TEST_P(SpillRoundTrip, AStreamOutgrowsItsFirstSize) {
+  const Location stream = begin_stream("long");
+  const Bytes frame = pattern(kMiB, 3);
+  for (const std::uint64_t index : {0, 15, 16, 17, 100}) start_write("long", frame, stream, index);
+  for (const Request& request : write_requests) ASSERT_OK(await(request));
+  for (const std::uint64_t index : {0, 15, 16, 17, 100}) {
+    Bytes into(kMiB);
+    EXPECT_OK(await(start_read(stream, "long", 101 * kMiB, index, into)));
+    EXPECT_EQ(into, frame);
+  }
+}
+
 TEST_P(SpillRoundTrip, ReadsPassAStalledBacklogOfWritesWhoseDepthIsBounded) {
   Block early = make_block("early", 100);
   ASSERT_OK(write(early));
@@ -142,6 +181,7 @@ TEST_P(SpillRoundTrip, ReadsPassAStalledBacklogOfWritesWhoseDepthIsBounded) {
   const Bytes frame = pattern(kMiB, 1);
   for (int i = 0; i < 20; ++i) start_write("backlog", frame);
   EXPECT_OK(read(early));
+  run_until([&] { return faults->held >= 16; });
   EXPECT_EQ(faults->held, 16);
   faults->stall_writes = false;
   for (const Request& request : write_requests) EXPECT_OK(await(request));
@@ -149,7 +189,7 @@ TEST_P(SpillRoundTrip, ReadsPassAStalledBacklogOfWritesWhoseDepthIsBounded) {
 
 TEST_P(SpillRoundTrip, LargeAlignedBlocksAreNotCopied) {
   // A copy made when the write was placed would not see what happens during the stall.
-  Block block = make_block("lent", 64 * kKiB);
+  Block block = make_block("lent", 256 * kKiB);
   faults->stall_writes = true;
   const Request& lent = start_write(block.name, block.content.bytes());
   run_until([&] { return faults->held == 1; });
@@ -201,8 +241,7 @@ TEST_P(SpillRoundTrip, OneCopyServesSeveralReadsAtOnce) {
 TEST_P(SpillRoundTrip, ClosingWithIoInFlightFinishesNoRequest) {
   const Bytes bytes = pattern(4 * kMiB, 1);
   const Request& unfinished = start_write("unfinished", bytes);
-  store->poll();
-  EXPECT_EQ(faults->writes, 4);
+  run_until([&] { return faults->writes == 4; });
   store.reset();
   EXPECT_FALSE(unfinished.done);
 }

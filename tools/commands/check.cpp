@@ -5,6 +5,7 @@
 #include "tools/commands/commands.hpp"
 #include "tools/terminal/json.hpp"
 #include "tools/terminal/output.hpp"
+#include "tools/terminal/progress_line.hpp"
 
 namespace spillway::tools {
 namespace {
@@ -36,7 +37,11 @@ std::string findings_as_text(const coordinator::CheckReport& report) {
 }
 
 Status check_and_report(const CheckOptions& options) {
-  const auto report = coordinator::check_store(options.store, options.timeout);
+  ProgressLine progress("Checking the disk copies");
+  const auto report =
+      coordinator::check_store(options.store, options.timeout, coordinator::kCopiesPerCheckPass,
+                               [&](double done) { progress.show(done); });
+  progress.erase();
   if (!report) return report.status();
   Status printed = print(options.json ? findings_as_json(*report) : findings_as_text(*report));
   if (report->problems.empty()) return printed;

@@ -5,6 +5,8 @@
 #include <atomic>
 #include <thread>
 
+#include "iouring/device/quiet_thread.hpp"
+
 namespace spillway::tools {
 
 SignalQueue stop_signals() { return SignalQueue({SIGINT, SIGTERM, SIGHUP}); }
@@ -12,17 +14,18 @@ SignalQueue stop_signals() { return SignalQueue({SIGINT, SIGTERM, SIGHUP}); }
 Status serve_until_stopped(coordinator::Coordinator& coordinator, const SignalQueue& signals,
                            coordinator::Coordinator::Exit on_signal, const ProcessWatch* owner) {
   std::atomic<bool> serving = true;
-  std::thread listener([&] {
+  auto listener = iouring::start_quiet_thread("signals", [&] {
     const auto orphaned = [owner] { return owner != nullptr && owner->ended(); };
     while (!signals.next(kForever, owner) && !orphaned()) {
     }
     if (!serving) return;
     coordinator.request_stop(orphaned() ? coordinator::Coordinator::Exit::kRemoveStore : on_signal);
   });
+  if (!listener) return listener.status();
   Status outcome = coordinator.run();
   serving = false;
-  pthread_kill(listener.native_handle(), SIGINT);  // In case it still waits.
-  listener.join();
+  pthread_kill(listener->native_handle(), SIGINT);  // In case it still waits.
+  listener->join();
   return outcome;
 }
 

@@ -4,7 +4,9 @@
 
 #include <cerrno>
 #include <csignal>
+#include <mutex>
 #include <thread>
+#include <vector>
 
 #include "shm/os/descriptor.hpp"
 #include "shm/os/system_error.hpp"
@@ -69,12 +71,26 @@ void answer_whole_and_plain(const Result<report::Monitor>& monitor, const httpli
   response.set_header("Content-Length", std::to_string(response.body.size()));
 }
 
+// httplib's pool ends the process if one of its threads is refused. The spare one is for a thread
+// that has been joined and still counts.
+bool may_start_threads(std::size_t count) {
+  std::mutex gate;
+  std::vector<std::jthread> threads;
+  const std::lock_guard closed(gate);
+  try {
+    while (threads.size() <= count) threads.emplace_back([&] { const std::lock_guard pass(gate); });
+  } catch (const std::system_error&) {
+    return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 class HttpServer::Listener : public httplib::Server {
  public:
   Listener() {
-    new_task_queue = [] { return new httplib::ThreadPool(kHttpThreads); };
+    new_task_queue = [this] { return workers_.release(); };
     // The default, SO_REUSEPORT, would let two stores share a port without a word.
     set_socket_options([](socket_t socket) {
       const int on = 1;
@@ -96,6 +112,7 @@ class HttpServer::Listener : public httplib::Server {
     const os::Descriptor socket(svr_sock_.exchange(INVALID_SOCKET));
     if (socket) shutdown(socket.get(), SHUT_RDWR);
     if (thread_.joinable()) thread_.join();
+    if (workers_) workers_->shutdown();
   }
 
   void start(const Result<report::Monitor>& monitor) {
@@ -107,6 +124,12 @@ class HttpServer::Listener : public httplib::Server {
         [monitor](const httplib::Request& request, httplib::Response& response) {
           answer_whole_and_plain(monitor, request, response);
         });
+    if (!may_start_threads(kHttpThreads + 1)) {
+      return warn(
+          "the HTTP server cannot start its threads (raise ulimit -u, or the cgroup's "
+          "pids.max); the store goes on without it");
+    }
+    workers_ = std::make_unique<httplib::ThreadPool>(kHttpThreads);
     thread_ = std::thread([this] {
       // httplib takes an interrupted accept() for a fatal error.
       sigset_t all;
@@ -119,6 +142,7 @@ class HttpServer::Listener : public httplib::Server {
   }
 
  private:
+  std::unique_ptr<httplib::TaskQueue> workers_;  // Until httplib takes them.
   std::thread thread_;
 };
 

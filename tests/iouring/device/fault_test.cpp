@@ -93,7 +93,7 @@ TEST_P(SpillFaults, UnderRandomErrorsEveryAcceptedBlockIsWholeAndNothingLeaks) {
 
 TEST_P(SpillFaults, AFailedFrameFailsAloneAndItsStreamCanBeReleased) {
   Block stream = make_block("stream", kMiB + 1);
-  stream.location = store->begin_stream(stream.name).value();
+  stream.location = begin_stream(stream.name);
   ASSERT_OK(write_frame(stream, 0));
   faults->write_error = ENOSPC;
   EXPECT_EQ(write_frame(stream, 1).code(), Code::kNoSpace);

@@ -74,7 +74,7 @@ TEST_P(SpillSpace, TheLimitIsHonouredAndReleasedSpaceServesTheNextWrite) {
 
   Block large = make_block("large", kMiB + 1);
   EXPECT_EQ(write(large).code(), Code::kNoSpace);
-  large.location = store->begin_stream(large.name).value();
+  large.location = begin_stream(large.name);
   EXPECT_EQ(write_frame(large, 0).code(), Code::kNoSpace);
 
   release(blocks);
@@ -108,7 +108,7 @@ TEST_P(SpillSpace, FilesAreFoundAfterTheDirectoriesChange) {
   ASSERT_OK(open());
   auto blocks = make_blocks(6, 10);
   for (Block& stream : blocks) {
-    stream.location = store->begin_stream(stream.name).value();
+    stream.location = begin_stream(stream.name);
     ASSERT_OK(write_frame(stream, 0));
   }
   add_directory("third");
@@ -146,7 +146,7 @@ TEST_P(SpillSpace, AdoptionKeepsTheLiveCopiesAndGivesBackTheRest) {
   auto blocks = make_blocks(200, 16 * kKiB);
   ASSERT_OK(write(blocks));
   Block abandoned = make_block("abandoned", kMiB);
-  abandoned.location = store->begin_stream(abandoned.name).value();
+  abandoned.location = begin_stream(abandoned.name);
   ASSERT_OK(write_frame(abandoned, 0));
   const std::filesystem::path beside = file_of(abandoned).parent_path();
   const std::vector foreign{beside / "notes", beside / "spill_02", beside.parent_path() / "owner"};
@@ -185,7 +185,7 @@ TEST_P(SpillSpace, ManyFilesNeedFewDescriptors) {
     ASSERT_OK(open());
     auto streams = make_blocks(300, 10);
     for (Block& stream : streams) {
-      stream.location = store->begin_stream(stream.name).value();
+      stream.location = begin_stream(stream.name);
       ASSERT_OK(write_frame(stream, 0));
     }
     EXPECT_OK(read(streams));

@@ -60,7 +60,7 @@ TEST_P(SpillDamage, ADeletedFileIsReportedAndTakesNoMoreWrites) {
 
 TEST_P(SpillDamage, ADeletedStreamFailsItsFramesButNotItsDirectory) {
   Block stream = make_block("stream", 100);
-  stream.location = store->begin_stream(stream.name).value();
+  stream.location = begin_stream(stream.name);
   std::filesystem::remove(file_of(stream));
   EXPECT_THAT(write_frame(stream, 0).message(), HasSubstr("is missing"));
   EXPECT_EQ(store->stats().failed_directories, 0);

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "iouring/format/record.hpp"
+#include "iouring/request.hpp"
+
+// Where the writer puts a record, and how much space that takes. Readers depend on none of it.
+namespace spillway::iouring {
+
+// From this size on, callers align their blocks in memory. A payload that starts on a sector is
+// read straight into them.
+inline constexpr std::uint64_t kMinPayloadOnSector = 64 * kKiB;
+// One that starts on a page is also written straight from them, which from here on is worth a
+// page for each header.
+inline constexpr std::uint64_t kMinPayloadOnPage = 256 * kKiB;
+inline constexpr std::uint64_t kMaxPackedBlock = 16 * kMiB;
+
+// Puts the payload that follows on a page boundary.
+inline std::uint64_t first_frame_offset(std::string_view name) { return kPage - header_size(name); }
+
+// Whether it can share a transfer with others.
+inline bool is_batched(const WriteRequest& job) {
+  return !job.stream_frame && !job.begins_stream && job.bytes.size() <= kFrameSize;
+}
+
+// The first place at or after `from` for a batched job's record.
+inline std::uint64_t record_offset(const WriteRequest& job, std::uint64_t from) {
+  if (job.bytes.size() < kMinPayloadOnSector) return from;
+  const std::size_t header = header_size(job.name);
+  return round_up(from + header, job.bytes.size() < kMinPayloadOnPage ? kSector : kPage) - header;
+}
+
+// At most: compression may save some.
+inline std::uint64_t space_needed(const WriteRequest& job) {
+  const std::uint64_t overhead = is_batched(job) ? record_offset(job, 0) + header_size(job.name)
+                                                 : frame_count(job.bytes.size()) * kPage;
+  return round_up(overhead + job.bytes.size(), kPage);
+}
+
+}  // namespace spillway::iouring
