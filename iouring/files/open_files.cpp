@@ -46,7 +46,7 @@ Awaited<int> OpenFiles::borrow(std::uint32_t file, Access access) {
   // What is written to a deleted file would vanish with this descriptor.
   const bool looks = access == Access::kWrite || entry.borrowers == 0;
   if (!fd || (looks && is_deleted(fd->get()))) {
-    const Status failure = fd ? directories_.missing(file) : fd.status();
+    Status failure = fd ? directories_.missing(file) : fd.status();
     entry.unwanted = true;
     close_if_unwanted(found);
     return failure;
