@@ -17,6 +17,7 @@ endfunction()
 add_custom_target(fuzzers)
 spillway_part(spillway_corpus_runner corpus_runner.cpp)
 
+spillway_fuzzer(catalog spillway_iouring)
 spillway_fuzzer(conf spillway_settings)
 spillway_fuzzer(segment_header spillway_segment)
 spillway_fuzzer(size_and_level spillway_settings)

@@ -1,0 +1,27 @@
+#include <cstdlib>
+
+#include "iouring/catalog/chunks.hpp"
+
+namespace iouring = spillway::iouring;
+
+// A fuzzer never guesses a checksum, so the input is also taken as a chunk's payload.
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  const std::string input(reinterpret_cast<const char*>(data), size);
+  (void)iouring::replay({input, input.substr(size / 2)});
+  iouring::Manifest manifest;
+  (void)iouring::parse_manifest(input, manifest);
+
+  std::vector<iouring::ShelfRecord> records;
+  iouring::split_records(input, records);
+  iouring::ChunkWriter chunks(1);
+  chunks.add(records);
+  const std::array copies{chunks.bytes(), chunks.bytes()};
+  const auto replayed = iouring::replay(copies);
+  if (!replayed || !replayed->flawless()) std::abort();
+  for (const iouring::ShelfRecord& record : replayed->shelves) {
+    std::vector<iouring::Listing> listings;
+    iouring::append_listings(record, listings);
+    if (listings.size() != record.listings) std::abort();
+  }
+  return 0;
+}
