@@ -144,6 +144,7 @@ class DiskStore final : public SpillStore {
   void poll() override {
     eventfd_t signals = 0;
     eventfd_read(event_fd(), &signals);
+    for (const std::uint32_t file : durability_.take_unsound()) files_.note_lost(file);
     pool_.reap();
     files_.collect_reclaimed();
     lookups_.collect();

@@ -70,7 +70,8 @@ class SpillStore {
   virtual void refuse_for_lack_of_room() = 0;
 
   // From any thread, and waits for the disk. What has been written to these files, and the
-  // directory entries that lead to them, then survive a power cut. A file that is gone is no error.
+  // directory entries that lead to them, then survive a power cut. A file that fails counts as
+  // lost from the next poll() on, and one that is gone fails only the first time.
   virtual Status make_durable(std::span<const std::uint32_t> files) = 0;
 
   // Whether that file has been deleted or cut, or is in a directory that is away. A copy in it may

@@ -45,6 +45,19 @@ bool write_whole(int fd, std::string_view bytes, std::uint64_t at) {
   return true;
 }
 
+// On a volume that others have filled, a removal must be recorded before its space can return.
+void reserve_room(int fd, std::uint64_t end) {
+  constexpr std::uint64_t kReserve = 64 * kKiB;
+  ::fallocate(fd, FALLOC_FL_KEEP_SIZE, static_cast<off_t>(end),
+              static_cast<off_t>(round_up(end + kReserve, kReserve) - end));
+}
+
+// What is written to such a file would vanish with its descriptor.
+bool is_deleted(const os::Descriptor& file) {
+  struct stat now{};
+  return ::fstat(file.get(), &now) == 0 && now.st_nlink == 0;
+}
+
 }  // namespace
 
 bool Catalog::is_copy(std::string_view file_name) {
@@ -103,7 +116,8 @@ Status Catalog::rewrite(const Replay& replay) {
   ChunkWriter chunks(next_number_);
   chunks.add(manifest_);
   chunks.add(replay.shelves);
-  chunks.add(manifest_);  // Nothing can be opened without one.
+  if (!replay.flawless()) chunks.add(replay.emptied);  // Unless the old one had lost a removal.
+  chunks.add(manifest_);                               // Nothing can be opened without one.
   for (std::size_t copy = 0; copy < files_.size(); ++copy) {
     ::unlinkat(directory_, kUnfinishedCopy, 0);
     os::Descriptor file(
@@ -115,6 +129,7 @@ Status Catalog::rewrite(const Replay& replay) {
       ::unlinkat(directory_, kUnfinishedCopy, 0);
       return failure;
     }
+    reserve_room(file.get(), chunks.bytes().size());
     files_[copy] = std::move(file);
     ends_[copy] = chunks.bytes().size();
     next_number_ = chunks.next_number();
@@ -131,19 +146,17 @@ Status Catalog::append_chunks(const ChunkWriter& chunks) {
   for (std::size_t copy = 0; copy < files_.size(); ++copy) {
     const int fd = files_[copy].get();
     // The numbers of a failed append are used again, so its chunks must be gone for good.
-    if (was_torn && (::ftruncate(fd, static_cast<off_t>(ends_[copy])) != 0 || sync_(fd) != 0))
+    const auto end = static_cast<off_t>(ends_[copy]);
+    if (was_torn &&
+        ((::lseek(fd, 0, SEEK_END) > end && ::ftruncate(fd, end) != 0) || sync_(fd) != 0))
       return failed("write", copy);
   }
   for (std::size_t copy = 0; copy < files_.size(); ++copy) {
     if (!write_whole(files_[copy].get(), chunks.bytes(), ends_[copy])) return failed("write", copy);
+    reserve_room(files_[copy].get(), ends_[copy] + chunks.bytes().size());
   }
   for (std::size_t copy = 0; copy < files_.size(); ++copy) {
     if (sync_(files_[copy].get()) != 0) return failed("sync", copy);
-    // What is written to a deleted file would vanish with this descriptor.
-    if (struct stat now{}; ::fstat(files_[copy].get(), &now) == 0 && now.st_nlink == 0) {
-      errno = ENOENT;
-      return failed("write", copy);
-    }
   }
   if (!names_durable_ && sync_(directory_) != 0) return failed("sync", 0);
   names_durable_ = true;
@@ -159,7 +172,8 @@ Status Catalog::append(std::string_view records) {
   ChunkWriter chunks(next_number_);
   chunks.add(shelves);
   count(shelves);
-  return append_chunks(chunks);
+  if (Status appended = append_chunks(chunks); !appended) return appended;
+  return std::ranges::any_of(files_, is_deleted) ? read_and_rewrite() : Status();
 }
 
 void Catalog::count(std::span<const ShelfRecord> records) {
@@ -173,11 +187,17 @@ Status Catalog::compact_if_wasteful(std::uint64_t blocks) {
   const std::uint64_t needed =
       listings_ == 0 ? 0 : std::min(blocks, listings_) * (listing_bytes_ / listings_ + 1);
   if (torn_ || std::ranges::max(ends_) <= needed + needed / 2 + kToleratedWaste) return {};
+  return read_and_rewrite();
+}
+
+Status Catalog::read_and_rewrite() {
   const auto contents = read();
   if (!contents) return contents.status();
   // Better a long catalog than one made of less than was written.
   if ((*contents)->replay.next_number != next_number_ || (*contents)->replay.chunks_in_neither != 0)
-    return {Code::kCorrupt, "the catalog in " + path_ + " was damaged or deleted while in use"};
+    return {Code::kCorrupt, "the catalog in " + path_ +
+                                " was damaged or deleted while in use; if the directory is there, "
+                                "kill the coordinator and serve again, which makes it anew"};
   return rewrite((*contents)->replay);
 }
 

@@ -43,6 +43,7 @@ class Catalog {
   Status remove() const;
 
  private:
+  Status read_and_rewrite();
   Status rewrite(const Replay& replay);
   Status append_chunks(const ChunkWriter& chunks);
   void count(std::span<const ShelfRecord> records);

@@ -73,13 +73,17 @@ bool apply_chunk(const Chunk& chunk, Replay& result) {
   return true;
 }
 
-void drop_outdated(std::vector<ShelfRecord>& records) {
+void drop_outdated(Replay& result) {
   std::vector<bool> seen(kShelfCount);
-  for (auto record = records.rbegin(); record != records.rend(); ++record) {
-    if (seen[record->shelf]) record->listings = 0;
+  for (auto record = result.shelves.rbegin(); record != result.shelves.rend(); ++record) {
+    if (seen[record->shelf]) {
+      record->listings = 0;
+    } else if (record->listings == 0) {
+      result.emptied.push_back(*record);
+    }
     seen[record->shelf] = true;
   }
-  std::erase_if(records, [](const ShelfRecord& record) { return record.listings == 0; });
+  std::erase_if(result.shelves, [](const ShelfRecord& record) { return record.listings == 0; });
 }
 
 }  // namespace
@@ -131,7 +135,7 @@ Result<Replay> replay(const std::array<std::string, 2>& copies) {
     if (!apply_chunk(chunk, result)) ++result.chunks_in_neither;
     result.next_number = chunk.header.number + 1;
   }
-  drop_outdated(result.shelves);
+  drop_outdated(result);
   return result;
 }
 

@@ -36,6 +36,7 @@ class ChunkWriter {
 struct Replay {
   std::optional<Manifest> manifest;
   std::vector<ShelfRecord> shelves;  // The last record of each, unless that is empty.
+  std::vector<ShelfRecord> emptied;  // Those that are.
   std::uint64_t next_number = 1;
 
   std::uint64_t unreadable_pages = 0;

@@ -20,20 +20,35 @@ Status Durability::sync(int fd, const std::string& path) const {
   return os::io_error(error, "cannot sync " + path, kFullVolumeRemedy);
 }
 
+std::vector<std::uint32_t> Durability::take_unsound() {
+  const std::lock_guard guard(unsound_mutex_);
+  return std::exchange(unsound_, {});
+}
+
 Status Durability::make_durable(std::span<const std::uint32_t> files) {
   const std::lock_guard lock(mutex_);
   if (reachable_.size() > kMaxReachableFiles) reachable_.clear();
   std::vector<std::uint32_t> fresh;
   std::set<HashedPlace> places;
+  Status failure;
   for (const std::uint32_t file : std::set(files.begin(), files.end())) {
     const auto fd = directories_.open_file(file, O_RDONLY);
-    if (fd.code() == Code::kCorrupt) continue;
-    if (!fd) return fd.status();
-    if (Status synced = sync(fd->get(), directories_.path_of(file)); !synced) return synced;
+    const bool gone = fd.code() == Code::kCorrupt;
+    if (!fd && !gone) return fd.status();
+    if (gone && !reported_gone_.insert(file).second) continue;
+    const Status synced =
+        gone ? Status(Code::kIo, fd.message()) : sync(fd->get(), directories_.path_of(file));
+    if (!synced) {
+      const std::lock_guard guard(unsound_mutex_);
+      unsound_.push_back(file);
+      failure = synced;
+      continue;
+    }
     if (reachable_.contains(file)) continue;
     fresh.push_back(file);
     places.insert(directories_.place_of(file));
   }
+  if (!failure) return failure;
   std::set<std::size_t> roots;
   for (const HashedPlace& place : places) {
     const std::string path = directories_.root_path(place.directory) + "/" + place.sub_directory;

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <span>
 #include <unordered_set>
+#include <vector>
 
 #include "iouring/files/directories.hpp"
 
@@ -17,6 +18,9 @@ class Durability {
       : directories_(directories), sync_(std::move(sync)) {}
 
   Status make_durable(std::span<const std::uint32_t> files);
+  // Those that were gone or failed to sync. The kernel reports a failed write-back only once, so a
+  // later sync says nothing of their bytes. It never waits for the disk.
+  std::vector<std::uint32_t> take_unsound();
 
  private:
   Status sync(int fd, const std::string& path) const;
@@ -25,6 +29,9 @@ class Durability {
   const std::function<int(int)> sync_;
   std::mutex mutex_;
   std::unordered_set<std::uint32_t> reachable_;  // Files whose directory entries are durable.
+  std::unordered_set<std::uint32_t> reported_gone_;
+  std::mutex unsound_mutex_;
+  std::vector<std::uint32_t> unsound_;
 };
 
 }  // namespace spillway::iouring

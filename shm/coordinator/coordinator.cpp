@@ -148,9 +148,13 @@ Result<bool> Coordinator::State::do_pass() {
   events.write();
   if (!exchanged) return exchanged;
   const bool space_is_coming = saver && (saver->may_free_space() || disk->has_results());
-  Result<bool> cleaning = cleaner.run(locked, *disk, space_is_coming, kPassPatience);
+  const bool blocked = saver && saver->is_blocked();
+  const bool refuses = blocked && !space_is_coming && disk->shortfall() != 0;
+  if (refuses) disk->refuse_for_lack_of_room();
+  Result<bool> cleaning = cleaner.run(locked, *disk, space_is_coming || blocked, kPassPatience);
   if (!cleaning) return cleaning;
-  return *placing || settling || *cleaning || disk->has_results() || (saver && saver->has_more());
+  return *placing || settling || refuses || *cleaning || disk->has_results() ||
+         (saver && saver->has_more());
 }
 
 Status Coordinator::State::reap(DeathWatch& deaths) const {

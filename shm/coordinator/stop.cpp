@@ -29,13 +29,26 @@ bool may_remove(const segment::ShmFile& file) {
   return ::geteuid() == file.name().user || ::geteuid() == 0;
 }
 
+// By the preamble alone, as the rest may be damaged or of a later release.
+std::optional<std::string> home_of(const segment::ShmFile& file) {
+  const auto preamble = read_preamble(file);
+  const std::vector<std::string> directories = preamble->spill_directories();
+  if (preamble->life != segment::Life::kServing || directories.empty() ||
+      directories.front().ends_with("/blockmgr-" + preamble->id())) {
+    return std::nullopt;
+  }
+  return directories.front();
+}
+
+// Leaves a persistent store that its coordinator did not flush and remove, unless told otherwise.
 Status stop_file(const segment::ShmFile& file, const segment::Deadline& deadline,
                  std::uint32_t how = segment::kStop) {
   while (file.linked()) {
     const auto lock = file.try_lock(segment::kCoordinatorSlot);
     if (!lock) return lock.code() == Code::kNoStore ? Status() : lock.status();
     if (lock->has_value()) {
-      if (may_remove(file)) return remove_store(file);
+      if (may_remove(file))
+        return how == segment::kStop && home_of(file) ? Status() : remove_store(file);
       if (!file.linked()) break;
       return {Code::kPermissionDenied,
               fmt::format("store {} has no coordinator, and only its user can remove it",
@@ -52,32 +65,41 @@ Status stop_file(const segment::ShmFile& file, const segment::Deadline& deadline
   return {};
 }
 
-Status erase_persistent(const segment::Segment& segment, Timeout timeout) {
-  if (!may_remove(segment.file)) {
+Status erase_persistent(const segment::ShmFile& file, const std::string& home, Timeout timeout) {
+  if (!may_remove(file)) {
     return {Code::kPermissionDenied,
-            fmt::format("only its user can erase store {}", segment.file.name().text())};
+            fmt::format("only its user can erase store {}", file.name().text())};
   }
-  const std::string home = segment.preamble.spill_directories().front();
-  const Status stopped =
-      stop_file(segment.file, segment::Deadline({timeout}), segment::kStopWithoutFlush);
-  return stopped ? Home::erase(home, segment.preamble.id()) : stopped;
+  const Status stopped = stop_file(file, segment::Deadline({timeout}), segment::kStopWithoutFlush);
+  return stopped ? Home::erase(home, read_preamble(file)->id()) : stopped;
 }
 
-// What a dead coordinator had not saved takes a coordinator to save, so this process is one.
-Status stop_persistent(const segment::Segment& segment, const StopOptions& options) {
-  store::Flush flush(segment);
-  const auto await_flush = [&] { return flush.wait({options.timeout}, options.on_flush_progress); };
-  if (segment.file.is_locked(segment::kCoordinatorSlot)) {
-    if (const Status flushed = await_flush(); !flushed && flushed.code() != Code::kNoStore) {
+Status stop_persistent(const segment::ShmFile& file, const StopOptions& options) {
+  const auto mapped = segment::Segment::open(file);
+  if (mapped.code() == Code::kNoStore) return stop_file(file, segment::Deadline({options.timeout}));
+  if (!mapped) {
+    return {mapped.code(), "cannot flush a persistent store: " + mapped.message() +
+                               ". To keep what was flushed, delete " + file.name().path() +
+                               " once its coordinator has ended"};
+  }
+  const auto await = [&](store::Flush flush) {
+    return flush.wait({options.timeout}, options.on_flush_progress);
+  };
+  if (file.is_locked(segment::kCoordinatorSlot)) {
+    const Status flushed = await(store::Flush(**mapped));
+    if (!flushed && flushed.code() != Code::kNoStore) {
       return {flushed.code(),
               flushed.message() + ". The store goes on; `spillway stop --erase` deletes it"};
     }
-    return stop_file(segment.file, segment::Deadline({options.timeout}));
+    Status stopped = stop_file(file, segment::Deadline({options.timeout}));
+    if (!stopped || !file.linked()) return stopped;
   }
-  const auto coordinator = Coordinator::start({.store = segment.file.name().text()});
+  // What a dead coordinator had not saved takes a coordinator to save, so this process is one.
+  const auto coordinator = Coordinator::start({.store = file.name().text()});
   if (!coordinator) return coordinator.status();
   (*coordinator)->request_stop(Coordinator::Exit::kRemoveStore);
-  const std::jthread shows_progress([&] { (void)await_flush(); });
+  const std::jthread shows_progress(
+      [&await, flush = store::Flush(**mapped)] { (void)await(flush); });
   return (*coordinator)->run();
 }
 
@@ -88,11 +110,9 @@ Status stop_store(std::string_view store, const StopOptions& options) {
   if (!name) return name.status();
   const auto file = segment::ShmFile::open(*name);
   if (!file) return file.status();
-
-  if (const auto mapped = segment::Segment::open(*file);
-      mapped && (*mapped)->shape.persistent != 0) {
-    return options.erase ? erase_persistent(**mapped, options.timeout)
-                         : stop_persistent(**mapped, options);
+  if (const std::optional<std::string> home = home_of(*file)) {
+    return options.erase ? erase_persistent(*file, *home, options.timeout)
+                         : stop_persistent(*file, options);
   }
 
   const segment::Deadline deadline({options.timeout});

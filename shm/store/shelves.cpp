@@ -83,7 +83,9 @@ Status mark_all_changed(Lock& lock, const segment::Patience& patience) {
   mark_changed(lock.segment, 0);  // So that even an empty store ends the save that was under way.
   for (Id id = segment::kFirstBlockRow; id <= lock.control.blocks.high_water; ++id) {
     if ((lock.entry(id).notes & BlockEntry::kKept) != 0) end_keeping(lock, id, std::nullopt);
-    if (lock.entry(id).phase() == Phase::kSealed) note_change(lock, id);
+    // A doomed block's removal may be among them.
+    const Phase phase = lock.entry(id).phase();
+    if (phase == Phase::kSealed || phase == Phase::kDoomed) note_change(lock, id);
     if (Status paced = lock.pace(patience, id % 2); !paced) return paced;
   }
   return {};

@@ -68,6 +68,17 @@ TEST_F(CatalogFiles, SayTheLastOfEachShelfAndStayShort) {
   }
 }
 
+TEST_F(CatalogFiles, AMendedCopyOutweighsOneThatHadLostARemoval) {
+  append({{1, 1}});
+  append({{1, 0}});
+  fs::resize_file(scratch_.path() + "/catalog.1",
+                  fs::file_size(scratch_.path() + "/catalog.1") - 4096);
+  const auto damaged = catalog_.read().value();
+  ASSERT_OK(catalog_.resume(*damaged, manifest_));
+  EXPECT_EQ(files_in(*iouring::replay({catalog_.read().value()->copies[0], damaged->copies[1]})),
+            Files());
+}
+
 TEST_F(CatalogFiles, AChunkLostInBothCostsOnlyItsOwnShelves) {
   for (std::uint32_t shelf = 0; shelf < 3; ++shelf) append({{shelf, 1}});
   std::array<std::string, 2> copies = catalog_.read().value()->copies;

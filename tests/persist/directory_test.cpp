@@ -64,7 +64,12 @@ TEST_F(HomeDirectory, ACopyCannotTakeTheOriginalsOtherDirectories) {
   copy(home_, path("copy"));
   StoreConfig config = another_on(path("copy"));
   EXPECT_THAT(refusal(config), HasSubstr("is a copy of"));
-  copy(path("second"), path("second copy"));
+  fs::rename(path("second"), path("moved"));
+  config_.spill_directories = config.spill_directories = {path("moved")};
+  reopen();
+  store_.reset();
+  EXPECT_THAT(refusal(config), HasSubstr("is a copy of"));
+  copy(path("moved"), path("second copy"));
   config.spill_directories = {path("second copy")};
   const TestStore other(config);
   EXPECT_TRUE(is_filled(other.attach(), "a"));
@@ -163,6 +168,18 @@ TEST_F(HomeDirectory, DamageToEitherCopyOfTheCatalogCostsNothingAndIsReported) {
     EXPECT_TRUE(is_filled(reopen(), "a"));
     EXPECT_EQ(reopen().report()->persistence.damage, "");
   }
+}
+
+TEST_F(HomeDirectory, ACopyOfTheCatalogThatIsDeletedInUseIsMadeAgain) {
+  const Client client = reopen();
+  ASSERT_OK(put_named(client, "before", 10));
+  ASSERT_OK(client.flush());
+  fs::remove(home_ + "/catalog.0");
+  ASSERT_OK(put_named(client, "after", 10));
+  ASSERT_OK(client.flush());
+  store_->lose_memory();
+  fs::remove(home_ + "/catalog.1");
+  EXPECT_EQ(reopen().list()->size(), 2);
 }
 
 TEST_F(HomeDirectory, WithNoCatalogLeftItIsRefusedAndUntouched) {

@@ -126,6 +126,31 @@ TEST_F(Persistent, WhatADeadCoordinatorHadNotSavedIsSavedByItsSuccessorOrByStop)
   EXPECT_TRUE(has_named(client, "fourth", 100));
 }
 
+TEST_F(Persistent, TheRemovalOfAViewedBlockOutlastsACoordinatorThatDiesInItsSave) {
+  const std::string stalled = path("stalled");
+  const Latch saving;
+  config_.spill.sync = [&](int) {
+    if (fs::exists(stalled)) {
+      saving.post();
+      sleep_until_killed();
+    }
+    return 0;
+  };
+  Client client = reopen();
+  ASSERT_OK(put_named(client, "viewed", 100));
+  ASSERT_OK(client.flush());
+  const View view = client.get("viewed").value();
+  fs::create_directory(stalled);
+  ASSERT_OK(put_named(client, "other", 100));  // Its sync comes before the catalog's write.
+  ASSERT_OK(client.remove("viewed"));
+  ASSERT_TRUE(saving.wait());
+  store_->kill_coordinator();
+  fs::remove(stalled);
+  store_->start_coordinator();
+  ASSERT_OK(client.flush());
+  EXPECT_FALSE(reboot().contains("viewed"));
+}
+
 TEST_F(Persistent, SigtermFlushesWithKeepOrWithout) {
   for (const std::string flag : {"--keep", "--spill-compress"}) {
     RunningCommand server = start_spillway(
@@ -167,6 +192,27 @@ TEST_F(Persistent, AFailedSyncFailsTheFlushAndTheStopAndLosesNothing) {
   client = reboot();
   EXPECT_TRUE(has_named(client, "block", 200, 1));
   EXPECT_EQ(client.report()->persistence.damage, "");
+}
+
+TEST_F(Persistent, ABlockWhoseFileFailedToSyncIsWrittenAgain) {
+  const std::string broken = path("broken");
+  // As the kernel does, it loses the bytes and says so once.
+  config_.spill.sync = [broken](int fd) {
+    const fs::path file = fs::read_symlink("/proc/self/fd/" + std::to_string(fd));
+    if (!file.filename().string().starts_with("spill_") || !fs::remove(broken)) return 0;
+    overwrite(file, 0, std::string(4096, '\0'));
+    errno = EIO;
+    return -1;
+  };
+  const Client client = reopen();
+  fs::create_directory(broken);
+  ASSERT_OK(put_named(client, "block", 100));
+  // Unless a save that nobody asked for met the failure first.
+  const Status first = client.flush();
+  EXPECT_TRUE(first.ok() || first.code() == Code::kIo) << first.message();
+  ASSERT_OK(client.flush());
+  EXPECT_FALSE(fs::exists(broken));
+  EXPECT_TRUE(has_named(reboot(), "block", 100));
 }
 
 TEST(Scratch, AFlushSaysThatNothingLasts) {

@@ -57,6 +57,35 @@ TEST_F(Persistent, AtTheLimitAFlushFailsAndARemovalMakesRoomAtOnce) {
   EXPECT_TRUE(has_named(client, "fifth", kMiB));
 }
 
+TEST_F(Persistent, ACacheEvictsAtTheLimitButNotWhileThatFreesNothing) {
+  const std::string broken = path("broken");
+  config_.spill.limit = 8 * kMiB;
+  config_.evict_when_full = true;
+  config_.spill.sync = [broken](int fd) {
+    const fs::path file = fs::read_symlink("/proc/self/fd/" + std::to_string(fd));
+    if (!fs::exists(broken) || file.stem() != "catalog") return 0;
+    errno = ENOSPC;
+    return -1;
+  };
+  Client client = reopen();
+  const auto put = [&](int i) {
+    return put_named(client, std::to_string(i), kMiB / 4, {.level = Level::kDiskOnly});
+  };
+  for (int i = 0; i < 100; ++i) ASSERT_OK(put(i));
+  ASSERT_OK(client.flush());
+  client = reboot();
+  EXPECT_GE(client.list()->size(), 24);
+  EXPECT_TRUE(has_named(client, "99", kMiB / 4));
+
+  fs::create_directory(broken);
+  int refused = 0;
+  for (int i = 100; i < 140; ++i) refused += put(i).code() == Code::kNoSpace ? 1 : 0;
+  EXPECT_GE(refused, 30);
+  EXPECT_GE(client.list()->size(), 20);
+  fs::remove(broken);
+  EXPECT_OK(client.flush());
+}
+
 TEST_F(Persistent, AReplacementThatDoesNotFitLeavesTheOldBlockOnDisk) {
   config_.spill.limit = kMiB + kMiB / 2;
   Client client = reopen();

@@ -35,6 +35,15 @@ bool sync_path(const std::string& path, const iouring::Catalog::Sync& sync) {
   return opened && sync(opened.get()) == 0;
 }
 
+bool is_listed_by(const std::string& home, const std::string& annex) {
+  const os::Descriptor directory(::open(home.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (!directory) return errno != ENOENT && errno != ENOTDIR;
+  const auto contents = iouring::Catalog(directory.get(), home, {}).read();
+  if (!contents) return true;
+  const std::optional<iouring::Manifest>& manifest = (*contents)->replay.manifest;
+  return manifest && std::ranges::count(manifest->other_directories, annex) != 0;
+}
+
 Status cannot_keep_in(const std::string& path) {
   const int error = errno;
   return os::system_error(error, "cannot keep a store in " + store::quoted(path),
@@ -63,7 +72,7 @@ Result<std::vector<std::string>> locate_annexes(const std::string& home,
     }
     if (Status present = require_annex(home, annex); !present) return present;
     const std::string owner = home_of(annex);
-    if (annex == was && owner != home && path_exists(owner + "/catalog.0")) {
+    if (owner != home && is_listed_by(owner, annex)) {
       return Status(
           Code::kAlreadyExists,
           fmt::format("{} is a copy of {}, and {} still belongs to that; copy it too, and "

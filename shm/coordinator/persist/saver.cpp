@@ -195,6 +195,7 @@ void Saver::collect_commit() {
   if (!commit) return;
   got_on_ = true;
   commit_frees_space_ = false;
+  commit_failed_ = !commit->outcome;
   uncommitted_bytes_ -= commit->written_bytes;
   if (commit->outcome) {
     for (const RetiredCopy& retired : commit->frees) disk_->release(retired.copy);
@@ -263,6 +264,12 @@ void Saver::end() {
 }
 
 bool Saver::has_more() {
+  // A shortfall may have come about since drive().
+  const bool saves = stage_ != Stage::kIdle && stage_ != Stage::kCommitting;
+  if (saves && disk_->shortfall() != 0 &&
+      (!newly_retired_.empty() || (!next_commit_.shelves.empty() && !committer_->busy()))) {
+    return true;
+  }
   return got_on_ || stragglers_.ended() != nullptr || should_begin() ||
          (saving_.changed() && !due_);
 }

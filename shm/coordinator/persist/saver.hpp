@@ -29,6 +29,8 @@ class Saver {
   std::optional<segment::Clock::time_point> due() const;
   // Whether a write that lacks room had better wait.
   bool may_free_space() const;
+  // While commits fail, dropping a block frees nothing.
+  bool is_blocked() const { return commit_failed_; }
 
  private:
   enum class Stage : std::uint8_t { kIdle, kSurveying, kOrdering, kWriting, kCommitting };
@@ -79,6 +81,7 @@ class Saver {
   std::uint64_t uncommitted_bytes_ = 0;  // From the queue to the end of their commit.
   Commit next_commit_;
   bool commit_frees_space_ = false;  // The one under way.
+  bool commit_failed_ = false;       // The last that ended.
   bool got_on_ = false;              // In this pass.
   std::uint64_t straggler_frames_ = 0;
   std::optional<segment::Clock::time_point> due_;

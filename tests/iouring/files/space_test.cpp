@@ -134,12 +134,15 @@ TEST_P(SpillSpace, AFileIsSyncedEachTimeAndItsDirectoriesOnce) {
   ASSERT_OK(write(block));
   const std::array ids{block.location.file, block.location.file + 1000};
   const auto file = std::filesystem::canonical(file_of(block));
+  EXPECT_EQ(store->make_durable(std::span(ids).last(1)).code(), Code::kIo);  // It is gone.
   ASSERT_OK(store->make_durable(ids));
   ASSERT_OK(store->make_durable(ids));
   EXPECT_THAT(synced, ::testing::ElementsAre(file, file.parent_path(),
                                              file.parent_path().parent_path(), file));
   error = EIO;
   EXPECT_EQ(store->make_durable(ids).code(), Code::kIo);
+  store->poll();
+  EXPECT_TRUE(store->is_lost(block.location.file));
 }
 
 TEST_P(SpillSpace, AdoptionKeepsTheLiveCopiesAndGivesBackTheRest) {
