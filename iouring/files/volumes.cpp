@@ -13,12 +13,19 @@ constexpr std::chrono::milliseconds kMeasuringInterval{100};
 
 std::uint64_t minus_or_zero(std::uint64_t a, std::uint64_t b) { return a > b ? a - b : 0; }
 
-// What can be written before df shows 95%. Nothing if the volume does not tell its size.
-std::optional<std::uint64_t> room_on_volume(int fd) {
+// What can be written before df shows 95%, or how far it is past that.
+struct VolumeRoom {
+  std::uint64_t left;
+  std::uint64_t overrun;
+};
+
+// Nothing if the volume does not tell its size.
+std::optional<VolumeRoom> room_on_volume(int fd) {
   struct statvfs volume{};
   if (fstatvfs(fd, &volume) != 0 || volume.f_blocks == 0) return std::nullopt;
   const std::uint64_t usable = volume.f_blocks - volume.f_bfree + volume.f_bavail;
-  return minus_or_zero(volume.f_bavail, usable / 20) * volume.f_frsize;
+  return VolumeRoom{minus_or_zero(volume.f_bavail, usable / 20) * volume.f_frsize,
+                    minus_or_zero(usable / 20, volume.f_bavail) * volume.f_frsize};
 }
 
 }  // namespace
@@ -35,7 +42,6 @@ std::vector<std::size_t> Volumes::in_order_of_preference() const {
 }
 
 Volumes::Measurement Volumes::begin_measurement(std::uint64_t unwritten) {
-  next_measurement_ = std::chrono::steady_clock::now() + kMeasuringInterval;
   return {.room = {},
           .number = ++measurements_,
           .reclaimed = reclaimer_.collected(),
@@ -47,7 +53,10 @@ Volumes::Measurement Volumes::complete(Measurement measurement, const Directorie
   std::set<dev_t> seen;
   for (std::size_t directory = 0; directory < directories.count(); ++directory) {
     const Directories::Root root = directories.root(directory);
-    const auto room = measurement.room.emplace_back(room_on_volume(root->get()));
+    const std::optional<VolumeRoom> volume = room_on_volume(root->get());
+    const auto room =
+        measurement.room.emplace_back(volume ? std::optional(volume->left) : std::nullopt);
+    measurement.least_overrun = std::min(measurement.least_overrun, volume ? volume->overrun : 0);
     if (struct stat found{}; fstat(root->get(), &found) == 0 && seen.insert(found.st_dev).second)
       measurement.total_room += room.value_or(0);
   }
@@ -60,13 +69,15 @@ void Volumes::measure(std::uint64_t unwritten) {
   if (measurements_ != latest_.number) return;
   lookups_.give([begun = begin_measurement(unwritten),
                  &directories = directories_] { return complete(begun, directories); },
-                [this](Measurement done) { latest_ = std::move(done); });
+                [this](Measurement done) {
+                  latest_ = std::move(done);
+                  next_measurement_ = std::chrono::steady_clock::now() + kMeasuringInterval;
+                });
 }
 
-// An idle store is left in peace.
+// Other programs change the room too. Only a poll comes here, so an idle store is left in peace.
 void Volumes::measure_now_and_then(std::uint64_t unwritten) {
-  if (limit_ == 0 && files_.used_bytes() - unwritten != latest_.used &&
-      std::chrono::steady_clock::now() >= next_measurement_) {
+  if (limit_ == 0 && std::chrono::steady_clock::now() >= next_measurement_) {
     measure(unwritten);
   }
 }
@@ -102,7 +113,8 @@ Status Volumes::no_room(std::size_t directory, std::uint64_t needed) const {
 }
 
 std::uint64_t Volumes::limit_bytes() const {
-  return limit_ != 0 ? limit_ : latest_.used + latest_.total_room;
+  return limit_ != 0 ? limit_
+                     : minus_or_zero(latest_.used + latest_.total_room, latest_.least_overrun);
 }
 
 void Volumes::set_aside(std::size_t directory, const Status& cause) {

@@ -57,6 +57,7 @@ class Volumes {
   struct Measurement {
     std::vector<std::optional<std::uint64_t>> room;  // Nothing if a volume does not tell its size.
     std::uint64_t total_room = 0;
+    std::uint64_t least_overrun = UINT64_MAX;  // What must go before any volume has room.
     // The rest is as of its start.
     std::uint64_t number = 0;
     std::uint64_t reclaimed = 0;

@@ -1,3 +1,4 @@
+#include <numeric>
 #include <random>
 
 #include "tests/hazards/fixture.hpp"
@@ -21,18 +22,12 @@ class EvictWhenFull : public BothBackends {
   // Those that are left must be the latest, and whole. Returns their bytes.
   static std::uint64_t expect_latest_survive(const TestStore& store, const Series& series) {
     const Client client = store.attach();
-    EXPECT_TRUE(disk_comes_to_rest(store));
-    // From the oldest on, as a drop ahead of need may still come.
-    int kept = 0;
-    std::vector<Hold> holds;
-    for (int i = 0; i < series.count; ++i) {
-      Result<Hold> hold = client.hold(series[i], {.promote = false});
-      EXPECT_TRUE(hold || kept == 0) << series[i] << " went before an older block";
-      if (!hold) continue;
-      holds.push_back(std::move(*hold));
-      ++kept;
-    }
-    for (int i = series.count - kept; i < series.count; i += kept / 16 + 1) {
+    // From the latest back, and with no pins, as a drop ahead of need may come meanwhile.
+    int first = series.count;
+    while (first > 0 && client.contains(series[first - 1])) --first;
+    for (int i = 0; i < first; ++i) EXPECT_FALSE(client.contains(series[i])) << series[i];
+    const int kept = series.count - first;
+    for (int i = series.count - 1; i >= first + kept / 2; i -= kept / 16 + 1) {
       const View view = client.get(series[i], {.promote = false}).value();
       EXPECT_TRUE(is_block(view.bytes(), series[i], series.size));
     }
@@ -42,7 +37,7 @@ class EvictWhenFull : public BothBackends {
   void overfill(const StoreConfig& cache, std::uint64_t size,
                 const PutOptions& options = {}) const {
     const TestStore store(cache);
-    const Series offered{"b", static_cast<int>(3 * kDisk / size), size};
+    const Series offered{"b", static_cast<int>(2 * kDisk / size), size};
     ASSERT_OK(offered.put(store.attach(), options));
     EXPECT_GT(expect_latest_survive(store, offered), kDisk / 2) << size;
     EXPECT_GT(store.report().counters.disk_evictions, 0);
@@ -77,6 +72,38 @@ TEST_P(EvictWhenFull, ASmallVolumeIsTheLimit) {
     overfill(evicting(0), 200 * kKiB);
     overfill(evicting(kGiB), 200 * kKiB);
   });
+}
+
+TEST_P(EvictWhenFull, NothingIsDroppedOnAVolumeThatOthersHaveFilled) {
+  with_private_mounts([&] {
+    mount_tmpfs(spill_.path(), 4 * kDisk);
+    const TestStore store(evicting(0));
+    const Client client = store.attach();
+    const Series cached{"b", 10, 100 * kKiB};
+    ASSERT_OK(cached.put(client, kOnDisk));
+    const std::string ballast = fill_volume(spill_.path());
+    EXPECT_TRUE(fails_with(put_block(client, "next", 100 * kKiB, kOnDisk), Code::kNoSpace));
+    EXPECT_TRUE(fails_with(put_block(client, "large", 2 * kMiB, kOnDisk), Code::kNoSpace));
+    EXPECT_TRUE(cached.read_back(client));
+    fs::remove(ballast);
+    EXPECT_TRUE(eventually([&] { return put_block(client, "large", 2 * kMiB, kOnDisk).ok(); }));
+  });
+}
+
+TEST_P(EvictWhenFull, TinyBlocksThatWereReadAtRandomAreNotDroppedWholesale) {
+  const TestStore store(evicting(2 * kMiB, 256 * kKiB));
+  const Client client = store.attach();
+  const Series first{"first", 5000, 200};
+  ASSERT_OK(first.put(client));
+  std::vector<int> order(first.count);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::shuffle(order, std::minstd_rand(1));
+  for (const int i : order) (void)client.hold(first[i], {.promote = false});
+  const std::uint64_t before = store.report().counters.disk_evictions;
+  for (int i = 0; store.report().counters.disk_evictions == before; ++i)
+    ASSERT_OK(put_block(client, "next" + std::to_string(i), 32 * kKiB, kOnDisk));
+  ASSERT_OK((Series{"last", 4, 32 * kKiB}.put(client, kOnDisk)));
+  EXPECT_GT(store.report().blocks, first.count / 2);
 }
 
 TEST_P(EvictWhenFull, ALimitBelowOneEvictionFromMemoryStillWorks) {

@@ -12,6 +12,7 @@ TEST_P(PersistentCache, EvictsAtTheLimitAndReopensWithTheLatestBlocks) {
   const std::uint64_t count = 3 * kLimit / size;
   config_.memory = plain_pool(2 * kMiB).memory;
   config_.spill.limit = kLimit;
+  config_.spill.sync = [](int) { return 0; };
   config_.evict_when_full = true;
   Client client = reopen();
   for (std::uint64_t i = 0; i < count; ++i) ASSERT_OK(put_named(client, std::to_string(i), size));

@@ -19,7 +19,7 @@ Status require_disk_for(const NameClaim& claim, std::uint64_t size) {
   const std::uint64_t needed =
       alloc::round_up(size, alloc::kPageSize) + ((size - 1) / kFrameSize + 1) * alloc::kPageSize;
   // An idle coordinator's figure for the volumes may be old.
-  for (int looks = 0; disk.given_limit == 0 && needed > disk.limit_bytes && looks < 10; ++looks) {
+  for (int looks = 0; disk.given_limit == 0 && needed > disk.limit_bytes && looks < 15; ++looks) {
     segment.preamble.doorbell.notify();
     std::this_thread::sleep_for(segment::Deadline::kSlice / 5);
   }
