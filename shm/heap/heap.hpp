@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <memory_resource>
 #include <new>
@@ -16,6 +18,13 @@ namespace spillway::heap {
 class Heap : public std::pmr::memory_resource, public detail::Tenant {
  public:
   virtual std::uint64_t size() const = 0;
+  virtual void* reallocate(void* block, std::size_t old_bytes, std::size_t bytes,
+                           std::size_t alignment) {
+    void* moved = allocate(bytes, alignment);
+    std::memcpy(moved, block, std::min(old_bytes, bytes));
+    deallocate(block, old_bytes, alignment);
+    return moved;
+  }
 
  protected:
   static constexpr const char* kEvacuated =

@@ -45,6 +45,12 @@ std::pmr::memory_resource* TaskHeap::resource() const {
 
 std::uint64_t TaskHeap::size() const { return resource_ ? resource_->heap->size() : 0; }
 
+void* TaskHeap::reallocate(void* block, std::size_t old_size, std::size_t size,
+                           std::size_t alignment) const {
+  if (!resource_) throw std::bad_alloc();
+  return resource_->heap->reallocate(block, old_size, size, alignment);
+}
+
 void TaskHeap::trim() const {
   if (resource_) resource_->heap->trim();
 }

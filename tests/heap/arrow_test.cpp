@@ -78,15 +78,18 @@ TEST(ArrowPool, IsOutOfMemoryPastTheBudgetAndStaysUsable) {
   ASSERT_TRUE(pool.Reallocate(0, kSize, &buffer).ok());
   fill_pattern(std::as_writable_bytes(std::span(buffer, kSize)), 1);
 
+  std::uint8_t* other = nullptr;
+  ASSERT_TRUE(pool.Allocate(kSize, &other).ok());
   const arrow::Status refused = pool.Reallocate(kSize, 2 * kSize, &buffer);
   EXPECT_TRUE(refused.IsOutOfMemory());
   EXPECT_THAT(refused.message(), HasSubstr("free or spill something"));
+  pool.Free(other, kSize);
   EXPECT_EQ(pool.bytes_allocated(), kSize);
   ASSERT_TRUE(pool.Reallocate(kSize, 100, &buffer).ok());
   EXPECT_TRUE(is_pattern(std::as_bytes(std::span(buffer, 100)), 1));
   pool.Free(buffer, 100);
   EXPECT_EQ(pool.bytes_allocated(), 0);
-  EXPECT_EQ(pool.max_memory(), kSize);
+  EXPECT_EQ(pool.max_memory(), 2 * kSize);
 }
 
 TEST(ArrowBlocks, AreReadInPlaceAndPinnedByTheLastSlice) {

@@ -85,6 +85,25 @@ TEST(GrowingHeap, AVectorGrowsInAPoolWithNoLargeRange) {
   for (const View& view : obstacles) EXPECT_TRUE(is_pattern(view.bytes(), 2));
 }
 
+TEST(GrowingHeap, AReallocatedBlockKeepsItsContentsAndReachesTheWholeShare) {
+  HeapInStore in(16 * kMiB);
+  std::size_t size = 1;
+  auto* block = static_cast<std::byte*>(in.heap.resource()->allocate(size, 64));
+  fill_pattern({block, size}, 1);
+  for (const std::size_t next : {5000UL, 256 * kKiB, 256 * kKiB + 1, 300 * kKiB, kMiB + 7, 6 * kMiB,
+                                 2 * kMiB, 16 * kMiB, 15 * kMiB, 9 * kMiB, 16 * kMiB}) {
+    block = static_cast<std::byte*>(in.heap.reallocate(block, size, next, 64));
+    ASSERT_TRUE(is_pattern({block, std::min(size, next)}, 1)) << next;
+    size = next;
+    fill_pattern({block, size}, 1);
+    EXPECT_EQ(in.task.held(), in.heap.size());
+  }
+  EXPECT_THROW((void)in.heap.reallocate(block, size, size + 1, 64), std::bad_alloc);
+  EXPECT_TRUE(is_pattern({block, size}, 1));
+  in.heap.resource()->deallocate(block, size, 64);
+  EXPECT_EQ(in.task.held(), 0U);
+}
+
 TEST(GrowingHeap, KeepsRandomBlocksApartAndAligned) {
   HeapInStore in(64 * kMiB);
   HeapBlocks blocks(in.heap);

@@ -186,26 +186,75 @@ void* GrowingHeap::do_allocate(std::size_t bytes, std::size_t alignment) {
                                                       const Stock::Request& request, Lane* lane) {
   if (void* block = try_allocate(bytes, request, lane)) return block;
 
-  const auto alive = shared_from_this();  // A spill callback may destroy the TaskHeap.
   const Region::Shape shape = (lane != nullptr ? kSlabRequest : request).shape();
+  const auto use = [&](std::vector<Page> pages) {
+    auto region = Region::map(std::move(pages), shape);
+    if (!region) refuse(bytes, region.message());
+    return try_allocate(bytes, request, lane, *std::move(region));
+  };
+  return grow(bytes, shape.size, use, [&] { return try_allocate(bytes, request, lane); });
+}
+
+void* GrowingHeap::grow(std::size_t bytes, std::uint64_t size,
+                        const std::function<void*(std::vector<Page>)>& use,
+                        const std::function<void*()>& try_without) {
+  const auto alive = shared_from_this();  // A spill callback may destroy the TaskHeap.
   std::unique_lock spilling(spilling_, std::defer_lock);
-  for (const bool may_spill : {false, true}) {
-    auto pages = source_.take(shape.size, system_page(), may_spill);
-    if (pages) {
-      auto region = Region::map(*std::move(pages), shape);
-      if (!region) refuse(bytes, region.message());
-      return try_allocate(bytes, request, lane, *std::move(region));
-    }
+  for (bool may_spill = false;; may_spill = true) {
+    auto pages = source_.take(size, system_page(), may_spill);
+    if (pages) return use(*std::move(pages));
     const bool last_try = may_spill || pages.code() != Code::kNoMemory;
     // A consumer that is spilling for another thread would be passed over, so wait for that. The
     // limit is for a callback that waits for this thread in turn.
     if (!last_try) std::ignore = spilling.try_lock_for(source_.patience());
     // Other lanes may have room, and a spill may have made some without emptying a chunk.
     trim();
-    if (void* block = try_allocate(bytes, request, lane)) return block;
+    if (void* block = try_without()) return block;
     if (last_try) refuse(bytes, pages.message());
   }
-  __builtin_unreachable();
+}
+
+void* GrowingHeap::reallocate(void* block, std::size_t old_bytes, std::size_t bytes,
+                              std::size_t alignment) {
+  const std::size_t last = last_byte(bytes, alignment);
+  if (std::min(last, last_byte(old_bytes, alignment)) < kLargestInChunk ||
+      last >= source_.pool_size()) {
+    return Heap::reallocate(block, old_bytes, bytes, alignment);
+  }
+  auto* const start = static_cast<std::byte*>(block);
+  Stock::Request request{last + 1, alignment};
+  std::uint64_t old_size = 0;
+  bool has_unused = false;
+  {
+    const Lock lock(*this);
+    if (evacuated_) refuse(bytes, kEvacuated);
+    const Region& region = stock_.region_at(start);
+    old_size = region.size();
+    if (request.size <= old_size && (bytes >= old_bytes || region.suits(request.shape())))
+      return block;
+    has_unused = stock_.has_unused(request.shape());
+  }
+  if (request.size < old_size || has_unused) {
+    try {
+      return Heap::reallocate(block, old_bytes, bytes, alignment);
+    } catch (const std::bad_alloc&) {
+      if (has_unused) throw;
+      return block;  // With no room for a copy, it can stay as large as it is.
+    }
+  }
+  // Tiny steps would each cost a page, and a mapping in every later step.
+  request.size = std::max(request.size, old_size + std::max(old_size / 32, kSlab));
+  const std::uint64_t size = request.shape().size;
+  const auto extend = [&](std::vector<Page> pages) {
+    const Lock lock(*this);
+    if (evacuated_) refuse(bytes, kEvacuated);
+    const Result<std::byte*> moved = stock_.extend(start, pages, request);
+    if (!moved) refuse(bytes, moved.message());
+    return *moved;
+  };
+  void* moved = grow(bytes, size - old_size, extend, [] { return nullptr; });
+  Region::populate({static_cast<std::byte*>(moved), size});
+  return moved;
 }
 
 void* GrowingHeap::try_allocate(std::size_t bytes, const Stock::Request& request, Lane* lane,

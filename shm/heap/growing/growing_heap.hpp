@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <memory>
 #include <mutex>
 
@@ -23,6 +24,8 @@ class GrowingHeap final : public Heap, public std::enable_shared_from_this<Growi
   ~GrowingHeap() override;
 
   std::uint64_t size() const override { return stock_.held(); }
+  void* reallocate(void* block, std::size_t old_bytes, std::size_t bytes,
+                   std::size_t alignment) override;
   void trim() override;
   void evacuate() noexcept override;
 
@@ -41,6 +44,10 @@ class GrowingHeap final : public Heap, public std::enable_shared_from_this<Growi
   void deallocate_small(void* block);
   void deallocate_locking(void* block, std::size_t last);
 
+  // Takes `size` more of the pool for `use`, by spilling if it must, or throws.
+  void* grow(std::size_t bytes, std::uint64_t size,
+             const std::function<void*(std::vector<Page>)>& use,
+             const std::function<void*()>& try_without);
   // From what the heap has, or from `fresh`. With a lane, the request is for a block in a slab.
   void* try_allocate(std::size_t bytes, const Stock::Request& request, Lane* lane,
                      std::unique_ptr<Region> fresh = {});

@@ -3,6 +3,8 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <iterator>
+#include <utility>
 
 #include "shm/heap/mapping.hpp"
 
@@ -14,34 +16,55 @@ constexpr int kPopulateRead = 22;  // MADV_POPULATE_READ, which older C librarie
 }  // namespace
 
 Result<std::unique_ptr<Region>> Region::map(std::vector<Page> pages, const Shape& shape) {
-  std::uint64_t alignment = std::max(shape.alignment, system_page());
-  std::uint64_t offset = 0;
-  if (alignment == system_page() && shape.size >= kHugePage) {
-    // The kernel uses a huge page only where both mappings agree modulo its size.
-    alignment = kHugePage;
-    offset = address_of(whole_system_pages(pages.front().bytes()).data()) % kHugePage;
-  }
-  std::unique_ptr<Region> region(new Region(std::move(pages)));
-  const std::uint64_t books = round_up(shape.books, system_page());
-  std::byte* mapping = map_private(books + shape.size, alignment, offset, books);
-  if (mapping == nullptr) return cannot_map(shape.size);
-  region->books_ = books;
-  region->bytes_ = {mapping + books, shape.size};
-
-  std::span<std::byte> rest = region->bytes_;
-  for (const Page& page : region->pages_) {
-    const std::span<std::byte> shared = whole_system_pages(page.bytes());
-    const std::size_t size = std::min(shared.size(), rest.size());
-    if (!map_again(shared.first(size), rest.data())) return cannot_map(shape.size);
-    rest = rest.subspan(size);
-  }
-  if (!rest.empty()) return Status(Code::kInvalidArgument, "its task has ended");
-  // Unlike a write, a read maps many pages with each fault, and shared memory comes out writable.
-  ::madvise(region->start(), shape.size, kPopulateRead);
+  std::unique_ptr<Region> region(new Region);
+  if (Status mapped = region->extend(pages, shape); !mapped) return mapped;
+  populate({region->start(), region->size()});
   return region;
 }
 
-Region::~Region() {
+Status Region::extend(std::vector<Page>& pages, const Shape& shape) {
+  // The kernel uses a huge page only where both mappings agree modulo its size. So a region keeps
+  // its offset from one, and each new page is rotated to suit.
+  const std::uint64_t alignment =
+      std::max(shape.alignment, shape.size >= kHugePage ? kHugePage : system_page());
+  const std::uint64_t offset = address_of(start()) % alignment;
+  std::vector<std::span<std::byte>> pieces = pieces_;
+  std::uint64_t at = size();
+  for (const Page& page : pages) {
+    std::span<std::byte> shared = whole_system_pages(page.bytes());
+    shared = shared.first(std::min(shared.size(), shape.size - at));
+    const std::uint64_t turn =
+        shared.size() < 2 * kHugePage ? 0 : (offset + at - address_of(shared.data())) % kHugePage;
+    pieces.insert(pieces.end(), {shared.subspan(turn), shared.first(turn)});
+    at += shared.size();
+  }
+  if (at != shape.size) return {Code::kInvalidArgument, "its task has ended"};
+  pages_.reserve(pages_.size() + pages.size());
+
+  const std::uint64_t books = round_up(shape.books, system_page());
+  std::byte* const mapping = map_private(books + shape.size, alignment, offset, books);
+  if (mapping == nullptr) return cannot_map(shape.size);
+  for (std::byte* to = mapping + books; const std::span<std::byte> piece : pieces) {
+    if (!map_again(piece, std::exchange(to, to + piece.size()))) {
+      Status failure = cannot_map(shape.size);
+      ::munmap(mapping, books + shape.size);
+      return failure;
+    }
+  }
+  unmap();
+  books_ = books;
+  bytes_ = {mapping + books, shape.size};
+  pieces_ = std::move(pieces);
+  std::ranges::move(pages, std::back_inserter(pages_));
+  return {};
+}
+
+// Unlike a write, a read maps many pages with each fault, and shared memory comes out writable.
+void Region::populate(std::span<std::byte> bytes) {
+  ::madvise(bytes.data(), bytes.size(), kPopulateRead);
+}
+
+void Region::unmap() {
   if (!bytes_.empty()) ::munmap(start() - books_, books_ + size());
 }
 

@@ -23,7 +23,13 @@ class Region {
   static Result<std::unique_ptr<Region>> map(std::vector<Page> pages, const Shape& shape);
   Region(const Region&) = delete;
   Region& operator=(const Region&) = delete;
-  ~Region();
+  ~Region() { unmap(); }
+
+  // Adds the pages at the end. The contents get a new address, but are not copied. Fails as map()
+  // does, with nothing changed.
+  Status extend(std::vector<Page>& pages, const Shape& shape);
+  // Saves the page faults of first use.
+  static void populate(std::span<std::byte> bytes);
 
   std::byte* start() const { return bytes_.data(); }
   std::uint64_t size() const { return bytes_.size(); }
@@ -32,9 +38,11 @@ class Region {
   void hide() noexcept;
 
  private:
-  explicit Region(std::vector<Page> pages) : pages_(std::move(pages)) {}
+  Region() = default;
+  void unmap();
 
   std::vector<Page> pages_;
+  std::vector<std::span<std::byte>> pieces_;  // Of the pages, in the order shown.
   std::span<std::byte> bytes_;
   std::uint64_t books_ = 0;
 };

@@ -33,13 +33,33 @@ std::byte* Stock::take(const Request& request) {
 }
 
 std::byte* Stock::take_from_new(std::unique_ptr<Region> region, const Request& request) {
-  held_.set(held_ + region->size());
+  note_growth(region->size());
+  return start_using(std::move(region), request);
+}
+
+bool Stock::has_unused(const Region::Shape& shape) const {
+  return std::ranges::any_of(unused_, [&](const auto& region) { return region->suits(shape); });
+}
+
+Result<std::byte*> Stock::extend(std::byte* start, std::vector<Page>& pages,
+                                 const Request& request) {
+  Region& region = *in_use_.at(start);
+  const std::uint64_t before = region.size();
+  if (Status extended = region.extend(pages, request.shape()); !extended) return extended;
+  note_growth(region.size() - before);
+  auto entry = in_use_.extract(start);
+  entry.key() = region.start();
+  in_use_.insert(std::move(entry));
+  return region.start();
+}
+
+void Stock::note_growth(std::uint64_t size) {
+  held_.set(held_ + size);
   const bool regrows = returned_since_growth_ != 0 && held_ <= peak_;
   if (regrows && returned_since_growth_ + slack_ <= most_slack_)
     slack_ = std::min(2 * slack_, most_slack_);
   returned_since_growth_ = 0;
   peak_ = std::max(peak_, held());
-  return start_using(std::move(region), request);
 }
 
 std::byte* Stock::start_using(std::unique_ptr<Region> region, const Request& request) {

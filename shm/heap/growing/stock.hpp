@@ -31,6 +31,11 @@ class Stock {
   std::byte* take_from_new(std::unique_ptr<Region> region, const Request& request);
   void put(std::byte* start, std::uint64_t size);
 
+  // For a block that is a region of its own.
+  const Region& region_at(std::byte* start) const { return *in_use_.at(start); }
+  bool has_unused(const Region::Shape& shape) const;
+  Result<std::byte*> extend(std::byte* start, std::vector<Page>& pages, const Request& request);
+
   // How much may lie unused, so that a program that frees and allocates by turns does not go to the
   // pool each time. It rises while use swings within a small range, and falls when use drops far.
   std::uint64_t slack() const { return slack_; }
@@ -41,6 +46,7 @@ class Stock {
   void hide() noexcept;
 
  private:
+  void note_growth(std::uint64_t size);
   std::byte* take_run(const Request& request);
   std::byte* start_using(std::unique_ptr<Region> region, const Request& request);
   void add_run(std::byte* start, std::uint64_t size);

@@ -9,9 +9,8 @@
 #include <arrow/record_batch.h>
 #include <arrow/table.h>
 
-#include <algorithm>
+#include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <memory>
 #include <new>
 #include <string>
@@ -41,22 +40,23 @@ class ArrowPool final : public arrow::MemoryPool {
   using MemoryPool::Reallocate;
 
   arrow::Status Allocate(std::int64_t size, std::int64_t alignment, std::uint8_t** out) override {
-    ARROW_RETURN_NOT_OK(take(size, alignment, *out));
+    ARROW_RETURN_NOT_OK(attempt(size, alignment, *out, [&] {
+      return resource_->allocate(std::size_t(size), std::size_t(alignment));
+    }));
     statistics_.DidAllocateBytes(size);
     return arrow::Status::OK();
   }
   arrow::Status Reallocate(std::int64_t old_size, std::int64_t new_size, std::int64_t alignment,
                            std::uint8_t** buffer) override {
-    std::uint8_t* moved = nullptr;
-    ARROW_RETURN_NOT_OK(take(new_size, alignment, moved));
-    const auto kept = static_cast<std::size_t>(std::min(old_size, new_size));
-    if (kept != 0) std::memcpy(moved, *buffer, kept);
-    give_back(std::exchange(*buffer, moved), old_size, alignment);
+    ARROW_RETURN_NOT_OK(attempt(new_size, alignment, *buffer, [&] {
+      return heap_.reallocate(*buffer, std::size_t(old_size), std::size_t(new_size),
+                              std::size_t(alignment));
+    }));
     statistics_.DidReallocateBytes(old_size, new_size);
     return arrow::Status::OK();
   }
   void Free(std::uint8_t* buffer, std::int64_t size, std::int64_t alignment) override {
-    give_back(buffer, size, alignment);
+    resource_->deallocate(buffer, std::size_t(size), std::size_t(alignment));
     statistics_.DidFreeBytes(size);
   }
   void ReleaseUnused() override { heap_.trim(); }
@@ -70,22 +70,19 @@ class ArrowPool final : public arrow::MemoryPool {
   std::string backend_name() const override { return "spillway"; }
 
  private:
-  arrow::Status take(std::int64_t size, std::int64_t alignment, std::uint8_t*& out) {
+  template <typename Call>
+  static arrow::Status attempt(std::int64_t size, std::int64_t alignment, std::uint8_t*& out,
+                               Call allocate) {
     if (size < 0 || alignment <= 0 || (alignment & (alignment - 1)) != 0)
       return arrow::Status::Invalid("cannot allocate ", size, " bytes aligned to ", alignment);
     try {
-      out = static_cast<std::uint8_t*>(
-          resource_->allocate(static_cast<std::size_t>(size), static_cast<std::size_t>(alignment)));
+      out = static_cast<std::uint8_t*>(allocate());
       return arrow::Status::OK();
     } catch (const std::bad_alloc& error) {
       return arrow::Status::OutOfMemory(error.what());
     } catch (const std::exception& error) {  // Arrow's code cannot be unwound.
       return arrow::Status::OutOfMemory("a spill callback threw: ", error.what());
     }
-  }
-  void give_back(std::uint8_t* buffer, std::int64_t size, std::int64_t alignment) {
-    resource_->deallocate(buffer, static_cast<std::size_t>(size),
-                          static_cast<std::size_t>(alignment));
   }
 
   arrow::internal::MemoryPoolStats statistics_;

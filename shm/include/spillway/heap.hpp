@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <memory_resource>
@@ -44,6 +45,11 @@ class SPILLWAY_API TaskHeap {
 
   // Stays valid when the heap is moved. A failed allocation throws a std::bad_alloc that says why.
   std::pmr::memory_resource* resource() const;
+  // As realloc(), for a block of resource(); `alignment` is the one that it was allocated with. If
+  // it throws, the block is as it was. A growing heap enlarges one of over 256 KiB with no copy,
+  // and needs only the difference.
+  void* reallocate(void* block, std::size_t old_size, std::size_t size,
+                   std::size_t alignment = alignof(std::max_align_t)) const;
   // What it is charged now.
   std::uint64_t size() const;
   // Gives back what a growing heap keeps for reuse. A consumer's short grant does this too.
