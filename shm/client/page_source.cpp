@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "shm/client/access.hpp"
+#include "shm/client/admission.hpp"
 #include "shm/client/task_state.hpp"
 
 namespace spillway::detail {
