@@ -84,3 +84,7 @@ spillway_code spillway_disown(spillway_client* client, const char* name, size_t 
   return c::guarded(
       [&] { return c::code_of(c::client_of(client).disown(c::text(name, name_length, "name"))); });
 }
+
+spillway_code spillway_flush(spillway_client* client) {
+  return c::guarded([&] { return c::code_of(c::client_of(client).flush()); });
+}

@@ -84,6 +84,7 @@ TEST_F(FromC, OptionsReachTheBlockAndItsInfo) {
   ASSERT_C_OK(spillway_disown(client, name.data(), name.size()));
   ASSERT_C_OK(spillway_contains(client, name.data(), name.size(), &found));
   EXPECT_EQ(found, 0);
+  EXPECT_TRUE(refused(spillway_flush(client), "persist"));
 }
 
 TEST_F(FromC, GroupsAndPrefixesAreListedAndRemoved) {
