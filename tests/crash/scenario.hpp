@@ -50,7 +50,8 @@ class DeathAtEveryPoint : public ::testing::TestWithParam<Scenario> {
 
   void light_fuse() const {
     at_crash_points([fuse = fuse_] {
-      if (fuse->points_left > 0 && fuse->points_left-- == 1) die();
+      if (fuse->points_left <= 0) return;
+      if (fuse->points_left-- == 1) die();
     });
   }
   void restart_coordinator() {
