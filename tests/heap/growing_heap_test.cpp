@@ -145,6 +145,7 @@ TEST(GrowingHeap, FollowsItsTaskWhenThatMovesAndNeedsALiveOne) {
 TEST(GrowingHeap, CannotReachItsMemoryAfterTheTaskEnds) {
   HeapInStore in(16 * kMiB);
   std::vector<std::span<std::byte>> blocks;
+  blocks.reserve(kSizesOfEachKind.size());
   for (const std::size_t size : kSizesOfEachKind) blocks.push_back(HeapBlocks(in.heap).add(size));
   ASSERT_OK(in.task.end());
   EXPECT_EQ(in.heap.size(), 0U);
@@ -163,6 +164,7 @@ TEST(GrowingHeap, AForkedChildCannotReachItAndMakesItsOwn) {
   HeapInStore in(32 * kMiB);
   HeapBlocks blocks(in.heap);
   std::vector<std::span<std::byte>> inherited;
+  inherited.reserve(kSizesOfEachKind.size());
   for (const std::size_t size : kSizesOfEachKind) inherited.push_back(blocks.add(size));
   const std::uint64_t held = in.task.held();
 

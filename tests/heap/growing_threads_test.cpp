@@ -12,6 +12,7 @@ namespace {
 template <typename Body>
 std::vector<std::jthread> start_threads(unsigned count, Body body) {
   std::vector<std::jthread> threads;
+  threads.reserve(count);
   for (unsigned index = 0; index < count; ++index) threads.emplace_back(body, index);
   return threads;
 }

@@ -86,7 +86,7 @@ Result<std::shared_ptr<Heap>> create_fixed_heap(Task& task, std::uint64_t size,
   if (bytes.empty()) return Status(Code::kInvalidArgument, "the heap's task has ended");
   const auto lease = Lease::acquire(bytes);
   if (!lease) return lease.status();
-  const auto heap = std::make_shared<FixedHeap>(*std::move(page), rounded, **lease);
+  std::shared_ptr<Heap> heap = std::make_shared<FixedHeap>(*std::move(page), rounded, **lease);
   source->watch(heap);
   return heap;
 }
