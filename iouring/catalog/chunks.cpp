@@ -115,7 +115,7 @@ Result<Replay> replay(const std::array<std::string, 2>& copies) {
   Replay result;
   std::vector<Chunk> chunks;
   for (const std::string& copy : copies) result.unreadable_pages += find_chunks(copy, chunks);
-  std::ranges::stable_sort(chunks, {}, [](const Chunk& chunk) { return chunk.header.number; });
+  std::ranges::sort(chunks, {}, [](const Chunk& chunk) { return chunk.header.number; });
   for (std::size_t next = 0; next < chunks.size();) {
     const bool first = next == 0;
     const Chunk& chunk = chunks[next++];

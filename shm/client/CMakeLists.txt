@@ -16,4 +16,4 @@ target_link_libraries(spillway_client PRIVATE spillway_report)
 target_include_directories(spillway_client PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/shm/include>)
 target_compile_features(spillway_client PUBLIC cxx_std_20)
 set_target_properties(spillway_client PROPERTIES OUTPUT_NAME spillway EXPORT_NAME client
-                      VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+                      VERSION ${PROJECT_VERSION} SOVERSION ${SPILLWAY_ABI_VERSION})

@@ -123,7 +123,7 @@ Status spill_excess(TaskState& task, Pool pool) {
     const auto chosen = choose(ranking, excess);
     const Result<bool> freed = ask_to_spill_catching(*chosen->second, excess);
     if (!freed) failure = freed.status();
-    if (!freed || !*freed || chosen->second->held() == 0) ranking.erase(chosen);
+    if (!freed || !*freed || std::max(chosen->second->held(), at_least) == 0) ranking.erase(chosen);
   }
   return failure;
 }

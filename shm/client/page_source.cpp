@@ -82,6 +82,8 @@ void PageSource::watch(const std::shared_ptr<Tenant>& heap) const {
 }
 
 Timeout PageSource::patience() const {
+  // The thread that it would wait for may be waiting for its answer.
+  if (payer_->task->is_listener_thread()) return Timeout::zero();
   const Timeout wait = payer_->options.wait.value_or(payer_->task->session().options.timeout);
   return std::clamp<Timeout>(wait, kDefaultTimeout, std::chrono::hours(24));
 }

@@ -118,10 +118,12 @@ std::uint64_t TaskState::excess(Pool pool) const {
   return live() ? store::excess_of(session_->segment, id_, pool) : 0;
 }
 
+bool TaskState::is_listener_thread() const { return task_listened_for == this; }
+
 Result<bool> TaskState::await_answer(std::uint32_t edges_before, const ExecutionOptions& options) {
   const std::uint32_t edges = answer_edges_;
   const bool under_way = edges % 2 == 1;
-  if (task_listened_for == this || (edges == edges_before && !under_way)) return false;
+  if (is_listener_thread() || (edges == edges_before && !under_way)) return false;
   segment::Deadline deadline(session_->patience(options.wait.value_or(session_->options.timeout)));
   Status waited = session_->await(
       session_->segment.control.memory_changed, Wait::kMemory, deadline,

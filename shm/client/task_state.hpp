@@ -66,6 +66,7 @@ class TaskState : public std::enable_shared_from_this<TaskState> {
   std::uint32_t answer_edges() const { return answer_edges_; }
   // Whether an answer has run since then. It waits for one under way, for as long as `options` say.
   Result<bool> await_answer(std::uint32_t edges_before, const ExecutionOptions& options);
+  bool is_listener_thread() const;
 
  private:
   segment::TaskEntry& row() const { return session_->segment.tasks[id_]; }

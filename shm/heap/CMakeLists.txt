@@ -6,7 +6,7 @@ add_library(spillway_heap SHARED mapping.cpp task_heap.cpp
             growing/stock.cpp)
 add_library(spillway::heap ALIAS spillway_heap)
 set_target_properties(spillway_heap PROPERTIES EXPORT_NAME heap VERSION ${PROJECT_VERSION}
-                                               SOVERSION ${PROJECT_VERSION_MAJOR})
+                                               SOVERSION ${SPILLWAY_ABI_VERSION})
 target_include_directories(spillway_heap PRIVATE ${PROJECT_SOURCE_DIR})
 # Never unloaded, because its windows and its fork handlers last as long as the process.
 target_link_options(spillway_heap PRIVATE LINKER:-z,nodelete)

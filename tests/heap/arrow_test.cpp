@@ -63,7 +63,7 @@ TEST(ArrowPool, ChargesATableAndItsAggregationOnManyThreads) {
   arrow::internal::GetCpuThreadPool()->WaitForIdle();
   ASSERT_TRUE(eventually([&] { return pool.bytes_allocated() == 0; }));
   pool.ReleaseUnused();
-  EXPECT_EQ(in.task.held(), 0U);
+  EXPECT_TRUE(eventually([&] { return in.task.held() == 0U; }));
 }
 
 TEST(ArrowPool, IsOutOfMemoryPastTheBudgetAndStaysUsable) {

@@ -22,13 +22,13 @@ RunningCommand start_worker(const TestStore& store, int rank, int workers, const
 
 TEST(GroupBy, TwoWorkersSpillAndAgreeWithTheInput) {
   const TestStore store(16 * kMiB);
-  RunningCommand first = start_worker(store, 0, 2, "32");
-  RunningCommand second = start_worker(store, 1, 2, "32");
+  RunningCommand first = start_worker(store, 0, 2, "64");
+  RunningCommand second = start_worker(store, 1, 2, "64");
   const CommandResult other = second.wait();
   ASSERT_EQ(other.status, 0) << other;
   const CommandResult result = first.wait();
   EXPECT_EQ(result.status, 0) << result;
-  EXPECT_THAT(result.out, HasSubstr("2097152 rows in 262144 groups"));
+  EXPECT_THAT(result.out, HasSubstr("4194304 rows in 524288 groups"));
   EXPECT_THAT(result.out, HasSubstr("the answer is right"));
   EXPECT_THAT(result.out, ::testing::Not(HasSubstr("after 2 spills")));
   EXPECT_TRUE(eventually([&] { return store.report().on_heap.execution_used == 0; }));

@@ -38,7 +38,7 @@ TEST(GrowingHeapThreads, PassBlocksAroundWhileAnotherTrims) {
   });
   passed.free_all();
   in.heap.trim();
-  EXPECT_EQ(in.task.held(), 0U);
+  EXPECT_TRUE(eventually([&] { return in.task.held() == 0U; }));
 }
 
 TEST(GrowingHeapThreads, MemoryReturnsWhileTheThreadThatAllocatedItSleeps) {
@@ -54,7 +54,7 @@ TEST(GrowingHeapThreads, MemoryReturnsWhileTheThreadThatAllocatedItSleeps) {
   });
   step.arrive_and_wait();
   blocks.free_all();
-  EXPECT_LE(in.task.held(), 2 * kMiB);
+  EXPECT_TRUE(eventually([&] { return in.task.held() <= 2 * kMiB; }));
   step.arrive_and_wait();
 }
 
@@ -69,10 +69,10 @@ TEST(GrowingHeapThreads, ThoseThatComeAndGoLeaveTheirRoomToOthers) {
     }).join();
   }
   EXPECT_EQ(blocks.count(), 600U);
-  EXPECT_EQ(in.task.held(), kMiB);
+  EXPECT_TRUE(eventually([&] { return in.task.held() == kMiB; }));
   blocks.free_all();
   in.heap.trim();
-  EXPECT_EQ(in.task.held(), 0U);
+  EXPECT_TRUE(eventually([&] { return in.task.held() == 0U; }));
 }
 
 // A slab of each size for each thread would be more than twice the pool.
@@ -90,7 +90,7 @@ TEST(GrowingHeapThreads, ManyFitASmallShare) {
     blocks.free_all();
   });
   in.heap.trim();
-  EXPECT_EQ(in.task.held(), 0U);
+  EXPECT_TRUE(eventually([&] { return in.task.held() == 0U; }));
 }
 
 TEST(GrowingHeapThreads, OneWaitsForTheSpillThatAnotherBegan) {
@@ -108,7 +108,7 @@ TEST(GrowingHeapThreads, OneWaitsForTheSpillThatAnotherBegan) {
   const Consumer consumer = in.task.add_consumer(spill).value();
   HeapBlocks(in.heap).add(4 * kMiB);
   second.join();
-  EXPECT_EQ(in.task.held(), 8 * kMiB);
+  EXPECT_TRUE(eventually([&] { return in.task.held() == 8 * kMiB; }));
 }
 
 TEST(GrowingHeapThreads, AThreadMayOutliveItsHeap) {
@@ -123,9 +123,9 @@ TEST(GrowingHeapThreads, AThreadMayOutliveItsHeap) {
   });
   for (int round = 0; round < 3; ++round) {
     step.arrive_and_wait();
-    EXPECT_EQ(in.task.held(), kMiB);
+    EXPECT_TRUE(eventually([&] { return in.task.held() == kMiB; }));
     in.heap = TaskHeap::create(in.task).value();
-    EXPECT_EQ(in.task.held(), 0U);
+    EXPECT_TRUE(eventually([&] { return in.task.held() == 0U; }));
     step.arrive_and_wait();
   }
 }

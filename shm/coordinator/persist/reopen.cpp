@@ -26,7 +26,8 @@ Status enter_listings(store::Lock& lock, std::vector<iouring::Listing>& listings
   });
   std::size_t done = 0;
   for (const iouring::Listing& listing : listings) {
-    if (done++ % 4096 == 0 && on_progress &&
+    ++done;
+    if (done % 4096 == 1 && on_progress &&
         !on_progress(static_cast<double>(done) / static_cast<double>(listings.size() + 1))) {
       return {Code::kInterrupted, "reopening was interrupted; the store is as it was"};
     }

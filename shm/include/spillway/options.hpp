@@ -34,7 +34,8 @@ struct AttachOptions {
 
   // Told of each block that a call on this client pushes out of memory, in order.
   std::function<void(const Eviction&)> on_eviction = {};
-  // Receives warnings, each once. By default they go to standard error.
+  // Receives warnings, each once. By default they go to standard error. That of a failed spill for
+  // another task comes on the thread that ran the spill.
   std::function<void(std::string_view)> on_warning = {};
   // Asked up to twenty times a second during a wait or a long copy; true ends the call with
   // kInterrupted, and then nothing is sealed.

@@ -91,7 +91,8 @@ typedef struct spillway_attach_options {
   void* context;
   void (*on_eviction)(void* context, const char* name, size_t name_length, uint64_t size,
                       int on_disk);
-  void (*on_warning)(void* context, const char* message);  // By default to standard error.
+  // By default to standard error. A failed spill for another task is told on that spill's thread.
+  void (*on_warning)(void* context, const char* message);
   int (*interrupted)(void* context);  // Asked during waits. Non-zero ends the call.
 } spillway_attach_options;
 
