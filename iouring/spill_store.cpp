@@ -159,6 +159,11 @@ class DiskStore final : public SpillStore {
 
   int event_fd() const override { return pool_.device().event_fd(); }
 
+  void skip_small_holes(bool skipped) override {
+    reclaimer_.skip_small_holes(skipped);
+    if (skipped) writes_.keep_packs_small();
+  }
+
   SpillStats stats() const override {
     return {.backend = pool_.device().name(),
             .direct = direct_,
@@ -167,7 +172,8 @@ class DiskStore final : public SpillStore {
             .failed_directories = volumes_.count_aside(),
             .ended_transfers = pool_.ended_transfers(),
             .ended_writes = pool_.ended_writes(),
-            .lost_files = files_.lost_files()};
+            .lost_files = files_.lost_files(),
+            .reclaiming = reclaimer_.is_at_work()};
   }
   std::uint64_t limit_bytes() const override { return volumes_.limit_bytes(); }
 

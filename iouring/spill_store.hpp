@@ -30,6 +30,7 @@ struct SpillStats {
   std::uint64_t ended_transfers = 0;
   std::uint64_t ended_writes = 0;  // Of those.
   std::uint64_t lost_files = 0;    // Only rises.
+  bool reclaiming = false;         // Released space is on its way back.
 };
 
 // Blocks on disk. One thread calls it. Only open(), make_durable() and the destructor wait for a
@@ -84,6 +85,9 @@ class SpillStore {
   // and count again only once they change, or after reconsider_packs().
   virtual std::vector<ThinPack> take_thin_packs() = 0;
   virtual void reconsider_packs() = 0;
+  // A hole can cost a request to the device, so when there are many it is faster to repack whole
+  // files. While this is set, small holes are left to that.
+  virtual void skip_small_holes(bool skipped) = 0;
 
   // Finishes the requests whose I/O has ended, and submits what is queued. Call it after queueing
   // or releasing, and whenever event_fd() is readable.

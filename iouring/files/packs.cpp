@@ -1,5 +1,7 @@
 #include "iouring/files/packs.hpp"
 
+#include <algorithm>
+
 #include "iouring/format/record.hpp"
 
 namespace spillway::iouring {
@@ -7,13 +9,15 @@ namespace spillway::iouring {
 Awaited<Packs::Borrowed> Packs::borrow(std::size_t directory, bool repacking,
                                        std::uint64_t needed) {
   Line& line = lines_[2 * directory + (repacking ? 1 : 0)];
+  const std::uint64_t enough =
+      kept_small_ ? std::clamp(files_.used_bytes() / 24, 2 * kMiB, kPackSize) : kPackSize;
   for (;;) {
     Pack& pack = line.current;
-    if (pack.file != 0 && pack.end + needed <= kPackSize) {
+    if (pack.file != 0 && pack.end < enough && pack.end + needed <= kPackSize) {
       const Awaited<int> fd = files_.borrow(pack.file, SpillFiles::Access::kWrite);
       if (!fd) return std::nullopt;
       if (*fd) {
-        if (pack.end + needed > kPackSize / 2) order_successor(line, directory);
+        if (pack.end + needed > enough / 2) order_successor(line, directory);
         return Borrowed{&pack, **fd};
       }
     }

@@ -26,6 +26,8 @@ class Packs {
   };
   // One with room for `needed` bytes. The caller gives its file back.
   Awaited<Borrowed> borrow(std::size_t directory, bool repacking, std::uint64_t needed);
+  // From now on each is a small part of the store, since space returns a pack at a time.
+  void keep_small() { kept_small_ = true; }
   // It takes no more writes.
   void close(std::uint32_t file);
   // With no write waiting. Removes the successors of packs that are gone, so that an empty store
@@ -44,6 +46,7 @@ class Packs {
   SpillFiles& files_;
   FileMaker& maker_;
   std::vector<Line> lines_;
+  bool kept_small_ = false;
 };
 
 }  // namespace spillway::iouring

@@ -9,12 +9,14 @@
 
 #include "iouring/device/quiet_thread.hpp"
 #include "shm/os/system_error.hpp"
+#include "spillway/units.hpp"
 
 namespace spillway::iouring {
 namespace {
 
 // Neighbours tend to die together. Waiting turns many holes into one, or into an unlink.
 constexpr std::chrono::milliseconds kLinger{50};
+constexpr std::uint64_t kSmallHole = 32 * kKiB;
 
 }  // namespace
 
@@ -106,6 +108,7 @@ Reclaimer::Outcome Reclaimer::reclaim(std::span<const Chore> of_one_file) {
       hole.end = of_one_file[i].end;
       hole.charged += of_one_file[i].charged;
     }
+    if (skips_small_holes_ && hole.end - hole.begin < kSmallHole) continue;
     if (fallocate(fd->get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
                   static_cast<off_t>(hole.begin), static_cast<off_t>(hole.end - hole.begin)) == 0) {
       outcome.freed += hole.charged;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <cstdint>
 #include <mutex>
@@ -35,6 +36,9 @@ class Reclaimer {
   };
   std::vector<Outcome> collect();
 
+  // While this is set they come back as unfreed.
+  void skip_small_holes(bool skipped) { skips_small_holes_ = skipped; }
+  bool is_at_work() const { return collected_ != given_; }
   // Stands for all chores given so far.
   std::uint64_t ticket() const { return given_; }
   std::uint64_t collected() const { return collected_; }
@@ -61,6 +65,7 @@ class Reclaimer {
   std::uint64_t given_ = 0;
   std::uint64_t collected_ = 0;
   std::thread thread_;
+  std::atomic<bool> skips_small_holes_ = false;
 
   std::mutex mutex_;
   std::condition_variable wake_;

@@ -145,6 +145,7 @@ Result<bool> Coordinator::State::do_pass() {
 
   if (saver) saver->drive();
   disk->drive();
+  if (saver) saver->steer_writes();
   events.write();
   if (!exchanged) return exchanged;
   const bool space_is_coming = saver && (saver->may_free_space() || disk->has_results());

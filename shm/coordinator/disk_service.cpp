@@ -46,10 +46,13 @@ Status DiskService::exchange(store::Lock& lock, const segment::Patience& patienc
   has_more_ = given_up_.size() >= kMaxDiscardsPerPass;
   while (status && !control.read_queue.empty() && reads_.has_room_for_queue())
     status = lock.pace(patience, take_reads(lock));
-  for (std::size_t cell = 0; status && cell < segment_.rows(segment::Table::kTransit); ++cell)
-    status = lock.pace(patience, transit_.take(lock, cell));
+  for (std::size_t cell = 0; status && cell < segment_.rows(segment::Table::kTransit); ++cell) {
+    const segment::TransitCell& request = segment_.transit[cell];
+    const bool waits = writes_held_ && request.op != segment::TransitCell::Op::kRead;
+    if (!waits) status = lock.pace(patience, transit_.take(lock, cell));
+  }
   segment::Counter& pending_writes = control.statistics.disk.pending_writes;
-  while (status && !control.write_queue.empty() && writes_.has_room_for_queue()) {
+  while (status && !writes_held_ && !control.write_queue.empty() && writes_.has_room_for_queue()) {
     // Counted before the queue empties, so that a report never shows a lull that is not there.
     pending_writes.add();
     status = lock.pace(patience, take_writes(lock));

@@ -50,6 +50,13 @@ class DiskService {
   void give_up_copies_through(GiveUp hook) { give_up_ = std::move(hook); }
   // On the coordinator's thread. The next drive() gives the space back.
   void release(const iouring::Location& copy) { unwanted_.push_back(copy); }
+  // While this is set, exchange() takes on no writes but the repacker's.
+  void hold_writes(bool held) { writes_held_ = held; }
+  // Whether space that was released, or that thin packs waste, is being given back.
+  bool is_tidying() const {
+    return !unwanted_.empty() || last_stats_.reclaiming || repacker_.is_at_work() ||
+           disk_->has_thin_packs();
+  }
   // For requests of the caller's own, which drive() moves along.
   iouring::SpillStore& spill_store() { return *disk_; }
 
@@ -78,6 +85,7 @@ class DiskService {
   // moved or been replaced. A vector would stop to copy itself under the lock.
   std::deque<std::uint16_t> latest_batch_;
   bool has_more_ = false;
+  bool writes_held_ = false;
   std::uint64_t earlier_submissions_;
   iouring::SpillStats last_stats_;
   std::uint64_t lost_files_seen_ = 0;

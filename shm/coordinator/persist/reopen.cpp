@@ -65,6 +65,7 @@ Result<std::vector<iouring::Location>> reopen(store::Lock& lock, Home& home,
   Result<std::vector<iouring::Location>> live = store::all_disk_copies(lock, {});
   if (!live) return live;
   for (const iouring::Listing& listing : listings) {
+    if (!adopted && listing.expires_at == 0) continue;  // It has just been entered.
     if (!std::ranges::binary_search(*live, place_in_files(listing.copy), {}, place_in_files))
       retired.push_back({iouring::shelf_of(store::Name(listing.name).hash), listing.copy});
   }

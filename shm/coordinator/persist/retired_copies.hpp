@@ -28,6 +28,9 @@ class RetiredCopies {
     by_shelf_.erase(first, end);
   }
 
+  void list_shelves(std::vector<std::uint32_t>& into) const {
+    for (const auto& [shelf, copy] : by_shelf_) into.push_back(shelf);
+  }
   std::uint64_t bytes() const { return bytes_; }
 
  private:

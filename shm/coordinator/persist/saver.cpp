@@ -29,7 +29,10 @@ constexpr std::size_t kRecordsWorthACommit = 8 * kMiB;
 }  // namespace
 
 Saver::Saver(const segment::Segment& segment)
-    : segment_(segment), saving_(segment.control.saving), stragglers_(segment.layout.pools.size) {}
+    : segment_(segment),
+      saving_(segment.control.saving),
+      stragglers_(segment.layout.pools.size),
+      brake_(segment) {}
 
 void Saver::connect(DiskService& disk, Committer& committer) {
   disk_ = &disk;
@@ -46,7 +49,7 @@ void Saver::retire(const RetiredCopy& retired) {
 }
 
 std::uint64_t Saver::allowance() const {
-  return std::max<std::uint64_t>(segment_.control.statistics.disk.used_bytes / 8, kMiB / 2);
+  return std::max<std::uint64_t>(segment_.control.statistics.disk.used_bytes / 12, kMiB / 2);
 }
 
 Status Saver::exchange(store::Lock& lock, const segment::Patience& patience) {
@@ -92,7 +95,7 @@ bool Saver::survey_next(store::Locked& locked) {
 // The save may be held up by the very writes that wait for this space.
 bool Saver::look_at_retired(store::Locked& locked) {
   if (newly_retired_.empty() || stage_ == Stage::kIdle || stage_ == Stage::kCommitting ||
-      (disk_->shortfall() == 0 && retired_.bytes() < allowance())) {
+      (!is_short_of_space() && retired_.bytes() < allowance())) {
     return false;
   }
   const std::uint32_t shelf = newly_retired_.back();
@@ -190,6 +193,22 @@ void Saver::drive() {
   saving_.shelves_saved.set(surveyed_ - unwritten_.size() + listed_);
 }
 
+void Saver::steer_writes() {
+  // The blocks that replaced them may have been written since they were last looked at.
+  const std::uint64_t written = segment_.control.statistics.disk.writes.bytes;
+  if (brake_.is_wasteful() && written - written_at_last_look_ >= allowance() / 2) {
+    written_at_last_look_ = written;
+    newly_retired_.clear();
+    retired_.list_shelves(newly_retired_);
+  }
+  const bool returning = committer_->busy() || !next_commit_.frees.empty() ||
+                         !newly_retired_.empty() || disk_->is_tidying();
+  const bool held = brake_.update(retired_.bytes(), returning && !commit_failed_);
+  if (std::exchange(writes_held_, held) && !held) got_on_ = true;  // For another pass.
+  disk_->hold_writes(held);
+  disk_->spill_store().skip_small_holes(brake_.is_wasteful() && disk_->shortfall() == 0);
+}
+
 void Saver::collect_commit() {
   const std::optional<Commit> commit = committer_->collect();
   if (!commit) return;
@@ -213,7 +232,7 @@ void Saver::submit_commit() {
   }
   if (next_commit_.shelves.empty() && !next_commit_.blocks) return;
   const bool space_is_wanted =
-      disk_->shortfall() != 0 || (retired_.bytes() != 0 && uncommitted_bytes_ >= allowance());
+      is_short_of_space() || (retired_.bytes() != 0 && uncommitted_bytes_ >= allowance());
   if (stage_ == Stage::kCommitting || space_is_wanted ||
       next_commit_.written_bytes >= kBytesWorthACommit ||
       next_commit_.records.size() >= kRecordsWorthACommit) {
@@ -227,7 +246,7 @@ bool Saver::should_begin() const {
   if (saving_.flushes_asked > std::max(saving_.flushes_done.load(), saving_.flushes_failed.load()))
     return true;
   if (due_ && segment::Clock::now() >= *due_) return true;
-  return !newly_retired_.empty() && (disk_->shortfall() != 0 || retired_.bytes() >= allowance());
+  return !newly_retired_.empty() && (is_short_of_space() || retired_.bytes() >= allowance());
 }
 
 void Saver::begin() {
@@ -266,7 +285,7 @@ void Saver::end() {
 bool Saver::has_more() {
   // A shortfall may have come about since drive().
   const bool saves = stage_ != Stage::kIdle && stage_ != Stage::kCommitting;
-  if (saves && disk_->shortfall() != 0 &&
+  if (saves && is_short_of_space() &&
       (!newly_retired_.empty() || (!next_commit_.shelves.empty() && !committer_->busy()))) {
     return true;
   }
@@ -275,7 +294,8 @@ bool Saver::has_more() {
 }
 
 std::optional<segment::Clock::time_point> Saver::due() const {
-  return stage_ == Stage::kIdle ? due_ : std::nullopt;
+  if (stage_ != Stage::kIdle || !due_) return brake_.due();
+  return std::min(*due_, brake_.due().value_or(*due_));
 }
 
 bool Saver::may_free_space() const {

@@ -8,6 +8,7 @@
 #include "shm/coordinator/persist/committer.hpp"
 #include "shm/coordinator/persist/retired_copies.hpp"
 #include "shm/coordinator/persist/stragglers.hpp"
+#include "shm/coordinator/persist/write_brake.hpp"
 
 namespace spillway::coordinator {
 
@@ -23,6 +24,9 @@ class Saver {
   Status exchange(store::Lock& lock, const segment::Patience& patience);
   // Without the lock, and before DiskService::drive().
   void drive();
+
+  // After DiskService::drive().
+  void steer_writes();
 
   // Whether another pass has more to do at once, and else when one is due.
   bool has_more();
@@ -50,6 +54,7 @@ class Saver {
   void fail(const Status& failure, std::uint32_t shelf);
   // What may be on disk twice: written and not committed, or retired and not released.
   std::uint64_t allowance() const;
+  bool is_short_of_space() const { return disk_->shortfall() != 0 || brake_.is_wasteful(); }
 
   // Each takes one shelf, and says whether there was one that it could take.
   bool survey_next(store::Locked& locked);
@@ -68,6 +73,9 @@ class Saver {
   RetiredCopies retired_;
   std::vector<std::uint32_t> newly_retired_;  // Shelves, since the save began.
   Stragglers stragglers_;
+  WriteBrake brake_;
+  bool writes_held_ = false;
+  std::uint64_t written_at_last_look_ = 0;  // At all that are retired.
 
   Stage stage_ = Stage::kIdle;
   std::uint64_t flushes_ = 0;  // Those that this save answers.
