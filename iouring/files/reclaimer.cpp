@@ -103,12 +103,13 @@ Reclaimer::Outcome Reclaimer::reclaim(std::span<const Chore> of_one_file) {
   const auto fd = directories_.open_file(file, O_WRONLY);
   Outcome outcome{file, 0, false, fd.status()};
   for (std::size_t i = 0; i < of_one_file.size() && outcome.status.ok() && !stopping();) {
+    const std::size_t first = i;
     Chore hole = of_one_file[i];
     for (++i; i < of_one_file.size() && of_one_file[i].begin == hole.end; ++i) {
       hole.end = of_one_file[i].end;
       hole.charged += of_one_file[i].charged;
     }
-    if (skips_small_holes_ && hole.end - hole.begin < kSmallHole) continue;
+    if (skips_small_holes_ && hole.end - hole.begin < kSmallHole * (i - first)) continue;
     if (fallocate(fd->get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
                   static_cast<off_t>(hole.begin), static_cast<off_t>(hole.end - hole.begin)) == 0) {
       outcome.freed += hole.charged;
