@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 import spillway
@@ -11,6 +13,17 @@ NOT_ISOLATED = enter_loopback_only()
 def loopback_only():
     if NOT_ISOLATED:
         pytest.skip(NOT_ISOLATED)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_openmp_leftovers():
+    """Under torch, each DataLoader worker leaves a file that is named after its pid."""
+    pattern = "__KMP_REGISTERED_LIB_*"
+    before = set(Path("/dev/shm").glob(pattern))
+    yield
+    for file in set(Path("/dev/shm").glob(pattern)) - before:
+        if not Path("/proc", file.name.split("_")[5]).exists():
+            file.unlink(missing_ok=True)
 
 
 @pytest.fixture(scope="session")
