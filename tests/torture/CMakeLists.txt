@@ -1,5 +1,5 @@
-add_executable(spillway-torture driver.cpp final_checks.cpp main.cpp perishables.cpp
-               power_cuts.cpp record.cpp worker.cpp)
+add_executable(spillway-torture batches.cpp driver.cpp final_checks.cpp forked_reader.cpp main.cpp
+               perishables.cpp power_cuts.cpp record.cpp worker.cpp)
 target_link_libraries(spillway-torture PRIVATE spillway_client_static spillway_test_power)
 target_compile_options(spillway-torture PRIVATE -O0)
 set_target_properties(spillway-torture PROPERTIES RUNTIME_OUTPUT_DIRECTORY

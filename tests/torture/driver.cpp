@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <spdlog/spdlog.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -15,6 +16,7 @@
 #include "tests/support/tamper.hpp"
 #include "tests/support/test_store.hpp"
 #include "tests/torture/final_checks.hpp"
+#include "tests/torture/forked_reader.hpp"
 #include "tests/torture/random.hpp"
 #include "tests/torture/worker.hpp"
 
@@ -27,6 +29,9 @@ using testing::Child;
 
 constexpr std::uint64_t kWorkerKillsPerCoordinatorKill = 50;
 constexpr std::uint64_t kRoundsPerCalm = 250;
+constexpr std::uint64_t kRoundsPerStop = 10;
+// By then chance cannot have left any part of the mix out.
+constexpr std::uint64_t kOperationsForWholeMix = 20'000;
 
 // Gives up silently: it only paces the kills.
 void pause_until(Clock::duration limit, const std::function<bool()>& condition) {
@@ -35,11 +40,13 @@ void pause_until(Clock::duration limit, const std::function<bool()>& condition) 
   }
 }
 
-bool has_exited(const Child& child) {
+bool is_in_state(const Child& child, int state) {
   siginfo_t info{};
-  ::waitid(P_PID, static_cast<id_t>(child.pid()), &info, WEXITED | WNOHANG | WNOWAIT);
+  ::waitid(P_PID, static_cast<id_t>(child.pid()), &info, state | WNOHANG | WNOWAIT);
   return info.si_pid != 0;
 }
+bool has_exited(const Child& child) { return is_in_state(child, WEXITED); }
+bool is_stopped(const Child& child) { return is_in_state(child, WSTOPPED); }
 
 class Driver {
  public:
@@ -47,7 +54,8 @@ class Driver {
     config_.store = testing::unique_store_name();
     config_.memory = {.on_heap = 6 * kMiB, .off_heap = 3 * kMiB, .reserved = 0, .fraction = 1};
     config_.max_blocks = 4096;
-    config_.max_workers = kLanes + 2;  // So few that dead workers' slots are fought over.
+    // So few that dead workers' slots are fought over.
+    config_.max_workers = kLanes + kForkedReaders + 2;
     config_.unroll_threshold = 8 * kKiB;
     config_.spill_directories = {scratch_.path()};
     config_.spill.backend = plan.backend;
@@ -61,6 +69,7 @@ class Driver {
   }
 
   void run() {
+    ::prctl(PR_SET_CHILD_SUBREAPER, 1);  // Of the readers that outlive their workers.
     start_coordinator();
     await("the store to start", [&] { return segment::Segment::open(config_.store).ok(); });
     segment_ = segment::Segment::open(config_.store).value();
@@ -71,6 +80,8 @@ class Driver {
       let_workers_work();
       kill_worker(random_.below(kLanes));
       if (coordinator_kill_is_due()) kill_coordinator();
+      if (random_.one_in(kRoundsPerStop)) random_.one_in(5) ? stop_coordinator() : stop_worker();
+      collect_orphans();
       if (++rounds % kRoundsPerCalm == 0) require_progress();
     }
     if (plan_.sabotage == Sabotage::kStall) ::kill(coordinator_->pid(), SIGSTOP);
@@ -119,7 +130,7 @@ class Driver {
     const std::uint16_t life = record_->lanes[lane].life;
     const std::uint64_t seed = random_.next();
     workers_[lane].emplace(
-        spawn([&] { run_worker(*record_, attach_options(), lane, life, seed); }));
+        spawn([&] { run_worker(*record_, attach_options(), lane, life, seed, scratch_.path()); }));
   }
 
   void end(std::optional<Child>& child, const std::string& who) const {
@@ -141,6 +152,45 @@ class Driver {
     end(workers_[lane], "a worker");
     ++worker_kills_;
     start_worker(lane);
+  }
+
+  void collect_orphans() const {
+    collect_readers([&](pid_t pid) {
+      const auto has_it = [&](const std::optional<Child>& own) { return own && own->pid() == pid; };
+      return has_it(coordinator_) || std::ranges::any_of(workers_, has_it);
+    });
+  }
+
+  void stop_worker() {
+    const std::size_t lane = random_.below(kLanes);
+    std::atomic<bool>& wanted = record_->lanes[lane].stop_wanted;
+    wanted = true;
+    pause_until(10ms, [&] { return !wanted; });
+    if (wanted.exchange(false)) ::kill(workers_[lane]->pid(), SIGSTOP);
+    go_on_without(*workers_[lane]);
+    if (random_.one_in(2)) kill_worker((lane + 1 + random_.below(kLanes - 1)) % kLanes);
+    if (random_.one_in(4)) return kill_worker(lane);
+    ::kill(workers_[lane]->pid(), SIGCONT);
+  }
+
+  void stop_coordinator() {
+    ::kill(coordinator_->pid(), SIGSTOP);
+    go_on_without(*coordinator_);
+    if (random_.one_in(2)) kill_worker(random_.below(kLanes));
+    ::kill(coordinator_->pid(), SIGCONT);
+  }
+
+  // Now and then for longer than others wait for a view, a transit buffer or a fork's slot.
+  void go_on_without(const Child& child) {
+    await("a process to stop", [&] {
+      require_running(child, "a process that was to stop");
+      return is_stopped(child);
+    });
+    ++stops_;
+    const auto holder = segment::Tenure::from_word(segment_->control.lock);
+    if (holder.word() != 0 && segment_->slots[holder.slot].pid == child.pid()) ++stops_in_lock_;
+    (void)report();  // It must answer all the same.
+    std::this_thread::sleep_for(random_.below(random_.one_in(20) ? 400 : 10) * 1ms);
   }
 
   // Spreads the planned kills over the run.
@@ -191,7 +241,9 @@ class Driver {
       ++record_->lanes[lane].life;
       end(workers_[lane], "a worker");
     }
+    await("the forked readers to end", [&] { return no_reader_is_left(scratch_.path()); });
     await("the dead to be reaped", [&] { return report().workers.empty(); });
+    collect_orphans();
     const StoreReport totals = report();
     const Client client = Client::attach(attach_options()).value();
     const std::optional<Writer> leaked = sabotage(client);
@@ -199,7 +251,16 @@ class Driver {
     require_sound_books(config_.store, plan_.patience);
     require_nothing_left(client, *segment_, leaked ? 1s : plan_.patience);
     require_sound_books(config_.store, plan_.patience);
+    require_whole_mix(totals);
     print_summary(totals);
+  }
+
+  void require_whole_mix(const StoreReport& totals) const {
+    if (record_->operations() >= kOperationsForWholeMix &&
+        std::min({stops_, record_->batches.load(), record_->inherited_views.load(),
+                  totals.counters.expirations}) == 0) {
+      throw Failure("the mix lacked stops, batches, inherited views or expiry");
+    }
   }
 
   std::optional<Writer> sabotage(const Client& client) {
@@ -230,11 +291,16 @@ class Driver {
     fmt::print("  worker kills       {} ({} names left in doubt, {} workers reaped)\n",
                worker_kills_, record_->interrupted_writes.load(), counters.reaped_workers);
     fmt::print("  coordinator kills  {} ({} in a move)\n", coordinator_kills_, interrupted_moves_);
+    fmt::print("  stops              {} ({} with the lock)\n", stops_, stops_in_lock_);
     fmt::print("  lock takeovers     {}\n", counters.lock_takeovers);
     fmt::print("  operations         {} ({} puts, {} refused)\n", record_->operations(),
                counters.puts, counters.refusals);
     fmt::print("  verified reads     {} ({})\n", record_->verified_reads.load(),
                format_size(record_->verified_bytes));
+    fmt::print("  batches            {}\n", record_->batches.load());
+    fmt::print("  inherited views    {} read ({} revoked)\n", record_->inherited_views.load(),
+               record_->revoked_views.load());
+    fmt::print("  expirations        {}\n", counters.expirations);
     fmt::print("  evictions          {} ({} drops)\n", counters.evictions, counters.drops);
     fmt::print("  spills             {} ({})\n", disk.spilled_blocks,
                format_size(disk.spilled_bytes));
@@ -256,6 +322,8 @@ class Driver {
   std::uint64_t worker_kills_ = 0;
   std::uint64_t coordinator_kills_ = 0;
   std::uint64_t interrupted_moves_ = 0;
+  std::uint64_t stops_ = 0;
+  std::uint64_t stops_in_lock_ = 0;
 };
 
 }  // namespace

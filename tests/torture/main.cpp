@@ -15,8 +15,8 @@ namespace spillway::torture {
 namespace {
 
 constexpr std::string_view kUsage = R"(Usage: spillway-torture [FLAGS]
-Runs 8 workers on a small store of its own, kills them and the coordinator at random, and fails if
-anything acknowledged is lost, wrong or leaked. It runs until all the given amounts are reached.
+Runs 8 workers on a small store of its own, stops and kills them and the coordinator at random, and
+fails if anything acknowledged is lost, wrong or leaked. It runs until all the amounts are reached.
 
   --seconds N              30 if no amount is given
   --worker-kills N

@@ -44,6 +44,14 @@ std::string block_name(std::size_t index) {
 
 std::string computed_name(std::size_t index) { return "computed-" + std::to_string(index); }
 
+Level any_level(Random& random) {
+  constexpr std::array kMixedLevels{
+      Level::kMemoryAndDiskSer, Level::kMemoryAndDiskSer, Level::kMemoryAndDiskSer,
+      Level::kMemoryAndDisk,    Level::kOffHeap,          Level::kOffHeap,
+      Level::kMemoryOnly,       Level::kMemoryOnlySer,    Level::kDiskOnly};
+  return kMixedLevels[random.below(kMixedLevels.size())];
+}
+
 std::uint64_t Version::seed() const {
   return std::uint64_t{size} << 32U | std::uint64_t{life} << 16U | std::uint64_t{nonce} << 1U | 1U;
 }
@@ -92,13 +100,30 @@ void Record::judge_miss(std::size_t index, std::uint64_t mark) const {
 }
 
 Version Record::judge_hit(std::size_t index, std::uint64_t mark, std::span<const std::byte> bytes,
-                          TypeTag type) const {
+                          TypeTag type) {
+  ++verified_reads;
+  verified_bytes += bytes.size();
   const std::vector<Version> versions = names[index].since(mark);
   for (const Version& version : versions) {
     if (version.matches(bytes, type)) return version;
   }
   throw Failure(fmt::format("wrong bytes in block {}: read {}, expected one of{}",
                             block_name(index), bytes.size(), describe_versions(versions)));
+}
+
+Version Record::judge_get(std::size_t index, std::uint64_t mark, const Result<View>& view) {
+  if (allow(view, "get", Code::kNotFound))
+    return judge_hit(index, mark, view->bytes(), view->type());
+  judge_miss(index, mark);
+  return {};
+}
+
+void Record::judge_removal(std::size_t index, bool found) const {
+  const Version old = names[index].latest();
+  if (found && !old.exists())
+    throw Failure("block " + block_name(index) + " came back from the dead");
+  if (!found && !may_be_missing(index, old))
+    throw Failure("lost block " + block_name(index) + ": remove did not find it");
 }
 
 void Record::resolve(const Client& client, std::size_t index) {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "spillway/client.hpp"
+#include "tests/torture/random.hpp"
 
 // What the store has acknowledged, kept in memory that the driver and its workers share. Each name
 // is written by one lane, a succession of workers, and read by all.
@@ -29,6 +30,7 @@ std::string block_name(std::size_t index);
 // Empty for the names in no group.
 std::string group_of(std::size_t index);
 std::string computed_name(std::size_t index);
+Level any_level(Random& random);
 
 // All about one put, in a word that also seeds its bytes. All zero stands for no block.
 struct Version {
@@ -66,6 +68,7 @@ class History {
 struct Lane {
   // Raised before its worker is killed. A worker that sees this arms a timer to kill itself.
   std::atomic<std::uint16_t> life;
+  std::atomic<bool> stop_wanted;  // Likewise for SIGSTOP. Whoever clears it sends that.
   std::atomic<std::uint64_t> operations;
 };
 
@@ -77,7 +80,11 @@ struct Record {
   // These throw Failure unless a read begun at `mark` may have had this outcome.
   void judge_miss(std::size_t index, std::uint64_t mark) const;
   Version judge_hit(std::size_t index, std::uint64_t mark, std::span<const std::byte> bytes,
-                    TypeTag type) const;
+                    TypeTag type);
+  // Gives no block for a miss.
+  Version judge_get(std::size_t index, std::uint64_t mark, const Result<View>& view);
+  // For a removal that is begun and not yet acknowledged.
+  void judge_removal(std::size_t index, bool found) const;
   // Reads a name whose writer is dead, judges it, and records what it has come to.
   void resolve(const Client& client, std::size_t index);
 
@@ -93,6 +100,9 @@ struct Record {
   std::atomic<std::uint64_t> verified_reads;
   std::atomic<std::uint64_t> verified_bytes;
   std::atomic<std::uint64_t> interrupted_writes;
+  std::atomic<std::uint64_t> batches;
+  std::atomic<std::uint64_t> inherited_views;
+  std::atomic<std::uint64_t> revoked_views;
 
   std::atomic<bool> failing;
   std::atomic<bool> failed;

@@ -6,24 +6,27 @@
 #include <thread>
 
 #include "tests/support/data.hpp"
+#include "tests/torture/batches.hpp"
+#include "tests/torture/forked_reader.hpp"
 #include "tests/torture/perishables.hpp"
+#include "tests/torture/raise_soon.hpp"
 #include "tests/torture/random.hpp"
-#include "tests/torture/sudden_death.hpp"
 
 namespace spillway::torture {
 namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::array kMixedLevels{
-    Level::kMemoryAndDiskSer, Level::kMemoryAndDiskSer, Level::kMemoryAndDiskSer,
-    Level::kMemoryAndDisk,    Level::kOffHeap,          Level::kOffHeap,
-    Level::kMemoryOnly,       Level::kMemoryOnlySer,    Level::kDiskOnly};
-
 class Worker {
  public:
-  Worker(Record& record, Client client, std::size_t lane, std::uint16_t life, std::uint64_t seed)
-      : record_(record), client_(std::move(client)), lane_(lane), life_(life), random_(seed) {}
+  Worker(Record& record, Client client, std::size_t lane, std::uint16_t life, std::uint64_t seed,
+         std::string seats)
+      : record_(record),
+        client_(std::move(client)),
+        lane_(lane),
+        life_(life),
+        seats_(std::move(seats)),
+        random_(seed) {}
 
   [[noreturn]] void run() {
     for (std::size_t i = 0; i < kNamesPerLane; ++i) {
@@ -32,26 +35,25 @@ class Worker {
     for (bool dying = false;; ++record_.lanes[lane_].operations) {
       if (!dying && record_.lanes[lane_].life != life_) {
         dying = true;
-        die_in(std::chrono::nanoseconds(random_.below(4000U << random_.below(6))));
+        raise_soon(SIGKILL, random_);
       }
+      if (record_.lanes[lane_].stop_wanted.exchange(false)) raise_soon(SIGSTOP, random_);
       step();
     }
   }
 
  private:
-  struct KeptView {
-    View view;
-    Version version;
-  };
   struct KeptPage {
     Page page;
     std::uint64_t seed;
   };
 
   void step() {
-    static constexpr std::array<std::pair<std::uint64_t, void (Worker::*)()>, 13> kMix{{
-        {28, &Worker::write},
-        {22, &Worker::get},
+    static constexpr std::array<std::pair<std::uint64_t, void (Worker::*)()>, 15> kMix{{
+        {25, &Worker::write},
+        {19, &Worker::get},
+        {5, &Worker::batch},
+        {1, &Worker::fork},
         {6, &Worker::use_ttl},
         {6, &Worker::read_as_stream},
         {4, &Worker::hold},
@@ -103,7 +105,7 @@ class Worker {
     const Version old = history.latest();
     Version next;
     next.size = any_size();
-    next.level = kMixedLevels[random_.below(kMixedLevels.size())];
+    next.level = any_level(random_);
     next.owned = random_.one_in(8);
     next.typed = random_.one_in(3);
     next.life = life_;
@@ -166,13 +168,6 @@ class Worker {
     views_.pop_front();
   }
 
-  Version verify(std::size_t index, std::uint64_t mark, std::span<const std::byte> bytes,
-                 TypeTag type) {
-    ++record_.verified_reads;
-    record_.verified_bytes += bytes.size();
-    return record_.judge_hit(index, mark, bytes, type);
-  }
-
   template <typename Handle>
   bool found(const Result<Handle>& outcome, const char* call, std::size_t index,
              std::uint64_t mark) {
@@ -184,9 +179,8 @@ class Worker {
     const std::size_t index = any_index();
     const std::uint64_t mark = record_.names[index].mark();
     Result<View> view = client_.get(block_name(index), {.promote = !random_.one_in(5)});
-    if (!found(view, "get", index, mark)) return;
-    const Version version = verify(index, mark, view->bytes(), view->type());
-    if (random_.one_in(6)) keep_view({std::move(*view), version});
+    const Version version = record_.judge_get(index, mark, view);
+    if (view && random_.one_in(6)) keep_view({std::move(*view), version});
   }
 
   void read_as_stream() {
@@ -200,7 +194,7 @@ class Worker {
     allow(reader->read(std::span(bytes).subspan(middle)), "read");
     allow(reader->seek(0), "seek");
     allow(reader->read(std::span(bytes).first(middle)), "read");
-    verify(index, mark, bytes, reader->type());
+    record_.judge_hit(index, mark, bytes, reader->type());
   }
 
   void hold() {
@@ -212,6 +206,13 @@ class Worker {
   }
 
   void use_ttl() { perishables_.step(random_); }
+  void batch() { use_batch(record_, client_, lane_, life_, random_); }
+
+  void fork() {
+    if (views_.empty()) return;
+    fork_reader(record_, client_, views_, seats_, random_);
+    if (random_.one_in(2)) views_.clear();
+  }
 
   void prefetch() {
     const std::array names{block_name(any_index()), block_name(any_index()),
@@ -238,10 +239,7 @@ class Worker {
     const bool disowned =
         old.owned && old.life == life_ && allow(client_.disown(name), "disown", Code::kNotFound);
     const bool removed = allow(client_.remove(name), "remove", Code::kNotFound);
-    if (removed && !old.exists()) throw Failure("block " + name + " came back from the dead");
-    if (!removed && !disowned && !record_.may_be_missing(index, old)) {
-      throw Failure("lost block " + name + ": remove did not find it");
-    }
+    if (removed || !disowned) record_.judge_removal(index, removed);
     history.acknowledge();
   }
 
@@ -365,6 +363,7 @@ class Worker {
   const Client client_;
   const std::size_t lane_;
   const std::uint16_t life_;
+  const std::string seats_;
   Random random_;
   Perishables perishables_{client_, lane_};
   // Not a vector, which would touch it all in each short life.
@@ -380,10 +379,10 @@ class Worker {
 }  // namespace
 
 void run_worker(Record& record, const AttachOptions& store, std::size_t lane, std::uint16_t life,
-                std::uint64_t seed) {
+                std::uint64_t seed, const std::string& seats) {
   Result<Client> client = Client::attach(store);
   allow(client, "attach");
-  Worker(record, std::move(*client), lane, life, seed).run();
+  Worker(record, std::move(*client), lane, life, seed, seats).run();
 }
 
 }  // namespace spillway::torture
