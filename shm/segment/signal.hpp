@@ -13,7 +13,11 @@ namespace spillway::segment {
 // Both are sequentially consistent, so at least one sees the other.
 class Signal {
  public:
-  std::uint32_t arm() { return word_.fetch_or(kArmed) | kArmed; }
+  std::uint32_t arm() {
+    const std::uint32_t armed = word_.fetch_or(kArmed) | kArmed;
+    std::atomic_thread_fence(std::memory_order_seq_cst);  // The condition may be a relaxed load.
+    return armed;
+  }
   std::uint32_t token() const { return word_.load(); }
   static bool notified_between(std::uint32_t earlier, std::uint32_t later) {
     return (earlier | kArmed) != (later | kArmed);
