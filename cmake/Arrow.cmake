@@ -1,7 +1,7 @@
 # Defines spillway_arrow if a Python with pyarrow is at hand, whose wheel has Arrow's C++ headers and
 # libraries. Only tests and benchmarks use it: <spillway/arrow.hpp> is compiled by its users.
 
-if(NOT SPILLWAY_BUILD_TESTS AND NOT SPILLWAY_BUILD_BENCHMARKS)
+if(CMAKE_CROSSCOMPILING OR (NOT SPILLWAY_BUILD_TESTS AND NOT SPILLWAY_BUILD_BENCHMARKS))
   return()
 endif()
 

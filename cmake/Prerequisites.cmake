@@ -16,7 +16,7 @@ endmacro()
 
 spillway_needs(pkg-config pkgconf find_program pkg-config pkgconf)
 spillway_needs("Boost's headers" libboost-dev find_path boost/interprocess/shared_memory_object.hpp)
-spillway_needs(fmt libfmt-dev find_path fmt/core.h)
+spillway_needs(fmt libfmt-dev find_path fmt/format.h)
 spillway_needs(nlohmann/json nlohmann-json3-dev find_path nlohmann/json.hpp)
 spillway_needs(xxHash libxxhash-dev find_path xxhash.h)
 spillway_needs(liburing liburing-dev find_path liburing.h)

@@ -1,6 +1,6 @@
 #include "shm/c/arguments.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstring>

@@ -1,6 +1,6 @@
 #include "shm/client/page_source.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "shm/client/access.hpp"
 #include "shm/client/admission.hpp"

@@ -1,6 +1,6 @@
 #include "shm/client/pinning.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <thread>
 

@@ -1,6 +1,6 @@
 #include "spillway/reader.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstring>
 

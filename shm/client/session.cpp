@@ -1,6 +1,6 @@
 #include "shm/client/session.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdio>
 #include <thread>

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "shm/client/access.hpp"
 #include "shm/client/admission.hpp"

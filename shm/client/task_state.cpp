@@ -1,6 +1,6 @@
 #include "shm/client/task_state.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "shm/client/access.hpp"
 #include "shm/client/admission.hpp"

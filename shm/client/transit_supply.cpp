@@ -1,6 +1,6 @@
 #include "shm/client/transit_supply.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 #include <thread>

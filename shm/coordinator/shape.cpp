@@ -1,6 +1,6 @@
 #include "shm/coordinator/shape.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <grp.h>
 #include <unistd.h>
 

@@ -1,6 +1,6 @@
 #include "shm/coordinator/spill_directories.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <spdlog/spdlog.h>
 #include <sys/stat.h>
 #include <unistd.h>

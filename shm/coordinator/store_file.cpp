@@ -1,6 +1,6 @@
 #include "shm/coordinator/store_file.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

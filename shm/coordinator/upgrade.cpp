@@ -1,7 +1,7 @@
 #include "shm/coordinator/upgrade.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <spdlog/spdlog.h>
 
 #include <thread>

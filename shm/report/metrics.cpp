@@ -1,6 +1,6 @@
 #include "shm/report/metrics.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <functional>

@@ -1,6 +1,6 @@
 #include "shm/report/printable.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <cstdint>

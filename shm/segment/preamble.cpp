@@ -1,6 +1,6 @@
 #include "shm/segment/preamble.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstring>
 

@@ -1,6 +1,6 @@
 #include "shm/segment/store_name.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <pwd.h>
 #include <unistd.h>
 

@@ -1,6 +1,6 @@
 #include "shm/segment/word_lock.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <thread>
 

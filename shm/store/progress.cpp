@@ -1,6 +1,6 @@
 #include "shm/store/progress.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <utility>
 

@@ -1,6 +1,6 @@
 #include "shm/store/tables.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <thread>
 

@@ -1,6 +1,6 @@
 #include "shm/upgrade/old_store.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>

@@ -1,6 +1,6 @@
 #include "tests/support/change_log.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/mman.h>
 
 #include <random>

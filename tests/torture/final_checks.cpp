@@ -1,6 +1,6 @@
 #include "tests/torture/final_checks.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <filesystem>

@@ -1,6 +1,6 @@
 #include "tests/torture/power_cuts.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <mutex>
 #include <numeric>

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "iouring/spill_store.hpp"
 #include "shm/os/memory_limit.hpp"

@@ -1,6 +1,6 @@
 #include "tools/operator/status_view.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>

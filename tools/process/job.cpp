@@ -1,6 +1,6 @@
 #include "tools/process/job.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>

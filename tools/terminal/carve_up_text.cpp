@@ -1,6 +1,6 @@
 #include "tools/terminal/carve_up_text.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace spillway::tools {
 

@@ -1,6 +1,6 @@
 #include "tools/terminal/progress_line.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include "tools/terminal/output.hpp"

@@ -1,6 +1,6 @@
 #include "tools/terminal/text_table.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

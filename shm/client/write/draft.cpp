@@ -1,6 +1,6 @@
 #include "shm/client/write/draft.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace spillway::detail {
 

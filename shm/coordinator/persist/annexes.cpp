@@ -1,7 +1,7 @@
 #include "shm/coordinator/persist/annexes.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #include "shm/coordinator/persist/reopen.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>

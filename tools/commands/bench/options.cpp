@@ -1,6 +1,7 @@
 #include "tools/commands/bench/options.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <sstream>
