@@ -10,9 +10,10 @@
 // which two pid namespaces can share.
 namespace spillway::segment {
 
+// It releases too: a waiter who saw this tenure and an older incarnation would take us for dead.
 inline bool try_lock_word(std::atomic<std::uint64_t>& word, Tenure self) {
   std::uint64_t expected = 0;
-  return word.compare_exchange_strong(expected, self.word(), std::memory_order_acquire);
+  return word.compare_exchange_strong(expected, self.word(), std::memory_order_acq_rel);
 }
 
 enum class Acquired : std::uint8_t { kCleanly, kFromTheDead };

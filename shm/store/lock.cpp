@@ -69,13 +69,10 @@ void Lock::release() {
   if (txn_.open()) roll_back();  // Only an exception gets here.
   held_ = false;
   const std::uint8_t wake = std::exchange(wake_, 0);
-  if (woken_names_ != 0 || (wake & kJobs) != 0) {
-    // Those waiters look without the lock. The exchange orders what we published before our reads
-    // of their signals. The others arm theirs under the lock, or before they take it.
-    control.lock.exchange(0);
-  } else {
-    control.lock.store(0, std::memory_order_release);
-  }
+  control.lock.store(0, std::memory_order_release);
+  // These waiters look without the lock, so what we published must precede our reads of their
+  // signals. The others arm theirs under the lock, or before they take it.
+  if (woken_names_ != 0 || (wake & kJobs) != 0) std::atomic_thread_fence(std::memory_order_seq_cst);
   if ((wake & kCoordinator) != 0) segment.preamble.doorbell.notify();
   if ((wake & kMemory) != 0) control.memory_changed.notify();
   if ((wake & kJobs) != 0) control.job_done.notify();
