@@ -1,9 +1,8 @@
 #include "shm/client/admission.hpp"
 
-#include <fmt/format.h>
-
 #include <thread>
 
+#include "shm/client/failures.hpp"
 #include "shm/store/cold_blocks.hpp"
 #include "shm/store/directory.hpp"
 #include "shm/store/disk_eviction.hpp"
@@ -61,8 +60,8 @@ class Precedence {
 };
 
 Status spill_failed(const segment::DiskStatistics& disk) {
-  return {disk.last_write_code,
-          "cannot spill blocks to make room: " + segment::load_text(disk.last_error)};
+  return from_the_disk({disk.last_write_code, "cannot spill blocks to make room: " +
+                                                  segment::load_text(disk.last_error)});
 }
 
 // No live block goes while an expired one could, whether or not the coordinator keeps up.
@@ -260,35 +259,6 @@ Status await_placement(SessionLock& locked, Id id, const std::atomic<bool>* canc
       return waited;
   }
   return {};
-}
-
-std::string explain_full_pool(const store::Locked& locked, Pool pool, Id group) {
-  const segment::PoolControl& books = locked.segment.pool(pool);
-  const char* flag = pool == Pool::kOnHeap ? "--memory or --on-heap" : "--off-heap";
-  const std::uint64_t evictable = store::evictable_bytes(locked.segment, pool, group);
-  const std::uint64_t unpinned = books.cached.evictable_bytes();
-  return fmt::format(
-      "the {} pool of {} has {} free and {} evictable; tasks hold {}, the block's own "
-      "group {}, and {} is pinned or being written; use a level with disk, free "
-      "some of that, or raise {}",
-      pool_name(pool), format_size(books.ledger.unified), format_size(books.ledger.free()),
-      format_size(evictable), format_size(books.ledger.execution),
-      format_size(unpinned - evictable), format_size(books.ledger.storage - unpinned), flag);
-}
-
-std::string explain_fragmentation(const store::Locked& locked, Pool pool, std::uint64_t reserved) {
-  const segment::PoolControl& books = locked.segment.pool(pool);
-  const alloc::ExtentAllocator extents = locked.extents(pool);
-  std::uint64_t largest_hole = 0;
-  extents.visit_largest_holes(64, [&](Id upper) {
-    largest_hole = std::max(largest_hole, extents.hole_below(upper).size());
-    return false;
-  });
-  return fmt::format(
-      "the {} pool has {} free, but the largest free range is {}, and {} is immovable "
-      "under views, open writers and pages; release some of those",
-      pool_name(pool), format_size(books.ledger.free() + reserved), format_size(largest_hole),
-      format_size(books.immovable_bytes));
 }
 
 }  // namespace spillway::detail

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
-#include <string>
+#include <string_view>
 
 #include "shm/client/session.hpp"
 
@@ -36,13 +36,5 @@ Result<Room> make_room(SessionLock& locked, const RoomRequest& request, const Sh
 
 // Waits until the coordinator has placed a draft or page, or given up. `cancelled` ends it early.
 Status await_placement(SessionLock& locked, Id id, const std::atomic<bool>* cancelled = nullptr);
-
-// Why a pool had no room, with the numbers and the remedy.
-std::string explain_full_pool(const store::Locked& locked, Pool pool, Id group);
-// `reserved` is what the failed request itself still holds in the ledger.
-std::string explain_fragmentation(const store::Locked& locked, Pool pool,
-                                  std::uint64_t reserved = 0);
-
-inline const char* pool_name(Pool pool) { return pool == Pool::kOnHeap ? "on-heap" : "off-heap"; }
 
 }  // namespace spillway::detail

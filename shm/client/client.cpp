@@ -1,6 +1,7 @@
 #include "spillway/client.hpp"
 
 #include "shm/client/attachment.hpp"
+#include "shm/client/failures.hpp"
 #include "shm/client/pinning.hpp"
 #include "shm/report/monitor.hpp"
 #include "shm/store/block_info.hpp"
@@ -13,6 +14,9 @@ namespace spillway {
 namespace detail {
 namespace {
 
+const Status& status_of(const Status& status) { return status; }
+const Status& status_of(const Result<std::size_t>& result) { return result.status(); }
+
 template <typename Change>
 auto with_lock(Attachment& attachment, std::string_view name, const char* what, Change change)
     -> std::invoke_result_t<Change, SessionLock&> {
@@ -20,8 +24,11 @@ auto with_lock(Attachment& attachment, std::string_view name, const char* what, 
   const auto session = attachment.session();
   if (!session) return session.status();
   SessionLock locked(**session);
-  if (Status status = locked.lock(); !status) return status;
-  return change(locked);
+  if (Status status = locked.lock(); !status)
+    return counted(**session, Operation::kOther, std::move(status));
+  auto changed = change(locked);
+  if (!changed) return counted(locked, Operation::kOther, status_of(changed));
+  return changed;
 }
 
 template <typename Change>
@@ -67,6 +74,7 @@ std::vector<Status> Client::remove_many(std::span<const std::string> names) cons
       if (id != alloc::kNil) store::remove_block(locked, id);
       results.push_back(id == alloc::kNil ? detail::no_such_block(name) : Status());
     }
+    if (!status) status = detail::counted(locked, detail::Operation::kOther, std::move(status));
   }
   results.resize(names.size(), status);
   return results;
@@ -88,7 +96,9 @@ Result<std::size_t> Client::remove_prefix(std::string_view prefix) const {
   if (!session) return session.status();
   if ((*session)->segment.stopped()) return segment::store_stopped((*session)->segment.file.name());
   SessionLock lock(**session);
-  return store::remove_prefix(lock, prefix, (*session)->patience());
+  auto removed = store::remove_prefix(lock, prefix, (*session)->patience());
+  if (!removed) return detail::counted(lock, detail::Operation::kOther, removed.status());
+  return removed;
 }
 
 Status Client::expect_blocks(std::string_view group, std::uint64_t count) const {

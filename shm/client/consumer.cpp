@@ -151,7 +151,8 @@ Consumer::~Consumer() {
 
 Result<std::uint64_t> Consumer::reserve_up_to(std::uint64_t size) {
   if (!state_) return detail::spent_handle("consumer");
-  Result<std::uint64_t> granted = detail::reserve_for(*state_, size, nullptr);
+  Result<std::uint64_t> granted =
+      state_->task->counted(detail::reserve_for(*state_, size, nullptr));
   if (granted) state_->reserved += *granted;
   return granted;
 }
@@ -163,7 +164,7 @@ Status Consumer::release(std::uint64_t size) {
   }
   Status released = state_->task->release(std::min(size, reserved), *state_->options.pool);
   if (!released) state_->reserved += std::min(size, reserved);
-  return released;
+  return state_->task->counted(std::move(released));
 }
 
 Result<Page> Consumer::allocate(std::uint64_t size) {
@@ -171,7 +172,8 @@ Result<Page> Consumer::allocate(std::uint64_t size) {
   const auto reserve = [&](detail::PageRequest& page) {
     return detail::reserve_for(*state_, page.charge, &page);
   };
-  return state_->task->allocate(size, *state_->options.pool, reserve, state_);
+  const auto task = state_->task;  // A spill callback may destroy this consumer.
+  return task->counted(task->allocate(size, *state_->options.pool, reserve, state_));
 }
 
 Status Consumer::spill_for_other_tasks() {

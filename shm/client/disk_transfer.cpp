@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <boost/container/static_vector.hpp>
 
+#include "shm/client/failures.hpp"
 #include "shm/client/transit_supply.hpp"
 #include "shm/store/transit.hpp"
 
@@ -122,7 +123,7 @@ class Transfer {
         segment_.control.transit_changed, {kind_, cell.parts[0].block},
         [&] { return store::stage_of(cell) == store::TransitStage::kDone; });
     if (status) status = op_ == Op::kRead ? unload(index) : store::transit_result(cell);
-    if (!status) return status;
+    if (!status) return from_the_disk(std::move(status));
     cells_.erase(cells_.begin());
     store::leave_transit(segment_, index, session_.tenure().slot);
     return {};

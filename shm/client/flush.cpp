@@ -1,6 +1,7 @@
 #include "shm/store/flush.hpp"
 
 #include "shm/client/attachment.hpp"
+#include "shm/client/failures.hpp"
 #include "spillway/client.hpp"
 
 namespace spillway {
@@ -14,7 +15,9 @@ Status Client::flush(const std::function<void(double)>& on_progress) const {
             "store " + segment.file.name().text() +
                 " is scratch space, so nothing can be flushed; serve one with --persist DIR"};
   }
-  return store::Flush(segment).wait((*session)->patience(), on_progress);
+  Status flushed = store::Flush(segment).wait((*session)->patience(), on_progress);
+  return detail::counted(**session, detail::Operation::kOther,
+                         detail::from_the_disk(std::move(flushed)));
 }
 
 }  // namespace spillway

@@ -4,6 +4,7 @@
 #include "shm/client/admission.hpp"
 #include "shm/client/attachment.hpp"
 #include "shm/client/disk_transfer.hpp"
+#include "shm/client/failures.hpp"
 #include "shm/store/expiry.hpp"
 #include "shm/store/groups.hpp"
 #include "shm/store/life.hpp"
@@ -103,6 +104,15 @@ PrivateCopies copy_from_disk(Session& session, std::span<const Result<Pin>> pins
   return {std::move(copies), std::move(status)};
 }
 
+// The failure that ends a batch counts once, though the remaining names all get it.
+void count_failures(const Session& session, std::span<const Result<View>> views) {
+  bool ended = false;
+  for (const Result<View>& view : views) {
+    if (view || (ended && ends_batch(view.status()))) continue;
+    if (count_failure(session, Operation::kGet, view.status())) ended |= ends_batch(view.status());
+  }
+}
+
 }  // namespace
 
 Result<Pin> use_block(Session& session, std::string_view name, Pin::Kind kind,
@@ -125,13 +135,16 @@ Result<Pin> use_block(Session& session, std::string_view name, Pin::Kind kind,
 
 Result<View> get_view(Session& session, std::string_view name, const GetOptions& options) {
   Result<Pin> pin = use_block(session, name, Pin::Kind::kView, options);
-  if (!pin) return pin.status();
-  return view_wherever(session, std::move(*pin), options.shared_only);
+  if (!pin) return counted(session, Operation::kGet, pin.status());
+  return counted(session, Operation::kGet,
+                 view_wherever(session, std::move(*pin), options.shared_only));
 }
 
 }  // namespace detail
 
 using detail::BlockState;
+using detail::counted;
+using detail::Operation;
 using detail::Pin;
 
 [[gnu::flatten]] Result<View> Client::get(std::string_view name, const GetOptions& options) const {
@@ -146,10 +159,10 @@ Result<Hold> Client::hold(std::string_view name, const GetOptions& options) cons
   const auto session = attachment_->session();
   if (!session) return session.status();
   Result<Pin> pin = detail::use_block(**session, name, Pin::Kind::kHold, options);
-  if (!pin) return pin.status();
+  if (!pin) return counted(**session, Operation::kGet, pin.status());
   if (options.promote) {
     if (const auto state = detail::await_at_rest(**session, pin->entry()); !state)
-      return state.status();
+      return counted(**session, Operation::kGet, state.status());
   }
   return detail::Access::make<Hold>(std::move(*pin));
 }
@@ -165,10 +178,11 @@ Result<std::size_t> Client::prefetch(std::span<const std::string> names) const {
     if (Status valid = store::validate_name(name, "block"); !valid) return valid;
     if (!contains(name)) continue;
     Result<Pin> hold = detail::pin_block(session, name, Pin::Kind::kHold, Timeout::zero());
-    if (!hold && hold.code() != Code::kNotFound) return hold.status();
+    if (!hold && hold.code() != Code::kNotFound)
+      return counted(session, Operation::kGet, hold.status());
     if (hold) ids.push_back(holds.emplace_back(std::move(*hold)).entry());
   }
-  return detail::start_promotions(session, ids);
+  return counted(session, Operation::kGet, detail::start_promotions(session, ids));
 }
 
 std::vector<Result<View>> Client::get_many(std::span<const std::string> names,
@@ -219,6 +233,7 @@ std::vector<Result<View>> Client::get_many(std::span<const std::string> names,
     if (detail::ends_batch(views.back().status())) fatal = views.back().status();
   }
   while (views.size() < names.size()) views.emplace_back(fatal);
+  if (attached) detail::count_failures(**attached, views);
   return views;
 }
 

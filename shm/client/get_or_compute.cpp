@@ -2,8 +2,10 @@
 
 #include "shm/client/access.hpp"
 #include "shm/client/attachment.hpp"
+#include "shm/client/failures.hpp"
 #include "shm/client/write/draft.hpp"
 #include "shm/store/expiry.hpp"
+#include "shm/store/holders.hpp"
 #include "spillway/client.hpp"
 
 namespace spillway {
@@ -40,13 +42,20 @@ Result<DraftPtr> await_claim(Session& session, std::string_view text, const PutO
   const store::Name name(text);
   DraftPtr draft;
   Status failure;
+  std::string computer;
   // Each try also reaps a dead computer, so a takeover needs no coordinator.
   const auto decided = [&] {
     if (store::find_live(session.segment, name).id != kNil) return true;
     DraftPtr attempt = Draft::make(session);
     SessionLock locked(session);
     const Status opened = attempt->claim.open(locked, text, options);
-    if (opened.code() == Code::kAlreadyExists) return false;
+    if (opened.code() == Code::kAlreadyExists) {
+      if (const Id theirs = locked.held() ? store::locate(locked, name).draft : kNil;
+          theirs != kNil)
+        computer = "; " + store::describe_worker(session.segment, locked.entry(theirs).holder) +
+                   " is at it";
+      return false;
+    }
     if (opened) draft = std::move(attempt);
     failure = opened;
     return true;
@@ -54,7 +63,7 @@ Result<DraftPtr> await_claim(Session& session, std::string_view text, const PutO
   const Status waited = session.await(
       session.segment.control.name_changed[store::Locked::name_signal_index(name.hash)],
       Wait::kBlock, deadline, decided,
-      [&] { return "another worker to compute block " + store::quoted(text); });
+      [&] { return "another worker to compute block " + store::quoted(text) + computer; });
   if (!waited || !failure) return waited ? failure : waited;
   return draft;
 }
@@ -78,7 +87,7 @@ Result<View> Client::get_or_compute(std::string_view name, const Compute& comput
                     "the computation of block " + store::quoted(name) + " asks for itself");
     }
     Result<detail::DraftPtr> draft = detail::await_claim(**session, name, exclusive, deadline);
-    if (!draft) return draft.status();
+    if (!draft) return detail::counted(**session, detail::Operation::kPut, draft.status());
     if (*draft) {
       const detail::Computation computation(**session, name);
       Result<View> computed = compute(detail::Access::make<Claim>(std::move(*draft)));

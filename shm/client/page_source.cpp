@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "shm/client/access.hpp"
-#include "shm/client/admission.hpp"
+#include "shm/client/explanations.hpp"
 #include "shm/client/task_state.hpp"
 
 namespace spillway::detail {
@@ -34,9 +34,10 @@ class Reservation {
     const std::uint64_t held = payer_.task->held(*payer_.options.pool);
     return {Code::kNoMemory,
             fmt::format("it needs {} more of the {} pool, and its task was granted {} on top of "
-                        "the {} it holds; free or spill something, or ask for less",
+                        "the {} it holds; {}",
                         format_size(size), pool_name(*payer_.options.pool), format_size(bytes_),
-                        format_size(held - std::min(held, bytes_)))};
+                        format_size(held - std::min(held, bytes_)),
+                        payer_.task->explain_short_grant(*payer_.options.pool))};
   }
   std::uint64_t spend(std::uint64_t size) {
     bytes_ -= size;
@@ -79,6 +80,12 @@ void PageSource::admit(const std::shared_ptr<Tenant>& heap) const {
 
 void PageSource::watch(const std::shared_ptr<Tenant>& heap) const {
   payer_->task->heaps.add(heap, Tenants::Kind::kFixed);
+}
+
+std::string PageSource::counted(const Status& failure) const {
+  count_failure(payer_->task->session(), Operation::kTask,
+                {failure.code(), "a task heap cannot grow: " + failure.message()});
+  return failure.message();
 }
 
 Timeout PageSource::patience() const {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "shm/client/tenant.hpp"
@@ -24,6 +25,9 @@ class SPILLWAY_API PageSource {
   // Pages that together have `size` bytes in whole, aligned units: one page if the pool has such a
   // range, and else smaller ones. All of it, or kNoMemory.
   Result<std::vector<Page>> take(std::uint64_t size, std::uint64_t unit, bool may_spill) const;
+
+  // For reports, when the heap gives up on an allocation. Returns the message.
+  std::string counted(const Status& failure) const;
 
   std::uint64_t pool_size() const { return pool_size_; }
   // How long a request may wait.

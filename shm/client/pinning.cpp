@@ -6,6 +6,7 @@
 
 #include "shm/client/access.hpp"
 #include "shm/client/disk_transfer.hpp"
+#include "shm/client/failures.hpp"
 #include "shm/store/expiry.hpp"
 #include "shm/store/obstacles.hpp"
 
@@ -73,6 +74,7 @@ Result<Pin> pin_block(Session& session, std::string_view name, Pin::Kind kind, T
             segment.control.name_changed[store::Locked::name_signal_index(key.hash)], Wait::kBlock,
             *deadline, [&] { return store::find_live(segment, key).id != kNil; },
             [&] { return "block " + store::quoted(name) + " to be sealed"; });
+        if (!status) status = as_a_miss(std::move(status));
       } else {
         status = no_such_block(name);
       }

@@ -7,6 +7,7 @@
 #include "shm/client/access.hpp"
 #include "shm/client/attachment.hpp"
 #include "shm/client/disk_transfer.hpp"
+#include "shm/client/failures.hpp"
 #include "shm/client/get.hpp"
 #include "spillway/client.hpp"
 
@@ -81,7 +82,7 @@ Result<std::size_t> StreamReader::read(std::span<std::byte> into) {
       copied = segment::Deadline::interruption();
     if (!copied) {
       state_->position = start;  // So that a retry loses nothing.
-      return copied;
+      return detail::counted(state_->session, detail::Operation::kGet, std::move(copied));
     }
     state_->position += *copied;
     into = into.subspan(*copied);
@@ -107,7 +108,7 @@ Result<StreamReader> Client::open_stream(std::string_view name, Timeout wait) co
   if (!session) return session.status();
   auto hold = detail::use_block(**session, name, detail::Pin::Kind::kHold,
                                 {.wait = wait, .promote = false});
-  if (!hold) return hold.status();
+  if (!hold) return detail::counted(**session, detail::Operation::kGet, hold.status());
   const segment::Segment& segment = (*session)->segment;
   const alloc::Id id = hold->entry();
   using State = detail::Access::StateOf<StreamReader>::Type;

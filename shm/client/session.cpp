@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <thread>
 
+#include "shm/client/failures.hpp"
 #include "shm/client/heirs.hpp"
 #include "shm/segment/spinner.hpp"
 #include "shm/store/blocks.hpp"
@@ -72,7 +73,10 @@ Result<Session*> Session::open(std::shared_ptr<segment::Segment> mapped, AttachO
 Result<Session*> Session::open(std::shared_ptr<segment::Segment> mapped, SharedOptions options,
                                const segment::Patience& patience) {
   auto lease = take_slot(*mapped, patience.limit);
-  if (!lease) return lease.status();
+  if (!lease) {
+    count_failed_attach(*mapped, lease.status());
+    return lease.status();
+  }
   if (Status reached = mapped->catch_up(); !reached) return reached;  // For our own pin row.
   SessionRef session(new Session(std::move(mapped), std::move(*lease), std::move(options)));
   if (session->slot.tenancy != Tenancy::kVacant) {
@@ -80,7 +84,10 @@ Result<Session*> Session::open(std::shared_ptr<segment::Segment> mapped, SharedO
     store::Lock lock(session->segment, session->tenure());
     Status status = lock.acquire(patience);
     if (status) status = store::vacate(lock, session->tenure().slot, patience);
-    if (!status) return status;
+    if (!status) {
+      count_failed_attach(session->segment, status);
+      return status;
+    }
     lock.control.statistics.reaped_workers.add();
   }
   session->lease_.introduce(session->segment);

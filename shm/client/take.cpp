@@ -4,6 +4,7 @@
 
 #include "shm/client/access.hpp"
 #include "shm/client/attachment.hpp"
+#include "shm/client/failures.hpp"
 #include "shm/client/pinning.hpp"
 #include "shm/store/blocks.hpp"
 #include "shm/store/expiry.hpp"
@@ -22,7 +23,7 @@ Status take(const Client& client, std::string_view name, const GetOptions& optio
     // A pinned row is not reused, and never regains a name. So if it has the name at the end, it
     // is what the get found, even where that gave a private copy.
     const Result<Pin> held = pin_block(**session, name, Pin::Kind::kHold, wait);
-    if (!held) return held.status();
+    if (!held) return counted(**session, Operation::kGet, held.status());
     Result<View> view =
         client.get(name, {.promote = options.promote, .shared_only = options.shared_only});
     if (view.code() == Code::kNotFound) continue;
@@ -30,7 +31,8 @@ Status take(const Client& client, std::string_view name, const GetOptions& optio
     read(*std::move(view));
 
     SessionLock locked(**session);
-    if (Status status = locked.lock(); !status) return status;
+    if (Status status = locked.lock(); !status)
+      return counted(locked, Operation::kGet, std::move(status));
     if (store::locate_live(locked, store::Name(name)).sealed == held->entry()) {
       store::remove_block(locked, held->entry());
       return {};

@@ -12,9 +12,10 @@ Result<Task> Client::start_task() const {
   const auto session = attachment_->session();
   if (!session) return session.status();
   detail::SessionLock locked(**session);
-  if (Status status = locked.lock(); !status) return status;
+  if (Status status = locked.lock(); !status)
+    return detail::counted(locked, detail::Operation::kTask, std::move(status));
   const Result<alloc::Id> id = store::start_task(locked, (*session)->patience());
-  if (!id) return id.status();
+  if (!id) return detail::counted(locked, detail::Operation::kTask, id.status());
   return detail::Access::make<Task>(std::make_shared<detail::TaskState>(**session, *id));
 }
 
@@ -31,11 +32,13 @@ Task::~Task() {
 }
 
 Result<std::uint64_t> Task::reserve_up_to(std::uint64_t size, const ExecutionOptions& options) {
-  return state_ ? state_->reserve_up_to(size, options) : detail::spent_handle("task");
+  return state_ ? state_->counted(state_->reserve_up_to(size, options))
+                : detail::spent_handle("task");
 }
 
 Status Task::release(std::uint64_t size, std::optional<Pool> pool) {
-  return state_ ? state_->release(size, state_->pool_for(pool)) : detail::spent_handle("task");
+  return state_ ? state_->counted(state_->release(size, state_->pool_for(pool)))
+                : detail::spent_handle("task");
 }
 
 Result<Page> Task::allocate(std::uint64_t size, const ExecutionOptions& options) {
@@ -43,7 +46,7 @@ Result<Page> Task::allocate(std::uint64_t size, const ExecutionOptions& options)
   const auto reserve = [&](detail::PageRequest& page) {
     return state_->reserve_up_to(page.charge, options, &page);
   };
-  return state_->allocate(size, state_->pool_for(options.pool), reserve, nullptr);
+  return state_->counted(state_->allocate(size, state_->pool_for(options.pool), reserve, nullptr));
 }
 
 Result<Consumer> Task::add_consumer(SpillCallback spill, const ExecutionOptions& options) {
@@ -62,6 +65,8 @@ std::uint64_t Task::held(std::optional<Pool> pool) const {
   return state_ ? state_->held(state_->pool_for(pool)) : 0;
 }
 
-Result<std::uint64_t> Task::end() { return state_ ? state_->end() : detail::spent_handle("task"); }
+Result<std::uint64_t> Task::end() {
+  return state_ ? state_->counted(state_->end()) : detail::spent_handle("task");
+}
 
 }  // namespace spillway

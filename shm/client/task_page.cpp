@@ -2,6 +2,7 @@
 
 #include "shm/client/access.hpp"
 #include "shm/client/admission.hpp"
+#include "shm/client/explanations.hpp"
 #include "shm/client/task_state.hpp"
 #include "shm/client/write/name_claim.hpp"
 #include "shm/store/expiry.hpp"
@@ -77,7 +78,8 @@ Status Page::seal_as(std::string_view name, const PutOptions& options,
                                                 length, state_->bytes.size())};
   }
   Status sealed = state_->task->seal_page(state_->id, state_->pool, name, options, length);
-  if (!sealed) return sealed;
+  if (!sealed)
+    return detail::counted(state_->task->session(), detail::Operation::kPut, std::move(sealed));
   state_->id = alloc::kNil;
   state_.reset();
   return {};

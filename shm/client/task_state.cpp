@@ -4,6 +4,7 @@
 
 #include "shm/client/access.hpp"
 #include "shm/client/admission.hpp"
+#include "shm/client/explanations.hpp"
 #include "shm/store/blocks.hpp"
 #include "shm/store/tasks.hpp"
 
@@ -17,7 +18,7 @@ Status ensure_row_for_page(SessionLock& locked) {
   return {};
 }
 
-Status no_range_for_page(const store::Locked& locked, Pool pool, std::uint64_t charge,
+Status no_range_for_page(SessionLock& locked, Pool pool, std::uint64_t charge,
                          std::uint64_t reserved) {
   return {Code::kNoMemory, "no room for a page of " + format_size(charge) + ": " +
                                explain_fragmentation(locked, pool, reserved)};
@@ -57,6 +58,12 @@ Result<std::uint64_t> TaskState::reserve_up_to(std::uint64_t size, const Executi
   const auto others_spill = [&] {
     return asked_at && store::is_spill_under_way(session_->segment, id_, pool);
   };
+  const auto what = [&] {
+    return fmt::format(
+        "a fair share of {} execution memory: {}; end some tasks or views, have consumers spill "
+        "for other tasks, or wait longer",
+        pool_name(pool), explain_to_task(session_->segment, id_, pool));
+  };
   SessionLock locked(*session_);
   for (;;) {
     // Those that we asked give back piece by piece, and a grant of the first would be short.
@@ -69,11 +76,6 @@ Result<std::uint64_t> TaskState::reserve_up_to(std::uint64_t size, const Executi
       if (const auto grant = store::grant_execution(locked, id_, pool, size)) return *grant;
     }
 
-    std::string what = fmt::format(
-        "a fair share of {} execution memory: other tasks hold {} of {}, and {} is free; end some, "
-        "have their consumers spill for other tasks, or wait longer",
-        pool_name(pool), format_size(ledger.execution - held(pool)), format_size(ledger.unified),
-        format_size(ledger.free()));
     const std::uint32_t token = changed.arm();
     locked.release();
     // Once a slice, as each answer wakes us, even one that frees nothing.
@@ -82,7 +84,7 @@ Result<std::uint64_t> TaskState::reserve_up_to(std::uint64_t size, const Executi
         store::ask_others_to_spill(session_->segment, id_, pool)) {
       asked_at = now;
     }
-    if (!more_is_coming && deadline.passed()) return deadline.timed_out(what);
+    if (!more_is_coming && deadline.passed()) return deadline.timed_out(what());
     // Also looks again after a slice: an unpinned block can be evicted, and tells nobody.
     const auto look_again = now + segment::Deadline::kSlice;
     const Status waited = session_->await(
@@ -91,10 +93,15 @@ Result<std::uint64_t> TaskState::reserve_up_to(std::uint64_t size, const Executi
           return segment::Signal::notified_between(token, changed.token()) ||
                  segment::Clock::now() >= look_again || (more_is_coming && !others_spill());
         },
-        [&] { return what; });
+        what);
     if (!waited && !(more_is_coming && waited.code() == Code::kTimedOut)) return waited;
     if (deadline.interrupted()) return segment::Deadline::interruption();
   }
+}
+
+std::string TaskState::explain_short_grant(Pool pool) const {
+  return explain_to_task(session_->segment, id_, pool) +
+         "; free or spill something, or ask for less";
 }
 
 Status TaskState::release(std::uint64_t size, Pool pool) {
@@ -150,10 +157,10 @@ Result<Page> TaskState::allocate(std::uint64_t size, Pool pool, const Reserve& r
         Code::kNoMemory,
         fmt::format(
             "no room for a page of {}: this task, one of {} in the {} pool of {}, was granted {} "
-            "on top of the {} it holds; free or spill something, or ask for less",
+            "on top of the {} it holds; {}",
             format_size(size), ledger.active_tasks.get(), pool_name(pool),
             format_size(ledger.unified), format_size(*granted),
-            format_size(held(pool) - std::min(held(pool), *granted))));
+            format_size(held(pool) - std::min(held(pool), *granted)), explain_short_grant(pool)));
     release_soon(*granted, pool);
     return refusal;
   }

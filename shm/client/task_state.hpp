@@ -6,6 +6,7 @@
 #include <mutex>
 #include <vector>
 
+#include "shm/client/failures.hpp"
 #include "shm/client/session.hpp"
 #include "shm/client/tenant.hpp"
 #include "spillway/task.hpp"
@@ -33,6 +34,13 @@ class TaskState : public std::enable_shared_from_this<TaskState> {
   bool inherited() const { return session_->inherited(); }
   bool live() const { return !ended_ && !inherited(); }
   Status usable() const;
+  // For what a public call returns.
+  template <typename Outcome>
+  Outcome counted(Outcome outcome) const {
+    return detail::counted(*session_, Operation::kTask, std::move(outcome));
+  }
+  // Who has the rest of the pool, and what to do about a short grant.
+  std::string explain_short_grant(Pool pool) const;
   // Whether it has heaps that grow. A spill callback may have forked.
   bool trim_heaps() { return live() && heaps.trim(); }
 

@@ -2,6 +2,8 @@
 
 #include "shm/client/access.hpp"
 #include "shm/client/attachment.hpp"
+#include "shm/client/failures.hpp"
+#include "shm/segment/backing.hpp"
 #include "spillway/client.hpp"
 
 namespace spillway {
@@ -38,7 +40,7 @@ Result<detail::UserMemoryLock> Client::lock_user_memory(bool reset) const {
   segment::UserMemoryControl& user = segment.control.user_memory;
   const auto acquired = segment::lock_word(user.lock, session.tenure(), segment, session.patience(),
                                            "the lock on user memory");
-  if (!acquired) return acquired.status();
+  if (!acquired) return detail::counted(session, detail::Operation::kOther, acquired.status());
   auto lock = detail::Access::make<detail::UserMemoryLock>(detail::share(session).release());
   // If we die before this store, the next holder takes over from the dead in turn.
   if (*acquired == segment::Acquired::kFromTheDead && user.formatted) user.damaged = true;
@@ -52,7 +54,9 @@ Result<detail::UserMemoryLock> Client::lock_user_memory(bool reset) const {
                   "half changed; reset user memory and construct them again");
   }
   if (!user.backed) {
-    if (Status backed = segment.back(segment.layout.user); !backed) return backed;
+    Status backed = segment::require_memory_for("user memory", segment.layout.user.size);
+    if (backed) backed = segment.back(segment.layout.user);
+    if (!backed) return detail::counted(session, detail::Operation::kOther, std::move(backed));
     user.backed = true;
   }
   return lock;

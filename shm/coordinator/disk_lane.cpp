@@ -6,6 +6,7 @@
 
 #include "shm/store/directory.hpp"
 #include "shm/store/progress.hpp"
+#include "shm/store/times.hpp"
 
 namespace spillway::coordinator {
 namespace {
@@ -140,6 +141,7 @@ void DiskLane<Request>::note_failure(const Status& failure) {
   segment::DiskStatistics& statistics = segment_.control.statistics.disk;
   if (kWrites<Request>) statistics.last_write_code = failure.code();
   segment::store_text(statistics.last_error, failure.message());
+  statistics.last_error_at.set(store::unix_milliseconds());
   if (segment::Clock::now() < next_warning_) return;
   next_warning_ = segment::Clock::now() + std::chrono::seconds(1);
   spdlog::error("{} failed: {}", kWrites<Request> ? "a spill" : "a restore", failure.message());

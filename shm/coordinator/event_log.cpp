@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "shm/segment/words.hpp"
+#include "shm/store/failures.hpp"
 #include "shm/store/name.hpp"
 
 namespace spillway::coordinator {
@@ -22,8 +23,14 @@ constexpr std::array<EventStyle, segment::kEventKinds> kEventStyles{{
     {spdlog::level::info, "evicted", "; it is on disk"},
     {spdlog::level::info, "spilled", ""},
     {spdlog::level::warn, "dropped", "; its level has no disk, so it is gone"},
-    {spdlog::level::warn, "refused", "; `spillway status` has the reason"},
 }};
+
+std::string failure_line(const FailureReport& failure) {
+  return fmt::format("{} {} ({}) in pid {}{}: {}", failure.operation,
+                     store::is_refusal(failure) ? "refused" : "failed", failure.reason, failure.pid,
+                     failure.count > 1 ? fmt::format(", the latest of {}", failure.count) : "",
+                     failure.message);
+}
 
 }  // namespace
 
@@ -37,12 +44,13 @@ std::optional<segment::Clock::time_point> EventLog::due() const {
   const bool any =
       std::ranges::any_of(segment_.control.statistics.events,
                           [](const segment::EventDigest& digest) { return digest.count != 0; });
-  return any ? std::optional(next_) : std::nullopt;
+  return any || store::has_unlogged_failures(segment_) ? std::optional(next_) : std::nullopt;
 }
 
 void EventLog::collect(store::Locked& locked, bool now) {
   if (!due() || (!now && segment::Clock::now() < next_)) return;
   next_ = segment::Clock::now() + std::chrono::seconds(1);
+  failures_are_due_ = true;
   for (std::size_t kind = 0; kind < kEventStyles.size(); ++kind) {
     segment::EventDigest& digest = locked.control.statistics.events[kind];
     const EventStyle& style = kEventStyles[kind];
@@ -68,6 +76,9 @@ void EventLog::collect(store::Locked& locked, bool now) {
 void EventLog::write() {
   for (const auto& [kind, line] : std::exchange(lines_, {}))
     spdlog::log(kEventStyles[kind].level, "{}", line);
+  if (!std::exchange(failures_are_due_, false)) return;
+  for (const FailureReport& failure : store::take_unlogged_failures(segment_))
+    spdlog::warn("{}", failure_line(failure));
 }
 
 }  // namespace spillway::coordinator

@@ -9,7 +9,8 @@
 
 namespace spillway::coordinator {
 
-// Turns the events that workers leave in the segment into log lines, at most once a second.
+// Turns the events and failures that workers leave in the segment into log lines, at most once a
+// second.
 class EventLog {
  public:
   // Asks workers for the events that the log level would show.
@@ -26,6 +27,7 @@ class EventLog {
   const segment::Segment& segment_;
   segment::Clock::time_point next_;
   std::vector<std::pair<std::size_t, std::string>> lines_;  // With the kind of each.
+  bool failures_are_due_ = false;
 };
 
 }  // namespace spillway::coordinator

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "shm/store/blocks.hpp"
 #include "shm/store/directory.hpp"
+#include "shm/store/groups.hpp"
 #include "shm/store/jobs.hpp"
 #include "shm/store/transit.hpp"
 
@@ -143,7 +143,7 @@ void TransitService::answer(store::Locked& locked, const ReadBatch& batch) {
     const bool lost =
         read.code() == Code::kCorrupt && !superseded && job.request.location.file != 0;
     if (lost && is_awaited(cell) && entry.phase() == store::Phase::kSealed)
-      store::remove_block(locked, job.block);
+      store::lose_block(locked, job.block);
     if (!first_failure) continue;
     first_failure = {
         read.code() == Code::kCorrupt && !lost ? Code::kIo : read.code(),

@@ -1,4 +1,4 @@
-spillway_part(spillway_report monitor.cpp USES spillway_store)
+spillway_part(spillway_report monitor.cpp notices.cpp processes.cpp USES spillway_store)
 
 # Objects, so that the shared library exports to_json(), which nothing in it calls.
 add_library(spillway_report_json OBJECT json.cpp)
@@ -8,5 +8,5 @@ spillway_part(spillway_printable printable.cpp USES fmt::fmt)
 
 # Only the command shows these, so the client library does not carry them.
 if(SPILLWAY_BUILD_TOOLS)
-  spillway_part(spillway_report_text metrics.cpp USES spillway_printable)
+  spillway_part(spillway_report_text metrics.cpp USES spillway_printable spillway_store)
 endif()

@@ -30,21 +30,35 @@ ReportJson json_of(const GroupReport& group) {
           {"expected_blocks", group.expected_blocks},
           {"fraction_cached", figures::fraction_cached(group)},
           {"memory_bytes", group.memory_bytes},
-          {"disk_bytes", group.disk_bytes}};
+          {"disk_bytes", group.disk_bytes},
+          {"lost_blocks", group.lost_blocks}};
 }
 
 ReportJson json_of(const WorkerReport& worker) {
   return {{"slot", worker.slot},
           {"pid", worker.pid},
+          {"local_pid", or_null(worker.local_pid)},
           {"command", worker.command},
           {"alive", worker.alive},
+          {"stopped", worker.stopped},
           {"pins", worker.pins},
+          {"pinned_bytes", worker.pinned_bytes},
           {"unsealed_bytes", worker.unsealed_bytes},
           {"tasks", worker.tasks},
           {"execution_bytes", worker.execution_bytes},
           {"private_bytes", worker.private_bytes},
           {"waits", worker.waits},
           {"waiting_for", worker.waiting_for}};
+}
+
+ReportJson json_of(const FailureReport& failure) {
+  return {{"operation", failure.operation},
+          {"reason", failure.reason},
+          {"count", failure.count},
+          {"age_seconds", failure.age_seconds},
+          {"pid", failure.pid},
+          {"command", failure.command},
+          {"message", failure.message}};
 }
 
 ReportJson json_of(const LatencyReport::Bucket& bucket) {
@@ -106,6 +120,7 @@ ReportJson json_of(const DiskReport& disk) {
           {"write_errors", disk.write_errors},
           {"read_errors", disk.read_errors},
           {"last_error", disk.last_error},
+          {"last_error_age_seconds", or_null(disk.last_error_age_seconds)},
           {"write_latency", json_of(disk.write_latency)},
           {"restore_latency", json_of(disk.restore_latency)}};
 }
@@ -128,6 +143,7 @@ std::string to_json(const StoreReport& report) {
                         {"uptime_seconds", report.uptime_seconds},
                         {"coordinator_alive", report.coordinator_alive},
                         {"coordinator_pid", report.coordinator_pid},
+                        {"coordinator_stopped", report.coordinator_stopped},
                         {"lock_holder_pid", or_null(report.lock_holder_pid)},
                         {"segment_bytes", report.segment_bytes},
                         {"control_bytes", report.control_bytes},
@@ -146,6 +162,9 @@ std::string to_json(const StoreReport& report) {
                         {"disk", json_of(report.disk)},
                         {"persistence", json_of(report.persistence)},
                         {"last_refusal", report.last_refusal},
+                        {"failures", json_of(report.failures)},
+                        {"last_drop_age_seconds", or_null(report.last_drop_age_seconds)},
+                        {"lost_groups", report.lost_groups},
                         {"notices", figures::notices(report)}};
   // Commands and paths are any bytes, and a fixed field may have cut a character in two.
   return json.dump(-1, ' ', /*ensure_ascii=*/true, ReportJson::error_handler_t::replace);

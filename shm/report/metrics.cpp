@@ -11,6 +11,7 @@
 #include "shm/report/figures.hpp"
 #include "shm/report/largest_groups.hpp"
 #include "shm/report/printable.hpp"
+#include "shm/store/failures.hpp"
 
 // The names are public and listed in docs/monitoring.md.
 namespace spillway::report {
@@ -123,6 +124,8 @@ void export_workers(Exposition& out, const StoreReport& report) {
   }
   out.family("workers", "Attached workers.").sample(report.workers.size());
   out.family("max_workers", "Worker slots.").sample(report.max_workers);
+  out.family("stopped_workers", "Workers stopped by a signal or a debugger.")
+      .sample(std::ranges::count(report.workers, true, &WorkerReport::stopped));
   out.family("pins", "Pins of all workers.").sample(pins);
   out.family("waiting_workers", "Workers in a wait.");
   for (const char* reason : {"block", "memory", "disk", "compaction"}) {
@@ -130,21 +133,45 @@ void export_workers(Exposition& out, const StoreReport& report) {
   }
 }
 
-void export_private_bytes(Exposition& out, const StoreReport& report) {
+// Every series is there from the start, so that a rate sees the first failure.
+void export_failures(Exposition& out, const StoreReport& report) {
+  out.family("failures_total", "Failed calls.");
+  for (const std::string_view operation : store::kOperationNames) {
+    for (const std::string_view reason : store::kReasonNames) {
+      const auto found = std::ranges::find_if(report.failures, [&](const FailureReport& failure) {
+        return failure.operation == operation && failure.reason == reason;
+      });
+      out.sample(found == report.failures.end() ? 0 : found->count,
+                 metric_label("operation", operation) + "," + metric_label("reason", reason));
+    }
+  }
+}
+
+void export_largest_workers(Exposition& out, const char* name, const char* help,
+                            std::vector<WorkerReport> workers,
+                            std::uint64_t WorkerReport::* bytes) {
+  std::ranges::sort(workers, std::greater(), bytes);
+  workers.resize(std::min(workers.size(), kWorkersExported));
+  out.family(name, help);
+  for (const WorkerReport& worker : workers) {
+    if (worker.*bytes == 0) break;
+    out.sample(worker.*bytes, metric_label("slot", std::to_string(worker.slot)) + "," +
+                                  metric_label("pid", std::to_string(worker.pid)));
+  }
+}
+
+void export_holdings(Exposition& out, const StoreReport& report) {
   std::uint64_t total = 0;
-  std::vector<WorkerReport> holders;
-  for (const WorkerReport& worker : report.workers) {
-    total += worker.private_bytes;
-    if (worker.private_bytes != 0) holders.push_back(worker);
-  }
-  std::ranges::sort(holders, std::greater(), &WorkerReport::private_bytes);
-  holders.resize(std::min(holders.size(), kWorkersExported));
+  for (const WorkerReport& worker : report.workers) total += worker.private_bytes;
   out.family("private_bytes", "Blocks in workers' own memory, outside the pools.").sample(total);
-  out.family("worker_private_bytes", "Private bytes of the workers that have the most.");
-  for (const WorkerReport& worker : holders) {
-    out.sample(worker.private_bytes, metric_label("slot", std::to_string(worker.slot)) + "," +
-                                         metric_label("pid", std::to_string(worker.pid)));
-  }
+  export_largest_workers(out, "worker_private_bytes",
+                         "Private bytes of the workers that have the most.", report.workers,
+                         &WorkerReport::private_bytes);
+  export_largest_workers(out, "worker_pinned_bytes", "Pinned by the workers that pin the most.",
+                         report.workers, &WorkerReport::pinned_bytes);
+  export_largest_workers(out, "worker_execution_bytes",
+                         "Execution memory of the workers that have the most.", report.workers,
+                         &WorkerReport::execution_bytes);
 }
 
 void export_groups(Exposition& out, const StoreReport& report) {
@@ -161,6 +188,7 @@ void export_groups(Exposition& out, const StoreReport& report) {
   each("group_memory_bytes", "Size in memory of the largest groups.", &GroupReport::memory_bytes);
   each("group_disk_bytes", "Size on disk of the largest groups.", &GroupReport::disk_bytes);
   each("group_cached_ratio", "Fraction cached of the largest groups.", figures::fraction_cached);
+  each("group_lost_blocks", "Blocks that the largest groups have lost.", &GroupReport::lost_blocks);
 }
 
 void export_latency(Exposition& out, const char* name, const char* help,
@@ -217,7 +245,8 @@ std::string to_metrics(const StoreReport& report) {
   export_pools(out, report);
   export_counters(out, report.counters);
   export_workers(out, report);
-  export_private_bytes(out, report);
+  export_failures(out, report);
+  export_holdings(out, report);
   export_groups(out, report);
   export_disk(out, report.disk);
   export_persistence(out, report.persistence);

@@ -6,12 +6,14 @@
 
 #include "shm/os/memory_limit.hpp"
 #include "shm/report/figures.hpp"
+#include "shm/report/processes.hpp"
 #include "shm/segment/backing.hpp"
 #include "shm/segment/version.hpp"
 #include "shm/store/block_info.hpp"
 #include "shm/store/expiry.hpp"
+#include "shm/store/failures.hpp"
 #include "shm/store/groups.hpp"
-#include "shm/store/pins.hpp"
+#include "shm/store/holders.hpp"
 #include "shm/store/times.hpp"
 
 namespace spillway::report {
@@ -24,6 +26,10 @@ using segment::Table;
 // Figures are read one by one, so a difference may briefly be negative.
 std::uint64_t minus(std::uint64_t from, std::uint64_t amount) {
   return from - std::min(from, amount);
+}
+
+std::optional<std::uint64_t> age_of(std::uint64_t time) {
+  return time == 0 ? std::nullopt : std::optional(store::seconds_since(time));
 }
 
 PoolReport report_pool(const Segment& segment, Pool pool, std::uint64_t cached_bytes) {
@@ -53,7 +59,8 @@ void report_groups_and_pools(const Segment& segment, StoreReport& report) {
                              .cached_blocks = on_heap.blocks() + off_heap.blocks(),
                              .expected_blocks = group.expected_blocks,
                              .memory_bytes = on_heap.bytes + off_heap.bytes,
-                             .disk_bytes = group.disk_bytes});
+                             .disk_bytes = group.disk_bytes,
+                             .lost_blocks = group.lost_blocks});
     report.blocks += report.groups.back().blocks;
     cached[0] += on_heap.bytes;
     cached[1] += off_heap.bytes;
@@ -63,7 +70,7 @@ void report_groups_and_pools(const Segment& segment, StoreReport& report) {
   std::ranges::sort(report.groups, {}, &GroupReport::name);
 }
 
-void report_workers(const Segment& segment, StoreReport& report) {
+void report_workers(const Segment& segment, Processes& processes, StoreReport& report) {
   constexpr std::array kWaits{"", "block", "memory", "disk", "compaction"};
   for (Id id = segment::kFirstWorkerSlot; id < segment.mapped_slots(); ++id) {
     const segment::Slot& slot = segment.slots[id];
@@ -72,20 +79,23 @@ void report_workers(const Segment& segment, StoreReport& report) {
     report.counters.misses += slot.misses;
     const segment::Tenancy tenancy = slot.tenancy;
     if (tenancy == segment::Tenancy::kVacant) continue;
-    std::uint64_t pins = 0;
-    store::for_each_pin(segment, id, store::kViewOrHold, [&](Id) { ++pins; });
+    const store::PinTotals pins = store::pins_of(segment, id);
+    const bool alive = tenancy == segment::Tenancy::kOccupied && segment.file.is_locked(id);
     report.workers.push_back(
         {.slot = id - segment::kFirstWorkerSlot,
          .pid = slot.pid,
          .command = segment::load_text(slot.command),
-         .alive = tenancy == segment::Tenancy::kOccupied && segment.file.is_locked(id),
-         .pins = pins,
+         .alive = alive,
+         .pins = pins.blocks,
          .unsealed_bytes = slot.unsealed_bytes,
          .tasks = slot.task_count,
          .execution_bytes = slot.execution_bytes,
          .waits = slot.waits,
          .waiting_for = kWaits.at(static_cast<std::size_t>(slot.waiting_for.load())),
-         .private_bytes = slot.private_bytes});
+         .private_bytes = slot.private_bytes,
+         .pinned_bytes = pins.bytes,
+         .stopped = alive && processes.is_stopped(slot),
+         .local_pid = processes.local_pid(slot)});
   }
 }
 
@@ -111,7 +121,8 @@ DiskReport report_disk(const Segment& segment) {
           .last_error = segment::load_text(disk.last_error),
           .write_latency = figures::latency_report(disk.writes.latency),
           .restore_latency = figures::latency_report(disk.reads.latency),
-          .when_full = disk.evict_when_full != 0 ? "evict" : "refuse"};
+          .when_full = disk.evict_when_full != 0 ? "evict" : "refuse",
+          .last_error_age_seconds = age_of(disk.last_error_at)};
 }
 
 PersistenceReport report_persistence(const Segment& segment) {
@@ -122,6 +133,22 @@ PersistenceReport report_persistence(const Segment& segment) {
           .unsaved_ms = since == 0 ? 0 : minus(store::unix_milliseconds(), since) + 1,
           .error = saving.failing ? segment::load_text(saving.failure) : "",
           .damage = segment::load_text(saving.damage)};
+}
+
+// After the groups, as one that has blocks again is left out.
+void report_losses_and_failures(const Segment& segment, StoreReport& report) {
+  const segment::Statistics& statistics = segment.control.statistics;
+  report.last_drop_age_seconds = age_of(statistics.last_drop_at);
+  for (const auto& words : statistics.lost_groups) {
+    std::string name = segment::load_text(words);
+    if (!name.empty() && std::ranges::count(report.lost_groups, name) == 0 &&
+        !std::ranges::binary_search(report.groups, name, {}, &GroupReport::name)) {
+      report.lost_groups.push_back(std::move(name));
+    }
+  }
+  report.failures = store::all_failures(segment);
+  const auto refusal = std::ranges::find_if(report.failures, store::is_refusal);
+  if (refusal != report.failures.end()) report.last_refusal = refusal->message;
 }
 
 CounterReport report_counters(const segment::Statistics& statistics) {
@@ -191,12 +218,15 @@ Result<StoreReport> Monitor::report() const {
   report.max_workers = segment.shape.max_workers;
   report.counters = report_counters(segment.control.statistics);
   report.restart_flags = segment::load_text(segment.control.statistics.restart_flags);
-  report.last_refusal = segment::load_text(segment.control.statistics.last_refusal);
   report.disk = report_disk(segment);
   report.persistence = report_persistence(segment);
   report_directory_room(segment, report);
   report_groups_and_pools(segment, report);
-  report_workers(segment, report);
+  report_losses_and_failures(segment, report);
+  Processes processes;
+  report.coordinator_stopped =
+      report.coordinator_alive && processes.is_stopped(segment.slots[segment::kCoordinatorSlot]);
+  report_workers(segment, processes, report);
   return report;
 }
 

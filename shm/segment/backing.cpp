@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <sys/mman.h>
 #include <sys/statvfs.h>
+#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include "alloc/sizing.hpp"
@@ -90,6 +91,25 @@ Status require_room_to_grow(std::uint64_t size) {
         format_size(cgroup->spare), format_size(cgroup->limit)));
   }
   return {};
+}
+
+Status require_memory_for(const std::string& what, std::uint64_t size) {
+  if (const auto cgroup = os::tightest_memory_limit(); cgroup && size > cgroup->spare) {
+    return {Code::kNoSpace,
+            fmt::format("{} needs {}, but this process's cgroup has {} left of its limit of {}; "
+                        "ask for less memory or raise that limit (in Docker, --memory; in systemd, "
+                        "MemoryMax)",
+                        what, format_size(size), format_size(cgroup->spare),
+                        format_size(cgroup->limit))};
+  }
+  struct sysinfo machine{};
+  if (::sysinfo(&machine) != 0) return {};
+  const std::uint64_t all =
+      (std::uint64_t{machine.totalram} + machine.totalswap) * machine.mem_unit;
+  if (size <= all) return {};
+  return {Code::kNoSpace,
+          fmt::format("{} needs {}, but this machine has {} of memory and swap; ask for less", what,
+                      format_size(size), format_size(all))};
 }
 
 bool probe_huge_pages() {

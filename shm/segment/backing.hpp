@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string>
 
 #include "spillway/status.hpp"
 #include "spillway/units.hpp"
@@ -19,6 +20,9 @@ std::uint64_t shm_free_bytes();
 // Fails with kNoSpace if `size` more bytes would leave too little of /dev/shm, or of what this
 // process's control group may use, for anything else to go on.
 Status require_room_to_grow(std::uint64_t size);
+// Fails with kNoSpace if backing so many bytes would call the OOM killer: they are more than this
+// process's control group has left, or than the machine has.
+Status require_memory_for(const std::string& what, std::uint64_t size);
 // Tries one huge page in /dev/shm, and leaves nothing behind.
 bool probe_huge_pages();
 

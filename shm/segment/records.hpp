@@ -127,7 +127,8 @@ struct Group {
   List blocks;  // The sealed ones. Those in no group are on no list.
   Logged<std::uint64_t> expected_blocks;
   Logged<std::uint64_t> disk_bytes;
-  Logged<Id> next;  // In its bucket, or among the free.
+  Hint<std::uint64_t> lost_blocks;  // For reports. Written under the lock.
+  Logged<Id> next;                  // In its bucket, or among the free.
   Logged<std::uint32_t> hash;
   Logged<std::uint32_t> name_length;
   Words<32> name;
@@ -165,6 +166,7 @@ struct alignas(64) Slot {
   std::atomic<std::uint32_t> incarnation;
   std::atomic<Tenancy> tenancy;
   std::atomic<std::int64_t> pid;
+  std::atomic<std::uint64_t> pid_namespace;
   List drafts;
   List tasks;
   Logged<std::uint64_t> unsealed_bytes;
@@ -206,7 +208,7 @@ struct alignas(64) TransitCell {
 };
 
 static_assert(sizeof(BlockKey) == 64 && sizeof(BlockEntry) == 64 && sizeof(NameTail) == 240 &&
-                  sizeof(Group) == 360 && sizeof(TaskEntry) == 112 && sizeof(Slot) == 256 &&
+                  sizeof(Group) == 368 && sizeof(TaskEntry) == 112 && sizeof(Slot) == 256 &&
                   sizeof(TransitCell) == 3136,
               "layout changed: raise kLayoutVersion");
 

@@ -92,6 +92,7 @@ Result<std::shared_ptr<Segment>> Segment::create(const ShmFile& file, const Shap
   const std::uint64_t wanted = up_front_bytes(shape);
   const std::uint64_t available = shm_free_bytes() + file.backed_bytes();
   if (wanted > available) return does_not_fit(file.name(), wanted, available);
+  if (Status fits = require_memory_for("store " + file.name().text(), wanted); !fits) return fits;
   // Boost's truncate would allocate all of it, in small pages.
   if (::ftruncate(file.fd(), static_cast<off_t>(Layout(shape).total)) != 0) {
     const int error = errno;

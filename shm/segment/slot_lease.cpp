@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "shm/os/descriptor.hpp"
+#include "shm/os/pid_namespace.hpp"
 #include "shm/segment/words.hpp"
 
 namespace spillway::segment {
@@ -48,6 +49,7 @@ SlotLease::SlotLease(const Segment& segment, Id slot, ByteLock lock)
 void SlotLease::introduce(const Segment& segment) const {
   Slot& slot = segment.slots[tenure_.slot];
   slot.pid = ::getpid();
+  slot.pid_namespace = os::own_pid_namespace();
   store_text(slot.command, own_command_line());
   slot.waits = 0;
   slot.private_bytes = 0;

@@ -16,6 +16,7 @@ class Counter {
   operator std::uint64_t() const { return value_.load(std::memory_order_relaxed); }
   void set(std::uint64_t value) { value_.store(value, std::memory_order_relaxed); }
   void add(std::uint64_t amount = 1) { set(*this + amount); }
+  void add_among_other_writers() { value_.fetch_add(1, std::memory_order_relaxed); }
 
  private:
   std::atomic<std::uint64_t> value_;
@@ -47,10 +48,11 @@ struct DiskStatistics {
   Words<2> backend;
   std::atomic<Code> last_write_code;
   Words<64> last_error;
+  Counter last_error_at;  // Unix milliseconds, as all times here.
 };
 
-enum class Event : std::uint8_t { kStored, kEvicted, kSpilled, kDropped, kRefused };
-inline constexpr std::size_t kEventKinds = 5;
+enum class Event : std::uint8_t { kStored, kEvicted, kSpilled, kDropped };
+inline constexpr std::size_t kEventKinds = 4;
 
 // The first few events of a kind since the coordinator last logged, and a count of all. Once the
 // samples are taken an event costs two additions, which is the logs' rate limit.
@@ -68,6 +70,27 @@ struct EventDigest {
   std::array<Sample, 4> samples;
 };
 
+// The failed calls of one kind and reason; see store/failures.hpp. Any worker writes it, without
+// the lock, as that may be what it failed to get.
+struct FailureTally {
+  struct Account {
+    Counter at;
+    std::atomic<std::int64_t> pid;
+    Words<16> command;
+    Words<160> message;
+  };
+
+  std::atomic<std::uint64_t> count;
+  std::atomic<std::uint64_t> logged;  // The coordinator raises it to the count.
+  // A writer claims the account that is not shown, fills it, and then shows it. So a kill tears
+  // nothing, and the claim lapses.
+  std::atomic<std::uint64_t> claimed_at;
+  std::atomic<std::uint64_t> accounts_shown;
+  std::array<Account, 2> accounts;
+};
+inline constexpr std::size_t kOperations = 4;
+inline constexpr std::size_t kFailureReasons = 6;
+
 struct Statistics {
   Logged<std::uint64_t> puts;
   Logged<std::uint64_t> evictions;
@@ -81,9 +104,12 @@ struct Statistics {
   Counter expirations;
   Counter disk_evictions;
   std::array<EventDigest, kEventKinds> events;
-  Words<96> last_refusal;
-  Words<64> restart_flags;  // Written by a coordinator as it starts.
+  Counter last_drop_at;
+  Counter lost_group_count;
+  std::array<Words<32>, 4> lost_groups;  // A ring.
+  Words<64> restart_flags;               // Written by a coordinator as it starts.
   DiskStatistics disk;
+  std::array<FailureTally, kOperations * kFailureReasons> failures;
 };
 
 }  // namespace spillway::segment

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "shm/store/cold_blocks.hpp"
+#include "shm/store/groups.hpp"
 #include "shm/store/internal/ending.hpp"
+#include "shm/store/life.hpp"
 #include "shm/store/pins.hpp"
 #include "shm/store/stamps.hpp"
 
@@ -43,7 +45,9 @@ bool evict_from_disk(Locked& locked, Id id) {
     txn(locked).commit();
     return false;
   }
+  const Id group = group_of(locked.segment, id);
   end_unpinned(locked, id);
+  note_loss(locked, group);
   locked.control.statistics.disk_evictions.add();
   return true;
 }

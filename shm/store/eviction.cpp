@@ -1,10 +1,12 @@
 #include "shm/store/eviction.hpp"
 
 #include <boost/container/static_vector.hpp>
+#include <ctime>
 
 #include "shm/store/blocks.hpp"
 #include "shm/store/cold_blocks.hpp"
 #include "shm/store/events.hpp"
+#include "shm/store/groups.hpp"
 #include "shm/store/internal/ending.hpp"
 #include "shm/store/jobs.hpp"
 #include "shm/store/memory.hpp"
@@ -140,6 +142,16 @@ bool lacks_copy(const Segment& segment, Id id) {
   return (segment.filings[id] & alloc::Filing::kNeedsNoWrite) == 0;
 }
 
+void drop(Locked& locked, Id id) {
+  const Id group = group_of(locked.segment, id);
+  txn(locked).add(locked.control.statistics.drops, 1);
+  end_unpinned(locked, id);
+  note_loss(locked, group);
+  locked.control.statistics.last_drop_at.set(1000 * static_cast<std::uint64_t>(std::time(nullptr)));
+  if (group != segment::kUngrouped && locked.segment.groups[group].sealed_blocks == 0)
+    note_lost_group(locked, group);
+}
+
 // False if a reader got there first.
 [[gnu::flatten]] bool push_out(Locked& locked, Id id) {
   withdraw(locked, id);
@@ -155,8 +167,7 @@ bool lacks_copy(const Segment& segment, Id id) {
     advance_from(locked, id, kInMemoryAndOnDisk, Step::kLoseMemory);
     txn(locked).commit();
   } else {
-    txn(locked).add(locked.control.statistics.drops, 1);
-    end_unpinned(locked, id);
+    drop(locked, id);
   }
   // A free row keeps its name until it is taken again.
   record_event(locked, on_disk ? Event::kEvicted : Event::kDropped, id, size);

@@ -3,6 +3,7 @@
 #include "shm/store/blocks.hpp"
 #include "shm/store/expiry.hpp"
 #include "shm/store/internal/names.hpp"
+#include "shm/store/life.hpp"
 
 namespace spillway::store {
 namespace {
@@ -34,6 +35,7 @@ Id find_group(const Locked& locked, std::string_view name) {
   txn(locked).init(groups[id].hash, hash);
   txn(locked).init(groups[id].name_length, static_cast<std::uint32_t>(name.size()));
   txn(locked).init(groups[id].level, Level::kNone);
+  groups[id].lost_blocks = 0;
   txn(locked).set(groups[id].next, group_bucket(locked, hash));
   txn(locked).set(group_bucket(locked, hash), id);
   return id;
@@ -53,6 +55,22 @@ void retire_group_if_unused(Locked& locked, Id group) {
 
 std::string group_name(const Segment& segment, Id group) {
   return segment::load_text(segment.groups[group].name, segment.groups[group].name_length);
+}
+
+void note_lost_group(const Locked& locked, Id group) {
+  const segment::Group& lost = locked.segment.groups[group];
+  segment::Statistics& statistics = locked.control.statistics;
+  auto& name = statistics.lost_groups[statistics.lost_group_count % statistics.lost_groups.size()];
+  const std::size_t words = lost.name_length / 8;
+  for (std::size_t at = 0; at <= words; ++at)
+    name[at].store(lost.name[at].load(std::memory_order_relaxed), std::memory_order_relaxed);
+  statistics.lost_group_count.add();
+}
+
+void lose_block(Locked& locked, Id id) {
+  const Id group = group_of(locked.segment, id);
+  remove_block(locked, id);
+  note_loss(locked, group);
 }
 
 Status expect_blocks(Lock& lock, std::string_view name, std::uint64_t count,

@@ -14,6 +14,15 @@ std::string group_name(const Segment& segment, Id group);
 // The group that a block of `group` may not evict.
 inline Id spared_by(Id group) { return group == segment::kUngrouped ? kNil : group; }
 
+// For reports, once a block has gone that nobody removed. The group may have gone with it.
+inline void note_loss(const Locked& locked, Id group) {
+  alloc::Hint<std::uint64_t>& lost = locked.segment.groups[group].lost_blocks;
+  lost = lost + 1;
+}
+[[gnu::noinline]] void note_lost_group(const Locked& locked, Id group);
+// Removes a block whose only copy is damaged.
+void lose_block(Locked& locked, Id id);
+
 Status expect_blocks(Lock& lock, std::string_view name, std::uint64_t count,
                      const segment::Patience& patience);
 // Returns how many blocks it removed. Those that are sealed meanwhile may stay.

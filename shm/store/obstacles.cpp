@@ -2,46 +2,11 @@
 
 #include <algorithm>
 
-#include "shm/store/life.hpp"
+#include "shm/store/internal/unlocked_lists.hpp"
 #include "shm/store/pins.hpp"
 
 namespace spillway::store {
 namespace {
-
-// A list that changes under us can lead astray, but only to other rows, and not for ever.
-template <typename Next, typename Visit>
-void follow_unlocked(const Segment& segment, Table table, Id id, Next next, Visit visit) {
-  for (Id left = segment.mapped_rows(table); id != kNil && left > 0 && segment.reaches(table, id);
-       --left) {
-    if (!visit(id)) return;
-    id = next(id);
-  }
-}
-
-template <typename Visit>
-void for_each_draft_and_page(const Segment& segment, Visit visit) {
-  const auto follow_rows = [&](const alloc::List& list) {
-    follow_unlocked(
-        segment, Table::kBlocks, list.first,
-        [&](Id id) { return segment.entries[id].in_list.next.get(); },
-        [&](Id id) {
-          const Stage stage = segment.entries[id].stage;
-          const bool on_track = is_unsealed(stage) || stage.phase == Phase::kPage;
-          if (on_track) visit(id, stage);
-          return on_track;
-        });
-  };
-  for (Id slot = segment::kFirstWorkerSlot; slot < segment.mapped_slots(); ++slot) {
-    follow_rows(segment.slots[slot].drafts);
-    follow_unlocked(
-        segment, Table::kTasks, segment.slots[slot].tasks.first,
-        [&](Id task) { return segment.tasks[task].in_slot.next.get(); },
-        [&](Id task) {
-          follow_rows(segment.tasks[task].pages);
-          return segment.tasks[task].slot == slot;
-        });
-  }
-}
 
 std::int64_t monotonic_ns(segment::Clock::time_point time) {
   return std::chrono::nanoseconds(time.time_since_epoch()).count();

@@ -1,6 +1,7 @@
 #include "shm/store/progress.hpp"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <utility>
 
@@ -54,9 +55,11 @@ bool ProgressWatch::advanced() {
 
 std::string ProgressWatch::describe() const {
   if (!segment_.file.is_locked(segment::kCoordinatorSlot)) {
-    return fmt::format(
-        "the coordinator, which is down; restart it with `spillway serve --store {}{}`",
-        segment_.file.name().name, segment::load_text(segment_.control.statistics.restart_flags));
+    const segment::StoreName& name = segment_.file.name();
+    const bool own = name.user == ::geteuid();
+    return fmt::format("the coordinator, which is down; {} it with `spillway serve --store {}{}`",
+                       own ? "restart" : "have its user restart", own ? name.name : name.text(),
+                       segment::load_text(segment_.control.statistics.restart_flags));
   }
   const auto block = [&] {
     return job_.block == kNil ? "the victims of an earlier request"

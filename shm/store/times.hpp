@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <ctime>
@@ -20,6 +21,11 @@ struct Times {
 inline std::uint64_t unix_milliseconds() {
   const auto now = std::chrono::system_clock::now().time_since_epoch();
   return static_cast<std::uint64_t>(std::chrono::duration_cast<Timeout>(now).count());
+}
+
+// Of a time in Unix milliseconds. 0 if the clock has been set back past it.
+inline std::uint64_t seconds_since(std::uint64_t time) {
+  return (std::max(unix_milliseconds(), time) - time) / 1000;
 }
 
 // Of a block that is sealed now. Only one with a ttl pays for the precise clock.

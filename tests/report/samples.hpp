@@ -31,7 +31,12 @@ inline StoreReport sample_report() {
                     .execution_used = 8 * kMiB,
                     .free = 16 * kMiB};
   report.groups = {{"rdd_1", Level::kMemoryAndDisk, 6, 2, 8, 2 * kMiB, 4 * kMiB}};
-  report.workers = {{.slot = 1, .pid = 200, .command = "loader", .alive = true, .waiting_for = ""}};
+  report.workers = {{.slot = 1,
+                     .pid = 200,
+                     .command = "loader",
+                     .alive = true,
+                     .waiting_for = "",
+                     .local_pid = 200}};
   report.disk.directories = {"/spill"};
   report.disk.backend = "io_uring";
   report.disk.write_latency = {

@@ -42,8 +42,9 @@ std::string labelled(std::string_view label, const std::string& text) {
 }
 
 Lines heading_lines(const StoreReport& report, const ViewOptions& options) {
-  const std::string coordinator =
+  std::string coordinator =
       report.coordinator_alive ? "pid " + to_string(report.coordinator_pid) : "dead";
+  if (report.coordinator_stopped) coordinator += " (stopped)";
   return {fmt::format("{}: up {}, coordinator {}, segment {}, {}",
                       inked(report::printable(report.store), Ink::kBold, options),
                       format_duration(static_cast<double>(report.uptime_seconds)), coordinator,
@@ -172,6 +173,7 @@ std::string rates_line(const StoreReport& now, const StoreReport& earlier, doubl
 
 std::optional<std::string> stuck_lock_notice(const StoreReport& now, const StoreReport* earlier) {
   if (!now.lock_holder_pid || earlier == nullptr) return std::nullopt;
+  if (figures::stopped_lock_holder(now) != nullptr) return std::nullopt;  // It has its notice.
   if (earlier->lock_holder_pid != now.lock_holder_pid) return std::nullopt;
   if (earlier->counters.puts != now.counters.puts) return std::nullopt;
   const auto holder = std::ranges::find(now.workers, *now.lock_holder_pid, &WorkerReport::pid);
@@ -225,8 +227,13 @@ Lines table_lines(const TextTable& table, std::size_t total, const char* left_ou
 
 Lines group_lines(const StoreReport& report, std::size_t rows, const ViewOptions& options) {
   constexpr auto kLeft = TextTable::Align::kLeft;
-  TextTable table(
-      {{"GROUP", kLeft}, {"LEVEL", kLeft}, {"CACHED"}, {"FRACTION"}, {"IN MEMORY"}, {"ON DISK"}});
+  TextTable table({{"GROUP", kLeft},
+                   {"LEVEL", kLeft},
+                   {"CACHED"},
+                   {"FRACTION"},
+                   {"LOST"},
+                   {"IN MEMORY"},
+                   {"ON DISK"}});
   for (const GroupReport& group : report::largest_groups(report, rows)) {
     // Rounded down, so that 100% means all.
     const auto percent = static_cast<int>(100 * figures::fraction_cached(group) + 1e-9);
@@ -234,27 +241,37 @@ Lines group_lines(const StoreReport& report, std::size_t rows, const ViewOptions
         {group.name.empty() ? "(no group)" : abridged(group.name, kNameCharacters),
          std::string(traits(group.level).name),
          fmt::format("{}/{}", group.cached_blocks, std::max(group.blocks, group.expected_blocks)),
-         to_string(percent) + "%", format_size(group.memory_bytes), format_size(group.disk_bytes)});
+         to_string(percent) + "%", to_string(group.lost_blocks), format_size(group.memory_bytes),
+         format_size(group.disk_bytes)});
   }
   return table_lines(table, report.groups.size(), "groups", options);
 }
 
 std::string worker_state(const WorkerReport& worker) {
   if (!worker.alive) return "dead";
+  if (worker.stopped) return "stopped";
   return worker.waiting_for.empty() ? "attached" : "waits for " + worker.waiting_for;
+}
+
+// In brackets, the pid of another namespace, which is the one in messages.
+std::string pid_text(const WorkerReport& worker) {
+  if (worker.local_pid == worker.pid) return to_string(worker.pid);
+  return (worker.local_pid ? to_string(*worker.local_pid) + " [" : "[") + to_string(worker.pid) +
+         "]";
 }
 
 Lines worker_lines(const StoreReport& report, std::size_t rows, const ViewOptions& options) {
   std::vector<WorkerReport> workers = report.workers;
   const auto holdings = [](const WorkerReport& worker) {
-    return std::tuple(worker.execution_bytes + worker.unsealed_bytes + worker.private_bytes,
-                      worker.pins, ~worker.slot);
+    return std::tuple(worker.pinned_bytes + worker.unsealed_bytes + worker.execution_bytes,
+                      worker.private_bytes, worker.pins, ~worker.slot);
   };
   std::ranges::sort(workers, std::greater(), holdings);
   workers.resize(std::min(rows, workers.size()));
   constexpr auto kLeft = TextTable::Align::kLeft;
   TextTable table({{"PID"},
                    {"PINS"},
+                   {"PINNED"},
                    {"UNSEALED"},
                    {"TASKS"},
                    {"EXECUTION"},
@@ -263,7 +280,7 @@ Lines worker_lines(const StoreReport& report, std::size_t rows, const ViewOption
                    {"STATE", kLeft},
                    {"COMMAND", kLeft}});
   for (const WorkerReport& worker : workers) {
-    table.add_row({to_string(worker.pid), to_string(worker.pins),
+    table.add_row({pid_text(worker), to_string(worker.pins), format_size(worker.pinned_bytes),
                    format_size(worker.unsealed_bytes), to_string(worker.tasks),
                    format_size(worker.execution_bytes), format_size(worker.private_bytes),
                    to_string(worker.waits), worker_state(worker), worker.command});

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "shm/client/disk_transfer.hpp"
+#include "shm/client/failures.hpp"
 #include "shm/store/blocks.hpp"
 #include "shm/store/disk_eviction.hpp"
 #include "shm/store/memory.hpp"
@@ -24,13 +25,14 @@ Status require_disk_for(const NameClaim& claim, std::uint64_t size) {
     std::this_thread::sleep_for(segment::Deadline::kSlice / 5);
   }
   if (needed <= disk.limit_bytes) return {};
-  return {Code::kNoSpace,
-          fmt::format("block {} needs {} of disk, and with every other block evicted there would "
-                      "be {}; {}",
-                      store::quoted(store::name_of(segment, claim.id())), format_size(needed),
-                      format_size(disk.limit_bytes),
-                      disk.given_limit != 0 ? "raise --spill-limit"
-                                            : "free space on the volume, or add a --spill-dir")};
+  return from_the_disk(
+      {Code::kNoSpace,
+       fmt::format("block {} needs {} of disk, and with every other block evicted there would "
+                   "be {}; {}",
+                   store::quoted(store::name_of(segment, claim.id())), format_size(needed),
+                   format_size(disk.limit_bytes),
+                   disk.given_limit != 0 ? "raise --spill-limit"
+                                         : "free space on the volume, or add a --spill-dir")});
 }
 
 // A frame of a failed try may yet land in its file, so the next try gets another.

@@ -5,8 +5,9 @@
 #include <cstring>
 
 #include "shm/client/admission.hpp"
+#include "shm/client/explanations.hpp"
 #include "shm/client/write/disk_writer.hpp"
-#include "shm/store/events.hpp"
+#include "shm/store/directory.hpp"
 #include "shm/store/groups.hpp"
 #include "shm/store/life.hpp"
 #include "shm/store/memory.hpp"
@@ -48,9 +49,8 @@ Result<bool> PoolWriter::enlarge(SessionLock& lock, std::uint64_t capacity) {
     if (capacity_ == charge) return true;
   }
   if (level.disk) return false;
-  return refuse(lock, capacity,
-                room == Room::kFull ? explain_full_pool(lock, level.pool, spared)
-                                    : explain_fragmentation(lock, level.pool));
+  return refuse(capacity, room == Room::kFull ? explain_full_pool(lock, level.pool, spared, extra)
+                                              : explain_fragmentation(lock, level.pool));
 }
 
 void PoolWriter::find_extent(const store::Locked& locked) {
@@ -101,16 +101,11 @@ Result<View> PoolWriter::seal_to_view() {
   return claim_.seal_to_view(size_);
 }
 
-Status PoolWriter::refuse(store::Locked& locked, std::uint64_t size,
-                          const std::string& reason) const {
-  const std::string message =
-      fmt::format("no room for {} of block {} at level {}: {}", format_size(size),
-                  store::quoted(store::name_of(locked.segment, claim_.id())),
-                  traits(claim_.level()).name, reason);
-  locked.control.statistics.refusals.add();
-  segment::store_text(locked.control.statistics.last_refusal, message);
-  store::record_event(locked, store::Event::kRefused, claim_.id(), size);
-  return {Code::kNoMemory, message};
+Status PoolWriter::refuse(std::uint64_t size, const std::string& reason) const {
+  return {Code::kNoMemory,
+          fmt::format("no room for {} of block {} at level {}: {}", format_size(size),
+                      store::quoted(store::name_of(claim_.session.segment, claim_.id())),
+                      traits(claim_.level()).name, reason)};
 }
 
 }  // namespace spillway::detail

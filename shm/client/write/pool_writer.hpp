@@ -34,7 +34,7 @@ class PoolWriter {
   Status await_extent(SessionLock& lock);
   void find_extent(const store::Locked& locked);
   Status leave_disk();
-  Status refuse(store::Locked& locked, std::uint64_t size, const std::string& reason) const;
+  Status refuse(std::uint64_t size, const std::string& reason) const;
 
   NameClaim& claim_;
   std::byte* data_ = nullptr;

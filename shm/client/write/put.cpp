@@ -1,6 +1,7 @@
 #include "shm/client/write/put.hpp"
 
 #include "shm/client/attachment.hpp"
+#include "shm/client/failures.hpp"
 #include "shm/client/write/disk_writer.hpp"
 #include "shm/client/write/pool_writer.hpp"
 #include "shm/store/eviction.hpp"
@@ -46,8 +47,8 @@ bool try_put_at_once(store::Locked& locked, const store::NewBlock& block,
   return store::store_small(locked, block, site, bytes, options.type);
 }
 
-[[gnu::noinline]] Status put_by_draft(Session& session, std::string_view name,
-                                      std::span<const std::byte> bytes, const PutOptions& options) {
+Status write_and_seal(Session& session, std::string_view name, std::span<const std::byte> bytes,
+                      const PutOptions& options) {
   const std::uint64_t waits = session.slot.waits;
   NameClaim claim(session);
   PoolWriter in_pool(claim);
@@ -68,6 +69,11 @@ bool try_put_at_once(store::Locked& locked, const store::NewBlock& block,
   return claim.seal(bytes.size());
 }
 
+[[gnu::noinline]] Status put_by_draft(Session& session, std::string_view name,
+                                      std::span<const std::byte> bytes, const PutOptions& options) {
+  return counted(session, Operation::kPut, write_and_seal(session, name, bytes, options));
+}
+
 }  // namespace
 
 [[gnu::flatten]] Status put_block(Session& session, std::string_view name,
@@ -79,7 +85,8 @@ bool try_put_at_once(store::Locked& locked, const store::NewBlock& block,
     if (traits(block.level).memory) {
       touch_pages(bytes);
       SessionLock lock(session);
-      if (Status status = lock.lock(); !status) return status;
+      if (Status status = lock.lock(); !status)
+        return counted(session, Operation::kPut, std::move(status));
       if (try_put_at_once(lock, block, bytes, options)) return {};
     }
   }

@@ -4,6 +4,7 @@
 #include "shm/client/access.hpp"
 #include "shm/client/admission.hpp"
 #include "shm/client/attachment.hpp"
+#include "shm/client/failures.hpp"
 #include "shm/client/write/name_claim.hpp"
 #include "shm/client/write/put.hpp"
 #include "shm/store/expiry.hpp"
@@ -160,7 +161,8 @@ Status put_all(Session& session, std::span<const NamedBytes> items, const PutOpt
     const std::size_t first = results.size();
     if (first != 0 && session.interrupted()) return segment::Deadline::interruption();
     const std::size_t end = first + std::max<std::size_t>(batch.gather(items.subspan(first)), 1);
-    if (Status status = batch.put(results); !status) return status;
+    if (Status status = batch.put(results); !status)
+      return counted(session, Operation::kPut, std::move(status));
     while (results.size() < end) {
       const NamedBytes& item = items[results.size()];
       results.push_back(put_block(session, item.name, item.bytes, options));

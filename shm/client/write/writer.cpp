@@ -2,6 +2,7 @@
 
 #include "shm/client/access.hpp"
 #include "shm/client/attachment.hpp"
+#include "shm/client/failures.hpp"
 #include "shm/client/write/draft.hpp"
 #include "spillway/client.hpp"
 
@@ -20,8 +21,10 @@ Result<Handle> open_and_start(Attachment& attachment, std::string_view name,
   if (!session) return session.status();
   DraftPtr draft = Draft::make(**session);
   SessionLock locked(**session);
-  if (Status opened = draft->claim.open(locked, name, options, size); !opened) return opened;
-  if (Status started = start(*draft, locked); !started) return started;
+  if (Status opened = draft->claim.open(locked, name, options, size); !opened)
+    return counted(locked, Operation::kPut, std::move(opened));
+  if (Status started = start(*draft, locked); !started)
+    return counted(locked, Operation::kPut, std::move(started));
   return Access::make<Handle>(std::move(draft));
 }
 
@@ -31,10 +34,17 @@ Result<Handle> start_claimed(DraftPtr& draft, std::optional<TypeTag> type, Start
   if (!draft) return spent_handle("claim");
   if (Status usable = draft->claim.usable(); !usable) return usable;
   SessionLock locked(draft->claim.session);
-  if (Status status = locked.lock(); !status) return status;
-  if (Status started = start(*draft, locked); !started) return started;
+  if (Status status = locked.lock(); !status)
+    return counted(locked, Operation::kPut, std::move(status));
+  if (Status started = start(*draft, locked); !started)
+    return counted(locked, Operation::kPut, std::move(started));
   if (type) draft->claim.type = *type;
   return Access::make<Handle>(std::move(draft));
+}
+
+template <typename Outcome>
+Outcome of_a_put(const Draft& draft, Outcome outcome) {
+  return counted(draft.claim.session, Operation::kPut, std::move(outcome));
 }
 
 auto in_place(std::uint64_t size) {
@@ -49,6 +59,7 @@ auto as_stream(std::optional<std::uint64_t> expected_size) {
 }  // namespace
 }  // namespace detail
 
+using detail::of_a_put;
 using detail::spent_handle;
 
 [[gnu::flatten]] Result<Writer> Client::create(std::string_view name, std::uint64_t size,
@@ -77,22 +88,26 @@ bool Writer::in_shared_memory() const { return draft_ && draft_->in_shared_memor
 Status Writer::shrink(std::uint64_t size) {
   return draft_ ? draft_->shrink(size) : spent_handle("writer");
 }
-[[gnu::flatten]] Status Writer::seal() { return draft_ ? draft_->seal() : spent_handle("writer"); }
+[[gnu::flatten]] Status Writer::seal() {
+  return draft_ ? of_a_put(*draft_, draft_->seal()) : spent_handle("writer");
+}
 Result<View> Writer::seal_to_view() {
-  return draft_ ? draft_->seal_to_view() : spent_handle("writer");
+  return draft_ ? of_a_put(*draft_, draft_->seal_to_view()) : spent_handle("writer");
 }
 
 Status StreamWriter::write(std::span<const std::byte> bytes) {
-  return draft_ ? draft_->append(bytes) : spent_handle("writer");
+  return draft_ ? of_a_put(*draft_, draft_->append(bytes)) : spent_handle("writer");
 }
 std::uint64_t StreamWriter::size() const { return draft_ ? draft_->size() : 0; }
 bool StreamWriter::in_shared_memory() const { return draft_ && draft_->in_shared_memory(); }
 std::span<const std::byte> StreamWriter::written() const {
   return draft_ ? draft_->bytes() : std::span<std::byte>();
 }
-Status StreamWriter::seal() { return draft_ ? draft_->seal() : spent_handle("writer"); }
+Status StreamWriter::seal() {
+  return draft_ ? of_a_put(*draft_, draft_->seal()) : spent_handle("writer");
+}
 Result<View> StreamWriter::seal_to_view() {
-  return draft_ ? draft_->seal_to_view() : spent_handle("writer");
+  return draft_ ? of_a_put(*draft_, draft_->seal_to_view()) : spent_handle("writer");
 }
 
 }  // namespace spillway

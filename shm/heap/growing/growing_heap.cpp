@@ -151,8 +151,10 @@ GrowingHeap::~GrowingHeap() { Everywhere::get().remove(this); }
 void* GrowingHeap::do_allocate(std::size_t bytes, std::size_t alignment) {
   const std::size_t last = last_byte(bytes, alignment);
   if (last >= kLargestInSlab) [[unlikely]] {
-    if (last >= source_.pool_size())
-      refuse(bytes, "its whole pool has only " + format_size(source_.pool_size()));
+    if (last >= source_.pool_size()) {
+      refuse(bytes, source_.counted({Code::kNoMemory, "its whole pool has only " +
+                                                          format_size(source_.pool_size())}));
+    }
     return allocate_or_grow(bytes, {last + 1, alignment}, nullptr);
   }
   Lane* lane = latest.lane;
@@ -210,7 +212,7 @@ void* GrowingHeap::grow(std::size_t bytes, std::uint64_t size,
     // Other lanes may have room, and a spill may have made some without emptying a chunk.
     trim();
     if (void* block = try_without()) return block;
-    if (last_try) refuse(bytes, pages.message());
+    if (last_try) refuse(bytes, source_.counted(pages.status()));
   }
 }
 

@@ -45,6 +45,8 @@ struct GroupReport {
   std::uint64_t expected_blocks = 0;  // 0 if not declared.
   std::uint64_t memory_bytes = 0;
   std::uint64_t disk_bytes = 0;
+  // Dropped, evicted from disk or found damaged, since the group was last empty.
+  std::uint64_t lost_blocks = 0;
 };
 
 struct WorkerReport {
@@ -60,6 +62,23 @@ struct WorkerReport {
   std::string waiting_for;  // Empty, "block", "memory", "disk" or "compaction".
   // In buffers that stand in for blocks with no room in a pool, which no pool is charged for.
   std::uint64_t private_bytes = 0;
+  std::uint64_t pinned_bytes = 0;  // Of the pools. A block counts for each worker that pins it.
+  bool stopped = false;            // By a signal or a debugger.
+  // In the reader's pid namespace. Empty if it cannot be seen from there, nor `stopped` be told.
+  std::optional<std::int64_t> local_pid = {};
+};
+
+// The calls of one kind that failed for one reason. A miss, a taken name or a bad argument is the
+// caller's own affair, and does not count.
+struct FailureReport {
+  std::string operation;  // "put", "get", "task" or "other".
+  std::string reason;     // "no_memory", "disk_full", "limit", "timeout", "io_error" or "corrupt".
+  std::uint64_t count = 0;
+  // Of the latest.
+  std::uint64_t age_seconds = 0;
+  std::int64_t pid = 0;
+  std::string command = {};
+  std::string message = {};
 };
 
 struct LatencyReport {
@@ -81,7 +100,7 @@ struct CounterReport {
   std::uint64_t misses = 0;
   std::uint64_t evictions = 0;  // Blocks pushed out of memory, drops included.
   std::uint64_t drops = 0;      // Evicted with no disk level, and so lost.
-  std::uint64_t refusals = 0;   // Puts that found no room anywhere.
+  std::uint64_t refusals = 0;   // Puts that found no room: in memory, on disk or under a limit.
   std::uint64_t compactions = 0;
   std::uint64_t compacted_bytes = 0;
   std::uint64_t reaped_workers = 0;
@@ -113,6 +132,7 @@ struct DiskReport {
   LatencyReport write_latency;
   LatencyReport restore_latency;
   std::string when_full = {};  // "refuse" or "evict".
+  std::optional<std::uint64_t> last_error_age_seconds = {};
 };
 
 struct PersistenceReport {
@@ -156,6 +176,11 @@ struct StoreReport {
   std::string restart_flags;
 
   PersistenceReport persistence;
+
+  std::vector<FailureReport> failures;  // The most recent first.
+  std::optional<std::uint64_t> last_drop_age_seconds;
+  std::vector<std::string> lost_groups;  // The latest few that went with the drop of a last block.
+  bool coordinator_stopped = false;      // As for a worker.
 };
 
 // The text of `spillway status --json`.

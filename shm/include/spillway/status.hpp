@@ -33,6 +33,10 @@ enum class Code : std::uint8_t {
   kInterrupted,       // AttachOptions::interrupted ended a wait.
 };
 
+namespace detail {
+struct Origin;
+}
+
 // Success, or a code with a message that gives the cause, the numbers and the remedy.
 class [[nodiscard]] Status {
  public:
@@ -56,9 +60,11 @@ class [[nodiscard]] Status {
   void throw_if_error() const;
 
  private:
+  friend struct detail::Origin;
   struct Failure {
     Code code;
     std::string message;
+    std::uint8_t origin = 0;  // For the store's count of failures by reason.
   };
   // Out of line, so that the check is all that a success pays.
   struct Deleter {

@@ -70,7 +70,8 @@ TEST(Status, SaysWhyAPutFailed) {
   const TestStore store(4 * kMiB);
   const Status put = store.attach().put("too large", pattern(5 * kMiB, 1), {Level::kMemoryOnly});
   ASSERT_EQ(put.code(), Code::kNoMemory);
-  EXPECT_THAT(status_of(store), ContainsRegex("Puts refused: 1. The latest: .*too large"));
+  EXPECT_THAT(status_of(store),
+              ContainsRegex("Puts refused for lack of memory: 1. The latest.*too large"));
 }
 
 // Reads a data set of three times the pool in rounds, putting what is missing.

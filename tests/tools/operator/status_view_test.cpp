@@ -24,7 +24,7 @@ TEST(StatusView, KeepsTheBarsLengthWhenFiguresAreATransactionApart) {
 
 TEST(StatusView, ShowsTheColumnsOfSparksStorageTab) {
   EXPECT_THAT(status_view(sample_report()),
-              ContainsRegex("rdd_1 +MEMORY_AND_DISK +2/8 +25% +2.0 MiB +4.0 MiB\n"));
+              ContainsRegex("rdd_1 +MEMORY_AND_DISK +2/8 +25% +0 +2.0 MiB +4.0 MiB\n"));
 }
 
 TEST(StatusView, ShowsTheDirectoryInPlaceOfTheLimitOnBlocks) {
@@ -78,20 +78,22 @@ TEST(StatusView, FitsAScreenAndKeepsTheWorkerThatHoldsMost) {
 
 TEST(StatusView, WrapsANoticeToTheScreenWithoutLosingWords) {
   StoreReport report = sample_report();
-  report.last_refusal = "no room for " + std::string(50, 'x') + " here";
+  report.persistence.damage = "there was no " + std::string(50, 'x') + " here";
   EXPECT_THAT(status_view(report, {.screen = tools::ScreenSize{50, 30}}),
-              HasSubstr("! Puts refused: 0. The latest:\n  no room for\n  " + std::string(50, 'x') +
-                        "\n  here\n"));
+              HasSubstr("! On opening, there was no\n  " + std::string(50, 'x') + "\n  here.\n"));
 }
 
 TEST(StatusView, LetsNoControlCharacterThrough) {
   StoreReport report = sample_report();
   const std::string hostile = "\x1b[2J\r\xff%n{}";
   report.groups[0].name = report.workers[0].command = hostile;
-  report.last_refusal = report.disk.last_error = hostile;
+  report.disk.last_error = hostile;
+  report.failures = {{"put", "limit", 1, 0, 200, hostile, hostile}};
+  report.counters.drops = 1;
+  report.lost_groups = {hostile};
   const std::string view = status_view(report);
   EXPECT_EQ(view.find_first_of("\x1b\r\xff"), std::string::npos);
-  EXPECT_EQ(occurrences(view, "%n{}"), 4);
+  EXPECT_EQ(occurrences(view, "%n{}"), 6);
 }
 
 TEST(StatusView, NamesALockHolderOnlyIfNothingMoves) {
