@@ -60,7 +60,7 @@ def _require_kept_in(store: Store, directory: str | os.PathLike[str]) -> None:
         how = f"kept in {kept_in}" if kept_in else "scratch space"
         raise InvalidArgumentError(
             f"store {store.name} is running, and is {how}, not kept in {os.fspath(directory)};"
-            " `spillway stop` it, or choose another name"
+            " choose another name"
         )
 
 

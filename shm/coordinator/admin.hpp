@@ -19,7 +19,7 @@ struct StopOptions {
 
 // Removes a store of any layout version, whether or not its coordinator lives. A scratch store's
 // spill files go with it. A persistent one is flushed, and stays as it is if that fails. Fails with
-// kNoStore, kPermissionDenied or kTimedOut, or as a flush does.
+// kNoStore, kTimedOut, kPermissionDenied for all but its user and root, or as a flush does.
 Status stop_store(std::string_view store, const StopOptions& options);
 inline Status stop_store(std::string_view store, Timeout timeout = kDefaultTimeout) {
   return stop_store(store, {.timeout = timeout});

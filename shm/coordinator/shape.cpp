@@ -51,10 +51,23 @@ Status require_between(const char* flag, std::uint64_t value, std::uint64_t most
 
 std::string parent_of(const std::string& path) { return std::filesystem::path(path).parent_path(); }
 
-std::string describe_sizes(const alloc::CarveUp& sizes) {
-  return fmt::format("on-heap {} with a storage region of {}, off-heap {} with {}, user memory {}",
-                     sizes.pools[0].unified, sizes.pools[0].storage_region, sizes.pools[1].unified,
-                     sizes.pools[1].storage_region, sizes.user);
+// Exact where rounding would make two sizes look alike.
+std::string describe_size(std::uint64_t size, std::uint64_t other) {
+  return size != other && format_size(size) == format_size(other) ? fmt::format("{} bytes", size)
+                                                                  : format_size(size);
+}
+
+std::string describe_pools(const alloc::CarveUp& sizes, const alloc::CarveUp& other) {
+  std::string text;
+  for (const Pool which : {Pool::kOnHeap, Pool::kOffHeap}) {
+    const alloc::PoolSize& pool = sizes.pool(which);
+    if (pool.unified == 0) continue;
+    text += fmt::format("{}an {} pool of {} ({} protected)", text.empty() ? "" : " and ",
+                        which == Pool::kOnHeap ? "on-heap" : "off-heap",
+                        describe_size(pool.unified, other.pool(which).unified),
+                        describe_size(pool.storage_region, other.pool(which).storage_region));
+  }
+  return text;
 }
 
 }  // namespace
@@ -113,14 +126,18 @@ Status require_adoptable(const segment::StoreName& name, const segment::Preamble
     return Status(
         Code::kInvalidArgument,
         fmt::format("store {} exists with other {}: it has {}, and you ask for {}; serve it "
-                    "without that setting, or `spillway stop` it first",
-                    name.text(), what, found, asked));
+                    "without that setting, or choose another --store. To change the setting, "
+                    "`spillway stop` it first, which {} its blocks",
+                    name.text(), what, found, asked, has.persistent != 0 ? "saves" : "deletes"));
   };
   if (config.memory && wanted->sizes.pools != has.sizes.pools) {
-    return conflict("sizes", describe_sizes(has.sizes), describe_sizes(wanted->sizes));
+    return conflict("sizes", describe_pools(has.sizes, wanted->sizes),
+                    describe_pools(wanted->sizes, has.sizes));
   }
-  if (config.memory && wanted->sizes.user != has.sizes.user)
-    return conflict("user memory", has.sizes.user, wanted->sizes.user);
+  if (config.memory && wanted->sizes.user != has.sizes.user) {
+    return conflict("user memory", describe_size(has.sizes.user, wanted->sizes.user),
+                    describe_size(wanted->sizes.user, has.sizes.user));
+  }
   if (config.max_blocks && wanted->max_blocks != has.max_blocks)
     return conflict("--max-blocks", has.max_blocks, wanted->max_blocks);
   if (config.max_workers && wanted->max_workers != has.max_workers)
@@ -131,7 +148,9 @@ Status require_adoptable(const segment::StoreName& name, const segment::Preamble
                     wanted->shared_with);
   }
   if (config.unroll_threshold && wanted->unroll_threshold != has.unroll_threshold) {
-    return conflict("unroll threshold", has.unroll_threshold, wanted->unroll_threshold);
+    return conflict("unroll threshold",
+                    describe_size(has.unroll_threshold, wanted->unroll_threshold),
+                    describe_size(wanted->unroll_threshold, has.unroll_threshold));
   }
   if (config.unroll_growth && wanted->unroll_growth != has.unroll_growth)
     return conflict("unroll growth", has.unroll_growth, wanted->unroll_growth);

@@ -25,10 +25,6 @@ Status ask_to_stop(const segment::ShmFile& file, std::uint32_t how) {
   return {};
 }
 
-bool may_remove(const segment::ShmFile& file) {
-  return ::geteuid() == file.name().user || ::geteuid() == 0;
-}
-
 // By the preamble alone, as the rest may be damaged or of a later release.
 std::optional<std::string> home_of(const segment::ShmFile& file) {
   const auto preamble = read_preamble(file);
@@ -46,14 +42,8 @@ Status stop_file(const segment::ShmFile& file, const segment::Deadline& deadline
   while (file.linked()) {
     const auto lock = file.try_lock(segment::kCoordinatorSlot);
     if (!lock) return lock.code() == Code::kNoStore ? Status() : lock.status();
-    if (lock->has_value()) {
-      if (may_remove(file))
-        return how == segment::kStop && home_of(file) ? Status() : remove_store(file);
-      if (!file.linked()) break;
-      return {Code::kPermissionDenied,
-              fmt::format("store {} has no coordinator, and only its user can remove it",
-                          file.name().text())};
-    }
+    if (lock->has_value())
+      return how == segment::kStop && home_of(file) ? Status() : remove_store(file);
     if (Status asked = ask_to_stop(file, how); !asked) return asked;
     if (deadline.passed()) {
       return deadline.timed_out(
@@ -66,10 +56,6 @@ Status stop_file(const segment::ShmFile& file, const segment::Deadline& deadline
 }
 
 Status erase_persistent(const segment::ShmFile& file, const std::string& home, Timeout timeout) {
-  if (!may_remove(file)) {
-    return {Code::kPermissionDenied,
-            fmt::format("only its user can erase store {}", file.name().text())};
-  }
   const Status stopped = stop_file(file, segment::Deadline({timeout}), segment::kStopWithoutFlush);
   return stopped ? Home::erase(home, read_preamble(file)->id()) : stopped;
 }
@@ -110,6 +96,10 @@ Status stop_store(std::string_view store, const StopOptions& options) {
   if (!name) return name.status();
   const auto file = segment::ShmFile::open(*name);
   if (!file) return file.status();
+  if (::geteuid() != name->user && ::geteuid() != 0) {
+    return {Code::kPermissionDenied,
+            "store " + name->text() + " is another user's, and only they or root can stop it"};
+  }
   if (const std::optional<std::string> home = home_of(*file)) {
     return options.erase ? erase_persistent(*file, *home, options.timeout)
                          : stop_persistent(*file, options);

@@ -39,7 +39,7 @@ bool awaits_upgrade(const ShmFile& file) {
 }
 
 Status already_served(const ShmFile& file) {
-  const char* state = "served; use it, `spillway stop` it, or choose another --store";
+  const char* state = "served; use it, or choose another --store";
   if (is_being_upgraded(file)) {
     state = "upgraded; wait for that `spillway serve`";
   } else if (awaits_upgrade(file)) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstring>
 #include <tuple>
 #include <vector>
 
@@ -8,13 +9,15 @@
 
 namespace spillway::report {
 
-// The `count` groups with the most in memory, then on disk.
+// The `count` groups with the most in memory, then on disk. Of equals, rdd_2 is before rdd_10.
 inline std::vector<GroupReport> largest_groups(const StoreReport& report, std::size_t count) {
   std::vector<GroupReport> largest(std::min(count, report.groups.size()));
   std::partial_sort_copy(report.groups.begin(), report.groups.end(), largest.begin(), largest.end(),
                          [](const GroupReport& a, const GroupReport& b) {
-                           return std::tie(b.memory_bytes, b.disk_bytes, a.name) <
-                                  std::tie(a.memory_bytes, a.disk_bytes, b.name);
+                           const auto larger = std::tie(a.memory_bytes, a.disk_bytes) <=>
+                                               std::tie(b.memory_bytes, b.disk_bytes);
+                           return larger != 0 ? larger > 0
+                                              : ::strverscmp(a.name.c_str(), b.name.c_str()) < 0;
                          });
   return largest;
 }

@@ -113,7 +113,7 @@ Result<Shape> parse_header(std::span<const std::byte> bytes, std::uint64_t file_
   if (magic == kMagic && version != kLayoutVersion) {
     return Status(Code::kIncompatible,
                   fmt::format("store {} has layout version {}, and this program has {}; use the "
-                              "release that started it, or `spillway stop` it and serve it again",
+                              "release that started it, or give up its blocks with `spillway stop`",
                               store, version, kLayoutVersion));
   }
   const auto shape = read_field<Shape>(bytes, offsetof(Header, shape));

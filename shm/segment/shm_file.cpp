@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <grp.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -9,6 +10,7 @@
 #include <boost/interprocess/shared_memory_object.hpp>
 #include <cstdio>
 #include <utility>
+#include <vector>
 
 #include "alloc/journal.hpp"
 #include "alloc/sizing.hpp"
@@ -53,29 +55,52 @@ bool is_trustworthy(const StoreName& name, const struct stat& found) {
          found.st_nlink <= 1;
 }
 
-Status open_failed(const StoreName& name, int error, bool create) {
-  if (error == ENOENT && !create) {
+std::string how_to_start(const StoreName& name) {
+  return name.user == ::geteuid() ? "start it with `spillway serve`"
+                                  : "have its user start it with `spillway serve`";
+}
+
+Status no_such_store(const StoreName& name) {
+  for (const StoreName& other : visible_stores()) {
+    if (other.name != name.name || other.user == name.user) continue;
     return {Code::kNoStore,
-            fmt::format("there is no store {}; start it with `spillway serve`, or name another "
-                        "with --store or SPILLWAY_STORE",
-                        name.text())};
+            fmt::format("there is no store {0}, but there is {1}; to use that, give --store {1} or "
+                        "set SPILLWAY_STORE to it",
+                        name.text(), other.text())};
   }
+  return {Code::kNoStore,
+          fmt::format("there is no store {}; {}, or name another with --store or SPILLWAY_STORE",
+                      name.text(), how_to_start(name))};
+}
+
+std::string why_kept_out(const struct stat& found) {
+  if ((found.st_mode & S_IRWXG) == 0)
+    return "it is private to its user, who can serve it with --share-with GROUP to let a group in";
+  group entry{};
+  group* known = nullptr;
+  std::vector<char> buffer(kMiB);  // It lists the members.
+  ::getgrgid_r(found.st_gid, &entry, buffer.data(), buffer.size(), &known);
+  return fmt::format(
+      "it is served with --share-with {}, and this process is not in that group; join it, and "
+      "then log in again",
+      known != nullptr ? known->gr_name : std::to_string(found.st_gid));
+}
+
+Status open_failed(const StoreName& name, int error, bool create) {
+  if (error == ENOENT && !create) return no_such_store(name);
   struct stat found{};
   if (::lstat(name.path().c_str(), &found) != 0)
     return os::system_error(error, "cannot open " + name.path());
   if (!is_trustworthy(name, found)) return planted(name, found);
   return os::system_error(error, "cannot open store " + name.text(),
-                          error == EACCES ? "it is private to its user, who can serve it with "
-                                            "--share-with GROUP to let a group in"
-                                          : "");
+                          error == EACCES ? why_kept_out(found) : "");
 }
 
 }  // namespace
 
 Status store_stopped(const StoreName& name) {
-  return {Code::kNoStore, fmt::format("store {} has been stopped; start it with `spillway serve` "
-                                      "and attach again",
-                                      name.text())};
+  return {Code::kNoStore, fmt::format("store {} has been stopped; {} and attach again", name.text(),
+                                      how_to_start(name))};
 }
 
 ByteLock::ByteLock(void* page) : page_(page), fork_depth_(fork_depth()) {}

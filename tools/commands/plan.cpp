@@ -21,25 +21,20 @@ struct PlanOptions {
   bool json = false;
 };
 
-std::optional<std::uint64_t> cgroup_limit_bytes() {
-  const auto cgroup = os::tightest_memory_limit();
-  return cgroup ? std::optional(cgroup->limit) : std::nullopt;
-}
-
 struct Forecast {
   coordinator::StorePlan plan;
   std::uint64_t tasks = 1;
   std::uint64_t shm_free = segment::shm_free_bytes();
-  std::optional<std::uint64_t> cgroup_limit = cgroup_limit_bytes();
+  std::optional<os::MemoryLimit> cgroup = os::tightest_memory_limit();
   Status io_uring = iouring::probe_io_uring();
   bool huge_pages = segment::probe_huge_pages();
   std::vector<SpillVolume> volumes = {};
 
   bool fits_shm() const { return plan.up_front_bytes <= shm_free; }
-  bool fits_cgroup() const { return !cgroup_limit || plan.up_front_bytes <= *cgroup_limit; }
+  bool fits_cgroup() const { return !cgroup || plan.up_front_bytes <= cgroup->spare; }
   // What this machine leaves for the directory to grow into, as things stand.
   std::uint64_t most_blocks() const {
-    const std::uint64_t room = std::min(shm_free, cgroup_limit.value_or(shm_free));
+    const std::uint64_t room = cgroup ? std::min(shm_free, cgroup->spare) : shm_free;
     return std::min(plan.max_blocks,
                     (room - std::min(room, plan.up_front_bytes) + plan.control_bytes) /
                         segment::kDirectoryBytesPerBlock);
@@ -65,12 +60,12 @@ std::vector<std::string> warnings_for(const Forecast& forecast) {
         "smaller or /dev/shm larger (in Docker, --shm-size)",
         at_start, format_size(at_most), format_size(forecast.shm_free)));
   }
-  if (forecast.cgroup_limit && at_most > *forecast.cgroup_limit) {
-    warnings.push_back(
-        fmt::format("the store needs {} at start and up to {}, but the cgroup allows {} for it and "
-                    "its workers; "
-                    "make the store smaller or raise the limit",
-                    at_start, format_size(at_most), format_size(*forecast.cgroup_limit)));
+  if (forecast.cgroup && at_most > forecast.cgroup->spare) {
+    warnings.push_back(fmt::format(
+        "the store needs {} at start and up to {}, but the cgroup has {} left of its {} "
+        "for it and its workers; make the store smaller or raise the limit",
+        at_start, format_size(at_most), format_size(forecast.cgroup->spare),
+        format_size(forecast.cgroup->limit)));
   }
   for (const SpillVolume& volume : forecast.volumes) {
     if (!volume.writable) {
@@ -108,7 +103,7 @@ std::string forecast_as_json(const Forecast& forecast) {
                        {"free_bytes", volume.free_bytes},
                        {"direct_io", volume.direct_io.ok()}});
   }
-  const Json limit = forecast.cgroup_limit ? Json(*forecast.cgroup_limit) : Json();
+  const Json limit = forecast.cgroup ? Json(forecast.cgroup->limit) : Json();
   const Json json = {{"reserved", plan.sizes.reserved},
                      {"user", plan.sizes.user},
                      {"on_heap", pool_forecast(plan.sizes.pool(Pool::kOnHeap), forecast.tasks)},
@@ -155,9 +150,11 @@ std::string machine_text(const Forecast& forecast) {
   std::string text = "This machine\n";
   text += labelled_row("/dev/shm",
                        format_size(forecast.shm_free) + " free" + verdict(forecast.fits_shm()));
-  text += labelled_row("cgroup limit", forecast.cgroup_limit ? format_size(*forecast.cgroup_limit) +
-                                                                   verdict(forecast.fits_cgroup())
-                                                             : "none");
+  text += labelled_row("cgroup limit", forecast.cgroup
+                                           ? format_size(forecast.cgroup->spare) + " left of " +
+                                                 format_size(forecast.cgroup->limit) +
+                                                 verdict(forecast.fits_cgroup())
+                                           : "none");
   text += labelled_row("huge pages", forecast.huge_pages ? "yes" : "no");
   text += labelled_row("io_uring", works(forecast.io_uring));
   for (const SpillVolume& volume : forecast.volumes) {

@@ -1,6 +1,7 @@
 #include "tools/settings/layer.hpp"
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "tools/settings/text.hpp"
@@ -43,11 +44,19 @@ std::string place_of(std::string_view file, const Property& property) {
   return std::string(file) + ":" + std::to_string(property.line) + ": ";
 }
 
+// As spark.local.ip is to spark.local.dir: few letters apart, but in a word of few letters.
+bool is_sibling(std::string_view key, std::string_view other) {
+  const std::size_t last_word = other.rfind('.') + 1;
+  const std::array word{std::string(other.substr(last_word))};
+  return key.starts_with(kSparkPrefix) && key.starts_with(other.substr(0, last_word)) &&
+         !likely_meant(key.substr(last_word), word);
+}
+
 Status check_spelling(const Property& property, std::span<const std::string> known) {
   if (std::ranges::find(known, property.key) != known.end()) return {};
   auto meant = likely_meant(property.key, known);
   if (!meant) meant = likely_meant(std::string(kSparkPrefix) + property.key, known);
-  if (meant)
+  if (meant && !is_sibling(property.key, *meant))
     return invalid("unknown key " + in_quotes(property.key) + "; did you mean " + *meant + "?");
   if (property.key.starts_with(kOwnPrefix)) {
     return invalid("unknown key " + in_quotes(property.key) +
@@ -134,17 +143,20 @@ Result<Layer> file_layer(std::string_view file, std::span<const Property> proper
     by_key[property.key] = &property;
   }
 
+  // As in Spark, it beats spark.local.dir. A store that has no Spark settings is not its concern.
+  const bool is_sparks = std::ranges::any_of(
+      properties, [](const Property& property) { return property.key.starts_with(kSparkPrefix); });
+  const std::string local_dirs = is_sparks ? environment("SPARK_LOCAL_DIRS").value_or("") : "";
   Layer layer;
   for (const FileKey& key : keys) {
     const auto found = by_key.find(key.key);
-    if (found == by_key.end()) continue;
-    std::string origin = place_of(file, *found->second) + key.key;
-    auto text = References(by_key, environment).expand(found->second->value);
-    const std::string local_dirs = environment("SPARK_LOCAL_DIRS").value_or("");
-    if (key.key == "spark.local.dir" && !local_dirs.empty()) {  // As in Spark.
-      origin = "$SPARK_LOCAL_DIRS";
-      text = local_dirs;
-    }
+    const bool from_variable = key.key == "spark.local.dir" && !local_dirs.empty();
+    if (found == by_key.end() && !from_variable) continue;
+    std::string origin =
+        from_variable ? "$SPARK_LOCAL_DIRS" : place_of(file, *found->second) + key.key;
+    Result<std::string> text = from_variable
+                                   ? Result<std::string>(local_dirs)
+                                   : References(by_key, environment).expand(found->second->value);
     if (!text) return invalid(origin + ": " + text.message());
     if (!key.flag.empty()) {
       std::erase_if(layer, [&key](const Assignment& earlier) { return earlier.flag == key.flag; });

@@ -152,7 +152,17 @@ Result<Settings> resolve(const Flags& flags, const Environment& environment,
   if (Status sizes = check_sizes(*settings.config.memory, *layer); !sizes) return sizes;
 
   const Assignment* off_heap = first_of(*layer, {"--off-heap"});
-  if (values->off_heap > 0U && !values->on_heap && off_heap->origin.ends_with(kOffHeapSizeKey)) {
+  if (values->off_heap.value_or(0) == 0 || !off_heap->origin.ends_with(kOffHeapSizeKey))
+    return settings;
+  const auto enabled = std::ranges::find_if(*layer, [](const Assignment& assignment) {
+    return assignment.origin.ends_with("spark.memory.offHeap.enabled");
+  });
+  if (enabled != layer->end() && !values->off_heap_enabled) {
+    settings.warnings.push_back(enabled->origin + " is false, but " + kOffHeapSizeKey +
+                                " still gives the store an off-heap pool of " +
+                                format_size(*values->off_heap) + "; for none, give --off-heap 0");
+  }
+  if (!values->on_heap) {
     settings.warnings.push_back(off_heap->origin +
                                 " is the only size given, so there is no on-heap pool; "
                                 "for Spark's default, add spark.executor.memory 1g");

@@ -28,9 +28,10 @@ TEST(Status, ShowsWhatAWorkerHolds) {
 
   const std::string text = status_of(store);
   EXPECT_THAT(text, ContainsRegex("storage 1.0 MiB +\\+ in flight 2.0 MiB +\\. free 2.0 MiB"));
-  EXPECT_THAT(text, ContainsRegex("rdd_3 +MEMORY_AND_DISK_SER +1/4 +25% +1.0 MiB"));
-  EXPECT_THAT(text, ContainsRegex(std::to_string(getpid()) +
-                                  " +1 +2.0 MiB +1 +3.0 MiB +0 B +0 +attached .*tools_test"));
+  EXPECT_THAT(text, ContainsRegex("rdd_3 +MEMORY_AND_DISK_SER +1/4 +25% +0 +1.0 MiB"));
+  EXPECT_THAT(text,
+              ContainsRegex(std::to_string(getpid()) +
+                            " +1 +1.0 MiB +2.0 MiB +1 +3.0 MiB +0 B +0 +attached .*tools_test"));
 
   const auto json =
       nlohmann::json::parse(run_spillway({"status", "--json", "--store", store.name()}).out);
@@ -93,6 +94,14 @@ TEST(Status, SuggestsAGroupOnlyWhereOneIsMissing) {
   EXPECT_THAT(status_after_epochs("samples"), Not(HasSubstr("in one group")));
 }
 
+TEST(Status, ServingWithOtherSizesSaysWhatAStopWouldCost) {
+  TestStore store(4 * kMiB);
+  store.kill_coordinator();
+  EXPECT_THAT(run_spillway({"serve", "--store", store.name(), "--memory", "8m"}).err,
+              ContainsRegex("on-heap pool of 4.0 MiB.*of 8.0 MiB.*which deletes its blocks"));
+  store.start_coordinator();
+}
+
 TEST(Status, AnswersWithoutACoordinatorAndSaysSo) {
   TestStore store(4 * kMiB);
   store.kill_coordinator();
@@ -116,8 +125,8 @@ TEST(Status, NamesAWorkerThatIsStoppedInsideTheLock) {
     kill(worker.pid(), SIGCONT);
     return false;
   }));
-  EXPECT_THAT(status_of(store),
-              ContainsRegex("Pid " + std::to_string(worker.pid()) + " \\(.*\\) holds the lock"));
+  EXPECT_THAT(status_of(store), ContainsRegex("Pid " + std::to_string(worker.pid()) +
+                                              " \\(.*\\) is stopped and holds the lock"));
 }
 
 TEST(Status, OfNoStoreExitsWithSix) {
