@@ -11,7 +11,6 @@ from spillway._errors import AlreadyExistsError, InvalidArgumentError, NoStoreEr
 from spillway._store import DEFAULT_TIMEOUT, Store
 
 _PAUSE = 0.02
-_STARTING_OR_STOPPING = "is already being"
 
 
 def open_store(
@@ -35,12 +34,16 @@ def open_store(
         raise TypeError(f"persist must be the path of a directory, not {type(persist).__name__}")
     patience = _native.seconds(timeout, "timeout")
     deadline = None
+    was_busy = True
     while (store := _attach_if_served(name, timeout, allow_pickle)) is None:
         try:
             _command.serve(name or None, {"memory": memory, "persist": persist, **flags})
         except AlreadyExistsError as error:
-            if _STARTING_OR_STOPPING not in str(error):
-                raise  # Another store has the directory.
+            # Twice in a row, since the coordinator that was in the way may only just have gone.
+            is_busy = _native.has_coordinator(name or "")
+            if not (is_busy or was_busy):
+                raise  # Waiting will not help: another store has the directory, say.
+            was_busy = is_busy
             deadline = deadline or time.monotonic() + patience
             if time.monotonic() > deadline:
                 raise TimedOutError(f"waited {timeout} s for the store: {error}") from None

@@ -14,6 +14,8 @@
 #include "parts.hpp"
 #include "shm/client/take.hpp"
 #include "shm/report/type_text.hpp"
+#include "shm/segment/control.hpp"
+#include "shm/segment/shm_file.hpp"
 
 namespace spillway::python {
 namespace {
@@ -172,6 +174,13 @@ Client attach(nb::handle store, nb::handle timeout) {
   return without_gil([&] { return Client::attach(options); });
 }
 
+// Unlike attach(), it also finds one that is starting or stopping.
+bool has_coordinator(nb::handle store) {
+  const auto name = segment::StoreName::parse(utf8(store, "a store's name"));
+  const auto file = name ? segment::ShmFile::open(*name) : name.status();
+  return file && file->is_locked(segment::kCoordinatorSlot);
+}
+
 }  // namespace
 
 nb::class_<Client> bind_client(nb::module_& module) {
@@ -189,6 +198,7 @@ nb::class_<Client> bind_client(nb::module_& module) {
       .def("abort", &OpenWriter::drop);
 
   module.def("attach", attach, kAny, kAny);
+  module.def("has_coordinator", has_coordinator, kAny);
   return nb::class_<Client>(module, "Client")
       .def("put", put, kAny, kAny, kAny)
       .def("get", get, kAny, kAny, nb::arg())

@@ -1,6 +1,7 @@
 """Starting stores from Python, and finding them from workers."""
 
 import contextlib
+import fcntl
 import multiprocessing
 import os
 import pickle
@@ -8,6 +9,7 @@ import secrets
 import shutil
 import signal
 import socket
+import struct
 import subprocess
 import sys
 
@@ -55,6 +57,22 @@ def test_opening_replaces_a_dead_coordinator(name, spill_dir):
     os.kill(store.status()["coordinator_pid"], signal.SIGKILL)
     eventually(lambda: not store.status()["coordinator_alive"])
     assert spillway.open_store(name, "4m", spill_dir=spill_dir)["a"] == 1
+
+
+def test_opening_waits_for_a_coordinator_that_is_starting(name, spill_dir):
+    with open(segment_of(name), "wb", opener=lambda *how: os.open(*how, 0o600)) as starting:
+        # At first a coordinator has only locked byte 0.
+        fcntl.fcntl(starting, fcntl.F_OFD_SETLK, struct.pack("hhqqi", fcntl.F_WRLCK, 0, 0, 1, 0))
+        with pytest.raises(spillway.TimedOutError, match="waited"):
+            spillway.open_store(name, "4m", spill_dir=spill_dir, timeout=1)
+    assert len(spillway.open_store(name, "4m", spill_dir=spill_dir)) == 0
+
+
+def test_a_directory_s_name_is_not_taken_for_a_reason_to_wait(name, tmp_path):
+    directory = tmp_path / "is already being served"
+    spillway.open_store(name, "4m", persist=directory)
+    with pytest.raises(spillway.AlreadyExistsError, match="in use by another store"):
+        spillway.open_store(f"{name}-2", "4m", persist=directory)
 
 
 def test_memoized_results_outlast_a_stop(name, tmp_path, monkeypatch):
