@@ -12,9 +12,7 @@ from typing import Any, NamedTuple
 
 from spillway import _native
 from spillway._survey import Reducer, Survey
-
-# Only memory of torch's own can be resized, which modules do to their small buffers.
-_SMALLEST_SHARED = 4096
+from spillway._torch_storage import tensor_over
 
 
 def reducer_for(kind: type, torch: Any) -> Reducer | None:
@@ -224,10 +222,7 @@ def rebuild_tensor(
     if 0 in shape:
         tensor = torch.empty_strided(shape, strides, dtype=getattr(torch, dtype), device="cpu")
     else:
-        if memoryview(data).nbytes < _SMALLEST_SHARED:
-            tensor = torch.frombuffer(data, dtype=torch.uint8).clone().view(getattr(torch, dtype))
-        else:
-            tensor = torch.frombuffer(data, dtype=getattr(torch, dtype))
+        tensor = tensor_over(data, getattr(torch, dtype))
         tensor.as_strided_(shape, strides)  # In place, since autograd restricts views.
     return tensor.requires_grad_() if requires_grad else tensor
 
@@ -251,7 +246,7 @@ def rebuild_storage(data: Any) -> Any:
 
     if memoryview(data).nbytes == 0:
         return torch.UntypedStorage(0, device="cpu")
-    return torch.frombuffer(data, dtype=torch.uint8).untyped_storage()
+    return tensor_over(data, torch.uint8).untyped_storage()
 
 
 def rebuild_typed_storage(storage: Any, dtype: str) -> Any:

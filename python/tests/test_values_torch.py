@@ -7,6 +7,7 @@ import random
 
 import pytest
 
+from spillway import _torch_storage
 from support import KIB, in_shared_memory, pins, python
 
 torch = pytest.importorskip("torch", reason="needs torch, which ./dev test-torch installs")
@@ -80,6 +81,30 @@ def test_a_small_tensor_can_be_resized_and_trained_even_beside_a_shared_one(stor
     assert small.resize_(5000)[:3].tolist() == [1, 1, 1]
     weights.sum().backward()
     assert weights.detach_().grad.tolist() == [[1, 1], [1, 1]]
+
+
+@pytest.mark.parametrize("options", [{}, {"copy": True}, {"writable": True}])
+def test_a_shared_tensor_grows_into_memory_of_its_own(store, options):
+    numbers = torch.arange(100_000)
+    store.put("it", [numbers, numbers.float(), tied := numbers.double(), tied[5:]])
+    plain, output, whole, part = store.get("it", **options)
+    assert in_shared_memory(plain.data_ptr()) != ("copy" in options)
+
+    plain.resize_(5_000_000)[100_000:] = 1
+    assert torch.equal(plain[:100_000], numbers)
+    torch.add(torch.ones(300_000), 1, out=output.resize_(0))
+    assert output.sum() == 600_000
+    whole.resize_(5_000_000).fill_(2)
+    assert (part == 2).all()
+    assert pins(store) == 0
+    assert torch.equal(store.get("it")[0], numbers)
+
+
+def test_a_tensor_is_copied_for_a_torch_whose_storages_are_unknown(store, monkeypatch):
+    monkeypatch.setattr(_torch_storage, "_offset_of_members", lambda: None)
+    store.put("it", torch.ones(100_000))
+    result = store.get("it")
+    assert (pins(store), result.resize_(200_000)[:100_000].sum()) == (0, 100_000)
 
 
 def tied_model():
