@@ -1,4 +1,4 @@
-"""Arrow's containers: a table as an IPC stream, and all of them in a pickle.
+"""Arrow's containers: a table or a record batch as an IPC stream, and all of them in a pickle.
 
 Arrow's own pickling shares buffers and keeps every type, and all its containers come down to
 arrays. Those need only be trimmed.
@@ -41,39 +41,57 @@ def rebuild_tensor(array: Any, dim_names: list[str] | None) -> Any:
     return pyarrow.Tensor.from_numpy(array, dim_names)
 
 
-def ipc_stream(table: Any) -> list[Any] | None:
-    """The pieces of the stream, unless this is no Arrow table or IPC would change it."""
+def ipc_stream(value: Any) -> list[Any] | None:
+    """The pieces of the stream, unless this is no table or record batch, or IPC would change it."""
     arrow = sys.modules.get("pyarrow")
-    if arrow is None or type(table) is not arrow.Table or not all(map(_suits_ipc, table.columns)):
+    if arrow is None or type(value) not in (arrow.Table, arrow.RecordBatch):
+        return None
+    kinds = [kind for column_type in value.schema.types for kind in types_within(column_type)]
+    if not all(map(_suits_ipc, kinds)):
         return None
     sink = _Pieces()
     dictionaries: Dictionaries = {}
     try:
+        batches = _batches(value, any(isinstance(kind, arrow.DictionaryType) for kind in kinds))
+        if batches is None:
+            return None
+        is_scattered = any(map(has_scattered_parts, value.schema.types))
         options = arrow.ipc.IpcWriteOptions(allow_64bit=True)
-        with arrow.ipc.new_stream(sink, table.schema, options=options) as writer:
-            if any(map(has_scattered_parts, table.schema.types)):
-                for batch in table.to_batches():
+        with arrow.ipc.new_stream(sink, value.schema, options=options) as writer:
+            for batch in batches:
+                if is_scattered or not batch.num_rows:  # IPC cuts neither loose from its parent.
                     columns = [trimmed(column, dictionaries) for column in batch.columns]
-                    writer.write_batch(arrow.RecordBatch.from_arrays(columns, schema=table.schema))
-            else:
-                writer.write_table(table)
+                    writer.write_batch(arrow.RecordBatch.from_arrays(columns, schema=value.schema))
+                else:
+                    writer.write_batch(batch)
     except (arrow.ArrowInvalid, arrow.ArrowNotImplementedError):
         return None  # Such as types nested too deeply.
     return sink.pieces
 
 
-def _suits_ipc(column: Any) -> bool:
-    """IPC forgets an extension type that the reader has not registered, and skips empty chunks,
-    whose dictionaries go with them. It cannot hold a dictionary directly inside another."""
+def _suits_ipc(kind: Any) -> bool:
+    """IPC forgets an extension type that the reader has not registered. It cannot hold a
+    dictionary directly inside another."""
     arrow = sys.modules["pyarrow"]
-    for kind in types_within(column.type):
-        if isinstance(kind, arrow.ExtensionType):
-            return False
-        if isinstance(kind, arrow.DictionaryType) and (
-            isinstance(kind.value_type, arrow.DictionaryType) or not all(map(len, column.chunks))
-        ):
-            return False
-    return True
+    if isinstance(kind, arrow.DictionaryType):
+        return not isinstance(kind.value_type, arrow.DictionaryType)
+    return not isinstance(kind, arrow.ExtensionType)
+
+
+def _batches(value: Any, has_dictionaries: bool) -> list[Any] | None:
+    """Arrow's own way skips a table's empty chunks, whose dictionaries would go with them. They
+    can be kept only if all columns are cut alike."""
+    arrow = sys.modules["pyarrow"]
+    if type(value) is arrow.RecordBatch:
+        return [value]
+    chunks = [column.chunks for column in value.columns] if has_dictionaries else []
+    cuts = {tuple(map(len, column)) for column in chunks}
+    if all(map(all, cuts)):
+        return list(value.to_batches())
+    if len(cuts) > 1:
+        return None
+    rows = map(list, zip(*chunks, strict=True))
+    return [arrow.RecordBatch.from_arrays(columns, schema=value.schema) for columns in rows]
 
 
 class _Pieces:

@@ -22,8 +22,11 @@ from spillway._survey import Survey
 # Type tags. They and the layouts they stand for are shared with other programs and releases.
 RAW = 0
 ARROW_IPC = int.from_bytes(b"ARROWIPC", "big")
+ARROW_IPC_BATCH = int.from_bytes(b"ARROWBAT", "big")  # A stream of exactly one batch.
 NPY = int.from_bytes(b"NUMPYNPY", "big")
 PICKLE = int.from_bytes(b"PYPICKLE", "big")  # Framed: a pickle, then its out-of-band buffers.
+
+_ARROW_TAGS = {"Table": ARROW_IPC, "RecordBatch": ARROW_IPC_BATCH}
 
 # The tag, whether the buffers are framed or just joined, and the buffers.
 Encoded: TypeAlias = tuple[int, bool, list[Any]]
@@ -47,8 +50,8 @@ def encode(value: Any, new_pickler: Callable[..., Any] = Pickler) -> Encoded:
         return NPY, False, [_npy.header(value.dtype, value.shape), value]
     if kind is bytes or kind is memoryview:
         return encode_bytes(value)
-    if kind.__name__ == "Table" and (pieces := _arrow.ipc_stream(value)):
-        return ARROW_IPC, False, pieces
+    if kind.__name__ in _ARROW_TAGS and (pieces := _arrow.ipc_stream(value)):
+        return _ARROW_TAGS[kind.__name__], False, pieces
     survey = Survey()
     parts = _dump(value, new_pickler, survey)
     if len(survey.tensors) > 1 and _tensors.find_ties(survey):
@@ -91,11 +94,18 @@ def decode(
         return _unpickle(block, copy, writable)
     if tag == RAW:
         return _native.to_bytes(block)
-    if tag == ARROW_IPC:
+    if tag in (ARROW_IPC, ARROW_IPC_BATCH):
         import pyarrow
 
-        stream = _as_asked(block, copy) if copy or writable else block
-        return pyarrow.ipc.open_stream(stream).read_all()
+        reader = pyarrow.ipc.open_stream(_as_asked(block, copy) if copy or writable else block)
+        if tag == ARROW_IPC:
+            return reader.read_all()
+        if len(batches := list(reader)) == 1:
+            return batches[0]
+        raise WrongTypeError(
+            f"block {name!r} is tagged as one record batch, but holds {len(batches)};"
+            " read it with get_bytes"
+        )
     raise WrongTypeError(
         f"block {name!r} holds a typed value (tag {tag:#x}) that Python cannot decode;"
         " read it with get_bytes"

@@ -67,7 +67,7 @@ class Store(RawStore):
     ) -> None:
         """Stores any picklable value, copying its large buffers once.
 
-        `bytes` are stored as they are, an array of numbers as .npy, an Arrow table as IPC.
+        `bytes` are stored as they are, an array of numbers as .npy, an Arrow table or batch as IPC.
         """
         self._client.put(name, encode(value), (level, group, owned, replace, shared_only, ttl))
 

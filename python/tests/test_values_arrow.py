@@ -10,6 +10,7 @@ import polars.testing
 import pyarrow as pa
 import pytest
 
+import spillway
 from spillway import _codec
 from support import KIB, in_shared_memory, python
 
@@ -158,6 +159,27 @@ def test_a_table_keeps_its_tag_whatever_its_length(store):
         store.put("it", table, replace=True)
         assert store._client.get("it", 0, False)[0] == _codec.ARROW_IPC
         assert (store.get("it").schema, store.get("it").num_rows) == (table.schema, table.num_rows)
+
+
+def test_batches_and_empty_tables_need_no_pickle_and_keep_their_kind(store):
+    batch = pa.record_batch({"word": LEAVES[4], "kind": LEAVES[7]}, metadata={"a": "b"})
+    table = pa.Table.from_batches([batch[:0], batch[5:9]])
+    with spillway.attach(store.name, allow_pickle=False) as strict:
+        for value in (batch, batch[7:9], batch[:0], batch.select([]), table, table[:0]):
+            store.put("it", value, replace=True)
+            result = strict.get("it")
+            assert (type(result), result.num_rows) == (type(value), value.num_rows)
+            assert result.equals(value, check_metadata=True)
+            assert store.info("it").type == "arrow"
+
+
+def test_a_block_that_is_tagged_as_a_batch_must_hold_one(store):
+    table = pa.concat_tables([pa.table({"x": [1]})] * 2)
+    _, framed, pieces = _codec.encode(table)
+    options = (None, None, False, False, False, None)
+    store._client.put("it", (_codec.ARROW_IPC_BATCH, framed, pieces), options)
+    with pytest.raises(spillway.WrongTypeError, match="holds 2"):
+        store.get("it")
 
 
 def polars_frame():

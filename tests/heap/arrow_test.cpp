@@ -92,6 +92,23 @@ TEST(ArrowPool, IsOutOfMemoryPastTheBudgetAndStaysUsable) {
   EXPECT_EQ(pool.max_memory(), 2 * kSize);
 }
 
+TEST(ArrowPool, ABuilderFinishesInAFullShare) {
+  HeapInStore in(16 * kMiB);
+  ArrowPool pool(std::move(in.heap));
+  for (const std::int64_t count : {1, 5000, 1'000'000}) {
+    arrow::Int64Builder builder(&pool);
+    ASSERT_TRUE(builder.Reserve(1'500'000).ok());
+    for (std::int64_t i = 0; i < count; ++i) builder.UnsafeAppend(i);
+    const std::uint64_t rest = in.task.reserve_up_to(16 * kMiB).value();
+    std::shared_ptr<arrow::Int64Array> array;
+    ASSERT_TRUE(builder.Finish(&array).ok()) << count;  // It shrinks its buffers to fit.
+    EXPECT_EQ(array->Value(count - 1), count - 1);
+    ASSERT_OK(in.task.release(rest));
+  }
+  pool.ReleaseUnused();
+  EXPECT_EQ(in.task.held(), 0U);
+}
+
 TEST(ArrowBlocks, AreReadInPlaceAndPinnedByTheLastSlice) {
   const TestStore store(16 * kMiB);
   const Client client = store.attach();
@@ -162,6 +179,7 @@ TEST(ArrowBlocks, PassToPythonAndBack) {
   const Client client = store.attach();
   ASSERT_OK(put_table(client, "table", *sample_table()));
   ASSERT_OK(put_record_batch(client, "batch", *sample_batch()));
+  ASSERT_OK(put_record_batch(client, "no rows", *sample_batch()->Slice(0, 0)));
   const char* script = R"(
 import pyarrow as pa, spillway
 kinds = pa.array(["x", "y", "x"]).dictionary_encode()
@@ -169,10 +187,14 @@ columns = {"id": [1, None, 3], "tags": [["a"], [], ["b", "c"]], "kind": kinds}
 one = pa.table(columns, metadata={"origin": "test"})
 two = pa.concat_tables([one, one.slice(1)])
 store = spillway.attach()
-assert store.get("batch").equals(one, check_metadata=True)
+batch = one.to_batches()[0]
+assert store.get("batch").equals(batch, check_metadata=True)
 assert store.get("table").equals(two, check_metadata=True)
-store.put("their batch", one)
+assert store.get("no rows").equals(batch[:0], check_metadata=True)
+store.put("their batch", batch)
 store.put("their table", two)
+store.put("their empty batch", batch[:0])
+store.put("their empty table", one[:0])
 )";
   const CommandResult python =
       RunningCommand(
@@ -181,7 +203,10 @@ store.put("their table", two)
           .wait();
   ASSERT_EQ(python.status, 0) << python;
   EXPECT_TRUE(get_table(client, "their table").value()->Equals(*sample_table(), true));
-  EXPECT_TRUE(get_record_batch(client, "their batch").value()->Equals(*sample_batch()));
+  EXPECT_TRUE(get_record_batch(client, "their batch").value()->Equals(*sample_batch(), true));
+  EXPECT_EQ(get_table(client, "their batch").value()->num_rows(), 3);
+  for (const char* name : {"their empty batch", "their empty table"})
+    EXPECT_TRUE(get_record_batch(client, name).value()->Equals(*sample_batch()->Slice(0, 0)));
 #endif
 }
 

@@ -27,6 +27,7 @@ namespace spillway {
 
 // Arrow's buffers in a task's execution memory. Give it a heap that grows, since Arrow allocates
 // from many threads. A request that the heap refuses is OutOfMemory, and changes nothing.
+// Shrinking a buffer needs no room.
 // As with any pool, it must outlive its buffers; and their contents go when the task ends.
 class ArrowPool final : public arrow::MemoryPool {
  public:
@@ -90,8 +91,10 @@ class ArrowPool final : public arrow::MemoryPool {
   std::pmr::memory_resource* resource_;
 };
 
-// The block is an Arrow IPC stream. Python stores a pyarrow.Table so. It spells "ARROWIPC".
+// The block is an Arrow IPC stream, which is a pyarrow.Table in Python. It spells "ARROWIPC".
 inline constexpr TypeTag kArrowIpc = 0x4152'524f'5749'5043;
+// The same with exactly one batch, which is a pyarrow.RecordBatch. It spells "ARROWBAT".
+inline constexpr TypeTag kArrowIpcBatch = 0x4152'524f'5742'4154;
 
 namespace detail {
 
@@ -129,6 +132,9 @@ class BlockSink final : public arrow::io::OutputStream {
 };
 
 template <typename Data>
+inline constexpr TypeTag kIpcTag = std::is_same_v<Data, arrow::Table> ? kArrowIpc : kArrowIpcBatch;
+
+template <typename Data>
 Status write_ipc(const Data& data, arrow::io::OutputStream& sink) {
   const auto write = [&]() -> arrow::Status {
     auto options = arrow::ipc::IpcWriteOptions::Defaults();
@@ -161,7 +167,7 @@ template <typename Data>
 Status put_ipc(const Client& client, std::string_view name, const Data& data, PutOptions options) {
   arrow::io::MockOutputStream counter;
   if (Status counted = write_ipc(data, counter); !counted) return counted;
-  options.type = kArrowIpc;
+  options.type = kIpcTag<Data>;
   auto writer = client.create_stream(name, options, counter.GetExtentBytesWritten());
   if (Status written = write_ipc(data, writer); !written) return written;
   return writer->seal();
@@ -169,7 +175,7 @@ Status put_ipc(const Client& client, std::string_view name, const Data& data, Pu
 
 template <typename Data>
 Result<View> put_ipc(Claim& claim, const Data& data) {
-  auto writer = claim.create_stream(kArrowIpc);
+  auto writer = claim.create_stream(kIpcTag<Data>);
   if (Status written = write_ipc(data, writer); !written) return written;
   return writer->seal_to_view();
 }
@@ -186,10 +192,11 @@ inline Status unreadable_ipc(const arrow::Status& status) {
 
 inline Result<IpcContents> read_ipc(Result<View> block) {
   if (!block) return block.status();
-  if (block->type() != kArrowIpc) {
+  if (block->type() != kArrowIpc && block->type() != kArrowIpcBatch) {
     return Status(Code::kWrongType,
-                  "the block is no Arrow IPC stream; store it with put_table(), or from Python as "
-                  "a pyarrow.Table");
+                  "the block is no Arrow IPC stream; store it with put_table() or "
+                  "put_record_batch(), or from Python as a bare pyarrow.Table or RecordBatch with "
+                  "no extension type defined in Python");
   }
   const auto reader = arrow::ipc::RecordBatchStreamReader::Open(
       std::make_shared<arrow::io::BufferReader>(std::make_shared<ViewBuffer>(*std::move(block))));
