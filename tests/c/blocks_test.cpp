@@ -2,6 +2,7 @@
 
 #include <cstring>
 #include <fstream>
+#include <optional>
 #include <sstream>
 #include <thread>
 
@@ -85,6 +86,35 @@ TEST_F(FromC, OptionsReachTheBlockAndItsInfo) {
   ASSERT_C_OK(spillway_contains(client, name.data(), name.size(), &found));
   EXPECT_EQ(found, 0);
   EXPECT_TRUE(refused(spillway_flush(client), "persist"));
+}
+
+TEST(FlushFromC, KeepsPutsAndRemovesThroughTheLossOfMemory) {
+  const ScratchDirectory scratch;
+  coordinator::StoreConfig config = plain_pool(8 * kMiB);
+  config.store = unique_store_name();
+  config.persist = scratch.path() + "/kept";
+  std::optional<TestStore> store(std::in_place, config);
+  auto options = sized<spillway_attach_options>();
+  options.store = config.store.c_str();
+  options.store_length = SPILLWAY_STRLEN;
+  spillway_client* client = nullptr;
+  ASSERT_C_OK(spillway_attach(&options, &client));
+
+  EXPECT_C_OK(spillway_put(client, "gone", 4, "old", 3, nullptr));
+  EXPECT_C_OK(spillway_flush(client));
+  EXPECT_C_OK(spillway_remove(client, "gone", 4));
+  EXPECT_C_OK(spillway_put(client, "kept", 4, "new", 3, nullptr));
+  EXPECT_C_OK(spillway_flush(client));
+  store->lose_memory();
+  spillway_detach(client);
+
+  store.emplace(config);
+  ASSERT_C_OK(spillway_attach(&options, &client));
+  spillway_view view;
+  EXPECT_EQ(spillway_get(client, "gone", 4, nullptr, &view), SPILLWAY_NOT_FOUND);
+  ASSERT_C_OK(spillway_get(client, "kept", 4, nullptr, &view));
+  EXPECT_EQ(text_and_release(view), "new");
+  spillway_detach(client);
 }
 
 TEST_F(FromC, GroupsAndPrefixesAreListedAndRemoved) {

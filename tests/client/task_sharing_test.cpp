@@ -100,6 +100,41 @@ TEST_F(SpillingForOthers, AFailureIsWarnedOfOnceAndTheConsumerIsAskedAgain) {
   EXPECT_THAT(warnings, ::testing::ElementsAre(::testing::HasSubstr("disk on fire")));
 }
 
+TEST_F(SpillingForOthers, OneThatDeclinesIsAskedAgainForAsLongAsTheOtherWaits) {
+  int asks = 0;
+  Page page;
+  Task holder = client.start_task().value();
+  {
+    const SpillCallback spill = [&](std::uint64_t) {
+      if (++asks == 3) page = {};
+      return Status();
+    };
+    Consumer consumer = holder.add_consumer(spill).value();
+    page = consumer.allocate(8 * kMiB).value();
+    ASSERT_OK(consumer.spill_for_other_tasks());
+    EXPECT_EQ(client.start_task()->reserve_up_to(4 * kMiB).value(), 4 * kMiB);
+  }
+  EXPECT_EQ(asks, 3);
+}
+
+TEST_F(SpillingForOthers, ACallbackThatHangsHoldsTheWaiterOnlyForItsOwnTimeout) {
+  const Latch entered;
+  const Latch proceed;
+  int asks = 0;
+  const Hoarder hoarder(client, [&] {
+    if (++asks != 3) return Status();
+    entered.post();
+    EXPECT_TRUE(proceed.wait());
+    return Status();
+  });
+  Task other = client.start_task().value();
+  ASSERT_EQ(other.reserve_up_to(1, kNoWait).code(), Code::kTimedOut);
+  ASSERT_TRUE(entered.wait());
+  // What has come back so far is its 1/2N, so it is granted though the rest never comes.
+  EXPECT_EQ(other.reserve_up_to(4 * kMiB, {.wait = Timeout(50)}).value(), 2 * kMiB);
+  proceed.post();
+}
+
 TEST_F(SpillingForOthers, ACallbackMayEndItsTaskAndDestroyItsConsumer) {
   const std::ptrdiff_t threads = count_threads();
   const Latch done;
