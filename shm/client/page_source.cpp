@@ -9,6 +9,8 @@
 namespace spillway::detail {
 namespace {
 
+using Effort = PageSource::Effort;
+
 // The smallest page that is aligned to kPageAlignment.
 constexpr std::uint64_t kSmallestPiece = 64 * kKiB;
 constexpr std::uint64_t kPageAlignment = 4 * kKiB;
@@ -16,7 +18,7 @@ constexpr std::uint64_t kPageAlignment = 4 * kKiB;
 // Execution memory that is granted, and not yet in a page.
 class Reservation {
  public:
-  Reservation(ConsumerState& payer, bool may_spill) : payer_(payer), may_spill_(may_spill) {}
+  Reservation(ConsumerState& payer, Effort effort) : payer_(payer), effort_(effort) {}
   Reservation(const Reservation&) = delete;
   Reservation& operator=(const Reservation&) = delete;
   ~Reservation() {
@@ -25,9 +27,11 @@ class Reservation {
 
   Status raise_to(std::uint64_t size) {
     if (bytes_ >= size) return {};
-    const Result<std::uint64_t> granted =
-        may_spill_ ? reserve_for(payer_, size - bytes_, nullptr)
-                   : payer_.task->reserve_up_to(size - bytes_, payer_.options);
+    ExecutionOptions options = payer_.options;
+    if (effort_ == Effort::kEvict) options.wait = Timeout::zero();
+    const Result<std::uint64_t> granted = effort_ == Effort::kSpill
+                                              ? reserve_for(payer_, size - bytes_, nullptr)
+                                              : payer_.task->reserve_up_to(size - bytes_, options);
     if (!granted) return granted.status();
     bytes_ += *granted;
     if (bytes_ == size) return {};
@@ -46,7 +50,7 @@ class Reservation {
 
  private:
   ConsumerState& payer_;
-  bool may_spill_;
+  Effort effort_;
   std::uint64_t bytes_ = 0;
 };
 
@@ -96,9 +100,9 @@ Timeout PageSource::patience() const {
 }
 
 Result<std::vector<Page>> PageSource::take(std::uint64_t size, std::uint64_t unit,
-                                           bool may_spill) const {
+                                           Effort effort) const {
   const std::uint64_t padding = unit - kPageAlignment;
-  Reservation reservation(*payer_, may_spill);
+  Reservation reservation(*payer_, effort);
   std::vector<Page> pages;
   for (std::uint64_t missing = size, limit = size; missing != 0;) {
     const std::uint64_t piece = std::max(std::min(missing, limit), kSmallestPiece);

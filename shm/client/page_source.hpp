@@ -14,6 +14,9 @@ namespace spillway::detail {
 // library alone, and stays valid when the Task or Consumer is moved or destroyed.
 class SPILLWAY_API PageSource {
  public:
+  // How far a request goes to get its memory. Each includes those before it.
+  enum class Effort : std::uint8_t { kEvict, kWait, kSpill };
+
   static Result<PageSource> open(Task& task, const ExecutionOptions& options);
   static Result<PageSource> open(Consumer& consumer);
 
@@ -24,7 +27,7 @@ class SPILLWAY_API PageSource {
 
   // Pages that together have `size` bytes in whole, aligned units: one page if the pool has such a
   // range, and else smaller ones. All of it, or kNoMemory.
-  Result<std::vector<Page>> take(std::uint64_t size, std::uint64_t unit, bool may_spill) const;
+  Result<std::vector<Page>> take(std::uint64_t size, std::uint64_t unit, Effort effort) const;
 
   // For reports, when the heap gives up on an allocation. Returns the message.
   std::string counted(const Status& failure) const;

@@ -7,6 +7,21 @@
 #include "spillway/client.hpp"
 
 namespace spillway {
+namespace {
+
+// What the task's heaps keep for reuse must not make a grant short.
+Result<std::uint64_t> reserve_trimming_heaps(detail::TaskState& task, std::uint64_t size,
+                                             const ExecutionOptions& options,
+                                             detail::PageRequest* page) {
+  Result<std::uint64_t> granted = task.reserve_up_to(size, options, page);
+  if (!granted || *granted == size || !task.trim_heaps()) return granted;
+  Result<std::uint64_t> more = task.reserve_up_to(size - *granted, options, page);
+  if (more) return *granted + *more;
+  task.release_soon(*granted, task.pool_for(options.pool));
+  return more;
+}
+
+}  // namespace
 
 Result<Task> Client::start_task() const {
   const auto session = attachment_->session();
@@ -32,7 +47,7 @@ Task::~Task() {
 }
 
 Result<std::uint64_t> Task::reserve_up_to(std::uint64_t size, const ExecutionOptions& options) {
-  return state_ ? state_->counted(state_->reserve_up_to(size, options))
+  return state_ ? state_->counted(reserve_trimming_heaps(*state_, size, options, nullptr))
                 : detail::spent_handle("task");
 }
 
@@ -44,7 +59,7 @@ Status Task::release(std::uint64_t size, std::optional<Pool> pool) {
 Result<Page> Task::allocate(std::uint64_t size, const ExecutionOptions& options) {
   if (!state_) return detail::spent_handle("task");
   const auto reserve = [&](detail::PageRequest& page) {
-    return state_->reserve_up_to(page.charge, options, &page);
+    return reserve_trimming_heaps(*state_, page.charge, options, &page);
   };
   return state_->counted(state_->allocate(size, state_->pool_for(options.pool), reserve, nullptr));
 }

@@ -2,8 +2,8 @@ find_package(mimalloc CONFIG REQUIRED)
 
 add_library(spillway_heap SHARED mapping.cpp task_heap.cpp
             fixed/fixed_heap.cpp fixed/lease.cpp fixed/mimalloc_api.cpp fixed/window.cpp
-            growing/gate.cpp growing/growing_heap.cpp growing/lane.cpp growing/region.cpp
-            growing/stock.cpp)
+            growing/gate.cpp growing/growing_heap.cpp growing/lane.cpp growing/reallocation.cpp
+            growing/region.cpp growing/stock.cpp)
 add_library(spillway::heap ALIAS spillway_heap)
 set_target_properties(spillway_heap PROPERTIES EXPORT_NAME heap VERSION ${PROJECT_VERSION}
                                                SOVERSION ${SPILLWAY_ABI_VERSION})

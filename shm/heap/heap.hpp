@@ -19,16 +19,18 @@ class Heap : public std::pmr::memory_resource, public detail::Tenant {
  public:
   virtual std::uint64_t size() const = 0;
   virtual void* reallocate(void* block, std::size_t old_bytes, std::size_t bytes,
-                           std::size_t alignment) {
-    void* moved = allocate(bytes, alignment);
-    std::memcpy(moved, block, std::min(old_bytes, bytes));
-    deallocate(block, old_bytes, alignment);
-    return moved;
-  }
+                           std::size_t alignment) = 0;
 
  protected:
   static constexpr const char* kEvacuated =
       "its task has ended, or this process is a fork of the one that created it";
+
+  void* move_to(void* fresh, void* block, std::size_t old_bytes, std::size_t bytes,
+                std::size_t alignment) {
+    std::memcpy(fresh, block, std::min(old_bytes, bytes));
+    deallocate(block, old_bytes, alignment);
+    return fresh;
+  }
 
   [[noreturn, gnu::cold]] void refuse(std::size_t bytes, const std::string& cause) const {
     throw Refusal("cannot allocate " + format_size(bytes) + " from a task heap of " +

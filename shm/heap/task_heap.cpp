@@ -47,8 +47,15 @@ std::uint64_t TaskHeap::size() const { return resource_ ? resource_->heap->size(
 
 void* TaskHeap::reallocate(void* block, std::size_t old_size, std::size_t size,
                            std::size_t alignment) const {
-  if (!resource_) throw std::bad_alloc();
-  return resource_->heap->reallocate(block, old_size, size, alignment);
+  return reallocate_in(resource(), block, old_size, size, alignment);
+}
+
+void* TaskHeap::reallocate_in(std::pmr::memory_resource* resource, void* block,
+                              std::size_t old_size, std::size_t size, std::size_t alignment) {
+  if (resource == std::pmr::null_memory_resource()) throw std::bad_alloc();
+  auto* const heap = static_cast<heap::Heap*>(resource);
+  if (block == nullptr) return heap->allocate(size, alignment);
+  return heap->reallocate(block, old_size, size, alignment);
 }
 
 void TaskHeap::trim() const {

@@ -76,6 +76,15 @@ TEST_P(GrowingHeapSpill, UnusedMemoryGoesBeforeAnyoneSpills) {
   EXPECT_EQ(user.spills, 0);
 }
 
+TEST_P(GrowingHeapSpill, UnusedMemoryDoesNotShortenAGrantToTheTaskItself) {
+  user.blocks.add(8);
+  user.blocks.free_all();
+  EXPECT_OK(task.allocate(16 * kMiB));
+  user.blocks.add(8);
+  user.blocks.free_all();
+  EXPECT_EQ(task.reserve_up_to(16 * kMiB).value(), 16 * kMiB);
+}
+
 TEST_P(GrowingHeapSpill, AnIdleHolderSpillsForATaskInAnotherProcess) {
   user.blocks.add_many(16 * kMiB, 4 * kKiB);
   ASSERT_OK(user.consumer.spill_for_other_tasks());
@@ -88,6 +97,50 @@ TEST_P(GrowingHeapSpill, AnIdleHolderSpillsForATaskInAnotherProcess) {
   EXPECT_EQ(waiter.wait(), 0);
   const std::lock_guard lock(user.mutex);
   EXPECT_EQ(user.spills, 1);
+}
+
+TEST(GrowingHeapCallback, OneAskFromAnotherTaskIsRepeatedUntilTheExcessHasGone) {
+  HeapInStore in(16 * kMiB);
+  HeapBlocks blocks(in.heap);
+  blocks.add_many(16 * kMiB, kMiB);
+  std::vector<std::uint64_t> asked_mib;
+  Task other = in.client.start_task().value();
+  {
+    const SpillCallback spill = [&](std::uint64_t wanted) {
+      asked_mib.push_back(wanted / kMiB);
+      blocks.free(0);
+      return Status();
+    };
+    Consumer holding_nothing = in.task.add_consumer(spill).value();
+    ASSERT_OK(holding_nothing.spill_for_other_tasks());
+    ASSERT_EQ(other.reserve_up_to(1, {.wait = Timeout(0)}).code(), Code::kTimedOut);
+    ASSERT_TRUE(eventually([&] { return in.task.held() == 8 * kMiB; }));
+  }
+  EXPECT_THAT(asked_mib, ::testing::ElementsAre(8, 7, 6, 5, 4, 3, 2, 1));
+}
+
+// With no limit on either wait, the two would otherwise wait for each other.
+TEST(GrowingHeapCallback, OneForAnotherTaskDoesNotWaitForTheAllocationThatAwaitsIt) {
+  HeapInStore in(16 * kMiB);
+  const auto heap = TaskHeap::create(in.task, {.wait = kForever}).value();
+  HeapBlocks blocks(heap);
+  blocks.add_many(16 * kMiB, 2 * kMiB);
+  const Latch entered;
+  const SpillCallback spill = [&](std::uint64_t) {
+    entered.post();
+    EXPECT_TRUE(
+        eventually([&] { return in.store.report().workers.at(0).waiting_for == "memory"; }));
+    expect_refusal(heap, "free or spill something", 2 * kMiB);
+    blocks.free_all();
+    return Status();
+  };
+  Consumer consumer = in.task.add_consumer(spill).value();
+  ASSERT_OK(consumer.spill_for_other_tasks());
+  Task other = in.client.start_task().value();
+  ASSERT_EQ(other.reserve_up_to(1, {.wait = Timeout(0)}).code(), Code::kTimedOut);
+  ASSERT_TRUE(entered.wait());
+  HeapBlocks(heap).add(4 * kMiB);
+  EXPECT_EQ(in.task.held(), 4 * kMiB);
 }
 
 TEST(GrowingHeapCallback, PagesSpillForTheHeapAndMayUseItMeanwhile) {

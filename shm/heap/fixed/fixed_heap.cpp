@@ -20,6 +20,15 @@ class FixedHeap final : public Heap {
   ~FixedHeap() override { lease_.release(); }
 
   std::uint64_t size() const override { return size_; }
+  void* reallocate(void* block, std::size_t old_bytes, std::size_t bytes,
+                   std::size_t alignment) override {
+    try {
+      return move_to(allocate(bytes, alignment), block, old_bytes, bytes, alignment);
+    } catch (const std::bad_alloc&) {
+      if (bytes > old_bytes) throw;
+      return block;  // mimalloc frees by address, so it can stay as large as it is.
+    }
+  }
   void trim() override {}
   void evacuate() noexcept override { lease_.hide(); }
 

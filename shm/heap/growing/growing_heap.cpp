@@ -18,36 +18,12 @@ struct LaneInUse {
 
 constexpr Stock::Request kSlabRequest{kSlab, kSlab};
 
-// One less than the size rounded up to the alignment, which cannot overflow.
-std::size_t last_byte(std::size_t bytes, std::size_t alignment) {
-  return (bytes - std::size_t{bytes != 0}) | (alignment - 1);
-}
-
 std::uint64_t next_heap_id() {
   static std::atomic<std::uint64_t> count = 0;
   return ++count;
 }
 
 }  // namespace
-
-// The heap's mutex. What has become surplus under it goes back to the pool after it.
-class GrowingHeap::Lock {
- public:
-  explicit Lock(GrowingHeap& heap, bool keep_nothing = false)
-      : heap_(heap), keep_nothing_(keep_nothing) {
-    heap_.mutex_.lock();
-  }
-  Lock(const Lock&) = delete;
-  Lock& operator=(const Lock&) = delete;
-  ~Lock() {
-    const Regions surplus = heap_.evacuated_ ? Regions() : heap_.stock_.surplus(keep_nothing_);
-    heap_.mutex_.unlock();
-  }
-
- private:
-  GrowingHeap& heap_;
-  bool keep_nothing_;
-};
 
 // The heaps of this process, which a forked child must not share with its parent.
 class GrowingHeap::Everywhere {
@@ -197,15 +173,27 @@ void* GrowingHeap::do_allocate(std::size_t bytes, std::size_t alignment) {
   return grow(bytes, shape.size, use, [&] { return try_allocate(bytes, request, lane); });
 }
 
+void* GrowingHeap::allocate_if_room(std::size_t bytes, std::size_t alignment) {
+  const std::size_t last = last_byte(bytes, alignment);
+  Lane* const lane = last < kLargestInSlab ? &find_lane() : nullptr;
+  const Stock::Request request{last + 1, alignment};
+  if (void* block = try_allocate(bytes, request, lane)) return block;
+
+  const Region::Shape shape = (lane != nullptr ? kSlabRequest : request).shape();
+  auto pages = source_.take(shape.size, system_page(), Effort::kEvict);
+  auto region = pages ? Region::map(*std::move(pages), shape) : pages.status();
+  return region ? try_allocate(bytes, request, lane, *std::move(region)) : nullptr;
+}
+
 void* GrowingHeap::grow(std::size_t bytes, std::uint64_t size,
                         const std::function<void*(std::vector<Page>)>& use,
                         const std::function<void*()>& try_without) {
   const auto alive = shared_from_this();  // A spill callback may destroy the TaskHeap.
   std::unique_lock spilling(spilling_, std::defer_lock);
-  for (bool may_spill = false;; may_spill = true) {
-    auto pages = source_.take(size, system_page(), may_spill);
+  for (Effort effort = Effort::kWait;; effort = Effort::kSpill) {
+    auto pages = source_.take(size, system_page(), effort);
     if (pages) return use(*std::move(pages));
-    const bool last_try = may_spill || pages.code() != Code::kNoMemory;
+    const bool last_try = effort == Effort::kSpill || pages.code() != Code::kNoMemory;
     // A consumer that is spilling for another thread would be passed over, so wait for that. The
     // limit is for a callback that waits for this thread in turn.
     if (!last_try) std::ignore = spilling.try_lock_for(source_.patience());
@@ -214,49 +202,6 @@ void* GrowingHeap::grow(std::size_t bytes, std::uint64_t size,
     if (void* block = try_without()) return block;
     if (last_try) refuse(bytes, source_.counted(pages.status()));
   }
-}
-
-void* GrowingHeap::reallocate(void* block, std::size_t old_bytes, std::size_t bytes,
-                              std::size_t alignment) {
-  const std::size_t last = last_byte(bytes, alignment);
-  if (std::min(last, last_byte(old_bytes, alignment)) < kLargestInChunk ||
-      last >= source_.pool_size()) {
-    return Heap::reallocate(block, old_bytes, bytes, alignment);
-  }
-  auto* const start = static_cast<std::byte*>(block);
-  Stock::Request request{last + 1, alignment};
-  std::uint64_t old_size = 0;
-  bool has_unused = false;
-  {
-    const Lock lock(*this);
-    if (evacuated_) refuse(bytes, kEvacuated);
-    const Region& region = stock_.region_at(start);
-    old_size = region.size();
-    if (request.size <= old_size && (bytes >= old_bytes || region.suits(request.shape())))
-      return block;
-    has_unused = stock_.has_unused(request.shape());
-  }
-  if (request.size < old_size || has_unused) {
-    try {
-      return Heap::reallocate(block, old_bytes, bytes, alignment);
-    } catch (const std::bad_alloc&) {
-      if (has_unused) throw;
-      return block;  // With no room for a copy, it can stay as large as it is.
-    }
-  }
-  // Tiny steps would each cost a page, and a mapping in every later step.
-  request.size = std::max(request.size, old_size + std::max(old_size / 32, kSlab));
-  const std::uint64_t size = request.shape().size;
-  const auto extend = [&](std::vector<Page> pages) {
-    const Lock lock(*this);
-    if (evacuated_) refuse(bytes, kEvacuated);
-    const Result<std::byte*> moved = stock_.extend(start, pages, request);
-    if (!moved) refuse(bytes, moved.message());
-    return *moved;
-  };
-  void* moved = grow(bytes, size - old_size, extend, [] { return nullptr; });
-  Region::populate({static_cast<std::byte*>(moved), size});
-  return moved;
 }
 
 void* GrowingHeap::try_allocate(std::size_t bytes, const Stock::Request& request, Lane* lane,
@@ -323,7 +268,8 @@ void GrowingHeap::do_deallocate(void* block, std::size_t bytes, std::size_t alig
 [[gnu::noinline]] void GrowingHeap::deallocate_locking(void* block, std::size_t last) {
   const Lock lock(*this);
   if (evacuated_) return;
-  if (last >= kLargestInSlab) return stock_.put(static_cast<std::byte*>(block), last + 1);
+  if (last >= kLargestInSlab || Slab::of(block)->owner == nullptr)
+    return stock_.put(static_cast<std::byte*>(block), last + 1);
 
   Slab& slab = *Slab::of(block);
   Lane& owner = *slab.owner;
@@ -362,7 +308,10 @@ void GrowingHeap::close(Lane& lane) {
 }
 
 void GrowingHeap::shed(Lane& lane) {
-  lane.shed().clear_and_dispose([&](Slab* slab) { stock_.put(slab->start, kSlab); });
+  lane.shed().clear_and_dispose([&](Slab* slab) {
+    slab->owner.set(nullptr);
+    stock_.put(slab->start, kSlab);
+  });
 }
 
 void GrowingHeap::trim() {

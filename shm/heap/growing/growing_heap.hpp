@@ -15,8 +15,8 @@ namespace spillway::heap {
 
 // Small blocks come from a lane for each thread, and the rest from the stock.
 //
-// This is not a mimalloc heap, because there only a page's own thread can release it. Here a spill
-// callback must get memory back at once, whichever thread allocated it, even one that is asleep.
+// A spill callback must get memory back at once, whichever thread allocated it, even one that is
+// asleep. mimalloc cannot do that; see docs/architecture.md.
 class GrowingHeap final : public Heap, public std::enable_shared_from_this<GrowingHeap> {
  public:
   static std::shared_ptr<Heap> create(detail::PageSource source);
@@ -30,6 +30,7 @@ class GrowingHeap final : public Heap, public std::enable_shared_from_this<Growi
   void evacuate() noexcept override;
 
  private:
+  using Effort = detail::PageSource::Effort;
   class Lock;
   class Everywhere;
   class ThreadLanes;
@@ -44,6 +45,12 @@ class GrowingHeap final : public Heap, public std::enable_shared_from_this<Growi
   void deallocate_small(void* block);
   void deallocate_locking(void* block, std::size_t last);
 
+  // In reallocation.cpp. Only a block that is a region of its own can be enlarged.
+  void* enlarge(std::byte* block, std::size_t old_bytes, std::size_t bytes, std::size_t alignment);
+  void* shrink(std::byte* block, std::size_t old_bytes, std::size_t bytes, std::size_t alignment);
+
+  // Null in place of waiting or spilling.
+  void* allocate_if_room(std::size_t bytes, std::size_t alignment);
   // Takes `size` more of the pool for `use`, by spilling if it must, or throws.
   void* grow(std::size_t bytes, std::uint64_t size,
              const std::function<void*(std::vector<Page>)>& use,
@@ -70,6 +77,25 @@ class GrowingHeap final : public Heap, public std::enable_shared_from_this<Growi
   std::deque<Lane> lanes_;
   std::size_t threads_ = 0;
   Stock stock_;
+};
+
+// The heap's mutex. What has become surplus under it goes back to the pool after it.
+class GrowingHeap::Lock {
+ public:
+  explicit Lock(GrowingHeap& heap, bool keep_nothing = false)
+      : heap_(heap), keep_nothing_(keep_nothing) {
+    heap_.mutex_.lock();
+  }
+  Lock(const Lock&) = delete;
+  Lock& operator=(const Lock&) = delete;
+  ~Lock() {
+    const Regions surplus = heap_.evacuated_ ? Regions() : heap_.stock_.surplus(keep_nothing_);
+    heap_.mutex_.unlock();
+  }
+
+ private:
+  GrowingHeap& heap_;
+  bool keep_nothing_;
 };
 
 }  // namespace spillway::heap

@@ -69,7 +69,7 @@ void Region::unmap() {
 }
 
 bool Region::suits(const Shape& shape) const {
-  return (books_ != 0) == (shape.books != 0) && size() >= shape.size &&
+  return books_ == round_up(shape.books, system_page()) && size() >= shape.size &&
          size() - shape.size <= shape.size / 8 && address_of(start()) % shape.alignment == 0;
 }
 

@@ -35,6 +35,10 @@ inline constexpr auto kClassOfSize = [] {
   }
   return classes;
 }();
+// One less than the size rounded up to the alignment, which cannot overflow.
+inline std::size_t last_byte(std::size_t bytes, std::size_t alignment) {
+  return (bytes - std::size_t{bytes != 0}) | (alignment - 1);
+}
 // From the offset of a block's last byte.
 inline unsigned size_class_for(std::size_t last) { return kClassOfSize[last / kSmallestBlock]; }
 
@@ -78,7 +82,8 @@ struct alignas(64) Slab
   std::byte* start = nullptr;
   std::byte* fresh = nullptr;  // No block from here on has been handed out.
   FreeBlock* freed = nullptr;
-  Relaxed<Lane*> owner;            // Changes under the heap's mutex, while the lane is closed.
+  // Changes under the heap's mutex, while the lane is closed. Null where there is no slab.
+  Relaxed<Lane*> owner;
   Relaxed<std::uint16_t> used;     // With the pending ones.
   Relaxed<std::uint16_t> pending;  // Blocks in the owner's inbox. Written under the heap's mutex.
   std::uint16_t capacity = 0;

@@ -37,20 +37,29 @@ std::byte* Stock::take_from_new(std::unique_ptr<Region> region, const Request& r
   return start_using(std::move(region), request);
 }
 
-bool Stock::has_unused(const Region::Shape& shape) const {
-  return std::ranges::any_of(unused_, [&](const auto& region) { return region->suits(shape); });
-}
-
 Result<std::byte*> Stock::extend(std::byte* start, std::vector<Page>& pages,
-                                 const Request& request) {
+                                 const Region::Shape& shape) {
   Region& region = *in_use_.at(start);
   const std::uint64_t before = region.size();
-  if (Status extended = region.extend(pages, request.shape()); !extended) return extended;
+  if (Status extended = region.extend(pages, shape); !extended) return extended;
   note_growth(region.size() - before);
   auto entry = in_use_.extract(start);
   entry.key() = region.start();
   in_use_.insert(std::move(entry));
   return region.start();
+}
+
+Result<std::byte*> Stock::keep_oversized(std::byte* start, const Request& request) {
+  if (!request.is_run()) {
+    // Freeing a small block reads Slab::of() it, so that must be there, and show no slab.
+    std::vector<Page> none;
+    Result<std::byte*> moved = extend(
+        start, none, {region_at(start).size(), request.alignment, kChunk + Slab::kBooksOfChunk});
+    if (!moved) return moved;
+    start = *moved;
+  }
+  oversized_.try_emplace(start, request.size);
+  return start;
 }
 
 void Stock::note_growth(std::uint64_t size) {
@@ -92,6 +101,7 @@ std::byte* Stock::take_run(const Request& request) {
 }
 
 void Stock::put(std::byte* start, std::uint64_t size) {
+  if (const auto oversized = oversized_.extract(start)) size = oversized.mapped();
   if (size <= kLargestInChunk) {
     size = round_up(size, kRunUnit);
     if (const auto above = runs_by_start_.find(start + size); above != runs_by_start_.end()) {

@@ -33,8 +33,10 @@ class Stock {
 
   // For a block that is a region of its own.
   const Region& region_at(std::byte* start) const { return *in_use_.at(start); }
-  bool has_unused(const Region::Shape& shape) const;
-  Result<std::byte*> extend(std::byte* start, std::vector<Page>& pages, const Request& request);
+  Result<std::byte*> extend(std::byte* start, std::vector<Page>& pages, const Region::Shape& shape);
+  // For a block that was taken for `request`, and will be put back as a run or as a block in a
+  // slab. It may get a new address.
+  Result<std::byte*> keep_oversized(std::byte* start, const Request& request);
 
   // How much may lie unused, so that a program that frees and allocates by turns does not go to the
   // pool each time. It rises while use swings within a small range, and falls when use drops far.
@@ -53,7 +55,8 @@ class Stock {
   void remove_run(std::byte* start, std::uint64_t size);
 
   std::map<std::byte*, std::unique_ptr<Region>> in_use_;
-  Regions unused_;  // Oldest first.
+  std::map<std::byte*, std::uint64_t> oversized_;  // Their true sizes.
+  Regions unused_;                                 // Oldest first.
   // Free runs. Chunks never touch, for their books lie between them.
   std::map<std::byte*, std::uint64_t> runs_by_start_;
   std::set<std::pair<std::uint64_t, std::byte*>> runs_by_size_;
