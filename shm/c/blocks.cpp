@@ -75,6 +75,14 @@ spillway_code spillway_expect_blocks(spillway_client* client, const char* group,
   });
 }
 
+spillway_code spillway_lease_group(spillway_client* client, const char* group, size_t group_length,
+                                   int64_t duration_ms) {
+  return c::guarded([&] {
+    return c::code_of(c::client_of(client).lease_group(c::text(group, group_length, "group"),
+                                                       spillway::Timeout(duration_ms)));
+  });
+}
+
 spillway_code spillway_own(spillway_client* client, const char* name, size_t name_length) {
   return c::guarded(
       [&] { return c::code_of(c::client_of(client).own(c::text(name, name_length, "name"))); });

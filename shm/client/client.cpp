@@ -8,6 +8,7 @@
 #include "shm/store/blocks.hpp"
 #include "shm/store/expiry.hpp"
 #include "shm/store/groups.hpp"
+#include "shm/store/leases.hpp"
 #include "shm/store/prefixes.hpp"
 
 namespace spillway {
@@ -104,6 +105,16 @@ Result<std::size_t> Client::remove_prefix(std::string_view prefix) const {
 Status Client::expect_blocks(std::string_view group, std::uint64_t count) const {
   return detail::with_lock(*attachment_, group, "group", [&](SessionLock& locked) -> Status {
     return store::expect_blocks(locked, group, count, locked.session.patience());
+  });
+}
+
+Status Client::lease_group(std::string_view group, Timeout duration) const {
+  if (duration <= Timeout::zero()) {
+    return {Code::kInvalidArgument, "a lease must be positive, and this one is " +
+                                        std::to_string(duration.count()) + " ms"};
+  }
+  return detail::with_lock(*attachment_, group, "group", [&](SessionLock& locked) -> Status {
+    return store::lease_group(locked, group, duration, locked.session.patience());
   });
 }
 

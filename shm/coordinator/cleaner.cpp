@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "shm/store/expiry.hpp"
+#include "shm/store/leases.hpp"
 
 namespace spillway::coordinator {
 
@@ -11,6 +12,7 @@ Result<bool> Cleaner::run(store::Lock& lock, DiskService& disk, bool space_is_co
   const std::uint64_t shortfall = disk.shortfall();
   Result<bool> sweeping = remove_expired(lock, shortfall != 0, patience);
   if (!sweeping) return sweeping;
+  if (Status removed = remove_lapsed_groups(lock, patience); !removed) return removed;
   const auto outcome = tend_disk(lock, shortfall, space_is_coming, patience);
   if (lock.held()) lock.release();
   if (!outcome) return outcome.status();
@@ -38,6 +40,15 @@ Result<bool> Cleaner::remove_expired(store::Lock& lock, bool urgently,
   return false;
 }
 
+Status Cleaner::remove_lapsed_groups(store::Lock& lock, const segment::Patience& patience) const {
+  const auto soonest = store::soonest_lease_end(segment_);
+  if (!soonest || segment::Clock::now() < *soonest) return {};
+  if (!lock.held()) {
+    if (Status acquired = lock.acquire(patience); !acquired) return acquired;
+  }
+  return store::remove_lapsed_groups(lock, patience);
+}
+
 Result<DiskEvictor::Outcome> Cleaner::tend_disk(store::Lock& lock, std::uint64_t shortfall,
                                                 bool space_is_coming,
                                                 const segment::Patience& patience) {
@@ -53,9 +64,12 @@ std::optional<segment::Clock::time_point> Cleaner::due() const {
   // A sleep does not follow a wall clock that is set forward, or count a suspension.
   constexpr std::uint64_t kLongestSleep = Timeout(std::chrono::minutes(10)).count();
   const std::uint64_t soonest = segment_.control.expiry.soonest;
-  if (soonest == 0) return std::nullopt;
+  const auto lease = store::soonest_lease_end(segment_);
+  if (soonest == 0) return lease;
   const std::uint64_t left = soonest - std::min(soonest, store::unix_milliseconds());
-  return std::max(next_sweep_, segment::Clock::now() + Timeout(std::min(left, kLongestSleep)));
+  const auto sweep =
+      std::max(next_sweep_, segment::Clock::now() + Timeout(std::min(left, kLongestSleep)));
+  return std::min(sweep, lease.value_or(sweep));
 }
 
 }  // namespace spillway::coordinator

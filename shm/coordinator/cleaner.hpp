@@ -7,8 +7,8 @@
 
 namespace spillway::coordinator {
 
-// Removes expired blocks, and decides what becomes of a write that lacks room on disk: it waits
-// for space that is on its way, older blocks are evicted for it, or it is refused.
+// Removes expired blocks and lapsed groups, and decides what becomes of a write that lacks room on
+// disk: it waits for space that is on its way, older blocks are evicted for it, or it is refused.
 class Cleaner {
  public:
   explicit Cleaner(const segment::Segment& segment) : segment_(segment), evictor_(segment) {}
@@ -18,11 +18,12 @@ class Cleaner {
   // more to do at once.
   Result<bool> run(store::Lock& lock, DiskService& disk, bool space_is_coming,
                    const segment::Patience& patience);
-  // When the next block expires. A sooner one rings the doorbell.
+  // When the next block expires or lease ends. A sooner one rings the doorbell.
   std::optional<segment::Clock::time_point> due() const;
 
  private:
   Result<bool> remove_expired(store::Lock& lock, bool urgently, const segment::Patience& patience);
+  Status remove_lapsed_groups(store::Lock& lock, const segment::Patience& patience) const;
   Result<DiskEvictor::Outcome> tend_disk(store::Lock& lock, std::uint64_t shortfall,
                                          bool space_is_coming, const segment::Patience& patience);
 

@@ -82,6 +82,7 @@ struct ExpiryHints {
   Hint<std::uint64_t> soonest;
   Hint<std::uint32_t> cursor;  // The stripe to look at next.
   std::array<Hint<std::uint64_t>, kStripes> stripes;
+  Hint<std::uint64_t> soonest_lease;  // The same for Group::lease_ends, and by its clock.
 };
 
 struct UserMemoryControl {

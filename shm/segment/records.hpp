@@ -126,6 +126,7 @@ struct Group {
   Logged<Level> level;
   List blocks;  // The sealed ones. Those in no group are on no list.
   Logged<std::uint64_t> expected_blocks;
+  Logged<std::uint64_t> lease_ends;  // Milliseconds by the monotonic clock, or 0 with no lease.
   Logged<std::uint64_t> disk_bytes;
   Hint<std::uint64_t> lost_blocks;  // For reports. Written under the lock.
   Logged<Id> next;                  // In its bucket, or among the free.
@@ -208,7 +209,7 @@ struct alignas(64) TransitCell {
 };
 
 static_assert(sizeof(BlockKey) == 64 && sizeof(BlockEntry) == 64 && sizeof(NameTail) == 240 &&
-                  sizeof(Group) == 368 && sizeof(TaskEntry) == 112 && sizeof(Slot) == 256 &&
+                  sizeof(Group) == 376 && sizeof(TaskEntry) == 112 && sizeof(Slot) == 256 &&
                   sizeof(TransitCell) == 3136,
               "layout changed: raise kLayoutVersion");
 

@@ -46,8 +46,11 @@ void TotalsAudit::tally_row(Id id) {
 void TotalsAudit::check_group(Id id) {
   const segment::Group& group = segment_.groups[id];
   const GroupTally& tally = at(groups_, id);
-  groups_in_use_ +=
-      id == segment::kUngrouped || tally.drafts + tally.sealed + group.expected_blocks != 0;
+  groups_in_use_ += id == segment::kUngrouped || tally.drafts + tally.sealed != 0 ||
+                    group.expected_blocks != 0 || group.lease_ends != 0;
+  const std::uint64_t soonest_lease = control_.expiry.soonest_lease;
+  require(group.lease_ends == 0 || (soonest_lease != 0 && soonest_lease <= group.lease_ends),
+          "the lease of group {} would be overlooked", id);
   require(group.drafts == tally.drafts && group.sealed_blocks == tally.sealed &&
               group.disk_bytes == tally.disk_bytes &&
               recorded(group.cached[0]) == tally.cached[0] &&

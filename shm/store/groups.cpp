@@ -44,7 +44,8 @@ Id find_group(const Locked& locked, std::string_view name) {
 void retire_group_if_unused(Locked& locked, Id group) {
   segment::Group* groups = locked.segment.groups;
   if (group == segment::kUngrouped || groups[group].sealed_blocks != 0 ||
-      groups[group].drafts != 0 || groups[group].expected_blocks != 0) {
+      groups[group].drafts != 0 || groups[group].expected_blocks != 0 ||
+      groups[group].lease_ends != 0) {
     return;
   }
   alloc::Logged<Id>* link = &group_bucket(locked, groups[group].hash);

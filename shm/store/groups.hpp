@@ -5,7 +5,7 @@
 
 #include "shm/store/lock.hpp"
 
-// A group's record lives while it has a member or an expected count.
+// A group's record lives while it has a member, an expected count or a lease.
 namespace spillway::store {
 
 // kUngrouped for an empty name, kNil for an unknown one.

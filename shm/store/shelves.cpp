@@ -20,7 +20,7 @@ void find_in_bucket(const Locked& locked, std::uint32_t bucket, std::uint32_t sh
   const Segment& segment = locked.segment;
   for (auto id = static_cast<Id>(segment.buckets[bucket]); id != kNil; id = segment.keys[id].next) {
     if (shelf_of(segment.keys[id].hash) == shelf && locked.entry(id).phase() == Phase::kSealed &&
-        is_lasting(locked.entry(id))) {
+        is_lasting(locked.entry(id)) && segment.groups[group_of(segment, id)].lease_ends == 0) {
       blocks.push_back(id);
     }
   }

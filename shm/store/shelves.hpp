@@ -21,7 +21,7 @@ std::vector<std::uint32_t> take_changed_shelves(const Segment& segment);
 // For a shelf whose blocks the caller is noting down under this hold of the lock.
 void mark_unchanged(const Locked& locked, std::uint32_t shelf);
 
-// Its sealed, lasting blocks.
+// Its sealed, lasting blocks, but for those of leased groups.
 void find_on_shelf(const Locked& locked, std::uint32_t shelf, std::vector<Id>& blocks);
 
 // Keeps a resident block's bytes in place, as a view would, even if it is replaced.

@@ -37,17 +37,17 @@ bool all_give_nothing_for_null(Functions... functions) {
 TEST(NullFromC, IsRefusedOrIgnoredByEveryFunction) {
   expect_all_refuse_nulls(
       spillway_attach, spillway_put, spillway_get, spillway_hold_block, spillway_remove,
-      spillway_remove_group, spillway_remove_prefix, spillway_expect_blocks, spillway_own,
-      spillway_disown, spillway_flush, spillway_contains, spillway_info, spillway_list,
-      spillway_listing_get, spillway_report_json, spillway_put_many, spillway_get_many,
-      spillway_remove_many, spillway_prefetch, spillway_create, spillway_writer_shrink,
-      spillway_writer_seal, spillway_create_stream, spillway_stream_writer_write,
-      spillway_stream_writer_seal, spillway_open_stream, spillway_stream_reader_read,
-      spillway_stream_reader_seek, spillway_get_or_compute, spillway_claim_create,
-      spillway_claim_create_stream, spillway_start_task, spillway_task_reserve,
-      spillway_task_release, spillway_task_allocate, spillway_task_end, spillway_task_add_consumer,
-      spillway_consumer_reserve, spillway_consumer_release, spillway_consumer_allocate,
-      spillway_page_seal_as);
+      spillway_remove_group, spillway_remove_prefix, spillway_expect_blocks, spillway_lease_group,
+      spillway_own, spillway_disown, spillway_flush, spillway_contains, spillway_info,
+      spillway_list, spillway_listing_get, spillway_report_json, spillway_put_many,
+      spillway_get_many, spillway_remove_many, spillway_prefetch, spillway_create,
+      spillway_writer_shrink, spillway_writer_seal, spillway_create_stream,
+      spillway_stream_writer_write, spillway_stream_writer_seal, spillway_open_stream,
+      spillway_stream_reader_read, spillway_stream_reader_seek, spillway_get_or_compute,
+      spillway_claim_create, spillway_claim_create_stream, spillway_start_task,
+      spillway_task_reserve, spillway_task_release, spillway_task_allocate, spillway_task_end,
+      spillway_task_add_consumer, spillway_consumer_reserve, spillway_consumer_release,
+      spillway_consumer_allocate, spillway_page_seal_as);
   EXPECT_TRUE(all_give_nothing_for_null(
       spillway_listing_count, spillway_writer_data, spillway_writer_size,
       spillway_writer_in_shared_memory, spillway_stream_writer_size, spillway_stream_writer_data,

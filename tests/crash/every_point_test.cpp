@@ -60,6 +60,15 @@ void remove_a_group(const Client& client, const Arm& arm) {
   EXPECT_OK(client.remove_group("group"));
 }
 
+void let_a_lease_end(const Client& client, const Arm& arm) {
+  must_put(client, "a", 100, {.group = "group"});
+  must_put(client, "b", 200, {.group = "group"});
+  EXPECT_OK(client.expect_blocks("group", 3));
+  arm();
+  EXPECT_OK(client.lease_group("group", Timeout(1)));
+  EXPECT_TRUE(eventually([&] { return client.report()->groups.empty(); }));
+}
+
 // The eviction parks the pinned block, passes the one just read, and drops the third.
 void evict_past_a_hold(const Client& client, const Arm& arm) {
   must_put(client, "held", 100);
@@ -257,6 +266,7 @@ std::vector<Scenario> all_scenarios() {
       {"Restore", kCoordinator, restore_a_block, restored, restores},
       {"Transit", kCoordinator, go_through_transit, transited, restores},
       {"Discard", kCoordinator, discard_a_copy, discarded},
+      {"Lapse", kCoordinator, let_a_lease_end, {{"a", 100, kAbsent}, {"b", 200, kAbsent}}},
       {"SlideDown", kCoordinator, compact_the_pool, {{"b", 0, 768 * kKiB}, {"c", 0, 8000}}, slides},
       {"SlideUp", kCoordinator, slide_above_a_stream, {relocated[0], {"above", 0, kMiB}}, slides},
       {"MoveAway",

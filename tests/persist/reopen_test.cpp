@@ -18,6 +18,8 @@ TEST_F(Persistent, AStopKeepsEveryKindOfLastingBlockWithItsGroupLevelTypeAndTime
   ASSERT_OK(put_named(client, "brief", 100, {.ttl = std::chrono::seconds(1)}));
   ASSERT_OK(put_named(client, "memory", 100, {.level = Level::kMemoryOnly}));
   ASSERT_OK(put_named(client, "owned", 100, {.level = Level::kDiskOnly, .owned = true}));
+  ASSERT_OK(client.lease_group("job", kForever));
+  ASSERT_OK(put_named(client, "leased", 100, {.level = Level::kDiskOnly, .group = "job"}));
   const Result<Writer> unsealed = client.create("unsealed", 100);
   ASSERT_OK(client.flush());
   ASSERT_EQ(run({"stop"}).status, 0);

@@ -99,6 +99,9 @@ class SPILLWAY_API Client {
   Result<std::size_t> remove_prefix(std::string_view prefix) const;
   // Declares how many blocks the group will have, for "fraction cached". 0 withdraws that.
   Status expect_blocks(std::string_view group, std::uint64_t count) const;
+  // Has the store remove the group after `duration`, unless some client calls this again first. The
+  // lease outlasts remove_group(). Take it before the first put, and nothing of the group persists.
+  Status lease_group(std::string_view group, Timeout duration) const;
 
   // Returns once all earlier puts and removes, by any client, would survive a power cut. Fails with
   // kInvalidArgument if the store is not persistent, and with kNoSpace or kIo.

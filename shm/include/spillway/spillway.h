@@ -163,6 +163,8 @@ spillway_code spillway_remove_prefix(spillway_client* client, const char* prefix
                                      size_t prefix_length, size_t* removed);
 spillway_code spillway_expect_blocks(spillway_client* client, const char* group,
                                      size_t group_length, uint64_t count);
+spillway_code spillway_lease_group(spillway_client* client, const char* group, size_t group_length,
+                                   int64_t duration_ms);
 spillway_code spillway_own(spillway_client* client, const char* name, size_t name_length);
 spillway_code spillway_disown(spillway_client* client, const char* name, size_t name_length);
 // For a persistent store: returns once all earlier puts and removes would survive a power cut.

@@ -1,0 +1,82 @@
+#include "shm/store/leases.hpp"
+
+#include <algorithm>
+
+#include "shm/store/expiry.hpp"
+#include "shm/store/groups.hpp"
+#include "shm/store/internal/names.hpp"
+#include "shm/store/tables.hpp"
+
+namespace spillway::store {
+namespace {
+
+std::uint64_t lease_end_after(Timeout duration) {
+  const auto now = std::chrono::duration_cast<Timeout>(segment::Clock::now().time_since_epoch());
+  constexpr Timeout kLongest = std::chrono::years(100);  // Keeps the clock's nanoseconds in range.
+  return static_cast<std::uint64_t>((now + std::min(duration, kLongest)).count());
+}
+
+// The hint goes first, so that a kill leaves it too early, and never too late.
+void set_lease(Locked& locked, Id group, std::uint64_t ends) {
+  auto& soonest = locked.control.expiry.soonest_lease;
+  if (soonest == 0 || ends < soonest) {
+    soonest = ends;
+    locked.wake_coordinator();
+  }
+  txn(locked).set(locked.segment.groups[group].lease_ends, ends);
+  txn(locked).commit();
+}
+
+// The lease goes last, so that the next coordinator finishes what a killed one began.
+Status remove_if_lapsed(Lock& lock, Id id, std::uint64_t now, const segment::Patience& patience) {
+  segment::Group& group = lock.segment.groups[id];
+  const auto lapsed = [&] { return group.lease_ends != 0 && group.lease_ends <= now; };
+  while (lapsed() && !group.blocks.empty()) {
+    expire(lock, group.blocks.first);
+    if (Status paced = lock.pace(patience); !paced) return paced;
+  }
+  if (!lapsed()) return {};
+  if (group.drafts != 0) {  // Nobody would remove these once they are sealed.
+    set_lease(lock, id, lease_end_after(std::chrono::seconds(1)));
+    return {};
+  }
+  txn(lock).set(group.expected_blocks, std::uint64_t{0});
+  txn(lock).set(group.lease_ends, std::uint64_t{0});
+  retire_group_if_unused(lock, id);
+  txn(lock).commit();
+  return {};
+}
+
+}  // namespace
+
+Status lease_group(Lock& lock, std::string_view name, Timeout duration,
+                   const segment::Patience& patience) {
+  if (find_group(lock, name) == kNil) {
+    if (Status room = ensure_spare_row(lock, Table::kGroups, patience); !room) return room;
+  }
+  set_lease(lock, find_or_add_group(lock, name), lease_end_after(duration));
+  return {};
+}
+
+std::optional<segment::Clock::time_point> soonest_lease_end(const Segment& segment) {
+  const std::uint64_t soonest = segment.control.expiry.soonest_lease;
+  if (soonest == 0) return std::nullopt;
+  return segment::Clock::time_point(Timeout(soonest));
+}
+
+Status remove_lapsed_groups(Lock& lock, const segment::Patience& patience) {
+  const std::uint64_t now = lease_end_after(Timeout::zero());
+  for (Id id = segment::kUngrouped + 1; id <= lock.control.groups.high_water; ++id) {
+    if (Status removed = remove_if_lapsed(lock, id, now, patience); !removed) return removed;
+  }
+  // In one hold of the lock, as a lease that began during a pause may end first.
+  std::uint64_t soonest = 0;
+  for (Id id = segment::kUngrouped + 1; id <= lock.control.groups.high_water; ++id) {
+    const std::uint64_t ends = lock.segment.groups[id].lease_ends;
+    if (ends != 0 && (soonest == 0 || ends < soonest)) soonest = ends;
+  }
+  lock.control.expiry.soonest_lease = soonest;
+  return {};
+}
+
+}  // namespace spillway::store

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "shm/store/lock.hpp"
+
+// Groups that are removed unless somebody keeps asking for them. A lease does not outlive a reboot,
+// so it goes by the monotonic clock, and a persistent store does not save its blocks.
+namespace spillway::store {
+
+// Begins or renews the group's lease, which then ends `duration` from now.
+Status lease_group(Lock& lock, std::string_view name, Timeout duration,
+                   const segment::Patience& patience);
+
+// Needs no lock. No lease ends sooner than this.
+std::optional<segment::Clock::time_point> soonest_lease_end(const Segment& segment);
+
+Status remove_lapsed_groups(Lock& lock, const segment::Patience& patience);
+
+}  // namespace spillway::store
