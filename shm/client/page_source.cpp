@@ -87,6 +87,9 @@ void PageSource::watch(const std::shared_ptr<Tenant>& heap) const {
 }
 
 std::string PageSource::counted(const Status& failure) const {
+  // A table cannot spill in the middle of its own insertion, so a refusal is its cue to do so next.
+  if (failure.code() == Code::kNoMemory && !payer_->task->consumers().empty())
+    return failure.message();
   count_failure(payer_->task->session(), Operation::kTask,
                 {failure.code(), "a task heap cannot grow: " + failure.message()});
   return failure.message();

@@ -178,6 +178,18 @@ TEST(GrowingHeapCallback, AnErrorOrExceptionFailsOnlyThatAllocation) {
   blocks.free_all();
 }
 
+TEST(GrowingHeapCallback, ARefusalCountsAsAFailureOnlyInATaskThatCannotSpill) {
+  HeapInStore in(16 * kMiB);
+  HeapBlocks(in.heap).add(10 * kMiB);
+  {
+    const Consumer declining = in.task.add_consumer([](std::uint64_t) { return Status(); }).value();
+    expect_refusal(in.heap, "free or spill something", 10 * kMiB);
+    EXPECT_THAT(in.store.report().failures, ::testing::IsEmpty());
+  }
+  expect_refusal(in.heap, "free or spill something", 10 * kMiB);
+  EXPECT_THAT(in.store.report().failures, ::testing::SizeIs(1));
+}
+
 TEST(GrowingHeapCallback, MayDestroyAHeapOrEndTheTask) {
   HeapInStore in(16 * kMiB);
   std::optional other = TaskHeap::create(in.task).value();
