@@ -13,6 +13,9 @@ struct Saving {
   // Unix time, or 0. Whoever sets a bit in Segment::changed_shelves then sets this if it is 0. The
   // coordinator clears it before it reads those.
   std::atomic<std::uint64_t> changed_since_ms;
+  // The sealed blocks that are to last, saved or not, and the length of their names and payloads.
+  Logged<std::uint64_t> lasting_blocks;
+  Logged<std::uint64_t> lasting_bytes;
 
   // A flush takes the next number. The coordinator raises one of the other two to it.
   alignas(64) std::atomic<std::uint64_t> flushes_asked;

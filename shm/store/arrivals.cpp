@@ -32,16 +32,16 @@ Result<Id> enter_block(Lock& lock, const Arrival& arrival) {
   }
   const NameSite site = locate(lock, block.name);
   if (site.sealed != kNil) return name_taken(block.name.text);
+  if (!arrival.in_memory)
+    return store_on_disk(lock, block, site, arrival.length, arrival.type, times, arrival.copy);
   const Id id = open_draft(lock, block, site, false, 0);
-  if (!arrival.in_memory) {
-    note_arrived_copy(lock, id, arrival.copy);
-  } else if (!place_arrival(lock, id, alloc::charge_for(arrival.length))) {
+  if (!place_arrival(lock, id, alloc::charge_for(arrival.length))) {
     remove_block(lock, id);
     return Status(Code::kNoMemory, "block " + quoted(block.name.text) + " does not fit its pool");
   }
   if (Status sealed = seal(lock, id, arrival.length, arrival.type, false, times); !sealed)
     return sealed;
-  if (arrival.in_memory && arrival.copy.file != 0) {
+  if (arrival.copy.file != 0) {
     note_arrived_copy(lock, id, arrival.copy);
     for (const Step step : {Step::kQueueWrite, Step::kStartWrite, Step::kFinishWrite})
       advance(lock, id, step);

@@ -2,6 +2,7 @@
 
 #include "shm/store/directory.hpp"
 #include "shm/store/life.hpp"
+#include "shm/store/shelves.hpp"
 
 namespace spillway::store {
 namespace {
@@ -35,6 +36,10 @@ void TotalsAudit::tally_row(Id id) {
   GroupTally& group = at(groups_, group_of(segment_, id));
   ++(stage.phase == Phase::kSealed ? group.sealed : group.drafts);
   if (stage.copy == Copy::kPresent) group.disk_bytes += extent.length();
+  if (segment_.shape.persistent != 0 && stage.phase == Phase::kSealed && is_lasting(entry)) {
+    ++lasting_blocks_;
+    lasting_bytes_ += lasting_bytes_of(segment_, id);
+  }
   if (!is_cached(stage)) return;
   for (CacheTally* cached : {&group.cached[index(entry.pool)], &pool.cached}) {
     cached->bytes += charge;
@@ -63,6 +68,8 @@ void TotalsAudit::check_the_rest() {
   expect("names in the directory", linked_, named_);
   expect("long names", control_.name_tails.used, long_names_);
   expect("watched blocks", control_.watched_count, watched_);
+  expect("lasting blocks", control_.saving.lasting_blocks, lasting_blocks_);
+  expect("lasting bytes", control_.saving.lasting_bytes, lasting_bytes_);
   check_workers();
   for (const Pool pool : {Pool::kOnHeap, Pool::kOffHeap}) check_ledger(pool);
   expect("groups", control_.groups.used, groups_in_use_);

@@ -33,16 +33,21 @@ Id take_named_row(Locked& locked, const NewBlock& block) {
   settle(locked, replaced);
 }
 
-// `give_extent` is called with the row, unless the block is empty.
-template <typename GiveExtent>
-void store_whole(Locked& locked, const NewBlock& block, const NameSite& site, std::uint64_t length,
-                 TypeTag type, GiveExtent give_extent) {
-  const Times times = times_from_now(block.ttl);
+Id take_whole_row(Locked& locked, const NewBlock& block, std::uint64_t length, TypeTag type,
+                  const Times& times) {
   const Id id = take_named_row(locked, block);
   txn(locked).init(locked.entry(id).holder, times.sealed_at);
   if (times.expires_at != 0) set_expiry(locked, id, times.expires_at);
   txn(locked).init(locked.entry(id).type, type);
   txn(locked).init(locked.segment.keys[id].extent.measure, alloc::Extent::for_payload(length));
+  return id;
+}
+
+// `give_extent` is called with the row, unless the block is empty.
+template <typename GiveExtent>
+void store_whole(Locked& locked, const NewBlock& block, const NameSite& site, std::uint64_t length,
+                 TypeTag type, GiveExtent give_extent) {
+  const Id id = take_whole_row(locked, block, length, type, times_from_now(block.ttl));
   if (length != 0) give_extent(id);
   advance_fresh(locked, id, Step::kStore);
   link_name(locked, id, site);
@@ -146,6 +151,22 @@ std::optional<Table> lacking_row_beside(const Locked& locked, const NewBlock& bl
   });
   note_pressure(locked, pool, charge, spared_by(group));
   return true;
+}
+
+[[gnu::flatten]] Id store_on_disk(Locked& locked, const NewBlock& block, const NameSite& site,
+                                  std::uint64_t length, TypeTag type, const Times& times,
+                                  const iouring::Location& copy) {
+  const Id id = take_whole_row(locked, block, length, type, times);
+  BlockEntry& entry = locked.entry(id);
+  txn(locked).init(entry.disk_file, copy.file);
+  txn(locked).init(entry.disk_offset, static_cast<std::uint32_t>(copy.offset));
+  txn(locked).init(entry.disk_length, static_cast<std::uint32_t>(copy.length));
+  touch(locked.segment, id);
+  advance_fresh(locked, id, Step::kStoreOnDisk);
+  link_name(locked, id, site);
+  txn(locked).commit();
+  keep_chains_short(locked);
+  return id;
 }
 
 Id open_batch(Locked& locked, Pool pool, std::uint64_t size) {

@@ -34,6 +34,10 @@ inline constexpr std::size_t kLargestCopyUnderLock = 4 * kKiB;
 bool store_small(Locked& locked, const NewBlock& block, const NameSite& site,
                  std::span<const std::byte> bytes, TypeTag type);
 
+// The same for a block that is on disk already, whose name must be free.
+Id store_on_disk(Locked& locked, const NewBlock& block, const NameSite& site, std::uint64_t length,
+                 TypeTag type, const Times& times, const iouring::Location& copy);
+
 // A batch is one extent that its worker fills without the lock, and then cuts into blocks. It needs
 // a row of blocks to spare, and the ledger's admission. kNil if no hole fits.
 Id open_batch(Locked& locked, Pool pool, std::uint64_t size);

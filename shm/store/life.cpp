@@ -94,7 +94,7 @@ class Transition {
     count(group.sealed_blocks, sealed);
     count(group.disk_bytes, change_in([](Stage stage) { return stage.copy == Copy::kPresent; }),
           extent.length());
-    if (sealed != 0 && segment_.shape.persistent != 0) note_change(locked_, id_);
+    if (sealed != 0 && segment_.shape.persistent != 0) note_sealing(locked_, id_, sealed);
     if (sealed > 0) {
       txn_.set(group.level, entry_.level);
       txn_.add(locked_.control.statistics.puts, 1);

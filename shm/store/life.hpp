@@ -17,8 +17,9 @@ enum class Step : std::uint8_t {
   kClaimInPool,  // With its extent.
   kOpenPage,
   kOpenBatch,
-  kStore,      // A small put, or a block of a batch: whole at once.
-  kCarryCopy,  // Takes a draft's unfinished disk copy to the coordinator.
+  kStore,        // A small put, or a block of a batch: whole at once.
+  kStoreOnDisk,  // A block that an earlier store left there.
+  kCarryCopy,    // Takes a draft's unfinished disk copy to the coordinator.
 
   kAwaitExtent,
   kPlace,  // It has its extent or, if it was growing, keeps the one that it had.
@@ -103,6 +104,8 @@ constexpr std::optional<Stage> after(Stage from, Step step) {
       return when(free, {Phase::kBatch, Place::kResident});
     case Step::kStore:
       return when(free, {Phase::kSealed, Place::kResident});
+    case Step::kStoreOnDisk:
+      return when(free, {Phase::kSealed, Place::kNone, Copy::kPresent});
     case Step::kCarryCopy:
       return when(free, {Phase::kDiscarded});
 

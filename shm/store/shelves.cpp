@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "shm/store/blocks.hpp"
+#include "shm/store/internal/transaction.hpp"
 #include "shm/store/jobs.hpp"
 #include "shm/store/life.hpp"
 #include "shm/store/times.hpp"
@@ -26,14 +27,24 @@ void find_in_bucket(const Locked& locked, std::uint32_t bucket, std::uint32_t sh
   }
 }
 
-}  // namespace
-
+// A notice of what is then rolled back does no harm.
 void note_change(Locked& locked, Id id) {
   if (!is_lasting(locked.entry(id))) return;
   const bool noticed = locked.control.saving.changed();
   mark_changed(locked.segment, shelf_of(locked.segment.keys[id].hash));
   // If it has cleared the flag since, it is awake and will see the flag again before it sleeps.
   if (!noticed) locked.wake_coordinator();
+}
+
+}  // namespace
+
+void note_sealing(Locked& locked, Id id, int change) {
+  if (!is_lasting(locked.entry(id))) return;
+  const auto count = static_cast<std::uint64_t>(change);  // It wraps to subtract.
+  txn(locked).add(locked.control.saving.lasting_blocks, count);
+  txn(locked).add(locked.control.saving.lasting_bytes,
+                  count * lasting_bytes_of(locked.segment, id));
+  note_change(locked, id);
 }
 
 void mark_changed(const Segment& segment, std::uint32_t shelf) {

@@ -12,8 +12,13 @@ namespace spillway::store {
 
 inline bool is_lasting(const BlockEntry& entry) { return traits(entry.level).disk && !entry.owned; }
 
-// Before the commit. A notice of what is then rolled back does no harm.
-[[gnu::noinline]] void note_change(Locked& locked, Id id);
+// Its share of Saving::lasting_bytes.
+inline std::uint64_t lasting_bytes_of(const Segment& segment, Id id) {
+  return state_of(segment, id).name_length() + segment.keys[id].extent.length();
+}
+
+// In the transaction in which a block becomes sealed (1) or ceases to be (-1).
+[[gnu::noinline]] void note_sealing(Locked& locked, Id id, int change);
 
 // For the coordinator, with or without the lock.
 void mark_changed(const Segment& segment, std::uint32_t shelf);
