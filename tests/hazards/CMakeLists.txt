@@ -9,6 +9,7 @@ spillway_test(hazards_test
   disk_fault_test.cpp
   disk_space_test.cpp
   eviction_from_disk_test.cpp
+  failures_test.cpp
   fixture.cpp
   fork_test.cpp
   fork_views_test.cpp
@@ -30,6 +31,7 @@ spillway_test(hazards_test
   view_test.cpp
   volume_test.cpp
   worker_death_test.cpp
-  USES spillway_client_static spillway_test_store spillway_test_command spillway_faulty_device)
+  USES spillway_client_static spillway_test_store spillway_test_command spillway_faulty_device
+       spillway_report_text nlohmann_json::nlohmann_json)
 target_compile_definitions(hazards_test
                            PRIVATE SPILLWAY_LAYOUT_1_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/layout_1")

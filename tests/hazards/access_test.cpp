@@ -25,6 +25,12 @@ StoreConfig default_store() {
   return config;
 }
 
+StoreConfig team_store() {
+  StoreConfig shared = default_store();
+  shared.share_with = std::to_string(kTeam);
+  return shared;
+}
+
 // Runs `body` as root of a machine with an empty /dev/shm and /var/tmp.
 void on_a_shared_machine(const std::function<void()>& body) {
   if (!is_permitted([] { return become_user(kOwner); })) GTEST_SKIP() << "needs to change user";
@@ -98,9 +104,7 @@ TEST(Access, TwoUsersWithDefaultSettingsEachHaveAPrivateStore) {
 TEST(Access, AStoreSharedWithAGroupServesItsMembersAndRefusesAnOutsider) {
   on_a_shared_machine([] {
     umask(077);
-    StoreConfig shared = default_store();
-    shared.share_with = std::to_string(kTeam);
-    const Child server = serve_as(kOwner, shared);
+    const Child server = serve_as(kOwner, team_store());
     const Series colleagues{"colleague's", 4, kMiB};
     run_as(kColleague, [&] {
       const Client client = Client::attach(kOwnersStore).value();
@@ -120,12 +124,46 @@ TEST(Access, AStoreSharedWithAGroupServesItsMembersAndRefusesAnOutsider) {
   });
 }
 
+TEST(Access, WhoeverCannotAttachIsToldTheTrueCause) {
+  on_a_shared_machine([] {
+    const Child server = serve_as(kOwner, team_store());
+    run_as(kColleague, [] {
+      EXPECT_TRUE(fails_with(Client::attach("default"), Code::kNoStore, {"--store 61001/default"}));
+      EXPECT_TRUE(fails_with(Client::attach("61001/other"), Code::kNoStore, {"have its user"}));
+    });
+    run_as(kOutsider, [] {
+      EXPECT_TRUE(fails_with(Client::attach(kOwnersStore), Code::kPermissionDenied,
+                             {"61100", "not in that group"}));
+    });
+  });
+}
+
+TEST(Access, OnlyItsUserOrRootStopsAStoreWhetherItIsServedOrKept) {
+  for (const char* home : {"", "/var/tmp/home"}) {
+    on_a_shared_machine([&] {
+      const auto expect_refusals = [] {
+        for (const bool erase : {false, true}) {
+          EXPECT_TRUE(fails_with(coordinator::stop_store(kOwnersStore, {.erase = erase}),
+                                 Code::kPermissionDenied, {"only they or root"}));
+        }
+        EXPECT_TRUE(Client::attach(kOwnersStore)->contains("of 61001"));
+      };
+      StoreConfig config = team_store();
+      config.persist = home;
+      Child server = serve_as(kOwner, config);
+      run_as(kColleague, expect_refusals);
+      server.kill();
+      run_as(kColleague, expect_refusals);
+      EXPECT_OK(coordinator::stop_store(kOwnersStore, {.erase = true}));
+      EXPECT_TRUE(fs::is_empty("/dev/shm"));
+    });
+  }
+}
+
 TEST(Access, SharingWithAGroupThatIsNotOursIsRefusedAndLeavesNothing) {
   on_a_shared_machine([] {
     run_as(kOutsider, [] {
-      StoreConfig shared = default_store();
-      shared.share_with = std::to_string(kTeam);
-      EXPECT_TRUE(fails_with(coordinator::Coordinator::start(shared), Code::kPermissionDenied,
+      EXPECT_TRUE(fails_with(coordinator::Coordinator::start(team_store()), Code::kPermissionDenied,
                              {"--share-with"}));
     });
     EXPECT_TRUE(fs::is_empty("/dev/shm") && fs::is_empty("/var/tmp"));

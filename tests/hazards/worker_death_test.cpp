@@ -238,6 +238,20 @@ class PidNamespaces : public ::testing::Test {
   const Latch ready_;
 };
 
+TEST_F(PidNamespaces, AReportGivesThePidByWhichToEndAWorker) {
+  Child outside = worker_with_pid_1([&](const Client& client) {
+    ready_.post();
+    EXPECT_TRUE(eventually([&] { return client.contains("never"); }));
+  });
+  const auto pid = static_cast<pid_t>(store_.report().workers.at(0).local_pid.value());
+  ASSERT_THAT(file_contents("/proc/" + std::to_string(pid) + "/status"),
+              HasSubstr("PPid:\t" + std::to_string(outside.pid()) + "\n"));
+  kill(pid, SIGSTOP);
+  EXPECT_TRUE(eventually([&] { return store_.report().workers.at(0).stopped; }));
+  EXPECT_THAT(run_spillway({"status", "--store", store_.name()}).out,
+              HasSubstr(std::to_string(pid) + " [1] "));
+}
+
 TEST_F(PidNamespaces, OnlyTheDeadOneOfTwoWorkersWithOnePidIsReaped) {
   const Latch go_on;
   const auto write = [&](const std::string& name, std::uint64_t size) {

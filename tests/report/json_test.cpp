@@ -51,7 +51,10 @@ TEST(ReportJson, KeepsNamesExactlyAndReplacesBytesThatAreNotUtf8) {
 
 TEST(ReportJson, EveryKeyIsInTheManual) {
   const std::string manual = monitoring_manual();
-  const auto leaves = parsed(sample_report()).flatten();
+  StoreReport report = sample_report();
+  report.failures.resize(1);
+  report.persistence.directory = "/kept";
+  const auto leaves = parsed(report).flatten();
   for (const auto& leaf : leaves.items()) {
     for (nlohmann::json::json_pointer path(leaf.key()); !path.empty(); path.pop_back()) {
       if (std::isdigit(path.back().front()) != 0) continue;

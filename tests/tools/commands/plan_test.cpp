@@ -61,7 +61,7 @@ TEST_F(Plan, WarnsOfWhatWillNotWork) {
   EXPECT_FALSE(std::filesystem::exists("/dev/shm/" + store_));
 }
 
-TEST_F(Plan, FindsTheMemoryLimitOfACgroupAboveOurs) {
+TEST_F(Plan, FindsTheMemoryLimitOfACgroupAboveOursAndServeKeepsToIt) {
   if (!may_mount()) GTEST_SKIP() << "needs the privilege to mount";
   const auto limit_to_32m = [] {
     if (!mount_private_tmpfs("/sys/fs/cgroup", "size=1m")) _exit(1);
@@ -71,6 +71,11 @@ TEST_F(Plan, FindsTheMemoryLimitOfACgroupAboveOurs) {
   };
   EXPECT_THAT(spillway({"plan", "--memory", "64m"}, {.prepare = limit_to_32m}).out,
               HasSubstr("32.0 MiB: DOES NOT FIT"));
+  EXPECT_TRUE(exits_with(spillway({"serve", "--memory", "64m"}, {.prepare = limit_to_32m}), 3,
+                         {"needs 7", "cgroup has 32.0 MiB left of its limit of 32.0 MiB"}));
+  EXPECT_TRUE(
+      exits_with(spillway({"run", "--memory", "64m", "--", "true"}, {.prepare = limit_to_32m}), 3,
+                 {"cgroup"}));
 }
 
 }  // namespace

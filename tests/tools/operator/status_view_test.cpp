@@ -47,6 +47,12 @@ TEST(StatusView, AlignsWideCharactersAndAbridgesLongNames) {
   EXPECT_THAT(status_view(report), ContainsRegex("\nfirstx{14}\\.\\.\\.x{15}last  NONE"));
 }
 
+TEST(StatusView, OrdersEqualGroupsByTheNumbersInTheirNames) {
+  StoreReport report = sample_report();
+  report.groups = {{"rdd_10"}, {"rdd_2"}};
+  EXPECT_THAT(status_view(report), ContainsRegex("\nrdd_2 .*\nrdd_10 "));
+}
+
 StoreReport crowded_report() {
   StoreReport report = sample_report();
   report.groups.resize(30'000);

@@ -175,6 +175,24 @@ TEST(Settings, AMistakeGetsItsFileLineAndLikelyFix) {
   }
 }
 
+TEST(Settings, AnOffHeapSizeThatSparkWouldNotUseIsWarnedOf) {
+  const std::string conf = "spark.executor.memory 1g\nspark.memory.offHeap.size 28g\n";
+  const std::string disabled = conf + "spark.memory.offHeap.enabled False";
+  EXPECT_THAT(settings_from(disabled)->warnings.at(0),
+              AllOf(HasSubstr("my.conf:3: spark.memory.offHeap.enabled"), HasSubstr("28.0 GiB")));
+  EXPECT_TRUE(settings_from(disabled, {{"--off-heap", {"0"}}})->warnings.empty());
+  EXPECT_TRUE(settings_from(conf + "spark.memory.offHeap.enabled true")->warnings.empty());
+}
+
+TEST(Settings, SparkLocalDirsCountsBesideAnySparkKeyAndOursBeatsIt) {
+  const auto directories = [](const char* conf) {
+    return settings_from(conf, {}, {{"SPARK_LOCAL_DIRS", "/a,/b"}})->config.spill_directories;
+  };
+  EXPECT_EQ(directories("spark.local.ip 127.0.0.1"), (Words{"/a", "/b"}));
+  EXPECT_EQ(directories("spark.master local\nspillway.spill-dir /c"), Words{"/c"});
+  EXPECT_EQ(directories("spillway.memory 1g"), Words{});
+}
+
 TEST(Settings, OtherSparkKeysAreIgnoredAndForeignOnesWarnedOf) {
   const auto read = settings_from(
       "spark.driver.memory 5g\nspark.executor.memoryOverhead x\nspark.jars ${nowhere}\nlog4j.x 1");

@@ -1,0 +1,174 @@
+"""The status page, as an operator uses it in a browser."""
+
+import contextlib
+import os
+import re
+import shutil
+import signal
+import uuid
+
+import pytest
+
+import spillway
+from browser import chromium
+from support import KIB, MIB, command, eventually, running, stalled
+
+pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not installed")
+GROUP_NAMES = "#groups td:first-child"
+PIDS = "#workers td:first-child"
+
+
+@pytest.fixture(scope="module")
+def tab(tmp_path_factory):
+    with chromium(tmp_path_factory.mktemp("browser")) as tab:
+        yield tab
+
+
+@contextlib.contextmanager
+def shown(tab, *flags):
+    name = f"page-{uuid.uuid4().hex}"
+    said = command(
+        *("serve", "--detach", "--exit-with", str(os.getpid()), "--store", name),
+        *("--memory", "16m", "--http", "127.0.0.1:0", *flags),
+    )
+    try:
+        tab.call("Page.navigate", url=re.search(r"http://\S+", said.decode())[0])
+        tab.await_text("h1", name)
+        with spillway.attach(name) as store:
+            yield store
+    finally:
+        command("stop", "--erase", "--store", name)
+
+
+@pytest.fixture
+def store(tab, spill_dir):
+    with shown(tab, "--spill-dir", spill_dir) as store:
+        yield store
+
+
+def figure(tab, label):
+    figures = zip(tab.texts("dt"), tab.texts("dd"), strict=True)
+    return next(value for name, value in figures if name.startswith(label))
+
+
+def redraw(tab, store):
+    store.put("redraw", b"", replace=True)
+    puts = str(store.status()["counters"]["puts"])
+    eventually(lambda: figure(tab, "Puts") == puts)
+
+
+def rows(tab, table):
+    headings = [text.rstrip(" ▾▴") for text in tab.texts(f"#{table} th")]
+    cells = [text.split("\t") for text in tab.texts(f"#{table} tbody tr")]
+    return [dict(zip(headings, row, strict=True)) for row in cells]
+
+
+@contextlib.contextmanager
+def pinning(store, prefix, count, size):
+    script = f"""if True:
+        import signal, spillway
+        store = spillway.attach({store.name!r})
+        names = [f"{prefix}{{index}}" for index in range({count})]
+        store.put_many({{name: bytes({size}) for name in names}})
+        views = [store.get_bytes(name) for name in names]
+        print("pinned")
+        signal.pause()"""
+    with running(script) as worker:
+        assert worker.stdout.readline() == "pinned\n"
+        yield worker
+
+
+def test_an_empty_store_is_called_healthy_and_its_first_step_works(tab, store):
+    tab.await_text("#notices", "The store is healthy. It is empty.")
+    (step,) = tab.texts("#notices code")
+    command(*step.removeprefix("echo hello | spillway ").split(), stdin=b"hello")
+    eventually(lambda: tab.texts("#notices p") == ["The store is healthy."])
+
+
+def test_it_says_why_a_put_failed_and_which_process_to_end(tab, store):
+    with pinning(store, "s", 40, 4 * KIB), pinning(store, "l", 3, 4 * MIB) as hoarder:
+        with pytest.raises(spillway.NoMemoryError):
+            store.put("next", bytes(8 * MIB), level="MEMORY_ONLY")
+        hoarder.send_signal(signal.SIGSTOP)
+        tab.await_text("#workers", "stopped")
+        (notice,) = tab.texts("#notices p")
+        assert re.match(rf"Puts refused for lack of memory: 1. .* ago, in pid {os.getpid()}", notice)
+        assert re.search(rf"pid {hoarder.pid} \(.*\) holds the most, 12.0 MiB", notice)
+        first = rows(tab, "workers")[0]
+        assert (first["Pid"], first["Pinned"]) == (str(hoarder.pid), "12.0 MiB")
+
+
+def test_a_stopped_coordinator_is_noticed_and_the_figures_age(tab, store):
+    with stalled(store):
+        tab.await_text("#trouble", "it may be stopped")
+        eventually(lambda: int(re.search(r"figures (\d+) s old", tab.texts("#age")[0])[1]) >= 3)
+    eventually(lambda: not tab.texts("#trouble"))
+
+
+def test_a_selected_pid_survives_redraws_that_move_its_row(tab, store):
+    with pinning(store, "a", 1, MIB):
+        eventually(lambda: len(tab.texts(PIDS)) == 2)
+        tab.click("#workers tbody tr:last-child td", clicks=2)
+        assert tab.evaluate("getSelection().toString()") == str(os.getpid())
+        store.put("mine", bytes(2 * MIB))
+        with store.hold("mine"):
+            eventually(lambda: tab.texts(PIDS)[0] == str(os.getpid()))
+            assert tab.evaluate("getSelection().toString()") == str(os.getpid())
+        eventually(lambda: tab.texts(PIDS)[1] == str(os.getpid()))
+        assert tab.evaluate("getSelection().toString()") == str(os.getpid())
+
+
+def test_a_click_and_the_focus_survive_a_redraw_and_numbers_sort_as_numbers(tab, store):
+    for size, group in enumerate(["rdd_2", "rdd_1", "rdd_10"], 1):
+        store.put(group, bytes(size * KIB), group=group)
+    redraw(tab, store)
+    assert tab.texts(GROUP_NAMES) == ["rdd_10", "rdd_1", "rdd_2", "(no group)"]
+    tab.mouse("mousePressed", "#groups th button")
+    redraw(tab, store)
+    tab.mouse("mouseReleased", "#groups th button")
+    assert tab.texts(GROUP_NAMES) == ["(no group)", "rdd_1", "rdd_2", "rdd_10"]
+    redraw(tab, store)
+    assert tab.evaluate("document.activeElement.innerText") == "Group ▴"
+
+
+def test_names_are_whole_in_reading_order_and_found_in_any_case(tab, store):
+    long_names = [f"{'x' * 120}{letter}{'x' * 120}{letter}" for letter in "ab"]
+    for group in ["Samples_Train", "a\u202etxt.exe", *long_names]:
+        store.put(group, b"", group=group)
+    with pytest.raises(spillway.NoMemoryError):
+        store.put("b\u202eig", bytes(17 * MIB), level="MEMORY_ONLY")
+    redraw(tab, store)
+    assert {"a\\u202etxt.exe", *long_names} < set(tab.texts(GROUP_NAMES))
+    assert "\u202e" not in tab.texts("body")[0]
+    is_cut_off = "cell => cell.scrollWidth > cell.clientWidth"
+    assert not tab.evaluate(f"[...document.querySelectorAll('td')].some({is_cut_off})")
+
+    tab.evaluate("document.getElementById('filter').focus()")
+    tab.call("Input.insertText", text=" samples")
+    assert tab.texts(GROUP_NAMES) == ["Samples_Train"]
+    tab.call("Input.insertText", text="!")
+    assert tab.texts("#groups") == ["The filter hides all 5."]
+
+
+def test_it_shows_losses_expiry_disk_eviction_and_private_bytes(tab, spill_dir):
+    flags = ("--spill-dir", spill_dir, "--spill-limit", "24m", "--when-full", "evict")
+    with shown(tab, *flags) as store:
+        store.put("brief", b"", ttl=0.001)
+        for index in range(32):
+            store.put(f"cold/{index}", bytes(MIB), level="DISK_ONLY", group="cold")
+        private = store.get_bytes("cold/31")
+        eventually(lambda: figure(tab, "Expired") == "1")
+        redraw(tab, store)
+        assert int(figure(tab, "Evicted from disk")) >= 8
+        assert "evicts when full" in "".join(tab.texts("dt"))
+        (cold,) = (row for row in rows(tab, "groups") if row["Group"] == "cold")
+        assert int(cold["Lost blocks"]) + int(cold["Blocks"]) == 32
+        assert rows(tab, "workers")[0]["Private"] == f"{len(private) / MIB} MiB"
+
+
+def test_it_shows_where_a_store_is_kept_and_whether_all_is_saved(tab, tmp_path):
+    with shown(tab, "--persist", tmp_path / "kept") as store:
+        store.put("row", b"bytes")
+        store.flush()
+        eventually(lambda: (figure(tab, "Blocks"), figure(tab, "Not yet saved")) == ("1", "nothing"))
+        assert f"Kept in {tmp_path / 'kept'}" in tab.texts("footer")[0]
