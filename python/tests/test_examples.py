@@ -17,7 +17,7 @@ def test_the_manual_s_python_runs(tmp_path):
     (tmp_path / "manual.py").write_text(snippets[0])
     assert python(tmp_path / "manual.py") == "[1000.0, 1000.0, 1000.0, 1000.0]\n"
     with spillway.temporary_store("64m", spill_dir=tmp_path):
-        python("-c", "\n".join(snippets[1:]))
+        python("-c", "\n".join(snippets[1:] + snippets_of("python-values.md")))
 
 
 @pytest.fixture

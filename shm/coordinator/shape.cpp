@@ -62,7 +62,7 @@ std::string describe_pools(const alloc::CarveUp& sizes, const alloc::CarveUp& ot
   for (const Pool which : {Pool::kOnHeap, Pool::kOffHeap}) {
     const alloc::PoolSize& pool = sizes.pool(which);
     if (pool.unified == 0) continue;
-    text += fmt::format("{}an {} pool of {} ({} protected)", text.empty() ? "" : " and ",
+    text += fmt::format("{}an {} pool of {} (storage region {})", text.empty() ? "" : " and ",
                         which == Pool::kOnHeap ? "on-heap" : "off-heap",
                         describe_size(pool.unified, other.pool(which).unified),
                         describe_size(pool.storage_region, other.pool(which).storage_region));

@@ -90,7 +90,7 @@ std::string failure_notice(const FailureReport& failure) {
 
 std::string drops_notice(const StoreReport& report) {
   std::string text = fmt::format(
-      "Blocks lost: {}, evicted at a level with no disk. MEMORY_AND_DISK_SER would keep them.",
+      "Blocks dropped: {}, evicted at a level with no disk. MEMORY_AND_DISK_SER would keep them.",
       report.counters.drops);
   if (report.last_drop_age_seconds)
     text += " The latest went" + ago(report.last_drop_age_seconds) + ".";

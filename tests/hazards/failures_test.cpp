@@ -198,7 +198,7 @@ TEST(Losses, StandBesideTheirGroupAndNameOneThatIsGone) {
   EXPECT_THAT(run_spillway({"status", "--store", store.name()}).out,
               ::testing::ContainsRegex("LOST.*\nrdd_1 +MEMORY_ONLY +2/2 +100% +6 "));
   ASSERT_OK(client.create("pressure", 8 * kMiB, kInMemory));
-  EXPECT_TRUE(says(notices_of(store), {"Blocks lost: 8", " ago.", "none left include rdd_1."}));
+  EXPECT_TRUE(says(notices_of(store), {"Blocks dropped: 8", " ago.", "none left include rdd_1."}));
 
   ASSERT_OK(put_block(client, "rdd_1_0", kMiB));
   EXPECT_THAT(store.report().lost_groups, IsEmpty());

@@ -54,7 +54,8 @@ Status check_and_report(const CheckOptions& options) {
 }  // namespace
 
 void add_check(Command& root) {
-  Command& command = root.subcommand("check", "Verify a store's books and its spilled checksums");
+  Command& command =
+      root.subcommand("check", "Verify a store's accounting and its spilled checksums");
   auto& options = command.state<CheckOptions>();
   command.json_option(options.json);
   command.store_option(options.store);

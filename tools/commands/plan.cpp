@@ -204,7 +204,7 @@ Status show_plan(const PlanOptions& options) {
 }  // namespace
 
 void add_plan(Command& root) {
-  Command& command = root.subcommand("plan", "Show a store's carve-up and whether it fits here");
+  Command& command = root.subcommand("plan", "Show a store's sizes and whether it fits here");
   auto& options = command.state<PlanOptions>();
   command.count_option("-n,--tasks", options.tasks, "Show each task's share among this many (1)");
   command.json_option(options.json);

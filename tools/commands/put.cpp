@@ -102,7 +102,8 @@ void add_put(Command& root) {
   command.text_option("--group", "GROUP", arguments.group,
                       "A block never evicts others of its group (rdd_R for rdd_R_P, else none)");
   command.flag("--replace", arguments.replace, "Replace a block of this name");
-  command.option("--ttl", "TIME", "Remove the block after so long, such as 90s, 10m or 7d (never)",
+  command.option("--ttl", "DURATION",
+                 "Remove the block after so long, such as 90s, 10m or 7d (never)",
                  [&arguments](const std::string& text) {
                    return settings::assign(parse_ttl(text), arguments.ttl);
                  });

@@ -187,7 +187,7 @@ void add_serve(Command& root) {
   command.flag("--detach", options.detach, "Go on in the background once the store is ready");
   command.flag("--keep", options.keep, "On SIGINT or SIGTERM, leave the store for the next serve");
   command.count_option("--exit-with", options.exit_with,
-                       "Remove the store when this process ends, however it does", 1, INT32_MAX);
+                       "Stop the store when this process ends, however it does", 1, INT32_MAX);
   command.parameters.back().value_name = "PID";
   command.option("--http", "ADDRESS:PORT", "Serve a status page and metrics on a loopback address",
                  [&options](const std::string& text) {

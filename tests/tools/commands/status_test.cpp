@@ -90,7 +90,7 @@ std::string status_after_epochs(std::string_view group) {
 TEST(Status, SuggestsAGroupOnlyWhereOneIsMissing) {
   const std::string thrashing = status_after_epochs("");
   EXPECT_THAT(thrashing, HasSubstr("in one group"));
-  EXPECT_THAT(thrashing, HasSubstr("Blocks lost: 352"));
+  EXPECT_THAT(thrashing, HasSubstr("Blocks dropped: 352"));
   EXPECT_THAT(status_after_epochs("samples"), Not(HasSubstr("in one group")));
 }
 

@@ -55,9 +55,9 @@ void add_ops(tools::Command& bench) {
   std::vector<std::string> names;
   for (const OpsCase& one : ops_cases()) names.emplace_back(one.name);
   choices_option(command, "--only", "Run only these cases", names, options.only);
-  duration_option(command, options.duration, "How long to time each case (default 500ms)");
+  duration_option(command, options.duration, "How long to time each case (500ms)");
   command.text_option("--spill-dir", "DIR", options.spill_directory,
-                      "Where the stores make their unused spill directories (default /var/tmp)");
+                      "Where the stores make their unused spill directories (/var/tmp)");
   command.json_option(options.json);
   command.examples = "spillway bench ops\nspillway bench ops --only get,put --json";
   command.run = [&options] { return run_to_exit_status([&] { run_ops(options); }); };

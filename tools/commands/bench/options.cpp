@@ -24,7 +24,7 @@ int run_to_exit_status(const std::function<void()>& benchmark) {
 }
 
 void duration_option(tools::Command& command, Timeout& target, std::string help) {
-  command.option("--duration", "TIME", std::move(help), [&target](const std::string& text) {
+  command.option("--duration", "DURATION", std::move(help), [&target](const std::string& text) {
     const Result<Timeout> time = settings::parse_duration(text);
     if (!time) return time.status();
     if (*time <= Timeout::zero() || *time > std::chrono::days(365)) {

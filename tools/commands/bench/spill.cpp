@@ -69,15 +69,14 @@ void add_spill(tools::Command& bench) {
   tools::Command& command = bench.subcommand(
       "spill", "Qualify a disk: put into a full pool (256m by default), then read it all back");
   auto& options = command.state<SpillOptions>();
-  amount_option(command, "--block-size", options.work.block_size,
-                "Size of each block (default 1m)");
+  amount_option(command, "--block-size", options.work.block_size, "Size of each block (1m)");
   amount_option(command, "--total", options.work.total,
-                "How much to put into the full pool (default four times the pool)");
+                "How much to put into the full pool (four times the pool)");
   duration_option(command, options.duration,
                   "Put for this long instead, keeping the last eight pools' worth");
   amount_option(command, "--rate", options.work.rate,
-                "Bytes per second that the workers offer together (default no limit)");
-  command.count_option("--workers", options.work.workers, "Worker processes (default 1)", 1, 1024);
+                "Bytes per second that the workers offer together (no limit)");
+  command.count_option("--workers", options.work.workers, "Worker processes (1)", 1, 1024);
   choices_option(command, "--skip", "Leave out these ways of reading back", {"restore", "random"},
                  options.skipped);
   command.json_option(options.json);
