@@ -70,7 +70,9 @@ class Tab:
             f" return [box.right - 14, box.top + box.height / 2]; }})"
             f"(document.querySelector({json.dumps(selector)}))"
         )
-        self.call("Input.dispatchMouseEvent", type=event, x=x, y=y, button="left", clickCount=clicks)
+        self.call(
+            "Input.dispatchMouseEvent", type=event, x=x, y=y, button="left", clickCount=clicks
+        )
 
     def click(self, selector, clicks=1):
         self.mouse("mousePressed", selector, clicks)

@@ -92,7 +92,9 @@ def test_it_says_why_a_put_failed_and_which_process_to_end(tab, store):
         hoarder.send_signal(signal.SIGSTOP)
         tab.await_text("#workers", "stopped")
         (notice,) = tab.texts("#notices p")
-        assert re.match(rf"Puts refused for lack of memory: 1. .* ago, in pid {os.getpid()}", notice)
+        assert re.match(
+            rf"Puts refused for lack of memory: 1. .* ago, in pid {os.getpid()}", notice
+        )
         assert re.search(rf"pid {hoarder.pid} \(.*\) holds the most, 12.0 MiB", notice)
         first = rows(tab, "workers")[0]
         assert (first["Pid"], first["Pinned"]) == (str(hoarder.pid), "12.0 MiB")
@@ -160,7 +162,7 @@ def test_it_shows_losses_expiry_disk_eviction_and_private_bytes(tab, spill_dir):
         eventually(lambda: figure(tab, "Expired") == "1")
         redraw(tab, store)
         assert int(figure(tab, "Evicted from disk")) >= 8
-        assert "evicts when full" in "".join(tab.texts("dt"))
+        assert figure(tab, "When that is full") == "evict"
         (cold,) = (row for row in rows(tab, "groups") if row["Group"] == "cold")
         assert int(cold["Lost blocks"]) + int(cold["Blocks"]) == 32
         assert rows(tab, "workers")[0]["Private"] == f"{len(private) / MIB} MiB"
@@ -170,5 +172,7 @@ def test_it_shows_where_a_store_is_kept_and_whether_all_is_saved(tab, tmp_path):
     with shown(tab, "--persist", tmp_path / "kept") as store:
         store.put("row", b"bytes")
         store.flush()
-        eventually(lambda: (figure(tab, "Blocks"), figure(tab, "Not yet saved")) == ("1", "nothing"))
+        eventually(
+            lambda: (figure(tab, "Blocks"), figure(tab, "Not yet saved")) == ("1", "nothing")
+        )
         assert f"Kept in {tmp_path / 'kept'}" in tab.texts("footer")[0]

@@ -25,6 +25,9 @@ class DamagedSpillFile : public ::testing::TestWithParam<Harm> {
   void expect_one_error_and_then_a_miss(const Status& first) {
     EXPECT_TRUE(fails_with(first, Code::kCorrupt, {"'victim'", file_, "computed again"}));
     EXPECT_TRUE(fails_with(client_.get("victim"), Code::kNotFound));
+    const FailureReport counted = store_.report().failures.at(0);
+    EXPECT_EQ(std::tie(counted.operation, counted.reason, counted.count),
+              std::tuple("get", "corrupt", 1U));
     ASSERT_OK(put_block(client_, "victim", kSize));
     ASSERT_OK(client_.create("pressure", 4 * kMiB, kInMemory));
     EXPECT_TRUE(reads_back(client_, "victim", kSize));

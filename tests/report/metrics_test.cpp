@@ -40,6 +40,18 @@ TEST(Metrics, GivePrivateBytesInAllAndForEachWorkerThatHasSome) {
   EXPECT_EQ(occurrences(text, "\nspillway_worker_private_bytes{"), 2);
 }
 
+TEST(Metrics, GiveTheLagOfSavesAndEachWayThatABlockGoes) {
+  StoreReport report = sample_report();
+  report.persistence.directory = "/kept";
+  report.persistence.unsaved_ms = 2500;
+  report.counters = {.expirations = 2, .disk_evictions = 3};
+  report.groups[0].lost_blocks = 4;
+  for (const char* sample : {"unsaved_seconds 2.5", "expirations_total 2", "disk_evictions_total 3",
+                             "group_lost_blocks{group=\"rdd_1\"} 4"}) {
+    EXPECT_THAT(to_metrics(report), HasSubstr(std::string("\nspillway_") + sample + "\n"));
+  }
+}
+
 TEST(Metrics, NamesThatLookAlikeOnceEscapedRepeatNoSeries) {
   StoreReport report = sample_report();
   report.groups = {{"a\nb"}, {"a\\nb"}};

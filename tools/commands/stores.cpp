@@ -9,6 +9,7 @@
 #include "shm/segment/store_name.hpp"
 #include "tools/cli/store_flags.hpp"
 #include "tools/commands/commands.hpp"
+#include "tools/operator/status_view.hpp"
 #include "tools/terminal/output.hpp"
 #include "tools/terminal/text_table.hpp"
 
@@ -53,8 +54,7 @@ std::string stores_as_table(const std::vector<StoreReport>& reports) {
                    {"ON DISK"}});
   for (const StoreReport& report : reports) {
     const auto both = [&](auto field) { return report.on_heap.*field + report.off_heap.*field; };
-    table.add_row({report.store,
-                   report.coordinator_alive ? std::to_string(report.coordinator_pid) : "dead",
+    table.add_row({report.store, coordinator_text(report),
                    format_duration(static_cast<double>(report.uptime_seconds)),
                    std::to_string(report.workers.size()), std::to_string(report.blocks),
                    format_size(both(&PoolReport::storage_used) + both(&PoolReport::execution_used)),

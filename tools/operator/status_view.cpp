@@ -42,9 +42,8 @@ std::string labelled(std::string_view label, const std::string& text) {
 }
 
 Lines heading_lines(const StoreReport& report, const ViewOptions& options) {
-  std::string coordinator =
-      report.coordinator_alive ? "pid " + to_string(report.coordinator_pid) : "dead";
-  if (report.coordinator_stopped) coordinator += " (stopped)";
+  const std::string coordinator =
+      (report.coordinator_alive ? "pid " : "") + coordinator_text(report);
   return {fmt::format("{}: up {}, coordinator {}, segment {}, {}",
                       inked(report::printable(report.store), Ink::kBold, options),
                       format_duration(static_cast<double>(report.uptime_seconds)), coordinator,
@@ -303,6 +302,11 @@ TableRows share_rows(const StoreReport& report, std::size_t lines_left) {
 }
 
 }  // namespace
+
+std::string coordinator_text(const StoreReport& report) {
+  if (!report.coordinator_alive) return "dead";
+  return to_string(report.coordinator_pid) + (report.coordinator_stopped ? " (stopped)" : "");
+}
 
 std::string status_view(const StoreReport& report, const ViewOptions& options) {
   Lines lines = heading_lines(report, options);

@@ -18,6 +18,9 @@ struct ViewOptions {
   double seconds_since = 0;
 };
 
+// Its pid, and whether it is stopped; or "dead".
+std::string coordinator_text(const StoreReport& report);
+
 // The text of `status` and `top`.
 std::string status_view(const StoreReport& report, const ViewOptions& options = {});
 

@@ -53,6 +53,17 @@ TEST(StatusView, OrdersEqualGroupsByTheNumbersInTheirNames) {
   EXPECT_THAT(status_view(report), ContainsRegex("\nrdd_2 .*\nrdd_10 "));
 }
 
+TEST(StatusView, ShowsTheLagOfAPersistentStoreAndEvictionFromDisk) {
+  StoreReport report = sample_report();
+  report.persistence.directory = "/kept";
+  EXPECT_THAT(status_view(report), HasSubstr("Kept in   /kept; all is saved\n"));
+  report.persistence.unsaved_ms = 2500;
+  report.disk.when_full = "evict";
+  report.counters.disk_evictions = 3;
+  EXPECT_THAT(status_view(report), HasSubstr("the last 2.5 s are not saved"));
+  EXPECT_THAT(status_view(report), HasSubstr("evicts when full, 3 evicted"));
+}
+
 StoreReport crowded_report() {
   StoreReport report = sample_report();
   report.groups.resize(30'000);
