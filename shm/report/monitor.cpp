@@ -32,6 +32,17 @@ std::optional<std::uint64_t> age_of(std::uint64_t time) {
   return time == 0 ? std::nullopt : std::optional(store::seconds_since(time));
 }
 
+// A damaged store is the one that most needs a report.
+Level known_or_none(Level level) {
+  return level <= Level::kMemoryAndDiskDeser ? level : Level::kNone;
+}
+
+const char* wait_name(segment::Wait wait) {
+  constexpr std::array kWaits{"", "block", "memory", "disk", "compaction"};
+  const auto index = static_cast<std::size_t>(wait);
+  return kWaits[index < kWaits.size() ? index : 0];
+}
+
 PoolReport report_pool(const Segment& segment, Pool pool, std::uint64_t cached_bytes) {
   const alloc::Ledger& ledger = segment.pool(pool).ledger;
   const std::uint64_t storage = ledger.storage;
@@ -54,7 +65,7 @@ void report_groups_and_pools(const Segment& segment, StoreReport& report) {
     if (group.sealed_blocks == 0 && group.expected_blocks == 0) continue;
     const auto& [on_heap, off_heap] = group.cached;
     report.groups.push_back({.name = store::group_name(segment, id),
-                             .level = group.level,
+                             .level = known_or_none(group.level),
                              .blocks = group.sealed_blocks,
                              .cached_blocks = on_heap.blocks() + off_heap.blocks(),
                              .expected_blocks = group.expected_blocks,
@@ -71,7 +82,6 @@ void report_groups_and_pools(const Segment& segment, StoreReport& report) {
 }
 
 void report_workers(const Segment& segment, Processes& processes, StoreReport& report) {
-  constexpr std::array kWaits{"", "block", "memory", "disk", "compaction"};
   for (Id id = segment::kFirstWorkerSlot; id < segment.mapped_slots(); ++id) {
     const segment::Slot& slot = segment.slots[id];
     report.counters.memory_hits += slot.memory_hits;
@@ -81,21 +91,20 @@ void report_workers(const Segment& segment, Processes& processes, StoreReport& r
     if (tenancy == segment::Tenancy::kVacant) continue;
     const store::PinTotals pins = store::pins_of(segment, id);
     const bool alive = tenancy == segment::Tenancy::kOccupied && segment.file.is_locked(id);
-    report.workers.push_back(
-        {.slot = id - segment::kFirstWorkerSlot,
-         .pid = slot.pid,
-         .command = segment::load_text(slot.command),
-         .alive = alive,
-         .pins = pins.blocks,
-         .unsealed_bytes = slot.unsealed_bytes,
-         .tasks = slot.task_count,
-         .execution_bytes = slot.execution_bytes,
-         .waits = slot.waits,
-         .waiting_for = kWaits.at(static_cast<std::size_t>(slot.waiting_for.load())),
-         .private_bytes = slot.private_bytes,
-         .pinned_bytes = pins.bytes,
-         .stopped = alive && processes.is_stopped(slot),
-         .local_pid = processes.local_pid(slot)});
+    report.workers.push_back({.slot = id - segment::kFirstWorkerSlot,
+                              .pid = slot.pid,
+                              .command = segment::load_text(slot.command),
+                              .alive = alive,
+                              .pins = pins.blocks,
+                              .unsealed_bytes = slot.unsealed_bytes,
+                              .tasks = slot.task_count,
+                              .execution_bytes = slot.execution_bytes,
+                              .waits = slot.waits,
+                              .waiting_for = wait_name(slot.waiting_for),
+                              .private_bytes = slot.private_bytes,
+                              .pinned_bytes = pins.bytes,
+                              .stopped = alive && processes.is_stopped(slot),
+                              .local_pid = processes.local_pid(slot)});
   }
 }
 

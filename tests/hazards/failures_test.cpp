@@ -6,6 +6,7 @@
 #include "shm/report/metrics.hpp"
 #include "shm/report/notices.hpp"
 #include "tests/hazards/fixture.hpp"
+#include "tests/support/tamper.hpp"
 
 // What an operator can tell from a report alone.
 namespace spillway::testing {
@@ -188,6 +189,17 @@ TEST(Failures, ANoticeGivesItsAge) {
     if (account.at != 0) account.at.set(account.at - std::uint64_t{5} * 3600 * 1000);
   }
   EXPECT_THAT(notices_of(store), HasSubstr("The latest 5 h ago, in pid"));
+}
+
+TEST(Failures, AStoreWithADamagedLevelStillHasAReport) {
+  const TestStore store(kMiB);
+  ASSERT_OK(store.attach().put("block", "x"));
+  const auto mapped = map_segment(store.name());
+  auto& level = mapped->groups[segment::kUngrouped].level;
+  const Level was = level;
+  Tamper::set(level, static_cast<Level>(200));
+  EXPECT_THAT(to_json(store.report()), HasSubstr(R"("level":"NONE")"));
+  Tamper::set(level, was);
 }
 
 TEST(Losses, StandBesideTheirGroupAndNameOneThatIsGone) {
