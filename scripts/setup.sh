@@ -112,7 +112,7 @@ get_mimalloc_3() {
 }
 
 install_test_tools() {
-  install_packages chromium e2fsprogs iproute2 mount strace
+  install_packages chromium e2fsprogs iproute2 mount spin strace
   command -v java >/dev/null || install_packages default-jre-headless
   get_promtool
   get_mimalloc_3

@@ -1,0 +1,48 @@
+#!/usr/bin/env bash
+# Builds and tests with conda-forge's compiler, CMake and libraries, and none of the system's.
+#
+#   scripts/test_conda.sh         the command and the libraries, with the client's and heaps' tests
+#   scripts/test_conda.sh --all   every C++ test
+#
+# It installs them into build/conda-env, with micromamba, mamba or conda.
+set -euo pipefail
+
+[[ $# -eq 0 || $* == --all ]] || {
+  echo "usage: $0 [--all]" >&2
+  exit 2
+}
+cd "$(dirname "$0")/.."
+prefix=$PWD/build/conda-env
+# Warnings are errors, so a new compiler or fmt comes only with a change here.
+packages=(
+  "gxx_linux-$(uname -m | sed s/x86_//)=16" cmake=4 ninja pkg-config fmt=12 'spdlog>=1.17' mimalloc=3
+  'libboost-headers>=1.90' liburing xxhash lz4-c cli11 nlohmann_json cpp-httplib gtest gmock rapidcheck
+)
+
+if [[ $(cat "$prefix/installed.txt" 2>/dev/null) != "${packages[*]}" ]]; then
+  conda=$(type -P micromamba || type -P mamba || type -P conda) || {
+    echo "$0 needs micromamba, mamba or conda" >&2
+    exit 1
+  }
+  echo "Installing ${packages[*]} into build/conda-env" >&2
+  rm -rf "$prefix" build/conda
+  "$conda" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
+    "${packages[@]}" >&2
+  echo "${packages[*]}" >"$prefix/installed.txt"
+fi
+
+if command -v ccache >/dev/null; then export CMAKE_CXX_COMPILER_LAUNCHER=ccache; fi
+PATH=$prefix/bin:$PATH
+CXX=$(uname -m)-conda-linux-gnu-g++ LDFLAGS="-L$prefix/lib -Wl,-rpath,$prefix/lib" \
+  cmake --preset debug -B build/conda --log-level WARNING -DCMAKE_CXX_FLAGS_DEBUG= \
+  "-DCMAKE_PREFIX_PATH=$prefix" '-DCMAKE_IGNORE_PREFIX_PATH=/;/usr;/usr/local'
+
+targets=(all)
+only=()
+if (($# == 0)); then
+  targets=(spillway client_test heap_test)
+  only=(--label-regex '^(client|heap)_test$')
+fi
+cmake --build build/conda --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "${targets[@]}"
+build/conda/bin/spillway run --memory 16m -- build/conda/bin/spillway check
+ctest --test-dir build/conda --parallel 2 --output-on-failure --no-tests=error "${only[@]}"
