@@ -22,3 +22,10 @@ spillway_fuzzer(conf spillway_settings)
 spillway_fuzzer(segment_header spillway_segment)
 spillway_fuzzer(size_and_level spillway_settings)
 spillway_fuzzer(spill_record spillway_iouring PkgConfig::xxhash)
+spillway_fuzzer(spill_owner spillway_coordinator)
+
+file(ARCHIVE_EXTRACT INPUT ${PROJECT_SOURCE_DIR}/tests/hazards/layout_1/open_journal.tar.gz
+     PATTERNS segment)
+spillway_fuzzer(old_segment spillway_coordinator)
+target_compile_definitions(old_segment_fuzz PRIVATE
+                           SPILLWAY_LAYOUT_1_SEGMENT="${CMAKE_CURRENT_BINARY_DIR}/segment")
