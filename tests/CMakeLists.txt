@@ -3,9 +3,9 @@ include(GoogleTest)
 
 add_subdirectory(support)
 
-# spillway_test(NAME SOURCES... [USES TARGETS...]): one GoogleTest program.
+# spillway_test(NAME SOURCES... [PREFIX TEXT] [USES TARGETS...]): one GoogleTest program.
 function(spillway_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 test "" "" USES)
+  cmake_parse_arguments(PARSE_ARGV 1 test "" PREFIX USES)
   add_executable(${name} ${test_UNPARSED_ARGUMENTS})
   target_link_libraries(${name} PRIVATE ${test_USES} spillway_test_support GTest::gmock
                                         GTest::gtest_main)
@@ -13,7 +13,7 @@ function(spillway_test name)
   target_compile_options(${name} PRIVATE -O0)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
-                       PROPERTIES TIMEOUT 600 LABELS "${name}")
+                       TEST_PREFIX "${test_PREFIX}" PROPERTIES TIMEOUT 600 LABELS "${name}")
 endfunction()
 
 # Every folder with a CMakeLists.txt is a suite, at any depth. packaging/ has a project of its own.
