@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <memory>
 #include <memory_resource>
-#include <new>
 #include <optional>
 #include <type_traits>
 #include <utility>
@@ -130,7 +129,7 @@ class HeapVector {
   }
   void set_capacity(std::size_t capacity) {
     if (capacity == capacity_) return;
-    if (capacity > PTRDIFF_MAX / sizeof(T)) throw std::bad_array_new_length();
+    capacity = std::min<std::size_t>(capacity, PTRDIFF_MAX / sizeof(T));  // No heap has that much.
     if (capacity == 0) {
       resource_->deallocate(std::exchange(data_, nullptr), capacity_ * sizeof(T), alignof(T));
     } else {
