@@ -1,9 +1,5 @@
 #include "tests/hazards/fixture.hpp"
 
-#include <sys/stat.h>
-
-#include <fstream>
-
 #include "iouring/spill_store.hpp"
 #include "shm/store/lock.hpp"
 #include "tests/support/tamper.hpp"
@@ -94,30 +90,6 @@ std::shared_ptr<segment::Segment> map_segment(const std::string& store) {
 
 std::string segment_path(const std::string& store) {
   return segment::StoreName::parse(store)->path();
-}
-
-// Files come and go while a coordinator runs.
-std::vector<fs::path> spill_files(const std::string& directory) {
-  std::vector<fs::path> files;
-  for (const auto& entry : fs::recursive_directory_iterator(directory)) {
-    if (entry.path().filename().string().starts_with("spill_")) files.push_back(entry.path());
-  }
-  return files;
-}
-
-std::uint64_t disk_use(const std::string& directory) {
-  std::uint64_t bytes = 0;
-  for (const fs::path& file : spill_files(directory)) {
-    if (struct stat status{}; stat(file.c_str(), &status) == 0) bytes += status.st_blocks * 512;
-  }
-  return bytes;
-}
-
-void flip_byte(const fs::path& file, std::uint64_t offset) {
-  std::fstream stream(file, std::ios::in | std::ios::out | std::ios::binary);
-  const int byte = stream.seekg(static_cast<std::streamoff>(offset)).get();
-  stream.seekp(static_cast<std::streamoff>(offset)).put(static_cast<char>(~byte)).flush();
-  ASSERT_TRUE(stream.good()) << file << " at " << offset;
 }
 
 Served::Served(Words flags, const CommandOptions& options)

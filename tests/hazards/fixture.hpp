@@ -9,6 +9,7 @@
 #include "shm/segment/segment.hpp"
 #include "tests/iouring/device/faulty_device.hpp"
 #include "tests/support/command.hpp"
+#include "tests/support/disk_files.hpp"
 #include "tests/support/test_store.hpp"
 
 namespace spillway::testing {
@@ -80,9 +81,6 @@ Child worker_holding(const TestStore& store, Hold hold) {
 
 std::shared_ptr<segment::Segment> map_segment(const std::string& store);
 std::string segment_path(const std::string& store);
-std::vector<fs::path> spill_files(const std::string& directory);
-std::uint64_t disk_use(const std::string& directory);
-void flip_byte(const fs::path& file, std::uint64_t offset);
 
 // The real `spillway serve`, in the foreground, on a store and a directory of its own.
 class Served {

@@ -180,11 +180,7 @@ void Disk::release(std::span<const Block> blocks) {
 }
 
 std::vector<std::filesystem::path> Disk::files() const {
-  std::vector<std::filesystem::path> found;
-  for (const auto& entry : std::filesystem::recursive_directory_iterator(scratch.path())) {
-    if (entry.path().filename().string().starts_with("spill_")) found.push_back(entry.path());
-  }
-  return found;
+  return testing::spill_files(scratch.path());
 }
 
 std::filesystem::path Disk::file_of(const Block& block) const {
@@ -194,13 +190,7 @@ std::filesystem::path Disk::file_of(const Block& block) const {
   return {};
 }
 
-std::uint64_t Disk::allocated_bytes() const {
-  std::uint64_t total = 0;
-  for (const auto& path : files()) {
-    if (struct stat file{}; stat(path.c_str(), &file) == 0) total += file.st_blocks * S_BLKSIZE;
-  }
-  return total;
-}
+std::uint64_t Disk::allocated_bytes() const { return testing::disk_use(scratch.path()); }
 
 void OnEachBackend::SetUp() {
   if (GetParam() == Backend::kUring) {

@@ -10,6 +10,7 @@
 #include "iouring/spill_store.hpp"
 #include "tests/iouring/device/faulty_device.hpp"
 #include "tests/support/data.hpp"
+#include "tests/support/disk_files.hpp"
 #include "tests/support/process.hpp"
 
 namespace spillway::iouring {

@@ -1,9 +1,5 @@
 #include "tests/persist/fixture.hpp"
 
-#include <sys/stat.h>
-
-#include <fstream>
-
 namespace spillway::testing {
 namespace {
 
@@ -28,20 +24,6 @@ AssertionResult has_named(const Client& client, const std::string& name, std::ui
   if (view->size() == size && is_pattern(view->bytes(), seed_for(name, version)))
     return ::testing::AssertionSuccess();
   return ::testing::AssertionFailure() << name << " has wrong bytes";
-}
-
-std::uint64_t allocated_bytes(const fs::path& directory) {
-  std::uint64_t bytes = 0;
-  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(directory)) {
-    if (struct stat found{}; ::lstat(entry.path().c_str(), &found) == 0)
-      bytes += static_cast<std::uint64_t>(found.st_blocks) * 512;
-  }
-  return bytes;
-}
-
-void overwrite(const fs::path& file, std::uint64_t offset, const std::string& bytes) {
-  std::fstream stream(file, std::ios::in | std::ios::out | std::ios::binary);
-  ASSERT_TRUE(stream.seekp(static_cast<std::streamoff>(offset)) << bytes) << file;
 }
 
 Client Persistent::reopen() {

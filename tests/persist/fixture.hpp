@@ -7,6 +7,7 @@
 #include <string>
 
 #include "tests/support/command.hpp"
+#include "tests/support/disk_files.hpp"
 #include "tests/support/test_store.hpp"
 
 namespace spillway::testing {
@@ -21,8 +22,6 @@ Status put_named(const Client& client, const std::string& name, std::uint64_t si
                  PutOptions options = {}, std::uint64_t version = 0);
 AssertionResult has_named(const Client& client, const std::string& name, std::uint64_t size,
                           std::uint64_t version = 0);
-std::uint64_t allocated_bytes(const fs::path& directory);
-void overwrite(const fs::path& file, std::uint64_t offset, const std::string& bytes);
 
 class Persistent : public ::testing::Test {
  protected:

@@ -1,4 +1,4 @@
-spillway_part(spillway_test_support data.cpp process.cpp USES GTest::gtest)
+spillway_part(spillway_test_support data.cpp disk_files.cpp process.cpp USES GTest::gtest)
 target_compile_options(spillway_test_support PRIVATE -O2)
 
 # It leaves the choice of client, static or shared, to the test.

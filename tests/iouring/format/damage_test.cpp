@@ -7,11 +7,7 @@ namespace {
 
 SPILLWAY_TEST_ON_EACH_BACKEND(SpillDamage);
 
-void flip_byte(const std::filesystem::path& path, std::uint64_t offset) {
-  std::fstream file(path, std::ios::in | std::ios::out | std::ios::binary);
-  const int byte = file.seekg(static_cast<std::streamoff>(offset)).get();
-  file.seekp(static_cast<std::streamoff>(offset)).put(static_cast<char>(byte ^ 0x10));
-}
+using testing::flip_byte;
 
 void expect_corrupt(Disk& disk, const Block& block, const std::string& text) {
   for (const Status& status : {disk.read(block), disk.verify(block)}) {
