@@ -28,6 +28,8 @@ Result<Id> enter_block(Lock& lock, const Arrival& arrival) {
   NewBlock block = arrival.block;
   if (times.expires_at != 0) block.ttl = {};  // Any ttl gets it a row of expiries.
   while (const std::optional<Table> table = lacking_row(lock, block)) {
+    // Or grow() would wait for the coordinator's loop, which is not running yet.
+    lock.control.rows_wanted[static_cast<std::size_t>(*table)] = false;
     if (Status grown = grow(lock, *table, {}); !grown) return grown;
   }
   const NameSite site = locate(lock, block.name);

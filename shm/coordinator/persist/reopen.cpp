@@ -4,8 +4,10 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <span>
 
 #include "shm/store/arrivals.hpp"
+#include "shm/store/directory.hpp"
 #include "shm/store/jobs.hpp"
 #include "shm/store/shelves.hpp"
 #include "shm/store/times.hpp"
@@ -13,41 +15,97 @@
 namespace spillway::coordinator {
 namespace {
 
-std::pair<std::uint32_t, std::uint64_t> place_in_files(const iouring::Location& copy) {
-  return {copy.file, copy.offset};
+using iouring::Listing;
+using iouring::Location;
+
+// Their order of use is not kept, and starts as that of their puts.
+std::vector<const Listing*> in_order_of_puts(const std::vector<Listing>& listings) {
+  // Sorted in place of the listings, which are six times the size.
+  std::vector<std::pair<std::uint64_t, std::uint64_t>> keys;
+  keys.reserve(listings.size());
+  for (const Listing& listing : listings) {
+    keys.emplace_back(std::uint64_t{listing.sealed_at} << 32U | listing.copy.file,
+                      listing.copy.offset << 32U | keys.size());
+  }
+  std::ranges::sort(keys);
+  std::vector<const Listing*> ordered;
+  ordered.reserve(keys.size());
+  for (const auto& key : keys) ordered.push_back(&listings[key.second & UINT32_MAX]);
+  return ordered;
 }
 
-Status enter_listings(store::Lock& lock, std::vector<iouring::Listing>& listings,
-                      const std::function<bool(double)>& on_progress) {
+// A block's listing, name, bucket and chain each miss the cache. In loops of their own, the misses
+// of a run of blocks overlap.
+void hash_and_prefetch(const segment::Segment& segment, std::span<const Listing* const> run,
+                       std::vector<store::Name>& names) {
+  for (const Listing* listing : run) {
+    __builtin_prefetch(listing->name.data());
+    __builtin_prefetch(&listing->copy.length);
+  }
+  names.clear();
+  for (const Listing* listing : run)
+    store::prefetch_bucket(segment, names.emplace_back(listing->name));
+  for (const store::Name& name : names) store::prefetch_chain(segment, name);
+}
+
+Result<std::vector<Location>> enter_listings(store::Lock& lock,
+                                             const std::vector<Listing>& listings,
+                                             const std::function<bool(double)>& on_progress,
+                                             std::vector<RetiredCopy>& expired) {
+  constexpr std::size_t kRunLength = 64;
   const std::uint64_t now = store::unix_milliseconds();
-  // Their order of use is not kept, and starts as that of their puts.
-  std::ranges::sort(listings, {}, [](const iouring::Listing& listing) {
-    return std::pair(listing.sealed_at, place_in_files(listing.copy));
-  });
-  std::size_t done = 0;
-  for (const iouring::Listing& listing : listings) {
-    ++done;
-    if (done % 4096 == 1 && on_progress &&
-        !on_progress(static_cast<double>(done) / static_cast<double>(listings.size() + 1))) {
-      return {Code::kInterrupted, "reopening was interrupted; the store is as it was"};
+  const std::vector<const Listing*> ordered = in_order_of_puts(listings);
+  std::vector<Location> copies;
+  copies.reserve(ordered.size());
+  std::vector<store::Name> names;
+  for (std::size_t done = 0; done < ordered.size(); ++done) {
+    if (done % 4096 == 0 && on_progress &&
+        !on_progress(static_cast<double>(done) / static_cast<double>(ordered.size()))) {
+      return Status(Code::kInterrupted, "reopening was interrupted; the store is as it was");
     }
-    if (listing.expires_at != 0 && listing.expires_at <= now) continue;
-    const Result<store::Id> entered = store::enter_block(
-        lock, {.block = {store::Name(listing.name), listing.group, listing.level},
-               .length = listing.size,
-               .type = listing.type,
-               .copy = listing.copy,
-               .times = {listing.sealed_at, listing.expires_at}});
+    if (done % kRunLength == 0) {
+      const std::size_t length = std::min(kRunLength, ordered.size() - done);
+      hash_and_prefetch(lock.segment, std::span(ordered).subspan(done, length), names);
+    }
+    const Listing& listing = *ordered[done];
+    const store::Name& name = names[done % kRunLength];
+    if (listing.expires_at != 0 && listing.expires_at <= now) {
+      expired.push_back({iouring::shelf_of(name.hash), listing.copy});
+      continue;
+    }
+    const Result<store::Id> entered =
+        store::enter_block(lock, {.block = {name, listing.group, listing.level},
+                                  .length = listing.size,
+                                  .type = listing.type,
+                                  .copy = listing.copy,
+                                  .times = {listing.sealed_at, listing.expires_at}});
     if (!entered) {
-      return {entered.code(),
-              fmt::format("cannot reopen a store of {} blocks: {}. The store is as it was",
-                          listings.size(), entered.message())};
+      return Status(entered.code(),
+                    fmt::format("cannot reopen a store of {} blocks: {}. The store is as it was",
+                                listings.size(), entered.message()));
     }
+    copies.push_back(listing.copy);
   }
   store::enter_totals(lock, 0, 0, 0);
   store::take_changed_shelves(lock.segment);
+  lock.release();
   if (on_progress) on_progress(1);
-  return {};
+  return copies;
+}
+
+Result<std::vector<Location>> compare_listings(store::Lock& lock,
+                                               const std::vector<Listing>& listings,
+                                               std::vector<RetiredCopy>& only_listed) {
+  const auto place_in_files = [](const Location& copy) {
+    return std::pair(copy.file, copy.offset);
+  };
+  Result<std::vector<Location>> copies = store::all_disk_copies(lock, {});
+  if (!copies) return copies;
+  for (const Listing& listing : listings) {
+    if (!std::ranges::binary_search(*copies, place_in_files(listing.copy), {}, place_in_files))
+      only_listed.push_back({iouring::shelf_of(store::Name(listing.name).hash), listing.copy});
+  }
+  return copies;
 }
 
 }  // namespace
@@ -58,17 +116,12 @@ Result<std::vector<iouring::Location>> reopen(store::Lock& lock, Home& home,
   const segment::Segment& segment = lock.segment;
   const bool adopted = segment.preamble.life == segment::Life::kServing;
   lock.release();
-  std::vector<iouring::Listing> listings = home.listings();
+  const std::vector<Listing> listings = home.listings();
   if (Status acquired = lock.acquire({}); !acquired) return acquired;
-  if (Status entered = adopted ? Status() : enter_listings(lock, listings, on_progress); !entered)
-    return entered;
-  Result<std::vector<iouring::Location>> live = store::all_disk_copies(lock, {});
+  Result<std::vector<Location>> live = adopted
+                                           ? compare_listings(lock, listings, retired)
+                                           : enter_listings(lock, listings, on_progress, retired);
   if (!live) return live;
-  for (const iouring::Listing& listing : listings) {
-    if (!adopted && listing.expires_at == 0) continue;  // It has just been entered.
-    if (!std::ranges::binary_search(*live, place_in_files(listing.copy), {}, place_in_files))
-      retired.push_back({iouring::shelf_of(store::Name(listing.name).hash), listing.copy});
-  }
   for (const RetiredCopy& only_listed : retired) live->push_back(only_listed.copy);
 
   if (Status taken = home.take_for(segment); !taken) return taken;
