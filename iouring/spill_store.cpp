@@ -123,6 +123,9 @@ class DiskStore final : public SpillStore {
   void read(ReadRequest& request) override { reads_.read(request); }
 
   void release(const Location& location) override { files_.release(location); }
+  std::uint64_t size_of(const Location& location) const override {
+    return files_.size_of(location);
+  }
 
   std::uint64_t shortfall() const override { return writes_.shortfall(); }
   void refuse_for_lack_of_room() override { writes_.refuse_for_lack_of_room(); }
@@ -134,9 +137,15 @@ class DiskStore final : public SpillStore {
   bool is_lost(std::uint32_t file) const override { return files_.is_lost(file); }
   bool has_thin_packs() const override { return files_.has_thin_packs(); }
   void reconsider_packs() override { files_.reconsider_packs(); }
+  void set_pack_size(std::uint64_t bytes) override { writes_.set_pack_size(bytes); }
+  void hurry_reclaiming(bool hurried) override { reclaimer_.hurry(hurried); }
 
-  std::vector<ThinPack> take_thin_packs() override {
-    std::vector<ThinPack> packs = files_.take_thin_packs();
+  bool was_taken_as_thin(std::uint32_t file) const override {
+    return files_.was_taken_as_thin(file);
+  }
+
+  std::vector<ThinPack> take_thin_packs(std::uint64_t most_bytes) override {
+    std::vector<ThinPack> packs = files_.take_thin_packs(most_bytes);
     for (const ThinPack& pack : packs) writes_.close_pack(pack.file);
     return packs;
   }
@@ -159,15 +168,11 @@ class DiskStore final : public SpillStore {
 
   int event_fd() const override { return pool_.device().event_fd(); }
 
-  void skip_small_holes(bool skipped) override {
-    reclaimer_.skip_small_holes(skipped);
-    if (skipped) writes_.keep_packs_small();
-  }
-
   SpillStats stats() const override {
     return {.backend = pool_.device().name(),
             .direct = direct_,
             .used_bytes = files_.used_bytes(),
+            .copy_bytes = files_.copy_bytes(),
             .write_submissions = pool_.write_submissions(),
             .failed_directories = volumes_.count_aside(),
             .ended_transfers = pool_.ended_transfers(),

@@ -25,6 +25,7 @@ struct SpillStats {
   std::string_view backend;  // "io_uring" or "threads".
   bool direct = false;
   std::uint64_t used_bytes = 0;
+  std::uint64_t copy_bytes = 0;  // Of those, what the copies that are not released fill.
   std::uint64_t write_submissions = 0;
   std::uint64_t failed_directories = 0;
   std::uint64_t ended_transfers = 0;
@@ -62,6 +63,8 @@ class SpillStore {
 
   // Gives a copy's space back in the background, after any I/O on it that is under way.
   virtual void release(const Location& location) = 0;
+  // Its share of SpillStats::copy_bytes.
+  virtual std::uint64_t size_of(const Location& location) const = 0;
 
   // A write that finds no room, under the limit or on any volume, waits, and later ones wait behind
   // it. This is what it lacks as of the last poll(), or 0. Space on its way back is waited for
@@ -81,13 +84,17 @@ class SpillStore {
 
   // Whether packs keep a third more space than their live records fill.
   virtual bool has_thin_packs() const = 0;
-  // The thinnest, whose records the caller writes again and releases. These take no more writes,
-  // and count again only once they change, or after reconsider_packs().
-  virtual std::vector<ThinPack> take_thin_packs() = 0;
+  // The thinnest, whose records the caller writes again and releases: one, and more while their
+  // records fit in `most_bytes`. These take no more writes, and count again only once they change,
+  // or after reconsider_packs().
+  virtual std::vector<ThinPack> take_thin_packs(std::uint64_t most_bytes) = 0;
+  virtual bool was_taken_as_thin(std::uint32_t file) const = 0;
   virtual void reconsider_packs() = 0;
-  // A hole can cost a request to the device, so when there are many it is faster to repack whole
-  // files. While this is set, small holes are left to that.
-  virtual void skip_small_holes(bool skipped) = 0;
+  // A pack is closed once it has this much.
+  virtual void set_pack_size(std::uint64_t bytes) = 0;
+  // While this is set, released space is given back sooner, and small holes are left to repacking:
+  // each can cost a request to the device.
+  virtual void hurry_reclaiming(bool hurried) = 0;
 
   // Finishes the requests whose I/O has ended, and submits what is queued. Call it after queueing
   // or releasing, and whenever event_fd() is readable.

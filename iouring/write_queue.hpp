@@ -28,7 +28,7 @@ class WriteQueue {
         packs_(directories.count(), files, maker) {}
 
   void write(WriteRequest& job);
-  void keep_packs_small() { packs_.keep_small(); }
+  void set_pack_size(std::uint64_t bytes) { packs_.set_size(bytes); }
   void close_pack(std::uint32_t file) { packs_.close(file); }
 
   // Starts a few transfers, and says whether it could start more.

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -58,6 +59,11 @@ bool is_deleted(const os::Descriptor& file) {
   return ::fstat(file.get(), &now) == 0 && now.st_nlink == 0;
 }
 
+bool is_read_only(int directory) {
+  struct statvfs volume{};
+  return ::fstatvfs(directory, &volume) == 0 && (volume.f_flag & ST_RDONLY) != 0;
+}
+
 }  // namespace
 
 bool Catalog::is_copy(std::string_view file_name) {
@@ -100,15 +106,24 @@ Status Catalog::resume(const Contents& contents, const Manifest& manifest) {
   manifest_ = manifest;
   next_number_ = contents.replay.next_number;
   if (!contents.replay.manifest || !contents.replay.flawless()) return rewrite(contents.replay);
-  for (std::size_t copy = 0; copy < files_.size(); ++copy) {
-    files_[copy] = os::Descriptor(::openat(directory_, kCopyNames[copy], O_WRONLY | kCopyFlags));
-    if (!files_[copy]) return failed("write", copy);
+  for (std::size_t copy = 0; copy < files_.size(); ++copy)
     ends_[copy] = round_up(contents.copies[copy].size(), kPage);
-  }
   count(contents.replay.shelves);
   ChunkWriter chunks(next_number_);
-  chunks.add(manifest_);
+  // An adoption adds nothing, and so works on a volume that is frozen or read-only.
+  if (manifest_ != *contents.replay.manifest) chunks.add(manifest_);
+  if (Status opened = open_copies(); !opened)
+    return chunks.bytes().empty() && is_read_only(directory_) ? Status() : opened;
   return append_chunks(chunks);
+}
+
+Status Catalog::open_copies() {
+  for (std::size_t copy = 0; copy < files_.size(); ++copy) {
+    if (files_[copy]) continue;
+    files_[copy] = os::Descriptor(::openat(directory_, kCopyNames[copy], O_WRONLY | kCopyFlags));
+    if (!files_[copy]) return failed("write", copy);
+  }
+  return {};
 }
 
 // One copy at a time. The numbers go on rising, so an old copy beside a new one says the same.
@@ -136,6 +151,7 @@ Status Catalog::rewrite(const Replay& replay) {
     names_durable_ = sync_(directory_) == 0;
     if (!names_durable_) return failed("rewrite", copy);
   }
+  compacted_size_ = chunks.bytes().size();
   listings_ = listing_bytes_ = 0;
   count(replay.shelves);
   return {};
@@ -151,7 +167,7 @@ Status Catalog::append_chunks(const ChunkWriter& chunks) {
         ((::lseek(fd, 0, SEEK_END) > end && ::ftruncate(fd, end) != 0) || sync_(fd) != 0))
       return failed("write", copy);
   }
-  for (std::size_t copy = 0; copy < files_.size(); ++copy) {
+  for (std::size_t copy = 0; copy < files_.size() && !chunks.bytes().empty(); ++copy) {
     if (!write_whole(files_[copy].get(), chunks.bytes(), ends_[copy])) return failed("write", copy);
     reserve_room(files_[copy].get(), ends_[copy] + chunks.bytes().size());
   }
@@ -167,6 +183,7 @@ Status Catalog::append_chunks(const ChunkWriter& chunks) {
 }
 
 Status Catalog::append(std::string_view records) {
+  if (Status opened = open_copies(); !opened) return opened;
   std::vector<ShelfRecord> shelves;
   split_records(records, shelves);
   ChunkWriter chunks(next_number_);
@@ -183,9 +200,10 @@ void Catalog::count(std::span<const ShelfRecord> records) {
   }
 }
 
-Status Catalog::compact_if_wasteful(std::uint64_t blocks) {
-  const std::uint64_t needed =
+Status Catalog::compact_if_wasteful(std::uint64_t blocks, bool up_to_date) {
+  std::uint64_t needed =
       listings_ == 0 ? 0 : std::min(blocks, listings_) * (listing_bytes_ / listings_ + 1);
+  if (!up_to_date) needed = std::max(needed, compacted_size_);
   if (torn_ || std::ranges::max(ends_) <= needed + needed / 2 + kToleratedWaste) return {};
   return read_and_rewrite();
 }

@@ -37,12 +37,14 @@ class Catalog {
   Status resume(const Contents& contents, const Manifest& manifest);
   // Durable on return. After a failure any of the records may count, and more can be appended.
   Status append(std::string_view records);
-  // Leaves out the outdated records, if they are many for a store of so many blocks.
-  Status compact_if_wasteful(std::uint64_t blocks);
+  // Leaves out the outdated records, if they are many for a store of so many blocks. One that is
+  // not `up_to_date` may list far more, and so must also have grown since it was last compacted.
+  Status compact_if_wasteful(std::uint64_t blocks, bool up_to_date = true);
   // Of a directory that is being erased.
   Status remove() const;
 
  private:
+  Status open_copies();
   Status read_and_rewrite();
   Status rewrite(const Replay& replay);
   Status append_chunks(const ChunkWriter& chunks);
@@ -58,6 +60,7 @@ class Catalog {
   std::uint64_t next_number_ = 1;
   bool torn_ = false;  // The files may go on past their ends.
   bool names_durable_ = false;
+  std::uint64_t compacted_size_ = 0;
   std::uint64_t listings_ = 0;  // In the files, outdated or not.
   std::uint64_t listing_bytes_ = 0;
 };

@@ -2,22 +2,18 @@
 
 #include <algorithm>
 
-#include "iouring/format/record.hpp"
-
 namespace spillway::iouring {
 
 Awaited<Packs::Borrowed> Packs::borrow(std::size_t directory, bool repacking,
                                        std::uint64_t needed) {
   Line& line = lines_[2 * directory + (repacking ? 1 : 0)];
-  const std::uint64_t enough =
-      kept_small_ ? std::clamp(files_.used_bytes() / 24, 2 * kMiB, kPackSize) : kPackSize;
   for (;;) {
     Pack& pack = line.current;
-    if (pack.file != 0 && pack.end < enough && pack.end + needed <= kPackSize) {
+    if (pack.file != 0 && pack.end < size_ && pack.end + needed <= kPackSize) {
       const Awaited<int> fd = files_.borrow(pack.file, SpillFiles::Access::kWrite);
       if (!fd) return std::nullopt;
       if (*fd) {
-        if (pack.end + needed > enough / 2) order_successor(line, directory);
+        if (pack.end + needed > size_ / 2) order_successor(line, directory);
         return Borrowed{&pack, **fd};
       }
     }
@@ -33,7 +29,9 @@ Awaited<Packs::Borrowed> Packs::borrow(std::size_t directory, bool repacking,
 
 void Packs::order_successor(Line& line, std::size_t directory) {
   if (line.successor || std::exchange(line.making, true)) return;
-  maker_.create(directory, kPackSize, [&line](const Result<std::uint32_t>& file) {
+  // With room for the last transfer, and for the size to rise meanwhile.
+  const std::uint64_t length = std::min(kPackSize, round_up(size_ + size_ / 4, kFrameSize));
+  maker_.create(directory, length, [&line](const Result<std::uint32_t>& file) {
     line.making = false;
     line.successor = file;
   });

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
 #include "iouring/files/file_maker.hpp"
 #include "iouring/files/spill_files.hpp"
+#include "iouring/format/record.hpp"
 
 namespace spillway::iouring {
 
@@ -26,8 +28,7 @@ class Packs {
   };
   // One with room for `needed` bytes. The caller gives its file back.
   Awaited<Borrowed> borrow(std::size_t directory, bool repacking, std::uint64_t needed);
-  // From now on each is a small part of the store, since space returns a pack at a time.
-  void keep_small() { kept_small_ = true; }
+  void set_size(std::uint64_t bytes) { size_ = std::min(bytes, kPackSize); }
   // It takes no more writes.
   void close(std::uint32_t file);
   // With no write waiting. Removes the successors of packs that are gone, so that an empty store
@@ -46,7 +47,7 @@ class Packs {
   SpillFiles& files_;
   FileMaker& maker_;
   std::vector<Line> lines_;
-  bool kept_small_ = false;
+  std::uint64_t size_ = kPackSize;
 };
 
 }  // namespace spillway::iouring

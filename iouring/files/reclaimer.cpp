@@ -4,7 +4,6 @@
 #include <sys/eventfd.h>
 
 #include <algorithm>
-#include <chrono>
 #include <tuple>
 
 #include "iouring/device/quiet_thread.hpp"
@@ -16,7 +15,13 @@ namespace {
 
 // Neighbours tend to die together. Waiting turns many holes into one, or into an unlink.
 constexpr std::chrono::milliseconds kLinger{50};
-constexpr std::uint64_t kSmallHole = 32 * kKiB;
+
+// Where each hole waits for the device to discard it, repacking frees this much in the same time.
+std::uint64_t smallest_worthwhile_hole(std::chrono::nanoseconds hole_time) {
+  constexpr std::uint64_t kNanosecondsPerByte = 8;
+  return std::clamp(static_cast<std::uint64_t>(hole_time.count()) / kNanosecondsPerByte, 32 * kKiB,
+                    kMiB);
+}
 
 }  // namespace
 
@@ -59,7 +64,7 @@ std::vector<Reclaimer::Outcome> Reclaimer::collect() {
 bool Reclaimer::expedite(std::uint64_t ticket) {
   if (collected_ >= ticket) return true;
   const std::lock_guard lock(mutex_);
-  hurry_ = !chores_.empty();
+  expedited_ = !chores_.empty();
   wake_.notify_one();
   return false;
 }
@@ -72,8 +77,9 @@ bool Reclaimer::stopping() {
 std::vector<Reclaimer::Chore> Reclaimer::next_batch() {
   std::unique_lock lock(mutex_);
   wake_.wait(lock, [this] { return stopping_ || !chores_.empty(); });
-  wake_.wait_for(lock, kLinger, [this] { return stopping_ || hurry_; });
-  hurry_ = false;
+  wake_.wait_for(lock, hurried_ ? kLinger / 10 : kLinger,
+                 [this] { return stopping_ || expedited_; });
+  expedited_ = false;
   return std::exchange(chores_, {});
 }
 
@@ -109,10 +115,14 @@ Reclaimer::Outcome Reclaimer::reclaim(std::span<const Chore> of_one_file) {
       hole.end = of_one_file[i].end;
       hole.charged += of_one_file[i].charged;
     }
-    if (skips_small_holes_ && hole.end - hole.begin < kSmallHole * (i - first)) continue;
+    if (hurried_ && hole.end - hole.begin < smallest_worthwhile_hole(hole_time_) * (i - first))
+      continue;
+    const auto started = std::chrono::steady_clock::now();
     if (fallocate(fd->get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
                   static_cast<off_t>(hole.begin), static_cast<off_t>(hole.end - hole.begin)) == 0) {
       outcome.freed += hole.charged;
+      if (hole.end - hole.begin <= kMiB)
+        hole_time_ += (std::chrono::steady_clock::now() - started - hole_time_) / 16;
     } else {
       const int error = errno;
       outcome.status = os::io_error(error, "cannot punch a hole in " + directories_.path_of(file),

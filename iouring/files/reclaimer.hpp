@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <mutex>
@@ -36,8 +37,8 @@ class Reclaimer {
   };
   std::vector<Outcome> collect();
 
-  // While this is set they come back as unfreed.
-  void skip_small_holes(bool skipped) { skips_small_holes_ = skipped; }
+  // While this is set it lingers less, and small holes come back as unfreed.
+  void hurry(bool hurried) { hurried_ = hurried; }
   bool is_at_work() const { return collected_ != given_; }
   // Stands for all chores given so far.
   std::uint64_t ticket() const { return given_; }
@@ -65,14 +66,15 @@ class Reclaimer {
   std::uint64_t given_ = 0;
   std::uint64_t collected_ = 0;
   std::thread thread_;
-  std::atomic<bool> skips_small_holes_ = false;
+  std::atomic<bool> hurried_ = false;
+  std::chrono::nanoseconds hole_time_{};  // A moving average, for the thread alone.
 
   std::mutex mutex_;
   std::condition_variable wake_;
   std::vector<Chore> chores_;
   std::vector<Outcome> outcomes_;
   std::uint64_t finished_ = 0;
-  bool hurry_ = false;
+  bool expedited_ = false;
   bool stopping_ = false;
 };
 

@@ -130,6 +130,7 @@ void SpillFiles::note_lost(std::uint32_t file) {
 }
 
 void SpillFiles::change_density(File& pack, std::uint64_t live, std::uint64_t kept) {
+  copy_bytes_ += live;
   pack.density.live += live;
   pack.density.kept += kept;
   if (pack.lost || pack.removing) return;
@@ -150,7 +151,7 @@ bool SpillFiles::has_thin_packs() const {
 
 // The thinnest first, and only until the whole is well below the mark, as the others get cheaper
 // by waiting.
-std::vector<ThinPack> SpillFiles::take_thin_packs() {
+std::vector<ThinPack> SpillFiles::take_thin_packs(std::uint64_t most_bytes) {
   std::vector<std::pair<double, std::uint32_t>> by_use;
   for (const auto& [id, file] : files_) {
     const auto [live, kept] = file.density;
@@ -161,14 +162,27 @@ std::vector<ThinPack> SpillFiles::take_thin_packs() {
   const std::uint64_t acceptable_waste = density_.live / 5;
   std::vector<ThinPack> packs;
   std::uint64_t copies = 0;
+  std::uint64_t bytes = 0;
   for (const auto& [use, id] : by_use) {
     if (density_.kept <= density_.live + acceptable_waste || copies >= kMaxCopiesToRepack) break;
     File& pack = files_.at(id);
+    bytes += pack.density.live;
+    if (bytes > most_bytes && !packs.empty()) break;
     packs.push_back({id, pack.takes_no_holes});
+    pack.taken_as_thin = true;
     copies += pack.copies;
     pass_over(pack);
   }
   return packs;
+}
+
+bool SpillFiles::was_taken_as_thin(std::uint32_t file) const {
+  const auto found = files_.find(file);
+  return found != files_.end() && found->second.taken_as_thin;
+}
+
+std::uint64_t SpillFiles::size_of(const Location& location) const {
+  return has_own_file(location) && has(location.file) ? charge_of(location.file) : location.length;
 }
 
 void SpillFiles::reconsider_packs() {
@@ -179,6 +193,7 @@ void SpillFiles::charge(File& file, std::uint64_t bytes) {
   file.charged += bytes;
   used_ += bytes;
   ever_charged_ += bytes;
+  if (file.copies_on_page.empty()) copy_bytes_ += bytes;
 }
 
 void SpillFiles::credit(File& file, std::uint64_t bytes) {
@@ -249,6 +264,7 @@ bool SpillFiles::drop_pages(File& pack, const Location& location) {
 
 void SpillFiles::remove(std::uint32_t id, File& file) {
   file.removing = true;
+  if (file.copies_on_page.empty()) copy_bytes_ -= file.charged;
   pass_over(file);
   if (file.unseen) --unseen_files_;
   open_.close(id);

@@ -64,13 +64,16 @@ class SpillFiles {
   std::uint64_t bytes_ever_charged() const { return ever_charged_; }
 
   // These are as in SpillStore.
+  std::uint64_t copy_bytes() const { return copy_bytes_; }
+  std::uint64_t size_of(const Location& location) const;
   bool is_lost(std::uint32_t file) const;
   void note_lost(std::uint32_t file);
   std::uint64_t lost_files() const { return lost_files_; }
   // Whether any wanted copy may be in a directory that is away.
   bool misses_any() const { return unseen_files_ > 0; }
   bool has_thin_packs() const;
-  std::vector<ThinPack> take_thin_packs();
+  std::vector<ThinPack> take_thin_packs(std::uint64_t most_bytes);
+  bool was_taken_as_thin(std::uint32_t file) const;
   void reconsider_packs();
 
  private:
@@ -88,6 +91,7 @@ class SpillFiles {
     bool lost = false;
     bool unseen = false;
     bool takes_no_holes = false;
+    bool taken_as_thin = false;
     bool passed_over = false;                       // Handed out as thin, and unchanged since.
     std::vector<std::uint8_t> copies_on_page;       // Packs only.
     std::map<std::uint64_t, std::uint64_t> frames;  // Own files only: what each was charged.
@@ -118,6 +122,7 @@ class SpillFiles {
   Density density_;  // Of the packs that are not passed over.
   std::uint32_t last_id_ = 0;
   std::uint64_t used_ = 0;
+  std::uint64_t copy_bytes_ = 0;
   std::uint64_t ever_charged_ = 0;
   std::uint64_t lost_files_ = 0;
   std::uint64_t unseen_files_ = 0;

@@ -7,13 +7,13 @@
 
 namespace spillway::coordinator {
 
-Result<bool> Cleaner::run(store::Lock& lock, DiskService& disk, bool space_is_coming,
+Result<bool> Cleaner::run(store::Lock& lock, DiskService& disk, SpaceOutlook outlook,
                           const segment::Patience& patience) {
   const std::uint64_t shortfall = disk.shortfall();
   Result<bool> sweeping = remove_expired(lock, shortfall != 0, patience);
   if (!sweeping) return sweeping;
   if (Status removed = remove_lapsed_groups(lock, patience); !removed) return removed;
-  const auto outcome = tend_disk(lock, shortfall, space_is_coming, patience);
+  const auto outcome = tend_disk(lock, shortfall, outlook, patience);
   if (lock.held()) lock.release();
   if (!outcome) return outcome.status();
   if (*outcome == DiskEvictor::Outcome::kRefuse) disk.refuse_for_lack_of_room();
@@ -50,13 +50,14 @@ Status Cleaner::remove_lapsed_groups(store::Lock& lock, const segment::Patience&
 }
 
 Result<DiskEvictor::Outcome> Cleaner::tend_disk(store::Lock& lock, std::uint64_t shortfall,
-                                                bool space_is_coming,
+                                                SpaceOutlook outlook,
                                                 const segment::Patience& patience) {
   using Outcome = DiskEvictor::Outcome;
   const bool evicts = store::evicts_when_full(segment_);
   if (shortfall == 0) return evicts ? evictor_.keep_ahead(lock, patience) : Outcome::kIdle;
   if (!segment_.control.discard_queue.empty()) return Outcome::kRunAgain;
-  if (space_is_coming) return Outcome::kIdle;
+  if (outlook == SpaceOutlook::kComing) return Outcome::kIdle;
+  if (outlook == SpaceOutlook::kUnfreeable) return Outcome::kRefuse;
   return evicts ? evictor_.make_room(lock, shortfall, patience) : Outcome::kRefuse;
 }
 

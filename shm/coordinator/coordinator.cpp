@@ -119,6 +119,7 @@ Status Coordinator::State::start_saving(const std::vector<RetiredCopy>& retired)
   committer.emplace(claimed.home->catalog(), disk->spill_store(), wake.get());
   saver.emplace(segment).connect(*disk, *committer);
   for (const RetiredCopy& copy : retired) saver->retire(copy);
+  disk->allow(saver->ration());
   return committer->start();
 }
 
@@ -145,17 +146,13 @@ Result<bool> Coordinator::State::do_pass() {
 
   if (saver) saver->drive();
   disk->drive();
-  if (saver) saver->steer_writes();
+  disk->allow(saver ? saver->ration() : Ration());
   events.write();
   if (!exchanged) return exchanged;
-  const bool space_is_coming = saver && (saver->may_free_space() || disk->has_results());
-  const bool blocked = saver && saver->is_blocked();
-  const bool refuses = blocked && !space_is_coming && disk->shortfall() != 0;
-  if (refuses) disk->refuse_for_lack_of_room();
-  Result<bool> cleaning = cleaner.run(locked, *disk, space_is_coming || blocked, kPassPatience);
+  const SpaceOutlook outlook = saver ? saver->outlook() : SpaceOutlook::kNoneComing;
+  Result<bool> cleaning = cleaner.run(locked, *disk, outlook, kPassPatience);
   if (!cleaning) return cleaning;
-  return *placing || settling || refuses || *cleaning || disk->has_results() ||
-         (saver && saver->has_more());
+  return *placing || settling || *cleaning || disk->has_results() || (saver && saver->has_more());
 }
 
 Status Coordinator::State::reap(DeathWatch& deaths) const {

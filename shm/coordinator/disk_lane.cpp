@@ -61,7 +61,7 @@ Batch<Request>& DiskLane<Request>::open(std::optional<std::size_t> cell) {
   batch.names.clear();
   batch.names.reserve(Batch::kMaxJobs * kMaxNameLength);  // So that no name moves.
   batch.tally = {};
-  batch.ended = batch.frames_seen = 0;
+  batch.ended = batch.bytes = batch.frames_seen = 0;
   batch.number = ++opened_count_;
   batch.opened = segment::Clock::now();
   if (!busy_since_) busy_since_ = batch.opened;
@@ -72,7 +72,9 @@ Batch<Request>& DiskLane<Request>::open(std::optional<std::size_t> cell) {
 template <typename Request>
 void DiskLane<Request>::mark_recorded(Batch& batch) {
   batch.state = batch.all_ended() ? Batch::State::kIdle : Batch::State::kSubmitted;
-  if (batch.all_ended() && !batch.cell) --queue_batches_;
+  if (!batch.all_ended()) return;
+  bytes_under_way_ -= batch.bytes;
+  if (!batch.cell) --queue_batches_;
 }
 
 template <typename Request>
@@ -80,7 +82,11 @@ void DiskLane<Request>::submit(iouring::SpillStore& disk) {
   // open() takes the first that is idle, so this is the order in which they were filled.
   for (Batch& batch : batches_) {
     if (batch.state != Batch::State::kFilled) continue;
-    for (auto& job : batch.jobs) hand_to(disk, job.request);
+    for (auto& job : batch.jobs) {
+      batch.bytes += bytes_of(job.request);
+      hand_to(disk, job.request);
+    }
+    bytes_under_way_ += batch.bytes;
     batch.state = Batch::State::kSubmitted;
   }
 }

@@ -38,6 +38,7 @@ struct Batch {
   bool is_traffic = true;  // Not if it only makes a file.
   std::vector<Job> jobs;
   std::size_t ended = 0;
+  std::uint64_t bytes = 0;  // Known once it is submitted.
   std::string names;
   iouring::Tally tally;
   std::uint64_t frames_seen = 0;
@@ -69,6 +70,8 @@ class DiskLane {
   std::deque<Batch>& batches() { return batches_; }
   bool has_results() const;
   std::uint64_t jobs_under_way() const;
+  // Of the batches whose results are not all in the books.
+  std::uint64_t bytes_under_way() const { return bytes_under_way_; }
   bool is_busy() const { return busy_since_.has_value(); }
 
  private:
@@ -79,6 +82,7 @@ class DiskLane {
   std::deque<Batch> batches_;  // Requests point into them, so they must not move.
   std::size_t queue_batches_ = 0;
   std::uint64_t opened_count_ = 0;
+  std::uint64_t bytes_under_way_ = 0;
   std::optional<segment::Clock::time_point> busy_since_;
   segment::Clock::time_point next_warning_;
 };

@@ -2,8 +2,10 @@
 
 #include <poll.h>
 
+#include "iouring/format/record.hpp"
 #include "shm/segment/words.hpp"
 #include "shm/store/life.hpp"
+#include "shm/store/shelves.hpp"
 
 namespace spillway::coordinator {
 namespace {
@@ -20,7 +22,7 @@ DiskService::DiskService(const segment::Segment& segment, std::unique_ptr<iourin
     : segment_(segment),
       writes_(segment),
       reads_(segment),
-      transit_(segment, writes_, reads_, unwanted_),
+      transit_(segment, writes_, reads_, gate_, unwanted_),
       repacker_(segment, *disk, given_up_, unwanted_),
       latest_batch_(segment.rows(segment::Table::kBlocks)),
       earlier_submissions_(segment.control.statistics.disk.write_submissions),
@@ -33,6 +35,7 @@ DiskService::DiskService(const segment::Segment& segment, std::unique_ptr<iourin
 
 Status DiskService::exchange(store::Lock& lock, const segment::Patience& patience) {
   segment::Control& control = lock.control;
+  gate_.begin_pass();
   Status status = record_results(lock, reads_, patience);
   if (status) status = record_results(lock, writes_, patience);
   if (status) status = repacker_.exchange(lock, patience);
@@ -46,13 +49,12 @@ Status DiskService::exchange(store::Lock& lock, const segment::Patience& patienc
   has_more_ = given_up_.size() >= kMaxDiscardsPerPass;
   while (status && !control.read_queue.empty() && reads_.has_room_for_queue())
     status = lock.pace(patience, take_reads(lock));
-  for (std::size_t cell = 0; status && cell < segment_.rows(segment::Table::kTransit); ++cell) {
-    const segment::TransitCell& request = segment_.transit[cell];
-    const bool waits = writes_held_ && request.op != segment::TransitCell::Op::kRead;
-    if (!waits) status = lock.pace(patience, transit_.take(lock, cell));
-  }
+  for (std::size_t cell = 0; status && cell < segment_.rows(segment::Table::kTransit); ++cell)
+    status = lock.pace(patience, transit_.take(lock, cell));
   segment::Counter& pending_writes = control.statistics.disk.pending_writes;
-  while (status && !writes_held_ && !control.write_queue.empty() && writes_.has_room_for_queue()) {
+  const std::uint64_t held_in_cells = gate_.held();
+  while (status && gate_.held() == held_in_cells && writes_.has_room_for_queue() &&
+         next_write_may_start()) {
     // Counted before the queue empties, so that a report never shows a lull that is not there.
     pending_writes.add();
     status = lock.pace(patience, take_writes(lock));
@@ -63,7 +65,8 @@ Status DiskService::exchange(store::Lock& lock, const segment::Patience& patienc
 
 bool DiskService::has_results() const {
   return has_more_ || !unwanted_.empty() || writes_.has_results() || reads_.has_results() ||
-         repacker_.has_more() || lost_files_seen_ != last_stats_.lost_files;
+         repacker_.has_more() || gate_.has_opened_for_held() ||
+         lost_files_seen_ != last_stats_.lost_files;
 }
 
 std::optional<segment::Clock::time_point> DiskService::due() const {
@@ -109,16 +112,22 @@ void DiskService::drive() {
   repacker_.submit_writes();
   writes_.submit(*disk_);
   disk_->poll();
-  repacker_.look();
 
   // A wake-up alone is no progress, nor is the other lane's, or workers would wait for a stalled or
   // frozen disk for ever.
   const iouring::SpillStats now = disk_->stats();
   const std::uint64_t writes = now.ended_writes - last_stats_.ended_writes;
   reads_.collect(now.ended_transfers - last_stats_.ended_transfers != writes);
-  writes_.collect(writes != 0 || now.used_bytes < last_stats_.used_bytes);
+  const bool writes_moved = writes != 0 || now.used_bytes < last_stats_.used_bytes;
+  writes_.collect(writes_moved);
+  if (writes_moved && gate_.held() != 0) segment_.control.progress.oldest_write.add();
   last_stats_ = now;
   publish_statistics(now);
+}
+
+void DiskService::allow(const Ration& ration) {
+  gate_.open(ration.writes);
+  repacker_.look(ration);
 }
 
 template <typename Lane>
@@ -149,6 +158,7 @@ void DiskService::record(store::Locked& locked, const WriteBatch& batch,
   if (latest_batch_[job.block] == batch.index &&
       locked.entry(job.block).copy() == store::Copy::kWriting) {
     store::finish_write(locked, job.block, copy);
+    if (copy) written_(segment_.keys[job.block].hash);
     replace_copy_if_lost(locked, job.block);
   } else if (copy) {
     unwanted_.push_back(*copy);
@@ -181,17 +191,25 @@ Status DiskService::replace_lost_copies(store::Lock& lock, const segment::Patien
   return {};
 }
 
+bool DiskService::next_write_may_start() {
+  const store::Id id = segment_.control.write_queue.first;
+  return id != store::kNil &&
+         gate_.lets_through(iouring::kFixedHeaderSize + store::lasting_bytes_of(segment_, id));
+}
+
+// The first has been let through.
 std::uint32_t DiskService::take_writes(store::Locked& locked) {
   WriteBatch& batch = writes_.open();
-  for (std::uint64_t bytes = 0; bytes < kBatchBytes && batch.jobs.size() < WriteBatch::kMaxJobs;) {
+  std::uint64_t bytes = 0;
+  do {
     const store::Id id = store::take_write(locked);
-    if (id == store::kNil) break;
     const alloc::Extent& extent = segment_.keys[id].extent;
     batch.add(segment_, id).bytes = {segment_.read_only(extent.start), extent.length()};
     if (id >= latest_batch_.size()) latest_batch_.resize(id + 1);
     latest_batch_[id] = batch.index;
     bytes += extent.length();
-  }
+  } while (bytes < kBatchBytes && batch.jobs.size() < WriteBatch::kMaxJobs &&
+           next_write_may_start());
   return static_cast<std::uint32_t>(batch.jobs.size());
 }
 

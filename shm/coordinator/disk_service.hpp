@@ -25,6 +25,8 @@ class DiskService {
   Status exchange(store::Lock& lock, const segment::Patience& patience);
   // Without the lock: starts what was taken on, and collects results.
   void drive();
+  // After drive().
+  void allow(const Ration& ration);
 
   // Whether another pass has more to do at once.
   bool has_results() const;
@@ -50,15 +52,18 @@ class DiskService {
   void give_up_copies_through(GiveUp hook) { give_up_ = std::move(hook); }
   // On the coordinator's thread. The next drive() gives the space back.
   void release(const iouring::Location& copy) { unwanted_.push_back(copy); }
-  // While this is set, exchange() takes on no writes but the repacker's.
-  void hold_writes(bool held) { writes_held_ = held; }
-  // Whether space that was released, or that thin packs waste, is being given back.
-  bool is_tidying() const {
-    return !unwanted_.empty() || last_stats_.reclaiming || repacker_.is_at_work() ||
-           disk_->has_thin_packs();
-  }
-  // For requests of the caller's own, which drive() moves along.
+  // Hears from exchange() of each block that has been written from the queue.
+  using Written = std::function<void(std::uint32_t name_hash)>;
+  void report_writes_to(Written hook) { written_ = std::move(hook); }
+
+  // For requests of the caller's own, which drive() moves along, and what they may write.
+  WriteGate& gate() { return gate_; }
   iouring::SpillStore& spill_store() { return *disk_; }
+
+  // As of the last drive().
+  const iouring::SpillStats& stats() const { return last_stats_; }
+  std::uint64_t bytes_being_written() const { return writes_.bytes_under_way(); }
+  const Repacker& repacker() const { return repacker_; }
 
  private:
   template <typename Lane>
@@ -68,6 +73,7 @@ class DiskService {
   void replace_copy_if_lost(store::Locked& locked, store::Id id);
   Status replace_lost_copies(store::Lock& lock, const segment::Patience& patience);
   bool has_new_reads() const;
+  bool next_write_may_start();
   // Each fills one batch, and returns its count of blocks.
   std::uint32_t take_writes(store::Locked& locked);
   std::uint32_t take_reads(store::Locked& locked);
@@ -79,13 +85,14 @@ class DiskService {
   std::vector<iouring::Location> unwanted_;
   std::vector<GivenUp> given_up_;
   GiveUp give_up_ = [this](const iouring::Location& copy, std::uint32_t) { release(copy); };
+  Written written_ = [](std::uint32_t) {};
+  WriteGate gate_;
   TransitService transit_;
   Repacker repacker_;
   // For each row, the batch with its latest write. Only that one counts, as the block may have
   // moved or been replaced. A vector would stop to copy itself under the lock.
   std::deque<std::uint16_t> latest_batch_;
   bool has_more_ = false;
-  bool writes_held_ = false;
   std::uint64_t earlier_submissions_;
   iouring::SpillStats last_stats_;
   std::uint64_t lost_files_seen_ = 0;

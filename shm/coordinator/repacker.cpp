@@ -21,7 +21,9 @@ constexpr std::size_t kMostRepackedAtOnce = 4096;
 // A longer record fills most of the pages that it keeps.
 constexpr std::uint32_t kLongestRepackedRecord = 32 * kKiB;
 
+// A view may keep a doomed block for long, and its copy would keep a whole pack.
 bool has_copy_to_move(const store::BlockEntry& entry) {
+  if (entry.phase() == store::Phase::kDoomed) return entry.disk_file != 0;
   return entry.phase() == store::Phase::kSealed && entry.copy() == store::Copy::kPresent;
 }
 
@@ -40,22 +42,23 @@ std::optional<segment::Clock::time_point> Repacker::due() const {
   return retry_at_ ? retry_at_ : start_at_;
 }
 
-void Repacker::look() {
+void Repacker::look(const Ration& ration) {
   if (is_at_work()) return;
   if (retry_at_) {
     if (segment::Clock::now() < *retry_at_) return;
     retry_at_.reset();
     disk_.reconsider_packs();
   }
-  if (!disk_.has_thin_packs()) return start_at_.reset();
+  if (!disk_.has_thin_packs() || ration.repacking == 0) return start_at_.reset();
   const auto now = segment::Clock::now();
   if (!start_at_) {
     start_at_ = now + kPauseBeforeRepacking +
                 kRepackingPausePerRow * segment_.control.blocks.high_water.get();
   }
-  if (now < *start_at_ && disk_.shortfall() == 0) return;
+  if (now < *start_at_ && disk_.shortfall() == 0 && !ration.hurried) return;
   start_at_.reset();
-  packs_ = disk_.take_thin_packs();
+  packs_ = disk_.take_thin_packs(ration.repacking);
+  ++rounds_begun_;
   std::ranges::sort(packs_, {}, &iouring::ThinPack::file);
   next_row_ = segment::kFirstBlockRow;
   state_ = State::kListing;

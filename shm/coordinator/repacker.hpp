@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "iouring/spill_store.hpp"
+#include "shm/coordinator/ration.hpp"
 #include "shm/segment/deadline.hpp"
 #include "shm/store/lock.hpp"
 
@@ -33,10 +34,12 @@ class Repacker {
   void submit_reads();
   void submit_writes();
   // After the disk's poll. Starts a round when one is due, and at once for a write that lacks room.
-  void look();
+  void look(const Ration& ration);
 
   bool has_more() const;
   bool is_at_work() const { return state_ != State::kIdle; }
+  bool wants_a_round() const { return !retry_at_ && disk_.has_thin_packs(); }
+  std::uint64_t rounds_begun() const { return rounds_begun_; }
   std::optional<segment::Clock::time_point> due() const;
 
  private:
@@ -70,6 +73,7 @@ class Repacker {
   std::vector<GivenUp>& given_up_;
   std::vector<iouring::Location>& unwanted_;
   State state_ = State::kIdle;
+  std::uint64_t rounds_begun_ = 0;
   std::vector<iouring::ThinPack> packs_;  // By file.
   store::Id next_row_ = store::kNil;
   std::vector<Listed> listed_;  // The next to move is last.

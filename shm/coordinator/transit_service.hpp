@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "shm/coordinator/disk_lane.hpp"
+#include "shm/coordinator/ration.hpp"
 
 namespace spillway::coordinator {
 
@@ -13,8 +14,8 @@ class TransitService {
  public:
   // Copies that nobody wants any more are added to `unwanted`.
   TransitService(const segment::Segment& segment, WriteLane& writes, ReadLane& reads,
-                 std::vector<iouring::Location>& unwanted)
-      : segment_(segment), writes_(writes), reads_(reads), unwanted_(unwanted) {}
+                 WriteGate& gate, std::vector<iouring::Location>& unwanted)
+      : segment_(segment), writes_(writes), reads_(reads), gate_(gate), unwanted_(unwanted) {}
 
   // Under the lock. take() returns how many blocks it took on.
   std::uint32_t take(store::Locked& locked, std::size_t cell);
@@ -45,6 +46,7 @@ class TransitService {
   const segment::Segment& segment_;
   WriteLane& writes_;
   ReadLane& reads_;
+  WriteGate& gate_;
   std::vector<iouring::Location>& unwanted_;
   std::array<Work, segment::kMaxTransitCells> work_;
 };

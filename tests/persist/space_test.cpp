@@ -1,40 +1,85 @@
+#include <fstream>
 #include <random>
+#include <thread>
 
 #include "tests/persist/fixture.hpp"
 
 namespace spillway::testing {
 namespace {
 
-class PersistentSpace : public Persistent, public ::testing::WithParamInterface<std::uint64_t> {};
+struct Replacement {
+  std::uint64_t size;
+  std::uint64_t count;
+  std::uint64_t pool;
+};
 
-TEST_P(PersistentSpace, UnderEndlessReplacementStaysWithinTwiceTheLiveBytes) {
-  constexpr std::uint64_t kLive = 8 * kMiB;
-  const std::uint64_t size = GetParam();
-  const std::uint64_t count = kLive / size;
-  config_.memory = plain_pool(2 * kMiB).memory;
-  config_.spill.sync = [](int) { return 0; };
+class PersistentSpace : public Persistent, public ::testing::WithParamInterface<Replacement> {
+ protected:
+  // Use is greatest at a sync, after which space is released. These are slow, so writers outrun
+  // them.
+  void note_any_use_over(std::uint64_t most) {
+    config_.spill.sync = [home = home_, excesses = excesses_, most](int) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(2));
+      // One walk may count both a file that goes meanwhile and the one that takes its room.
+      if (allocated_bytes(home) <= most) return 0;
+      if (const std::uint64_t use = allocated_bytes(home); use > most)
+        std::ofstream(excesses, std::ios::app) << use << "\n";
+      return 0;
+    };
+  }
+
+  const std::string excesses_ = path("excesses");
+};
+
+TEST_P(PersistentSpace, UnderEndlessReplacementNeverPassesTwiceTheLiveBytes) {
+  const auto [size, count, pool] = GetParam();
+  config_.memory = plain_pool(pool).memory;
+  note_any_use_over(2 * size * count);
   Client client = reopen();
   std::vector<std::uint64_t> versions(count);
+  std::vector<View> views;  // Each keeps a replaced block, and its copy.
   std::mt19937_64 random(size);
-  for (std::uint64_t put = 0; put < 6 * count; ++put) {
+  for (std::uint64_t put = 0; put < 5 * count; ++put) {
     const std::uint64_t which = put < count ? put : random() % count;
+    if (put >= count && put % 1000 == 0) views.push_back(client.get(std::to_string(which)).value());
     ASSERT_OK(put_named(client, std::to_string(which), size, {}, ++versions[which]));
-    if ((put + 1) % count != 0) continue;
-    ASSERT_OK(client.flush());
-    ASSERT_TRUE(eventually([&] { return allocated_bytes(home_) <= 2 * kLive; }))
-        << allocated_bytes(home_);
+    if (put + 1 == count || put + 1 == 3 * count) {
+      ASSERT_OK(client.flush());
+    }
   }
-  client = reboot();
-  for (std::uint64_t which = 0; which < count; which += count / 32)
-    ASSERT_TRUE(has_named(client, std::to_string(which), size, versions[which]));
+  ASSERT_OK(client.flush());
+  EXPECT_EQ(file_contents(excesses_), "");
+  views.clear();
+  EXPECT_TRUE(store_->check());
 
+  client = reboot();
+  EXPECT_TRUE(store_->check());  // No record names a copy that was given back.
+  for (std::uint64_t which = 0; which < count; which += count / 1000 + 1)
+    ASSERT_TRUE(has_named(client, std::to_string(which), size, versions[which]));
   for (std::uint64_t which = 0; which < count; ++which)
     ASSERT_OK(client.remove(std::to_string(which)));
   ASSERT_OK(client.flush());
   EXPECT_TRUE(eventually([&] { return allocated_bytes(home_) < kMiB; })) << allocated_bytes(home_);
 }
 
-INSTANTIATE_TEST_SUITE_P(Sizes, PersistentSpace, ::testing::Values(kKiB, 100 * kKiB));
+INSTANTIATE_TEST_SUITE_P(
+    , PersistentSpace,
+    ::testing::Values(Replacement{kKiB, 32768, 8 * kMiB}, Replacement{kKiB, 32768, 64 * kMiB},
+                      Replacement{10 * kKiB, 3200, 8 * kMiB},
+                      Replacement{100 * kKiB, 320, 8 * kMiB}, Replacement{17 * kMiB, 3, 40 * kMiB}),
+    [](const auto& test) {
+      return std::to_string(test.param.size) + "_in_" + std::to_string(test.param.pool);
+    });
+
+// The old copies are far more than twice the live bytes, and only writes can free them.
+TEST_F(Persistent, LargeBlocksThatAreReplacedBySmallOnesGiveTheirSpaceBack) {
+  const Client client = reopen();
+  for (const std::uint64_t size : {256 * kKiB, kKiB}) {
+    for (int i = 0; i < 100; ++i) ASSERT_OK(put_named(client, std::to_string(i), size));
+    ASSERT_OK(client.flush());
+  }
+  EXPECT_TRUE(eventually([&] { return allocated_bytes(home_) < 2 * kMiB; }));
+}
 
 TEST_F(Persistent, AtTheLimitAFlushFailsAndARemovalMakesRoomAtOnce) {
   config_.spill.limit = 4 * kMiB + kMiB / 2;

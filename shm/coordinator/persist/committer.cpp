@@ -48,13 +48,15 @@ void Committer::run() {
     // The payloads first, so that whatever part of the records survives lists only whole blocks.
     commit.outcome = disk_.make_durable(commit.files);
     if (commit.outcome && !commit.records.empty()) commit.outcome = catalog_.append(commit.records);
-    const bool may_compact = commit.outcome && commit.blocks;
-    const std::uint64_t blocks = commit.blocks.value_or(0);
+    const bool may_compact = commit.outcome.ok();
+    const std::uint64_t blocks = commit.blocks;
+    const bool up_to_date = commit.ends_save;
     guard.lock();
     ended_ = std::move(commit);
     guard.unlock();
     ::eventfd_write(event_fd_, 1);
-    if (const Status compacted = may_compact ? catalog_.compact_if_wasteful(blocks) : Status();
+    if (const Status compacted =
+            may_compact ? catalog_.compact_if_wasteful(blocks, up_to_date) : Status();
         !compacted) {
       spdlog::warn("{}; it stays longer than it need be", compacted.message());
     }

@@ -17,6 +17,7 @@ namespace spillway::coordinator {
 struct RetiredCopy {
   std::uint32_t shelf = 0;
   iouring::Location copy;
+  std::uint64_t bytes = 0;  // Filled in by the saver.
 };
 
 struct Commit {
@@ -25,8 +26,8 @@ struct Commit {
   std::vector<std::uint32_t> files;  // That the records name.
   std::vector<RetiredCopy> frees;    // No record names them once these are durable.
   std::uint64_t written_bytes = 0;
-  // In the store. Given with the last commit of a save, when the catalog lists about as many.
-  std::optional<std::uint64_t> blocks;
+  std::uint64_t blocks = 0;  // That are to last.
+  bool ends_save = false;    // Then the catalog lists about as many.
   Status outcome;
 };
 

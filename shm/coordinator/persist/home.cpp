@@ -154,7 +154,7 @@ Result<std::unique_ptr<Home>> Home::adopt(const segment::Segment& segment,
   return locked;
 }
 
-Status Home::take_for(const segment::Segment& segment) {
+Status Home::claim_directories(const segment::Segment& segment) const {
   for (const std::string& annex : manifest_.other_directories) {
     if (Status claimed = claim_annex(path_, annex, sync_); !claimed) return claimed;
   }
@@ -168,6 +168,13 @@ Status Home::take_for(const segment::Segment& segment) {
         return os::system_error(error, "cannot share " + store::quoted(directory));
       }
     }
+  }
+  return {};
+}
+
+Status Home::take_for(const segment::Segment& segment) {
+  if (manifest_.store_id != segment.preamble.id()) {
+    if (Status claimed = claim_directories(segment); !claimed) return claimed;
   }
   manifest_.store = segment.file.name().text();
   manifest_.store_id = segment.preamble.id();

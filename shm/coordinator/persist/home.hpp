@@ -41,6 +41,7 @@ class Home {
  private:
   static Result<std::unique_ptr<Home>> lock(const std::string& path,
                                             const iouring::Catalog::Sync& sync);
+  Status claim_directories(const segment::Segment& segment) const;
   Status require_vacant() const;
   Status require_no_kept_segment() const;
 

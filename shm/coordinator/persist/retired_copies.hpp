@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <unordered_map>
-#include <utility>
 #include <vector>
 
 #include "shm/coordinator/persist/committer.hpp"
@@ -13,34 +12,23 @@ namespace spillway::coordinator {
 // block whose bytes are gone.
 class RetiredCopies {
  public:
-  void add(const RetiredCopy& retired) {
-    by_shelf_.emplace(retired.shelf, retired.copy);
-    bytes_ += weight(retired.copy);
-  }
+  void add(const RetiredCopy& retired) { by_shelf_.emplace(retired.shelf, retired); }
+  bool has(std::uint32_t shelf) const { return !by_shelf_.empty() && by_shelf_.contains(shelf); }
 
   void take(std::uint32_t shelf, std::vector<RetiredCopy>& into) {
     if (by_shelf_.empty()) return;
     const auto [first, end] = by_shelf_.equal_range(shelf);
-    for (auto at = first; at != end; ++at) {
-      into.push_back({shelf, at->second});
-      bytes_ -= weight(at->second);
-    }
+    for (auto at = first; at != end; ++at) into.push_back(at->second);
     by_shelf_.erase(first, end);
   }
 
-  void list_shelves(std::vector<std::uint32_t>& into) const {
-    for (const auto& [shelf, copy] : by_shelf_) into.push_back(shelf);
+  template <typename Visit>
+  void for_each(Visit visit) const {
+    for (const auto& [shelf, retired] : by_shelf_) visit(retired);
   }
-  std::uint64_t bytes() const { return bytes_; }
 
  private:
-  // A location does not tell the size of a file of its own, which is seldom small.
-  static std::uint64_t weight(const iouring::Location& copy) {
-    return copy.length == 0 ? 16 * kMiB : copy.length;
-  }
-
-  std::unordered_multimap<std::uint32_t, iouring::Location> by_shelf_;
-  std::uint64_t bytes_ = 0;
+  std::unordered_multimap<std::uint32_t, RetiredCopy> by_shelf_;
 };
 
 }  // namespace spillway::coordinator

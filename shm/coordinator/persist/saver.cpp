@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "iouring/format/record.hpp"
 #include "shm/store/life.hpp"
 #include "shm/store/shelves.hpp"
 
@@ -29,10 +30,7 @@ constexpr std::size_t kRecordsWorthACommit = 8 * kMiB;
 }  // namespace
 
 Saver::Saver(const segment::Segment& segment)
-    : segment_(segment),
-      saving_(segment.control.saving),
-      stragglers_(segment.layout.pools.size),
-      brake_(segment) {}
+    : segment_(segment), saving_(segment.control.saving), stragglers_(segment.layout.pools.size) {}
 
 void Saver::connect(DiskService& disk, Committer& committer) {
   disk_ = &disk;
@@ -40,22 +38,32 @@ void Saver::connect(DiskService& disk, Committer& committer) {
   disk.give_up_copies_through([this](const iouring::Location& copy, std::uint32_t name_hash) {
     retire({iouring::shelf_of(name_hash), copy});
   });
+  disk.report_writes_to(
+      [this](std::uint32_t name_hash) { look_again_at(iouring::shelf_of(name_hash)); });
 }
 
-void Saver::retire(const RetiredCopy& retired) {
+void Saver::retire(RetiredCopy retired) {
+  retired.bytes = disk_->spill_store().size_of(retired.copy);
+  unreleased_bytes_ += retired.bytes;
   retired_.add(retired);
-  newly_retired_.push_back(retired.shelf);
+  to_look_at_.push_back(retired.shelf);
+  note_pack_of(retired);
   store::mark_changed(segment_, retired.shelf);
 }
 
-std::uint64_t Saver::allowance() const {
-  return std::max<std::uint64_t>(segment_.control.statistics.disk.used_bytes / 12, kMiB / 2);
+void Saver::note_pack_of(const RetiredCopy& retired) {
+  if (disk_->spill_store().was_taken_as_thin(retired.copy.file))
+    keeping_packs_.push_back(retired.shelf);
+}
+
+void Saver::look_again_at(std::uint32_t shelf) {
+  if (retired_.has(shelf)) to_look_at_.push_back(shelf);
 }
 
 Status Saver::exchange(store::Lock& lock, const segment::Patience& patience) {
   got_on_ = false;
-  for (const auto step : {&Saver::settle_straggler, &Saver::look_at_retired, &Saver::survey_next,
-                          &Saver::list_next, &Saver::queue_next}) {
+  for (const auto step : {&Saver::settle_straggler, &Saver::free_pack, &Saver::look_at_retired,
+                          &Saver::survey_next, &Saver::list_next, &Saver::queue_next}) {
     for (int shelves = 0; shelves < kShelvesPerPass && (this->*step)(lock); ++shelves) {
       got_on_ = true;
       if (Status paced = lock.pace(patience); !paced) return paced;
@@ -71,10 +79,21 @@ Id Saver::read_shelf(const store::Locked& locked, std::uint32_t shelf) {
   return unwritten == blocks_.end() ? kNil : *unwritten;
 }
 
+// No straggler may be on it, as that one's older record would come after this one.
 void Saver::list_shelf(const store::Locked& locked, std::uint32_t shelf) {
   notes_.take(locked, shelf, blocks_);
   notes_.add_to(next_commit_);
   retired_.take(shelf, next_commit_.frees);
+}
+
+// These two follow read_shelf().
+bool Saver::can_straggle(const store::Locked& locked) const {
+  const auto moving = [&](Id id) { return locked.entry(id).stage.get().moving(); };
+  return stragglers_.has_room() && std::ranges::none_of(blocks_, moving);
+}
+
+void Saver::straggle(store::Locked& locked, std::uint32_t shelf) {
+  retired_.take(shelf, stragglers_.add(locked, shelf, blocks_).frees);
 }
 
 bool Saver::survey_next(store::Locked& locked) {
@@ -83,6 +102,7 @@ bool Saver::survey_next(store::Locked& locked) {
     stage_ = Stage::kOrdering;
     return true;
   }
+  if (stragglers_.has(changed_[surveyed_])) return false;
   const std::uint32_t shelf = changed_[surveyed_++];
   if (const Id block = read_shelf(locked, shelf); block != kNil) {
     unwritten_.push_back({block, shelf, 0});
@@ -94,14 +114,28 @@ bool Saver::survey_next(store::Locked& locked) {
 
 // The save may be held up by the very writes that wait for this space.
 bool Saver::look_at_retired(store::Locked& locked) {
-  if (newly_retired_.empty() || stage_ == Stage::kIdle || stage_ == Stage::kCommitting ||
-      (!is_short_of_space() && retired_.bytes() < allowance())) {
-    return false;
+  if (to_look_at_.empty() || !is_listing() || !is_short_of_space()) return false;
+  const std::uint32_t shelf = to_look_at_.back();
+  to_look_at_.pop_back();
+  if (retired_.has(shelf) && !stragglers_.has(shelf) && read_shelf(locked, shelf) == kNil)
+    list_shelf(locked, shelf);
+  return true;
+}
+
+// What this writes was counted in its round of repacking, so it passes the gate by.
+bool Saver::free_pack(store::Locked& locked) {
+  if (keeping_packs_.empty() || !is_listing()) return false;
+  if (const std::uint32_t shelf = keeping_packs_.back(); retired_.has(shelf)) {
+    if (stragglers_.has(shelf)) return false;
+    if (read_shelf(locked, shelf) == kNil) {
+      list_shelf(locked, shelf);
+    } else if (can_straggle(locked)) {
+      straggle(locked, shelf);
+    } else {
+      return false;
+    }
   }
-  const std::uint32_t shelf = newly_retired_.back();
-  newly_retired_.pop_back();
-  // A straggler's older record would come after this one.
-  if (!stragglers_.has(shelf) && read_shelf(locked, shelf) == kNil) list_shelf(locked, shelf);
+  keeping_packs_.pop_back();
   return true;
 }
 
@@ -110,8 +144,6 @@ bool Saver::queue_next(store::Locked& locked) {
       queued_bytes_ >= kMostQueuedBytes || queued_ - listed_ >= kMostQueuedShelves) {
     return false;
   }
-  // What these blocks replace stays on disk until their commit.
-  if (retired_.bytes() != 0 && uncommitted_bytes_ >= allowance()) return false;
   Unwritten& next = unwritten_[queued_++];
   read_shelf(locked, next.shelf);
   next.block = kNil;
@@ -124,7 +156,6 @@ bool Saver::queue_next(store::Locked& locked) {
     next.block = id;
   }
   queued_bytes_ += next.bytes;
-  uncommitted_bytes_ += next.bytes;
   return true;
 }
 
@@ -132,6 +163,7 @@ bool Saver::list_next(store::Locked& locked) {
   if (listed_ == queued_) return false;
   const Unwritten& next = unwritten_[listed_];
   if (next.block != kNil && store::is_being_written(locked.entry(next.block).stage)) return false;
+  if (stragglers_.has(next.shelf)) return false;
   const Id unwritten = read_shelf(locked, next.shelf);
   if (unwritten == kNil) {
     list_shelf(locked, next.shelf);
@@ -139,13 +171,9 @@ bool Saver::list_next(store::Locked& locked) {
   } else if (unwritten == next.block && locked.entry(unwritten).copy() == Copy::kFailed) {
     const segment::DiskStatistics& disk = segment_.control.statistics.disk;
     fail({disk.last_write_code, segment::load_text(disk.last_error)}, next.shelf);
-    uncommitted_bytes_ -= next.bytes;
   } else {
-    const auto moving = [&](Id id) { return locked.entry(id).stage.get().moving(); };
-    if (!stragglers_.has_room() || std::ranges::any_of(blocks_, moving)) return false;
-    Stragglers::Shelf& straggler = stragglers_.add(locked, next.shelf, blocks_);
-    retired_.take(next.shelf, straggler.frees);
-    uncommitted_bytes_ += straggler.bytes - next.bytes;
+    if (!can_straggle(locked) || !disk_->gate().lets_through(next.bytes)) return false;
+    straggle(locked, next.shelf);
   }
   queued_bytes_ -= next.bytes;
   ++listed_;
@@ -156,16 +184,17 @@ bool Saver::settle_straggler(store::Locked& locked) {
   Stragglers::Shelf* straggler = stragglers_.ended();
   if (straggler == nullptr) return false;
   std::vector<RetiredCopy> unused;
-  if (const Status written = Stragglers::settle(locked, *straggler, unused); written) {
+  const Status written = Stragglers::settle(locked, *straggler, unused);
+  if (written) {
     straggler->notes.add_to(next_commit_);
     std::ranges::copy(straggler->frees, std::back_inserter(next_commit_.frees));
     next_commit_.written_bytes += straggler->bytes;
   } else {
     fail(written, straggler->notes.shelf);
     for (const RetiredCopy& retired : straggler->frees) retired_.add(retired);
-    uncommitted_bytes_ -= straggler->bytes;
   }
   for (const RetiredCopy& retired : unused) retire(retired);
+  if (written) look_again_at(straggler->notes.shelf);
   stragglers_.drop_oldest();
   return true;
 }
@@ -178,6 +207,11 @@ void Saver::fail(const Status& failure, std::uint32_t shelf) {
 void Saver::drive() {
   stragglers_.submit(disk_->spill_store());
   collect_commit();
+  if (const std::uint64_t rounds = disk_->repacker().rounds_begun();
+      std::exchange(repacking_rounds_, rounds) != rounds) {
+    retired_.for_each([this](const RetiredCopy& retired) { note_pack_of(retired); });
+    got_on_ = true;
+  }
   if (stage_ == Stage::kOrdering) {
     // Rows are mostly taken in the order of the puts, which readers are likely to follow.
     std::ranges::sort(unwritten_, {}, &Unwritten::block);
@@ -193,20 +227,26 @@ void Saver::drive() {
   saving_.shelves_saved.set(surveyed_ - unwritten_.size() + listed_);
 }
 
-void Saver::steer_writes() {
-  // The blocks that replaced them may have been written since they were last looked at.
-  const std::uint64_t written = segment_.control.statistics.disk.writes.bytes;
-  if (brake_.is_wasteful() && written - written_at_last_look_ >= allowance() / 2) {
-    written_at_last_look_ = written;
-    newly_retired_.clear();
-    retired_.list_shelves(newly_retired_);
-  }
-  const bool returning = committer_->busy() || !next_commit_.frees.empty() ||
-                         !newly_retired_.empty() || disk_->is_tidying();
-  const bool held = brake_.update(retired_.bytes(), returning && !commit_failed_);
-  if (std::exchange(writes_held_, held) && !held) got_on_ = true;  // For another pass.
-  disk_->hold_writes(held);
-  disk_->spill_store().skip_small_holes(brake_.is_wasteful() && disk_->shortfall() == 0);
+Ration Saver::ration() {
+  const iouring::SpillStats& disk = disk_->stats();
+  const Repacker& repacker = disk_->repacker();
+  // The second has the blocks that are not to last, and those that are still being streamed.
+  const std::uint64_t live =
+      std::max(saving_.lasting_bytes + iouring::kFixedHeaderSize * saving_.lasting_blocks,
+               disk.copy_bytes - std::min(disk.copy_bytes, unreleased_bytes_));
+  const bool returning = (is_releasing() && !commit_failed_) || !keeping_packs_.empty() ||
+                         repacker.is_at_work() || disk.reclaiming;
+  Ration ration =
+      brake_.update({.live = live,
+                     .used = disk.used_bytes,
+                     .being_written = disk_->bytes_being_written() + stragglers_.bytes(),
+                     .held = disk_->gate().held(),
+                     .space_is_returning = returning,
+                     .wants_repacking = repacker.wants_a_round()});
+  if (!keeping_packs_.empty()) ration.repacking = 0;  // The last round has yet to use its share.
+  disk_->spill_store().set_pack_size(WriteBrake::pack_size(live));
+  disk_->spill_store().hurry_reclaiming(brake_.is_tight() && disk_->shortfall() == 0);
+  return ration;
 }
 
 void Saver::collect_commit() {
@@ -215,9 +255,11 @@ void Saver::collect_commit() {
   got_on_ = true;
   commit_frees_space_ = false;
   commit_failed_ = !commit->outcome;
-  uncommitted_bytes_ -= commit->written_bytes;
   if (commit->outcome) {
-    for (const RetiredCopy& retired : commit->frees) disk_->release(retired.copy);
+    for (const RetiredCopy& retired : commit->frees) {
+      disk_->release(retired.copy);
+      unreleased_bytes_ -= retired.bytes;
+    }
     return;
   }
   for (const std::uint32_t shelf : commit->shelves) fail(commit->outcome, shelf);
@@ -228,14 +270,13 @@ void Saver::submit_commit() {
   if (stage_ != Stage::kWriting && stage_ != Stage::kSurveying) return;
   if (stage_ == Stage::kWriting && listed_ == unwritten_.size() && stragglers_.empty()) {
     stage_ = Stage::kCommitting;
-    if (!changed_.empty()) next_commit_.blocks = segment_.control.blocks.used;
+    next_commit_.ends_save = !changed_.empty();
   }
-  if (next_commit_.shelves.empty() && !next_commit_.blocks) return;
-  const bool space_is_wanted =
-      is_short_of_space() || (retired_.bytes() != 0 && uncommitted_bytes_ >= allowance());
-  if (stage_ == Stage::kCommitting || space_is_wanted ||
+  if (next_commit_.shelves.empty() && !next_commit_.ends_save) return;
+  if (stage_ == Stage::kCommitting || (is_short_of_space() && !next_commit_.frees.empty()) ||
       next_commit_.written_bytes >= kBytesWorthACommit ||
       next_commit_.records.size() >= kRecordsWorthACommit) {
+    next_commit_.blocks = saving_.lasting_blocks;
     commit_frees_space_ = !next_commit_.frees.empty();
     committer_->submit(std::exchange(next_commit_, {}));
   }
@@ -246,14 +287,14 @@ bool Saver::should_begin() const {
   if (saving_.flushes_asked > std::max(saving_.flushes_done.load(), saving_.flushes_failed.load()))
     return true;
   if (due_ && segment::Clock::now() >= *due_) return true;
-  return !newly_retired_.empty() && (is_short_of_space() || retired_.bytes() >= allowance());
+  return !keeping_packs_.empty() || (!to_look_at_.empty() && is_short_of_space());
 }
 
 void Saver::begin() {
   flushes_ = saving_.flushes_asked;  // First, so that the changes before these are all taken.
   saving_.taken_since_ms = saving_.unsaved_since_ms();
   changed_ = store::take_changed_shelves(segment_);
-  newly_retired_.clear();
+  to_look_at_.clear();
   next_commit_ = {};
   due_.reset();
   saving_.shelves_to_save.set(changed_.size());
@@ -284,22 +325,26 @@ void Saver::end() {
 
 bool Saver::has_more() {
   // A shortfall may have come about since drive().
-  const bool saves = stage_ != Stage::kIdle && stage_ != Stage::kCommitting;
-  if (saves && is_short_of_space() &&
-      (!newly_retired_.empty() || (!next_commit_.shelves.empty() && !committer_->busy()))) {
+  if (is_listing() && is_short_of_space() &&
+      (!to_look_at_.empty() || (!next_commit_.frees.empty() && !committer_->busy()))) {
     return true;
   }
+  if (is_listing() && !keeping_packs_.empty() && stragglers_.empty()) return true;
   return got_on_ || stragglers_.ended() != nullptr || should_begin() ||
          (saving_.changed() && !due_);
 }
 
 std::optional<segment::Clock::time_point> Saver::due() const {
-  if (stage_ != Stage::kIdle || !due_) return brake_.due();
-  return std::min(*due_, brake_.due().value_or(*due_));
+  return stage_ == Stage::kIdle ? due_ : std::nullopt;
 }
 
-bool Saver::may_free_space() const {
-  return got_on_ || commit_frees_space_ || !next_commit_.frees.empty() || !newly_retired_.empty();
+bool Saver::is_releasing() const {
+  return commit_frees_space_ || !next_commit_.frees.empty() || !to_look_at_.empty();
+}
+
+SpaceOutlook Saver::outlook() const {
+  if (got_on_ || is_releasing() || disk_->has_results()) return SpaceOutlook::kComing;
+  return commit_failed_ ? SpaceOutlook::kUnfreeable : SpaceOutlook::kNoneComing;
 }
 
 }  // namespace spillway::coordinator

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "shm/coordinator/cleaner.hpp"
 #include "shm/coordinator/disk_service.hpp"
 #include "shm/coordinator/persist/committer.hpp"
 #include "shm/coordinator/persist/retired_copies.hpp"
@@ -19,22 +20,18 @@ class Saver {
   // It is given the disk later, as it must outlive the requests that it makes.
   explicit Saver(const segment::Segment& segment);
   void connect(DiskService& disk, Committer& committer);
-  void retire(const RetiredCopy& retired);
+  void retire(RetiredCopy retired);
 
   Status exchange(store::Lock& lock, const segment::Patience& patience);
   // Without the lock, and before DiskService::drive().
   void drive();
-
-  // After DiskService::drive().
-  void steer_writes();
+  // After it.
+  Ration ration();
 
   // Whether another pass has more to do at once, and else when one is due.
   bool has_more();
   std::optional<segment::Clock::time_point> due() const;
-  // Whether a write that lacks room had better wait.
-  bool may_free_space() const;
-  // While commits fail, dropping a block frees nothing.
-  bool is_blocked() const { return commit_failed_; }
+  SpaceOutlook outlook() const;
 
  private:
   enum class Stage : std::uint8_t { kIdle, kSurveying, kOrdering, kWriting, kCommitting };
@@ -52,30 +49,39 @@ class Saver {
   void collect_commit();
   void submit_commit();
   void fail(const Status& failure, std::uint32_t shelf);
-  // What may be on disk twice: written and not committed, or retired and not released.
-  std::uint64_t allowance() const;
-  bool is_short_of_space() const { return disk_->shortfall() != 0 || brake_.is_wasteful(); }
+  void note_pack_of(const RetiredCopy& retired);
+  void look_again_at(std::uint32_t shelf);
+  bool is_listing() const { return stage_ != Stage::kIdle && stage_ != Stage::kCommitting; }
+  // Whether retired copies are on their way to being released, with no further write.
+  bool is_releasing() const;
+  bool is_short_of_space() const { return disk_->shortfall() != 0 || brake_.is_tight(); }
 
   // Each takes one shelf, and says whether there was one that it could take.
   bool survey_next(store::Locked& locked);
   bool look_at_retired(store::Locked& locked);
+  bool free_pack(store::Locked& locked);
   bool queue_next(store::Locked& locked);
   bool list_next(store::Locked& locked);
   bool settle_straggler(store::Locked& locked);
   // Fills `blocks_`, and returns the first with no copy.
   store::Id read_shelf(const store::Locked& locked, std::uint32_t shelf);
   void list_shelf(const store::Locked& locked, std::uint32_t shelf);
+  bool can_straggle(const store::Locked& locked) const;
+  void straggle(store::Locked& locked, std::uint32_t shelf);
 
   const segment::Segment& segment_;
   segment::Saving& saving_;
   DiskService* disk_ = nullptr;
   Committer* committer_ = nullptr;
   RetiredCopies retired_;
-  std::vector<std::uint32_t> newly_retired_;  // Shelves, since the save began.
+  std::uint64_t unreleased_bytes_ = 0;  // Of retired copies, whichever list they are in.
+  // Shelves with a retired copy: those that have changed since they were looked at, and those whose
+  // copy is in a pack that is being emptied.
+  std::vector<std::uint32_t> to_look_at_;
+  std::vector<std::uint32_t> keeping_packs_;
+  std::uint64_t repacking_rounds_ = 0;
   Stragglers stragglers_;
   WriteBrake brake_;
-  bool writes_held_ = false;
-  std::uint64_t written_at_last_look_ = 0;  // At all that are retired.
 
   Stage stage_ = Stage::kIdle;
   std::uint64_t flushes_ = 0;  // Those that this save answers.
@@ -85,8 +91,7 @@ class Saver {
   std::vector<Unwritten> unwritten_;
   std::size_t queued_ = 0;
   std::size_t listed_ = 0;
-  std::uint64_t queued_bytes_ = 0;       // Not yet listed.
-  std::uint64_t uncommitted_bytes_ = 0;  // From the queue to the end of their commit.
+  std::uint64_t queued_bytes_ = 0;  // Not yet listed.
   Commit next_commit_;
   bool commit_frees_space_ = false;  // The one under way.
   bool commit_failed_ = false;       // The last that ended.

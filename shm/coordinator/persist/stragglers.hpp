@@ -11,7 +11,8 @@ namespace spillway::coordinator {
 
 // Shelves that the write queue leaves with a block unwritten: it does not take a pinned block, and
 // throws away the write of one that is replaced meanwhile. A name that is replaced again and again
-// would so never be saved. These are noted down as they are, and kept until they are written.
+// would so never be saved. Nor can a shelf wait for that queue if its old copy keeps a pack that is
+// being emptied. These are noted down as they are, and kept until they are written.
 class Stragglers {
  public:
   struct Shelf {
@@ -29,6 +30,7 @@ class Stragglers {
 
   bool empty() const { return shelves_.empty(); }
   bool has(std::uint32_t shelf) const { return !empty() && numbers_.contains(shelf); }
+  std::uint64_t bytes() const { return bytes_; }
   bool has_room() const { return empty() || (bytes_ < most_bytes_ && shelves_.size() < kMost); }
 
   Shelf& add(store::Locked& locked, std::uint32_t shelf, const std::vector<store::Id>& blocks);

@@ -1,33 +1,36 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 
-#include "shm/segment/deadline.hpp"
-#include "shm/segment/segment.hpp"
+#include "shm/coordinator/ration.hpp"
 
 namespace spillway::coordinator {
 
-// Writers can replace blocks faster than syncs and holes give the old copies' space back. This
-// holds writes while the disk has too much beside the live blocks, and something is freeing it.
+// Writers can replace blocks faster than syncs and repacking give the old copies' space back. So a
+// write starts only if it fits below a mark, and repacking only if it fits in a reserve above that.
 class WriteBrake {
  public:
-  explicit WriteBrake(const segment::Segment& segment) : segment_(segment) {}
+  // In bytes.
+  struct Reading {
+    std::uint64_t live = 0;  // The records of all blocks, written or not.
+    std::uint64_t used = 0;
+    std::uint64_t being_written = 0;
+    std::uint64_t held = 0;
+    bool space_is_returning = false;  // Without a further write, or round of repacking.
+    bool wants_repacking = false;
+  };
 
-  // `retired_bytes` wait for a record. Says whether writes are to wait.
-  bool update(std::uint64_t retired_bytes, bool space_is_returning);
-  // Whether the disk had too much at the last update().
-  bool is_wasteful() const { return wasteful_; }
-  std::optional<segment::Clock::time_point> due() const { return held_until_; }
+  Ration update(const Reading& now);
+  // Whether the disk was near the mark, or past it, at the last update().
+  bool is_tight() const { return tight_; }
+
+  // Space returns a pack at a time, and the reserve has room for the live records of two.
+  static std::uint64_t pack_size(std::uint64_t live);
 
  private:
-  void count_live_bytes();
-
-  const segment::Segment& segment_;
-  std::uint64_t live_bytes_ = 0;
-  segment::Clock::time_point next_count_;
-  bool wasteful_ = false;
-  std::optional<segment::Clock::time_point> held_until_;
+  std::uint64_t mark_ = UINT64_MAX;
+  std::uint64_t used_ = 0;
+  bool tight_ = false;
 };
 
 }  // namespace spillway::coordinator
