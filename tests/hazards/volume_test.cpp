@@ -262,6 +262,63 @@ TEST_P(SpillVolume, WhileItIsFrozenOnlyWritesWait) {
   });
 }
 
+TEST_P(SpillVolume, WhileAPersistentOneIsFrozenWithTheLogOnItOnlyWritesWait) {
+  on_ext4("loop", [&] {
+    const std::string log = spill_.path() + "/log";
+    const Served served({"--memory", "8m", "--persist", spill_.path() + "/home", "--log-file", log,
+                         "--log-level", "debug"});
+    const Client client = served.attach();
+    ASSERT_OK(on_disk_.put(client, kOnDisk));
+    ASSERT_OK(client.flush());
+    {
+      const Frozen frozen(spill_.path());
+      ASSERT_OK(resident_.put(client));
+      EXPECT_TRUE(fails_with(Client::attach({.store = served.name, .timeout = kBrief})->flush(),
+                             Code::kTimedOut));
+      for (int round = 0; round < 2; ++round) {  // Each reaping is logged.
+        const std::uint64_t reaped = client.report()->counters.reaped_workers;
+        Child([&] {
+          const Client own = served.attach();
+          raise(SIGKILL);
+        }).wait();
+        ASSERT_TRUE(eventually([&] { return client.report()->counters.reaped_workers > reaped; }));
+        EXPECT_TRUE(on_disk_.read_back(client));
+      }
+    }
+    EXPECT_OK(client.flush());
+    EXPECT_TRUE(eventually([&] { return says(file_contents(log), {"reaped the worker"}); }));
+  });
+}
+
+TEST_P(SpillVolume, APersistentOneIsAdoptedThoughFrozenOrReadOnly) {
+  on_ext4("loop", [&] {
+    const auto remount = [&](unsigned long flags) {
+      return mount(nullptr, spill_.path().c_str(), nullptr, MS_REMOUNT | flags, nullptr) == 0;
+    };
+    StoreConfig lasting = config(kPool);
+    lasting.spill_directories.clear();
+    lasting.persist = spill_.path() + "/home";
+    TestStore store(lasting);
+    const Client client = store.attach();
+    ASSERT_OK(on_disk_.put(client, kOnDisk));
+    ASSERT_OK(client.flush());
+    store.kill_coordinator();
+    {
+      const Frozen frozen(spill_.path());
+      store.start_coordinator();
+      EXPECT_TRUE(on_disk_.read_back(client));
+    }
+    ASSERT_OK(client.flush());
+    store.kill_coordinator();
+    ASSERT_TRUE(eventually([&] { return remount(MS_RDONLY); }));
+    store.start_coordinator();
+    EXPECT_TRUE(on_disk_.read_back(client));
+    EXPECT_TRUE(fails_with(client.flush(), Code::kIo, {"Read-only"}));
+    ASSERT_TRUE(remount(0));
+    EXPECT_TRUE(eventually([&] { return client.flush().ok(); }));
+  });
+}
+
 TEST_P(SpillVolume, OneThatIsReadOnlyIsAdoptedAndOnlyWritesFail) {
   with_private_mounts([&] {
     mount_tmpfs(spill_.path(), 16 * kMiB);

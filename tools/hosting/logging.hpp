@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "tools/cli/command.hpp"
@@ -15,5 +16,7 @@ struct LogOptions {
 void add_log_options(Command& command, LogOptions& options);
 // Replaces spdlog's default logger, which a coordinator started later uses.
 Status start_logging(const LogOptions& options);
+// Meanwhile a thread writes the log, so that a frozen volume or a full pipe holds up nothing else.
+Status with_log_in_background(const std::function<Status()>& work);
 
 }  // namespace spillway::tools

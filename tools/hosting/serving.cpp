@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "iouring/device/quiet_thread.hpp"
+#include "tools/hosting/logging.hpp"
 
 namespace spillway::tools {
 
@@ -22,7 +23,7 @@ Status serve_until_stopped(coordinator::Coordinator& coordinator, const SignalQu
     coordinator.request_stop(orphaned() ? coordinator::Coordinator::Exit::kRemoveStore : on_signal);
   });
   if (!listener) return listener.status();
-  Status outcome = coordinator.run();
+  Status outcome = with_log_in_background([&] { return coordinator.run(); });
   serving = false;
   pthread_kill(listener->native_handle(), SIGINT);  // In case it still waits.
   listener->join();
