@@ -20,6 +20,7 @@ spillway_test(hazards_test
   memory_test.cpp
   names_test.cpp
   old_store.cpp
+  progress_test.cpp
   quiet_test.cpp
   repacking_test.cpp
   restart_test.cpp

@@ -168,6 +168,29 @@ TEST_F(Persistent, SigtermFlushesWithKeepOrWithout) {
   EXPECT_TRUE(has_named(client, "--spill-compress", 100));
 }
 
+TEST_F(Persistent, IfTheLastFlushFailsTheStoreStaysInMemoryForTheNextServe) {
+  const auto serve_with = [&](const std::string& limit) {
+    RunningCommand server = start_spillway({"serve", "--store", config_.store, "--memory", "8m",
+                                            "--persist", home_, "--spill-limit", limit});
+    EXPECT_TRUE(eventually([&] { return server.out().find(home_) != std::string::npos; }));
+    return server;
+  };
+  RunningCommand cramped = serve_with("1m");
+  ASSERT_OK(put_named(Client::attach(config_.store).value(), "block", 2 * kMiB));
+  ::kill(cramped.pid(), SIGTERM);
+  // With no coordinator left, `stop` tries the flush itself.
+  for (const CommandResult& ended : {cramped.wait(), run({"stop"})}) {
+    EXPECT_NE(ended.status, 0);
+    EXPECT_THAT(ended.err, ::testing::AllOf(HasSubstr("--spill-limit"),
+                                            HasSubstr("stays in memory for the next")));
+  }
+
+  RunningCommand roomy = serve_with("4m");
+  EXPECT_EQ(run({"stop"}).status, 0);
+  EXPECT_EQ(roomy.wait().status, 0);
+  EXPECT_TRUE(has_named(reopen(), "block", 2 * kMiB));
+}
+
 TEST_F(Persistent, AFailedSyncFailsTheFlushAndTheStopAndLosesNothing) {
   const std::string broken = path("broken");
   config_.spill.sync = [broken](int fd) {
