@@ -54,7 +54,7 @@ class CorruptError(Error, OSError):
 
 
 class WrongTypeError(Error, TypeError):
-    """The block holds a typed C++ value, which only `get_bytes` can read."""
+    """The block is a typed C++ value, or a pickle that is not allowed. `get_bytes` reads it."""
 
 
 class PermissionDeniedError(Error, PermissionError):

@@ -3,11 +3,8 @@ from typing import Any, TypeAlias
 
 from spillway._errors import Error
 
-# level, group, owned, replace, shared_only, and perhaps ttl
-_Options: TypeAlias = (
-    tuple[str | None, str | None, bool, bool, bool]
-    | tuple[str | None, str | None, bool, bool, bool, float | None]
-)
+# level, group, owned, replace, shared_only, ttl
+_Options: TypeAlias = tuple[str | None, str | None, bool, bool, bool, float | None]
 _Decode: TypeAlias = Callable[[str, tuple[int, memoryview]], Any]  # Of a name, its type and bytes.
 _Encoded: TypeAlias = tuple[int, bool, list[Any]]  # type, framed, buffers
 
@@ -28,7 +25,7 @@ class Client:
         in_place: bool,
         /,
     ) -> tuple[dict[str, Any], dict[str, Error]]: ...
-    def pop(self, name: str, wait: float, decode: _Decode, /) -> Any: ...
+    def pop(self, name: str, wait: float, shared_only: bool, decode: _Decode, /) -> Any: ...
     def remove_many(self, names: list[str], /) -> list[Error | None]: ...
     def get_or_compute(
         self, name: str, compute: Callable[[], _Encoded], options: _Options, wait: float, /
@@ -46,6 +43,7 @@ class Client:
     def own(self, name: str, /) -> None: ...
     def disown(self, name: str, /) -> None: ...
     def expect_blocks(self, group: str, count: int, /) -> None: ...
+    def lease_group(self, group: str, duration: float, /) -> None: ...
     def contains(self, name: str, /) -> bool: ...
     def info(
         self, name: str, /

@@ -14,7 +14,7 @@ _PAUSE = 0.02
 
 
 def open_store(
-    name: str | None = None,
+    store: str | None = None,
     memory: int | str | None = None,
     *,
     persist: str | os.PathLike[str] | None = None,
@@ -28,19 +28,17 @@ def open_store(
     outlive that too. `memory` and the other keywords are flags of `spillway serve`, as for
     `temporary_store`, and count only for the caller that starts it.
     """
-    if "store" in flags:
-        raise InvalidArgumentError("give the store's name as the first argument of open_store")
     if persist is not None and not isinstance(persist, str | os.PathLike):
         raise TypeError(f"persist must be the path of a directory, not {type(persist).__name__}")
     patience = _native.seconds(timeout, "timeout")
     deadline = None
     was_busy = True
-    while (store := _attach_if_served(name, timeout, allow_pickle)) is None:
+    while (attached := _attach_if_served(store, timeout, allow_pickle)) is None:
         try:
-            _command.serve(name or None, {"memory": memory, "persist": persist, **flags})
+            _command.serve(store or None, {"memory": memory, "persist": persist, **flags})
         except AlreadyExistsError as error:
             # Twice in a row, since the coordinator that was in the way may only just have gone.
-            is_busy = _native.has_coordinator(name or "")
+            is_busy = _native.has_coordinator(store or "")
             if not (is_busy or was_busy):
                 raise  # Waiting will not help: another store has the directory, say.
             was_busy = is_busy
@@ -49,8 +47,8 @@ def open_store(
                 raise TimedOutError(f"waited {timeout} s for the store: {error}") from None
             time.sleep(_PAUSE)
     if persist is not None:
-        _require_kept_in(store, persist)
-    return store
+        _require_kept_in(attached, persist)
+    return attached
 
 
 def _require_kept_in(store: Store, directory: str | os.PathLike[str]) -> None:

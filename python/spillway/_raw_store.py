@@ -66,12 +66,10 @@ class RawStore:
         owned: bool = False,
         replace: bool = False,
         ttl: float | None = None,
-        shared_only: bool = False,
     ) -> None:
         """Stores just the bytes of anything with the buffer protocol."""
-        self._client.put(
-            name, encode_bytes(_bytes_of(data)), (level, group, owned, replace, shared_only, ttl)
-        )
+        options = (level, group, owned, replace, False, ttl)
+        self._client.put(name, encode_bytes(_bytes_of(data)), options)
 
     def get_bytes(
         self, name: str, *, copy: bool = False, wait: float = 0, shared_only: bool = False
@@ -104,11 +102,8 @@ class RawStore:
         shared_only: bool = False,
     ) -> Writer:
         """Reserves a raw block to write in place: `with store.create(name, size) as buffer`."""
-        return Writer(
-            self._client.create(
-                name, unsigned(size), (level, group, owned, replace, shared_only, ttl)
-            )
-        )
+        options = (level, group, owned, replace, shared_only, ttl)
+        return Writer(self._client.create(name, unsigned(size), options))
 
     def create_stream(
         self,
@@ -151,6 +146,10 @@ class RawStore:
     def expect_blocks(self, group: str, count: int) -> None:
         """Declares how many blocks a group will have, so that `status` can show progress."""
         self._client.expect_blocks(group, unsigned(count, "count"))
+
+    def lease_group(self, group: str, duration: float) -> None:
+        """Has the store remove the group in `duration` seconds, unless someone calls this again."""
+        self._client.lease_group(group, duration)
 
     def flush(self) -> None:
         """Returns once all earlier puts and removes would survive a power cut; see `open_store`."""

@@ -45,7 +45,7 @@ class Store(RawStore):
     otherwise a TimeoutError.
 
     `shared_only` raises NoMemoryError rather than keep a block that has no room in the pool in
-    private memory. A put needs none, and may still go to disk.
+    private memory. Puts and streams need none, and go to disk.
     """
 
     def __init__(self, client: _native.Client, timeout: float, allow_pickle: bool = True) -> None:
@@ -63,13 +63,12 @@ class Store(RawStore):
         owned: bool = False,
         replace: bool = False,
         ttl: float | None = None,
-        shared_only: bool = False,
     ) -> None:
         """Stores any picklable value, copying its large buffers once.
 
         `bytes` are stored as they are, an array of numbers as .npy, an Arrow table or batch as IPC.
         """
-        self._client.put(name, encode(value), (level, group, owned, replace, shared_only, ttl))
+        self._client.put(name, encode(value), (level, group, owned, replace, False, ttl))
 
     def get(
         self,
@@ -103,13 +102,14 @@ class Store(RawStore):
         copy: bool = False,
         writable: bool = False,
         wait: float = 0,
+        shared_only: bool = False,
     ) -> Any:
         """Gets a value and removes it. Of all that pop a block, exactly one gets it.
 
         A value that cannot be decoded stays in the store.
         """
         try:
-            return self._client.pop(name, wait, self._decoder(copy, writable))
+            return self._client.pop(name, wait, bool(shared_only), self._decoder(copy, writable))
         except (NotFoundError, TimedOutError) as error:
             if self._takes_default(name, default, error):
                 return default
@@ -177,7 +177,6 @@ class Store(RawStore):
         owned: bool = False,
         replace: bool = False,
         ttl: float | None = None,
-        shared_only: bool = False,
     ) -> None:
         """Puts each value under its name, in order. It is not atomic.
 
@@ -191,9 +190,7 @@ class Store(RawStore):
         items = list(values.items())
         names = tuple(name for name, _ in items)
         encoded = tuple(encode(value) for _, value in items)
-        results = self._client.put_many(
-            names, encoded, (level, group, owned, replace, shared_only, ttl)
-        )
+        results = self._client.put_many(names, encoded, (level, group, owned, replace, False, ttl))
         if failures := failures_among(names, results):
             raise batch_error(failures, len(names))
 
@@ -228,7 +225,6 @@ class Store(RawStore):
         owned: bool = False,
         replace: bool = False,
         ttl: float | None = None,
-        shared_only: bool = False,
     ) -> None:
         """`put` in a thread. Once a cancellation is raised, the block is whole or never will be."""
         from spillway._async import in_thread
@@ -236,7 +232,7 @@ class Store(RawStore):
         def put(cancellation: _native.Cancellation) -> None:
             encoded = encode(value)
             if not cancellation.requested:
-                self._client.put(name, encoded, (level, group, owned, replace, shared_only, ttl))
+                self._client.put(name, encoded, (level, group, owned, replace, False, ttl))
 
         await in_thread(put)
 

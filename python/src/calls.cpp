@@ -105,7 +105,7 @@ PutOptions to_put_options(const nb::tuple& options, TypeTag type) {
                     .shared_only = static_cast<bool>(nb::bool_(nb::handle(options[4])))};
   if (!level.is_none()) result.level = check(parse_level(utf8(level, "a level")));
   if (!group.is_none()) result.group = utf8(group, "a group");
-  if (options.size() > 5 && !nb::handle(options[5]).is_none()) {
+  if (!nb::handle(options[5]).is_none()) {
     const Timeout ttl = to_timeout(options[5], "ttl");
     if (ttl != kForever) result.ttl = ttl;
   }

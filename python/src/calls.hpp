@@ -20,8 +20,7 @@ namespace nb = nanobind;
 std::string_view utf8(nb::handle text, const char* what = "a block's name");
 std::vector<std::string> to_names(const nb::list& names);
 Timeout to_timeout(nb::handle number, const char* what = "wait");
-// Takes the tuple (level, group, owned, replace, shared_only[, ttl]), which must outlive the
-// result.
+// Takes the tuple (level, group, owned, replace, shared_only, ttl), which must outlive the result.
 PutOptions to_put_options(const nb::tuple& options, TypeTag type = kRawBytes);
 // With hooks that let signal handlers end a wait, and that pass warnings to `warnings`.
 AttachOptions to_attach_options(std::string_view store, nb::handle timeout);

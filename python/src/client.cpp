@@ -42,9 +42,10 @@ nb::tuple get(const Client& client, nb::handle name, nb::handle wait, bool share
 }
 
 // Returns `decode(name, (type, bytes))`, and removes the block only if that succeeds.
-nb::object pop(const Client& client, nb::handle name, nb::handle wait, nb::handle decode) {
+nb::object pop(const Client& client, nb::handle name, nb::handle wait, bool shared_only,
+               nb::handle decode) {
   const auto text = utf8(name);
-  const GetOptions options{.wait = to_timeout(wait)};
+  const GetOptions options{.wait = to_timeout(wait), .shared_only = shared_only};
   nb::object value;
   const auto read = [&](View view) {
     const GilHeld gil;
@@ -169,6 +170,12 @@ void expect_blocks(const Client& client, nb::handle group, std::uint64_t count) 
   without_gil([&] { return client.expect_blocks(text, count); });
 }
 
+void lease_group(const Client& client, nb::handle group, nb::handle duration) {
+  const auto text = utf8(group, "a group");
+  const Timeout length = to_timeout(duration, "duration");
+  without_gil([&] { return client.lease_group(text, length); });
+}
+
 Client attach(nb::handle store, nb::handle timeout) {
   const AttachOptions options = to_attach_options(utf8(store, "a store's name"), timeout);
   return without_gil([&] { return Client::attach(options); });
@@ -202,7 +209,7 @@ nb::class_<Client> bind_client(nb::module_& module) {
   return nb::class_<Client>(module, "Client")
       .def("put", put, kAny, kAny, kAny)
       .def("get", get, kAny, kAny, nb::arg())
-      .def("pop", pop, kAny, kAny, kAny)
+      .def("pop", pop, kAny, kAny, nb::arg(), kAny)
       .def("get_or_compute", get_or_compute, kAny, kAny, kAny, kAny)
       .def("create", create, kAny, nb::arg(), kAny)
       .def("hold", hold, kAny, kAny)
@@ -214,6 +221,7 @@ nb::class_<Client> bind_client(nb::module_& module) {
       .def("own", by_name<&Client::own>, kAny)
       .def("disown", by_name<&Client::disown>, kAny)
       .def("expect_blocks", expect_blocks, kAny, nb::arg())
+      .def("lease_group", lease_group, kAny, kAny)
       .def("contains", contains)
       .def("info", info, kAny)
       .def("keys", keys, kAny, kAny)

@@ -83,7 +83,6 @@ std::span<const std::byte> Parts::in_one_piece(std::span<std::byte> spare) const
 Status Parts::put(const Client& client, std::string_view name, const PutOptions& options) const {
   if (size_ > kLargestUnstreamed) return put_as_stream(client, name, options);
   if (pieces_.size() == 1) return client.put(name, pieces_.front(), options);
-  if (options.shared_only && pieces_.size() > 1) return put_as_stream(client, name, options);
   auto writer = client.create(name, size_, options);
   if (!writer) return writer.status();
   join_at(writer->bytes().data());

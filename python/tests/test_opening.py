@@ -98,7 +98,7 @@ def test_many_that_reopen_at_once_find_its_blocks(name, tmp_path):
     with multiprocessing.get_context("fork").Pool(4) as pool:
         calls = [(name, {"persist": tmp_path}, index) for index in range(4)]
         assert len(set(pool.starmap(open_and_put, calls, chunksize=1))) == 1
-    store = spillway.open_store(name)
+    store = spillway.open_store(store=name)
     assert (store.keys(), store.info("old").ttl > 0) == (["0", "1", "2", "3", "old"], True)
 
 

@@ -14,7 +14,7 @@ def private_bytes(store):
 
 
 def test_private_bytes_are_reported_while_they_live(store):
-    store.put("large", np.zeros(TOO_LARGE, np.uint8), shared_only=True)
+    store.put("large", np.zeros(TOO_LARGE, np.uint8))
     array = store.get("large")
     assert private_bytes(store) >= TOO_LARGE
     del array
@@ -29,6 +29,7 @@ def test_private_bytes_are_reported_while_they_live(store):
     [
         lambda store: store.get("large", shared_only=True),
         lambda store: store.get_bytes("large", shared_only=True),
+        lambda store: store.pop("large", shared_only=True),
         lambda store: store.get_many(["large"], shared_only=True),
         lambda store: store.get_or_compute("large", int, shared_only=True),
         lambda store: store.get_or_compute("new", lambda: bytes(TOO_LARGE), shared_only=True),
@@ -36,19 +37,19 @@ def test_private_bytes_are_reported_while_they_live(store):
     ],
 )
 def test_shared_only_refuses_private_memory(store, call):
-    store.put_bytes("large", bytes(TOO_LARGE), shared_only=True)
+    store.put_bytes("large", bytes(TOO_LARGE))
     with pytest.raises(spillway.NoMemoryError):
         call(store)
     assert store.keys() == ["large"]
     assert private_bytes(store) == 0
 
 
-def test_a_shared_only_put_still_reaches_the_disk(store):
+def test_what_went_to_disk_for_want_of_room_comes_back_shared(store):
     values = {str(size): np.arange(size) for size in (1, KIB, 64 * KIB, MIB)}
     with store.start_task() as task:
         assert task.reserve_up_to(16 * MIB) == 16 * MIB
-        store.put_many(values, shared_only=True)
-        store.put("single", {"a": np.arange(9)}, shared_only=True)
+        store.put_many(values)
+        store.put("single", {"a": np.arange(9)})
     assert store.get("single", shared_only=True)["a"][8] == 8
     found = store.get_many(values, shared_only=True)
     assert all(np.array_equal(found[name], value) for name, value in values.items())

@@ -130,6 +130,21 @@ def test_every_way_of_writing_takes_a_ttl(store):
     assert all(0 < store.info(name).ttl <= 3600 for name in store)
 
 
+def test_a_leased_group_goes_unless_any_attachment_renews_it(store):
+    for group in ("lapsing", "renewed"):
+        store.lease_group(group, 3600)
+        store.put(f"{group}/result", 1, group=group)
+    with spillway.attach(store.name) as other:
+        other.lease_group("renewed", math.inf)
+        other.lease_group("lapsing", 0.01)
+    eventually(lambda: store.keys() == ["renewed/result"])
+    assert store.status()["counters"]["expirations"] == 1
+    with pytest.raises(spillway.InvalidArgumentError):
+        store.lease_group("renewed", 0)
+    with pytest.raises(TypeError, match="duration must be a number of seconds"):
+        store.lease_group("renewed", "1h")
+
+
 def test_info_has_the_type_and_the_age(store):
     store.put("raw", b"1", ttl=math.inf)
     store.put("array", np.ones(3))

@@ -153,13 +153,13 @@ def test_an_unpicklable_value_leaves_nothing(store):
 @pytest.mark.parametrize("body", [b"", b"\xff" * 64, (1).to_bytes(8, "little") + b"\xff" * 99])
 def test_a_block_that_belies_its_tag_is_an_error(store, body):
     for tag in (_codec.PICKLE, _codec.NPY):
-        store._client.put("bad", (tag, False, [body]), (None, None, False, True, False))
+        store._client.put("bad", (tag, False, [body]), (None, None, False, True, False, None))
         with pytest.raises(spillway.CorruptError, match="get_bytes"):
             store.get("bad")
 
 
 def test_a_typed_cpp_value_is_read_only_as_bytes(store):
-    store._client.put("typed", (12345, False, [b"abc"]), (None, None, False, False, False))
+    store._client.put("typed", (12345, False, [b"abc"]), (None, None, False, False, False, None))
     with pytest.raises(TypeError, match="get_bytes"):
         store.get("typed")
     assert store.get_bytes("typed") == b"abc"
@@ -212,7 +212,7 @@ RELEASED_NESTED = (
 
 
 def test_the_first_releases_pickles_still_read(store):
-    options = (None, None, False, False, False)
+    options = (None, None, False, False, False, None)
     store._client.put("bare", (_codec.PICKLE, True, [RELEASED_BARE, bytes(range(6))]), options)
     store._client.put("nested", (_codec.PICKLE, True, [RELEASED_NESTED, bytes(range(3))]), options)
     bare, (array, number) = store.get("bare"), store.get("nested")

@@ -50,7 +50,7 @@ class Owner:
     def put(self, encoded: Encoded) -> Claim:
         # Not the key: a task that runs twice may give two different results.
         name = f"dask/{uuid.uuid4().hex}"
-        self.store._client.put(name, encoded, (None, None, True, False, False))
+        self.store._client.put(name, encoded, (None, None, True, False, False, None))
         return self.claim(name, self.store.info(name).size)
 
     def claim(self, name: str, size: int) -> Claim:
