@@ -89,7 +89,7 @@ Result<std::shared_ptr<Heap>> create_fixed_heap(Task& task, std::uint64_t size,
   if (!page) {
     return Status(page.code(), "cannot create a task heap of " + format_size(rounded) +
                                    " (heaps come in units of " + format_size(unit) +
-                                   ", from the on-heap-like pool): " + page.message());
+                                   ", from the on-heap pool): " + page.message());
   }
   const std::span<std::byte> bytes = page->bytes();
   if (bytes.empty()) return Status(Code::kInvalidArgument, "the heap's task has ended");

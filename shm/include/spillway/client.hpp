@@ -104,7 +104,7 @@ class SPILLWAY_API Client {
   Status lease_group(std::string_view group, Timeout duration) const;
 
   // Returns once all earlier puts and removes, by any client, would survive a power cut. Fails with
-  // kInvalidArgument if the store is not persistent, and with kNoSpace or kIo.
+  // kInvalidArgument in a scratch store, and with kNoSpace or kIo. Progress runs from 0 to 1.
   Status flush(const std::function<void(double)>& on_progress = {}) const;
 
   // Makes this client one more owner of a block that was put as owned. Unlike a hold, ownership

@@ -37,7 +37,7 @@ class SPILLWAY_API TaskHeap {
   // whole units for itself.
   static constexpr std::uint64_t kUnit = 32 * kMiB;
 
-  // A mimalloc heap of fixed size in the on-heap-like pool, charged up front. Only the calling
+  // A mimalloc heap of fixed size in the on-heap pool, charged up front. Only the calling
   // thread may allocate from it. Waits and fails as Task::allocate() does, and runs no spill
   // callback. Fails with kNoSpace if the process has 64 such, and with kIo without mimalloc.
   static Result<TaskHeap> create(Task& task, std::uint64_t size, std::optional<Timeout> wait = {});

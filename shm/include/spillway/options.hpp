@@ -69,7 +69,7 @@ struct GetOptions {
 };
 
 struct ExecutionOptions {
-  // By default the on-heap-like pool, or the off-heap pool in a store with only that.
+  // By default the on-heap pool, or the off-heap pool in a store with only that.
   std::optional<Pool> pool = {};
   // How long to wait for other tasks to give up this one's share. By default the client's timeout.
   std::optional<Timeout> wait = {};

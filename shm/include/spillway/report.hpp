@@ -106,7 +106,7 @@ struct CounterReport {
   std::uint64_t reaped_workers = 0;
   std::uint64_t lock_takeovers = 0;
   std::uint64_t coordinator_starts = 0;
-  std::uint64_t expirations = 0;     // Blocks removed at the end of their ttl.
+  std::uint64_t expirations = 0;     // Blocks removed at the end of their ttl or lease.
   std::uint64_t disk_evictions = 0;  // Blocks on disk that `--when-full evict` has dropped.
 };
 
