@@ -81,6 +81,12 @@ Status stop_persistent(const segment::ShmFile& file, const StopOptions& options)
     if (!stopped || !file.linked()) return stopped;
   }
   // What a dead coordinator had not saved takes a coordinator to save, so this process is one.
+  if (::geteuid() != file.name().user) {  // Root would leave files that the user cannot open.
+    return {Code::kPermissionDenied,
+            fmt::format("store {0} is persistent and its coordinator is dead, so only its user can "
+                        "save it; run `sudo -u '#{1}' spillway stop --store {0}`",
+                        file.name().text(), file.name().user)};
+  }
   const auto coordinator = Coordinator::start({.store = file.name().text()});
   if (!coordinator) return coordinator.status();
   (*coordinator)->request_stop(Coordinator::Exit::kRemoveStore);

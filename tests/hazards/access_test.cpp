@@ -160,6 +160,21 @@ TEST(Access, OnlyItsUserOrRootStopsAStoreWhetherItIsServedOrKept) {
   }
 }
 
+TEST(Access, RootIsToldToLetItsUserSaveAPersistentStoreWhoseCoordinatorIsDead) {
+  on_a_shared_machine([] {
+    StoreConfig config = team_store();
+    config.persist = "/var/tmp/home";
+    serve_as(kOwner, config).kill();
+    EXPECT_TRUE(fails_with(coordinator::stop_store(kOwnersStore), Code::kPermissionDenied,
+                           {"coordinator is dead", "sudo -u '#61001' spillway stop"}));
+    run_as(kOwner, [&] {
+      EXPECT_OK(coordinator::stop_store(kOwnersStore));
+      const TestStore reopened(config);
+      EXPECT_TRUE(reopened.attach().contains("of 61001"));
+    });
+  });
+}
+
 TEST(Access, SharingWithAGroupThatIsNotOursIsRefusedAndLeavesNothing) {
   on_a_shared_machine([] {
     run_as(kOutsider, [] {
