@@ -12,6 +12,7 @@
 #include "shm/store/life.hpp"
 #include "shm/store/obstacles.hpp"
 #include "shm/store/tables.hpp"
+#include "shm/store/times.hpp"
 
 namespace spillway::detail {
 namespace {
@@ -35,7 +36,7 @@ class Precedence {
   bool is_anothers() const {
     std::int64_t until = until_.load(std::memory_order_relaxed);
     if (ours_ || until == 0) return false;
-    const std::int64_t left = until - now();
+    const std::int64_t left = until - store::monotonic_ns();
     if (left <= 0) until_.compare_exchange_strong(until, 0);  // Small puts look only for a 0.
     return left > 0 && left <= kLease;  // Further off is another time namespace's clock.
   }
@@ -44,15 +45,12 @@ class Precedence {
     renew();
   }
   void renew() {
-    if (ours_) until_ = now() + kLease;
+    if (ours_) until_ = store::monotonic_ns() + kLease;
   }
 
  private:
   static constexpr std::int64_t kLease =
       std::chrono::nanoseconds(3 * segment::Deadline::kSlice).count();
-  static std::int64_t now() {
-    return std::chrono::nanoseconds(segment::Clock::now().time_since_epoch()).count();
-  }
 
   std::atomic<std::int64_t>& until_;
   segment::Signal& job_done_;

@@ -4,15 +4,9 @@
 
 #include "shm/store/internal/unlocked_lists.hpp"
 #include "shm/store/pins.hpp"
+#include "shm/store/times.hpp"
 
 namespace spillway::store {
-namespace {
-
-std::int64_t monotonic_ns(segment::Clock::time_point time) {
-  return std::chrono::nanoseconds(time.time_since_epoch()).count();
-}
-
-}  // namespace
 
 std::vector<alloc::Obstacle> ObstacleWatch::survey(bool mark) const {
   std::vector<alloc::Obstacle> obstacles;

@@ -23,6 +23,11 @@ inline std::uint64_t unix_milliseconds() {
   return static_cast<std::uint64_t>(std::chrono::duration_cast<Timeout>(now).count());
 }
 
+// For the segment's short waits, which a change of the wall clock must not upset.
+inline std::int64_t monotonic_ns(segment::Clock::time_point time = segment::Clock::now()) {
+  return std::chrono::nanoseconds(time.time_since_epoch()).count();
+}
+
 // Of a time in Unix milliseconds. 0 if the clock has been set back past it.
 inline std::uint64_t seconds_since(std::uint64_t time) {
   return (std::max(unix_milliseconds(), time) - time) / 1000;
