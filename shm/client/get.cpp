@@ -53,7 +53,7 @@ Result<std::size_t> start_promotions(Session& session, std::span<const Id> ids) 
 
 struct PrivateCopies {
   std::vector<std::unique_ptr<PrivateBuffer>>
-      buffers;       // By the pin's index. Each is whole or null.
+      buffers;       // By the pin's index. Each is whole and read-only, or null.
   Status cut_short;  // By a wait that failed.
 };
 
@@ -101,6 +101,7 @@ PrivateCopies copy_from_disk(Session& session, std::span<const Result<Pin>> pins
   for (auto& copy : copies) {
     if (copy && (read++)->frames_missing != 0) copy.reset();
   }
+  PrivateBuffer::make_read_only(copies);
   return {std::move(copies), std::move(status)};
 }
 
@@ -220,8 +221,8 @@ std::vector<Result<View>> Client::get_many(std::span<const std::string> names,
     }
     if (const std::size_t index = views.size(); index < copies.size() && copies[index]) {
       const std::size_t size = copies[index]->bytes().size();
-      views.emplace_back(detail::view_of_copy(std::move(copies[index]), size,
-                                              (*attached)->segment.entries[pin->entry()].type));
+      views.emplace_back(detail::view_of_read_only(
+          std::move(copies[index]), size, (*attached)->segment.entries[pin->entry()].type));
       continue;
     }
     if (!cut_short &&

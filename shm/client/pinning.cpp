@@ -106,10 +106,14 @@ Result<BlockState> await_at_rest(Session& session, Id id) {
   }
 }
 
-View view_of_copy(std::unique_ptr<PrivateBuffer> buffer, std::size_t size, TypeTag type) {
-  buffer->make_read_only();
+View view_of_read_only(std::unique_ptr<PrivateBuffer> buffer, std::size_t size, TypeTag type) {
   const std::span<const std::byte> bytes = buffer->bytes().first(size);
   return Access::make<View>(Pin(buffer.release()), bytes, type);
+}
+
+View view_of_copy(std::unique_ptr<PrivateBuffer> buffer, std::size_t size, TypeTag type) {
+  PrivateBuffer::make_read_only({&buffer, 1});
+  return view_of_read_only(std::move(buffer), size, type);
 }
 
 Result<View> view_wherever(Session& session, Pin pin, bool shared_only) {

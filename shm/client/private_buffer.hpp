@@ -32,9 +32,6 @@ class PrivateBuffer {
   // has pages of its own. None if they cannot all be had.
   static std::vector<std::unique_ptr<PrivateBuffer>> map_together(
       Session& session, std::span<const std::size_t> sizes) {
-    const auto pages_for = [page = static_cast<std::size_t>(::getpagesize())](std::size_t size) {
-      return alloc::round_up(mapped_size(size), page);
-    };
     std::size_t total = 0;
     for (const std::size_t size : sizes) total += pages_for(size);
     std::vector<std::unique_ptr<PrivateBuffer>> buffers;
@@ -57,7 +54,22 @@ class PrivateBuffer {
   }
 
   std::span<std::byte> bytes() const { return bytes_; }
-  void make_read_only() const { ::mprotect(bytes_.data(), mapped_size(bytes_.size()), PROT_READ); }
+  // With one system call for each run of neighbours. Any may be null.
+  static void make_read_only(std::span<const std::unique_ptr<PrivateBuffer>> buffers) {
+    std::span<std::byte> run;
+    const auto protect = [&run] {
+      if (!run.empty()) ::mprotect(run.data(), run.size(), PROT_READ);
+    };
+    for (const auto& buffer : buffers) {
+      if (!buffer) continue;
+      if (buffer->bytes_.data() != run.data() + run.size()) {
+        protect();
+        run = buffer->bytes_.first(0);
+      }
+      run = {run.data(), run.size() + pages_for(buffer->bytes_.size())};
+    }
+    protect();
+  }
 
  private:
   PrivateBuffer(Session& session, std::span<std::byte> bytes)
@@ -65,6 +77,9 @@ class PrivateBuffer {
     session.slot.private_bytes += bytes.size();
   }
   static std::size_t mapped_size(std::size_t size) { return std::max<std::size_t>(size, 1); }
+  static std::size_t pages_for(std::size_t size) {
+    return alloc::round_up(mapped_size(size), static_cast<std::size_t>(::getpagesize()));
+  }
 
   SessionRef session_;
   std::span<std::byte> bytes_;

@@ -1,3 +1,6 @@
+#include <fcntl.h>
+#include <unistd.h>
+
 #include "tests/support/test_store.hpp"
 
 namespace spillway::testing {
@@ -130,6 +133,18 @@ TEST(Batches, BringSpilledBlocksBackOrCopyThemIfThereIsNoRoom) {
   const Rows on_disk("disk", 50, 1000);
   ASSERT_TRUE(all_ok(client.put_many(on_disk.items, {.level = Level::kDiskOnly})));
   on_disk.expect_whole(client.get_many(on_disk.names));
+}
+
+TEST(Batches, GivePrivateCopiesThatAreReadOnlyToTheirLastByte) {
+  const TestStore store(kMiB);
+  const Client client = store.attach();
+  const Rows rows("a", 12, [](std::size_t i) { return i % 5 == 2 ? 100 * kKiB : 1 + 2048 * i; });
+  ASSERT_TRUE(all_ok(client.put_many(rows.items, {.level = Level::kDiskOnly})));
+  const os::Descriptor zeroes(::open("/dev/zero", O_RDONLY));
+  for (const Result<View>& view : client.get_many(rows.names)) {
+    for (const std::byte* byte : {&view->bytes().front(), &view->bytes().back()})
+      EXPECT_EQ(::read(zeroes.get(), const_cast<std::byte*>(byte), 1), -1) << view->size();
+  }
 }
 
 TEST(Batches, FailWholeOnAStoreThatIsStopped) {
