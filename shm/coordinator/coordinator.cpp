@@ -54,6 +54,7 @@ struct Coordinator::State {
   Cleaner cleaner{segment};
   std::vector<os::Descriptor> held_directories;
   const os::Descriptor wake{::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)};
+  DoorbellRelay relay{segment.preamble.doorbell};
   // The disk has the saver's requests, and the committer's thread calls the disk.
   std::optional<Saver> saver;
   std::optional<DiskService> disk;
@@ -68,14 +69,18 @@ Status Coordinator::State::verify_books() const {
   if (Status acquired = locked.acquire({}); !acquired) return acquired;
   const Result<store::Audit> audit = store::audit(locked, {});
   if (!audit || audit->problems.empty()) return audit.status();
-  return {Code::kCorrupt,
-          "cannot adopt store " + segment.file.name().text() + ", which is damaged (" +
-              audit->problems.front() +
-              "); `spillway check` lists the problems, and `spillway stop` removes it"};
+  // `stop` would have to adopt a persistent store, and with --erase it deletes a sound catalog.
+  const std::string remedy = claimed.home ? "to go back to what was saved, delete " +
+                                                segment.file.name().path() + " and serve again"
+                                          : "`spillway stop` removes it";
+  return {Code::kCorrupt, "cannot adopt store " + segment.file.name().text() +
+                              ", which is damaged (" + audit->problems.front() +
+                              "); `spillway check` lists the problems, and " + remedy};
 }
 
 Status Coordinator::State::open_disk(const StoreConfig& config) {
   if (!wake) return os::system_error(EMFILE, "cannot create an eventfd");
+  if (Status started = relay.start(wake.get()); !started) return started;
   iouring::SpillStore::Setup setup;
   setup.directories = segment.preamble.spill_directories();
   setup.options = spill_options_for(config, segment);
@@ -197,6 +202,8 @@ void Coordinator::State::serve_once(DeathWatch& deaths, int longest_sleep_ms) {
 // Workers go on meanwhile. Further rounds take in what they put, as long as that dies down.
 Status Coordinator::State::flush_for_exit(DeathWatch& deaths) {
   constexpr int kMostRounds = 3;
+  // A lost file fails each coordinator's first save. Once told, it must not fail every `stop`.
+  const bool was_failing = segment.control.saving.failing;
   for (int round = 0; round < kMostRounds; ++round) {
     store::Flush flush(segment);
     segment::Deadline deadline({});
@@ -207,8 +214,9 @@ Status Coordinator::State::flush_for_exit(DeathWatch& deaths) {
       if (deadline.passed()) return deadline.timed_out(flush.describe());
       serve_once(deaths, 20);
     }
-    if (const Status flushed = flush.outcome().value_or(Status()); !flushed) return flushed;
-    if (!segment.control.saving.changed()) break;
+    Status flushed = flush.outcome().value_or(Status());
+    if (!flushed && round == 0 && was_failing) continue;
+    if (!flushed || !segment.control.saving.changed()) return flushed;
   }
   return {};
 }
@@ -247,8 +255,6 @@ Result<std::unique_ptr<Coordinator>> Coordinator::start(const StoreConfig& confi
 Status Coordinator::run() {
   State& state = *state_;
   const segment::Segment& segment = state.segment;
-  DoorbellRelay relay(segment.preamble.doorbell);
-  if (Status started = relay.start(state.wake.get()); !started) return started;
   DeathWatch deaths(segment.file);
   for (;;) {
     // Before we look, so that no request falls in between.

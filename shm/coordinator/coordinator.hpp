@@ -14,12 +14,13 @@ class Coordinator {
  public:
   // Creates the store, or adopts it if its coordinator is dead, first upgrading an earlier layout.
   // Workers can attach on return. Fails with kAlreadyExists if a coordinator runs. A failure leaves
-  // no new segment or directory behind, and an existing store with all that it held.
+  // no new segment or directory behind, and an existing store with all that it held. It starts
+  // threads, so fork before it.
   static Result<std::unique_ptr<Coordinator>> start(const StoreConfig& config);
   // Leaves the store for the next coordinator, unless run() removed it.
   ~Coordinator();
 
-  // Serves until request_stop() or `spillway stop`. It starts threads, so fork before it.
+  // Serves until request_stop() or `spillway stop`.
   Status run();
 
   enum class Exit : std::uint8_t { kRemoveStore = 1, kKeepStore };

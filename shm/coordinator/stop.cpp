@@ -3,6 +3,7 @@
 
 #include <thread>
 
+#include "iouring/device/quiet_thread.hpp"
 #include "shm/coordinator/admin.hpp"
 #include "shm/coordinator/coordinator.hpp"
 #include "shm/coordinator/store_file.hpp"
@@ -90,9 +91,11 @@ Status stop_persistent(const segment::ShmFile& file, const StopOptions& options)
   const auto coordinator = Coordinator::start({.store = file.name().text()});
   if (!coordinator) return coordinator.status();
   (*coordinator)->request_stop(Coordinator::Exit::kRemoveStore);
-  const std::jthread shows_progress(
-      [&await, flush = store::Flush(**mapped)] { (void)await(flush); });
-  return (*coordinator)->run();
+  auto shows_progress = iouring::start_quiet_thread(
+      "progress", [&await, flush = store::Flush(**mapped)] { (void)await(flush); });
+  Status outcome = (*coordinator)->run();
+  if (shows_progress) shows_progress->join();
+  return outcome;
 }
 
 }  // namespace

@@ -5,6 +5,7 @@ endif()
 spillway_test(persist_test
   catalog_test.cpp
   cleaning_test.cpp
+  dead_end_test.cpp
   directory_test.cpp
   fixture.cpp
   power_cut_test.cpp

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <spdlog/spdlog.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -104,29 +105,35 @@ Status serve_here(const ServeOptions& options, const coordinator::StoreConfig& c
   if (!http) return http.status();
   const auto coordinator = start_coordinator(config, signals);
   if (!coordinator) return coordinator.status();
-  std::string text = greeting(**coordinator);
-  if (HttpServer* server = http->get()) {
-    server->start((*coordinator)->store());
-    text += labelled_row("status page", server->url());
-  }
+  const auto announce = [&] {
+    std::string text = greeting(**coordinator);
+    if (HttpServer* server = http->get()) {
+      server->start((*coordinator)->store());
+      text += labelled_row("status page", server->url());
+    }
 
-  // The store is worth serving even if nobody reads this.
-  (void)print(text);
-  notify_service_manager(fmt::format("READY=1\nMAINPID={}", getpid()));
-  ready();
+    // The store is worth serving even if nobody reads this.
+    (void)print(text);
+    notify_service_manager(fmt::format("READY=1\nMAINPID={}", getpid()));
+    ready();
+  };
   return serve_until_stopped(**coordinator, signals,
                              options.keep ? Exit::kKeepStore : Exit::kRemoveStore,
-                             owner ? &*owner : nullptr);
+                             owner ? &*owner : nullptr, announce);
 }
 
 Status serve_detached(const ServeOptions& options, const coordinator::StoreConfig& config) {
   const auto daemon = [&](const Ready& ready) {
     setsid();
     if (chdir("/") != 0) return os::io_error(errno, "cannot leave the working directory");
-    return serve_here(options, config, [&ready] {
+    bool detached = false;
+    Status outcome = serve_here(options, config, [&] {
       redirect_to_null({STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO});
+      detached = true;
       ready();
     });
+    if (!outcome && detached) spdlog::error("{}", outcome.message());  // Nobody else hears of it.
+    return outcome;
   };
   return start_service(daemon).status();
 }

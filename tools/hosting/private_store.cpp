@@ -63,8 +63,8 @@ class Keeper {
       const SignalQueue signals = stop_signals();
       const auto started = Coordinator::start(config_);
       if (!started) return started.status();
-      ready();
-      return serve_until_stopped(**started, signals, Coordinator::Exit::kRemoveStore, &owner_);
+      return serve_until_stopped(**started, signals, Coordinator::Exit::kRemoveStore, &owner_,
+                                 ready);
     };
     const auto child = start_service(serve, owner_.fd());
     if (child) coordinator_ = *child;
