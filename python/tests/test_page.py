@@ -85,6 +85,19 @@ def test_an_empty_store_is_called_healthy_and_its_first_step_works(tab, store):
     eventually(lambda: tab.texts("#notices p") == ["The store is healthy."])
 
 
+def test_it_draws_the_charts_and_shows_markup_as_text(tab, store):
+    groups = ["<img src=x onerror=document.body.remove()>", "données 数据"]
+    for group in groups:
+        store.put(group, bytes(MIB), level="DISK_ONLY", group=group)
+    redraw(tab, store)
+    assert set(groups) < set(tab.texts(GROUP_NAMES))
+    assert "On-heap pool, 16.0 MiB" in tab.texts("h2")
+    assert "Write p50" in tab.texts("#latency")[0]
+    drawn = tab.evaluate("document.querySelector('main').innerHTML")
+    assert drawn.count("<polyline") == 4
+    assert "NaN" not in drawn
+
+
 def test_it_says_why_a_put_failed_and_which_process_to_end(tab, store):
     with pinning(store, "s", 40, 4 * KIB), pinning(store, "l", 3, 4 * MIB) as hoarder:
         with pytest.raises(spillway.NoMemoryError):
@@ -108,10 +121,13 @@ def test_a_stopped_coordinator_is_noticed_and_the_figures_age(tab, store):
 
 
 def test_a_selected_pid_survives_redraws_that_move_its_row(tab, store):
-    with pinning(store, "a", 1, MIB):
-        eventually(lambda: len(tab.texts(PIDS)) == 2)
+    def select_own_pid():
         tab.click("#workers tbody tr:last-child td", clicks=2)
-        assert tab.evaluate("getSelection().toString()") == str(os.getpid())
+        return tab.evaluate("getSelection().toString()") == str(os.getpid())
+
+    with pinning(store, "a", 1, MIB) as other:
+        eventually(lambda: tab.texts(PIDS) == [str(other.pid), str(os.getpid())])
+        eventually(select_own_pid)
         store.put("mine", bytes(2 * MIB))
         with store.hold("mine"):
             eventually(lambda: tab.texts(PIDS)[0] == str(os.getpid()))

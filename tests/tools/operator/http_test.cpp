@@ -84,9 +84,8 @@ class Http : public ::testing::Test {
     return response.substr(response.find("\r\n\r\n") + 4);
   }
 
-  ScratchDirectory scratch_;
-
  private:
+  ScratchDirectory scratch_;
   std::string store_ = unique_store_name();
   RunningCommand serve_ = serve(store_, "127.0.0.1:0");
   int port_ = 0;
@@ -143,35 +142,6 @@ TEST_F(Http, ABadAddressOrAPortInUseLeavesNoStore) {
   EXPECT_THAT(in_use.err, HasSubstr(address() + ": Address already in use"));
   EXPECT_EQ(serve(second, "4040").wait().status, 2);
   EXPECT_EQ(Client::attach(second).code(), Code::kNoStore);
-}
-
-TEST_F(Http, ThePageDrawsInABrowserWithNamesAsText) {
-  if (!is_installed("chromium")) GTEST_SKIP() << "chromium is not installed";
-  std::vector<std::string> command{"chromium",
-                                   "--headless",
-                                   "--disable-gpu",
-                                   "--disable-quic",
-                                   "--no-first-run",
-                                   "--disable-background-networking",
-                                   "--disable-component-update",
-                                   "--disable-sync",
-                                   "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-                                   "--user-data-dir=" + scratch_.path() + "/browser",
-                                   "--virtual-time-budget=1500",
-                                   "--dump-dom",
-                                   "http://" + address() + "/"};
-  if (geteuid() == 0) command.emplace_back("--no-sandbox");
-  const CommandResult result = RunningCommand(command).wait();
-  ASSERT_EQ(result.status, 0) << result;
-
-  const std::string page = result.out.substr(0, result.out.find("<script>"));
-  EXPECT_THAT(page, HasSubstr("On-heap pool, 4.0 MiB"));
-  EXPECT_THAT(page, HasSubstr(">&lt;img src=x onerror=document.body.remove()&gt;</td>"));
-  EXPECT_THAT(page, HasSubstr(">données 数据</td>"));
-  EXPECT_EQ(occurrences(page, "<polyline"), 4);
-  EXPECT_THAT(page, HasSubstr("Write p50"));
-  EXPECT_THAT(page, Not(HasSubstr("NaN")));
-  EXPECT_THAT(page, Not(HasSubstr("does not answer")));
 }
 
 }  // namespace
