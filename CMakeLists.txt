@@ -10,6 +10,7 @@ option(SPILLWAY_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(SPILLWAY_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(SPILLWAY_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(SPILLWAY_BUILD_PYTHON "Build the Python package, which needs nanobind" OFF)
+option(SPILLWAY_BUILD_JNI "Build the Java client's native library, which needs a JDK" OFF)
 option(SPILLWAY_CRASH_POINTS "Let tests stop a process at each logged write" OFF)
 option(SPILLWAY_FUZZ "Link the fuzz targets with libFuzzer" OFF)
 option(SPILLWAY_WERROR "Treat warnings as errors" OFF)
@@ -48,6 +49,10 @@ endif()
 
 if(SPILLWAY_BUILD_PYTHON)
   add_subdirectory(python)
+endif()
+
+if(SPILLWAY_BUILD_JNI)
+  add_subdirectory(jvm/native)
 endif()
 
 if(SPILLWAY_BUILD_BENCHMARKS AND SPILLWAY_BUILD_TOOLS)

@@ -111,6 +111,14 @@ get_mimalloc_3() {
   echo "micromamba is missing or failed, so heaps are not tested on mimalloc 3" >&2
 }
 
+install_java_tools() {
+  command -v javac >/dev/null || install_packages default-jdk-headless
+  command -v mvn >/dev/null || install_packages maven
+  # CMake and Maven must agree on the JDK.
+  JAVA_HOME=${JAVA_HOME:-$(dirname "$(dirname "$(readlink -f "$(command -v javac)")")")}
+  export JAVA_HOME
+}
+
 install_test_tools() {
   install_packages chromium e2fsprogs iproute2 mount spin strace
   command -v java >/dev/null || install_packages default-jre-headless

@@ -1,0 +1,67 @@
+package spillway;
+
+import static spillway.Native.unsigned;
+
+import java.util.HashSet;
+import java.util.List;
+import java.util.Set;
+
+/** A share of the on-heap pool's execution memory, under Spark's rules. */
+public final class Task implements AutoCloseable {
+  private final Handle client;
+  private final Handle handle;
+  // Guards the closing too, so that no page is handed out once the others have been taken back.
+  private final Set<Page> pages = new HashSet<>();
+
+  Task(Handle client, long task) {
+    this.client = client;
+    handle = client.child("task", task, Native::freeTask);
+  }
+
+  /** Charges the task for memory that you keep elsewhere. Returns the grant, which may be short. */
+  public long reserve(long size) {
+    return handle.call(task -> Native.reserve(task, unsigned(size, "a size")));
+  }
+
+  /** Gives back some of what was reserved. */
+  public void release(long size) {
+    handle.run(task -> Native.release(task, unsigned(size, "a size")));
+  }
+
+  /** Returns the bytes that are reserved or in pages. */
+  public long held() {
+    return handle.call(Native::held);
+  }
+
+  /** Returns all of this many bytes in the pool, or fails with NO_MEMORY. */
+  public Page allocate(int size) {
+    return handle.call(
+        task -> {
+          Page page =
+              new Page(this, handle, client, Native.allocate(task, unsigned(size, "a size")), size);
+          synchronized (pages) {
+            if (handle.isOpen()) {
+              pages.add(page);
+              return page;
+            }
+          }
+          page.close();
+          throw new IllegalStateException("this task is closed");
+        });
+  }
+
+  void forget(Page page) {
+    synchronized (pages) {
+      pages.remove(page);
+    }
+  }
+
+  /** Frees all that the task holds, and closes its pages. */
+  @Override
+  public void close() {
+    synchronized (pages) {
+      List.copyOf(pages).forEach(Page::close);
+      handle.close();
+    }
+  }
+}

@@ -1,0 +1,265 @@
+package spillway;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import java.io.IOException;
+import java.nio.BufferUnderflowException;
+import java.nio.ByteBuffer;
+import java.nio.ReadOnlyBufferException;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.List;
+import java.util.Random;
+import java.util.concurrent.CompletableFuture;
+import java.util.function.BooleanSupplier;
+import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.Timeout;
+import org.junit.jupiter.api.function.Executable;
+import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.EnumSource;
+import spillway.SpillwayException.Code;
+
+@Timeout(120)
+class ClientTest {
+  private static final int MIB = 1 << 20;
+
+  private final String store = "java-test-" + ProcessHandle.current().pid();
+  private Process coordinator;
+  private Client client;
+
+  @BeforeEach
+  void serve(@TempDir Path spill) throws Exception {
+    coordinator = command("serve", "--memory", "16m", "--spill-dir", spill.toString());
+    eventually(this::attaches);
+  }
+
+  @AfterEach
+  void checkAndStop() throws Exception {
+    client.close();
+    try {
+      assertEquals(0, command("check").waitFor());
+    } finally {
+      coordinator.destroy();
+      coordinator.waitFor();
+    }
+  }
+
+  private Process command(String... arguments) throws IOException {
+    ProcessBuilder builder = new ProcessBuilder(System.getProperty("spillway.command"));
+    builder.command().addAll(List.of(arguments));
+    builder.environment().put("SPILLWAY_STORE", store);
+    return builder
+        .redirectErrorStream(true)
+        .redirectOutput(ProcessBuilder.Redirect.DISCARD)
+        .start();
+  }
+
+  private boolean attaches() {
+    assertTrue(coordinator.isAlive());
+    try {
+      client = Client.attach(store);
+      return true;
+    } catch (SpillwayException notYet) {
+      return false;
+    }
+  }
+
+  private static void eventually(BooleanSupplier condition) throws InterruptedException {
+    while (!condition.getAsBoolean()) {
+      Thread.sleep(10);
+    }
+  }
+
+  private static ByteBuffer noise(int size) {
+    byte[] bytes = new byte[size];
+    new Random(size).nextBytes(bytes);
+    return ByteBuffer.wrap(bytes);
+  }
+
+  private static String assertFails(Code code, Executable call) {
+    SpillwayException failure = assertThrows(SpillwayException.class, call);
+    assertEquals(code, failure.code());
+    return failure.getMessage();
+  }
+
+  @ParameterizedTest
+  @EnumSource(names = {"DEFAULT", "MEMORY_ONLY", "DISK_ONLY"})
+  void getsWhatWasPutUntilTheViewIsClosed(Level level) {
+    for (int size : new int[] {0, 1, 3 * MIB + 1}) {
+      String name = "größe 😀 " + size;
+      client.put(name, noise(size).asReadOnlyBuffer(), PutOptions.DEFAULT.level(level));
+      View view = client.get(name).orElseThrow();
+      ByteBuffer bytes = view.buffer();
+      assertTrue(bytes.isDirect() && bytes.isReadOnly());
+      assertEquals(noise(size), bytes);
+      assertEquals(noise(size).position(size / 2), view.buffer(size / 2, size - size / 2));
+      assertThrows(ReadOnlyBufferException.class, () -> bytes.put((byte) 1));
+      assertThrows(IndexOutOfBoundsException.class, () -> view.buffer(1, size));
+
+      view.close();
+      view.close();
+      assertThrows(IllegalStateException.class, view::buffer);
+      assertThrows(IndexOutOfBoundsException.class, () -> bytes.get(0));
+      assertThrows(BufferUnderflowException.class, () -> bytes.clear().get());
+      assertTrue(client.remove(name));
+      assertFalse(client.remove(name) || client.contains(name) || client.get(name).isPresent());
+    }
+  }
+
+  @ParameterizedTest
+  @EnumSource(names = {"MEMORY_ONLY", "DISK_ONLY"})
+  void sliceOfClosedViewStaysMapped(Level level) throws InterruptedException {
+    client.put("a", noise(4 * MIB), PutOptions.DEFAULT.level(level));
+    ByteBuffer slice;
+    try (Client other = Client.attach(store);
+        View view = other.get("a").orElseThrow()) {
+      slice = view.buffer().slice();
+    }
+    System.gc();
+    Thread.sleep(100);
+    assertEquals(noise(4 * MIB), slice);
+  }
+
+  @Test
+  void bufferKeepsItsBlockPinnedUntilItIsCollected() throws InterruptedException {
+    PutOptions inMemory = PutOptions.DEFAULT.level(Level.MEMORY_ONLY);
+    client.put("a", noise(10 * MIB), inMemory);
+    ByteBuffer bytes = client.get("a").orElseThrow().buffer();
+    System.gc();
+    assertFails(Code.NO_MEMORY, () -> client.put("b", noise(9 * MIB), inMemory));
+    assertEquals(noise(10 * MIB), bytes);
+    bytes = null;
+    eventually(
+        () -> {
+          System.gc();
+          try {
+            client.put("b", noise(9 * MIB), inMemory);
+            return true;
+          } catch (SpillwayException stillPinned) {
+            return false;
+          }
+        });
+  }
+
+  @Test
+  void closingWhileOthersCallOnlyThrows() {
+    client.put("a", new byte[] {7});
+    for (int round = 0; round < 50; round++) {
+      Client shared = Client.attach(store);
+      Executable reading =
+          () -> {
+            while (true) {
+              try (View view = shared.get("a").orElseThrow()) {
+                assertEquals(7, view.buffer().get());
+              }
+            }
+          };
+      CompletableFuture.runAsync(shared::close);
+      assertThrows(IllegalStateException.class, reading);
+      System.gc();
+    }
+  }
+
+  @Test
+  void streamsBlockLargerThanThePool() {
+    ByteBuffer whole = noise(20 * MIB + 3);
+    try (StreamWriter writer = client.createStream("s", PutOptions.DEFAULT)) {
+      writer.write(ByteBuffer.allocateDirect(MIB).put(whole.slice(0, MIB)).flip());
+      writer.write(whole.slice(MIB, 19 * MIB + 3));
+      assertFalse(client.contains("s"));
+      writer.seal();
+    }
+    assertFalse(client.prefetch("s"));
+    StreamReader reader = client.openStream("s").orElseThrow();
+    for (ByteBuffer into :
+        List.of(ByteBuffer.allocate(21 * MIB), ByteBuffer.allocateDirect(21 * MIB))) {
+      reader.seek(5);
+      assertEquals(reader.size() - 5, reader.read(into));
+      assertEquals(whole.position(5), into.flip());
+      assertEquals(-1, reader.read(into.clear()));
+    }
+    reader.close();
+    assertThrows(IllegalStateException.class, reader::position);
+  }
+
+  @Test
+  void unsealedStreamGivesBackItsName() {
+    try (StreamWriter writer = client.createStream("s", PutOptions.DEFAULT)) {
+      writer.write(noise(10));
+      assertFails(Code.ALREADY_EXISTS, () -> client.put("s", new byte[1]));
+    }
+    assertTrue(client.openStream("s").isEmpty());
+    try (StreamWriter writer = client.createStream("s", PutOptions.DEFAULT)) {
+      writer.write(noise(10));
+      try (View view = writer.sealAndGet()) {
+        assertEquals(noise(10), view.buffer());
+      }
+    }
+  }
+
+  @Test
+  void blocksGoWithTheirGroupLeaseOwnerOrTtl() throws InterruptedException {
+    client.expectBlocks("g", 2);
+    client.put("a", noise(1), PutOptions.DEFAULT.group("g"));
+    client.put("a", noise(2), PutOptions.DEFAULT.group("g").replace());
+    assertEquals(1, client.removeGroup("g"));
+
+    client.put("leased", noise(1), PutOptions.DEFAULT.group("job"));
+    client.leaseGroup("job", Duration.ofMillis(1));
+    client.put("brief", noise(1), PutOptions.DEFAULT.ttl(Duration.ofMillis(1)));
+    try (Client owner = Client.attach(store)) {
+      owner.put("owned", noise(1), PutOptions.DEFAULT.owned());
+      assertTrue(client.contains("owned"));
+    }
+    eventually(() -> List.of("leased", "brief", "owned").stream().noneMatch(client::contains));
+  }
+
+  @Test
+  void endingTaskTakesBackItsPages() {
+    Task task = client.startTask();
+    assertEquals(MIB, task.reserve(MIB));
+    Page page = task.allocate(MIB);
+    final ByteBuffer bytes = page.buffer().putLong(8, 42);
+    assertEquals(42, page.buffer().getLong(8));
+    task.release(MIB);
+    assertEquals(MIB, task.held());
+    assertFails(Code.NO_MEMORY, () -> task.allocate(64 * MIB));
+
+    task.close();
+    assertThrows(IndexOutOfBoundsException.class, () -> bytes.putLong(8, 1));
+    assertThrows(IllegalStateException.class, page::buffer);
+    assertThrows(IllegalStateException.class, task::held);
+  }
+
+  @Test
+  void interruptEndsWait() {
+    try (Task first = client.startTask();
+        Task second = client.startTask()) {
+      assertEquals(16 * MIB, first.reserve(16 * MIB));
+      Thread.currentThread().interrupt();
+      assertFails(Code.INTERRUPTED, () -> second.reserve(MIB));
+      assertTrue(Thread.interrupted());
+    }
+  }
+
+  @Test
+  void badInputNamesItsCause() {
+    assertTrue(
+        assertFails(Code.NO_STORE, () -> Client.attach("no-such-store")).contains("no-such-store"));
+    client.put("名", new byte[1]);
+    assertTrue(assertFails(Code.ALREADY_EXISTS, () -> client.put("名", new byte[1])).contains("名"));
+    for (String name : List.of("", "x".repeat(256), String.valueOf(Character.MIN_SURROGATE))) {
+      assertFails(Code.INVALID_ARGUMENT, () -> client.put(name, new byte[1]));
+    }
+    assertFails(Code.INVALID_ARGUMENT, () -> client.expectBlocks("g", -1));
+    assertFails(Code.INVALID_ARGUMENT, () -> PutOptions.DEFAULT.ttl(Duration.ZERO));
+    assertFails(Code.INVALID_ARGUMENT, client::flush);
+    assertThrows(NullPointerException.class, () -> client.get(null));
+  }
+}
