@@ -62,6 +62,10 @@ std::string run_case(const std::string& name, const std::string& spill_directory
   };
   const MemoryWork million = blocks(1'000'000);
   if (name == "put") return figure("value", measure_whole_put({small_blocks(), {spill_directory}}));
+  if (name == "put-p99" || name == "get-p99") {
+    const Call call = name == "put-p99" ? Call::kPut : Call::kGet;
+    return figure("value", measure_p99(call, {small_blocks(), {spill_directory}}));
+  }
   if (name == "room") return figure("value", measure_puts_with_room(blocks(10'000)));
   if (name == "evict-100k") return figure("value", measure_puts_that_evict(blocks(100'000)));
   if (name == "evict-1m") return figure("value", measure_puts_that_evict(million));

@@ -14,6 +14,8 @@ double measure_peer(const std::string& name, const Connect& connect) {
   if (name == "get") return time_gets(connect, small_blocks()).nanoseconds_each();
   if (name == "get-2") return time_gets(connect, small_blocks(2)).nanoseconds_each();
   if (name == "put") return time_puts(connect, small_blocks()).nanoseconds_each();
+  if (name == "get-p99") return p99_of(Call::kGet, connect, small_blocks());
+  if (name == "put-p99") return p99_of(Call::kPut, connect, small_blocks());
   for (const std::size_t processes : {1, 2, 16}) {
     if (name == (processes == 1 ? "put-remove" : "put-remove-" + std::to_string(processes))) {
       return time_puts_and_removes(connect, small_blocks(processes)).nanoseconds_each();

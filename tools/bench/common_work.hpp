@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -123,6 +124,38 @@ Timing time_puts(const Connect& connect, const Work& work) {
       timing.operations += work.blocks;
     } while (Clock::now() - begin < work.duration);
     return timing;
+  })[0];
+}
+
+enum class Call : std::uint8_t { kPut, kGet };
+
+// The p99 of single calls in nanoseconds, each with a reading of the clock. Blocks are put in order
+// and got at random, in rounds after an untimed first one.
+template <typename Connect>
+double p99_of(Call call, const Connect& connect, const Work& work) {
+  Payload payload(work.block_size);
+  return run_crew(1, [&](const CrewMember&) {
+    auto connection = connect();
+    put_round(connection, payload, work);
+    const std::vector<BlockId> order = shuffled_ids(work.blocks, 0);
+    std::vector<Duration> times;
+    const auto time = [&](Call made, const auto& make) {
+      const auto begin = Clock::now();
+      make();
+      const Duration elapsed = Clock::now() - begin;
+      if (made == call) times.push_back(elapsed);
+    };
+    for (const auto end = Clock::now() + work.duration; Clock::now() < end;) {
+      for (BlockId id = 0; id < work.blocks; ++id)
+        time(Call::kPut, [&] { connection.put(id, payload.of(id, work.block_size)); });
+      for (const BlockId id : order) verify_block(connection, payload, id, work.block_size);
+      for (const BlockId id : order)
+        time(Call::kGet, [&] { check_size(connection, id, work.block_size); });
+      for (const BlockId id : order) connection.remove(id);
+    }
+    const auto p99 = times.begin() + std::ssize(times) * 99 / 100;
+    std::ranges::nth_element(times, p99);
+    return seconds(*p99) * 1e9;
   })[0];
 }
 

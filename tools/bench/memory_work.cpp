@@ -82,6 +82,11 @@ double measure_whole_put(const MemoryWork& work) {
   return time_puts([&] { return WholeConnection<>(store.attach()); }, work).nanoseconds_each();
 }
 
+double measure_p99(Call call, const MemoryWork& work) {
+  const BenchStore store(ample_room(work));
+  return p99_of(call, [&] { return WholeConnection<>(store.attach()); }, work);
+}
+
 double measure_put_and_remove(const MemoryWork& work) {
   const auto workload = [](const auto&... arguments) {
     return time_puts_and_removes(arguments...);

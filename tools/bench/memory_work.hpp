@@ -22,6 +22,8 @@ double measure_get(const MemoryWork& work);
 double measure_put(const MemoryWork& work);
 double measure_whole_put(const MemoryWork& work);  // With Client::put.
 double measure_put_and_remove(const MemoryWork& work);
+// The p99 of Client::put or Client::get, in nanoseconds.
+double measure_p99(Call call, const MemoryWork& work);
 
 // The same, with 32-byte names, in a pool that the blocks fill exactly.
 double measure_get_when_full(const MemoryWork& work);

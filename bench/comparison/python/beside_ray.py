@@ -19,6 +19,7 @@ import numpy as np
 import spillway
 
 from ..model import GIB, MIB, Figures
+from .timing import mean_and_p99
 
 STORE_BYTES = 256 * MIB
 SMALL_ARRAYS = 2000
@@ -46,16 +47,15 @@ def timed_puts(calls: Calls, array: Any, count: int) -> tuple[list[Any], float]:
 
 def small_arrays(calls: Calls) -> Figures:
     array = noise(1024)
-    references, put_seconds = timed_puts(calls, array, SMALL_ARRAYS)
-    start = time.perf_counter()
-    total = sum(len(calls.get(reference)) for reference in references)
-    get_seconds = time.perf_counter() - start
-    assert total == SMALL_ARRAYS * len(array)
+    references: list[Any] = []
+    lengths: list[int] = []
+    puts = mean_and_p99(
+        "put_1kib", lambda _: references.append(calls.put(array)), range(SMALL_ARRAYS)
+    )
+    gets = mean_and_p99("get_1kib", lambda each: lengths.append(len(calls.get(each))), references)
+    assert lengths == [len(array)] * SMALL_ARRAYS
     calls.free(references)
-    return {
-        "put_1kib_us": put_seconds / SMALL_ARRAYS * 1e6,
-        "get_1kib_us": get_seconds / SMALL_ARRAYS * 1e6,
-    }
+    return puts | gets
 
 
 def large_arrays(calls: Calls) -> Figures:

@@ -6,7 +6,6 @@ LMDB reads a batch in one transaction, and makes its arrays without a copy, as w
 from __future__ import annotations
 
 import random
-import time
 from collections.abc import Callable, Sized
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ import numpy as np
 import spillway
 
 from ..model import GIB, Figures
+from .timing import mean_and_p99
 
 ROWS = 20_000
 BATCH = 256
@@ -23,24 +23,23 @@ BATCHES = 2000
 ROW = np.arange(256, dtype=np.float32)
 
 
-def microseconds(read: Callable[[list[Any]], Sized], keys: list[Any], shrink: int) -> float:
+def timed(kind: str, read: Callable[[list[Any]], Sized], keys: list[Any], shrink: int) -> Figures:
     generator = random.Random(0)
     batches = [generator.sample(keys, BATCH) for _ in range(BATCHES // shrink)]
     read(keys)
-    start = time.perf_counter()
-    rows = sum(len(read(batch)) for batch in batches)
-    seconds = time.perf_counter() - start
-    assert rows == BATCH * len(batches)
-    return seconds / len(batches) * 1e6
+    lengths: list[int] = []
+    figures = mean_and_p99(kind, lambda batch: lengths.append(len(read(batch))), batches)
+    assert lengths == [BATCH] * len(batches)
+    return figures
 
 
 def run_spillway(scratch: Path, shrink: int) -> Figures:
-    figures = {}
-    for key, row in (("arrays_us", ROW), ("bytes_us", ROW.tobytes())):
+    figures: Figures = {}
+    for kind, row in (("arrays", ROW), ("bytes", ROW.tobytes())):
         with spillway.temporary_store("64m", spill_dir=scratch) as store:
             names = [f"row/{index}" for index in range(ROWS)]
             store.put_many(dict.fromkeys(names, row))
-            figures[key] = microseconds(store.get_many, names, shrink)
+            figures |= timed(kind, store.get_many, names, shrink)
     return figures
 
 
@@ -62,7 +61,4 @@ def run_lmdb(scratch: Path, shrink: int) -> Figures:
             with database.begin() as transaction:
                 return list(map(transaction.get, batch))
 
-        return {
-            "arrays_us": microseconds(as_arrays, keys, shrink),
-            "bytes_us": microseconds(as_bytes, keys, shrink),
-        }
+        return timed("arrays", as_arrays, keys, shrink) | timed("bytes", as_bytes, keys, shrink)
