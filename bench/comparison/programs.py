@@ -15,6 +15,7 @@ from tempfile import TemporaryFile
 from .model import BenchmarkError, PeerMissingError
 
 ROOT = Path(__file__).resolve().parents[2]
+SPARK_JAR = ROOT / "build" / "spillway-spark.jar"
 RUN_LIMIT_SECONDS = 3600
 START_LIMIT_SECONDS = 30
 

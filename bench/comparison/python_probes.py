@@ -6,7 +6,7 @@ from collections.abc import Set
 from dataclasses import dataclass
 
 from .model import PeerMissingError, Sample, Setup
-from .programs import ROOT, Command, output_of
+from .programs import ROOT, SPARK_JAR, Command, output_of
 
 
 @dataclass(frozen=True)
@@ -33,3 +33,10 @@ class PythonWork:
             raise PeerMissingError(outcome["skipped"])
         setup.results.versions.update(outcome["versions"])
         return {key: Sample(value) for key, value in outcome["figures"].items()}
+
+
+class SparkCacheWork(PythonWork):
+    def __call__(self, setup: Setup, wanted: Set[str]) -> dict[str, Sample]:
+        if not SPARK_JAR.exists():
+            raise PeerMissingError("the plug-in is not built: run ./dev jar")
+        return super().__call__(setup, wanted)

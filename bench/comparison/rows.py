@@ -141,6 +141,9 @@ def _small_block_rows() -> Iterator[Row]:
     ):
         lmdb = Figure(f"lmdb/{call}", "value", "ns", "LMDB")
         yield Row(f"lmdb-{call}", work, ours, lmdb, bound=bound)
+        for peer in ("LMDB", "Plasma", "Redis"):
+            tail = Figure(f"{peer.lower()}/{call}-p99", "value", "ns", peer)
+            yield Row(f"{peer.lower()}-{call}-p99", f"{work}, p99", _pool(f"{call}-p99"), tail)
     for call, work, most in (
         ("put", "Put, 1 KiB", 1700),
         ("create", PUT, None),
@@ -225,6 +228,8 @@ def _ray_rows() -> Iterator[Row]:
     for name, work, key, unit, bound in (
         ("put", "Put of a 1 KiB array", "put_1kib_us", "us", 30),
         ("get", "Get of a 1 KiB array", "get_1kib_us", "us", 30),
+        ("put-p99", "Put of a 1 KiB array, p99", "put_1kib_p99_us", "us", None),
+        ("get-p99", "Get of a 1 KiB array, p99", "get_1kib_p99_us", "us", None),
         ("put-fresh", "4 MiB puts into fresh memory", "put_4mib_fresh_mib_per_s", RATE, 5),
         ("put-reused", "4 MiB puts into reused memory", "put_4mib_reused_mib_per_s", RATE, 5),
         ("spill", "1 GiB of 64 KiB arrays put through 256 MiB", "spill_mib_per_s", RATE, 5),
@@ -238,8 +243,10 @@ def _ray_rows() -> Iterator[Row]:
 def _python_cache_rows() -> Iterator[Row]:
     for kind, bound in (("arrays", 3), ("bytes", None)):
         work = f"get_many of 256 resident rows of 1 KiB, as {kind}"
-        ours = Figure("rows", f"{kind}_us", "us")
-        yield _python_row(f"py-rows-{kind}", work, ours, ("rows-lmdb", "LMDB"), bound)
+        lmdb = ("rows-lmdb", "LMDB")
+        yield _python_row(f"py-rows-{kind}", work, Figure("rows", f"{kind}_us", "us"), lmdb, bound)
+        tail = Figure("rows", f"{kind}_p99_us", "us")
+        yield _python_row(f"py-rows-{kind}-p99", f"{work}, p99", tail, lmdb)
     for probe, work, bar in (
         ("epoch", "Warm epoch of 150 kB tensors, two workers, all in the pool", 1.25),
         ("epoch-spilled", "The same with data 2.5 times the pool", None),
@@ -282,8 +289,29 @@ def _sharing_rows() -> Iterator[Row]:
         yield _python_row(f"pyspark-{name}", work, ours, ("pyspark-broadcast", "a broadcast"))
 
 
+def _spark_cache_rows() -> Iterator[Row]:
+    for name, probe, work, key, unit, bound in (
+        ("fits", "fitting", "Aggregation of 3 of 7 columns, 400 MiB cached", "query_ms", "ms", 1),
+        ("fits-slowest", "fitting", "The slowest of 20", "slowest_ms", "ms", None),
+        ("fits-all", "fitting", "The same of all columns", "all_columns_ms", "ms", 1),
+        ("fits-fill", "fitting", "Filling that cache", "fill_s", "s", None),
+        ("fits-heap", "fitting", "Heap that it holds", "heap_mib", SIZE, 0.05),
+        ("fits-gc", "fitting", "GC time of the fill and 45 queries", "gc_ms", "ms", None),
+        ("spills", "spilling", "Aggregation of 3 columns, 3,840 MiB cached", "query_ms", "ms", 1.5),
+        ("spills-all", "spilling", "The same of all columns", "all_columns_ms", "ms", 1.5),
+        ("spills-fill", "spilling", "Filling that cache", "fill_s", "s", None),
+        ("spills-gc", "spilling", "GC time of the fill and 7 queries", "gc_ms", "ms", None),
+        ("killed", "killed", "First query after the executor is killed", "query_s", "s", 5),
+        ("killed-fill", "killed", "Computing and caching its source", "fill_s", "s", None),
+    ):
+        ours = Figure(f"spark-{probe}-spillway", key, unit)
+        for cache, label in (("default", "Spark's default cache"), ("arrow", "its Arrow cache")):
+            peer = (f"spark-{probe}-{cache}", label)
+            yield _python_row(f"spark-{name}-{cache}", work, ours, peer, bound)
+
+
 ROWS = [*_speed_rows(), *_disk_rows(), *_scale_rows(), *_small_block_rows(), *_full_pool_rows()]
 ROWS += [*_heap_rows(), *_c_rows()]
 ROWS += _persistence_rows()
 ROWS += [*_redis_rows(), *_variant_rows(), *_ray_rows(), *_sharing_rows()]
-ROWS += _python_cache_rows()
+ROWS += [*_python_cache_rows(), *_spark_cache_rows()]

@@ -7,7 +7,7 @@ from functools import partial
 from . import c_probes, disk_probes, heap_probes, memory_probes, persistence_probes, pool_probes
 from .disk_probes import LONG_RUN, SHORT_RUN, Spill
 from .model import KIB, MIB, Figure, PeerMissingError, Probe, Setup
-from .python_probes import PythonWork
+from .python_probes import PythonWork, SparkCacheWork
 
 DISK_PROBES: dict[str, Probe] = {
     # fio goes first because the paced run needs its figure.
@@ -45,6 +45,11 @@ PYTHON_PROBES: dict[str, Probe] = {
     "dask-stock": PythonWork("beside_dask", "stock", engine="distributed"),
     "pyspark": PythonWork("beside_broadcast", "spillway", engine="pyspark"),
     "pyspark-broadcast": PythonWork("beside_broadcast", "broadcast", engine="pyspark"),
+    **{
+        f"spark-{work}-{cache}": SparkCacheWork("beside_spark_cache", f"{work}_{cache}", "pyspark")
+        for work in ("fitting", "spilling", "killed")
+        for cache in ("spillway", "default", "arrow")
+    },
 }
 NAMED_PROBES = DISK_PROBES | PYTHON_PROBES
 FAMILIES = {

@@ -109,5 +109,5 @@ def fill(store, prefix="filler"):
         store.put(f"{prefix}/{index}", bytes([index]) * MIB)
 
 
-def snippets_of(page):
-    return re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+def snippets_of(page, language="python"):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)

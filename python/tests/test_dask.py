@@ -70,6 +70,13 @@ def test_workers_on_one_store_share_a_block_and_others_get_bytes(client, near, f
     assert result.sum() == 2 * MIB // 8
 
 
+def test_replicate_leaves_one_copy_in_each_host_s_store(client, near, far):
+    array = on(client, "a", np.ones, MIB // 8)
+    client.replicate(array)
+    assert len(client.who_has(array)[array.key]) == 3
+    assert (len(near), len(far)) == (1, 1)
+
+
 def test_a_spilled_result_is_handed_over_without_being_read(client, near):
     array = on(client, "a", np.ones, 2 * POOL // 8)
     distributed.wait(array)

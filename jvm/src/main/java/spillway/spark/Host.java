@@ -1,0 +1,263 @@
+package spillway.spark;
+
+import java.time.Duration;
+import java.util.List;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.ScheduledExecutorService;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.TimeoutException;
+import java.util.function.Function;
+import org.apache.spark.SparkEnv;
+import org.apache.spark.api.plugin.PluginContext;
+import org.apache.spark.rpc.RpcEndpointRef;
+import org.apache.spark.storage.BlockManager;
+import org.apache.spark.storage.StorageLevel;
+import org.apache.spark.util.RpcUtils;
+import org.apache.spark.util.ThreadUtils;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+import scala.reflect.ClassTag;
+import spillway.Client;
+import spillway.PutOptions;
+import spillway.SpillwayException;
+import spillway.SpillwayException.Code;
+import spillway.StreamWriter;
+
+/**
+ * An executor's tie to its host's store and to the driver. It keeps the leases, and the tickets.
+ */
+final class Host implements ExecutorCalls {
+  private static final Logger LOG = LoggerFactory.getLogger(Host.class);
+  private static final int RENEWALS_PER_LEASE = 6;
+  private static volatile Host current;
+
+  final BlockManager blockManager;
+  final DriverCalls driver;
+  private final PluginContext context;
+  private final Settings settings;
+  private final RpcEndpointRef driverEndpoint;
+  private final RpcEndpointRef endpoint;
+  private final Set<String> leased = ConcurrentHashMap.newKeySet();
+  private final ScheduledExecutorService renewals =
+      ThreadUtils.newDaemonThreadPoolScheduledExecutor("spillway-lease", 2);
+  private volatile Client client;
+
+  private Host(PluginContext context, SparkEnv env) {
+    this.context = context;
+    settings = Settings.of(context.conf());
+    blockManager = env.blockManager();
+    client = attach();
+    driverEndpoint =
+        RpcUtils.makeDriverRef(Rpc.nameOf(DriverCalls.class), context.conf(), env.rpcEnv());
+    driver =
+        Rpc.connect(
+            driverEndpoint,
+            DriverCalls.class,
+            Duration.ofNanos(RpcUtils.askRpcTimeout(context.conf()).duration().toNanos()));
+    endpoint = Rpc.serve(env.rpcEnv(), ExecutorCalls.class, this);
+  }
+
+  static void start(PluginContext context) {
+    Host host = new Host(context, SparkEnv.get());
+    current = host;
+    DistinctStores.install(host.blockManager, host.driver);
+    host.learnGroups();
+    host.renew();
+    // Apart, so that the leases outlast a driver that is slow to answer.
+    host.repeat(host::learnGroups, "The driver was not reached");
+    host.repeat(host::renew, "The cache's leases were not renewed");
+  }
+
+  static void stop() {
+    Host host = current;
+    if (host == null) {
+      return;
+    }
+    current = null;
+    host.renewals.shutdownNow();
+    try {
+      if (host.applicationIsOver()) {
+        List.copyOf(host.leased).forEach(host::removeGroup);
+      }
+    } finally {
+      host.client.close();
+    }
+  }
+
+  static Host get() {
+    Host host = current;
+    if (host == null) {
+      throw new IllegalStateException("Spillway's plug-in is not running in this executor");
+    }
+    return host;
+  }
+
+  // PluginContext.hostname() throws on an executor.
+  private String hostName() {
+    return blockManager.blockTransferService().hostName();
+  }
+
+  private Client attach() {
+    try {
+      return settings.store().map(Client::attach).orElseGet(Client::attach);
+    } catch (SpillwayException e) {
+      throw new IllegalStateException(
+          "Spillway cannot cache on "
+              + hostName()
+              + ": "
+              + e.getMessage()
+              + ". Each executor's host needs a store: run `spillway serve` there, and name any but"
+              + " the default in spark.spillway.store or $SPILLWAY_STORE",
+          e);
+    }
+  }
+
+  /** Runs it on the store. If that was stopped and served anew, runs it on the new one. */
+  <T> T withStore(Function<Client, T> call) {
+    Client tried = client;
+    try {
+      return call.apply(tried);
+    } catch (SpillwayException e) {
+      if (e.code() != Code.NO_STORE) {
+        throw e;
+      }
+      reattach(tried);
+      return call.apply(client);
+    }
+  }
+
+  // Other threads may be using the stale client, so it is left to the collector.
+  private synchronized void reattach(Client stale) {
+    if (client == stale) {
+      client = settings.store().map(Client::attach).orElseGet(Client::attach);
+      report();
+    }
+  }
+
+  private List<String> report() {
+    return driver.report(context.executorID(), hostName(), client.storeId(), endpoint);
+  }
+
+  private void repeat(Runnable work, String failure) {
+    Runnable orWarn =
+        () -> {
+          try {
+            work.run();
+          } catch (RuntimeException e) {
+            LOG.warn("{}: {}", failure, e.toString());
+          }
+        };
+    long period = settings.lease().toMillis() / RENEWALS_PER_LEASE;
+    renewals.scheduleWithFixedDelay(orWarn, period, period, TimeUnit.MILLISECONDS);
+  }
+
+  // A group that is leased or removed while the answer travels is newer than the answer.
+  private void learnGroups() {
+    Set<String> before = Set.copyOf(leased);
+    List<String> cached = report();
+    before.stream().filter(group -> !cached.contains(group)).forEach(leased::remove);
+    cached.stream().filter(group -> !before.contains(group)).forEach(leased::add);
+  }
+
+  private void renew() {
+    synchronized (leased) {
+      leased.forEach(this::lease);
+    }
+  }
+
+  private void lease(String group) {
+    withStore(
+        store -> {
+          store.leaseGroup(group, settings.lease());
+          return null;
+        });
+  }
+
+  // An executor that is only being replaced leaves the blocks for its successor.
+  private boolean applicationIsOver() {
+    try {
+      return isLocal()
+          || Rpc.connect(driverEndpoint, DriverCalls.class, Duration.ofSeconds(3)).isStopping();
+    } catch (Rpc.Failure e) {
+      return !(e.getCause() instanceof TimeoutException); // A slow driver may yet be alive.
+    }
+  }
+
+  private boolean isLocal() {
+    return blockManager.blockManagerId().isDriver();
+  }
+
+  /**
+   * Begins a block in the cache's group, which is leased first, so that it cannot be left behind.
+   */
+  StreamWriter create(Cache cache, String name, PutOptions options) {
+    leased.add(cache.group());
+    lease(cache.group());
+    // In local mode no other process could use it.
+    PutOptions grouped = (isLocal() ? options.owned() : options).group(cache.group());
+    return withStore(
+        store -> {
+          store.expectBlocks(cache.group(), cache.partitions());
+          return store.createStream(name, grouped);
+        });
+  }
+
+  /** Tells the driver that the store has the partition, and returns how many tickets there are. */
+  int hold(Cache cache, int partition) {
+    return driver.hold(cache.rdd(), partition, client.storeId());
+  }
+
+  /**
+   * Gives Spark a ticket for a partition that is in the store, which it replicates. Spare tickets
+   * are avoided, because Spark would make up for the loss of each with one more copy.
+   */
+  void advertise(Cache cache, int partition) {
+    if (!hasTicket(cache, partition) && hold(cache, partition) < cache.copies()) {
+      putTicket(cache, partition, cache.copies());
+    }
+  }
+
+  private boolean hasTicket(Cache cache, int partition) {
+    return blockManager.getStatus(cache.ticket(partition)).isDefined();
+  }
+
+  private void putTicket(Cache cache, int partition, int copies) {
+    StorageLevel level = StorageLevel.apply(false, true, false, true, copies);
+    blockManager.putSingle(
+        cache.ticket(partition),
+        new Ticket(cache, partition),
+        level,
+        true,
+        ClassTag.apply(Ticket.class));
+  }
+
+  @Override
+  public boolean offer(String encoded, int partition) {
+    Cache cache = Cache.decode(encoded);
+    boolean held = contains(cache.block(partition));
+    if (held && !hasTicket(cache, partition)) {
+      putTicket(cache, partition, 1);
+    } else if (!held && hasTicket(cache, partition)) {
+      blockManager.removeBlock(cache.ticket(partition), true);
+    }
+    return held;
+  }
+
+  private boolean contains(String block) {
+    try {
+      return withStore(store -> store.contains(block));
+    } catch (SpillwayException e) {
+      LOG.warn("{} is out of reach: {}", block, e.getMessage());
+      return false;
+    }
+  }
+
+  @Override
+  public void removeGroup(String group) {
+    synchronized (leased) { // Or a renewal could bring the group back.
+      leased.remove(group);
+    }
+    client.removeGroup(group);
+  }
+}
