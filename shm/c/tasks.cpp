@@ -19,8 +19,9 @@ spillway_code spillway_start_task(spillway_client* client, spillway_task** task)
   });
 }
 
-spillway_code spillway_task_reserve(spillway_task* task, uint64_t size,
-                                    const spillway_execution_options* options, uint64_t* granted) {
+spillway_code spillway_task_reserve_up_to(spillway_task* task, uint64_t size,
+                                          const spillway_execution_options* options,
+                                          uint64_t* granted) {
   return c::guarded([&] {
     auto& out = c::output(granted, "granted");
     return c::hand_out_count(
@@ -74,8 +75,8 @@ spillway_code spillway_task_add_consumer(spillway_task* task, spillway_spill_cal
   });
 }
 
-spillway_code spillway_consumer_reserve(spillway_consumer* consumer, uint64_t size,
-                                        uint64_t* granted) {
+spillway_code spillway_consumer_reserve_up_to(spillway_consumer* consumer, uint64_t size,
+                                              uint64_t* granted) {
   return c::guarded([&] {
     auto& out = c::output(granted, "granted");
     return c::hand_out_count(c::required(consumer, "consumer").consumer.reserve_up_to(size), &out);

@@ -108,7 +108,7 @@ uint64_t spillway_stream_writer_size(const spillway_stream_writer* writer) {
   return writer != nullptr ? writer->writer.size() : 0;
 }
 
-const void* spillway_stream_writer_data(const spillway_stream_writer* writer) {
+const void* spillway_stream_writer_written(const spillway_stream_writer* writer) {
   return writer != nullptr ? writer->writer.written().data() : nullptr;
 }
 

@@ -45,12 +45,12 @@ TEST(NullFromC, IsRefusedOrIgnoredByEveryFunction) {
       spillway_stream_writer_write, spillway_stream_writer_seal, spillway_open_stream,
       spillway_stream_reader_read, spillway_stream_reader_seek, spillway_get_or_compute,
       spillway_claim_create, spillway_claim_create_stream, spillway_start_task,
-      spillway_task_reserve, spillway_task_release, spillway_task_allocate, spillway_task_end,
-      spillway_task_add_consumer, spillway_consumer_reserve, spillway_consumer_release,
+      spillway_task_reserve_up_to, spillway_task_release, spillway_task_allocate, spillway_task_end,
+      spillway_task_add_consumer, spillway_consumer_reserve_up_to, spillway_consumer_release,
       spillway_consumer_allocate, spillway_page_seal_as);
   EXPECT_TRUE(all_give_nothing_for_null(
       spillway_listing_count, spillway_writer_data, spillway_writer_size,
-      spillway_writer_in_shared_memory, spillway_stream_writer_size, spillway_stream_writer_data,
+      spillway_writer_in_shared_memory, spillway_stream_writer_size, spillway_stream_writer_written,
       spillway_stream_reader_position, spillway_stream_reader_size, spillway_stream_reader_type,
       spillway_task_held, spillway_consumer_held, spillway_page_data, spillway_page_size));
   EXPECT_STREQ(spillway_store_name(nullptr), "");

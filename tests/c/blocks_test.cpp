@@ -207,10 +207,10 @@ TEST_F(FromC, StreamsCarryMoreThanThePool) {
     fill_pattern(piece, 1, at);
     ASSERT_C_OK(spillway_stream_writer_write(writer, piece.data(), piece.size()));
     EXPECT_TRUE(at > 0 ||
-                std::memcmp(spillway_stream_writer_data(writer), piece.data(), kMiB) == 0);
+                std::memcmp(spillway_stream_writer_written(writer), piece.data(), kMiB) == 0);
   }
   EXPECT_EQ(spillway_stream_writer_size(writer), 10 * kMiB);
-  EXPECT_EQ(spillway_stream_writer_data(writer), nullptr);
+  EXPECT_EQ(spillway_stream_writer_written(writer), nullptr);
   ASSERT_C_OK(spillway_stream_writer_seal(writer, nullptr));
   spillway_stream_writer_free(writer);
 

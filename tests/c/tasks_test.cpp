@@ -14,7 +14,7 @@ TEST_F(FromC, ATaskReservesAllocatesAndSealsOnAnyThread) {
     ASSERT_C_OK(spillway_task_allocate(task, kMiB, nullptr, &page));
   }).join();
   std::uint64_t granted = 0;
-  ASSERT_C_OK(spillway_task_reserve(task, kGiB, nullptr, &granted));
+  ASSERT_C_OK(spillway_task_reserve_up_to(task, kGiB, nullptr, &granted));
   EXPECT_EQ(granted, 7 * kMiB);
   spillway_page* another = page;
   EXPECT_EQ(spillway_task_allocate(task, 1, nullptr, &another), SPILLWAY_NO_MEMORY);
@@ -31,7 +31,7 @@ TEST_F(FromC, ATaskReservesAllocatesAndSealsOnAnyThread) {
   std::uint64_t freed = 0;
   ASSERT_C_OK(spillway_task_end(task, &freed));
   EXPECT_EQ(freed, 6 * kMiB);
-  EXPECT_TRUE(refused(spillway_task_reserve(task, 1, nullptr, &granted), "spent"));
+  EXPECT_TRUE(refused(spillway_task_reserve_up_to(task, 1, nullptr, &granted), "spent"));
   spillway_task_free(task);
   spillway_page_free(page);
   EXPECT_EQ(get("a"), "ppp");
@@ -53,8 +53,8 @@ TEST_F(FromC, AConsumerSpillsForItsOwnTaskAndIfItOptsInForOthers) {
   options.flags = SPILLWAY_SPILL_FOR_OTHER_TASKS;
   ASSERT_C_OK(spillway_task_add_consumer(task, spill, &holder, &options, &holder.consumer));
   std::uint64_t granted = 0;
-  EXPECT_TRUE(refused(spillway_task_reserve(task, 1, &options, &granted), "flags"));
-  ASSERT_C_OK(spillway_consumer_reserve(holder.consumer, 8 * kMiB, &granted));
+  EXPECT_TRUE(refused(spillway_task_reserve_up_to(task, 1, &options, &granted), "flags"));
+  ASSERT_C_OK(spillway_consumer_reserve_up_to(holder.consumer, 8 * kMiB, &granted));
 
   spillway_page* page = nullptr;
   holder.fails = true;
@@ -68,7 +68,7 @@ TEST_F(FromC, AConsumerSpillsForItsOwnTaskAndIfItOptsInForOthers) {
   ASSERT_C_OK(spillway_start_task(client, &other));
   options.flags = 0;
   options.wait_ms = SPILLWAY_FOREVER;
-  ASSERT_C_OK(spillway_task_reserve(other, 4 * kMiB, &options, &granted));
+  ASSERT_C_OK(spillway_task_reserve_up_to(other, 4 * kMiB, &options, &granted));
   EXPECT_EQ(granted, 4 * kMiB);
   EXPECT_EQ(spillway_consumer_held(holder.consumer), 4 * kMiB);
   spillway_task_free(task);

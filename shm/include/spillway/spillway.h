@@ -253,7 +253,7 @@ spillway_code spillway_stream_writer_write(spillway_stream_writer* writer, const
                                            size_t size);
 uint64_t spillway_stream_writer_size(const spillway_stream_writer* writer);
 // All that was written, until the next write or seal. Null once the block has gone on to disk.
-const void* spillway_stream_writer_data(const spillway_stream_writer* writer);
+const void* spillway_stream_writer_written(const spillway_stream_writer* writer);
 spillway_code spillway_stream_writer_seal(spillway_stream_writer* writer, spillway_view* view);
 void spillway_stream_writer_free(spillway_stream_writer* writer);
 
@@ -296,8 +296,9 @@ typedef struct spillway_page spillway_page;
 
 spillway_code spillway_start_task(spillway_client* client, spillway_task** task);
 // Only a charge, for memory that you keep elsewhere. The grant may be short, even 0.
-spillway_code spillway_task_reserve(spillway_task* task, uint64_t size,
-                                    const spillway_execution_options* options, uint64_t* granted);
+spillway_code spillway_task_reserve_up_to(spillway_task* task, uint64_t size,
+                                          const spillway_execution_options* options,
+                                          uint64_t* granted);
 spillway_code spillway_task_release(spillway_task* task, uint64_t size, int32_t pool);
 // All of `size` bytes in the pool, or SPILLWAY_NO_MEMORY.
 spillway_code spillway_task_allocate(spillway_task* task, uint64_t size,
@@ -317,8 +318,8 @@ typedef spillway_code (*spillway_spill_callback)(void* context, uint64_t wanted)
 spillway_code spillway_task_add_consumer(spillway_task* task, spillway_spill_callback spill,
                                          void* context, const spillway_execution_options* options,
                                          spillway_consumer** consumer);
-spillway_code spillway_consumer_reserve(spillway_consumer* consumer, uint64_t size,
-                                        uint64_t* granted);
+spillway_code spillway_consumer_reserve_up_to(spillway_consumer* consumer, uint64_t size,
+                                              uint64_t* granted);
 spillway_code spillway_consumer_release(spillway_consumer* consumer, uint64_t size);
 spillway_code spillway_consumer_allocate(spillway_consumer* consumer, uint64_t size,
                                          spillway_page** page);
