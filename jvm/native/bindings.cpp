@@ -242,7 +242,8 @@ void bind_tasks(const Binder& bind) {
   bind(
       "reserve", +[](JNIEnv* env, jclass native, jlong task, jlong size) {
         std::uint64_t granted = 0;
-        succeeded(env, native, spillway_task_reserve(as<Task>(task), size, nullptr, &granted));
+        succeeded(env, native,
+                  spillway_task_reserve_up_to(as<Task>(task), size, nullptr, &granted));
         return static_cast<jlong>(granted);
       });
   bind(

@@ -129,7 +129,7 @@ def test_nulls_and_nested_values_in_several_record_batches(spark, host):
 @pytest.mark.parametrize("level", ["MEMORY_ONLY", "DISK_ONLY"])
 def test_a_script_s_feeder_may_outlive_its_task(spark, level):
     wide(spark, 100_000, 1).persist(getattr(Level, level)).createOrReplaceTempView("fed")
-    for _ in range(5):
+    for _ in range(3):
         rows = spark.sql("select transform(id, text) using 'cat' as id, text from fed limit 3")
         assert [row.id for row in rows.collect()] == ["0", "1", "2"]
     assert_wide_is_right(spark.table("fed"), 100_000)

@@ -40,7 +40,7 @@ public final class StreamWriter implements WritableByteChannel {
   }
 
   /** Seals the block and pins it in one step, so that it cannot be evicted in between. */
-  public synchronized View sealAndGet() {
+  public synchronized View sealToView() {
     return handle.call(stream -> new View(client, Native.sealStreamToView(stream)));
   }
 

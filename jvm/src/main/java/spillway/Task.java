@@ -19,7 +19,7 @@ public final class Task implements AutoCloseable {
   }
 
   /** Charges the task for memory that you keep elsewhere. Returns the grant, which may be short. */
-  public long reserve(long size) {
+  public long reserveUpTo(long size) {
     return handle.call(task -> Native.reserve(task, unsigned(size, "a size")));
   }
 

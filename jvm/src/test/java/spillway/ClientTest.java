@@ -197,7 +197,7 @@ class ClientTest {
     assertTrue(client.openStream("s").isEmpty());
     try (StreamWriter writer = client.createStream("s", PutOptions.DEFAULT)) {
       writer.write(noise(10));
-      try (View view = writer.sealAndGet()) {
+      try (View view = writer.sealToView()) {
         assertEquals(noise(10), view.buffer());
       }
     }
@@ -223,7 +223,7 @@ class ClientTest {
   @Test
   void endingTaskTakesBackItsPages() {
     Task task = client.startTask();
-    assertEquals(MIB, task.reserve(MIB));
+    assertEquals(MIB, task.reserveUpTo(MIB));
     Page page = task.allocate(MIB);
     final ByteBuffer bytes = page.buffer().putLong(8, 42);
     assertEquals(42, page.buffer().getLong(8));
@@ -241,9 +241,9 @@ class ClientTest {
   void interruptEndsWait() {
     try (Task first = client.startTask();
         Task second = client.startTask()) {
-      assertEquals(16 * MIB, first.reserve(16 * MIB));
+      assertEquals(16 * MIB, first.reserveUpTo(16 * MIB));
       Thread.currentThread().interrupt();
-      assertFails(Code.INTERRUPTED, () -> second.reserve(MIB));
+      assertFails(Code.INTERRUPTED, () -> second.reserveUpTo(MIB));
       assertTrue(Thread.interrupted());
     }
   }

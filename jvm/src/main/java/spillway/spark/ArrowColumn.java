@@ -61,7 +61,7 @@ public final class ArrowColumn extends ColumnVector {
 
   // A batch may be begun by the task's thread, and finished by another.
   private void admit() {
-    if (admitted != Thread.currentThread()) {
+    if (admitted != Thread.currentThread() || readers.haveEnded()) {
       readers.admit();
       admitted = Thread.currentThread();
     }

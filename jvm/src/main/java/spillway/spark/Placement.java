@@ -210,7 +210,7 @@ final class Placement {
       return encoder.remainingBatches();
     }
     StoredPartition start =
-        new StoredPartition(new OpenBlock.InMemory(block.sealAndGet()), written, task);
+        new StoredPartition(new OpenBlock.InMemory(block.sealToView()), written, task);
     Iterator<CachedBatch> batches = start.scanThen(encoder::remainingBatches, task);
     remove(name);
     return batches;

@@ -2,25 +2,31 @@ package spillway.spark;
 
 import java.util.HashSet;
 import java.util.Set;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Executor;
+import java.util.concurrent.TimeUnit;
 import org.apache.spark.TaskContext;
 import org.apache.spark.TaskKilledException;
 import org.apache.spark.util.TaskCompletionListener;
-import org.sparkproject.guava.util.concurrent.Uninterruptibles;
 
 /**
- * Frees a task's memory when no thread can be reading it. TRANSFORM and pipe() read in a thread
- * that may outlive the task.
+ * Frees a task's memory at its end. TRANSFORM and pipe() read in a thread that may outlive the task
+ * and block for good. Its next read is then refused, and the one under way is given time to finish.
  */
 final class Readers {
+  private static final Executor AFTER_GRACE =
+      CompletableFuture.delayedExecutor(5, TimeUnit.SECONDS);
+
   private final TaskContext task;
   private final Set<Thread> threads = new HashSet<>();
+  private volatile boolean ended;
 
   Readers(TaskContext task, Runnable free) {
     this.task = task;
-    task.addTaskCompletionListener((TaskCompletionListener) ended -> freeAfterAll(free));
+    task.addTaskCompletionListener((TaskCompletionListener) completed -> end(free));
   }
 
-  /** Lets this thread use the memory for as long as it lives, or throws if the task is over. */
+  /** Lets this thread use the memory until {@link #haveEnded}, or throws if the task is over. */
   synchronized void admit() {
     task.killTaskIfInterrupted();
     if (task.isCompleted()) {
@@ -29,20 +35,16 @@ final class Readers {
     threads.add(Thread.currentThread());
   }
 
-  private synchronized void freeAfterAll(Runnable free) {
-    threads.removeIf(thread -> thread == Thread.currentThread() || !thread.isAlive());
-    if (threads.isEmpty()) {
+  boolean haveEnded() {
+    return ended;
+  }
+
+  private synchronized void end(Runnable free) {
+    ended = true;
+    if (threads.stream().anyMatch(thread -> thread != Thread.currentThread() && thread.isAlive())) {
+      AFTER_GRACE.execute(free);
+    } else {
       free.run();
-      return;
     }
-    Thread waiter =
-        new Thread(
-            () -> {
-              threads.forEach(Uninterruptibles::joinUninterruptibly);
-              free.run();
-            },
-            "spillway-last-reader");
-    waiter.setDaemon(true);
-    waiter.start();
   }
 }
