@@ -69,12 +69,14 @@ Status stop_persistent(const segment::ShmFile& file, const StopOptions& options)
                                ". To keep what was flushed, delete " + file.name().path() +
                                " once its coordinator has ended"};
   }
-  const auto await = [&](store::Flush flush) {
-    return flush.wait({options.timeout}, options.on_flush_progress);
+  // It may die meanwhile, and a killed one keeps its lock until the kernel has ended its I/O.
+  const std::function<bool()> unserved = [&] { return !file.is_locked(segment::kCoordinatorSlot); };
+  const auto await = [&](store::Flush flush, const std::function<bool()>* gives_up = nullptr) {
+    return flush.wait({options.timeout, gives_up}, options.on_flush_progress);
   };
-  if (file.is_locked(segment::kCoordinatorSlot)) {
-    const Status flushed = await(store::Flush(**mapped));
-    if (!flushed && flushed.code() != Code::kNoStore) {
+  if (!unserved()) {
+    const Status flushed = await(store::Flush(**mapped), &unserved);
+    if (!flushed && flushed.code() != Code::kNoStore && flushed.code() != Code::kInterrupted) {
       return {flushed.code(),
               flushed.message() + ". The store goes on; `spillway stop --erase` deletes it"};
     }

@@ -4,6 +4,7 @@
 
 #include <csignal>
 
+#include "shm/coordinator/admin.hpp"
 #include "shm/segment/segment.hpp"
 #include "tests/persist/fixture.hpp"
 #include "tests/support/tamper.hpp"
@@ -28,6 +29,18 @@ TEST_F(Persistent, ALostFileFailsOnlyTheFirstStopWithNoCoordinator) {
   const Client reopened = reopen();
   EXPECT_TRUE(has_named(reopened, "later", 100));
   EXPECT_EQ(reopened.get("lost").code(), Code::kCorrupt);
+}
+
+TEST_F(Persistent, AStopSavesTheStoreIfTheCoordinatorDiesUnderIt) {
+  const Client client = reopen();
+  ASSERT_EQ(::kill(store_->coordinator_pid(), SIGSTOP), 0);
+  ASSERT_TRUE(eventually([&] { return client.report()->coordinator_stopped; }));
+  ASSERT_OK(put_named(client, "unsaved", 100));
+
+  const auto kill_it = [&](double /*progress*/) { ::kill(store_->coordinator_pid(), SIGKILL); };
+  ASSERT_OK(coordinator::stop_store(config_.store, {.on_flush_progress = kill_it}));
+  store_->skip_final_check();
+  EXPECT_TRUE(has_named(reopen(), "unsaved", 100));
 }
 
 TEST_F(Persistent, DamagedBooksCostNothingThatWasSaved) {
