@@ -15,8 +15,8 @@ namespace spillway {
 namespace detail {
 namespace {
 
-const Status& status_of(const Status& status) { return status; }
-const Status& status_of(const Result<std::size_t>& result) { return result.status(); }
+Status status_of(const Status& status) { return status; }
+Status status_of(const Result<std::size_t>& result) { return result.status(); }
 
 template <typename Change>
 auto with_lock(Attachment& attachment, std::string_view name, const char* what, Change change)
