@@ -73,11 +73,13 @@ TEST_F(Persistent, WithTooFewThreadsServeNamesTheLimitBeforeItSaysThatItServes) 
   const auto user = static_cast<uid_t>(1'000'000 + ::getpid());
   const auto run_with = [&](rlim_t threads, std::vector<std::string> words) {
     words.insert(words.end(), {"--store", config_.store});
-    return run_spillway(words, {.prepare = [&] {
-                          const rlimit limit{threads, threads};
-                          if (::setrlimit(RLIMIT_NPROC, &limit) != 0 || ::setuid(user) != 0)
-                            ::_exit(1);
-                        }});
+    // The leak check at exit needs a thread too.
+    return run_spillway(words,
+                        {.environment = {{"LSAN_OPTIONS", "detect_leaks=0"}}, .prepare = [&] {
+                           const rlimit limit{threads, threads};
+                           if (::setrlimit(RLIMIT_NPROC, &limit) != 0 || ::setuid(user) != 0)
+                             ::_exit(1);
+                         }});
   };
   constexpr rlim_t kPlenty = 100;
   if (::chown(scratch_.path().c_str(), user, user) != 0 ||
