@@ -21,7 +21,7 @@ class PrivateBuffer {
  public:
   [[gnu::noinline]] static Result<std::unique_ptr<PrivateBuffer>> map(Session& session,
                                                                       std::size_t size) {
-    void* memory = ::mmap(nullptr, mapped_size(size), PROT_READ | PROT_WRITE,
+    void* memory = ::mmap(nullptr, std::max<std::size_t>(size, 1), PROT_READ | PROT_WRITE,
                           MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED) return segment::mapping_failed(errno, size);
     if (size >= 2 * kMiB) ::madvise(memory, size, MADV_HUGEPAGE);
@@ -49,7 +49,8 @@ class PrivateBuffer {
   PrivateBuffer(const PrivateBuffer&) = delete;
   PrivateBuffer& operator=(const PrivateBuffer&) = delete;
   [[gnu::noinline]] ~PrivateBuffer() {
-    ::munmap(bytes_.data(), mapped_size(bytes_.size()));
+    // Whole pages, or TSan remembers the tail, and blames an io_uring that is later mapped there.
+    ::munmap(bytes_.data(), pages_for(bytes_.size()));
     if (!session_->inherited()) session_->slot.private_bytes -= bytes_.size();
   }
 
@@ -76,9 +77,9 @@ class PrivateBuffer {
       : session_(share(session)), bytes_(bytes) {
     session.slot.private_bytes += bytes.size();
   }
-  static std::size_t mapped_size(std::size_t size) { return std::max<std::size_t>(size, 1); }
   static std::size_t pages_for(std::size_t size) {
-    return alloc::round_up(mapped_size(size), static_cast<std::size_t>(::getpagesize()));
+    return alloc::round_up(std::max<std::size_t>(size, 1),
+                           static_cast<std::size_t>(::getpagesize()));
   }
 
   SessionRef session_;
