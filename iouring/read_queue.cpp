@@ -14,6 +14,8 @@ constexpr std::uint64_t kWindowBytes = 32 * kMiB;
 // Reading through a gap this small is cheaper than another request.
 constexpr std::uint64_t kMaxReadGap = 16 * kKiB;
 constexpr int kFilesOpenedAhead = 8;
+// The kernel holds a submission back from the disk until it has prepared all of it.
+constexpr int kTransfersPerDispatch = 8;
 constexpr SpillFiles::Access kReading = SpillFiles::Access::kRead;
 
 using Kind = TransferPool::Kind;
@@ -43,10 +45,12 @@ void ReadQueue::read(ReadRequest& job) {
   waiting_.push_back(&job);
 }
 
-void ReadQueue::dispatch() {
-  do {
+bool ReadQueue::dispatch() {
+  for (int started = 0; started < kTransfersPerDispatch; ++started) {
     if (window_.empty()) fill_window();
-  } while (!window_.empty() && start_next());
+    if (window_.empty() || !start_next()) return false;
+  }
+  return true;
 }
 
 bool ReadQueue::start_next() {

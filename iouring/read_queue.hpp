@@ -18,8 +18,8 @@ class ReadQueue {
 
   void read(ReadRequest& job);
 
-  // Starts as many transfers as the pool has room for.
-  void dispatch();
+  // Starts a few transfers, and says whether it could start more.
+  bool dispatch();
 
  private:
   struct Piece {

@@ -158,7 +158,7 @@ class DiskStore final : public SpillStore {
     files_.collect_reclaimed();
     lookups_.collect();
     changes_.collect();
-    reads_.dispatch();
+    while (reads_.dispatch()) pool_.submit();
     // The disk starts on the first writes while the later ones are hashed.
     while (writes_.dispatch()) pool_.submit();
     pool_.submit();
