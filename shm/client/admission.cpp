@@ -187,13 +187,15 @@ class Evictor {
 
   Status await_victim(const store::EvictionOutcome& outcome) {
     refills_ = 0;
-    // An old failure gets one more try. Other workers may requeue our victim before we see it fail.
-    if (request_.kind == 0 &&
-        ((outcome.write_failed && waits_with_errors_ > 0) || waits_with_errors_ > 2)) {
+    // Only a write of our own asking is a verdict: an older one may have met a fault that has since
+    // been mended. But other workers may requeue our victim before we see it fail.
+    const bool failed = outcome.found == store::Copy::kFailed;
+    if (request_.kind == 0 && ((failed && outcome.victim == queued_) || waits_with_errors_ > 2)) {
       request_.kind = alloc::Filing::kNeedsNoWrite;
       request_.counted = false;
       return {};
     }
+    queued_ = failed || outcome.found == store::Copy::kNone ? outcome.victim : kNil;
     return await_write(outcome.victim, disk().writes.errors);
   }
 
@@ -212,6 +214,7 @@ class Evictor {
   store::EvictionRequest request_;
   Precedence precedence_;
   std::optional<Room> verdict_;
+  Id queued_ = kNil;  // The victim last waited for, if it was we who queued its write.
   int refills_ = 0;
   int waits_ = 0;
   int waits_with_errors_ = 0;

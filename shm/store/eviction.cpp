@@ -179,11 +179,12 @@ EvictionOutcome request_missing_copies(Locked& locked, std::span<const Id> victi
   EvictionOutcome outcome{Outcome::kAwaitVictim};
   for (const Id id : victims) {
     const Stage stage = locked.entry(id).stage;
-    if (stage.moving()) outcome.victim = id;
-    if (!lacks_copy(locked.segment, id)) continue;
-    outcome.victim = id;
-    outcome.write_failed = outcome.write_failed || stage.copy == Copy::kFailed;
-    request_copy(locked, id);
+    if (lacks_copy(locked.segment, id)) {
+      outcome = {Outcome::kAwaitVictim, id, stage.copy};
+      request_copy(locked, id);
+    } else if (stage.moving()) {
+      outcome = {Outcome::kAwaitVictim, id};
+    }
   }
   return outcome;
 }

@@ -37,8 +37,9 @@ struct EvictionOutcome {
   };
 
   Kind kind = Kind::kDone;
-  bool write_failed = false;  // A victim's last write failed, and has been queued again.
-  Id victim = kNil;           // The last of those to wait for.
+  Id victim = kNil;  // The last of those to wait for.
+  // Its copy as it was found. A write has been queued if there was none, or it had failed.
+  segment::Copy found = segment::Copy::kPresent;
 };
 
 EvictionOutcome evict(Locked& locked, const EvictionRequest& request);

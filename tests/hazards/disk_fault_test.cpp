@@ -57,11 +57,49 @@ TEST_P(DiskFaults, AFailedSpillLeavesItsVictimsResidentAndARetryWorks) {
     EXPECT_TRUE(says(store.report().disk.last_error, cause));
     EXPECT_TRUE(victims.read_back(client));
 
-    ASSERT_TRUE(disk_comes_to_rest(store));
     faults_->write_error = 0;
     EXPECT_OK(put_block(client, "next", 4 * kMiB));
     EXPECT_TRUE(victims.read_back(client));
   }
+}
+
+// Leaves the pool full, and the disk working again, but the failure of a spill yet to be reported.
+void recover_with_a_failure_under_way(const TestStore& store, const SharedFaults& faults) {
+  faults->write_error = EIO;
+  faults->withhold_errors = true;
+  const std::uint64_t injected = faults->injected;
+  ASSERT_OK(put_block(store.attach(), "victim", kMiB));
+  ASSERT_TRUE(
+      fails_with(put_block(store.attach({.timeout = kBrief}), "impatient", kMiB), Code::kTimedOut));
+  ASSERT_TRUE(eventually([&] { return faults->injected > injected; }));
+  faults->write_error = 0;
+}
+
+TEST_P(DiskFaults, ASpillThatFailedBeforeTheDiskRecoveredFailsNoLaterRequestForMemory) {
+  const std::vector<std::function<Status(const Client&)>> calls{
+      [](const Client& own) { return put_block(own, "next", kMiB); },
+      [](const Client& own) { return own.start_task()->allocate(kMiB).status(); }};
+  for (const auto& call : calls) {
+    const TestStore store(config(kMiB));
+    ASSERT_NO_FATAL_FAILURE(recover_with_a_failure_under_way(store, faults_));
+    Child caller([&] { EXPECT_OK(call(store.attach())); });
+    ASSERT_TRUE(workers_wait_for(store, "disk"));
+    faults_->withhold_errors = false;
+    EXPECT_EQ(caller.wait(), 0);
+    EXPECT_EQ(store.report().disk.write_errors, 1U);
+    EXPECT_TRUE(reads_back(store.attach(), "victim", kMiB));
+  }
+}
+
+TEST_P(DiskFaults, ASpillThatFailedBeforeTheDiskRecoveredFailsNoLaterFlush) {
+  StoreConfig lasting = config(kMiB);
+  lasting.persist = spill_.path() + "/home";
+  lasting.spill_directories.clear();
+  const TestStore store(lasting);
+  ASSERT_NO_FATAL_FAILURE(recover_with_a_failure_under_way(store, faults_));
+  int looks = 0;  // By the second, the save is waiting for that spill.
+  EXPECT_OK(store.attach().flush([&](double) { faults_->withhold_errors = ++looks < 2; }));
+  EXPECT_EQ(store.report().disk.write_errors, 1U);
 }
 
 TEST_P(DiskFaults, AFailedReadIsAnErrorThatLosesNothing) {

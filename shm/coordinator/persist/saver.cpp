@@ -154,6 +154,7 @@ bool Saver::queue_next(store::Locked& locked) {
     if (stage.parked()) continue;
     store::request_copy(locked, id);
     next.block = id;
+    next.was_under_way = store::is_being_written(stage);
   }
   queued_bytes_ += next.bytes;
   return true;
@@ -168,7 +169,8 @@ bool Saver::list_next(store::Locked& locked) {
   if (unwritten == kNil) {
     list_shelf(locked, next.shelf);
     next_commit_.written_bytes += next.bytes;
-  } else if (unwritten == next.block && locked.entry(unwritten).copy() == Copy::kFailed) {
+  } else if (unwritten == next.block && !next.was_under_way &&
+             locked.entry(unwritten).copy() == Copy::kFailed) {
     const segment::DiskStatistics& disk = segment_.control.statistics.disk;
     fail({disk.last_write_code, segment::load_text(disk.last_error)}, next.shelf);
   } else {

@@ -41,6 +41,8 @@ class Saver {
     store::Id block;  // The first of them, and later the last that was queued.
     std::uint32_t shelf;
     std::uint64_t bytes;
+    // Its write began before this save, so it may fail of a fault that has since been mended.
+    bool was_under_way = false;
   };
 
   bool should_begin() const;

@@ -62,7 +62,7 @@ class FaultyDevice final : public Device {
     real_->reap(ready_);
     if (faults_->reorder_percent > 0) std::shuffle(ready_.begin(), ready_.end(), random_);
     for (Completion completion : std::exchange(ready_, {})) {
-      if (inject(faults_->reorder_percent)) {
+      if ((completion.result < 0 && faults_->withhold_errors) || inject(faults_->reorder_percent)) {
         ready_.push_back(completion);
         continue;
       }

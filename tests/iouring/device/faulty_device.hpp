@@ -26,6 +26,8 @@ struct Faults {
   std::atomic<int> error_percent = 100;
   // Bytes still written before `write_error` applies. The write that crosses the line is short.
   std::atomic<std::uint64_t> write_error_after = 0;
+  // Requests that have failed are not reported while this is set.
+  std::atomic<bool> withhold_errors = false;
   // Confines the errors to files whose path contains `text`. Call it before setting one.
   void confine_errors_to(std::string_view text);
   std::array<char, 256> path_filter{};
