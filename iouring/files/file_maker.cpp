@@ -99,6 +99,11 @@ Result<os::Descriptor> FileMaker::create_now(std::uint32_t file, std::uint64_t s
 
 void FileMaker::create(std::size_t directory, std::uint64_t size,
                        const std::function<void(Result<std::uint32_t>)>& then) {
+  parts_.open.when_there_is_room([this, directory, size, then] { order(directory, size, then); });
+}
+
+void FileMaker::order(std::size_t directory, std::uint64_t size,
+                      const std::function<void(Result<std::uint32_t>)>& then) {
   const Result<std::uint32_t> id = parts_.files.next_id_in(directory);
   parts_.changes.give(
       [this, directory, size, id,

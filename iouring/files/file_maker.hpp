@@ -23,7 +23,7 @@ class FileMaker {
     Device& device;
     Watcher& watcher;
     SpillFiles& files;
-    const OpenFiles& open;
+    OpenFiles& open;
     Errands& changes;
   };
   FileMaker(const Parts& parts, bool direct, Restore restore)
@@ -44,6 +44,9 @@ class FileMaker {
   void pause();
 
  private:
+  void order(std::size_t directory, std::uint64_t size,
+             const std::function<void(Result<std::uint32_t>)>& then);
+
   // On the thread.
   Result<bool> mend_now(std::size_t directory, bool may_replace) const;
   Result<os::Descriptor> create_now(std::uint32_t file, std::uint64_t size) const;

@@ -80,6 +80,12 @@ void OpenFiles::open_soon(std::uint32_t file, Access access) {
       });
 }
 
+// An open waits behind the closes by itself, but files are created on another thread.
+void OpenFiles::when_there_is_room(std::function<void()> create) {
+  if (closing_ < capacity_ / 2) return create();
+  lookups_.give([] { return true; }, [create = std::move(create)](bool) { create(); });
+}
+
 void OpenFiles::keep_created(std::uint32_t file, os::Descriptor fd) {
   make_room();
   Entry& entry = entries_[{file, Access::kWrite}];
@@ -113,12 +119,13 @@ void OpenFiles::close_if_unwanted(Entries::iterator entry) {
   Awaited<os::Descriptor>& fd = entry->second.fd;
   if (!entry->second.unwanted || !fd || entry->second.borrowers > 0) return;
   if (*fd) {
+    ++closing_;
     lookups_.give(
         [owned = std::make_shared<os::Descriptor>(std::move(**fd))] {
           *owned = {};
           return true;
         },
-        [](bool) {});
+        [this](bool) { --closing_; });
   }
   entries_.erase(entry);
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 
@@ -28,6 +29,8 @@ class OpenFiles {
   void give_back(std::uint32_t file, Access access);
   // For a borrow() to come.
   void open_soon(std::uint32_t file, Access access);
+  // Calls `create` now, or in a later poll if the thread is behind with its closes.
+  void when_there_is_room(std::function<void()> create);
   void keep_created(std::uint32_t file, os::Descriptor fd);
   // As soon as it is not borrowed.
   void close(std::uint32_t file);
@@ -53,6 +56,7 @@ class OpenFiles {
   const std::size_t capacity_;
   Entries entries_;
   std::uint64_t uses_ = 0;
+  std::size_t closing_ = 0;
 };
 
 }  // namespace spillway::iouring

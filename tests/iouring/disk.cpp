@@ -8,6 +8,7 @@
 
 #include "iouring/format/page.hpp"
 #include "iouring/verify.hpp"
+#include "tests/support/process.hpp"
 
 namespace spillway::iouring {
 namespace {
@@ -177,6 +178,13 @@ Status Disk::verify(const Block& block) const {
 void Disk::release(std::span<const Block> blocks) {
   for (const Block& block : blocks) store->release(block.location);
   store->poll();
+}
+
+bool Disk::all_is_given_back() {
+  return testing::eventually([&] {
+    store->poll();
+    return store->stats().used_bytes == 0 && files().empty();
+  });
 }
 
 std::vector<std::filesystem::path> Disk::files() const {

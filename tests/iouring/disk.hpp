@@ -73,6 +73,8 @@ class Disk {
   Status verify(const Block& block) const;
   void release(std::span<const Block> blocks);
 
+  // Runs until no byte is charged and no file is left, not even an empty one made ahead of need.
+  [[nodiscard]] bool all_is_given_back();
   std::vector<std::filesystem::path> files() const;
   std::filesystem::path file_of(const Block& block) const;
   std::uint64_t allocated_bytes() const;

@@ -59,8 +59,7 @@ TEST_P(SpillFaults, FailedWritesLeaveNothingAndSpillingResumes) {
     EXPECT_FALSE(write(blocks).ok());
     for (const Block& block : blocks) EXPECT_EQ(block.status.code(), code) << block.name;
     EXPECT_EQ(store->stats().failed_directories, 1);
-    run_until([&] { return store->stats().used_bytes == 0; });
-    EXPECT_TRUE(files().empty());
+    EXPECT_TRUE(all_is_given_back());
 
     faults->write_error = 0;
     ASSERT_OK(write(blocks));
@@ -87,8 +86,7 @@ TEST_P(SpillFaults, UnderRandomErrorsEveryAcceptedBlockIsWholeAndNothingLeaks) {
   EXPECT_LT(accepted.size(), offered);
   EXPECT_OK(read(accepted));
   release(accepted);
-  run_until([&] { return store->stats().used_bytes == 0; });
-  EXPECT_TRUE(files().empty());
+  EXPECT_TRUE(all_is_given_back());
 }
 
 TEST_P(SpillFaults, AFailedFrameFailsAloneAndItsStreamCanBeReleased) {
@@ -98,8 +96,7 @@ TEST_P(SpillFaults, AFailedFrameFailsAloneAndItsStreamCanBeReleased) {
   faults->write_error = ENOSPC;
   EXPECT_EQ(write_frame(stream, 1).code(), Code::kNoSpace);
   release({&stream, 1});
-  run_until([&] { return store->stats().used_bytes == 0; });
-  EXPECT_TRUE(files().empty());
+  EXPECT_TRUE(all_is_given_back());
   EXPECT_EQ(write_frame(stream, 1).code(), Code::kIo);
 }
 

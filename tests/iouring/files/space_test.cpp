@@ -1,8 +1,12 @@
+#include <fcntl.h>
 #include <sys/resource.h>
 
+#include <csignal>
 #include <fstream>
+#include <thread>
 
 #include "iouring/format/page.hpp"
+#include "shm/os/descriptor.hpp"
 #include "tests/iouring/disk.hpp"
 
 namespace spillway::iouring {
@@ -31,8 +35,7 @@ TEST_P(SpillSpace, DiskUseFallsToWhatIsLive) {
   EXPECT_OK(read(blocks));
 
   release(blocks);
-  run_until([&] { return store->stats().used_bytes == 0; });
-  EXPECT_TRUE(files().empty());
+  EXPECT_TRUE(all_is_given_back());
 }
 
 TEST_P(SpillSpace, APageIsKeptWhileAnyRecordOnItLives) {
@@ -117,8 +120,7 @@ TEST_P(SpillSpace, FilesAreFoundAfterTheDirectoriesChange) {
   EXPECT_OK(read(blocks));
   for (const Block& block : blocks) EXPECT_OK(verify(block));
   release(blocks);
-  run_until([&] { return store->stats().used_bytes == 0; });
-  EXPECT_TRUE(files().empty());
+  EXPECT_TRUE(all_is_given_back());
 }
 
 TEST_P(SpillSpace, AFileIsSyncedEachTimeAndItsDirectoriesOnce) {
@@ -180,22 +182,37 @@ TEST_P(SpillSpace, TheIdOfALiveCopyIsNotReusedEvenIfItsFileIsGoneOrIdsWrap) {
   EXPECT_EQ(read(lost).code(), Code::kCorrupt);
 }
 
-TEST_P(SpillSpace, ManyFilesNeedFewDescriptors) {
+TEST_P(SpillSpace, ManyFilesNeedFewDescriptorsThoughClosingThemLags) {
+  Block slow = make_block("slow", 100);
+  ASSERT_OK(write(slow));
   store.reset();
   Child child([&] {
     const rlimit few{96, 96};
     ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &few), 0);
-    ASSERT_OK(open());
+    ASSERT_OK(open(std::vector{slow}));
+
+    // A lease holds up whoever opens the file, which is the thread that also closes the others.
+    (void)std::signal(SIGIO, SIG_IGN);
+    const os::Descriptor leased(::open(file_of(slow).c_str(), O_RDONLY));
+    ASSERT_TRUE(testing::eventually([&] { return fcntl(leased.get(), F_SETLEASE, F_WRLCK) == 0; }));
+    const Buffer into(100);
+    const Request& held_up = start_read(slow.location, slow.name, 100, 0, into.bytes());
+    const std::jthread releaser([&] {
+      std::this_thread::sleep_for(std::chrono::milliseconds(300));
+      fcntl(leased.get(), F_SETLEASE, F_UNLCK);
+    });
+
     auto streams = make_blocks(300, 10);
     for (Block& stream : streams) {
       stream.location = begin_stream(stream.name);
       ASSERT_OK(write_frame(stream, 0));
     }
+    EXPECT_OK(await(held_up));
     EXPECT_OK(read(streams));
     store.reset();
   });
   EXPECT_EQ(child.wait(), 0);
-  EXPECT_EQ(files().size(), 300);
+  EXPECT_EQ(files().size(), 301);
 }
 
 }  // namespace
