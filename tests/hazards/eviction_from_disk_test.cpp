@@ -103,7 +103,8 @@ TEST_P(EvictWhenFull, TinyBlocksThatWereReadAtRandomAreNotDroppedWholesale) {
   for (int i = 0; store.report().counters.disk_evictions == before; ++i)
     ASSERT_OK(put_block(client, "next" + std::to_string(i), 32 * kKiB, kOnDisk));
   ASSERT_OK((Series{"last", 4, 32 * kKiB}.put(client, kOnDisk)));
-  EXPECT_GT(store.report().blocks, first.count / 2);
+  // Repacking begins with a little over half of them left. Without it, about a quarter stay.
+  EXPECT_GT(store.report().blocks, first.count / 3);
 }
 
 TEST_P(EvictWhenFull, ALimitBelowOneEvictionFromMemoryStillWorks) {

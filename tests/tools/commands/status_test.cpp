@@ -36,8 +36,16 @@ TEST(Status, ShowsWhatAWorkerHolds) {
   const auto json =
       nlohmann::json::parse(run_spillway({"status", "--json", "--store", store.name()}).out);
   EXPECT_EQ(json["on_heap"]["execution_used"], 3 * kMiB);
-  EXPECT_EQ(json["workers"].size(), 1) << "status takes no slot";
   EXPECT_EQ(json["counters"]["memory_hits"], 1);
+}
+
+// With no view open, for which our fork would itself take a slot until its exec.
+TEST(Status, TakesNoSlot) {
+  const TestStore store(kMiB);
+  const Client client = store.attach();
+  const auto json =
+      nlohmann::json::parse(run_spillway({"status", "--json", "--store", store.name()}).out);
+  EXPECT_EQ(json["workers"].size(), 1);
 }
 
 TEST(Status, ShowsAWorkersPrivateBytes) {
