@@ -16,6 +16,7 @@ from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from spillway._caching import fails_again
+from spillway._libraries import is_a
 from spillway._native import digest
 
 _ATOMS = frozenset([type(None), bool, int, float, complex, str])
@@ -41,12 +42,6 @@ def module_of(function: Any) -> str:
     """A spawned process knows the main script by another name."""
     module = getattr(function, "__module__", None) or ""
     return "__main__" if module == "__mp_main__" else module
-
-
-def _is(value: object, module: str, *kinds: str) -> bool:
-    """Imports nothing: a program that has such a value has imported its library."""
-    library = sys.modules.get(module)
-    return isinstance(value, tuple(getattr(library, kind, ()) for kind in kinds))
 
 
 class _Walk:
@@ -140,22 +135,22 @@ def _program_parts(value: Any) -> list[object] | None:
 def _data_parts(value: Any) -> list[object] | None:
     if isinstance(value, memoryview):
         return [value.format, value.shape, value.tobytes()]
-    if _is(value, "numpy", "ndarray"):
+    if is_a(value, "numpy", "ndarray"):
         return _array_parts(value)
-    if _is(value, "torch", "Tensor"):
+    if is_a(value, "torch", "Tensor"):
         return _tensor_parts(value)
-    if _is(value, "pandas", "DataFrame"):
+    if is_a(value, "pandas", "DataFrame"):
         columns = [column.array for _, column in value.items()]
         return [value.columns, value.index, columns, _pandas_attributes(value)]
-    if _is(value, "pandas", "Series"):
+    if is_a(value, "pandas", "Series"):
         return [value.name, value.index, value.array, _pandas_attributes(value)]
-    if _is(value, "pandas.arrays", "ArrowExtensionArray"):
+    if is_a(value, "pandas.arrays", "ArrowExtensionArray"):
         return [value.dtype, value.__arrow_array__()]
-    if _is(value, "pandas.api.extensions", "ExtensionArray") and hasattr(value, "_ndarray"):
+    if is_a(value, "pandas.api.extensions", "ExtensionArray") and hasattr(value, "_ndarray"):
         return [value.dtype, value._ndarray]  # Its pickle also has whatever it has cached.
-    if _is(value, "pyarrow", "Table", "RecordBatch", "Array", "ChunkedArray"):
+    if is_a(value, "pyarrow", "Table", "RecordBatch", "Array", "ChunkedArray"):
         return _arrow_parts(value)
-    if _is(value, "polars", "DataFrame", "Series"):
+    if is_a(value, "polars", "DataFrame", "Series"):
         return _polars_parts(value)
     return None
 
@@ -169,7 +164,7 @@ def _array_parts(value: Any) -> list[object]:
         data = [array[name] for name in array.dtype.names]
     else:
         data = _Raw(array.ravel().view("u1"))
-    if _is(value, "numpy.ma", "MaskedArray"):
+    if is_a(value, "numpy.ma", "MaskedArray"):
         return [array.dtype, array.shape, data, value.mask, value.fill_value]
     attributes = None if type(value) is numpy.memmap else getattr(value, "__dict__", None)
     return [array.dtype, array.shape, data, attributes]

@@ -2,7 +2,10 @@
 
 import gc
 import io
+import sys
 import threading
+from collections import OrderedDict
+from types import ModuleType
 
 import numpy as np
 import pandas as pd
@@ -11,6 +14,8 @@ import pytest
 
 import spillway
 from spillway import _codec
+from spillway._fingerprint import fingerprint
+from spillway.dask._fidelity import would_change
 from support import MIB, command, fill, in_shared_memory, pins, python
 
 GRID = np.arange(24.0).reshape(4, 6)
@@ -232,3 +237,16 @@ store["it"] = [numpy.ones(100_000)]
 print(len(store["it"]), libraries & set(sys.modules))
 """
     assert python("-c", script) == "1 set()\n1 {'numpy'}\n"
+
+
+@pytest.mark.parametrize("library", ["numpy", "pyarrow", "polars", "torch"])
+def test_a_library_that_another_thread_is_still_importing_disturbs_no_other_value(
+    store, monkeypatch, library
+):
+    value = OrderedDict(numbers=[1, 2])
+    expected = fingerprint(value)
+    monkeypatch.setitem(sys.modules, library, ModuleType(library))
+    store.put("plain", value)
+    assert store.get("plain") == value
+    assert fingerprint(value) == expected
+    assert not would_change(range(3))

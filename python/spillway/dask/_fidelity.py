@@ -15,6 +15,7 @@ from typing import Any
 import cloudpickle
 
 from spillway import _pickling, _tensors
+from spillway._libraries import is_a
 from spillway._survey import Survey
 
 # Libraries whose own classes are known to pickle all that matters. Not `distributed`: a future or
@@ -45,9 +46,9 @@ def would_change(value: Any) -> bool:
     kind = type(value)
     if not _pickles_whole(kind):  # type: ignore[arg-type]
         return True
-    if (numpy := sys.modules.get("numpy")) and isinstance(value, numpy.ndarray):
+    if is_a(value, "numpy", "ndarray"):
         return _repeats_its_memory(value)
-    if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
+    if is_a(value, "torch", "Tensor"):
         return not value.is_leaf or value.grad is not None or bool(value._backward_hooks)
     if kind.__name__ in ("DataFrame", "Series"):
         kept = getattr(kind, "_metadata", ())
