@@ -201,11 +201,17 @@ def compute(work):
 COLLECTIONS = [arrays, frames, bags, delayed]
 
 
+def prepare_workers(client):
+    client.wait_for_workers(2, timeout=PATIENCE)
+    # scikit-learn fails if it finds one of these half imported by the worker's other thread.
+    client.run(exec, "import pandas, polars, pyarrow", {})
+
+
 @pytest.fixture(scope="module")
 def stock(loopback_only, spill_dir):
     """All the outcomes on stock workers. With two clusters at once, Dask would mix them up."""
     with cluster_of({"a": {}, "b": {}}, spill_dir, distributed.Nanny) as client:
-        client.wait_for_workers(2, timeout=PATIENCE)
+        prepare_workers(client)
         outcomes = {work: compute(work) for work in COLLECTIONS}
         outcomes |= {name: ask_next_task(client, name) for name in awkward_results()}
         return outcomes | {use_actor: use_actor(client)}
@@ -218,7 +224,7 @@ def ours(stock, spill_dir):
         spillway.temporary_store("32m", spill_dir=spill_dir) as store,
         cluster_of({"a": {}, "b": {}}, spill_dir) as client,
     ):
-        client.wait_for_workers(2, timeout=PATIENCE)
+        prepare_workers(client)
         yield client, lambda: store.status()["counters"]["puts"]
 
 

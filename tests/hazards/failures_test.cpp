@@ -143,7 +143,7 @@ TEST(Failures, ATimeoutAtTheLockIsCountedWithoutIt) {
 TEST(Failures, AGetThatNeedsAStoppedOrDeadCoordinatorSaysWhich) {
   TestStore store(4 * kMiB);
   ASSERT_OK(put_block(store.attach(), "cold", kMiB, kOnDisk));
-  kill(store.coordinator_pid(), SIGSTOP);
+  ASSERT_TRUE(store.stop_outside_the_lock(store.coordinator_pid()));
   EXPECT_TRUE(eventually([&] { return store.report().coordinator_stopped; }));
   EXPECT_THAT(notices_of(store), HasSubstr("is stopped by a signal"));
   store.kill_coordinator();

@@ -78,7 +78,7 @@ TEST_F(Progress, OfASlowFlushIsShownAndThenErased) {
   StoreConfig config = plain_pool(kMiB);
   config.persist = home.path();
   const TestStore store(config);
-  ASSERT_EQ(kill(store.coordinator_pid(), SIGSTOP), 0);
+  ASSERT_TRUE(store.stop_outside_the_lock(store.coordinator_pid()));
   RunningCommand flush = start("flush", store);
   EXPECT_TRUE(shows("\rFlushing: "));
   ASSERT_EQ(kill(store.coordinator_pid(), SIGCONT), 0);

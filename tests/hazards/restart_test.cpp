@@ -83,7 +83,7 @@ TEST(CoordinatorDown, StopRemovesTheFilesAndEndsTheWaitsOfWorkers) {
 
 TEST(CoordinatorDown, OneThatIsOnlyStoppedIsNamedAndNotReplaced) {
   const TestStore store(4 * kMiB);
-  kill(store.coordinator_pid(), SIGSTOP);
+  ASSERT_TRUE(store.stop_outside_the_lock(store.coordinator_pid()));
   EXPECT_TRUE(fails_with(put_block(store.attach({.timeout = kBrief}), "a", 100, kOnDisk),
                          Code::kTimedOut, {std::to_string(store.coordinator_pid()), "stopped"}));
   EXPECT_EQ(run_spillway({"serve", "--store", store.name()}).status, 4);

@@ -29,9 +29,7 @@ void stop_in_transit(const TestStore& store, const SharedFaults& faults,
   stopped.emplace_back([&] { call(store.attach({.timeout = std::chrono::minutes(5)})); });
   ASSERT_TRUE(eventually([&] { return faults->held > 0; }));
   ASSERT_TRUE(workers_wait_for(store, "disk", static_cast<int>(stopped.size())));
-  ASSERT_EQ(kill(stopped.back().pid(), SIGSTOP), 0);
-  siginfo_t info{};
-  ASSERT_EQ(waitid(P_PID, stopped.back().pid(), &info, WSTOPPED), 0);
+  ASSERT_TRUE(store.stop_outside_the_lock(stopped.back().pid()));
   faults->stall_reads = faults->stall_writes = false;
   ASSERT_TRUE(eventually([&] { return cells_in(store, store::TransitStage::kSubmitted) == 0; }));
 }

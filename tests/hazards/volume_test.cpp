@@ -4,7 +4,6 @@
 #include <sys/mount.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 
 #include <csignal>
 
@@ -66,8 +65,7 @@ INSTANTIATE_TEST_SUITE_P(, SpillVolume, BothBackends::all(), BothBackends::label
 
 // So that the store does not mend a directory while the test is still taking it apart.
 void while_stopped(const TestStore& store, const std::function<void()>& harm) {
-  ASSERT_EQ(kill(store.coordinator_pid(), SIGSTOP), 0);
-  ASSERT_EQ(waitpid(store.coordinator_pid(), nullptr, WUNTRACED), store.coordinator_pid());
+  ASSERT_TRUE(store.stop_outside_the_lock(store.coordinator_pid()));
   harm();
   ASSERT_EQ(kill(store.coordinator_pid(), SIGCONT), 0);
 }

@@ -143,7 +143,7 @@ TEST(DeadWorker, ThatWaitedForABlockDoesNotKeepOtherWaitersAsleep) {
     ASSERT_TRUE(workers_wait_for(store, "block", i + 1));
   }
   waiters[0].kill();
-  kill(waiters[2].pid(), SIGSTOP);
+  ASSERT_TRUE(store.stop_outside_the_lock(waiters[2].pid()));
   ASSERT_OK(store.attach().put("late", "here"));
   EXPECT_EQ(waiters[1].wait(), 0);
   EXPECT_EQ(waiters[3].wait(), 0);

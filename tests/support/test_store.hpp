@@ -39,6 +39,8 @@ class TestStore {
   void skip_final_check() { check_at_end_ = false; }
 
   pid_t coordinator_pid() const { return coordinator_->pid(); }
+  // Stops a child of ours with SIGSTOP, at a moment when it does not hold the store's lock.
+  [[nodiscard]] bool stop_outside_the_lock(pid_t child) const;
   void kill_coordinator();
   // Kills it and removes the segment, which ends this store.
   void lose_memory();
