@@ -11,7 +11,6 @@ import sys
 from typing import Any
 
 from spillway._arrow_trimming import Dictionaries, has_scattered_parts, trimmed, types_within
-from spillway._libraries import classes_of
 from spillway._survey import Reducer, Survey
 
 
@@ -44,9 +43,9 @@ def rebuild_tensor(array: Any, dim_names: list[str] | None) -> Any:
 
 def ipc_stream(value: Any) -> list[Any] | None:
     """The pieces of the stream, unless this is no table or record batch, or IPC would change it."""
-    if type(value) not in classes_of("pyarrow", "Table", "RecordBatch"):
+    arrow: Any = sys.modules.get("pyarrow")  # Perhaps half imported, by another thread.
+    if type(value) not in (getattr(arrow, "Table", None), getattr(arrow, "RecordBatch", None)):
         return None
-    arrow = sys.modules["pyarrow"]
     kinds = [kind for column_type in value.schema.types for kind in types_within(column_type)]
     if not all(map(_suits_ipc, kinds)):
         return None

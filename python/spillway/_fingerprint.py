@@ -20,6 +20,7 @@ from spillway._libraries import is_a
 from spillway._native import digest
 
 _ATOMS = frozenset([type(None), bool, int, float, complex, str])
+_ARROW_CONTAINERS = ("Table", "RecordBatch", "Array", "ChunkedArray")
 # All that decides what code does. Its file and its line numbers do not.
 _CODE_FIELDS = (
     *("co_code", "co_consts", "co_names", "co_varnames", "co_freevars", "co_cellvars", "co_flags"),
@@ -148,9 +149,9 @@ def _data_parts(value: Any) -> list[object] | None:
         return [value.dtype, value.__arrow_array__()]
     if is_a(value, "pandas.api.extensions", "ExtensionArray") and hasattr(value, "_ndarray"):
         return [value.dtype, value._ndarray]  # Its pickle also has whatever it has cached.
-    if is_a(value, "pyarrow", "Table", "RecordBatch", "Array", "ChunkedArray"):
+    if any(is_a(value, "pyarrow", name) for name in _ARROW_CONTAINERS):
         return _arrow_parts(value)
-    if is_a(value, "polars", "DataFrame", "Series"):
+    if is_a(value, "polars", "DataFrame") or is_a(value, "polars", "Series"):
         return _polars_parts(value)
     return None
 

@@ -239,11 +239,15 @@ print(len(store["it"]), libraries & set(sys.modules))
     assert python("-c", script) == "1 set()\n1 {'numpy'}\n"
 
 
+class Table(OrderedDict):
+    """Named like Arrow's, so that a put has to ask pyarrow."""
+
+
 @pytest.mark.parametrize("library", ["numpy", "pyarrow", "polars", "torch"])
 def test_a_library_that_another_thread_is_still_importing_disturbs_no_other_value(
     store, monkeypatch, library
 ):
-    value = OrderedDict(numbers=[1, 2])
+    value = Table(numbers=[1, 2])
     expected = fingerprint(value)
     monkeypatch.setitem(sys.modules, library, ModuleType(library))
     store.put("plain", value)
