@@ -34,6 +34,7 @@ TEST_F(Persistent, ALostFileFailsOnlyTheFirstStopWithNoCoordinator) {
 TEST_F(Persistent, AStopSavesTheStoreIfTheCoordinatorDiesUnderIt) {
   const Client client = reopen();
   ASSERT_TRUE(store_->stop_outside_the_lock(store_->coordinator_pid()));
+  ASSERT_TRUE(eventually([&] { return client.report()->coordinator_stopped; }));
   ASSERT_OK(put_named(client, "unsaved", 100));
 
   const auto kill_it = [&](double /*progress*/) { ::kill(store_->coordinator_pid(), SIGKILL); };

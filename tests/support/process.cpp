@@ -76,6 +76,19 @@ bool eventually(const std::function<bool()>& condition, std::chrono::seconds lim
   return true;
 }
 
+bool stop_when(pid_t child, const std::function<bool()>& condition) {
+  return eventually([&] {
+    siginfo_t event{};
+    if (::kill(child, SIGSTOP) != 0 ||
+        ::waitid(P_PID, static_cast<id_t>(child), &event, WSTOPPED) != 0) {
+      return false;
+    }
+    if (condition()) return true;
+    ::kill(child, SIGCONT);
+    return false;
+  });
+}
+
 void sleep_until_killed() {
   for (;;) ::pause();
 }

@@ -50,6 +50,9 @@ class Latch {
 [[nodiscard]] bool eventually(const std::function<bool()>& condition,
                               std::chrono::seconds limit = std::chrono::seconds(60));
 
+// Stops and continues a child of ours, until `condition` holds while it is stopped.
+[[nodiscard]] bool stop_when(pid_t child, const std::function<bool()>& condition);
+
 [[noreturn]] void sleep_until_killed();
 
 // A new directory on a real disk, removed with all in it.

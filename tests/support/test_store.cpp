@@ -1,11 +1,9 @@
 #include "tests/support/test_store.hpp"
 
 #include <spdlog/spdlog.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <atomic>
-#include <csignal>
 #include <random>
 
 #include "shm/coordinator/admin.hpp"
@@ -56,16 +54,7 @@ StoreReport TestStore::report() const { return report::Monitor::open(name())->re
 }
 
 bool TestStore::stop_outside_the_lock(pid_t child) const {
-  return eventually([&] {
-    siginfo_t event{};
-    if (::kill(child, SIGSTOP) != 0 ||
-        ::waitid(P_PID, static_cast<id_t>(child), &event, WSTOPPED) != 0) {
-      return false;
-    }
-    if (report().lock_holder_pid != child) return true;
-    ::kill(child, SIGCONT);
-    return false;
-  });
+  return stop_when(child, [&] { return report().lock_holder_pid != child; });
 }
 
 void TestStore::kill_coordinator() { coordinator_->kill(); }

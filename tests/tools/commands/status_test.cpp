@@ -1,7 +1,5 @@
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include <csignal>
 #include <nlohmann/json.hpp>
 
 #include "tests/report/samples.hpp"
@@ -125,14 +123,8 @@ TEST(Status, NamesAWorkerThatIsStoppedInsideTheLock) {
     const Client client = store.attach();
     for (;;) ASSERT_OK(client.put("block", "bytes", {.replace = true}));
   });
-  ASSERT_TRUE(eventually([&] {
-    siginfo_t stopped{};
-    kill(worker.pid(), SIGSTOP);
-    waitid(P_PID, worker.pid(), &stopped, WSTOPPED | WEXITED);
-    if (store.report().lock_holder_pid == worker.pid()) return true;
-    kill(worker.pid(), SIGCONT);
-    return false;
-  }));
+  ASSERT_TRUE(
+      stop_when(worker.pid(), [&] { return store.report().lock_holder_pid == worker.pid(); }));
   EXPECT_THAT(status_of(store), ContainsRegex("Pid " + std::to_string(worker.pid()) +
                                               " \\(.*\\) is stopped and holds the lock"));
 }
