@@ -217,7 +217,7 @@ Result<std::unique_ptr<SpillStore>> SpillStore::open(Setup setup) {
       Directories::open(setup.directories, setup.options.sub_directories, setup.share_with);
   if (!directories) return directories.status();
   replace_absent_directories(setup, *directories);
-  auto fence = Fence::take(*directories, setup.fence_timeout);
+  auto fence = Fence::take(*directories, setup.fence_timeout, setup.held_fence);
   if (!fence) return fence.status();
   const Result<Mode> mode = choose_mode(setup, *fence);
   if (!mode) return mode.status();

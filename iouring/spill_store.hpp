@@ -46,6 +46,7 @@ class SpillStore {
     // included. All other spill files and ranges are given back. Foreign file names are left alone.
     std::vector<Location> live;
     Timeout fence_timeout = kDefaultTimeout;
+    int held_fence = -1;  // See Fence::take().
     std::function<void(std::string_view)> warn;
     // Makes a directory fit for use again after a deletion, on any one thread at a time. It is not
     // asked to replace one that may only be unmounted. With it, deletions are watched for.

@@ -1,5 +1,6 @@
 #include "iouring/files/fence.hpp"
 
+#include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
@@ -30,12 +31,14 @@ Status lock_fence(int fd, const std::string& directory, std::chrono::steady_cloc
 
 }  // namespace
 
-Result<Fence> Fence::take(const Directories& directories, Timeout timeout) {
+Result<Fence> Fence::take(const Directories& directories, Timeout timeout, int held) {
   const auto start = std::chrono::steady_clock::now();
   Fence fence;
   for (std::size_t directory = 0; directory < directories.count(); ++directory) {
     auto file = directories.open_fence(directory);
     if (file) {
+      if (directory == 0 && held >= 0 && dup3(held, file->get(), O_CLOEXEC) < 0)
+        return os::io_error(errno, "cannot lock " + directories.root_path(directory));
       Status locked = lock_fence(file->get(), directories.root_path(directory), start, timeout);
       if (!locked) return locked;
     }

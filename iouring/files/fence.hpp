@@ -13,8 +13,9 @@ namespace spillway::iouring {
 // last request has ended. Whoever gets the locks next knows that no old I/O remains.
 class Fence {
  public:
-  // Skips the directories that fail, unless all do.
-  static Result<Fence> take(const Directories& directories, Timeout timeout);
+  // Skips the directories that fail, unless all do. If the caller has locked the first one's file
+  // already, `held` is its descriptor, and that lock is shared.
+  static Result<Fence> take(const Directories& directories, Timeout timeout, int held = -1);
 
   Fence(Fence&&) = default;
   // No I/O may be in flight.
