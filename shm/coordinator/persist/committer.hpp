@@ -20,6 +20,9 @@ struct RetiredCopy {
   std::uint64_t bytes = 0;  // Filled in by the saver.
 };
 
+// What a new coordinator has to settle between the segment and the catalog.
+using Inheritance = std::vector<RetiredCopy>;
+
 struct Commit {
   std::string records;
   std::vector<std::uint32_t> shelves;

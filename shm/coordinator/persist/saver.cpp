@@ -42,6 +42,10 @@ void Saver::connect(DiskService& disk, Committer& committer) {
       [this](std::uint32_t name_hash) { look_again_at(iouring::shelf_of(name_hash)); });
 }
 
+void Saver::inherit(const Inheritance& inheritance) {
+  for (const RetiredCopy& copy : inheritance) retire(copy);
+}
+
 void Saver::retire(RetiredCopy retired) {
   retired.bytes = disk_->spill_store().size_of(retired.copy);
   unreleased_bytes_ += retired.bytes;

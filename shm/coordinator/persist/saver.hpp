@@ -20,6 +20,8 @@ class Saver {
   // It is given the disk later, as it must outlive the requests that it makes.
   explicit Saver(const segment::Segment& segment);
   void connect(DiskService& disk, Committer& committer);
+  // Once it is connected, and before the committer starts.
+  void inherit(const Inheritance& inheritance);
   void retire(RetiredCopy retired);
 
   Status exchange(store::Lock& lock, const segment::Patience& patience);
