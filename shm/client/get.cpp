@@ -195,11 +195,10 @@ std::vector<Result<View>> Client::get_many(std::span<const std::string> names,
   const auto started = segment::Clock::now();
   for (const std::string& name : names) {
     if (!fatal) break;
-    // Once the wait is used up, a miss must still say that it timed out.
     const auto waited = options.wait == Timeout::zero()
                             ? Timeout::zero()
                             : std::chrono::floor<Timeout>(segment::Clock::now() - started);
-    const Timeout wait = std::max(options.wait - waited, std::min(options.wait, Timeout(1)));
+    const Timeout wait = segment::rest_of(options.wait, waited);
     const Result<Pin>& pin = pins.emplace_back(
         detail::use_block(**attached, name, Pin::Kind::kView, {.wait = wait, .promote = false}));
     if (pin.code() == Code::kInterrupted || pin.code() == Code::kNoStore) fatal = pin.status();

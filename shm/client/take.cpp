@@ -17,9 +17,8 @@ Status take(const Client& client, std::string_view name, const GetOptions& optio
   if (!session) return session.status();
   const auto started = segment::Clock::now();
   for (;;) {
-    // Once the wait is used up, a miss must still say that it timed out.
     const auto waited = std::chrono::floor<Timeout>(segment::Clock::now() - started);
-    const Timeout wait = std::max(options.wait - waited, std::min(options.wait, Timeout(1)));
+    const Timeout wait = segment::rest_of(options.wait, waited);
     // A pinned row is not reused, and never regains a name. So if it has the name at the end, it
     // is what the get found, even where that gave a private copy.
     const Result<Pin> held = pin_block(**session, name, Pin::Kind::kHold, wait);

@@ -19,6 +19,11 @@ struct Patience {
   const std::function<bool()>* interrupted = nullptr;
 };
 
+// What is left of a wait. One that is used up keeps 1 ms, so that a miss still times out.
+inline Timeout rest_of(Timeout wait, Timeout waited) {
+  return wait <= Timeout::zero() ? Timeout::zero() : std::max(wait - waited, Timeout(1));
+}
+
 class Deadline {
  public:
   // The longest sleep between looks at the world: it covers a waker that was killed.

@@ -124,9 +124,10 @@ struct Group {
   Logged<std::uint32_t> sealed_blocks;
   std::array<CacheTotals, 2> cached;
   Logged<Level> level;
-  List blocks;  // The sealed ones. Those in no group are on no list.
+  Logged<bool> lease_noted;  // The saver knows to forget the blocks from before the lease.
+  List blocks;               // The sealed ones. Those in no group are on no list.
   Logged<std::uint64_t> expected_blocks;
-  Logged<std::uint64_t> lease_ends;  // Milliseconds by the monotonic clock, or 0 with no lease.
+  Logged<std::uint64_t> lease_ends;  // In ms by the host's monotonic clock, or 0 with no lease.
   Logged<std::uint64_t> disk_bytes;
   Hint<std::uint64_t> lost_blocks;  // For reports. Written under the lock.
   Logged<Id> next;                  // In its bucket, or among the free.

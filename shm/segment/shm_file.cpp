@@ -197,14 +197,26 @@ Result<std::optional<ByteLock>> ShmFile::try_lock(std::uint32_t byte) const {
   const auto own = open(name_);
   if (!own) return own.code() == Code::kNoStore ? store_stopped(name_) : own.status();
   if (stat_of(own->fd_).st_ino != stat_of(fd_).st_ino) return store_stopped(name_);
+  return try_lock_through(own->fd_, byte);
+}
 
+Result<std::optional<ByteLock>> ShmFile::try_lock_even_if_deleted(std::uint32_t byte) const {
+  if (auto lock = try_lock(byte); lock.code() != Code::kNoStore) return lock;
+  const auto no_forks = hold_off_forks();
+  const os::Descriptor own(
+      ::open(fmt::format("/proc/self/fd/{}", fd_).c_str(), O_RDWR | O_CLOEXEC));
+  if (!own) return store_stopped(name_);
+  return try_lock_through(own.get(), byte);
+}
+
+Result<std::optional<ByteLock>> ShmFile::try_lock_through(int own_fd, std::uint32_t byte) const {
   struct flock range = one_byte(byte);
-  if (::fcntl(own->fd_, F_OFD_SETLK, &range) != 0) {
+  if (::fcntl(own_fd, F_OFD_SETLK, &range) != 0) {
     const int error = errno;
     if (error == EAGAIN || error == EACCES) return std::optional<ByteLock>();
     return os::system_error(error, "cannot lock " + name_.path());
   }
-  void* page = ::mmap(nullptr, alloc::kPageSize, PROT_NONE, MAP_SHARED, own->fd_, 0);
+  void* page = ::mmap(nullptr, alloc::kPageSize, PROT_NONE, MAP_SHARED, own_fd, 0);
   if (page == MAP_FAILED) return mapping_failed(errno, alloc::kPageSize);
   ::madvise(page, alloc::kPageSize, MADV_DONTFORK);
   return std::optional(ByteLock(page));

@@ -57,10 +57,13 @@ class ShmFile {
 
   // Nothing if someone else has it. Fails with kNoStore if the object has been removed.
   Result<std::optional<ByteLock>> try_lock(std::uint32_t byte) const;
+  // The same, but for a store that goes on though its object has been deleted.
+  Result<std::optional<ByteLock>> try_lock_even_if_deleted(std::uint32_t byte) const;
   bool is_locked(std::uint32_t byte) const;
 
  private:
   static Result<ShmFile> open(const StoreName& name, bool create);
+  Result<std::optional<ByteLock>> try_lock_through(int own_fd, std::uint32_t byte) const;
   ShmFile(StoreName name, int fd, std::shared_ptr<void> object)
       : name_(std::move(name)), fd_(fd), object_(std::move(object)) {}
 

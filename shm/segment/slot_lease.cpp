@@ -32,7 +32,8 @@ bool is_alive(const Segment& segment, Tenure tenure) {
 }
 
 Result<std::optional<SlotLease>> SlotLease::try_take(const Segment& segment, Id slot) {
-  auto lock = segment.file.try_lock(slot);
+  auto lock =
+      segment.stopped() ? segment.file.try_lock(slot) : segment.file.try_lock_even_if_deleted(slot);
   if (!lock) return lock.status();
   if (!lock->has_value()) return std::optional<SlotLease>();
   return std::optional(SlotLease(segment, slot, std::move(**lock)));
