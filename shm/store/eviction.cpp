@@ -1,5 +1,6 @@
 #include "shm/store/eviction.hpp"
 
+#include <algorithm>
 #include <boost/container/static_vector.hpp>
 #include <ctime>
 
@@ -80,6 +81,7 @@ class Choice {
       bool cold = request_.in_a_storm ? list.filter().admits(columns.filings[id])
                                       : list.still_cold(columns, id);
       if (cold && group_of(segment, id) != request_.spared_group) {
+        alloc::crash_point();
         if (!is_pinned(segment, id)) {
           prefetch_later_victims(segment, list, at);
           victims.push_back(id);
@@ -89,6 +91,7 @@ class Choice {
           return End::kEnough;
         }
         park(locked_, id);
+        total -= withdraw_victim(id);
         if (too_few()) return End::kTooFew;
         cold = false;
         work += kMostSteps / static_cast<int>(Lock::kWorkPerHold);
@@ -106,6 +109,15 @@ class Choice {
 
  private:
   static constexpr int kMostSteps = 8192;
+
+  // A reader's late stamp can upset a list's order, and so get a block listed twice. Returns the
+  // bytes that it stood for.
+  std::uint64_t withdraw_victim(Id id) {
+    const auto copies = std::ranges::remove(victims, id);
+    const std::uint64_t bytes = copies.size() * locked_.segment.keys[id].extent.size();
+    victims.erase(copies.begin(), copies.end());
+    return bytes;
+  }
 
   // So that the next choice starts after it.
   void pass(alloc::ColdList& list, std::uint32_t at, bool spared) const {
@@ -222,7 +234,7 @@ EvictionOutcome evict(Locked& locked, const EvictionRequest& request) {
     if ((site.sealed | site.draft) != kNil) return {Outcome::kTooFew};
   }
   for (const Id id : victims) {
-    // A reader's late stamp can upset a list's order, and so get a block listed twice.
+    // If it was listed twice.
     const bool gone = (locked.segment.filings[id] & alloc::Filing::kCandidate) == 0;
     if (gone || !push_out(locked, id)) return {Outcome::kPause};
   }
