@@ -38,7 +38,7 @@ class Precedence {
     if (ours_ || until == 0) return false;
     const std::int64_t left = until - store::monotonic_ns();
     if (left <= 0) until_.compare_exchange_strong(until, 0);  // Small puts look only for a 0.
-    return left > 0 && left <= kLease;  // Further off is another time namespace's clock.
+    return left > 0 && left <= kLease;  // Further off is a clock not to be trusted.
   }
   void claim() {
     ours_ = true;

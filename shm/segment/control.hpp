@@ -85,12 +85,19 @@ struct ExpiryHints {
   Hint<std::uint64_t> soonest_lease;  // The same for Group::lease_ends, and by its clock.
 };
 
+// Any process writes these; see store/stamps.hpp.
+struct StampClock {
+  std::atomic<std::uint64_t> ceiling;  // No stamp so far is higher.
+  std::atomic<std::uint64_t> tsc_offset;
+};
+
 struct UserMemoryControl {
   std::atomic<std::uint64_t> lock;
   // Under that lock.
   std::atomic<bool> backed;
   std::atomic<bool> formatted;
   std::atomic<bool> damaged;
+  std::atomic<bool> only_read;  // The holder changes nothing, so its death damages nothing.
 };
 
 // The fixed part of the control region.
@@ -139,7 +146,7 @@ struct Control {
   std::atomic<bool> transit_wanted;  // Set by a worker that waits for a cell, so others hold back.
   alignas(64) Progress progress;
   alignas(64) Saving saving;
-  alignas(64) std::atomic<std::uint64_t> use_counter;  // Stamps, where the TSC cannot give them.
+  alignas(64) StampClock stamp_clock;
 
   // For each slot, how many cells of its pin row are backed and may be read. Its worker raises it.
   alignas(64) std::array<std::atomic<std::uint32_t>, kFirstWorkerSlot + kMaxWorkers> pin_row_length;
