@@ -11,7 +11,9 @@ namespace detail {
 
 UserMemoryLock::~UserMemoryLock() {
   if (session_ == nullptr || session_->inherited()) return;
-  session_->segment.control.user_memory.lock.store(0, std::memory_order_release);
+  segment::UserMemoryControl& user = session_->segment.control.user_memory;
+  user.only_read.store(false, std::memory_order_relaxed);
+  user.lock.store(0, std::memory_order_release);
   session_->release();
 }
 
@@ -23,6 +25,8 @@ std::span<std::byte> UserMemoryLock::bytes() const {
 bool UserMemoryLock::formatted() const { return session_->segment.control.user_memory.formatted; }
 
 void UserMemoryLock::mark_formatted() { session_->segment.control.user_memory.formatted = true; }
+
+void UserMemoryLock::mark_read_only() { session_->segment.control.user_memory.only_read = true; }
 
 }  // namespace detail
 
@@ -42,8 +46,11 @@ Result<detail::UserMemoryLock> Client::lock_user_memory(bool reset) const {
                                            "the lock on user memory");
   if (!acquired) return detail::counted(session, detail::Operation::kOther, acquired.status());
   auto lock = detail::Access::make<detail::UserMemoryLock>(detail::share(session).release());
-  // If we die before this store, the next holder takes over from the dead in turn.
-  if (*acquired == segment::Acquired::kFromTheDead && user.formatted) user.damaged = true;
+  // If we die before these stores, the next holder takes over from the dead in turn.
+  if (*acquired == segment::Acquired::kFromTheDead) {
+    if (user.formatted && !user.only_read) user.damaged = true;
+    user.only_read = false;
+  }
   if (reset) {
     user.formatted = false;
     user.damaged = false;

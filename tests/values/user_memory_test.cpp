@@ -1,5 +1,6 @@
 #include "spillway/user_memory.hpp"
 
+#include <csignal>
 #include <stdexcept>
 #include <vector>
 
@@ -112,6 +113,19 @@ TEST(UserMemory, AfterADeathInsideAChangeAllFailUntilAReset) {
   ASSERT_OK(memory.reset());
   EXPECT_EQ(memory.read<int>("bystander", value_of).code(), Code::kNotFound);
   EXPECT_EQ(memory.update<int>("counter", increment).value(), 1);
+}
+
+TEST(UserMemory, ADeathInsideAReadHarmsNothingAndHidesNoLaterOne) {
+  const TestStore store(with_user_memory());
+  const UserMemory memory(store.attach());
+  const auto die = [](const int&) { (void)std::raise(SIGKILL); };
+  ASSERT_OK(memory.update<int>("counter", increment));
+  ASSERT_EQ(Child([&] { (void)memory.read<int>("counter", die); }).wait(), 128 + SIGKILL);
+  EXPECT_EQ(memory.update<int>("counter", increment).value(), 2);
+
+  ASSERT_EQ(Child([&] { (void)memory.read<int>("counter", die); }).wait(), 128 + SIGKILL);
+  ASSERT_EQ(Child([&] { (void)memory.update<int>("counter", die); }).wait(), 128 + SIGKILL);
+  EXPECT_EQ(memory.read<int>("counter", value_of).code(), Code::kOwnerDied);
 }
 
 TEST(UserMemory, ADeathOutsideACallHarmsNothing) {

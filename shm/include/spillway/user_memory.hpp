@@ -18,8 +18,8 @@ namespace spillway {
 // One lock covers all of them, and callbacks run under it: keep them short, do not call UserMemory
 // from one, and let no reference or container escape. Any call can fail with kTimedOut, with
 // kNoMemory if user memory is full or the store has none, and with kOwnerDied from the moment that
-// a process dies inside a call until reset(). Other exceptions of a callback pass through, and in
-// either case what it had changed stays changed.
+// a process dies inside an update() or remove() until reset(). Other exceptions of a callback pass
+// through, and in either case what it had changed stays changed.
 class UserMemory {
   // A Status if the callback returns nothing or a Status, else a Result of what it returns.
   template <typename Use, typename T, typename R = std::decay_t<std::invoke_result_t<Use&, T&>>>
@@ -42,7 +42,8 @@ class UserMemory {
   // Calls `look` on the object. Fails with kNotFound or kWrongType.
   template <typename T, std::invocable<const T&> Look>
   Outcome<Look, const T> read(std::string_view name, Look look) const {
-    return locked(name, [&](Arena& arena) { return call<const T>(arena, name, look); });
+    const auto work = [&](Arena& arena) { return call<const T>(arena, name, look); };
+    return locked(name, work, /*read_only=*/true);
   }
 
   // Destroys the object. Fails with kNotFound or kWrongType.
@@ -69,7 +70,8 @@ class UserMemory {
   using Arena = detail::Arena<Map<String, Entry>>;
 
   template <typename Work>
-  std::invoke_result_t<Work, Arena&> locked(std::string_view name, Work work) const {
+  std::invoke_result_t<Work, Arena&> locked(std::string_view name, Work work,
+                                            bool read_only = false) const {
     if (name.empty() || name.size() > kMaxNameLength) {
       return Status(Code::kInvalidArgument, "an object's name must have 1 to 255 bytes, not " +
                                                 std::to_string(name.size()));
@@ -81,6 +83,7 @@ class UserMemory {
         Arena::format(lock->bytes());
         lock->mark_formatted();
       }
+      if (read_only) lock->mark_read_only();
       auto& arena = *reinterpret_cast<Arena*>(lock->bytes().data());
       if (arena.tag == type_tag<Arena>()) return work(arena);
       return Status(Code::kIncompatible,

@@ -20,6 +20,8 @@ class SPILLWAY_API UserMemoryLock {
   // False in a new store and after a reset, until someone has laid the bytes out and says so.
   bool formatted() const;
   void mark_formatted();
+  // Promises to change nothing from here on, so that this process's death damages nothing.
+  void mark_read_only();
 
  private:
   friend struct Access;
