@@ -3,7 +3,6 @@
 import contextlib
 import multiprocessing
 import os
-import signal
 import subprocess
 import sys
 import threading
@@ -14,7 +13,7 @@ import pyarrow as pa
 import pytest
 
 import spillway
-from support import MIB, PATIENCE, eventually, fill, pins, python, storage_used
+from support import MIB, PATIENCE, eventually, fill, pins, storage_used
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
@@ -135,21 +134,22 @@ def test_a_subprocess_takes_no_slot(spill_dir, capfd):
     assert capfd.readouterr().err == ""  # With no slot left, a try for one would warn.
 
 
-def test_with_no_slot_left_the_child_faults_and_the_parent_warns():
-    script = """
-import os, resource, spillway
-resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-os.dup2(1, 2)
-with spillway.temporary_store("4m", max_workers=1) as store:
-    store.put("value", b"1")
-    view = store.get_bytes("value")
-    if os.fork() == 0:
-        os._exit(view[0])
-    print(os.waitstatus_to_exitcode(os.wait()[1]), bytes(view))
-"""
-    warning, result = python("-c", script).splitlines()
-    assert "--max-workers" in warning
-    assert result == f"{-signal.SIGSEGV} b'1'"
+@pytest.mark.parametrize("kind", KINDS)
+def test_with_no_slot_left_the_child_has_a_copy_and_the_parent_warns(spill_dir, capfd, kind):
+    value, call, numbers_of = KINDS[kind]
+    with spillway.temporary_store("16m", spill_dir=spill_dir, max_workers=1) as store:
+        held = [borrow(store, value, call)]
+
+        def child(pipe):
+            pipe.recv()
+            pipe.send(np.array_equal(numbers_of(held[0]), NUMBERS))
+
+        with forked(child) as ask:
+            assert np.array_equal(numbers_of(held.pop()), NUMBERS)
+            store.remove("value")
+            fill(store)
+            assert ask()
+    assert "--max-workers" in capfd.readouterr().err
 
 
 def test_forks_beside_busy_threads(store):

@@ -48,7 +48,7 @@ using alloc::Id;
 using detail::SessionLock;
 
 Result<Client> Client::attach(AttachOptions options) {
-  auto mapped = segment::Segment::open(options.store);
+  auto mapped = segment::Segment::open_shared(options.store);
   if (!mapped) return mapped.status();
   const auto session = detail::Session::open(std::move(*mapped), std::move(options));
   if (!session) return session.status();

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cstdint>
 #include <fstream>
 
@@ -85,12 +86,25 @@ std::unique_ptr<CopyOnWrite> CopyOnWrite::map(const View& view) {
       (large ? map_for_huge_pages : map_anywhere)(segment.file.fd(), offset - lead, lead + size);
   if (pages.first == nullptr) return nullptr;
   std::unique_ptr<CopyOnWrite> mapping(new CopyOnWrite({pages.first + lead, size}));
-  mapping->region_ = regions().insert(regions().end(), {&segment, pages.reserved});
+  mapping->region_ =
+      regions().insert(regions().end(), {&segment, pages.reserved, {pages.first, lead + size}});
   return mapping;
 }
 
+void CopyOnWrite::copy_all_pages(const segment::Segment& segment) {
+  const auto page = static_cast<std::size_t>(::getpagesize());
+  for (const auto& [its_segment, addresses, pages] : regions()) {
+    for (std::size_t at = 0; its_segment == &segment && at < pages.size(); at += page) {
+      // A write that changes nothing, and loses none of another thread's.
+      auto* byte = reinterpret_cast<volatile std::atomic<std::byte>*>(&pages[at]);
+      for (std::byte seen = *byte; !byte->compare_exchange_weak(seen, seen);) {
+      }
+    }
+  }
+}
+
 void CopyOnWrite::revoke(const segment::Segment& segment) {
-  for (const auto& [its_segment, addresses] : regions()) {
+  for (const auto& [its_segment, addresses, pages] : regions()) {
     if (its_segment == &segment) ::mprotect(addresses.data(), addresses.size(), PROT_NONE);
   }
 }

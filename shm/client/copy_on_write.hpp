@@ -20,7 +20,9 @@ class CopyOnWrite {
   // `view` must outlive the result, as its pin guards the unwritten pages. One that is private
   // already is itself made writable. Null if the process cannot spare a mapping: copy instead.
   static std::unique_ptr<CopyOnWrite> map(const View& view);
-  // As Segment::revoke_views(), for these mappings of it. Needs forks held off.
+  // Both are for these mappings of one store, and need forks held off. After the first they no
+  // longer depend on the pool, and after the second they fault.
+  static void copy_all_pages(const segment::Segment& segment);
   static void revoke(const segment::Segment& segment);
 
   CopyOnWrite(const CopyOnWrite&) = delete;
@@ -33,6 +35,7 @@ class CopyOnWrite {
   struct Region {
     const segment::Segment* segment;
     std::span<std::byte> addresses;
+    std::span<std::byte> pages;  // Those that are mapped.
   };
   // Changes only with forks held off.
   static std::list<Region>& regions();

@@ -1,10 +1,13 @@
 #include "shm/client/heirs.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cstdio>
 #include <vector>
 
 #include "shm/client/copy_on_write.hpp"
+#include "shm/client/view_copies.hpp"
 
 namespace spillway::detail {
 namespace {
@@ -14,12 +17,18 @@ constexpr segment::Patience kForkPatience{std::chrono::milliseconds(200)};
 
 struct Bequest {
   Session* ancestor;
-  Session* heir;  // Null if it could not be given its pins.
+  Session* heir;
   std::uint64_t views;
-  Status failure;
 };
 
-// Both change only with forks held off. They are never destroyed, as views may outlive main().
+// For a store in which some session could not be given an heir.
+struct Substitute {
+  const segment::Segment* segment;
+  Status reason;
+  Result<ViewCopies> copies;
+};
+
+// These change only with forks held off. They are never destroyed, as views may outlive main().
 std::vector<Session*>& own_sessions() {
   static auto* sessions = new std::vector<Session*>();
   return *sessions;
@@ -27,6 +36,24 @@ std::vector<Session*>& own_sessions() {
 std::vector<Bequest>& bequests() {
   static auto* under_way = new std::vector<Bequest>();
   return *under_way;
+}
+std::vector<Substitute>& substitutes() {
+  static auto* under_way = new std::vector<Substitute>();
+  return *under_way;
+}
+
+bool has_substitute(const segment::Segment& segment) {
+  return std::ranges::count(substitutes(), &segment, &Substitute::segment) != 0;
+}
+
+void warn_of(const Substitute& substitute) {
+  const std::string outcome =
+      substitute.copies ? fmt::format("gets private copies of the views that it inherited ({})",
+                                      format_size(substitute.copies->size()))
+                        : fmt::format("will fault if it reads the views that it inherited ({})",
+                                      substitute.copies.message());
+  (void)std::fprintf(stderr, "spillway: warning: a forked child %s, as it cannot share them: %s\n",
+                     outcome.c_str(), substitute.reason.message().c_str());
 }
 
 }  // namespace
@@ -56,32 +83,32 @@ Session* Heirs::adopt(const Session& ancestor) {
 
 void Heirs::before_fork() {
   for (Session* session : std::vector(own_sessions())) {
-    // Nothing moves in a store that is stopped.
-    if (session->segment.stopped() || !session->pins.has_views()) continue;
+    const segment::Segment& segment = session->segment;
+    // Nothing moves in a store that is stopped, or in a copy.
+    if (segment.stopped() || segment.views_revoked() || has_substitute(segment) ||
+        !session->pins.has_views()) {
+      continue;
+    }
     const Result<Session*> heir =
         Session::open(session->shared_segment_, session->shared_options_, kForkPatience);
     const Result<std::uint64_t> views =
         heir ? (*heir)->pins.copy_views(session->pins) : heir.status();
     if (heir && views && *views != 0) {
       (*heir)->lease_.byte_lock().bequeath();
-      bequests().push_back({session, *heir, *views, {}});
+      bequests().push_back({session, *heir, *views});
       continue;
     }
     if (heir) (*heir)->release();
-    if (!views) bequests().push_back({session, nullptr, 0, views.status()});
+    if (!views)
+      substitutes().push_back(
+          {&segment, views.status(), ViewCopies::make(segment, own_sessions())});
   }
 }
 
 // If the fork failed, this frees the slot's lock, and the coordinator reaps the pins.
 void Heirs::in_parent() {
+  for (const Substitute& substitute : std::exchange(substitutes(), {})) warn_of(substitute);
   for (const Bequest& bequest : std::exchange(bequests(), {})) {
-    if (bequest.heir == nullptr) {
-      (void)std::fprintf(stderr,
-                         "spillway: warning: a forked child will fault if it reads the views that "
-                         "it inherited, as it could not be given its own: %s\n",
-                         bequest.failure.message().c_str());
-      continue;
-    }
     bequest.heir->occupied_ = false;
     bequest.heir->release();
   }
@@ -89,12 +116,11 @@ void Heirs::in_parent() {
 
 void Heirs::in_child() {
   own_sessions().clear();
-  for (const auto& [ancestor, heir, views, failure] : std::exchange(bequests(), {})) {
-    if (heir == nullptr) {
-      ancestor->segment.revoke_views();
-      CopyOnWrite::revoke(ancestor->segment);
-      continue;
-    }
+  for (auto& [segment, reason, copies] : std::exchange(substitutes(), {})) {
+    segment->revoke_views(copies ? copies->release() : nullptr);
+    if (!copies) CopyOnWrite::revoke(*segment);
+  }
+  for (const auto& [ancestor, heir, views] : std::exchange(bequests(), {})) {
     heir->fork_depth_ = segment::fork_depth();
     heir->lease_.byte_lock().inherit();
     heir->lease_.introduce(heir->segment);

@@ -5,7 +5,8 @@
 namespace spillway::detail {
 
 // Keeps views right across fork(). Before the fork, each session that has views gets an heir: a
-// slot of the child's own, with a copy of those pins. So the parent's unpin cannot race it.
+// slot of the child's own, with a copy of those pins. So the parent's unpin cannot race it. With
+// no slot to be had, the child gets private copies of the bytes.
 class Heirs {
  public:
   static void enrol(Session& session);

@@ -120,8 +120,11 @@ Result<View> view_wherever(Session& session, Pin pin, bool shared_only) {
   const Id id = pin.entry();
   const Result<BlockState> state = await_at_rest(session, id);
   if (!state) return state.status();
-  if (state->has(BlockState::kResident))
+  if (state->has(BlockState::kResident)) {
+    // A fork that copies the views may have found this one still on its way.
+    if (segment::fork_under_way()) segment::hold_off_forks();
     return view_in_place(session.segment, std::move(pin), *state);
+  }
 
   const std::uint64_t size = session.segment.keys[id].extent.length();
   if (shared_only) return no_shared_memory_for(store::name_of(session.segment, id), size);

@@ -98,7 +98,8 @@ Result<Session*> Session::open(std::shared_ptr<segment::Segment> mapped, SharedO
 }
 
 Result<Session*> Session::open_successor() const {
-  if (Session* successor = Heirs::adopt(*this)) return successor;
+  if (Session* successor = segment.views_revoked() ? nullptr : Heirs::adopt(*this))
+    return successor;
   auto mapped = segment.views_revoked() ? segment::Segment::open(segment.file) : shared_segment_;
   if (!mapped) return mapped.status();
   return open(std::move(*mapped), shared_options_, patience());

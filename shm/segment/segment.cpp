@@ -2,13 +2,17 @@
 
 #include <fmt/format.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <map>
+#include <tuple>
 #include <vector>
 
 #include "shm/os/system_error.hpp"
 #include "shm/segment/backing.hpp"
+#include "shm/segment/fork_depth.hpp"
 
 namespace spillway::segment {
 namespace {
@@ -35,6 +39,29 @@ Status does_not_fit(const StoreName& name, std::uint64_t wanted, std::uint64_t a
                       alloc::round_up(wanted + wanted / 8 + 64 * kMiB, 64 * kMiB) / kMiB)};
 }
 
+Result<ShmFile> open_file(std::string_view store) {
+  const auto name = StoreName::parse(store);
+  return name ? ShmFile::open(*name) : name.status();
+}
+
+Result<Shape> read_shape(const ShmFile& file) {
+  // Read, not mapped: a short file would raise SIGBUS.
+  std::vector<std::byte> header(sizeof(Header));
+  header.resize(static_cast<std::size_t>(
+      std::max<ssize_t>(0, ::pread(file.fd(), header.data(), header.size(), 0))));
+  return parse_header(header, file.size(), file.name().text());
+}
+
+// Needs forks held off. A child does not share its parent's, whose descriptor it may have closed.
+std::weak_ptr<Segment>& shared_mapping_of(const ShmFile& file) {
+  using Key = std::tuple<std::uint32_t, dev_t, ino_t>;
+  static auto* mappings = new std::map<Key, std::weak_ptr<Segment>>();  // Outlives main().
+  std::erase_if(*mappings, [](const auto& entry) { return entry.second.expired(); });
+  struct stat status{};
+  ::fstat(file.fd(), &status);
+  return (*mappings)[{fork_depth(), status.st_dev, status.st_ino}];
+}
+
 }  // namespace
 
 Segment::Segment(ShmFile shm_file, const Shape& fixed_shape, Window window, Mapping read_only_pools)
@@ -45,21 +72,31 @@ Segment::Segment(ShmFile shm_file, const Shape& fixed_shape, Window window, Mapp
       read_only_pools_(std::move(read_only_pools)) {}
 
 Result<std::shared_ptr<Segment>> Segment::open(std::string_view store) {
-  const auto name = StoreName::parse(store);
-  if (!name) return name.status();
-  const auto opened = ShmFile::open(*name);
-  if (!opened) return opened.status();
-  return open(*opened);
+  const auto opened = open_file(store);
+  return opened ? open(*opened) : opened.status();
 }
 
 Result<std::shared_ptr<Segment>> Segment::open(const ShmFile& file) {
-  // Read, not mapped: a short file would raise SIGBUS.
-  std::vector<std::byte> header(sizeof(Header));
-  header.resize(static_cast<std::size_t>(
-      std::max<ssize_t>(0, ::pread(file.fd(), header.data(), header.size(), 0))));
-  const auto parsed = parse_header(header, file.size(), file.name().text());
+  const auto parsed = read_shape(file);
+  return parsed ? map(file, *parsed) : parsed.status();
+}
+
+Result<std::shared_ptr<Segment>> Segment::open_shared(std::string_view store) {
+  const auto opened = open_file(store);
+  const auto parsed = opened ? read_shape(*opened) : opened.status();
   if (!parsed) return parsed.status();
-  return map(file, *parsed);
+  auto alone = hold_off_forks();
+  std::shared_ptr<Segment> known = shared_mapping_of(*opened).lock();
+  alone.unlock();
+  // If something is in the way of its tables, a new one has another place.
+  if (known && known->catch_up()) return known;
+  auto fresh = map(*opened, *parsed);
+  if (!fresh) return fresh;
+  alone.lock();
+  std::weak_ptr<Segment>& shared = shared_mapping_of(*opened);
+  if (auto rivals = shared.lock(); rivals && rivals != known) return rivals;
+  shared = *fresh;
+  return fresh;
 }
 
 Result<std::shared_ptr<Segment>> Segment::map(const ShmFile& file, const Shape& shape) {
@@ -126,8 +163,12 @@ Status Segment::back_up_front() const {
   return {};
 }
 
-void Segment::revoke_views() const {
-  ::mprotect(read_only_pools_.data(), layout.pools.size, PROT_NONE);
+void Segment::revoke_views(std::byte* copy) const {
+  std::byte* views = read_only_pools_.data();
+  const std::uint64_t size = layout.pools.size;
+  const bool replaced = copy != nullptr && ::mremap(copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED,
+                                                    views) != MAP_FAILED;
+  ::mprotect(views, size, replaced ? PROT_READ : PROT_NONE);
   views_revoked_ = true;
 }
 

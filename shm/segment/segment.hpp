@@ -18,6 +18,8 @@ class Segment {
   // Fails as ShmFile::open() and parse_header() do.
   static Result<std::shared_ptr<Segment>> open(std::string_view store);
   static Result<std::shared_ptr<Segment>> open(const ShmFile& file);
+  // The same, but all callers in a process get one mapping of a store: each takes many addresses.
+  static Result<std::shared_ptr<Segment>> open_shared(std::string_view store);
   // Sizes and backs a file that holds only a preamble. It is not yet serving.
   static Result<std::shared_ptr<Segment>> create(const ShmFile& file, const Shape& shape);
   static std::uint64_t up_front_bytes(const Shape& shape);
@@ -61,8 +63,9 @@ class Segment {
   // lock's holder to publish. Slow, but needs no lock. Fails with kNoSpace.
   Result<std::uint32_t> back_more(Table which, std::uint32_t from) const;
 
-  // From now on the bytes of any view fault.
-  void revoke_views() const;
+  // From now on views read `copy`, a private mapping as large as the pools, which this takes over.
+  // With none they fault.
+  void revoke_views(std::byte* copy) const;
   bool views_revoked() const { return views_revoked_; }
 
   const ShmFile file;

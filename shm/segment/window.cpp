@@ -1,5 +1,8 @@
 #include "shm/segment/window.hpp"
 
+#include <unistd.h>
+
+#include <array>
 #include <random>
 
 #include "alloc/sizing.hpp"
@@ -9,9 +12,35 @@
 namespace spillway::segment {
 namespace {
 
+// Where a window may lie, and how many places there are worth trying.
+struct Zone {
+  alloc::Range addresses;
+  int tries;
+};
+
+constexpr std::uint64_t kWide = std::uint64_t{1} << 47U;
+constexpr std::uint64_t kNarrow = std::uint64_t{1} << 39U;  // Of small ARM machines, and of TSan.
+
+// First between the program, at two thirds, and its libraries. Then anywhere, for a process with
+// very many stores. A sanitizer may leave only a hundredth of that free.
+constexpr std::array kZones{Zone{{kWide / 4 * 3, kWide / 16 * 15}, 32},
+                            Zone{{kNarrow / 16, kNarrow / 16 * 15}, 32},
+                            Zone{{kWide / 4, kWide / 1024 * 1023}, 4096}};
+
+// Whether the heap or the kernel's mappings could soon grow into it.
+bool is_in_use_nearby(alloc::Range span) {
+  const auto near = [&](std::uint64_t address) {
+    const std::uint64_t reach = address / 1024;
+    return span.overlaps({address - reach, address + reach});
+  };
+  return near(reinterpret_cast<std::uintptr_t>(::sbrk(0))) ||
+         near(reinterpret_cast<std::uintptr_t>(&errno));
+}
+
 // The kernel knows only what is mapped so far, so this process's windows keep out of each other's
 // gaps themselves. Null if `span` is not free.
 std::shared_ptr<const alloc::Range> claim_span(alloc::Range span) {
+  if (is_in_use_nearby(span)) return nullptr;
   static auto* claims = new std::vector<std::weak_ptr<const alloc::Range>>();  // Outlives main().
   const auto alone = hold_off_forks();
   std::erase_if(*claims, [](const auto& claim) { return claim.expired(); });
@@ -26,31 +55,24 @@ std::shared_ptr<const alloc::Range> claim_span(alloc::Range span) {
 }  // namespace
 
 Result<Window> Window::open(int fd, std::uint64_t fixed_size, std::uint64_t file_size) {
-  constexpr int kTriesPerWidth = 256;
-  std::random_device random;
-  Status failure = mapping_failed(ENOMEM, fixed_size);
-  // The second is for small ARM machines and for TSan.
-  for (const unsigned address_bits : {47U, 39U}) {
-    const std::uint64_t space = std::uint64_t{1} << address_bits;
-    const std::uint64_t ceiling = space - space / 16;  // Libraries and mappings start above it.
-    if (file_size >= ceiling / 8 * 7) continue;
-    const std::uint64_t highest = ceiling - file_size;
-    // A program and its heap are at two thirds.
-    std::uniform_int_distribution<std::uint64_t> place(std::min(space / 4 * 3, highest / 8 * 7),
-                                                       highest);
-    for (int tries = 0, refusals = 0; tries < kTriesPerWidth; ++tries) {
-      const std::uint64_t base = alloc::round_down(place(random), kHugePageSize);
-      Window window(fd, reinterpret_cast<std::byte*>(base));
-      window.span_ = claim_span({base, base + file_size});
-      // Where they crowd, sharing gaps is better than failing: nearly all of a gap stays unused.
-      if (!window.span_ && tries < kTriesPerWidth / 2) continue;
-      failure = window.extend(file_size - kMappingStep, kMappingStep);
-      if (failure.ok()) failure = window.extend(0, fixed_size);
-      if (failure.ok()) return window;
-      if (++refusals == kTriesPerWidth / 16) break;
+  std::mt19937_64 random{std::random_device()()};
+  // Once addresses run out, sharing gaps is better than failing: nearly all of a gap stays unused.
+  for (const bool shares_gaps : {false, true}) {
+    for (const auto& [addresses, tries] : kZones) {
+      if (file_size >= addresses.size()) continue;
+      std::uniform_int_distribution<std::uint64_t> place(addresses.start,
+                                                         addresses.end - file_size);
+      for (int tried = 0; tried < tries; ++tried) {
+        const std::uint64_t base = alloc::round_down(place(random), kHugePageSize);
+        Window window(fd, reinterpret_cast<std::byte*>(base));
+        window.span_ = claim_span({base, base + file_size});
+        if (!window.span_ && !shares_gaps) continue;
+        if (window.extend(file_size - kMappingStep, kMappingStep) && window.extend(0, fixed_size))
+          return window;
+      }
     }
   }
-  return failure;
+  return mapping_failed(ENOMEM, fixed_size);
 }
 
 Status Window::extend(std::uint64_t offset, std::uint64_t size) {

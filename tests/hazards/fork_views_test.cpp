@@ -1,7 +1,9 @@
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <csignal>
+#include <fstream>
 #include <thread>
 
 #include "tests/hazards/fixture.hpp"
@@ -126,21 +128,64 @@ class InheritedViewWithNoSlotLeft : public InheritedView {
   InheritedViewWithNoSlotLeft() : InheritedView(2) {}
 };
 
-TEST_F(InheritedViewWithNoSlotLeft, FaultsAndTheChildCanStillAttachLater) {
+TEST_F(InheritedViewWithNoSlotLeft, IsACopyAndTheChildCanStillAttachLater) {
   std::optional rival = store_.attach();
-  const View view = client_.get("viewed").value();
+  ASSERT_OK(rival->put("rival's", "text", kInMemory));
+  View view = client_.get("viewed").value();
+  View rivals = rival->get("rival's").value();
   Child child([&] {
     ASSERT_TRUE(go_on_.wait());
-    if (reads_back(client_, "viewed", kMiB)) done_.post();
-    (void)std::signal(SIGSEGV, SIG_DFL);
-    prctl(PR_SET_DUMPABLE, 0);
-    EXPECT_TRUE(is_block(view.bytes(), "viewed", kMiB));
+    const auto all_is_right = [&] {
+      EXPECT_TRUE(is_block(view.bytes(), "viewed", kMiB));
+      EXPECT_EQ(rivals.text(), "text");
+    };
+    EXPECT_TRUE(reads_back(client_, "pressure1/11", kMiB));
+    all_is_right();
+    EXPECT_EQ(Child(all_is_right).wait(), 0);
   });
+  view = {};
+  rivals = {};
   rival.reset();
+  turn_the_pool_over();
   go_on_.post();
-  EXPECT_TRUE(done_.wait());
-  EXPECT_EQ(child.wait(), 128 + SIGSEGV);
-  EXPECT_TRUE(is_block(view.bytes(), "viewed", kMiB));
+  EXPECT_EQ(child.wait(), 0);
+}
+
+TEST_F(InheritedViewWithNoSlotLeft, FaultsIfThereIsNoMemoryForACopyEither) {
+  if (kSanitized) GTEST_SKIP() << "a sanitizer needs address space of its own";
+  Child parent([&] {
+    const Client client = store_.attach();
+    const View view = client.get("viewed").value();
+    std::uint64_t pages = 0;
+    std::ifstream("/proc/self/statm") >> pages;
+    const rlimit limit{pages * static_cast<std::uint64_t>(getpagesize()) + kMiB, RLIM_INFINITY};
+    setrlimit(RLIMIT_AS, &limit);
+    prctl(PR_SET_DUMPABLE, 0);
+    EXPECT_EQ(Child([&] { _exit(static_cast<int>(view.bytes()[0])); }).wait(), 128 + SIGSEGV);
+  });
+  EXPECT_EQ(parent.wait(), 0);
+}
+
+TEST(InheritedViews, OfTwoClientsWithOneSlotLeftAreBothRight) {
+  StoreConfig config = plain_pool(4 * kMiB);
+  config.max_workers = 3;
+  const TestStore store(config);
+  const std::array clients{store.attach(), store.attach()};
+  const Series blocks{"viewed", 2, kMiB};
+  ASSERT_OK(blocks.put(clients[0], kInMemory));
+  std::array views{clients[0].get(blocks[0]).value(), clients[1].get(blocks[1]).value()};
+  const Latch go_on;
+  Child child([&] {
+    ASSERT_TRUE(go_on.wait());
+    EXPECT_TRUE(is_block(views[0].bytes(), blocks[0], kMiB));
+    EXPECT_TRUE(is_block(views[1].bytes(), blocks[1], kMiB));
+    views = {};
+    EXPECT_TRUE(reads_back(clients[0], "pressure11", kMiB));
+  });
+  views = {};
+  ASSERT_OK((Series{"pressure", 12, kMiB}.put(clients[0], kInMemory)));
+  go_on.post();
+  EXPECT_EQ(child.wait(), 0);
 }
 
 }  // namespace

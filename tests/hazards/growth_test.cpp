@@ -5,6 +5,8 @@
 #include <map>
 #include <thread>
 
+#include "shm/client/access.hpp"
+#include "shm/client/attachment.hpp"
 #include "shm/coordinator/admin.hpp"
 #include "shm/segment/backing.hpp"
 #include "tests/hazards/fixture.hpp"
@@ -26,9 +28,15 @@ Status put_numbered(const Client& client, int from, int to, const PutOptions& op
   return {};
 }
 
+// Like one in another process, it has to catch up with what others add.
+Client attach_with_own_mapping(const TestStore& store) {
+  detail::Session* session = detail::Session::open(map_segment(store.name()), {}).value();
+  return detail::Access::make<Client>(std::make_shared<detail::Attachment>(session));
+}
+
 TEST(Growth, SmallBlocksSpillAndAreBoundedByNoCount) {
   const TestStore store(kMiB);
-  const Client early = store.attach();
+  const Client early = attach_with_own_mapping(store);
   constexpr int kCount = 70'000;
   ASSERT_OK(put_numbered(store.attach(), 0, kCount));
   for (int i = 0; i < kCount; i += 701)
@@ -44,7 +52,7 @@ TEST(Growth, AGetNeverMissesWhileTheDirectoryGrowsAndACheckFindsNoFault) {
     for (int i = 0; i < 40'000; stored = ++i)
       ASSERT_OK(client.put(std::to_string(i), "", kInMemory));
   });
-  const Client reader = store.attach();
+  const Client reader = attach_with_own_mapping(store);
   for (int gets = 0, known = 0; known < 40'000 && !HasFailure(); known = stored, ++gets) {
     if (known > 0) {
       EXPECT_TRUE(reader.contains(std::to_string(gets * 7919LL % known)));
@@ -98,7 +106,7 @@ TEST(Growth, NeverMapsOverSomethingElse) {
 
 TEST(Growth, TheMappingsOfOneProcessLeaveEachOtherRoom) {
   StoreConfig config = plain_pool(kMiB);
-  config.max_blocks = 100'000'000;
+  config.max_blocks = kSanitized ? 10'000'000 : 500'000'000;  // 30 TiB in all.
   const TestStore store(config);
   std::map<const std::byte*, std::shared_ptr<segment::Segment>> by_address;
   for (int i = 0; i < 100; ++i) {
@@ -110,6 +118,39 @@ TEST(Growth, TheMappingsOfOneProcessLeaveEachOtherRoom) {
     EXPECT_GE(base, end);
     end = mapped->writable(mapped->layout.total);
   }
+}
+
+TEST(Growth, EverySlotOfSeveralStoresCanBeAttachedInOneProcess) {
+  StoreConfig config = plain_pool(kMiB);
+  config.max_workers = 300;
+  const std::array stores{TestStore(config), TestStore(config), TestStore(config)};
+  const std::uint64_t before = address_space();
+  std::vector<Client> clients;
+  for (std::uint64_t slot = 0; slot < config.max_workers; ++slot) {
+    for (const TestStore& store : stores) clients.push_back(store.attach());
+  }
+  for (std::size_t first = 0; first < stores.size(); ++first)
+    ASSERT_OK(put_numbered(clients[first], 0, 9000));
+  for (const Client& client : clients) {
+    ASSERT_OK(client.put("own", "bytes", {.replace = true}));
+    ASSERT_EQ(client.get("8999")->text(), "8999");
+  }
+  if (!kSanitized) {
+    EXPECT_LT(address_space() - before, 256 * kMiB);
+  }
+}
+
+TEST(Growth, AttachingAgainGetsPastWhatIsInTheWay) {
+  const TestStore store(kMiB);
+  const Client first = store.attach();
+  const auto mapped = segment::Segment::open_shared(store.name()).value();
+  void* next = mapped->writable(mapped->layout.keys.offset + 512 * kKiB);
+  ASSERT_EQ(mmap(next, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0),
+            next);
+  ASSERT_OK(put_numbered(attach_with_own_mapping(store), 0, 9000));
+  EXPECT_TRUE(fails_with(first.get("8999"), Code::kNoMemory, {"attach again"}));
+  EXPECT_OK(store.attach().get("8999"));
+  munmap(next, 4096);
 }
 
 TEST(Growth, StopsShortOfTheEndOfDevShm) {

@@ -53,7 +53,7 @@ class SPILLWAY_API Pin {
 // A sealed block, read in place. While the view lives the block is neither evicted nor moved, and
 // the bytes stay valid, even if the block is removed, the client dropped or the store stopped.
 // After fork() the child has a view of its own, until it drops it, execs or dies. If the store has
-// no worker slot left for that child, the bytes fault there.
+// no worker slot left for that child, it reads a private copy.
 class [[nodiscard]] View {
  public:
   View() = default;
