@@ -5,15 +5,20 @@
 #include "shm/store/expiry.hpp"
 #include "shm/store/groups.hpp"
 #include "shm/store/internal/names.hpp"
+#include "shm/store/shelves.hpp"
 #include "shm/store/tables.hpp"
 
 namespace spillway::store {
 namespace {
 
+Timeout host_time() {
+  return std::chrono::floor<Timeout>(std::chrono::nanoseconds(monotonic_ns()));
+}
+
+// The millisecond that has begun does not count.
 std::uint64_t lease_end_after(Timeout duration) {
-  const auto now = std::chrono::duration_cast<Timeout>(segment::Clock::now().time_since_epoch());
   constexpr Timeout kLongest = std::chrono::years(100);  // Keeps the clock's nanoseconds in range.
-  return static_cast<std::uint64_t>((now + std::min(duration, kLongest)).count());
+  return static_cast<std::uint64_t>((host_time() + std::min(duration, kLongest)).count()) + 1;
 }
 
 // The hint goes first, so that a kill leaves it too early, and never too late.
@@ -23,8 +28,36 @@ void set_lease(Locked& locked, Id group, std::uint64_t ends) {
     soonest = ends;
     locked.wake_coordinator();
   }
-  txn(locked).set(locked.segment.groups[group].lease_ends, ends);
+  segment::Group& leased = locked.segment.groups[group];
+  if (leased.lease_ends == 0) txn(locked).set(leased.lease_noted, false);
+  txn(locked).set(leased.lease_ends, ends);
   txn(locked).commit();
+}
+
+// The catalog may list blocks from before the lease, which a reboot would leave with none. A call
+// that is cut short leaves this to the next renewal.
+Status note_lease(Lock& lock, std::string_view name, const segment::Patience& patience) {
+  Found next;
+  for (;;) {
+    const Id id = find_group(lock, name);
+    if (id == kNil) return {};
+    segment::Group& group = lock.segment.groups[id];
+    if (group.lease_ends == 0 || group.lease_noted) return {};
+    // Our place in the list may have gone during the pause.
+    Id block =
+        next.id != kNil && unchanged(lock.segment, next) ? next.id : group.blocks.first.get();
+    for (std::uint32_t left = Lock::kWorkPerHold; left > 0 && block != kNil; --left) {
+      note_change(lock, block);
+      block = lock.entry(block).in_list.next;
+    }
+    if (block == kNil) {
+      txn(lock).set(group.lease_noted, true);
+      txn(lock).commit();
+      return {};
+    }
+    next = {block, state_of(lock.segment, block)};
+    if (Status paced = lock.let_others_in(patience); !paced) return paced;
+  }
 }
 
 // The lease goes last, so that the next coordinator finishes what a killed one began.
@@ -55,17 +88,17 @@ Status lease_group(Lock& lock, std::string_view name, Timeout duration,
     if (Status room = ensure_spare_row(lock, Table::kGroups, patience); !room) return room;
   }
   set_lease(lock, find_or_add_group(lock, name), lease_end_after(duration));
-  return {};
+  return lock.segment.shape.persistent != 0 ? note_lease(lock, name, patience) : Status();
 }
 
 std::optional<segment::Clock::time_point> soonest_lease_end(const Segment& segment) {
   const std::uint64_t soonest = segment.control.expiry.soonest_lease;
   if (soonest == 0) return std::nullopt;
-  return segment::Clock::time_point(Timeout(soonest));
+  return segment::Clock::time_point(Timeout(soonest) + os::monotonic_offset());
 }
 
 Status remove_lapsed_groups(Lock& lock, const segment::Patience& patience) {
-  const std::uint64_t now = lease_end_after(Timeout::zero());
+  const auto now = static_cast<std::uint64_t>(host_time().count());
   for (Id id = segment::kUngrouped + 1; id <= lock.control.groups.high_water; ++id) {
     if (Status removed = remove_if_lapsed(lock, id, now, patience); !removed) return removed;
   }

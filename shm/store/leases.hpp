@@ -6,14 +6,14 @@
 #include "shm/store/lock.hpp"
 
 // Groups that are removed unless somebody keeps asking for them. A lease does not outlive a reboot,
-// so it goes by the monotonic clock, and a persistent store does not save its blocks.
+// so it goes by the host's monotonic clock, and a persistent store does not keep its blocks.
 namespace spillway::store {
 
 // Begins or renews the group's lease, which then ends `duration` from now.
 Status lease_group(Lock& lock, std::string_view name, Timeout duration,
                    const segment::Patience& patience);
 
-// Needs no lock. No lease ends sooner than this.
+// Needs no lock. No lease ends sooner than this, by this process's clock.
 std::optional<segment::Clock::time_point> soonest_lease_end(const Segment& segment);
 
 Status remove_lapsed_groups(Lock& lock, const segment::Patience& patience);

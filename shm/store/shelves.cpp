@@ -27,6 +27,8 @@ void find_in_bucket(const Locked& locked, std::uint32_t bucket, std::uint32_t sh
   }
 }
 
+}  // namespace
+
 // A notice of what is then rolled back does no harm.
 void note_change(Locked& locked, Id id) {
   if (!is_lasting(locked.entry(id))) return;
@@ -35,8 +37,6 @@ void note_change(Locked& locked, Id id) {
   // If it has cleared the flag since, it is awake and will see the flag again before it sleeps.
   if (!noticed) locked.wake_coordinator();
 }
-
-}  // namespace
 
 void note_sealing(Locked& locked, Id id, int change) {
   if (!is_lasting(locked.entry(id))) return;

@@ -17,6 +17,8 @@ inline std::uint64_t lasting_bytes_of(const Segment& segment, Id id) {
   return state_of(segment, id).name_length() + segment.keys[id].extent.length();
 }
 
+// Has the next save look at this block.
+void note_change(Locked& locked, Id id);
 // In the transaction in which a block becomes sealed (1) or ceases to be (-1).
 [[gnu::noinline]] void note_sealing(Locked& locked, Id id, int change);
 

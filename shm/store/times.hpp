@@ -5,11 +5,15 @@
 #include <cstdint>
 #include <ctime>
 
+#include "shm/os/host_clock.hpp"
 #include "shm/store/lock.hpp"
 
 // When a block was sealed, and when it expires. Both are by the wall clock, so that they keep their
 // meaning through a reboot.
 namespace spillway::store {
+
+// A ttl that would end later ends then, so that every time fits a signed count.
+inline constexpr std::uint64_t kLastExpiry = INT64_MAX;
 
 struct Times {
   std::uint32_t sealed_at = 0;   // Unix seconds.
@@ -23,9 +27,10 @@ inline std::uint64_t unix_milliseconds() {
   return static_cast<std::uint64_t>(std::chrono::duration_cast<Timeout>(now).count());
 }
 
-// For the segment's short waits, which a change of the wall clock must not upset.
+// For times in the segment that a change of the wall clock must not upset. It is the host's clock,
+// as each time namespace has its own.
 inline std::int64_t monotonic_ns(segment::Clock::time_point time = segment::Clock::now()) {
-  return std::chrono::nanoseconds(time.time_since_epoch()).count();
+  return std::chrono::nanoseconds(time.time_since_epoch() - os::monotonic_offset()).count();
 }
 
 // Of a time in Unix milliseconds. 0 if the clock has been set back past it.
@@ -35,8 +40,10 @@ inline std::uint64_t seconds_since(std::uint64_t time) {
 
 // Of a block that is sealed now. Only one with a ttl pays for the precise clock.
 inline Times times_from_now(Timeout ttl = kForever) {
-  return {static_cast<std::uint32_t>(std::time(nullptr)),
-          ttl == kForever ? 0 : unix_milliseconds() + static_cast<std::uint64_t>(ttl.count())};
+  const auto now = static_cast<std::uint32_t>(std::time(nullptr));
+  if (ttl == kForever) return {now, 0};
+  return {now,
+          std::min(unix_milliseconds() + static_cast<std::uint64_t>(ttl.count()), kLastExpiry)};
 }
 
 // Without the lock, first see that this process reaches the row in Table::kExpiries.

@@ -1,3 +1,7 @@
+#include <sched.h>
+
+#include <fstream>
+
 #include "tests/support/test_store.hpp"
 
 namespace spillway::testing {
@@ -47,6 +51,38 @@ TEST(Leases, ABlockThatWasBeingWrittenAtTheEndGoesToo) {
   ASSERT_TRUE(eventually([&] { return !client.get("early"); }));
   ASSERT_OK(late.seal());
   EXPECT_TRUE(eventually([&] { return client.list()->empty(); }));
+}
+
+// For the children of this process.
+bool shift_monotonic_clock(hours by) {
+  return ::unshare(CLONE_NEWTIME) == 0 &&
+         (std::ofstream("/proc/self/timens_offsets")
+          << "monotonic " + std::to_string(std::chrono::seconds(by).count()) + " 0" << std::flush);
+}
+
+// Once a brief lease has ended, the coordinator has looked at the long one too.
+void expect_leases_to_last_as_asked(const TestStore& store) {
+  const Client client = store.attach();
+  for (const char* group : {"long", "brief"})
+    ASSERT_OK(client.put(group, "x", {.group = group, .replace = true}));
+  ASSERT_OK(client.lease_group("long", hours(1)));
+  ASSERT_OK(client.lease_group("brief", Timeout(1)));
+  EXPECT_TRUE(eventually([&] { return !client.contains("brief"); }));
+  EXPECT_TRUE(client.contains("long"));
+}
+
+TEST(Leases, LastAsAskedWhicheverSideIsInATimeNamespace) {
+  if (Child([] { _exit(shift_monotonic_clock(hours(1)) ? 0 : 1); }).wait() != 0)
+    GTEST_SKIP() << "needs to make a time namespace";
+  const TestStore store(kMiB);
+  expect_leases_to_last_as_asked(store);  // What this thread knows of its clock is inherited.
+  Child outside([&] {
+    ASSERT_TRUE(shift_monotonic_clock(hours(1000)));
+    expect_leases_to_last_as_asked(store);
+    EXPECT_EQ(Child([&] { expect_leases_to_last_as_asked(store); }).wait(), 0);
+    expect_leases_to_last_as_asked(TestStore(kMiB));
+  });
+  EXPECT_EQ(outside.wait(), 0);
 }
 
 TEST(Leases, BadArgumentsAreRefused) {
