@@ -33,6 +33,12 @@ struct StoreConfig {
   bool spill_compress_given = false;         // If not, a false `spill.compress` counts as unset.
   std::optional<bool> evict_when_full = {};  // Off. Like `spill`, it may change.
   std::string restart_flags = {};            // As in StoreReport.
+  // They come from a variable or a file that is for any store, so a persistent one ignores them.
+  bool spill_directories_are_scratch = false;
+
+  std::vector<std::string> lasting_directories() const {
+    return spill_directories_are_scratch ? std::vector<std::string>() : spill_directories;
+  }
 };
 
 // What a new store with this config would take.

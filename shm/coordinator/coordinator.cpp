@@ -5,6 +5,9 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <climits>
+
 #include "shm/coordinator/cleaner.hpp"
 #include "shm/coordinator/compactor.hpp"
 #include "shm/coordinator/disk_service.hpp"
@@ -30,6 +33,8 @@ namespace {
 
 // Short, so that a stopped worker in the lock does not keep us from a request to stop.
 constexpr segment::Patience kPassPatience{std::chrono::milliseconds(200)};
+// A deleted store with no worker left tries again to stop so long after a failed save.
+constexpr std::chrono::seconds kPauseAfterFailedStop{5};
 
 }  // namespace
 
@@ -39,11 +44,14 @@ struct Coordinator::State {
 
   Status verify_books() const;
   Status open_disk(const StoreConfig& config);
-  Status start_saving(const std::vector<RetiredCopy>& retired);
+  Status start_saving(const Inheritance& inheritance);
+  void serve_until_asked_to_end(DeathWatch& deaths);
   Status flush_for_exit(DeathWatch& deaths);
+  Status save_last(DeathWatch& deaths);
   void serve_once(DeathWatch& deaths, int longest_sleep_ms);
   Result<bool> do_pass();
-  Status reap(DeathWatch& deaths) const;
+  Status reap(DeathWatch& deaths);
+  void notice_deletion();
   void sleep(DeathWatch& deaths, int timeout_ms);
   void report_stall(const Status& failure);
 
@@ -60,6 +68,8 @@ struct Coordinator::State {
   std::optional<DiskService> disk;
   std::optional<Committer> committer;
   std::atomic<Exit> exit{};
+  bool deleted = false;   // The segment's file, so that nobody new can attach.
+  bool deserted = false;  // By its last worker since then.
   segment::Clock::time_point next_stall_warning;
 };
 
@@ -90,7 +100,9 @@ Status Coordinator::State::open_disk(const StoreConfig& config) {
   setup.warn = [](std::string_view warning) { spdlog::warn("{}", warning); };
   setup.restore_directory =
       spill_directory_restorer(setup.directories, segment.file.name(), segment.shape.shared_with);
-  if (!claimed.home) {
+  if (claimed.home) {
+    setup.held_fence = claimed.home->fence();
+  } else {
     remove_orphans(setup.directories);
     if (Status made = prepare_spill_directories(setup.directories, segment.file.name(),
                                                 segment.shape.shared_with, claimed.adopted);
@@ -101,8 +113,8 @@ Status Coordinator::State::open_disk(const StoreConfig& config) {
 
   store::Lock locked(segment, claimed.lease.tenure());
   if (Status acquired = locked.acquire({}); !acquired) return acquired;
-  std::vector<RetiredCopy> retired;
-  auto copies = claimed.home ? reopen(locked, *claimed.home, config.on_reopen_progress, retired)
+  Inheritance inheritance;
+  auto copies = claimed.home ? reopen(locked, *claimed.home, config.on_reopen_progress, inheritance)
                              : store::all_disk_copies(locked, {});
   if (!copies) return copies.status();
   setup.live = std::move(*copies);
@@ -111,7 +123,7 @@ Status Coordinator::State::open_disk(const StoreConfig& config) {
   if (!opened) return opened.status();
   disk.emplace(segment, std::move(*opened));
   record_settings(config, segment);
-  if (Status saving = claimed.home ? start_saving(retired) : Status(); !saving) return saving;
+  if (Status saving = claimed.home ? start_saving(inheritance) : Status(); !saving) return saving;
 
   if (Status acquired = locked.acquire({}); !acquired) return acquired;
   if (Status requeued = store::requeue_interrupted_jobs(locked, {}); !requeued) return requeued;
@@ -120,10 +132,10 @@ Status Coordinator::State::open_disk(const StoreConfig& config) {
   return saver && claimed.adopted ? store::mark_all_changed(locked, {}) : Status();
 }
 
-Status Coordinator::State::start_saving(const std::vector<RetiredCopy>& retired) {
+Status Coordinator::State::start_saving(const Inheritance& inheritance) {
   committer.emplace(claimed.home->catalog(), disk->spill_store(), wake.get());
   saver.emplace(segment).connect(*disk, *committer);
-  for (const RetiredCopy& copy : retired) saver->retire(copy);
+  saver->inherit(inheritance);
   disk->allow(saver->ration());
   return committer->start();
 }
@@ -160,7 +172,19 @@ Result<bool> Coordinator::State::do_pass() {
   return *placing || settling || *cleaning || disk->has_results() || (saver && saver->has_more());
 }
 
-Status Coordinator::State::reap(DeathWatch& deaths) const {
+void Coordinator::State::notice_deletion() {
+  if (segment.file.linked()) return;
+  if (!std::exchange(deleted, true)) {
+    spdlog::warn(
+        "{} was deleted, as logind does at logout unless `loginctl enable-linger` is set; the "
+        "store goes on for the workers that are attached, and stops after the last",
+        segment.file.name().path());
+  }
+  deserted = !has_workers(segment.file);
+  if (deserted) ::eventfd_write(wake.get(), 1);  // So that this pass does not end in sleep.
+}
+
+Status Coordinator::State::reap(DeathWatch& deaths) {
   if (!deaths.due() || segment::Clock::now() < *deaths.due()) return {};
   store::Lock locked(segment, claimed.lease.tenure());
   for (store::Id slot = segment::kFirstWorkerSlot; slot < segment.control.slot_limit; ++slot) {
@@ -169,6 +193,7 @@ Status Coordinator::State::reap(DeathWatch& deaths) const {
     if (!reaped) return reaped.status();
     if (*reaped) spdlog::debug("reaped the worker with pid {}", pid);
   }
+  notice_deletion();
   deaths.looked();
   return {};
 }
@@ -178,9 +203,8 @@ void Coordinator::State::sleep(DeathWatch& deaths, int timeout_ms) {
   for (const auto& due : {deaths.due(), events.due(), compactor.due(), disk->due(), cleaner.due(),
                           saver ? saver->due() : std::nullopt}) {
     if (!due) continue;
-    const auto left =
-        std::chrono::ceil<std::chrono::milliseconds>(std::max(*due - segment::Clock::now(), {}))
-            .count();
+    const auto until_due = std::chrono::ceil<Timeout>(*due - segment::Clock::now());
+    const auto left = std::clamp<Timeout::rep>(until_due.count(), 0, INT_MAX);
     if (timeout_ms < 0 || left < timeout_ms) timeout_ms = static_cast<int>(left);
   }
   std::array<pollfd, 3> sources{
@@ -199,12 +223,18 @@ void Coordinator::State::serve_once(DeathWatch& deaths, int longest_sleep_ms) {
   sleep(deaths, !more || *more ? 0 : longest_sleep_ms);
 }
 
-// Workers go on meanwhile. Further rounds take in what they put, as long as that dies down.
+void Coordinator::State::serve_until_asked_to_end(DeathWatch& deaths) {
+  for (;;) {
+    // Before we look, so that no request falls in between.
+    if (!disk->is_lingering()) segment.preamble.doorbell.arm();
+    if (segment.preamble.stop_requested != 0 || exit != Exit{} || deserted) return;
+    serve_once(deaths, -1);
+  }
+}
+
 Status Coordinator::State::flush_for_exit(DeathWatch& deaths) {
-  constexpr int kMostRounds = 3;
   // A lost file fails each coordinator's first save. Once told, it must not fail every `stop`.
-  const bool was_failing = segment.control.saving.failing;
-  for (int round = 0; round < kMostRounds; ++round) {
+  for (bool was_failing = segment.control.saving.failing;; was_failing = false) {
     store::Flush flush(segment);
     segment::Deadline deadline({});
     while (!flush.outcome()) {
@@ -215,10 +245,19 @@ Status Coordinator::State::flush_for_exit(DeathWatch& deaths) {
       serve_once(deaths, 20);
     }
     Status flushed = flush.outcome().value_or(Status());
-    if (!flushed && round == 0 && was_failing) continue;
-    if (!flushed || !segment.control.saving.changed()) return flushed;
+    if (flushed || !was_failing) return flushed;
   }
-  return {};
+}
+
+// While a stop is requested, workers are refused the lock. A save begins only in a pass that has
+// had the lock, so it has every change that succeeded.
+Status Coordinator::State::save_last(DeathWatch& deaths) {
+  std::uint32_t request = 0;
+  segment.preamble.stop_requested.compare_exchange_strong(request, segment::kStop);
+  Status saved = saver ? flush_for_exit(deaths) : Status();
+  request = segment::kStop;
+  if (!saved) segment.preamble.stop_requested.compare_exchange_strong(request, 0);
+  return saved;
 }
 
 void Coordinator::State::report_stall(const Status& failure) {
@@ -239,8 +278,6 @@ Result<std::unique_ptr<Coordinator>> Coordinator::start(const StoreConfig& confi
   state->claimed.lease.introduce(segment);
   if (Status sound = state->claimed.adopted ? state->verify_books() : Status(); !sound)
     return sound;
-  // A request that its coordinator did not live to see; if `stop` still waits, it asks again.
-  segment.preamble.stop_requested = 0;
   if (Status opened = state->open_disk(config); !opened) {
     state->committer.reset();
     state->disk.reset();
@@ -256,23 +293,33 @@ Status Coordinator::run() {
   State& state = *state_;
   const segment::Segment& segment = state.segment;
   DeathWatch deaths(segment.file);
+  bool keeps = false;
+  Status flushed;
   for (;;) {
-    // Before we look, so that no request falls in between.
-    if (!state.disk->is_lingering()) segment.preamble.doorbell.arm();
-    if (segment.preamble.stop_requested != 0) state.exit = Exit::kRemoveStore;
-    if (state.exit != Exit{}) break;
-    state.serve_once(deaths, -1);
+    state.serve_until_asked_to_end(deaths);
+    state.deserted = false;
+    keeps = state.exit == Exit::kKeepStore && segment.preamble.stop_requested == 0 &&
+            segment.file.linked();
+    if (!keeps) {
+      flushed = state.save_last(deaths);
+    } else if (state.saver) {
+      flushed = state.flush_for_exit(deaths);
+    }
+    if (flushed || state.exit != Exit{}) break;
+    state.report_stall({flushed.code(), flushed.message() + ". The store goes on"});
+    deaths.look_again_in(kPauseAfterFailedStop);
   }
-  const Status flushed = state.saver ? state.flush_for_exit(deaths) : Status();
 
   if (store::Lock locked(segment, state.claimed.lease.tenure()); locked.try_acquire())
     state.events.collect(locked, true);
   state.events.write();
   if (!flushed) {
     return {flushed.code(),
-            flushed.message() + ". The store stays in memory for the next `spillway serve`"};
+            flushed.message() + (segment.file.linked()
+                                     ? ". The store stays in memory for the next `spillway serve`"
+                                     : ". Its segment was deleted, so what was not saved is lost")};
   }
-  if (state.exit == Exit::kKeepStore) return {};
+  if (keeps) return {};
   segment.preamble.life = segment::Life::kStopped;
   store::wake_all_workers(segment);
   state.committer.reset();

@@ -20,7 +20,8 @@ class Coordinator {
   // Leaves the store for the next coordinator, unless run() removed it.
   ~Coordinator();
 
-  // Serves until request_stop() or `spillway stop`.
+  // Serves until request_stop() or `spillway stop`, or until the segment's file is deleted and its
+  // last worker has gone. If the last save fails, only request_stop() ends it.
   Status run();
 
   enum class Exit : std::uint8_t { kRemoveStore = 1, kKeepStore };

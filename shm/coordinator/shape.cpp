@@ -167,7 +167,7 @@ Status require_adoptable(const segment::StoreName& name, const segment::Preamble
                               parent_of) != 0;
   };
   // A persistent store remembers its directories, so some may be left out.
-  if (config.spill_directories.empty() ||
+  if ((has.persistent != 0 ? config.lasting_directories() : config.spill_directories).empty() ||
       (has.persistent != 0 ? std::ranges::all_of(asked, is_used) : asked == directories)) {
     return {};
   }

@@ -6,8 +6,10 @@
 #include "iouring/device/quiet_thread.hpp"
 #include "shm/coordinator/admin.hpp"
 #include "shm/coordinator/coordinator.hpp"
+#include "shm/coordinator/persist/advice.hpp"
 #include "shm/coordinator/store_file.hpp"
 #include "shm/segment/deadline.hpp"
+#include "shm/segment/words.hpp"
 #include "shm/store/flush.hpp"
 
 namespace spillway::coordinator {
@@ -37,6 +39,16 @@ std::optional<std::string> home_of(const segment::ShmFile& file) {
   return directories.front();
 }
 
+Status pause_for_coordinator(const segment::ShmFile& file, const segment::Deadline& deadline) {
+  if (deadline.passed()) {
+    return deadline.timed_out(
+        fmt::format("the coordinator of store {} to stop; continue or kill it, and try again",
+                    file.name().text()));
+  }
+  std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  return {};
+}
+
 // Leaves a persistent store that its coordinator did not flush and remove, unless told otherwise.
 Status stop_file(const segment::ShmFile& file, const segment::Deadline& deadline,
                  std::uint32_t how = segment::kStop) {
@@ -46,12 +58,7 @@ Status stop_file(const segment::ShmFile& file, const segment::Deadline& deadline
     if (lock->has_value())
       return how == segment::kStop && home_of(file) ? Status() : remove_store(file);
     if (Status asked = ask_to_stop(file, how); !asked) return asked;
-    if (deadline.passed()) {
-      return deadline.timed_out(
-          fmt::format("the coordinator of store {} to stop; continue or kill it, and try again",
-                      file.name().text()));
-    }
-    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    if (Status waited = pause_for_coordinator(file, deadline); !waited) return waited;
   }
   return {};
 }
@@ -59,6 +66,30 @@ Status stop_file(const segment::ShmFile& file, const segment::Deadline& deadline
 Status erase_persistent(const segment::ShmFile& file, const std::string& home, Timeout timeout) {
   const Status stopped = stop_file(file, segment::Deadline({timeout}), segment::kStopWithoutFlush);
   return stopped ? Home::erase(home, read_preamble(file)->id()) : stopped;
+}
+
+Status store_goes_on(const segment::Segment& segment, const Status& failure) {
+  return {failure.code(),
+          failure.message() + ". " + advice_after_failed_stop(segment, failure.code())};
+}
+
+// Ends early if the coordinator dies, or drops the request, as it does when its last save fails.
+Status ask_for_last_save(const segment::Segment& segment, store::Flush& watch, Timeout timeout) {
+  const segment::ShmFile& file = segment.file;
+  if (Status asked = ask_to_stop(file, segment::kStop); !asked) return asked;
+  segment::Deadline deadline({timeout});
+  while (file.is_locked(segment::kCoordinatorSlot) && (file.linked() || !segment.stopped())) {
+    if (segment.preamble.stop_requested == 0) {
+      const segment::Saving& saving = segment.control.saving;
+      if (!saving.failing) return {};
+      return store_goes_on(segment,
+                           {saving.failure_code, "cannot save store " + file.name().text() + ": " +
+                                                     segment::load_text(saving.failure)});
+    }
+    if (watch.advanced()) deadline.restart();
+    if (Status waited = pause_for_coordinator(file, deadline); !waited) return waited;
+  }
+  return {};
 }
 
 Status stop_persistent(const segment::ShmFile& file, const StopOptions& options) {
@@ -74,14 +105,19 @@ Status stop_persistent(const segment::ShmFile& file, const StopOptions& options)
   const auto await = [&](store::Flush flush, const std::function<bool()>* gives_up = nullptr) {
     return flush.wait({options.timeout, gives_up}, options.on_flush_progress);
   };
-  if (!unserved()) {
-    const Status flushed = await(store::Flush(**mapped), &unserved);
-    if (!flushed && flushed.code() != Code::kNoStore && flushed.code() != Code::kInterrupted) {
-      return {flushed.code(),
-              flushed.message() + ". The store goes on; `spillway stop --erase` deletes it"};
-    }
-    Status stopped = stop_file(file, segment::Deadline({options.timeout}));
-    if (!stopped || !file.linked()) return stopped;
+  while (!unserved() && !(*mapped)->stopped()) {
+    // Workers go on during this one, so that the last save, which refuses them, is short.
+    store::Flush flush(**mapped);
+    const Status flushed = await(flush, &unserved);
+    if (!flushed && flushed.code() != Code::kNoStore && flushed.code() != Code::kInterrupted)
+      return store_goes_on(**mapped, flushed);
+    if (Status asked = ask_for_last_save(**mapped, flush, options.timeout); !asked) return asked;
+  }
+  if ((*mapped)->stopped()) return stop_file(file, segment::Deadline({options.timeout}));
+  if (!file.linked()) {
+    return {Code::kNoStore, file.name().path() +
+                                " was deleted and its coordinator has died, so only what was "
+                                "flushed is kept"};
   }
   // What a dead coordinator had not saved takes a coordinator to save, so this process is one.
   if (::geteuid() != file.name().user) {  // Root would leave files that the user cannot open.

@@ -1,5 +1,6 @@
 #include "shm/coordinator/store_file.hpp"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -78,6 +79,8 @@ Result<std::shared_ptr<Segment>> open_or_create_segment(const ShmFile& file,
     if (Status removed = remove_store(file); !removed) return removed;
   }
   if (!existing) return existing;
+  // A request that its coordinator did not live to see; if `stop` still waits, it asks again.
+  (*existing)->preamble.stop_requested = 0;
   if (Status adoptable =
           require_adoptable(file.name(), (*existing)->preamble, (*existing)->shape, config);
       !adoptable)
@@ -160,6 +163,16 @@ Result<ClaimedStore> claim_store(const StoreConfig& config) {
                         (*mapped)->preamble.life == Life::kServing,
                         std::move(home)};
   }
+}
+
+// One question for all slots, so that a worker cannot slip by as it hands over to a forked child.
+bool has_workers(const ShmFile& file) {
+  struct flock slots{};
+  slots.l_type = F_WRLCK;
+  slots.l_whence = SEEK_SET;
+  slots.l_start = segment::kFirstWorkerSlot;
+  slots.l_len = segment::kMaxWorkers;
+  return ::fcntl(file.fd(), F_OFD_GETLK, &slots) != 0 || slots.l_type != F_UNLCK;
 }
 
 void mark_stopped(const ShmFile& file) {

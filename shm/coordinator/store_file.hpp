@@ -28,6 +28,8 @@ struct ClaimedStore {
 // creates it.
 Result<ClaimedStore> claim_store(const StoreConfig& config);
 
+bool has_workers(const segment::ShmFile& file);
+
 // These are for any layout version. The caller has the lock on byte 0.
 void mark_stopped(const segment::ShmFile& file);
 Status remove_store(const segment::ShmFile& file);

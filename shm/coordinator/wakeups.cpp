@@ -42,8 +42,10 @@ DoorbellRelay::~DoorbellRelay() {
 
 DeathWatch::DeathWatch(const segment::ShmFile& file)
     : inotify_(::inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) {
-  if (inotify_ && ::inotify_add_watch(fd(), file.name().path().c_str(), IN_CLOSE_WRITE) >= 0)
+  if (inotify_ &&
+      ::inotify_add_watch(fd(), file.name().path().c_str(), IN_CLOSE_WRITE | IN_ATTRIB) >= 0) {
     return;
+  }
   const int error = errno;
   inotify_ = {};
   spdlog::warn("{}", os::system_error(error, "cannot watch for dead workers",
@@ -64,6 +66,10 @@ void DeathWatch::looked() {
   const bool settled = pause_ >= kLongestPause;
   pause_ = std::clamp<segment::Clock::duration>(pause_ * 4, kFirstPause, kLongestPause);
   next_look_ = settled && inotify_ ? std::nullopt : std::optional(segment::Clock::now() + pause_);
+}
+
+void DeathWatch::look_again_in(segment::Clock::duration pause) {
+  if (!next_look_) next_look_ = segment::Clock::now() + pause;
 }
 
 }  // namespace spillway::coordinator

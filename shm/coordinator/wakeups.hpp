@@ -26,7 +26,7 @@ class DoorbellRelay {
 };
 
 // Says when to look for dead workers, without polling: a slot's lock goes when a descriptor of the
-// segment is closed for the last time, and inotify reports that.
+// segment is closed for the last time, and inotify reports that. So it does the file's deletion.
 class DeathWatch {
  public:
   explicit DeathWatch(const segment::ShmFile& file);
@@ -35,6 +35,7 @@ class DeathWatch {
   void read_events();
   std::optional<segment::Clock::time_point> due() const { return next_look_; }
   void looked();
+  void look_again_in(segment::Clock::duration pause);
 
  private:
   os::Descriptor inotify_;

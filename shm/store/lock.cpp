@@ -41,7 +41,21 @@ Status Lock::acquire_eagerly(const segment::Patience& patience) {
   return acquire(patience);
 }
 
+bool Lock::is_too_late() {
+  if (self_.slot < segment::kFirstWorkerSlot || segment.preamble.stop_requested == 0) return false;
+  // In this order, as a coordinator marks the store as stopped before it ends.
+  if (segment.file.is_locked(segment::kCoordinatorSlot) || segment.stopped()) return true;
+  // It died first, so the store stays. Its successor needs this lock before it can begin a stop.
+  segment.preamble.stop_requested = 0;
+  return false;
+}
+
 Status Lock::catch_up() {
+  if (is_too_late()) {
+    release();
+    return {Code::kNoStore, "store " + segment.file.name().text() +
+                                " is being stopped; attach again once it is served"};
+  }
   if (Status mapped = segment.has_grown() ? segment.catch_up() : Status(); !mapped) {
     release();
     return mapped;

@@ -81,7 +81,8 @@ class Lock : public Locked {
     if (held_) release();
   }
 
-  // Repairs what a dead holder left, and does what destructors left, before it returns.
+  // Repairs what a dead holder left, and does what destructors left, before it returns. A worker
+  // is refused with kNoStore while the store is being stopped, as no save would have its change.
   Status acquire(const segment::Patience& patience) {
     if (segment.stopped() || !segment::try_lock_word(control.lock, self_))
       return acquire_slowly(patience);
@@ -107,12 +108,15 @@ class Lock : public Locked {
     segment::after_taking_the_lock();
     held_ = true;
     work_ = 0;
-    if (control.needs_sweep.load(std::memory_order_relaxed) || segment.has_grown())
+    if (control.needs_sweep.load(std::memory_order_relaxed) || segment.has_grown() ||
+        segment.preamble.stop_requested.load(std::memory_order_relaxed) != 0) {
       return catch_up();
+    }
     return {};
   }
   [[gnu::noinline]] Status acquire_slowly(const segment::Patience& patience);
   [[gnu::noinline]] Status catch_up();
+  bool is_too_late();
 
   std::uint32_t work_ = 0;
   bool held_ = false;

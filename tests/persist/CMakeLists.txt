@@ -11,6 +11,7 @@ spillway_test(persist_test
   power_cut_test.cpp
   reopen_test.cpp
   space_test.cpp
+  stop_test.cpp
   times_test.cpp
   USES spillway_client_static spillway_test_power spillway_test_command)
 target_compile_definitions(persist_test

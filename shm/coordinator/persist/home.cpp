@@ -11,22 +11,68 @@
 #include "shm/coordinator/persist/annexes.hpp"
 #include "shm/coordinator/store_file.hpp"
 #include "shm/os/system_error.hpp"
+#include "shm/segment/deadline.hpp"
 #include "shm/store/name.hpp"
 
 namespace spillway::coordinator {
 namespace {
 
 // A killed coordinator's lock can outlast the kill for a moment.
-bool lock_directory(int fd) {
-  for (int tries = 0; ::flock(fd, LOCK_EX | LOCK_NB) != 0; ++tries) {
-    if (errno != EWOULDBLOCK || tries == 200) return false;
+constexpr Timeout kLockPatience = std::chrono::seconds(2);
+constexpr Timeout kFencePatience = std::chrono::seconds(5);
+constexpr const char* kFence = "fence";
+
+Status lock_for(const std::string& path, int fd, Timeout patience) {
+  const segment::Deadline deadline({patience});
+  while (::flock(fd, LOCK_EX | LOCK_NB) != 0) {
+    const int error = errno;
+    if (error != EWOULDBLOCK) return os::io_error(error, "cannot lock " + store::quoted(path));
+    if (deadline.passed()) {
+      return {Code::kAlreadyExists,
+              store::quoted(path) +
+                  " is in use by another store, here or on a host that shares it; `spillway stop` "
+                  "that, or choose another directory"};
+    }
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
-  return true;
+  return {};
 }
 
 // Every coordinator leaves this file, so an empty mount point lacks it.
-bool has_served(const std::string& path) { return ::access((path + "/fence").c_str(), F_OK) == 0; }
+bool has_served(const std::string& path) {
+  return ::access((path + "/" + kFence).c_str(), F_OK) == 0;
+}
+
+// By name alone.
+struct Inventory {
+  bool has_catalog = false;
+  std::string other;  // Any file but the catalog's and the fence.
+};
+
+Result<Inventory> take_inventory(const std::string& path) {
+  std::error_code error;
+  Inventory found;
+  for (std::filesystem::directory_iterator child(path, error), end; !error && child != end;
+       child.increment(error)) {
+    const std::string name = child->path().filename();
+    found.has_catalog = found.has_catalog || iouring::Catalog::is_copy(name);
+    if (!iouring::Catalog::is_own_file(name) && name != "lost+found" && name != kFence)
+      found.other = name;
+  }
+  if (error) return os::system_error(error.value(), "cannot list " + store::quoted(path));
+  return found;
+}
+
+// Before the fence is made, which must not be left among someone's files.
+Status require_store_or_nothing(const std::string& path) {
+  const Result<Inventory> found = take_inventory(path);
+  if (!found || found->has_catalog || found->other.empty() || has_served(path))
+    return found.status();
+  return {Code::kInvalidArgument,
+          fmt::format("{} holds no store but other files, such as {}; give --persist a new or "
+                      "empty directory",
+                      store::quoted(path), store::quoted(found->other))};
+}
 
 }  // namespace
 
@@ -45,7 +91,8 @@ Home::Home(std::string path, os::Descriptor directory, const iouring::Catalog::S
       catalog_(directory_.get(), path_, sync) {}
 
 Result<std::unique_ptr<Home>> Home::lock(const std::string& path,
-                                         const iouring::Catalog::Sync& sync) {
+                                         const iouring::Catalog::Sync& sync,
+                                         Timeout fence_patience) {
   os::Descriptor directory(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   struct stat status{};
   if (!directory || ::fstat(directory.get(), &status) != 0) {
@@ -57,15 +104,10 @@ Result<std::unique_ptr<Home>> Home::lock(const std::string& path,
                   fmt::format("{} belongs to uid {}; give --persist a directory of your own",
                               store::quoted(path), status.st_uid));
   }
-  if (!lock_directory(directory.get())) {
-    const int error = errno;
-    if (error != EWOULDBLOCK) return os::io_error(error, "cannot lock " + store::quoted(path));
-    return Status(Code::kAlreadyExists,
-                  store::quoted(path) +
-                      " is in use by another store; `spillway stop` that, or choose another "
-                      "directory");
-  }
+  if (Status locked = lock_for(path, directory.get(), kLockPatience); !locked) return locked;
+  if (Status ours = require_store_or_nothing(path); !ours) return ours;
   auto home = std::make_unique<Home>(path, std::move(directory), sync);
+  if (Status locked = home->lock_fence(fence_patience); !locked) return locked;
   auto contents = home->catalog_.read();
   if (!contents) return contents.status();
   home->contents_ = std::move(*contents);
@@ -73,27 +115,26 @@ Result<std::unique_ptr<Home>> Home::lock(const std::string& path,
   return home;
 }
 
+// On NFS a directory's lock keeps out only this host, and a file's keeps out all.
+Status Home::lock_fence(Timeout patience) {
+  const auto open_with = [&](int flags) {
+    return os::Descriptor(::openat(directory_.get(), kFence, flags | O_NOFOLLOW | O_CLOEXEC, 0600));
+  };
+  fence_ = open_with(O_RDWR);  // Even to ask for its creation would wait for a frozen volume.
+  if (!fence_) fence_ = open_with(errno == EROFS ? O_RDONLY : O_RDWR | O_CREAT);
+  if (fence_) return lock_for(path_, fence_.get(), patience);
+  const int error = errno;
+  return os::system_error(error, "cannot keep a store in " + store::quoted(path_),
+                          "give a directory that you may write to, with free space");
+}
+
+// A fence alone is what a first start leaves if it fails.
 Status Home::require_vacant() const {
-  std::error_code error;
-  std::string foreign;
-  bool was_a_store = has_served(path_);
-  for (std::filesystem::directory_iterator child(path_, error), end; !error && child != end;
-       child.increment(error)) {
-    const std::string name = child->path().filename();
-    was_a_store = was_a_store || iouring::Catalog::is_copy(name);
-    if (!iouring::Catalog::is_own_file(name) && name != "lost+found") foreign = name;
-  }
-  if (error) return os::system_error(error.value(), "cannot list " + store::quoted(path_));
-  if (was_a_store) {
-    return {Code::kCorrupt, fmt::format("neither copy of the catalog in {} can be read; restore "
-                                        "catalog.0 or catalog.1, or choose another directory",
-                                        store::quoted(path_))};
-  }
-  if (foreign.empty()) return {};
-  return {Code::kInvalidArgument,
-          fmt::format("{} holds no store but other files, such as {}; give --persist a new or "
-                      "empty directory",
-                      store::quoted(path_), store::quoted(foreign))};
+  const Result<Inventory> found = take_inventory(path_);
+  if (!found || (!found->has_catalog && found->other.empty())) return found.status();
+  return {Code::kCorrupt, fmt::format("neither copy of the catalog in {} can be read; restore "
+                                      "catalog.0 or catalog.1, or choose another directory",
+                                      store::quoted(path_))};
 }
 
 // Its workers may still be attached, and it may have puts that are not here yet.
@@ -116,14 +157,15 @@ Status Home::require_no_kept_segment() const {
 Result<std::unique_ptr<Home>> Home::open(const StoreConfig& config) {
   const std::string path = resolved_path(config.persist);
   if (Status made = make_lasting_directory(path, config.spill.sync); !made) return made;
-  auto locked = lock(path, config.spill.sync);
+  auto locked = lock(path, config.spill.sync, kFencePatience);
   if (!locked) return locked;
   Home& home = **locked;
   const bool fresh = !home.contents_->replay.manifest;
   if (Status free = fresh ? home.require_vacant() : home.require_no_kept_segment(); !free)
     return free;
   if (fresh) home.manifest_.sub_directories = config.spill.sub_directories;
-  auto annexes = locate_annexes(path, home.manifest_.other_directories, config.spill_directories);
+  auto annexes =
+      locate_annexes(path, home.manifest_.other_directories, config.lasting_directories());
   if (!annexes) return annexes.status();
   home.manifest_.other_directories = std::move(*annexes);
   return locked;
@@ -140,7 +182,8 @@ Result<std::unique_ptr<Home>> Home::adopt(const segment::Segment& segment,
                               segment.file.name().text(), store::quoted(path), reason));
   };
   if (!has_served(path)) return refusal("is missing or empty; mount it or move it back");
-  auto locked = lock(path, config.spill.sync);
+  // The dead coordinator's disk I/O holds the fence until it has ended.
+  auto locked = lock(path, config.spill.sync, kDefaultTimeout);
   if (!locked) return locked;
   Home& home = **locked;
   // A catalog that is lost is made again from the segment.
@@ -184,15 +227,18 @@ Status Home::take_for(const segment::Segment& segment) {
 // The catalog goes first, so that an erasure cut short leaves nothing that opens with holes in it.
 Status Home::erase(const std::string& path, const std::string& store_id) {
   if (::access(path.c_str(), F_OK) != 0) return {};
-  const auto locked = lock(path, iouring::sync_to_device);
+  // An empty mount point must not get a fence.
+  if (const auto found = take_inventory(path); !found || !found->has_catalog) return found.status();
+  const auto locked = lock(path, iouring::sync_to_device, kDefaultTimeout);
   if (!locked) return locked.code() == Code::kAlreadyExists ? Status() : locked.status();
-  const Home& home = **locked;
+  Home& home = **locked;
   if (home.manifest_.store_id != store_id) return {};
   Status removed = home.catalog_.remove();
   for (const std::string& annex : home.manifest_.other_directories) {
     if (removed) removed = remove_annex(path, annex);
   }
   if (removed) removed = remove_spill_files(path);
+  home.fence_ = {};  // NFS keeps a deleted file under another name while it is open.
   ::rmdir(path.c_str());
   return removed;
 }

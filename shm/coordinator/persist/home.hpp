@@ -29,6 +29,8 @@ class Home {
   // This one first.
   std::vector<std::string> directories() const;
   std::uint32_t sub_directories() const { return manifest_.sub_directories; }
+  // Locked since before the catalog was read. The spill layer shares that lock.
+  int fence() const { return fence_.get(); }
   iouring::Catalog& catalog() { return catalog_; }
   // As it was opened. The listings point into this object until forget_contents().
   std::vector<iouring::Listing> listings() const;
@@ -40,13 +42,16 @@ class Home {
 
  private:
   static Result<std::unique_ptr<Home>> lock(const std::string& path,
-                                            const iouring::Catalog::Sync& sync);
+                                            const iouring::Catalog::Sync& sync,
+                                            Timeout fence_patience);
+  Status lock_fence(Timeout patience);
   Status claim_directories(const segment::Segment& segment) const;
   Status require_vacant() const;
   Status require_no_kept_segment() const;
 
   const std::string path_;
   const os::Descriptor directory_;
+  os::Descriptor fence_;
   const iouring::Catalog::Sync sync_;
   iouring::Catalog catalog_;
   std::unique_ptr<iouring::Catalog::Contents> contents_;
