@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/limits.h>
+#include <sys/file.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
@@ -12,6 +13,7 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
+#include <ctime>
 #include <filesystem>
 #include <map>
 #include <random>
@@ -52,9 +54,32 @@ std::string directory_of(const std::filesystem::path& path) {
   return path.has_parent_path() ? path.parent_path() : ".";
 }
 
+constexpr const char* kDraftPrefix = ".spillway-";
+
 std::string draft_name_in(const std::string& directory) {
   std::random_device random;
-  return directory + "/.spillway-" + std::to_string(random()) + std::to_string(random());
+  return directory + "/" + kDraftPrefix + std::to_string(random()) + std::to_string(random());
+}
+
+// Those that SIGKILL left. A live one is locked, and recent too, for volumes that have no locks.
+void remove_dead_drafts(const std::string& directory) {
+  constexpr std::time_t kHour = 3600;
+  int left = 4096;  // Writing one file must not cost a listing of a huge directory.
+  const std::string prefix = std::filesystem::path(directory) / kDraftPrefix;
+  std::error_code failed;
+  for (std::filesystem::directory_iterator entry(directory, failed), end;
+       !failed && entry != end && left-- > 0; entry.increment(failed)) {
+    const std::string& path = entry->path().native();
+    struct stat facts{};
+    if (!path.starts_with(prefix) || path.size() == prefix.size() ||
+        path.find_first_not_of("0123456789", prefix.size()) != std::string::npos ||
+        lstat(path.c_str(), &facts) != 0 || !S_ISREG(facts.st_mode) || facts.st_uid != geteuid() ||
+        facts.st_mtime > std::time(nullptr) - kHour) {
+      continue;
+    }
+    const os::Descriptor draft(::open(path.c_str(), O_RDWR | O_NOFOLLOW | O_CLOEXEC));
+    if (draft && flock(draft.get(), LOCK_EX | LOCK_NB) == 0) unlink(path.c_str());
+  }
 }
 
 std::string link_to(const os::Descriptor& fd) {
@@ -142,11 +167,14 @@ bool OutputFile::create_draft(const std::string& directory, bool is_private) {
   sink_ = os::Descriptor(::open(directory.c_str(), O_RDWR | O_TMPFILE | O_CLOEXEC, mode));
   if (sink_ && access(link_to(sink_).c_str(), F_OK) == 0) return true;
 
+  remove_dead_drafts(directory);
   const SignalsHeld held;
   std::string name = draft_name_in(directory);
   sink_ = os::Descriptor(::open(name.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode));
-  if (sink_) keep_draft_name(std::move(name));
-  return static_cast<bool>(sink_);
+  if (!sink_) return false;
+  flock(sink_.get(), LOCK_EX | LOCK_NB);
+  keep_draft_name(std::move(name));
+  return true;
 }
 
 void OutputFile::keep_draft_name(std::string name) {

@@ -164,6 +164,26 @@ TEST_F(OutputFiles, AMountPointIsWrittenInPlace) {
   EXPECT_EQ(mounted.wait(), 0);
 }
 
+TEST_F(OutputFiles, ANamedDraftThatAKillLeftGoesWithALaterOne) {
+  if (!may_mount()) GTEST_SKIP() << "needs to mount";
+  Child without_proc([&] {
+    ASSERT_TRUE(mount_private_tmpfs("/proc", "size=1m"));
+    write_file(".spillway-notes", "mine");
+    abandon(file("killed"), SIGKILL);
+    tools::OutputFile slow(file("slow"));
+    ASSERT_OK(slow.open());
+    ASSERT_OK(write_whole(file("whole"), "bytes"));
+    EXPECT_EQ(entries(), 4);
+
+    for (const fs::directory_entry& entry : fs::directory_iterator(files_.path()))
+      fs::last_write_time(entry, entry.last_write_time() - std::chrono::hours(2));
+    ASSERT_OK(write_whole(file("whole"), "bytes"));
+    EXPECT_OK(slow.commit());
+    EXPECT_EQ(entries(), 3);
+  });
+  EXPECT_EQ(without_proc.wait(), 0);
+}
+
 TEST_F(OutputFiles, ADraftThatNeedsANameIsRemovedToo) {
   if (!may_mount()) GTEST_SKIP() << "mounting needs privileges";
   write_file("out", "mine");
