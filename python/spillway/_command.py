@@ -31,7 +31,9 @@ def stop(store: str) -> None:
 
 def _run(arguments: list[str], failure: str) -> None:
     # That socket is this program's: systemd would take the coordinator for the service itself.
-    environment = {key: value for key, value in os.environ.items() if key != "NOTIFY_SOCKET"}
+    # And only open_store, which passes it as a flag, may make a store persistent.
+    withheld = ("NOTIFY_SOCKET", "SPILLWAY_PERSIST")
+    environment = {key: value for key, value in os.environ.items() if key not in withheld}
     done = subprocess.run(
         [str(COMMAND), *arguments],
         input="",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+import warnings
 from typing import Any
 
 from spillway import _command, _native
@@ -25,11 +26,13 @@ def open_store(
     """Attaches to a store, and starts it first if it is not being served. Many may call at once.
 
     The store outlives the caller, until `spillway stop`. With `persist`, a directory, its blocks
-    outlive that too. `memory` and the other keywords are flags of `spillway serve`, as for
-    `temporary_store`, and count only for the caller that starts it.
+    outlive that too; the default is $SPILLWAY_PERSIST. `memory` and the other keywords are flags of
+    `spillway serve`, as for `temporary_store`, and count only for the caller that starts it.
     """
     if persist is not None and not isinstance(persist, str | os.PathLike):
         raise TypeError(f"persist must be the path of a directory, not {type(persist).__name__}")
+    if persist is None:
+        persist = os.environ.get("SPILLWAY_PERSIST") or None
     patience = _native.seconds(timeout, "timeout")
     deadline = None
     was_busy = True
@@ -53,7 +56,8 @@ def open_store(
 
 def _require_kept_in(store: Store, directory: str | os.PathLike[str]) -> None:
     """Other settings may differ, but a caller that relies on this one would lose its data."""
-    persistence = store.status()["persistence"]
+    status = store.status()
+    persistence = status["persistence"]
     kept_in = persistence and persistence["directory"]
     # The report is UTF-8, which a path need not be.
     if kept_in != os.fsencode(os.path.realpath(directory)).decode(errors="replace"):
@@ -63,6 +67,9 @@ def _require_kept_in(store: Store, directory: str | os.PathLike[str]) -> None:
             f"store {store.name} is running, and is {how}, not kept in {os.fspath(directory)};"
             " choose another name"
         )
+    for notice in status["notices"]:
+        if "is on a file system in memory" in notice:
+            warnings.warn(notice, RuntimeWarning, stacklevel=3)
 
 
 def _attach_if_served(name: str | None, timeout: float, allow_pickle: bool) -> Store | None:

@@ -116,6 +116,33 @@ def test_a_caller_that_wants_its_blocks_kept_is_not_given_another_kind_of_store(
     assert not segment_of(f"{name}-2").exists()
 
 
+def test_the_variable_makes_an_opened_store_persistent_and_no_temporary_one(
+    name, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("SPILLWAY_PERSIST", str(tmp_path / "kept"))
+    monkeypatch.setenv("SPILLWAY_SPILL_DIR", str(tmp_path / "scratch"))
+    with spillway.open_store(name, "4m") as store:
+        assert store.status()["disk"]["directories"] == [str(tmp_path / "kept")]
+    with spillway.temporary_store("4m") as scratch:
+        assert scratch.status()["persistence"] is None
+
+
+def test_a_store_kept_in_memory_gets_a_warning(name):
+    with pytest.warns(RuntimeWarning, match="a reboot loses the store"):
+        spillway.open_store(name, "4m", persist=f"/dev/shm/{name}")
+    command("stop", "--store", name, "--erase")
+
+
+def test_a_store_whose_segment_was_deleted_is_named_and_then_reopens(name, tmp_path):
+    with spillway.open_store(name, "4m", persist=tmp_path) as store:
+        segment_of(name).unlink()
+        store["a"] = 1
+        pid = store.status()["coordinator_pid"]
+        with pytest.raises(spillway.AlreadyExistsError, match=f"pid {pid}"):
+            spillway.open_store(name, "4m", persist=tmp_path)
+    assert spillway.open_store(name, "4m", persist=tmp_path)["a"] == 1
+
+
 def test_bad_settings_start_nothing(name):
     for flags, message in [({"memory": "lots"}, "lots"), ({"colour": "red"}, "--colour")]:
         with pytest.raises(ValueError, match=message):

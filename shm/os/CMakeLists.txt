@@ -1,1 +1,1 @@
-spillway_part(spillway_os host_clock.cpp memory_limit.cpp)
+spillway_part(spillway_os host_clock.cpp memory_limit.cpp mounts.cpp)

@@ -8,5 +8,6 @@ spillway_part(spillway_printable printable.cpp USES fmt::fmt)
 
 # Only the command shows these, so the client library does not carry them.
 if(SPILLWAY_BUILD_TOOLS)
-  spillway_part(spillway_report_text metrics.cpp USES spillway_printable spillway_store)
+  spillway_part(spillway_report_text deleted_stores.cpp metrics.cpp
+                USES spillway_printable spillway_report)
 endif()

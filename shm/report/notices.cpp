@@ -7,6 +7,7 @@
 #include <array>
 #include <cstdint>
 
+#include "shm/os/mounts.hpp"
 #include "shm/store/failures.hpp"
 
 namespace spillway::figures {
@@ -54,6 +55,8 @@ void notice_disk(const StoreReport& report, Notices& found) {
     found.push_back("Changes cannot be saved, and a reboot would lose them: " +
                     report.persistence.error);
   }
+  if (std::string notice = volatile_directory_notice(report); !notice.empty())
+    found.push_back(std::move(notice));
   if (!report.persistence.damage.empty())
     found.push_back("On opening, " + report.persistence.damage + ".");
   if (disk.failed_directories > 0) {
@@ -122,6 +125,16 @@ std::string group_advice(const CounterReport& counters) {
 }
 
 }  // namespace
+
+std::string volatile_directory_notice(const StoreReport& report) {
+  if (report.persistence.directory.empty()) return {};
+  const auto found = std::ranges::find_if(report.disk.directories, os::is_kept_in_memory);
+  if (found == report.disk.directories.end()) return {};
+  return fmt::format(
+      "{} is on a file system in memory, so a reboot loses the store, flushed or not. Stop it, and "
+      "move that to a disk.",
+      *found);
+}
 
 const WorkerReport* stopped_lock_holder(const StoreReport& report) {
   const auto holder = std::ranges::find_if(report.workers, [&](const WorkerReport& worker) {

@@ -6,6 +6,7 @@ spillway_test(persist_test
   catalog_test.cpp
   cleaning_test.cpp
   dead_end_test.cpp
+  deleted_segment_test.cpp
   directory_test.cpp
   fixture.cpp
   power_cut_test.cpp

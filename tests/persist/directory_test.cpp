@@ -1,3 +1,6 @@
+#include <fcntl.h>
+#include <sys/file.h>
+
 #include <fstream>
 
 #include "tests/persist/fixture.hpp"
@@ -98,6 +101,82 @@ TEST_F(HomeDirectory, IsRefusedWhileInUseThoughTheCoordinatorBeDead) {
   const CommandResult elsewhere = run({"serve", "--persist", path("other")});
   EXPECT_THAT(elsewhere.err, HasSubstr("exists with other --persist"));
   EXPECT_TRUE(has_named(reopen(), "block", 100));
+}
+
+// As a coordinator on another host of an NFS volume has it: the file's lock, and no other.
+TEST_F(HomeDirectory, IsUntouchedWhileAnotherHostHasItsFence) {
+  ASSERT_OK(put_named(reopen(), "block", 100));
+  store_.reset();
+  const auto catalogs = [&] {
+    return file_contents(home_ + "/catalog.0") + file_contents(home_ + "/catalog.1");
+  };
+  const std::string before = catalogs();
+  {
+    const os::Descriptor fence(::open((home_ + "/fence").c_str(), O_RDWR | O_CLOEXEC));
+    ASSERT_EQ(::flock(fence.get(), LOCK_EX), 0);
+    EXPECT_THAT(refusal(config_), HasSubstr("on a host that shares it"));
+  }
+  EXPECT_TRUE(catalogs() == before);
+  EXPECT_TRUE(has_named(reopen(), "block", 100));
+}
+
+TEST_F(HomeDirectory, HasItsFenceLockedFromBeforeTheFirstCatalogIsWritten) {
+  config_.spill.sync = [&](int) {
+    const os::Descriptor fence(::open((home_ + "/fence").c_str(), O_RDWR | O_CLOEXEC));
+    const bool locked = fence && ::flock(fence.get(), LOCK_EX | LOCK_NB) != 0;
+    if (!locked && fs::exists(home_) && !fs::is_empty(home_)) fs::create_directory(path("open"));
+    return 0;
+  };
+  ASSERT_OK(put_named(reopen(), "block", 100));
+  ASSERT_OK(reopen().flush());
+  EXPECT_FALSE(fs::exists(path("open")));
+}
+
+TEST_F(HomeDirectory, OpensAfterAFirstStartThatFailed) {
+  StoreConfig huge = plain_pool(kGiB * 1024 * 16);
+  huge.persist = home_;
+  EXPECT_THAT(refusal(huge), HasSubstr("/dev/shm"));
+  EXPECT_OK(reopen().flush());
+}
+
+TEST_F(HomeDirectory, TakesNoScratchSpaceFromAVariableOrAFile) {
+  std::ofstream(path("conf")) << "spark.local.dir " << path("scratch");
+  for (const auto& [variable, value] : {std::pair("SPILLWAY_SPILL_DIR", path("scratch")),
+                                        std::pair("SPILLWAY_CONF", path("conf"))}) {
+    const auto serve = [&, environment = std::map<std::string, std::string>{{variable, value}}](
+                           const std::string& persist) {
+      CommandOptions options{.environment = environment};
+      options.environment["SPILLWAY_PERSIST"] = persist;
+      RunningCommand server =
+          start_spillway({"serve", "--store", config_.store, "--memory", "8m"}, options);
+      EXPECT_TRUE(eventually([&] { return !server.out().empty(); })) << server.err();
+      return server;
+    };
+    serve(home_);  // Killed, and then adopted with no word of its directory.
+    const RunningCommand adopter = serve("");
+    const StoreReport report = Client::attach(config_.store)->report().value();
+    EXPECT_EQ(report.persistence.directory, home_);
+    EXPECT_THAT(report.disk.directories, ::testing::ElementsAre(home_));
+    EXPECT_EQ(run({"stop"}).status, 0);
+    EXPECT_FALSE(fs::exists(path("scratch")));
+  }
+}
+
+TEST_F(HomeDirectory, OnAFileSystemInMemoryItGetsAWarning) {
+  const std::string in_memory = "/dev/shm/" + config_.store;
+  const auto serve = [&](std::vector<std::string> flags) {
+    flags.insert(flags.begin(), {"serve", "--detach", "--memory", "8m"});
+    const std::string said = run(flags).err;
+    const std::string shown = run({"status"}).out;
+    EXPECT_EQ(run({"stop", "--erase"}).status, 0);
+    fs::remove(in_memory);
+    return std::vector{said, shown};
+  };
+  const auto warns = ::testing::ContainsRegex("reboot[[:space:]]+loses");
+  EXPECT_THAT(serve({"--persist", in_memory}), ::testing::Each(warns));
+  EXPECT_THAT(serve({"--persist", home_, "--spill-dir", in_memory}), ::testing::Each(warns));
+  EXPECT_THAT(serve({"--persist", home_}), ::testing::Each(::testing::Not(warns)));
+  EXPECT_THAT(serve({"--spill-dir", in_memory}), ::testing::Each(::testing::Not(warns)));
 }
 
 TEST_F(HomeDirectory, IsNotMadeAfreshForAStoreWhoseVolumeIsAway) {

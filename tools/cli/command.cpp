@@ -81,6 +81,7 @@ void Command::argument_list(std::string argument_name, std::vector<std::string>&
 }
 
 void Command::store_option(std::string& target) {
+  store = &target;
   text_option("--store", "[USER/]NAME", target, "The store ($SPILLWAY_STORE, else \"default\")");
 }
 

@@ -66,6 +66,7 @@ struct Command {
   std::function<int()> run = {};  // Returns the exit status. Empty if it only has subcommands.
   // Whether all from the first argument on is taken as arguments, options included.
   bool arguments_end_options = false;
+  const std::string* store = nullptr;  // The target of store_option().
 
   std::vector<Parameter> parameters = {};
   std::list<Command> subcommands = {};

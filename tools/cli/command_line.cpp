@@ -169,7 +169,11 @@ int dispatch(const Command& command, const CLI::App& app, const Words& words, co
     return kExitUsage;
   }
   status = parse_arguments(command, *arguments);
-  return status ? command.run() : usage_error(status.message(), path);
+  if (!status) return usage_error(status.message(), path);
+  const int outcome = command.run();
+  if (outcome == exit_status(Code::kNoStore) && command.store != nullptr)
+    warn_if_deleted(*command.store);
+  return outcome;
 }
 
 }  // namespace

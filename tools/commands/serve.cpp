@@ -13,7 +13,9 @@
 #include "shm/coordinator/persist/home.hpp"
 #include "shm/os/descriptor.hpp"
 #include "shm/os/system_error.hpp"
+#include "shm/report/deleted_stores.hpp"
 #include "shm/report/monitor.hpp"
+#include "shm/report/notices.hpp"
 #include "shm/report/printable.hpp"
 #include "tools/cli/store_flags.hpp"
 #include "tools/commands/commands.hpp"
@@ -54,13 +56,12 @@ void notify_service_manager(const std::string& state) {
   }
 }
 
-std::string greeting(const coordinator::Coordinator& coordinator) {
+std::string greeting(const coordinator::Coordinator& coordinator,
+                     const Result<StoreReport>& report) {
   std::string text = fmt::format("{} store {} (coordinator pid {})\n",
                                  coordinator.adopted() ? "Adopted" : "Serving",
                                  report::printable(coordinator.store()), getpid());
   text += carve_up_text(coordinator.sizes());
-  const auto monitor = report::Monitor::open(coordinator.store());
-  const auto report = monitor ? monitor->report() : monitor.status();
   if (!report) return text;
   text += labelled_row("directory", directory_text(*report));
   text += labelled_row("workers", fmt::format("up to {}", report->max_workers));
@@ -72,6 +73,16 @@ std::string greeting(const coordinator::Coordinator& coordinator) {
     text += labelled_row("spill directory", report::printable(directory));
   }
   return text;
+}
+
+// No other command can find such a store, so "in use" would be a dead end.
+Status blame_deleted_store(Status refusal, const std::string& directory) {
+  if (refusal.code() != Code::kAlreadyExists || directory.empty()) return refusal;
+  for (const report::DeletedStore& deleted : report::find_deleted_stores()) {
+    if (deleted.directory == directory)
+      return {refusal.code(), directory + " is still in use: " + deleted.explanation()};
+  }
+  return refusal;
 }
 
 // A signal gives up an upgrade. Left for later, it would remove the store that was just upgraded.
@@ -104,9 +115,14 @@ Status serve_here(const ServeOptions& options, const coordinator::StoreConfig& c
   const auto http = options.http ? HttpServer::bind(*options.http) : nullptr;
   if (!http) return http.status();
   const auto coordinator = start_coordinator(config, signals);
-  if (!coordinator) return coordinator.status();
+  if (!coordinator) return blame_deleted_store(coordinator.status(), config.persist);
   const auto announce = [&] {
-    std::string text = greeting(**coordinator);
+    const auto monitor = report::Monitor::open((*coordinator)->store());
+    const auto report = monitor ? monitor->report() : monitor.status();
+    const std::string notice = report ? figures::volatile_directory_notice(*report) : "";
+    if (!notice.empty()) warn(notice);
+    warn_if_deleted(config.store);
+    std::string text = greeting(**coordinator, report);
     if (HttpServer* server = http->get()) {
       server->start((*coordinator)->store());
       text += labelled_row("status page", server->url());
@@ -185,7 +201,8 @@ void add_serve(Command& root) {
   Command& command = root.subcommand("serve", "Start a store, or adopt one whose coordinator died");
   auto& options = command.state<ServeOptions>();
   command.store_option(options.store);
-  command.option("--persist", "DIR", "Keep the store in this directory, or reopen it from there",
+  if (const char* variable = std::getenv("SPILLWAY_PERSIST")) options.persist = variable;
+  command.option("--persist", "DIR", "Keep the store here, or reopen it ($SPILLWAY_PERSIST)",
                  [&options](const std::string& text) {
                    options.persist = text;
                    return text.empty() ? Status(Code::kInvalidArgument, "the directory is missing")

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "shm/coordinator/spill_directories.hpp"
+#include "shm/report/deleted_stores.hpp"
 #include "shm/report/monitor.hpp"
 #include "shm/report/printable.hpp"
 #include "shm/segment/store_name.hpp"
@@ -34,6 +35,8 @@ std::vector<StoreReport> report_on_all_stores() {
       warn(report.message());
     }
   }
+  for (const report::DeletedStore& deleted : report::find_deleted_stores())
+    warn(deleted.explanation());
   return reports;
 }
 

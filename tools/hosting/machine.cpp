@@ -1,12 +1,13 @@
 #include "tools/hosting/machine.hpp"
 
-#include <linux/magic.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
 #include <filesystem>
 
 #include "iouring/spill_store.hpp"
+#include "shm/coordinator/persist/home.hpp"
+#include "shm/os/mounts.hpp"
 
 namespace spillway::tools {
 
@@ -20,7 +21,7 @@ SpillVolume inspect_spill_volume(const std::string& directory) {
   statfs(existing.c_str(), &volume);
   return {.directory = directory,
           .writable = is_directory(existing, unknown) && access(existing.c_str(), W_OK | X_OK) == 0,
-          .in_memory = volume.f_type == TMPFS_MAGIC || volume.f_type == RAMFS_MAGIC,
+          .in_memory = os::is_kept_in_memory(coordinator::resolved_path(directory)),
           .free_bytes = volume.f_bavail * static_cast<std::uint64_t>(volume.f_frsize),
           .direct_io = iouring::probe_direct_io(existing)};
 }

@@ -147,6 +147,7 @@ Result<Settings> resolve(const Flags& flags, const Environment& environment,
   const auto values = values_of(*layer);
   if (!values) return values.status();
   settings.config = values->config;
+  settings.config.spill_directories_are_scratch = !flags.contains("--spill-dir");
   settings.config.memory = memory_of(*values);
   if (!settings.config.memory) return settings;
   if (Status sizes = check_sizes(*settings.config.memory, *layer); !sizes) return sizes;

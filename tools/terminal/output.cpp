@@ -6,7 +6,9 @@
 #include <cerrno>
 
 #include "shm/os/system_error.hpp"
+#include "shm/report/deleted_stores.hpp"
 #include "shm/report/printable.hpp"
+#include "shm/segment/store_name.hpp"
 
 namespace spillway::tools {
 namespace {
@@ -46,6 +48,14 @@ int finish(const Status& status) {
 }
 
 void warn(std::string_view message) { complain("spillway: warning: ", message); }
+
+void warn_if_deleted(std::string_view store) {
+  const auto name = segment::StoreName::parse(store);
+  if (!name) return;
+  for (const report::DeletedStore& deleted : report::find_deleted_stores()) {
+    if (deleted.store == name->text()) warn(deleted.explanation());
+  }
+}
 
 Status write_all(int fd, std::string_view bytes, std::string_view destination) {
   while (!bytes.empty()) {

@@ -15,6 +15,8 @@ int exit_status(Code code);
 // Prints a failure on standard error, and returns the exit status.
 int finish(const Status& status);
 void warn(std::string_view message);
+// Names the coordinator of a store that goes on though its file is gone. `store` is as for --store.
+void warn_if_deleted(std::string_view store);
 
 // Unbuffered, to standard output. Fails if not all of it could be written.
 Status print(std::string_view text);
