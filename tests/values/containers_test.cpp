@@ -67,6 +67,20 @@ TEST(Object, MayBeAStructOfContainers) {
   });
 }
 
+TEST(Object, RefusesToBeCopiedOutOfItsView) {
+  const TestStore store(4 * kMiB);
+  const Client client = store.attach();
+  ASSERT_OK(put_object<WordIndex>(client, "index", kMiB, [](WordIndex& index) {
+    fill_index(index);
+    EXPECT_EQ(WordIndex(index).size(), index.size());
+  }));
+  const auto index = get_object<WordIndex>(client, "index").value();
+  EXPECT_THROW((void)WordIndex(*index), Error);
+  EXPECT_THROW((void)String(index->begin()->first), Error);
+  EXPECT_THROW((void)Vector<int>(index->begin()->second), Error);
+  expect_index(*index);
+}
+
 TEST(Object, IsShrunkToFitAndReadInPlaceByAnotherProcess) {
   const TestStore store(4 * kMiB);
   ASSERT_OK(put_object<WordIndex>(store.attach(), "index", 3 * kMiB, fill_index));

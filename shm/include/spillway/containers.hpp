@@ -58,6 +58,19 @@ struct KeyLess {
   }
 };
 
+// An arena starts with its tag, and its manager follows. A finished block has no use for that tag,
+// and has this in its place, by which an allocator knows that its memory is read-only.
+inline constexpr std::size_t kManagerOffset = 16;
+inline constexpr TypeTag kSealedArena = 1;
+
+inline void require_writable(const SegmentManager* manager) {
+  const std::byte* arena = reinterpret_cast<const std::byte*>(manager) - kManagerOffset;
+  if (*reinterpret_cast<const TypeTag*>(arena) != kSealedArena) return;
+  throw_error({Code::kInvalidArgument,
+               "cannot copy a container out of a sealed block, as the copy would allocate there; "
+               "take a reference, or copy its elements into a standard container"});
+}
+
 template <typename T>
 using ScopedAllocator =
     boost::container::scoped_allocator_adaptor<boost::interprocess::allocator<T, SegmentManager>>;
@@ -81,6 +94,24 @@ class Allocator : public detail::ScopedAllocator<T> {
   template <typename U>
   Allocator(const boost::interprocess::allocator<U, detail::SegmentManager>& other)
       : Allocator(other.get_segment_manager()) {}
+
+  // The ways in which Boost's containers ask for memory.
+  auto allocate(std::size_t count) { return writable().allocate(count); }
+  auto allocate_one() { return writable().allocate_one(); }
+  template <typename Chain>
+  void allocate_individual(std::size_t count, Chain& chain) {
+    writable().allocate_individual(count, chain);
+  }
+  template <typename... Args>
+  auto allocation_command(Args&&... args) {
+    return writable().allocation_command(std::forward<Args>(args)...);
+  }
+
+ private:
+  detail::ScopedAllocator<T>& writable() {
+    detail::require_writable(this->get_segment_manager());
+    return *this;
+  }
 };
 
 using String = boost::container::basic_string<char, std::char_traits<char>, Allocator<char>>;
@@ -117,7 +148,6 @@ T* construct_in(SegmentManager& manager, Args&&... args) {
 // part of the type, and so of its tag, because Boost does not promise to keep its layouts.
 template <typename Root, int kBoostVersion = BOOST_VERSION>
 struct Arena {
-  static constexpr std::size_t kManagerOffset = 16;
   static constexpr std::size_t kLeastSize = 256;
 
   // Throws as an allocation does if `bytes` are too few.
@@ -160,6 +190,7 @@ Status build_in(Writer& writer, Fill& fill) {
   const auto build = [&] {
     auto& arena = Arena<T>::format(writer.bytes());
     fill(*arena.root);
+    arena.tag = kSealedArena;
     return writer.shrink(arena.shrink_to_fit());
   };
   return unless_full(build, [&] {
@@ -171,8 +202,8 @@ Status build_in(Writer& writer, Fill& fill) {
 
 }  // namespace detail
 
-// A View of an object that put_object() built. Do not copy a container out of it: the copy would
-// allocate inside the read-only block, and fault. Copy the elements into a standard container.
+// A View of an object that put_object() built. Copying a container out of it throws Error, as the
+// copy would allocate inside the block. Copy the elements into a standard container.
 template <typename T>
 class [[nodiscard]] ObjectView {
  public:
