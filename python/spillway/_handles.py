@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from types import TracebackType
 from typing import Literal, TypeAlias
 
@@ -9,6 +10,8 @@ from spillway import _native
 from spillway._errors import unsigned
 
 Pool: TypeAlias = Literal["on_heap", "off_heap"]
+
+os.register_at_fork(after_in_child=_native.detach_unpinned_loans)
 
 
 class Writer:
@@ -23,7 +26,7 @@ class Writer:
 
     @property
     def buffer(self) -> memoryview:
-        """The block's bytes: writable, and not zeroed."""
+        """The block's bytes: writable, and zeroes at first."""
         return self._writer.buffer()
 
     def seal(self) -> None:
@@ -79,7 +82,7 @@ class Page:
 
     @property
     def buffer(self) -> memoryview:
-        """The page's bytes: writable, and not zeroed."""
+        """The page's bytes: writable, and zeroes at first."""
         return self._buffer
 
     def free(self) -> None:

@@ -2,24 +2,45 @@
 
 from __future__ import annotations
 
+import dis
 import io
 import os
+import sys
 import weakref
-from types import TracebackType
+from types import CodeType, FrameType, TracebackType
 from typing import Any
 
 from spillway import _native
 from spillway._errors import InvalidArgumentError
 
 
+def _is_leaving_with_on_error(frame: FrameType | None) -> bool:
+    """Whether this frame or a caller is in the exit of a `with` whose body has raised."""
+    while frame is not None:
+        if dis.opname[frame.f_code.co_code[frame.f_lasti]] == "WITH_EXCEPT_START":
+            return True
+        frame = frame.f_back
+    return False
+
+
+def _call_site() -> tuple[CodeType, int] | None:
+    """Where Python called the method that asks, or called the wrapper in C that called it."""
+    caller = sys._getframe(1).f_back
+    return None if caller is None else (caller.f_code, caller.f_lasti)
+
+
 class StreamWriter(io.BufferedIOBase):
     """A block of unknown size; see `Store.create_stream`.
 
-    `close` seals it. An exception out of its `with` aborts it, and so does dropping it unclosed.
+    `close` seals it. An exception out of its `with`, or out of that of a wrapper that closes it,
+    aborts it, and so does dropping it unclosed.
     """
 
     def __init__(self, stream: _native.StreamWriter) -> None:
         self._stream = stream
+        self._earlier_error = sys.exc_info()[1]  # A stream that reports it is not cut short by it.
+        self._refused_at: tuple[CodeType, int] | None = None
+        self._wrapper_dropped = False
 
     @property
     def closed(self) -> bool:
@@ -29,12 +50,34 @@ class StreamWriter(io.BufferedIOBase):
         return True
 
     def write(self, data: Any, /) -> int:
-        return self._stream.write(data)
+        self._refused_at = None
+        try:
+            return self._stream.write(data)
+        except BaseException:
+            self._refused_at = _call_site()
+            raise
 
     def tell(self) -> int:
         return self._stream.size()
 
+    def _dealloc_warn(self, wrapper: object) -> None:
+        """The wrappers of `io` call this when they are dropped unclosed, and then `close`."""
+        self._wrapper_dropped = True
+
     def close(self) -> None:
+        if self._wrapper_dropped:
+            self._wrapper_dropped = False
+            return
+        # A wrapper closes its file in the same way when all is not well, and says nothing of it.
+        lost_last_flush = self._refused_at is not None and self._refused_at == _call_site()
+        error = sys.exc_info()[1]
+        is_new = error is not None and error is not self._earlier_error
+        if lost_last_flush or (is_new and _is_leaving_with_on_error(sys._getframe())):
+            self.abort()
+        else:
+            self._seal()
+
+    def _seal(self) -> None:
         try:
             self._stream.seal()
         finally:
@@ -54,7 +97,7 @@ class StreamWriter(io.BufferedIOBase):
     ) -> None:
         try:
             if kind is None and not self._stream.inherited():
-                self.close()
+                self._seal()
         finally:
             self.abort()
 

@@ -79,10 +79,38 @@ nb::tuple get_or_compute(const Client& client, nb::handle name, nb::handle compu
       without_gil([&] { return client.get_or_compute(text, run, settings, limit); }));
 }
 
-struct LentWriter {
-  explicit LentWriter(Writer created)
-      : writer(std::move(created)), loan(writer.bytes(), writer.in_shared_memory()) {}
-  Writer writer;
+class LentWriter {
+ public:
+  LentWriter(Client client, std::string_view name, const PutOptions& options, Writer created)
+      : client_(std::move(client)),
+        name_(name),
+        group_(options.group),
+        options_(options),
+        writer_(std::move(created)),
+        pin_(Loan::prepare(writer_)),
+        loan(writer_.bytes(), pin_) {
+    options_.group = group_;
+  }
+
+  // Once the loan is over. Memory that a forked child can still write to must not become the block.
+  Status seal() {
+    if (!pin_.is_shared()) return writer_.seal();
+    const std::span<const std::byte> bytes = writer_.bytes();  // The pin keeps them.
+    {
+      const Writer aborted = std::move(writer_);
+    }
+    return client_.put(name_, bytes, options_);
+  }
+
+ private:
+  Client client_;
+  std::string name_;
+  std::string group_;
+  PutOptions options_;
+  Writer writer_;
+  detail::ForkPin pin_;
+
+ public:
   Loan loan;  // Declared last, to end before the writer gives its memory back.
 };
 using OpenWriter = Guarded<LentWriter>;
@@ -92,8 +120,9 @@ std::unique_ptr<OpenWriter> create(const Client& client, nb::handle name, std::u
   const auto text = utf8(name);
   const PutOptions settings = to_put_options(options);
   Writer writer = without_gil([&] { return client.create(text, size, settings); });
-  return std::make_unique<OpenWriter>(std::make_unique<LentWriter>(std::move(writer)), "writer",
-                                      "sealed or aborted");
+  return std::make_unique<OpenWriter>(
+      std::make_unique<LentWriter>(client, text, settings, std::move(writer)), "writer",
+      "sealed or aborted");
 }
 
 nb::object writer_buffer(const OpenWriter& writer) {
@@ -109,7 +138,7 @@ void seal_writer(OpenWriter& writer) {
     // The commit can run Python code, which may have aborted the writer.
     if (!writer.is_open()) check(writer.already_ended());
     check(work.before_seal());
-    without_gil([&] { return lent.writer.seal(); });
+    without_gil([&] { return lent.seal(); });
   });
   if (!was_open) check(writer.already_ended());
 }

@@ -9,6 +9,7 @@
 #include <cstring>
 #include <memory>
 #include <new>
+#include <unordered_set>
 
 #include "parts.hpp"
 #include "signals.hpp"
@@ -17,7 +18,6 @@
 namespace spillway::python {
 namespace {
 
-constexpr std::size_t kSmallestMapped = 64 * kKiB;
 // Another thread may keep the GIL for 5 ms, and such a copy takes microseconds.
 constexpr std::size_t kLargestCopiedWithGil = 256 * kKiB;
 constexpr std::size_t kHugePage = 2 * kMiB;
@@ -51,9 +51,14 @@ class CollectionPaused {
 // The memory that Python sees. It is valid for as long as any array refers to this object.
 class Window {
  public:
+  // Private, and not zeroed.
+  explicit Window(std::size_t size) : bytes_(allocate(size)) {}
+  // Onto `memory` if that is shared, and else zeroes to be copied there.
   Window(std::span<std::byte> memory, bool shared) {
-    if (shared && memory.size() >= kSmallestMapped && map_again(memory)) return;
-    bytes_ = {static_cast<std::byte*>(operator new(memory.size(), kBlockAlignment)), memory.size()};
+    in_place_ = shared && map_again(memory);
+    if (in_place_ || (memory.size() >= Loan::kSmallestMapped && map_zeroes(memory.size()))) return;
+    bytes_ = allocate(memory.size());
+    std::ranges::fill(bytes_, std::byte{0});
   }
   // Onto memory that `owner` keeps valid.
   Window(std::span<std::byte> memory, nb::object owner)
@@ -70,11 +75,13 @@ class Window {
 
   std::span<std::byte> bytes() const { return bytes_; }
   bool mapped() const { return !reserved_.empty(); }
+  bool in_place() const { return in_place_; }
 
   // Puts a private copy at the same address, or zeroes if there is no memory for a copy.
   void detach() noexcept {
     constexpr int kWritable = PROT_READ | PROT_WRITE;
     const std::size_t size = pages_.size();
+    in_place_ = false;
     if (std::byte* copy = map_private(nullptr, size, kWritable)) {
       std::memcpy(copy, pages_.data(), size);
       if (mremap(copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, pages_.data()) != MAP_FAILED)
@@ -91,6 +98,10 @@ class Window {
   }
 
  private:
+  static std::span<std::byte> allocate(std::size_t size) {
+    return {static_cast<std::byte*>(operator new(size, kBlockAlignment)), size};
+  }
+
   bool map_again(std::span<std::byte> memory) {
     const std::size_t lead = address_of(memory.data()) % static_cast<std::size_t>(getpagesize());
     std::byte* first_page = memory.data() - lead;
@@ -109,19 +120,35 @@ class Window {
     return true;
   }
 
+  // Shared, so that what a forked child writes arrives, as it does in the pool.
+  bool map_zeroes(std::size_t size) {
+    void* zeroes = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (zeroes == MAP_FAILED) return false;
+    reserved_ = pages_ = bytes_ = {static_cast<std::byte*>(zeroes), size};
+    return true;
+  }
+
   std::span<std::byte> reserved_;
   std::span<std::byte> pages_;
   std::span<std::byte> bytes_;
+  bool in_place_ = false;
   nb::object owner_;
 };
+
+// The GIL guards it. It is never destroyed, as a loan may outlive the module.
+std::unordered_set<const Loan*>& open_loans() {
+  static auto* loans = new std::unordered_set<const Loan*>();
+  return *loans;
+}
 
 int export_window(PyObject* self, Py_buffer* buffer, int flags) {
   const auto bytes = nb::inst_ptr<Window>(self)->bytes();
   return PyBuffer_FillInfo(buffer, self, bytes.data(), std::ssize(bytes), /*readonly=*/0, flags);
 }
 
-nb::object new_window(std::span<std::byte> memory, bool shared) {
-  return nb::cast(std::make_unique<Window>(memory, shared).release(),
+template <typename... Arguments>
+nb::object new_window(Arguments... arguments) {
+  return nb::cast(std::make_unique<Window>(std::move(arguments)...).release(),
                   nb::rv_policy::take_ownership);
 }
 
@@ -138,8 +165,7 @@ nb::object memory_at(std::uintptr_t address, std::size_t size, nb::object owner)
 }  // namespace
 
 nb::object copy_of(std::span<const std::byte> bytes) {
-  const nb::object window =
-      new_window({const_cast<std::byte*>(bytes.data()), bytes.size()}, /*shared=*/false);
+  const nb::object window = new_window(bytes.size());
   const auto copy = nb::inst_ptr<Window>(window)->bytes();
   if (bytes.size() <= kLargestCopiedWithGil) {
     std::ranges::copy(bytes, copy.begin());
@@ -150,20 +176,35 @@ nb::object copy_of(std::span<const std::byte> bytes) {
 }
 
 nb::object window_onto(std::span<std::byte> memory, nb::object owner) {
-  return to_memoryview(nb::cast(std::make_unique<Window>(memory, std::move(owner)).release(),
-                                nb::rv_policy::take_ownership));
+  return to_memoryview(new_window(memory, std::move(owner)));
 }
 
-Loan::Loan(std::span<std::byte> memory, bool shared) : memory_(memory) {
+Loan::Loan(std::span<std::byte> memory, const detail::ForkPin& pin) : memory_(memory), pin_(pin) {
   const CollectionPaused paused;
-  window_ = new_window(memory, shared);
+  window_ = new_window(memory, pin.held());
   buffer_ = to_memoryview(window_);
+  open_loans().insert(this);
+}
+
+void Loan::clear(std::span<std::byte> memory) {
+  const auto zero = [](std::span<std::byte> part) {
+    std::memset(part.data(), 0, part.size());
+    return Status();
+  };
+  without_gil([&] { return LongWork().in_steps(memory, zero); });
+}
+
+void Loan::detach_unpinned() {
+  for (const Loan* loan : open_loans()) {
+    Window& window = *nb::inst_ptr<Window>(loan->window_);
+    if (window.in_place() && loan->pin_.is_lost()) window.detach();
+  }
 }
 
 Loan::~Loan() { end(); }
 
 void Loan::commit() {
-  if (const Window& window = *nb::inst_ptr<Window>(window_); !window.mapped()) {
+  if (const Window& window = *nb::inst_ptr<Window>(window_); !window.in_place()) {
     copy_without_gil(window.bytes(), memory_);
   }
   end();
@@ -171,6 +212,7 @@ void Loan::commit() {
 
 void Loan::end() noexcept {
   if (!window_.is_valid()) return;
+  open_loans().erase(this);
   const nb::error_scope pending;
   // Destroyed last: a weak reference's callback is Python code, which must find the loan over.
   const nb::object buffer = std::move(buffer_);
@@ -188,6 +230,7 @@ void bind_loans(nb::module_& module) {
   static std::array slots{PyType_Slot{Py_bf_getbuffer, reinterpret_cast<void*>(export_window)},
                           PyType_Slot{0, nullptr}};
   const nb::class_<Window> window(module, "Window", nb::type_slots(slots.data()));
+  module.def("detach_unpinned_loans", Loan::detach_unpinned);
   module.def("private_copy", private_copy);
   module.def("memory_at", memory_at);
   module.def("writable", writable);

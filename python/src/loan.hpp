@@ -4,6 +4,7 @@
 #include <span>
 
 #include "calls.hpp"
+#include "shm/client/fork_pin.hpp"
 
 namespace spillway::python {
 
@@ -12,11 +13,26 @@ namespace spillway::python {
 // Nothing can take a pointer back from an array, and one made inside a `with` usually outlives it.
 // So Python never gets the store's own address, but a second mapping of the same pages. If anything
 // still refers to that at the end of the loan, a private copy takes its place.
+// A forked child shares the mapping, and with it the pin that keeps its memory from being reused.
 // Small ranges, for which a mapping costs more than a copy, are private from the start.
 class Loan {
  public:
-  // `memory` must outlive the loan. `shared` says that it is in the segment.
-  Loan(std::span<std::byte> memory, bool shared);
+  static constexpr std::size_t kSmallestMapped = 64 * kKiB;
+
+  // Makes the memory of a writer or a page ready to be lent: pins and zeroes it, unless Python is
+  // to get a copy. It pins before it releases the GIL, so another thread may end the page's task.
+  template <typename Handle>
+  static detail::ForkPin prepare(const Handle& handle) {
+    const std::span<std::byte> memory = handle.bytes();
+    if (memory.size() < kSmallestMapped) return {};
+    Result<detail::ForkPin> pin = detail::ForkPin::on(handle);
+    check(pin.status());
+    if (pin->held()) clear(memory);
+    return *std::move(pin);
+  }
+
+  // `memory` and `pin`, which is from prepare(), must outlive the loan. It starts as zeroes.
+  Loan(std::span<std::byte> memory, const detail::ForkPin& pin);
   Loan(const Loan&) = delete;
   Loan& operator=(const Loan&) = delete;
   ~Loan();
@@ -26,10 +42,15 @@ class Loan {
   // Ends the loan with all that Python wrote in place. Destruction ends it without that promise.
   void commit();
 
+  // For a forked child: those that came without their pin become private copies.
+  static void detach_unpinned();
+
  private:
+  static void clear(std::span<std::byte> memory);
   void end() noexcept;
 
   std::span<std::byte> memory_;
+  const detail::ForkPin& pin_;
   nb::object window_;
   nb::object buffer_;
 };

@@ -49,8 +49,11 @@ class OpenTask {
   nb::tuple allocate(std::uint64_t size, nb::handle pool, nb::handle wait) {
     const auto options = to_execution_options(pool, wait);
     Page page = without_gil([&] { return task_.allocate(size, options); });
-    if (ended_) check(Status(Code::kInvalidArgument, "the task was ended during the call"));
-    auto lent = std::make_unique<LentPage>(std::move(page), size);
+    require_not_ended();
+    const std::span<std::byte> memory = page.bytes().first(size);
+    detail::ForkPin pin = Loan::prepare(page);
+    require_not_ended();
+    auto lent = std::make_unique<LentPage>(std::move(page), std::move(pin), memory);
     const nb::object buffer = lent->loan.buffer();
     const std::uint64_t number = ++last_page_;  // A finalizer may allocate while the tuple is made.
     pages_.emplace(number, std::move(lent));
@@ -79,11 +82,16 @@ class OpenTask {
 
  private:
   struct LentPage {
-    LentPage(Page allocated, std::uint64_t size)
-        : page(std::move(allocated)), loan(page.bytes().first(size), /*shared=*/true) {}
+    LentPage(Page allocated, detail::ForkPin its_pin, std::span<std::byte> memory)
+        : page(std::move(allocated)), pin(std::move(its_pin)), loan(memory, pin) {}
     Page page;
+    detail::ForkPin pin;
     Loan loan;
   };
+
+  void require_not_ended() const {
+    if (ended_) check(Status(Code::kInvalidArgument, "the task was ended during the call"));
+  }
 
   // Destroyed from the bottom up: loans, then pages, then the task.
   Task task_;

@@ -1,4 +1,4 @@
-"""Views that a child inherits."""
+"""Views and buffers that a child inherits."""
 
 import contextlib
 import multiprocessing
@@ -13,7 +13,7 @@ import pyarrow as pa
 import pytest
 
 import spillway
-from support import MIB, PATIENCE, eventually, fill, pins, storage_used
+from support import KIB, MIB, PATIENCE, command, eventually, fill, pins, storage_used
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
@@ -150,6 +150,90 @@ def test_with_no_slot_left_the_child_has_a_copy_and_the_parent_warns(spill_dir, 
             fill(store)
             assert ask()
     assert "--max-workers" in capfd.readouterr().err
+
+
+def scribbler(array):
+    """A child that says what the array holds, and then overwrites it."""
+
+    def child(pipe):
+        pipe.recv()
+        found = set(array.tobytes())
+        array[:] = 9
+        pipe.send(found)
+        pipe.recv()
+
+    return child
+
+
+@pytest.mark.parametrize("size", [64 * KIB, 12 * MIB, 17 * MIB])
+def test_a_child_fills_a_buffer_where_it_lies(store, size):
+    """A copy of 12 MiB would have no room in the pool."""
+    with store.create("raw", size) as buffer:
+        with forked(scribbler(np.frombuffer(buffer, "u1"))) as ask:
+            ask()
+        assert buffer[-1] == 9
+    assert store.info("raw").in_memory == (size < 16 * MIB)
+    assert store.get("raw") == b"\x09" * size
+
+
+@pytest.mark.parametrize("max_workers", [1, 8])
+@pytest.mark.parametrize("size", [100, MIB, 17 * MIB])
+def test_a_child_cannot_change_a_block_that_is_sealed(spill_dir, size, max_workers):
+    with spillway.temporary_store("16m", spill_dir=spill_dir, max_workers=max_workers) as store:
+        writer = store.create("raw", size, group="group", ttl=3600)
+        array = np.frombuffer(writer.buffer, "u1")
+        array[:] = 7
+        with forked(scribbler(array)) as ask:
+            writer.seal()
+            assert ask() == {7}
+            assert store.get("raw") == b"\x07" * size
+        assert store.info("raw").group == "group"
+        assert store.info("raw").ttl
+        store.remove("raw")
+        eventually(lambda: storage_used(store) == 0)
+
+
+@pytest.mark.parametrize("ending", ["abort", "free", "end"])
+def test_memory_that_a_child_can_write_is_not_reused(store, ending):
+    store.put("a name so long that it needs a row of its own", 1)
+    store.remove_many(store)
+    task = store.start_task()
+    lent = store.create("raw", MIB) if ending == "abort" else task.allocate(MIB)
+    array = np.frombuffer(lent.buffer, "u1")
+    array[:] = 7
+    with forked(scribbler(array)) as ask:
+        getattr(task if ending == "end" else lent, ending)()
+        store.put("next", b"\x01" * 15 * MIB, level="MEMORY_ONLY")
+        assert ask() == {7}
+        assert store.pop("next") == b"\x01" * 15 * MIB
+        command("check", "--store", store.name)
+    eventually(lambda: storage_used(store) == 0)
+
+
+def test_the_orphan_of_a_killed_writer_harms_no_block(store):
+    script = """
+import os, sys, spillway
+store = spillway.attach()
+task = store.start_task()
+lent = [store.create("raw", 1 << 20), task.allocate(1 << 20)]
+buffers = [each.buffer for each in lent]
+if os.fork():
+    os.kill(os.getpid(), 9)
+print(flush=True)
+sys.stdin.read()
+for buffer in buffers:
+    buffer[:] = bytes(len(buffer))
+"""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", script], **pipes) as parent:
+        assert parent.stdout.readline()
+        parent.wait(PATIENCE)
+        eventually(lambda: len(store.status()["workers"]) == 2)
+        store.put("raw", b"\x01" * 14 * MIB, level="MEMORY_ONLY")
+        parent.stdin.close()
+        parent.stdout.read()
+    assert store.pop("raw") == b"\x01" * 14 * MIB
+    eventually(lambda: storage_used(store) == 0)
 
 
 def test_forks_beside_busy_threads(store):

@@ -1,5 +1,7 @@
 """Writers, streams and tasks, and what becomes of buffers that outlive them."""
 
+import codecs
+import contextlib
 import gzip
 import io
 import os
@@ -28,6 +30,21 @@ def test_a_writer_seals_on_success(store, size):
     assert store.get_bytes("raw") == data
     with pytest.raises(ValueError, match="released"):
         buffer[:1] = b"x"
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_buffers_start_as_zeroes(store, size):
+    def soil():
+        store.put_bytes("earlier", b"\xff" * 16 * MIB)
+        store.remove("earlier")
+
+    soil()
+    with store.create("raw", size) as buffer:
+        buffer[0] = 1
+    assert store.pop("raw") == b"\x01" + bytes(size - 1)
+    soil()
+    with store.start_task() as task, task.allocate(min(size, 16 * MIB)) as buffer:
+        assert not np.frombuffer(buffer, "u1").any()
 
 
 def test_a_large_buffer_is_the_store_s_own_memory(store):
@@ -120,6 +137,66 @@ def test_an_unfinished_stream_is_never_sealed(store):
     with pytest.raises(ValueError, match="aborted"):
         stream.write(b"late")
     assert (len(store), storage_used(store)) == (0, 0)
+
+
+WRAPPERS = {
+    "text": lambda stream: (io.TextIOWrapper(stream), "line"),
+    "buffered": lambda stream: (io.BufferedWriter(stream), b"line"),
+    "both": lambda stream: (io.TextIOWrapper(io.BufferedWriter(stream)), "line"),
+    "codec": lambda stream: (codecs.getwriter("utf-8")(stream), "line"),
+    "closing": lambda stream: (contextlib.closing(stream), b"line"),
+}
+
+
+@pytest.mark.parametrize("kind", WRAPPERS)
+def test_a_wrapper_seals_its_stream_only_on_success(store, kind):
+    def write(name, error=None):
+        wrapper, line = WRAPPERS[kind](store.create_stream(name))
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(wrapper).write(line)
+            if error:
+                raise error
+
+    class Reporter(contextlib.AbstractContextManager):
+        def __exit__(self, *exception):
+            write("report")
+
+    write("whole")
+    with pytest.raises(LookupError), Reporter():
+        write("half", LookupError)
+    assert store.get_many(store) == {"report": b"line", "whole": b"line"}
+
+
+@pytest.mark.parametrize("kind", ["text", "buffered", "both"])
+def test_a_dropped_wrapper_leaves_its_stream_as_it_is(store, kind):
+    def write(stream):
+        wrapper, line = WRAPPERS[kind](stream)
+        wrapper.write(line)
+
+    write(store.create_stream("dropped"))
+    with store.create_stream("kept") as stream:
+        write(stream)
+        write(stream)
+    assert store.get_many(store) == {"kept": b"lineline"}
+
+
+def test_a_wrapper_whose_last_flush_is_refused_seals_nothing(store):
+    wrapper = io.BufferedWriter(store.create_stream("name", level="MEMORY_ONLY"), 32 * MIB)
+    wrapper.write(b"start")
+    wrapper.flush()
+    with pytest.raises(MemoryError), wrapper:
+        wrapper.write(bytes(17 * MIB))
+    assert (len(store), storage_used(store)) == (0, 0)
+
+
+def test_a_stream_that_is_closed_in_a_handler_is_sealed(store):
+    stream = store.create_stream("name", level="MEMORY_ONLY")
+    stream.write(b"what fits")
+    try:
+        stream.write(bytes(17 * MIB))
+    except MemoryError:
+        stream.close()
+    assert store.get("name") == b"what fits"
 
 
 def test_a_task_draws_on_the_same_budget_as_blocks(store):

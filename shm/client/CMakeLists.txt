@@ -1,4 +1,5 @@
 add_library(spillway_client_objects OBJECT admission.cpp client.cpp consumer.cpp disk_transfer.cpp
+            fork_pin.cpp
             write/draft.cpp get.cpp get_or_compute.cpp pinning.cpp reader.cpp session.cpp task.cpp
             resident_views.cpp take.cpp task_listener.cpp task_page.cpp task_state.cpp transit_supply.cpp
             copy_on_write.cpp user_memory_lock.cpp write/writer.cpp write/name_claim.cpp

@@ -30,6 +30,10 @@ struct Access {
     return handle.state_;
   }
   template <typename Handle>
+  static const auto& draft_of(const Handle& writer) {
+    return *writer.draft_;
+  }
+  template <typename Handle>
   struct StateOf {
     using Type = typename Handle::State;
   };

@@ -29,7 +29,7 @@ class TaskState : public std::enable_shared_from_this<TaskState> {
 
   Tenants heaps;
 
-  const Session& session() const { return *session_; }
+  Session& session() const { return *session_; }
   Pool pool_for(std::optional<Pool> pool) const { return pool.value_or(session_->default_pool()); }
   bool inherited() const { return session_->inherited(); }
   bool live() const { return !ended_ && !inherited(); }

@@ -165,8 +165,9 @@ constexpr std::optional<Stage> after(Stage from, Step step) {
       // It keeps only the memory that someone may be using.
       Place place = from.place == Place::kGrowing ? Place::kResident : from.place;
       if (place == Place::kAwaitingExtent || place == Place::kAwaitingRead) place = Place::kNone;
-      return when(is_named(from), {Phase::kDoomed, place, Copy::kNone,
-                                   static_cast<std::uint8_t>(from.marks & Stage::kMoving)});
+      return when(is_named(from) || from == Stage{Phase::kPage, Place::kResident},
+                  {Phase::kDoomed, place, Copy::kNone,
+                   static_cast<std::uint8_t>(from.marks & Stage::kMoving)});
     }
     case Step::kDiscard:
       return when(at_rest && (is_named(from) || from.phase == Phase::kDoomed), {Phase::kDiscarded});

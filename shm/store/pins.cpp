@@ -7,16 +7,11 @@ namespace {
 
 std::uint64_t overflow_key(Id id, PinKind kind) { return std::uint64_t{id} << 8U | mask_of(kind); }
 
-}  // namespace
-
 // A fork copies pins to another row and then the parent may drop its own. A walk could pass the
 // first row too early and the second too late, so it counts only if no fork came in between.
-bool is_pinned(const Segment& segment, Id id, PinKind kind, Id except) {
+template <typename Counts>
+bool any_slot_pins(const Segment& segment, Id id, PinKind kind, const Counts& counts) {
   const segment::Control& control = segment.control;
-  if (segment.shape.persistent != 0 && (mask_of(kind) & mask_of(PinKind::kView)) != 0 &&
-      (segment.entries[id].notes & BlockEntry::kKept) != 0) {
-    return true;
-  }
   for (;;) {
     const std::uint64_t handovers = control.pin_handovers;
     const Id limit = control.slot_limit;
@@ -25,12 +20,30 @@ bool is_pinned(const Segment& segment, Id id, PinKind kind, Id except) {
     for (Id slot = segment::kFirstWorkerSlot; slot < std::min(limit, segment.layout.slot_count);
          ++slot) {
       if (id < control.pin_row_length[slot] && (segment.pin_row(slot)[id] & mask_of(kind)) != 0 &&
-          slot != except) {
+          counts(slot)) {
         return true;
       }
     }
     if (control.pin_handovers == handovers) return false;
   }
+}
+
+}  // namespace
+
+bool is_pinned(const Segment& segment, Id id, PinKind kind, Id except) {
+  if (segment.shape.persistent != 0 && (mask_of(kind) & mask_of(PinKind::kView)) != 0 &&
+      (segment.entries[id].notes & BlockEntry::kKept) != 0) {
+    return true;
+  }
+  return any_slot_pins(segment, id, kind, [except](Id slot) { return slot != except; });
+}
+
+// One that has just ended keeps its pins until it is reaped, so the kernel is asked too.
+bool is_viewed_by_the_living(const Segment& segment, Id id, Id except) {
+  return any_slot_pins(segment, id, PinKind::kView, [&](Id slot) {
+    return slot != except && segment.file.is_locked(slot) &&
+           segment.slots[slot].tenancy == segment::Tenancy::kOccupied;
+  });
 }
 
 // Called after is_pinned() under the same lock, so any slot that is not mapped is too new to own.

@@ -26,6 +26,7 @@ constexpr std::uint8_t mask_of(PinKind kind) { return static_cast<std::uint8_t>(
 // Whether any slot but `except` has such a pin. Slot 0 never has one, but a block that the
 // coordinator keeps counts as viewed.
 bool is_pinned(const Segment& segment, Id id, PinKind kind = kViewOrHold, Id except = 0);
+bool is_viewed_by_the_living(const Segment& segment, Id id, Id except);
 void clear_owners(const Segment& segment, Id id);
 
 // The first block from `from` on, and before `to`, on which a mapped slot has such a pin, or `to`.

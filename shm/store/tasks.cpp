@@ -1,5 +1,6 @@
 #include "shm/store/tasks.hpp"
 
+#include "shm/store/blocks.hpp"
 #include "shm/store/groups.hpp"
 #include "shm/store/internal/ending.hpp"
 #include "shm/store/internal/expiring.hpp"
@@ -138,8 +139,13 @@ void free_page(Locked& locked, Id page) {
   if (locked.entry(page).owned && is_pinned(locked.segment, page, PinKind::kOwner))
     clear_owners(locked.segment, page);
   uncharge_page(locked, page);
-  advance(locked, page, Step::kFree);
+  // A forked child may still have it mapped. It then counts as storage until that one's unpin.
+  const bool in_use = locked.entry(page).place() == Place::kResident &&
+                      is_pinned(locked.segment, page, PinKind::kView);
+  if (in_use) write_name(locked, page, Name("page"));
+  advance(locked, page, in_use ? Step::kDoom : Step::kFree);
   txn(locked).commit();
+  if (in_use) settle(locked, page);
 }
 
 void let_page_be_owned(Locked& locked, Id page) {

@@ -1,3 +1,4 @@
+#include "shm/client/fork_pin.hpp"
 #include "shm/store/transit.hpp"
 #include "tests/crash/scenario.hpp"
 
@@ -102,6 +103,18 @@ void run_a_task(const Client& client, const Arm& arm) {
   EXPECT_OK(task.release(500));
   const Page page = task.allocate(70'000).value();
   EXPECT_OK(task.end());
+}
+
+void free_a_pinned_page(const Client& client, const Arm& arm) {
+  must_put(client, kLongName, 100);  // The page's row has had a name.
+  EXPECT_OK(client.remove(kLongName));
+  Task task = client.start_task().value();
+  Page page = task.allocate(70'000).value();
+  const detail::ForkPin pin = detail::ForkPin::on(page).value();
+  arm();
+  page = Page();
+  EXPECT_EQ(task.held(), 0);
+  EXPECT_GE(client.report()->on_heap.in_flight, 70'000);
 }
 
 void spill_a_block(const Client& client, const Arm& arm) {
@@ -254,6 +267,7 @@ std::vector<Scenario> all_scenarios() {
        own_and_detach,
        {{"kept", kAbsent, kAbsent}, {"disowned", kAbsent, kAbsent}}},
       {"Task", kWorker, run_a_task, {}},
+      {"FreeingAPinnedPage", kWorker, free_a_pinned_page, {}},
       {"Evict", kWorker, spill_a_block, spilled, spills},
       {"Promote", kWorker, restore_a_block, restored, restores},
       {"DiskOnly", kWorker, go_through_transit, transited, spills},
