@@ -4,6 +4,7 @@ pkg_check_modules(lz4 REQUIRED IMPORTED_TARGET liblz4)
 spillway_part(spillway_iouring
   catalog/catalog.cpp
   catalog/chunks.cpp
+  catalog/commit_note.cpp
   catalog/listing.cpp
   device/standby_device.cpp
   device/thread_device.cpp

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "iouring/catalog/commit_note.hpp"
 #include "iouring/format/page.hpp"
 #include "shm/os/system_error.hpp"
 
@@ -18,6 +19,8 @@ constexpr const char* kUnfinishedCopy = "catalog.new";
 constexpr int kCopyFlags = O_NOFOLLOW | O_CLOEXEC | O_NONBLOCK;
 // So that a small store with many flushes does not rewrite its catalog for each.
 constexpr std::uint64_t kToleratedWaste = 128 * kKiB;
+// Each copy keeps so much room, or on a full volume every commit would be a rewrite.
+constexpr std::uint64_t kReserve = 64 * kKiB;
 
 // A page that the disk cannot read stays zero, and so counts as any other damage.
 bool read_what_is_readable(int fd, std::string& bytes) {
@@ -46,17 +49,13 @@ bool write_whole(int fd, std::string_view bytes, std::uint64_t at) {
   return true;
 }
 
-// On a volume that others have filled, a removal must be recorded before its space can return.
-void reserve_room(int fd, std::uint64_t end) {
-  constexpr std::uint64_t kReserve = 64 * kKiB;
-  ::fallocate(fd, FALLOC_FL_KEEP_SIZE, static_cast<off_t>(end),
-              static_cast<off_t>(round_up(end + kReserve, kReserve) - end));
+bool write_zeros(int fd, std::uint64_t begin, std::uint64_t end) {
+  return begin >= end || write_whole(fd, std::string(end - begin, '\0'), begin);
 }
 
-// What is written to such a file would vanish with its descriptor.
-bool is_deleted(const os::Descriptor& file) {
-  struct stat now{};
-  return ::fstat(file.get(), &now) == 0 && now.st_nlink == 0;
+void reserve_room(int fd, std::uint64_t end) {
+  ::fallocate(fd, FALLOC_FL_KEEP_SIZE, static_cast<off_t>(end),
+              static_cast<off_t>(round_up(end + kReserve, kReserve) - end));
 }
 
 bool is_read_only(int directory) {
@@ -71,7 +70,7 @@ bool Catalog::is_copy(std::string_view file_name) {
 }
 
 bool Catalog::is_own_file(std::string_view file_name) {
-  return is_copy(file_name) || file_name == kUnfinishedCopy;
+  return is_copy(file_name) || file_name == kUnfinishedCopy || file_name == CommitNote::kFileName;
 }
 
 Status Catalog::failed(const char* verb, std::size_t copy) const {
@@ -80,7 +79,7 @@ Status Catalog::failed(const char* verb, std::size_t copy) const {
                       "free space there");
 }
 
-Result<std::unique_ptr<Catalog::Contents>> Catalog::read() const {
+Result<std::unique_ptr<Catalog::Contents>> Catalog::read_copies(bool past_the_cache) const {
   auto contents = std::make_unique<Contents>();
   bool found_one = false;
   bool read_one = false;
@@ -89,6 +88,7 @@ Result<std::unique_ptr<Catalog::Contents>> Catalog::read() const {
     if (!file && errno == ENOENT) continue;
     struct stat status{};
     if (!file || ::fstat(file.get(), &status) != 0) return failed("read", copy);
+    if (past_the_cache) ::posix_fadvise(file.get(), 0, 0, POSIX_FADV_DONTNEED);
     contents->copies[copy].resize(static_cast<std::size_t>(status.st_size));
     read_one = read_what_is_readable(file.get(), contents->copies[copy]) || read_one;
     found_one = true;
@@ -102,19 +102,58 @@ Result<std::unique_ptr<Catalog::Contents>> Catalog::read() const {
   return contents;
 }
 
+Result<std::unique_ptr<Catalog::Contents>> Catalog::read() const {
+  const std::optional<CommitNote> note = read_commit_note(directory_);
+  const std::uint64_t committed = note ? note->last_chunk : 0;
+  // After a failed sync the page cache shows chunks that the disk lacks, and never writes them.
+  auto contents = read_copies(unsettled_);
+  if (contents && !unsettled_ && (*contents)->replay.next_number > committed + 1) {
+    contents->reset();
+    contents = read_copies(true);
+  }
+  if (!contents) return contents;
+  Contents& found = **contents;
+  Replay& replay = found.replay;
+  found.committed = committed;
+  if (!replay.manifest) return contents;
+  found.lacks_commits = note ? replay.first_missing <= committed : !replay.has_whole_rewrite;
+  if (note && replay.next_number <= committed) {
+    replay.chunks_in_neither += committed + 1 - replay.next_number;
+    if (!note->store_id.empty()) replay.manifest->store_id = note->store_id;
+  }
+  // With no note, nothing says that zeros at the end were never chunks.
+  for (std::size_t copy = 0; !note && copy < found.copies.size(); ++copy) {
+    replay.unreadable_pages +=
+        (round_up(found.copies[copy].size(), kPage) - replay.ends[copy]) / kPage;
+  }
+  return contents;
+}
+
 Status Catalog::resume(const Contents& contents, const Manifest& manifest) {
+  const Replay& replay = contents.replay;
+  // A segment has all that it committed. Any other would delete the blocks that are not listed.
+  if (contents.lacks_commits && replay.manifest && replay.manifest->store_id != manifest.store_id) {
+    return {Code::kCorrupt,
+            "the catalog in " + path_ +
+                " lacks changes that were saved: both copies are cut short, damaged or out of "
+                "date. Nothing has been deleted. Restore the latest catalog.0 or catalog.1; or, to "
+                "give up those changes and their blocks, run `echo 0 > " +
+                CommitNote::kFileName + "` in that directory and serve again"};
+  }
   manifest_ = manifest;
-  next_number_ = contents.replay.next_number;
-  if (!contents.replay.manifest || !contents.replay.flawless()) return rewrite(contents.replay);
-  for (std::size_t copy = 0; copy < files_.size(); ++copy)
-    ends_[copy] = round_up(contents.copies[copy].size(), kPage);
-  count(contents.replay.shelves);
+  next_number_ = std::max(replay.next_number, contents.committed + 1);
+  committed_ = next_number_ - 1;
+  if (!replay.manifest || !replay.flawless() || contents.lacks_commits) return rewrite(replay);
+  ends_ = replay.ends;
+  count(replay.shelves);
   ChunkWriter chunks(next_number_);
   // An adoption adds nothing, and so works on a volume that is frozen or read-only.
-  if (manifest_ != *contents.replay.manifest) chunks.add(manifest_);
+  if (manifest_ != *replay.manifest) chunks.add(manifest_);
   if (Status opened = open_copies(); !opened)
     return chunks.bytes().empty() && is_read_only(directory_) ? Status() : opened;
-  return append_chunks(chunks);
+  if (Status committed = commit(chunks, {}); !committed) return committed;
+  // The last to have it may have died between a rename and this.
+  return sync_(directory_) == 0 ? Status() : failed("sync", 0);
 }
 
 Status Catalog::open_copies() {
@@ -126,71 +165,137 @@ Status Catalog::open_copies() {
   return {};
 }
 
-// One copy at a time. The numbers go on rising, so an old copy beside a new one says the same.
+// What is written to a deleted file would vanish with its descriptor.
+bool Catalog::is_intact(std::size_t copy) const {
+  struct stat now{};
+  return ::fstat(files_[copy].get(), &now) != 0 ||
+         (now.st_nlink != 0 &&
+          round_up(static_cast<std::uint64_t>(now.st_size), kPage) >= ends_[copy]);
+}
+
+// Any of these chunks may be found from now on, so their numbers are not used again.
+void Catalog::begin_change(const ChunkWriter& chunks) {
+  unsettled_ = true;
+  next_number_ = chunks.next_number();
+}
+
+void Catalog::end_change() {
+  unsettled_ = false;
+  if (std::exchange(committed_, next_number_ - 1) != next_number_ - 1)
+    write_commit_note(directory_, {committed_, manifest_.store_id}, sync_);
+}
+
+Status Catalog::append(std::string_view records) {
+  std::vector<ShelfRecord> shelves;
+  if (!split_records(records, shelves)) {
+    return {Code::kInvalidArgument, "the catalog in " + path_ + " cannot hold record " +
+                                        std::to_string(shelves.size() + 1) +
+                                        " of a commit, which is a bug; please report it"};
+  }
+  if (Status opened = open_copies(); !opened) return opened;
+  if (unsettled_ || !is_intact(0) || !is_intact(1)) return read_and_rewrite(shelves);
+  if (shelves.empty()) return {};
+  ChunkWriter chunks(next_number_);
+  chunks.add(shelves);
+  return commit(chunks, shelves);
+}
+
+Status Catalog::commit(const ChunkWriter& chunks, std::span<const ShelfRecord> records) {
+  count(records);
+  Status appended = append_chunks(chunks);
+  return appended.code() == Code::kNoSpace ? read_and_rewrite(records) : appended;
+}
+
+Status Catalog::append_chunks(const ChunkWriter& chunks) {
+  const std::string& bytes = chunks.bytes();
+  begin_change(chunks);
+  for (std::size_t copy = 0; copy < files_.size() && !bytes.empty(); ++copy) {
+    if (!write_whole(files_[copy].get(), bytes, ends_[copy])) return failed("write", copy);
+    reserve_room(files_[copy].get(), ends_[copy] + bytes.size());
+  }
+  for (std::size_t copy = 0; copy < files_.size(); ++copy) {
+    if (sync_(files_[copy].get()) != 0) return failed("sync", copy);
+  }
+  for (std::uint64_t& end : ends_) end += bytes.size();
+  end_change();
+  return {};
+}
+
+Status Catalog::read_and_rewrite(std::span<const ShelfRecord> records) {
+  const auto contents = read();
+  if (!contents) return contents.status();
+  Replay& replay = (*contents)->replay;
+  // What a failed change added may be just what there is no room for.
+  if (replay.next_number > committed_ + 1) {
+    Result<Replay> before = iouring::replay((*contents)->copies, committed_);
+    if (before && before->first_missing > committed_) replay = std::move(*before);
+  }
+  // Better a long catalog than one made of less than was written.
+  if (replay.first_missing <= committed_) {
+    return {Code::kCorrupt, "the catalog in " + path_ +
+                                " was damaged or deleted while in use; if the directory is there, "
+                                "kill the coordinator and serve again, which makes it anew"};
+  }
+  replay.apply(records);
+  return rewrite(replay);
+}
+
+// One copy at a time, so that the other is whole meanwhile.
 Status Catalog::rewrite(const Replay& replay) {
   ChunkWriter chunks(next_number_);
   chunks.add(manifest_);
   chunks.add(replay.shelves);
-  if (!replay.flawless()) chunks.add(replay.emptied);  // Unless the old one had lost a removal.
-  chunks.add(manifest_);                               // Nothing can be opened without one.
-  for (std::size_t copy = 0; copy < files_.size(); ++copy) {
-    ::unlinkat(directory_, kUnfinishedCopy, 0);
-    os::Descriptor file(
-        ::openat(directory_, kUnfinishedCopy, O_WRONLY | O_CREAT | O_EXCL | kCopyFlags, 0600));
-    if (!file || ::fchmod(file.get(), 0600) != 0 || !write_whole(file.get(), chunks.bytes(), 0) ||
-        sync_(file.get()) != 0 ||
-        ::renameat(directory_, kUnfinishedCopy, directory_, kCopyNames[copy]) != 0) {
-      Status failure = failed("rewrite", copy);
-      ::unlinkat(directory_, kUnfinishedCopy, 0);
-      return failure;
-    }
-    reserve_room(file.get(), chunks.bytes().size());
-    files_[copy] = std::move(file);
+  chunks.add(manifest_);
+  for (const std::size_t copy : {replay.weaker_copy, 1 - replay.weaker_copy}) {
+    Status written = replace(copy, chunks);
+    if (written.code() == Code::kNoSpace && open_copies()) written = overwrite(copy, chunks);
+    if (!written) return written;
     ends_[copy] = chunks.bytes().size();
-    next_number_ = chunks.next_number();
-    names_durable_ = sync_(directory_) == 0;
-    if (!names_durable_) return failed("rewrite", copy);
+    reserve_room(files_[copy].get(), ends_[copy]);
+    if (sync_(directory_) != 0) return failed("rewrite", copy);
   }
+  end_change();
   compacted_size_ = chunks.bytes().size();
   listings_ = listing_bytes_ = 0;
   count(replay.shelves);
   return {};
 }
 
-Status Catalog::append_chunks(const ChunkWriter& chunks) {
-  const bool was_torn = std::exchange(torn_, true);
-  for (std::size_t copy = 0; copy < files_.size(); ++copy) {
-    const int fd = files_[copy].get();
-    // The numbers of a failed append are used again, so its chunks must be gone for good.
-    const auto end = static_cast<off_t>(ends_[copy]);
-    if (was_torn &&
-        ((::lseek(fd, 0, SEEK_END) > end && ::ftruncate(fd, end) != 0) || sync_(fd) != 0))
-      return failed("write", copy);
+Status Catalog::replace(std::size_t copy, const ChunkWriter& chunks) {
+  ::unlinkat(directory_, kUnfinishedCopy, 0);
+  os::Descriptor file(
+      ::openat(directory_, kUnfinishedCopy, O_WRONLY | O_CREAT | O_EXCL | kCopyFlags, 0600));
+  if (!file || ::fchmod(file.get(), 0600) != 0 || !write_whole(file.get(), chunks.bytes(), 0) ||
+      sync_(file.get()) != 0 ||
+      ::renameat(directory_, kUnfinishedCopy, directory_, kCopyNames[copy]) != 0) {
+    Status failure = failed("rewrite", copy);
+    ::unlinkat(directory_, kUnfinishedCopy, 0);
+    return failure;
   }
-  for (std::size_t copy = 0; copy < files_.size() && !chunks.bytes().empty(); ++copy) {
-    if (!write_whole(files_[copy].get(), chunks.bytes(), ends_[copy])) return failed("write", copy);
-    reserve_room(files_[copy].get(), ends_[copy] + chunks.bytes().size());
-  }
-  for (std::size_t copy = 0; copy < files_.size(); ++copy) {
-    if (sync_(files_[copy].get()) != 0) return failed("sync", copy);
-  }
-  if (!names_durable_ && sync_(directory_) != 0) return failed("sync", 0);
-  names_durable_ = true;
-  torn_ = false;
-  for (std::uint64_t& end : ends_) end += chunks.bytes().size();
-  next_number_ = chunks.next_number();
+  begin_change(chunks);
+  files_[copy] = std::move(file);
   return {};
 }
 
-Status Catalog::append(std::string_view records) {
-  if (Status opened = open_copies(); !opened) return opened;
-  std::vector<ShelfRecord> shelves;
-  split_records(records, shelves);
-  ChunkWriter chunks(next_number_);
-  chunks.add(shelves);
-  count(shelves);
-  if (Status appended = append_chunks(chunks); !appended) return appended;
-  return std::ranges::any_of(files_, is_deleted) ? read_and_rewrite() : Status();
+// On a volume that others have filled, a removal must be recorded before its space can return. So
+// this uses the pages that the copy has, and keeps a reserve of them, which others would take.
+Status Catalog::overwrite(std::size_t copy, const ChunkWriter& chunks) {
+  const int fd = files_[copy].get();
+  const std::uint64_t end = chunks.bytes().size();
+  struct stat now{};
+  errno = ENOSPC;  // Which is why a deleted one could not be replaced.
+  if (::fstat(fd, &now) != 0 || now.st_nlink == 0) return failed("rewrite", copy);
+  const auto size = static_cast<std::uint64_t>(now.st_size);
+  // Nothing is overwritten until all of it is sure to fit.
+  if (!write_zeros(fd, size, end)) return failed("rewrite", copy);
+  if (sync_(files_[1 - copy].get()) != 0) return failed("sync", 1 - copy);
+  begin_change(chunks);
+  const std::uint64_t kept = std::min(size, end + 2 * kReserve);
+  if (!write_whole(fd, chunks.bytes(), 0) || !write_zeros(fd, end, kept) ||
+      (kept < size && ::ftruncate(fd, static_cast<off_t>(kept)) != 0) || sync_(fd) != 0) {
+    return failed("rewrite", copy);
+  }
+  return {};
 }
 
 void Catalog::count(std::span<const ShelfRecord> records) {
@@ -204,22 +309,12 @@ Status Catalog::compact_if_wasteful(std::uint64_t blocks, bool up_to_date) {
   std::uint64_t needed =
       listings_ == 0 ? 0 : std::min(blocks, listings_) * (listing_bytes_ / listings_ + 1);
   if (!up_to_date) needed = std::max(needed, compacted_size_);
-  if (torn_ || std::ranges::max(ends_) <= needed + needed / 2 + kToleratedWaste) return {};
-  return read_and_rewrite();
-}
-
-Status Catalog::read_and_rewrite() {
-  const auto contents = read();
-  if (!contents) return contents.status();
-  // Better a long catalog than one made of less than was written.
-  if ((*contents)->replay.next_number != next_number_ || (*contents)->replay.chunks_in_neither != 0)
-    return {Code::kCorrupt, "the catalog in " + path_ +
-                                " was damaged or deleted while in use; if the directory is there, "
-                                "kill the coordinator and serve again, which makes it anew"};
-  return rewrite((*contents)->replay);
+  if (unsettled_ || std::ranges::max(ends_) <= needed + needed / 2 + kToleratedWaste) return {};
+  return read_and_rewrite({});
 }
 
 Status Catalog::remove() const {
+  ::unlinkat(directory_, CommitNote::kFileName, 0);
   ::unlinkat(directory_, kUnfinishedCopy, 0);
   for (std::size_t copy = 0; copy < kCopyNames.size(); ++copy) {
     if (::unlinkat(directory_, kCopyNames[copy], 0) != 0 && errno != ENOENT)

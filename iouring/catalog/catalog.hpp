@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -21,6 +22,9 @@ class Catalog {
   struct Contents {
     std::array<std::string, 2> copies;
     Replay replay;
+    bool lacks_commits = false;  // It is cut short, out of date, or damaged in both copies.
+    std::uint64_t committed =
+        0;  // The number of the last chunk that is known to have been durable.
   };
 
   // The caller has locked `directory`, and keeps it open. `path` is for messages.
@@ -28,14 +32,16 @@ class Catalog {
       : directory_(directory), path_(std::move(path)), sync_(std::move(sync)) {}
 
   static bool is_copy(std::string_view file_name);
-  // Or a copy that is being written.
+  // Or a copy that is being written, or the note of the last commit.
   static bool is_own_file(std::string_view file_name);
 
   // Changes nothing. With no files there is no manifest, and no flaw.
   Result<std::unique_ptr<Contents>> read() const;
   // Makes what was read durable, mends its flaws and records the manifest. Call it before append().
+  // A catalog that lacks commits is refused with kCorrupt, except to the segment that made them.
   Status resume(const Contents& contents, const Manifest& manifest);
   // Durable on return. After a failure any of the records may count, and more can be appended.
+  // Records that leave it no longer than it was need no free space.
   Status append(std::string_view records);
   // Leaves out the outdated records, if they are many for a store of so many blocks. One that is
   // not `up_to_date` may list far more, and so must also have grown since it was last compacted.
@@ -44,10 +50,17 @@ class Catalog {
   Status remove() const;
 
  private:
+  Result<std::unique_ptr<Contents>> read_copies(bool past_the_cache) const;
   Status open_copies();
-  Status read_and_rewrite();
-  Status rewrite(const Replay& replay);
+  bool is_intact(std::size_t copy) const;
+  Status commit(const ChunkWriter& chunks, std::span<const ShelfRecord> records);
   Status append_chunks(const ChunkWriter& chunks);
+  Status read_and_rewrite(std::span<const ShelfRecord> records);
+  Status rewrite(const Replay& replay);
+  Status replace(std::size_t copy, const ChunkWriter& chunks);
+  Status overwrite(std::size_t copy, const ChunkWriter& chunks);
+  void begin_change(const ChunkWriter& chunks);
+  void end_change();
   void count(std::span<const ShelfRecord> records);
   Status failed(const char* verb, std::size_t copy) const;
 
@@ -58,8 +71,8 @@ class Catalog {
   std::array<os::Descriptor, 2> files_;
   std::array<std::uint64_t, 2> ends_{};
   std::uint64_t next_number_ = 1;
-  bool torn_ = false;  // The files may go on past their ends.
-  bool names_durable_ = false;
+  std::uint64_t committed_ = 0;
+  bool unsettled_ = false;  // A change has failed, so only a rewrite can follow.
   std::uint64_t compacted_size_ = 0;
   std::uint64_t listings_ = 0;  // In the files, outdated or not.
   std::uint64_t listing_bytes_ = 0;

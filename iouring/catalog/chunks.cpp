@@ -32,6 +32,8 @@ constexpr std::size_t kUsualPayload = 4 * kPage - sizeof(ChunkHeader);
 struct Chunk {
   ChunkHeader header;
   std::string_view payload;
+  std::size_t copy = 0;
+  std::uint64_t offset = 0;
 };
 
 std::uint64_t chunk_checksum(ChunkHeader header, std::string_view payload) {
@@ -50,19 +52,48 @@ std::optional<Chunk> chunk_at(std::string_view bytes) {
   return sound ? std::optional(chunk) : std::nullopt;
 }
 
-// Returns how many pages it had to pass over.
-std::uint64_t find_chunks(std::string_view file, std::vector<Chunk>& chunks) {
-  std::uint64_t unreadable = 0;
-  for (std::uint64_t at = 0; at < file.size();) {
+void find_chunks(std::string_view file, std::size_t copy, std::vector<Chunk>& chunks,
+                 Replay& result) {
+  const std::uint64_t used = file.find_last_not_of('\0') + 1;  // It wraps to 0 if all are zero.
+  std::uint64_t& at = result.ends[copy];
+  while (at < used) {
     if (const std::optional<Chunk> chunk = chunk_at(file.substr(at))) {
-      chunks.push_back(*chunk);
+      chunks.push_back({chunk->header, chunk->payload, copy, at});
       at += round_up(sizeof(ChunkHeader) + chunk->payload.size(), kPage);
     } else {
-      ++unreadable;
+      ++result.unreadable_pages;
       at += kPage;
     }
   }
-  return unreadable;
+}
+
+// A rewrite goes from a manifest at the start of a file to the next manifest. Returns the first
+// number of the last one that lacks no chunk, or 0.
+std::uint64_t find_last_whole_rewrite(const std::vector<Chunk>& chunks) {
+  std::uint64_t whole = 0;
+  std::uint64_t begun = 0;
+  std::uint64_t previous = 0;
+  for (const Chunk& chunk : chunks) {
+    const std::uint64_t number = chunk.header.number;
+    if (number - std::exchange(previous, number) > 1) begun = 0;
+    if (chunk.header.kind != kManifestChunk) continue;
+    if (chunk.offset == 0) {
+      begun = number;
+    } else if (begun != 0) {
+      whole = std::exchange(begun, 0);
+    }
+  }
+  return whole;
+}
+
+std::size_t find_weaker_copy(const std::vector<Chunk>& chunks) {
+  if (chunks.empty()) return 0;
+  std::array<std::uint64_t, 2> reach{};
+  reach.fill(chunks.front().header.number);
+  for (const Chunk& chunk : chunks) {
+    if (chunk.header.number == reach[chunk.copy]) ++reach[chunk.copy];
+  }
+  return reach[1] < reach[0] ? 1 : 0;
 }
 
 bool apply_chunk(const Chunk& chunk, Replay& result) {
@@ -73,17 +104,28 @@ bool apply_chunk(const Chunk& chunk, Replay& result) {
   return true;
 }
 
-void drop_outdated(Replay& result) {
-  std::vector<bool> seen(kShelfCount);
-  for (auto record = result.shelves.rbegin(); record != result.shelves.rend(); ++record) {
-    if (seen[record->shelf]) {
-      record->listings = 0;
-    } else if (record->listings == 0) {
-      result.emptied.push_back(*record);
+void apply_chunks(const std::vector<Chunk>& chunks, Replay& result) {
+  if (chunks.empty()) return;
+  const auto note_missing = [&](std::uint64_t first, std::uint64_t count) {
+    if (result.chunks_in_neither == 0) result.first_missing = first;
+    result.chunks_in_neither += count;
+  };
+  // More than the opening manifest has gone before it.
+  if (chunks.front().offset > kPage) note_missing(1, 1);
+  result.next_number = chunks.front().header.number;
+  for (std::size_t next = 0; next < chunks.size();) {
+    const Chunk& chunk = chunks[next++];
+    const std::uint64_t number = chunk.header.number;
+    if (next < chunks.size() && chunks[next].header.number == number) {
+      ++next;
+    } else {
+      ++result.chunks_in_one_copy;
     }
-    seen[record->shelf] = true;
+    if (number > result.next_number) note_missing(result.next_number, number - result.next_number);
+    if (!apply_chunk(chunk, result)) note_missing(number, 1);
+    result.next_number = number + 1;
   }
-  std::erase_if(result.shelves, [](const ShelfRecord& record) { return record.listings == 0; });
+  note_missing(result.next_number, 0);
 }
 
 }  // namespace
@@ -111,31 +153,38 @@ void ChunkWriter::add(std::span<const ShelfRecord> records) {
   if (!payload.empty()) add_chunk(kShelvesChunk, payload);
 }
 
-Result<Replay> replay(const std::array<std::string, 2>& copies) {
+void Replay::apply(std::span<const ShelfRecord> records) {
+  shelves.insert(shelves.end(), records.begin(), records.end());
+  std::vector<bool> seen(kShelfCount);
+  for (auto record = shelves.rbegin(); record != shelves.rend(); ++record) {
+    if (seen[record->shelf]) record->listings = 0;
+    seen[record->shelf] = true;
+  }
+  std::erase_if(shelves, [](const ShelfRecord& record) { return record.listings == 0; });
+}
+
+Result<Replay> replay(const std::array<std::string, 2>& copies, std::uint64_t last) {
   Replay result;
   std::vector<Chunk> chunks;
-  for (const std::string& copy : copies) result.unreadable_pages += find_chunks(copy, chunks);
-  std::ranges::sort(chunks, {}, [](const Chunk& chunk) { return chunk.header.number; });
-  for (std::size_t next = 0; next < chunks.size();) {
-    const bool first = next == 0;
-    const Chunk& chunk = chunks[next++];
-    if (chunk.header.version > kSpillFormatVersion) {
-      return Status(Code::kIncompatible,
-                    "it has spill format " + std::to_string(chunk.header.version) +
-                        ", and this program has " + std::to_string(kSpillFormatVersion) +
-                        "; use the release that wrote it");
-    }
-    if (next < chunks.size() && chunks[next].header.number == chunk.header.number) {
-      ++next;
-    } else {
-      ++result.chunks_in_one_copy;
-    }
-    if (!first && chunk.header.number > result.next_number)
-      result.chunks_in_neither += chunk.header.number - result.next_number;
-    if (!apply_chunk(chunk, result)) ++result.chunks_in_neither;
-    result.next_number = chunk.header.number + 1;
+  for (std::size_t copy = 0; copy < copies.size(); ++copy)
+    find_chunks(copies[copy], copy, chunks, result);
+  for (const Chunk& chunk : chunks) {
+    if (chunk.header.version <= kSpillFormatVersion) continue;
+    return Status(Code::kIncompatible,
+                  "it has spill format " + std::to_string(chunk.header.version) +
+                      ", and this program has " + std::to_string(kSpillFormatVersion) +
+                      "; use the release that wrote it");
   }
-  drop_outdated(result);
+  std::erase_if(chunks, [&](const Chunk& chunk) { return chunk.header.number > last; });
+  std::ranges::sort(chunks, {}, [](const Chunk& chunk) { return chunk.header.number; });
+  // What is left of an older log may have a block's record and lack that of its removal.
+  const std::uint64_t start = find_last_whole_rewrite(chunks);
+  result.has_whole_rewrite = start != 0;
+  result.chunks_in_one_copy =
+      std::erase_if(chunks, [&](const Chunk& chunk) { return chunk.header.number < start; });
+  result.weaker_copy = find_weaker_copy(chunks);
+  apply_chunks(chunks, result);
+  result.apply({});
   return result;
 }
 

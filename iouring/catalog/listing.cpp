@@ -1,5 +1,6 @@
 #include "iouring/catalog/listing.hpp"
 
+#include <algorithm>
 #include <limits>
 
 namespace spillway::iouring {
@@ -55,15 +56,14 @@ class FieldReader {
 };
 
 Listing read_listing(FieldReader& fields) {
-  constexpr std::uint64_t kLargestBlock = std::uint64_t{1} << 50U;
   const Listing listing{
       .name = fields.text(kMaxNameLength),
       .group = fields.text(kMaxNameLength),
       .level = static_cast<Level>(fields.number<std::uint8_t>(detail::kLevels.size() - 1)),
       .type = fields.number(),
-      .size = fields.number(kLargestBlock),
+      .size = fields.number(Listing::kLargestSize),
       .sealed_at = fields.number<std::uint32_t>(),
-      .expires_at = fields.number(INT64_MAX),
+      .expires_at = std::min(fields.number(), Listing::kLatestExpiry),
       .copy = {fields.number<std::uint32_t>(), fields.number(UINT32_MAX),
                fields.number(UINT32_MAX)}};
   fields.require(!listing.name.empty() && traits(listing.level).disk && listing.copy.file != 0);
@@ -80,8 +80,8 @@ void append_record(std::uint32_t shelf, const std::vector<Listing>& listings, st
     put_text(listing.group, bytes);
     for (const std::uint64_t number :
          {static_cast<std::uint64_t>(listing.level), listing.type, listing.size,
-          std::uint64_t{listing.sealed_at}, listing.expires_at, std::uint64_t{listing.copy.file},
-          listing.copy.offset, listing.copy.length}) {
+          std::uint64_t{listing.sealed_at}, std::min(listing.expires_at, Listing::kLatestExpiry),
+          std::uint64_t{listing.copy.file}, listing.copy.offset, listing.copy.length}) {
       put_number(number, bytes);
     }
   }

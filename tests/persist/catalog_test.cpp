@@ -88,5 +88,88 @@ TEST_F(CatalogFiles, AChunkLostInBothCostsOnlyItsOwnShelves) {
   EXPECT_EQ(replay.chunks_in_neither, 1);
 }
 
+TEST_F(CatalogFiles, WhateverCanBeWrittenCanBeRead) {
+  std::mt19937_64 random(Listing::kLargestSize);
+  const auto extreme = [&](std::uint64_t least, std::uint64_t most) {
+    const std::uint64_t power = std::uint64_t{1} << random() % 64;
+    const std::array choices{least, least + 1, most - 1, most, power - 1, power, random()};
+    return std::clamp(choices[random() % choices.size()], least, most);
+  };
+  std::string texts(2 * kMaxNameLength, '\0');
+  std::ranges::generate(texts, [&] { return static_cast<char>(extreme(0, 255)); });
+  const auto text = [&](std::uint64_t shortest) {
+    return std::string_view(texts).substr(random() % kMaxNameLength,
+                                          extreme(shortest, kMaxNameLength));
+  };
+  const auto any_listing = [&] {
+    Level level = Level::kNone;
+    while (!traits(level).disk) level = static_cast<Level>(random() % detail::kLevels.size());
+    return Listing{text(1),
+                   text(0),
+                   level,
+                   extreme(0, UINT64_MAX),
+                   extreme(0, Listing::kLargestSize),
+                   static_cast<std::uint32_t>(extreme(0, UINT32_MAX)),
+                   extreme(0, UINT64_MAX),
+                   {static_cast<std::uint32_t>(extreme(1, UINT32_MAX)), extreme(0, UINT32_MAX),
+                    extreme(0, UINT32_MAX)}};
+  };
+  std::map<std::uint32_t, std::vector<Listing>> written;
+  for (int commit = 0; commit < 20; ++commit) {
+    std::string records;
+    for (int record = 0; record < 30; ++record) {
+      const auto shelf = static_cast<std::uint32_t>(extreme(0, iouring::kShelfCount - 1));
+      std::vector<Listing>& listings = written[shelf];
+      listings.resize(extreme(0, 130));
+      std::ranges::generate(listings, any_listing);
+      iouring::append_record(shelf, listings, records);
+      for (Listing& one : listings)
+        one.expires_at = std::min(one.expires_at, Listing::kLatestExpiry);
+      if (listings.empty()) written.erase(shelf);
+    }
+    ASSERT_OK(catalog_.append(records));
+    ASSERT_OK(catalog_.compact_if_wasteful(written.size()));
+    const auto contents = catalog_.read().value();
+    std::map<std::uint32_t, std::vector<Listing>> read;
+    for (const iouring::ShelfRecord& record : contents->replay.shelves)
+      iouring::append_listings(record, read[record.shelf]);
+    ASSERT_TRUE(read == written) << commit;
+  }
+}
+
+TEST_F(CatalogFiles, ACommitWithARecordThatCouldNotBeReadFails) {
+  std::string records;
+  iouring::append_record(1, {listing(0)}, records);
+  iouring::append_record(2, {listing(1)}, records);
+  EXPECT_FALSE(catalog_.append(records).ok());
+}
+
+// As on a full volume, where a rewrite takes the pages of the copy that it outdates.
+TEST_F(CatalogFiles, ARewriteInPlaceThatIsCutShortBringsNothingBack) {
+  constexpr std::size_t kPage = 4096;
+  Files kept;
+  for (std::uint32_t shelf = 100; shelf < 1500; ++shelf) kept[shelf] = 1;
+  append(kept);
+  for (std::uint32_t commit = 0; commit < 60; ++commit) append({{commit / 2, 1 - commit % 2}});
+  const std::string before = catalog_.read().value()->copies[0];
+  ASSERT_OK(catalog_.compact_if_wasteful(kept.size()));
+  std::string after = catalog_.read().value()->copies[0];
+  ASSERT_LT(after.size(), before.size());
+  after.resize(before.size());
+  std::mt19937 random(kPage);
+  for (int cut = 0; cut < 50; ++cut) {
+    std::string torn = before;
+    for (std::size_t at = 0; at < torn.size(); at += kPage) {
+      if (random() % 2 == 0) torn.replace(at, kPage, after, at, kPage);
+    }
+    for (const std::string& whole : {before, after}) {
+      const std::array copies{whole, torn};
+      const iouring::Replay replay = iouring::replay(copies).value();
+      ASSERT_EQ(files_in(replay), kept);
+      ASSERT_EQ(replay.weaker_copy, 1);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace spillway::testing
