@@ -19,6 +19,7 @@ spillway_part(spillway_iouring
   files/packs.cpp
   files/patrol.cpp
   files/reclaimer.cpp
+  files/sparse_copy.cpp
   files/spill_files.cpp
   files/volumes.cpp
   files/watcher.cpp

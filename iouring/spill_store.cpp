@@ -133,8 +133,13 @@ class DiskStore final : public SpillStore {
   Status make_durable(std::span<const std::uint32_t> files) override {
     return durability_.make_durable(files);
   }
+  bool has_failed_to_sync(std::uint32_t file) override { return durability_.has_failed(file); }
+  Status write_again(std::uint32_t file, const std::function<void()>& on_progress) override {
+    return durability_.write_again(file, on_progress);
+  }
 
   bool is_lost(std::uint32_t file) const override { return files_.is_lost(file); }
+  void note_lost(std::uint32_t file) override { files_.note_lost(file); }
   bool has_thin_packs() const override { return files_.has_thin_packs(); }
   void reconsider_packs() override { files_.reconsider_packs(); }
   void set_pack_size(std::uint64_t bytes) override { writes_.set_pack_size(bytes); }

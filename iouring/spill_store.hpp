@@ -34,8 +34,8 @@ struct SpillStats {
   bool reclaiming = false;         // Released space is on its way back.
 };
 
-// Blocks on disk. One thread calls it. Only open(), make_durable() and the destructor wait for a
-// file system.
+// Blocks on disk. One thread calls it. Only open(), make_durable(), write_again() and the
+// destructor wait for a file system.
 class SpillStore {
  public:
   struct Setup {
@@ -78,10 +78,17 @@ class SpillStore {
   // directory entries that lead to them, then survive a power cut. A file that fails counts as
   // lost from the next poll() on, and one that is gone fails only the first time.
   virtual Status make_durable(std::span<const std::uint32_t> files) = 0;
+  // From any thread. Linux reports a failed write-back once, so the later syncs of such a file say
+  // nothing of the bytes that it had, until it has been written again.
+  virtual bool has_failed_to_sync(std::uint32_t file) = 0;
+  // From any thread, and waits for the disk. Durably replaces a file that takes no more writes with
+  // a copy of what can be read of it, which may be only in the page cache.
+  virtual Status write_again(std::uint32_t file, const std::function<void()>& on_progress) = 0;
 
   // Whether that file has been deleted or cut, or is in a directory that is away. A copy in it may
   // still be read, but should not be relied on.
   virtual bool is_lost(std::uint32_t file) const = 0;
+  virtual void note_lost(std::uint32_t file) = 0;
 
   // Whether packs keep a third more space than their live records fill.
   virtual bool has_thin_packs() const = 0;

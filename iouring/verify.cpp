@@ -34,6 +34,7 @@ Status CopyVerifier::open(std::uint32_t file) {
     fd_.emplace(directories_->open_file(file, O_RDONLY));
     // The kernel's read-ahead would fill the page cache with what nobody asked for.
     if (*fd_) posix_fadvise((*fd_)->get(), 0, 0, POSIX_FADV_RANDOM);
+    if (*fd_ && source_ == Source::kDevice) fcntl((*fd_)->get(), F_SETFL, O_DIRECT);
   }
   return fd_->status();
 }
@@ -45,19 +46,21 @@ Result<std::span<const std::byte>> CopyVerifier::fetch(const FramePlace& place,
         place.offset < unreadable_until_
             ? place.end()
             : std::clamp(wanted_until, place.end(), place.offset + kVerifyWindow);
-    window_.resize(std::max<std::size_t>(window_.size(), end - place.offset));
-    const ssize_t count =
-        read_fully((*fd_)->get(), std::span(window_).first(end - place.offset), place.offset);
+    window_begin_ = round_down(place.offset, kPage);
+    const std::size_t pages = (round_up(end, kPage) - window_begin_) / kPage;
+    window_.resize(std::max(window_.size(), pages));
+    const ssize_t count = read_fully(
+        (*fd_)->get(), std::as_writable_bytes(std::span(window_).first(pages)), window_begin_);
     const int error = errno;
-    window_begin_ = place.offset;
-    window_end_ = place.offset + static_cast<std::uint64_t>(std::max<ssize_t>(count, 0));
+    window_end_ = window_begin_ + static_cast<std::uint64_t>(std::max<ssize_t>(count, 0));
     if (count >= 0) break;
     if (end == place.end())
       return os::io_error(error, "cannot read spill file " + directories_->path_of(file_));
     unreadable_until_ = end;
   }
-  return std::span<const std::byte>(window_).subspan(
-      place.offset - window_begin_, std::min(place.end(), window_end_) - place.offset);
+  return std::as_bytes(std::span(window_))
+      .subspan(place.offset - window_begin_,
+               std::clamp(window_end_, place.offset, place.end()) - place.offset);
 }
 
 Status CopyVerifier::verify(const Location& location, std::string_view name,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -9,6 +10,7 @@
 #include <vector>
 
 #include "iouring/files/directories.hpp"
+#include "iouring/format/page.hpp"
 #include "iouring/format/record.hpp"
 #include "shm/os/descriptor.hpp"
 
@@ -18,8 +20,13 @@ namespace spillway::iouring {
 // and beside a running store. Given them in file order, it opens and reads each file once.
 class CopyVerifier {
  public:
-  CopyVerifier(const std::vector<std::string>& directories, std::uint32_t sub_directories)
-      : directories_(Directories::open(directories, sub_directories, std::nullopt)) {
+  // The page cache may show what the device lacks. Where direct I/O is refused, it is used anyway.
+  enum class Source : std::uint8_t { kPageCache, kDevice };
+
+  CopyVerifier(const std::vector<std::string>& directories, std::uint32_t sub_directories,
+               Source source = Source::kPageCache)
+      : directories_(Directories::open(directories, sub_directories, std::nullopt)),
+        source_(source) {
     if (directories_) directories_->scan();
   }
 
@@ -30,14 +37,19 @@ class CopyVerifier {
                 const std::function<void(std::uint64_t)>& on_frame = {});
 
  private:
+  struct alignas(kPage) Page {
+    std::array<std::byte, kPage> bytes;
+  };
+
   Status open(std::uint32_t file);
   // What the file has of that record.
   Result<std::span<const std::byte>> fetch(const FramePlace& place, std::uint64_t wanted_until);
 
   Result<Directories> directories_;
+  Source source_;
   std::uint32_t file_ = 0;
   std::optional<Result<os::Descriptor>> fd_;
-  std::vector<std::byte> window_;
+  std::vector<Page> window_;
   std::uint64_t window_begin_ = 0;
   std::uint64_t window_end_ = 0;
   std::uint64_t unreadable_until_ = 0;  // A read ahead failed, so records are read one by one.

@@ -278,6 +278,25 @@ Status Directories::missing(std::uint32_t file) const {
                               "put the block again"};
 }
 
+Status Directories::replace_file(std::uint32_t file, const std::function<Status(int)>& fill) const {
+  const auto failed = [&] {
+    const int error = errno;
+    return os::io_error(error, "cannot replace spill file " + path_of(file), kFullVolumeRemedy);
+  };
+  const std::string unfinished = file_name(kUnfinishedFile);
+  const os::Descriptor parent = open_sub_directory(place_of(file));
+  if (!parent) return failed();
+  const os::Descriptor fd(openat(parent.get(), unfinished.c_str(),
+                                 O_WRONLY | O_CREAT | O_EXCL | kNoLinks, S_IRUSR | S_IWUSR));
+  Status outcome = fd && set_access(fd.get(), S_IRUSR | S_IWUSR) ? fill(fd.get()) : failed();
+  if (outcome &&
+      renameat(parent.get(), unfinished.c_str(), parent.get(), file_name(file).c_str()) != 0) {
+    outcome = failed();
+  }
+  if (!outcome) unlinkat(parent.get(), unfinished.c_str(), 0);
+  return outcome;
+}
+
 Status Directories::remove_file(std::uint32_t file) const {
   const std::string name = file_name(file);
   const os::Descriptor parent = open_sub_directory(place_of(file));

@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -19,6 +20,10 @@ namespace spillway::iouring {
 
 inline constexpr const char* kFullVolumeRemedy =
     "free space there, remove blocks or add a --spill-dir";
+
+// The id of a file that is yet to take another's place. No location names it, so one that a kill
+// leaves behind goes as any unwanted file does.
+inline constexpr std::uint32_t kUnfinishedFile = UINT32_MAX;
 
 struct HashedPlace {
   std::size_t directory = 0;
@@ -74,6 +79,8 @@ class Directories {
   // These fail with kCorrupt if it is missing or no regular file.
   Result<os::Descriptor> open_file(std::uint32_t file, int flags) const;
   Result<std::uint64_t> size_of(std::uint32_t file) const;
+  // Puts a new file in its place, unless `fill` fails, which is given the new one's descriptor.
+  Status replace_file(std::uint32_t file, const std::function<Status(int)>& fill) const;
   // Succeeds if it is missing.
   Status remove_file(std::uint32_t file) const;
 

@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "iouring/files/sparse_copy.hpp"
 #include "shm/os/system_error.hpp"
 
 namespace spillway::iouring {
@@ -25,6 +26,34 @@ std::vector<std::uint32_t> Durability::take_unsound() {
   return std::exchange(unsound_, {});
 }
 
+bool Durability::has_failed(std::uint32_t file) {
+  const std::lock_guard lock(mutex_);
+  return failed_.contains(file);
+}
+
+// Not in place: ext4 would take the pages that had failed, and still read them back as zeros.
+Status Durability::write_again(std::uint32_t file, const std::function<void()>& on_progress) {
+  const auto source = directories_.open_file(file, O_RDONLY);
+  if (!source) return source.status();
+  const std::string path = directories_.path_of(file);
+  Status replaced = directories_.replace_file(file, [&](int target) {
+    if (::ftruncate(target, ::lseek(source->get(), 0, SEEK_END)) != 0) return sync(-1, path);
+    for (std::uint64_t offset = 0;; on_progress()) {
+      const Result<std::uint64_t> end = copy_stretch(source->get(), target, offset);
+      if (!end) return Status(end.code(), "cannot write " + path + " again: " + end.message());
+      if (*end == 0) return sync(target, path);
+      offset = *end;
+    }
+  });
+  if (!replaced) return replaced;
+  {
+    const std::lock_guard lock(mutex_);
+    reachable_.erase(file);
+    failed_.erase(file);
+  }
+  return make_durable({&file, 1});
+}
+
 Status Durability::make_durable(std::span<const std::uint32_t> files) {
   const std::lock_guard lock(mutex_);
   if (reachable_.size() > kMaxReachableFiles) reachable_.clear();
@@ -41,6 +70,7 @@ Status Durability::make_durable(std::span<const std::uint32_t> files) {
     if (!synced) {
       const std::lock_guard guard(unsound_mutex_);
       unsound_.push_back(file);
+      failed_.insert(file);
       failure = synced;
       continue;
     }

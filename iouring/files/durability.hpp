@@ -21,6 +21,9 @@ class Durability {
   // Those that were gone or failed to sync. The kernel reports a failed write-back only once, so a
   // later sync says nothing of their bytes. It never waits for the disk.
   std::vector<std::uint32_t> take_unsound();
+  // These are as in SpillStore.
+  bool has_failed(std::uint32_t file);
+  Status write_again(std::uint32_t file, const std::function<void()>& on_progress);
 
  private:
   Status sync(int fd, const std::string& path) const;
@@ -29,6 +32,7 @@ class Durability {
   const std::function<int(int)> sync_;
   std::mutex mutex_;
   std::unordered_set<std::uint32_t> reachable_;  // Files whose directory entries are durable.
+  std::unordered_set<std::uint32_t> failed_;
   std::unordered_set<std::uint32_t> reported_gone_;
   std::mutex unsound_mutex_;
   std::vector<std::uint32_t> unsound_;

@@ -46,10 +46,13 @@ Awaited<int> OpenFiles::borrow(std::uint32_t file, Access access) {
   // What is written to a deleted file would vanish with this descriptor.
   const bool looks = access == Access::kWrite || entry.borrowers == 0;
   if (!fd || (looks && is_deleted(fd->get()))) {
+    const bool may_be_replaced = fd && access == Access::kRead;
     Status failure = fd ? directories_.missing(file) : fd.status();
     entry.unwanted = true;
     close_if_unwanted(found);
-    return failure;
+    if (!may_be_replaced) return failure;
+    open_soon(file, access);
+    return std::nullopt;
   }
   ++entry.borrowers;
   entry.last_use = ++uses_;

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/eventfd.h>
+#include <sys/statvfs.h>
 
 #include <algorithm>
 #include <tuple>
@@ -21,6 +22,12 @@ std::uint64_t smallest_worthwhile_hole(std::chrono::nanoseconds hole_time) {
   constexpr std::uint64_t kNanosecondsPerByte = 8;
   return std::clamp(static_cast<std::uint64_t>(hole_time.count()) / kNanosecondsPerByte, 32 * kKiB,
                     kMiB);
+}
+
+// Writes stop at 95%, and with them repacking.
+bool has_room_to_repack(int fd) {
+  struct statvfs volume{};
+  return fstatvfs(fd, &volume) != 0 || volume.f_bavail >= volume.f_blocks / 10;
 }
 
 }  // namespace
@@ -108,6 +115,7 @@ Reclaimer::Outcome Reclaimer::reclaim(std::span<const Chore> of_one_file) {
 
   const auto fd = directories_.open_file(file, O_WRONLY);
   Outcome outcome{file, 0, false, fd.status()};
+  const bool may_skip = hurried_ && fd && has_room_to_repack(fd->get());
   for (std::size_t i = 0; i < of_one_file.size() && outcome.status.ok() && !stopping();) {
     const std::size_t first = i;
     Chore hole = of_one_file[i];
@@ -115,7 +123,8 @@ Reclaimer::Outcome Reclaimer::reclaim(std::span<const Chore> of_one_file) {
       hole.end = of_one_file[i].end;
       hole.charged += of_one_file[i].charged;
     }
-    if (hurried_ && hole.end - hole.begin < smallest_worthwhile_hole(hole_time_) * (i - first))
+    if (may_skip && hurried_ &&
+        hole.end - hole.begin < smallest_worthwhile_hole(hole_time_) * (i - first))
       continue;
     const auto started = std::chrono::steady_clock::now();
     if (fallocate(fd->get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,

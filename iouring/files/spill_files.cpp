@@ -38,7 +38,7 @@ void SpillFiles::adopt(std::span<const Location> live,
     last_id_ = std::max(last_id_, location.file);
   }
   for (const Directories::Found& found : on_disk) {
-    last_id_ = std::max(last_id_, found.file);
+    if (found.file != kUnfinishedFile) last_id_ = std::max(last_id_, found.file);
     File& file = files_[found.file];
     file.length = {.written = found.size, .sized = found.size};
     if (file.copies_on_page.empty()) {
@@ -80,7 +80,7 @@ Result<std::uint32_t> SpillFiles::next_id_in(std::size_t directory) {
   std::uint32_t id = last_id_;
   for (std::size_t misses = 0; misses < 1000 * directories_.count();) {
     ++id;
-    if (id == 0 || files_.contains(id)) continue;
+    if (id == 0 || id == kUnfinishedFile || files_.contains(id)) continue;
     if (directories_.directory_of(id) == directory) return last_id_ = id;
     ++misses;
   }

@@ -37,6 +37,44 @@ std::optional<Commit> Committer::collect() {
   return std::exchange(ended_, std::nullopt);
 }
 
+Status Committer::append(const Commit& commit) {
+  std::vector<iouring::ShelfRecord> records;
+  if (commit.withheld.empty() || !iouring::split_records(commit.records, records))
+    return catalog_.append(commit.records);
+  std::string rest;
+  for (const iouring::ShelfRecord& record : records) {
+    if (!commit.withheld.contains(record.shelf)) rest += record.bytes;
+  }
+  return catalog_.append(rest);
+}
+
+Status Committer::carry_out(Commit& commit) {
+  // The payloads first, so that whatever part of the records survives lists only whole blocks.
+  if (Status synced = disk_.make_durable(commit.files); !synced) return synced;
+  if (unsynced_) unsynced_->vet(commit);
+  Status appended = append(commit);
+  if (appended.code() != Code::kNoSpace) return appended;
+
+  // New listings that find no room must not hold back the removals that would make some. So it
+  // tries only the shelves that free space, and then only those that are empty.
+  std::unordered_set<std::uint32_t> freeing;
+  for (const RetiredCopy& retired : commit.frees) freeing.insert(retired.shelf);
+  std::vector<iouring::ShelfRecord> records;
+  iouring::split_records(commit.records, records);
+  for (int attempt = 0; attempt < 2 && appended.code() == Code::kNoSpace; ++attempt) {
+    const std::size_t withheld = commit.withheld.size();
+    bool has_rest = false;
+    for (const iouring::ShelfRecord& record : records) {
+      if (record.listings != 0 && !freeing.contains(record.shelf))
+        commit.withhold(record.shelf, appended);
+      has_rest = has_rest || !commit.withheld.contains(record.shelf);
+    }
+    if (has_rest && commit.withheld.size() != withheld) appended = append(commit);
+    freeing.clear();
+  }
+  return appended;
+}
+
 void Committer::run() {
   std::unique_lock guard(mutex_);
   for (;;) {
@@ -45,9 +83,7 @@ void Committer::run() {
     Commit commit = std::move(*submitted_);
     submitted_.reset();
     guard.unlock();
-    // The payloads first, so that whatever part of the records survives lists only whole blocks.
-    commit.outcome = disk_.make_durable(commit.files);
-    if (commit.outcome && !commit.records.empty()) commit.outcome = catalog_.append(commit.records);
+    commit.outcome = carry_out(commit);
     const bool may_compact = commit.outcome.ok();
     const std::uint64_t blocks = commit.blocks;
     const bool up_to_date = commit.ends_save;

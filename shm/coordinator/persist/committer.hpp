@@ -4,35 +4,14 @@
 #include <cstdint>
 #include <mutex>
 #include <optional>
-#include <string>
 #include <thread>
-#include <vector>
 
 #include "iouring/catalog/catalog.hpp"
 #include "iouring/spill_store.hpp"
+#include "shm/coordinator/persist/commit.hpp"
+#include "shm/coordinator/persist/unsynced_copies.hpp"
 
 namespace spillway::coordinator {
-
-// A copy that no block has any more, but that the catalog may still list.
-struct RetiredCopy {
-  std::uint32_t shelf = 0;
-  iouring::Location copy;
-  std::uint64_t bytes = 0;  // Filled in by the saver.
-};
-
-// What a new coordinator has to settle between the segment and the catalog.
-using Inheritance = std::vector<RetiredCopy>;
-
-struct Commit {
-  std::string records;
-  std::vector<std::uint32_t> shelves;
-  std::vector<std::uint32_t> files;  // That the records name.
-  std::vector<RetiredCopy> frees;    // No record names them once these are durable.
-  std::uint64_t written_bytes = 0;
-  std::uint64_t blocks = 0;  // That are to last.
-  bool ends_save = false;    // Then the catalog lists about as many.
-  Status outcome;
-};
 
 // Makes one commit at a time durable, on a thread of its own, because syncs wait for the disk.
 class Committer {
@@ -42,6 +21,10 @@ class Committer {
       : catalog_(catalog), disk_(disk), event_fd_(event_fd) {}
   // Finishes what it has begun.
   ~Committer();
+  // Before it starts.
+  void inherit(const segment::Segment& segment, const Inheritance& inheritance) {
+    unsynced_.emplace(segment, disk_, inheritance);
+  }
   Status start();
 
   bool busy() const { return busy_; }
@@ -50,10 +33,13 @@ class Committer {
 
  private:
   void run();
+  Status carry_out(Commit& commit);
+  Status append(const Commit& commit);
 
   iouring::Catalog& catalog_;
   iouring::SpillStore& disk_;
   const int event_fd_;
+  std::optional<UnsyncedCopies> unsynced_;
   bool busy_ = false;
   std::thread thread_;
 

@@ -3,17 +3,17 @@
 #include <functional>
 #include <vector>
 
-#include "shm/coordinator/persist/committer.hpp"
+#include "shm/coordinator/persist/commit.hpp"
 #include "shm/coordinator/persist/home.hpp"
 #include "shm/store/lock.hpp"
 
 namespace spillway::coordinator {
 
 // Joins a segment to its home. A new one takes on the listed blocks, as blocks on disk, and none of
-// them is read. Returns the copies to keep, with those that only the catalog has also in `retired`.
-// It ends unlocked. `on_progress` is told what part is done, and false gives it up.
+// them is read. Returns the copies to keep, with those that only the catalog has also in
+// `inheritance`. It ends unlocked. `on_progress` is told what part is done, and false gives it up.
 Result<std::vector<iouring::Location>> reopen(store::Lock& lock, Home& home,
                                               const std::function<bool(double)>& on_progress,
-                                              std::vector<RetiredCopy>& retired);
+                                              Inheritance& inheritance);
 
 }  // namespace spillway::coordinator

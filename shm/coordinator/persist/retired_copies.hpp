@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "shm/coordinator/persist/committer.hpp"
+#include "shm/coordinator/persist/commit.hpp"
 
 namespace spillway::coordinator {
 

@@ -43,7 +43,8 @@ void Saver::connect(DiskService& disk, Committer& committer) {
 }
 
 void Saver::inherit(const Inheritance& inheritance) {
-  for (const RetiredCopy& copy : inheritance) retire(copy);
+  for (const RetiredCopy& copy : inheritance.retired) retire(copy);
+  committer_->inherit(segment_, inheritance);
 }
 
 void Saver::retire(RetiredCopy retired) {
@@ -261,22 +262,30 @@ void Saver::collect_commit() {
   got_on_ = true;
   commit_frees_space_ = false;
   commit_failed_ = !commit->outcome;
-  if (commit->outcome) {
-    for (const RetiredCopy& retired : commit->frees) {
+  // Their blocks that are in memory are written again.
+  for (const std::uint32_t file : commit->damaged_files) disk_->spill_store().note_lost(file);
+  const auto is_saved = [&](std::uint32_t shelf) {
+    return !commit_failed_ && !commit->withheld.contains(shelf);
+  };
+  if (commit_failed_ && failure_.ok()) failure_ = commit->outcome;
+  for (const std::uint32_t shelf : commit->shelves) {
+    if (!is_saved(shelf)) fail(commit->withheld_for, shelf);
+  }
+  for (const RetiredCopy& retired : commit->frees) {
+    if (is_saved(retired.shelf)) {
       disk_->release(retired.copy);
       unreleased_bytes_ -= retired.bytes;
+    } else {
+      retired_.add(retired);
     }
-    return;
   }
-  for (const std::uint32_t shelf : commit->shelves) fail(commit->outcome, shelf);
-  for (const RetiredCopy& retired : commit->frees) retired_.add(retired);
 }
 
 void Saver::submit_commit() {
   if (stage_ != Stage::kWriting && stage_ != Stage::kSurveying) return;
   if (stage_ == Stage::kWriting && listed_ == unwritten_.size() && stragglers_.empty()) {
     stage_ = Stage::kCommitting;
-    next_commit_.ends_save = !changed_.empty();
+    next_commit_.ends_save = true;  // Even with no record, it sees that the catalog is there.
   }
   if (next_commit_.shelves.empty() && !next_commit_.ends_save) return;
   if (stage_ == Stage::kCommitting || (is_short_of_space() && !next_commit_.frees.empty()) ||

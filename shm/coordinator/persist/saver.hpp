@@ -22,7 +22,6 @@ class Saver {
   void connect(DiskService& disk, Committer& committer);
   // Once it is connected, and before the committer starts.
   void inherit(const Inheritance& inheritance);
-  void retire(RetiredCopy retired);
 
   Status exchange(store::Lock& lock, const segment::Patience& patience);
   // Without the lock, and before DiskService::drive().
@@ -47,6 +46,7 @@ class Saver {
     bool was_under_way = false;
   };
 
+  void retire(RetiredCopy retired);
   bool should_begin() const;
   void begin();
   void end();

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "iouring/catalog/listing.hpp"
-#include "shm/coordinator/persist/committer.hpp"
+#include "shm/coordinator/persist/commit.hpp"
 #include "shm/store/lock.hpp"
 
 namespace spillway::coordinator {
