@@ -8,7 +8,9 @@ spillway_test(persist_test
   dead_end_test.cpp
   deleted_segment_test.cpp
   directory_test.cpp
+  failing_volume_test.cpp
   fixture.cpp
+  lost_commits_test.cpp
   power_cut_test.cpp
   reopen_test.cpp
   space_test.cpp

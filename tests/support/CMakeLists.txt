@@ -5,5 +5,6 @@ target_compile_options(spillway_test_support PRIVATE -O2)
 spillway_part(spillway_test_store test_store.cpp USES spillway_test_support spillway_coordinator
               spillway_report)
 
-spillway_part(spillway_test_power change_log.cpp volatile_disk.cpp USES spillway_test_store)
+spillway_part(spillway_test_power change_log.cpp loop_volume.cpp volatile_disk.cpp
+              ../hazards/sandbox.cpp USES spillway_test_store)
 target_compile_options(spillway_test_power PRIVATE -O1)

@@ -7,17 +7,19 @@ set_target_properties(spillway-torture PROPERTIES RUNTIME_OUTPUT_DIRECTORY
 
 function(torture_test name)
   add_test(NAME Torture.${name} COMMAND spillway-torture ${ARGN})
-  set_tests_properties(Torture.${name} PROPERTIES TIMEOUT 600 LABELS torture)
+  set_tests_properties(Torture.${name} PROPERTIES TIMEOUT 600 LABELS torture SKIP_RETURN_CODE 77)
 endfunction()
 
 if(SPILLWAY_SANITIZE)
   torture_test(LosesNothing --seconds 3)
   torture_test(LosesNothingWithThreads --seconds 2 --seed 2 --io threads)
   torture_test(KeepsWhatWasFlushed --power-cuts 8)
+  torture_test(KeepsWhatWasFlushedOnAFailingVolume --volume-faults 6)
 else()
   torture_test(LosesNothing --seconds 22)
   torture_test(LosesNothingWithThreads --seconds 8 --seed 2 --io threads)
   torture_test(KeepsWhatWasFlushed --power-cuts 30)
+  torture_test(KeepsWhatWasFlushedOnAFailingVolume --volume-faults 20)
 endif()
 
 # The driver must notice each kind of harm, done behind its record's back.

@@ -22,6 +22,8 @@ fails if anything acknowledged is lost, wrong or leaked. It runs until all the a
   --worker-kills N
   --coordinator-kills N
   --power-cuts N           Simulated, afterwards, on a persistent store with writers of its own
+  --volume-faults N        Real cuts, after failed syncs, remounts and full disks, on ext4 and XFS.
+                           Exits with 77 if it cannot mount a loop device
   --seed N                 Fixes the random choices, though not the timing (1)
   --io auto|uring|threads  The spill back end (auto)
   --patience SECONDS       A longer wait counts as a hang (60)
@@ -51,6 +53,7 @@ void set_flag(Plan& plan, int flag, std::string_view value) {
   if (flag == 'w') plan.worker_kills = parse_count(value);
   if (flag == 'c') plan.coordinator_kills = parse_count(value);
   if (flag == 'P') plan.power_cuts = parse_count(value);
+  if (flag == 'V') plan.volume_faults = parse_count(value);
   if (flag == 's') plan.seed = parse_count(value);
   if (flag == 'p') plan.patience = std::chrono::seconds(parse_count(value));
   if (flag == 'i')
@@ -67,10 +70,11 @@ bool has_kills(const Plan& plan) {
 
 // Nothing for --help.
 std::optional<Plan> parse_plan(int argc, char** argv) {
-  constexpr std::array<option, 10> kFlags{{{"seconds", required_argument, nullptr, 't'},
+  constexpr std::array<option, 11> kFlags{{{"seconds", required_argument, nullptr, 't'},
                                            {"worker-kills", required_argument, nullptr, 'w'},
                                            {"coordinator-kills", required_argument, nullptr, 'c'},
                                            {"power-cuts", required_argument, nullptr, 'P'},
+                                           {"volume-faults", required_argument, nullptr, 'V'},
                                            {"seed", required_argument, nullptr, 's'},
                                            {"patience", required_argument, nullptr, 'p'},
                                            {"io", required_argument, nullptr, 'i'},
@@ -84,7 +88,8 @@ std::optional<Plan> parse_plan(int argc, char** argv) {
     set_flag(plan, flag, optarg);
   }
   if (optind != argc) throw std::invalid_argument("it takes only flags");
-  if (!has_kills(plan) && plan.power_cuts == 0) plan.duration = std::chrono::seconds(30);
+  if (!has_kills(plan) && plan.power_cuts == 0 && plan.volume_faults == 0)
+    plan.duration = std::chrono::seconds(30);
   return plan;
 }
 
@@ -107,6 +112,7 @@ int main(int argc, char** argv) {
   try {
     if (torture::has_kills(*plan)) torture::run(*plan);
     if (plan->power_cuts != 0) torture::run_power_cuts(*plan);
+    if (plan->volume_faults != 0 && !torture::run_volume_faults(*plan)) return 77;
   } catch (const std::exception& error) {
     fmt::print(stderr, "FAILED with seed {}: {}\n", plan->seed, error.what());
     return 1;

@@ -8,4 +8,8 @@ namespace spillway::torture {
 // if what is then reopened lacks a flushed change, or has a torn one.
 void run_power_cuts(const Plan& plan);
 
+// The same on real file systems, which before each cut fail their syncs, are remounted without what
+// was unsynced, and are filled by someone else. Returns false if none can be mounted.
+bool run_volume_faults(const Plan& plan);
+
 }  // namespace spillway::torture
