@@ -1,29 +1,56 @@
-"""Arrow's containers: a table or a record batch as an IPC stream, and all of them in a pickle.
+"""Arrow's containers in a pickle.
 
-Arrow's own pickling shares buffers and keeps every type, and all its containers come down to
-arrays. Those need only be trimmed.
+Arrow's own pickling shares buffers, and all its containers come down to arrays. Those need only be
+trimmed, and a few types need what it forgets of them.
 """
 
 from __future__ import annotations
 
+import contextlib
 import operator
+import pickle
 import sys
 from typing import Any
 
-from spillway._arrow_trimming import Dictionaries, has_scattered_parts, trimmed, types_within
+from spillway._arrow_ipc import survives_ipc
+from spillway._arrow_trimming import trimmed, types_within
 from spillway._survey import Reducer, Survey
 
 
 def reducer_for(kind: type, arrow: Any) -> Reducer | None:
     if issubclass(kind, arrow.Array) and kind.__reduce__ is arrow.Array.__reduce__:
         return _reduce_array
-    if kind is arrow.Tensor:
-        return _reduce_tensor
-    return _reduce_buffer if kind is arrow.Buffer else None
+    if issubclass(kind, arrow.Scalar):
+        return _reduce_scalar
+    reducers: dict[type, Reducer] = {
+        arrow.Tensor: _reduce_tensor,
+        arrow.Buffer: _reduce_buffer,
+        arrow.Table: _reduce_table,
+        arrow.RecordBatch: _reduce_table,
+        arrow.MapType: _reduce_map_type,
+        arrow.FixedSizeListType: _reduce_fixed_size_list_type,
+        arrow.DataType: _reduce_named_type,
+        arrow.BaseExtensionType: _reduce_named_type,
+    }
+    return reducers.get(kind)
 
 
 def _reduce_array(array: Any, survey: Survey) -> Any:
     return trimmed(array, survey.arrow_dictionaries).__reduce__()
+
+
+def _reduce_scalar(scalar: Any, survey: Survey) -> Any:
+    """Arrow pickles its Python value, from which many types cannot be made again."""
+    arrow = sys.modules["pyarrow"]
+    with contextlib.suppress(Exception):
+        if pickle.loads(pickle.dumps(scalar)).equals(scalar):
+            return NotImplemented
+    _, *inner = types_within(scalar.type)
+    # Arrow may crash as it builds an array around one of these.
+    if not any(isinstance(one, arrow.BaseExtensionType | arrow.RunEndEncodedType) for one in inner):
+        with contextlib.suppress(arrow.ArrowException):
+            return operator.getitem, (arrow.repeat(scalar, 1), 0)
+    raise pickle.PicklingError(f"cannot store a scalar of {scalar.type}; store a slice of one row")
 
 
 def _reduce_buffer(buffer: Any, survey: Survey) -> Any:
@@ -41,64 +68,40 @@ def rebuild_tensor(array: Any, dim_names: list[str] | None) -> Any:
     return pyarrow.Tensor.from_numpy(array, dim_names)
 
 
-def ipc_stream(value: Any) -> list[Any] | None:
-    """The pieces of the stream, unless this is no table or record batch, or IPC would change it."""
-    arrow: Any = sys.modules.get("pyarrow")  # Perhaps half imported, by another thread.
-    if type(value) not in (getattr(arrow, "Table", None), getattr(arrow, "RecordBatch", None)):
-        return None
-    kinds = [kind for column_type in value.schema.types for kind in types_within(column_type)]
-    if not all(map(_suits_ipc, kinds)):
-        return None
-    sink = _Pieces()
-    dictionaries: Dictionaries = {}
-    try:
-        batches = _batches(value, any(isinstance(kind, arrow.DictionaryType) for kind in kinds))
-        if batches is None:
-            return None
-        is_scattered = any(map(has_scattered_parts, value.schema.types))
-        options = arrow.ipc.IpcWriteOptions(allow_64bit=True)
-        with arrow.ipc.new_stream(sink, value.schema, options=options) as writer:
-            for batch in batches:
-                if is_scattered or not batch.num_rows:  # IPC cuts neither loose from its parent.
-                    columns = [trimmed(column, dictionaries) for column in batch.columns]
-                    writer.write_batch(arrow.RecordBatch.from_arrays(columns, schema=value.schema))
-                else:
-                    writer.write_batch(batch)
-    except (arrow.ArrowInvalid, arrow.ArrowNotImplementedError):
-        return None  # Such as types nested too deeply.
-    return sink.pieces
+def _reduce_table(table: Any, survey: Survey) -> Any:
+    """Without a column, nothing else would say how many rows there are."""
+    if table.num_columns:
+        return NotImplemented
+    return rebuild_without_columns, (type(table), table.num_rows, table.schema.metadata)
 
 
-def _suits_ipc(kind: Any) -> bool:
-    """IPC forgets an extension type that the reader has not registered. It cannot hold a
-    dictionary directly inside another."""
+def rebuild_without_columns(kind: Any, rows: int, metadata: dict[bytes, bytes] | None) -> Any:
+    import pyarrow
+
+    return kind.from_arrays([pyarrow.nulls(rows)], ["rows"], metadata=metadata).select([])
+
+
+def _reduce_map_type(kind: Any, survey: Survey) -> Any:
+    return sys.modules["pyarrow"].map_, (kind.key_field, kind.item_field, kind.keys_sorted)
+
+
+def _reduce_fixed_size_list_type(kind: Any, survey: Survey) -> Any:
+    return sys.modules["pyarrow"].list_, (kind.value_field, kind.list_size)
+
+
+def _reduce_named_type(kind: Any, survey: Survey) -> Any:
+    """Arrow pickles these by name, and cannot look up those that only its C++ can make."""
     arrow = sys.modules["pyarrow"]
-    if isinstance(kind, arrow.DictionaryType):
-        return not isinstance(kind.value_type, arrow.DictionaryType)
-    return not isinstance(kind, arrow.ExtensionType)
+    with contextlib.suppress(ValueError):
+        arrow.type_for_alias(str(kind))
+        return NotImplemented
+    schema = arrow.schema([("", kind)])
+    if not survives_ipc(schema):
+        raise pickle.PicklingError(f"cannot store Arrow's type {kind}, as it could not be read")
+    return rebuild_type, (schema.serialize().to_pybytes(),)
 
 
-def _batches(value: Any, has_dictionaries: bool) -> list[Any] | None:
-    """Arrow's own way skips a table's empty chunks, whose dictionaries would go with them. They
-    can be kept only if all columns are cut alike."""
-    arrow = sys.modules["pyarrow"]
-    if type(value) is arrow.RecordBatch:
-        return [value]
-    chunks = [column.chunks for column in value.columns] if has_dictionaries else []
-    cuts = {tuple(map(len, column)) for column in chunks}
-    if all(map(all, cuts)):
-        return list(value.to_batches())
-    if len(cuts) > 1:
-        return None
-    rows = map(list, zip(*chunks, strict=True))
-    return [arrow.RecordBatch.from_arrays(columns, schema=value.schema) for columns in rows]
+def rebuild_type(schema: bytes) -> Any:
+    import pyarrow
 
-
-class _Pieces:
-    """A file that keeps what it is given. Arrow hands over column buffers by reference."""
-
-    closed = False
-
-    def __init__(self) -> None:
-        self.pieces: list[Any] = []
-        self.write = self.pieces.append
+    return pyarrow.ipc.read_schema(pyarrow.py_buffer(schema)).field(0).type

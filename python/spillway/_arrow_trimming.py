@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
+
+from spillway._libraries import is_a
 
 # The dictionaries met so far, by their place in memory: each as it was, and trimmed.
 Dictionaries: TypeAlias = dict[tuple[int, ...], tuple[Any, Any]]
@@ -24,16 +26,28 @@ def types_within(kind: Any) -> Iterator[Any]:
             yield from types_within(kind.field(index).type)
 
 
+def has_views() -> bool:
+    """They came with pyarrow 16."""
+    import pyarrow
+
+    return hasattr(pyarrow, "string_view")
+
+
 def _is_string_view(kind: Any) -> bool:
     types = sys.modules["pyarrow"].types
-    return bool(types.is_string_view(kind) or types.is_binary_view(kind))
+    return has_views() and bool(types.is_string_view(kind) or types.is_binary_view(kind))
 
 
-def has_scattered_parts(kind: Any) -> bool:
-    """Whether its rows may point anywhere in their buffers, so that no range bounds a slice."""
-    arrow = sys.modules["pyarrow"]
-    scattered = (arrow.ListViewType, arrow.LargeListViewType, arrow.DenseUnionType)
-    return any(isinstance(one, scattered) or _is_string_view(one) for one in types_within(kind))
+def _is_list_view(kind: Any) -> bool:
+    return is_a(kind, "pyarrow", "ListViewType") or is_a(kind, "pyarrow", "LargeListViewType")
+
+
+def has_scattered_parts(kinds: Iterable[Any]) -> bool:
+    """Whether rows may point anywhere in their buffers, so that no range bounds a slice."""
+    union = sys.modules["pyarrow"].DenseUnionType
+    return any(
+        isinstance(one, union) or _is_string_view(one) or _is_list_view(one) for one in kinds
+    )
 
 
 def _is_wasteful(held: int, used: int) -> bool:
@@ -43,23 +57,45 @@ def _is_wasteful(held: int, used: int) -> bool:
 def trimmed(array: Any, dictionaries: Dictionaries) -> Any:
     """An equal array whose buffers hold little else: this one, if they do already."""
     arrow = sys.modules["pyarrow"]
-    if not array.is_cpu or not _is_wasteful(held := array.get_total_buffer_size(), 0):
+    if not getattr(array, "is_cpu", True):
         return array
-    kind = array.type
+    if not _is_wasteful(held := array.get_total_buffer_size(), 0):
+        return array
     try:
-        if isinstance(kind, arrow.BaseExtensionType):
-            return kind.wrap_array(trimmed(array.storage, dictionaries))
-        if _is_string_view(kind):
-            return _trimmed_strings(array, held)
-        if isinstance(kind, arrow.DictionaryType):
-            indices = trimmed(array.indices, dictionaries)
-            words = _trimmed_once(array.dictionary, dictionaries)
-            return array.from_arrays(indices, words, ordered=kind.ordered, safe=False)
-        if not has_scattered_parts(kind):
-            return arrow.concat_arrays([array]) if _is_wasteful(held, array.nbytes) else array
-        return _trimmed_nest(array, held, dictionaries)
-    except (arrow.ArrowInvalid, arrow.ArrowNotImplementedError, arrow.ArrowCapacityError):
+        result = _trimmed_by_kind(array, held, dictionaries)
+        if result is array or not _has(array.type, "RunEndEncodedType"):
+            return result
+        # Arrow silently changes some dictionaries that it copies out of runs.
+        result.validate()
+        return result if result.equals(array) else array
+    except arrow.ArrowException:
         return array  # Only larger than it need be.
+
+
+def _trimmed_by_kind(array: Any, held: int, dictionaries: Dictionaries) -> Any:
+    arrow, kind = sys.modules["pyarrow"], array.type
+    if isinstance(kind, arrow.BaseExtensionType):
+        return kind.wrap_array(trimmed(array.storage, dictionaries))
+    if _is_string_view(kind):
+        return _trimmed_strings(array, held)
+    if isinstance(kind, arrow.DictionaryType):
+        indices = trimmed(array.indices, dictionaries)
+        words = _trimmed_once(array.dictionary, dictionaries)
+        return array.from_arrays(indices, words, ordered=kind.ordered, safe=False)
+    if not has_scattered_parts(types_within(kind)):
+        return arrow.concat_arrays([array]) if _is_wasteful(held, _used_by(array)) else array
+    return _trimmed_nest(array, held, dictionaries)
+
+
+def _has(kind: Any, *classes: str) -> bool:
+    return any(is_a(one, "pyarrow", name) for one in types_within(kind) for name in classes)
+
+
+def _used_by(array: Any) -> int:
+    try:
+        return int(array.nbytes)
+    except sys.modules["pyarrow"].ArrowTypeError:
+        return 0  # An older pyarrow cannot measure views.
 
 
 def _trimmed_once(dictionary: Any, dictionaries: Dictionaries) -> Any:
@@ -82,36 +118,58 @@ def _trimmed_strings(array: Any, held: int) -> Any:
     if not _is_wasteful(held, 16 * count + text):
         return array
     packed = arrow.large_string() if array.type == arrow.string_view() else arrow.large_binary()
-    return arrow.concat_arrays([array]).cast(packed).cast(array.type)
+    try:
+        result = arrow.concat_arrays([array]).cast(packed).cast(array.type)
+    except arrow.ArrowNotImplementedError:  # Before pyarrow 18.
+        return arrow.array(array.to_pylist(), array.type)
+    validity, views, *texts = result.buffers()
+    if any(text is None for text in texts):  # All are inline, and an export would crash on that.
+        return arrow.Array.from_buffers(array.type, count, [validity, views])
+    return result
 
 
 def _trimmed_nest(array: Any, held: int, dictionaries: Dictionaries) -> Any:
     """First drops the children's rows that no row here uses, and then trims the children."""
-    import pyarrow as arrow
-    import pyarrow.compute as compute
-
-    kind = array.type
-    if isinstance(kind, arrow.ListViewType | arrow.LargeListViewType):
-        sizes = array.value_lengths().fill_null(0)
-        if compute.sum(sizes, min_count=0).as_py() < len(array.values):
-            offsets = compute.subtract(compute.cumulative_sum(sizes), sizes)
-            array = array.from_arrays(offsets, sizes, array.flatten(), kind, mask=array.is_null())
+    arrow, kind = sys.modules["pyarrow"], array.type
+    if _is_list_view(kind):
+        array = _used_by_list_view(array)
     # `nbytes` alone can mislead, as it counts twice what two children share.
     own = sum(buffer.size for buffer in array.buffers()[: kind.num_buffers] if buffer is not None)
-    if array.offset or held > array.nbytes or _is_wasteful(own, _WIDEST_ROW * len(array)):
+    if array.offset or held > _used_by(array) or _is_wasteful(own, _WIDEST_ROW * len(array)):
         array = arrow.concat_arrays([array])
 
-    if isinstance(kind, arrow.RunEndEncodedType):
-        return array.from_arrays(array.run_ends, trimmed(array.values, dictionaries), kind)
     buffers = array.buffers()[: kind.num_buffers]
     if isinstance(kind, arrow.DenseUnionType):
         buffers[2], children = _used_by_dense_union(array)
     elif isinstance(kind, arrow.StructType | arrow.UnionType):
         children = [array.field(index) for index in range(kind.num_fields)]
+    elif isinstance(kind, arrow.RunEndEncodedType):
+        children = [array.run_ends, array.values]
     else:
         children = [array.values]
     children = [trimmed(child, dictionaries) for child in children]
     return arrow.Array.from_buffers(kind, len(array), buffers, children=children)
+
+
+def _used_by_list_view(array: Any) -> Any:
+    import pyarrow as arrow
+    import pyarrow.compute as compute
+
+    zero = arrow.scalar(0, array.sizes.type)
+    sizes = compute.if_else(array.is_valid(), array.sizes, zero)
+    if compute.sum(sizes, min_count=0).as_py() >= len(array.values):
+        return array
+    if _has(array.type, "BaseExtensionType", "DictionaryType"):
+        # `flatten` garbles some of these, so they keep the range that the rows point into.
+        is_used = compute.greater(sizes, zero)
+        low = compute.coalesce(compute.min(array.offsets.filter(is_used)), zero)
+        offsets = compute.if_else(is_used, compute.subtract(array.offsets, low), zero)
+        values = array.values.slice(
+            low.as_py(), compute.max(compute.add(offsets, sizes)).as_py() or 0
+        )
+    else:
+        offsets, values = compute.subtract(compute.cumulative_sum(sizes), sizes), array.flatten()
+    return array.from_arrays(offsets, sizes, values, array.type, mask=array.is_null())
 
 
 def _used_by_dense_union(array: Any) -> tuple[Any, list[Any]]:

@@ -12,7 +12,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from spillway import _arrow, _native, _npy, _tensors
+from spillway import _arrays, _arrow_ipc, _native, _npy, _tensors
 from spillway._arrays import rebuild_array as rebuild_array
 from spillway._errors import WrongTypeError
 from spillway._native import private_copy
@@ -50,11 +50,12 @@ def encode(value: Any, new_pickler: Callable[..., Any] = Pickler) -> Encoded:
         return NPY, False, [_npy.header(value.dtype, value.shape), value]
     if kind is bytes or kind is memoryview:
         return encode_bytes(value)
-    if kind.__name__ in _ARROW_TAGS and (pieces := _arrow.ipc_stream(value)):
+    if kind.__name__ in _ARROW_TAGS and (pieces := _arrow_ipc.ipc_stream(value)):
         return _ARROW_TAGS[kind.__name__], False, pieces
     survey = Survey()
     parts = _dump(value, new_pickler, survey)
     if len(survey.tensors) > 1 and _tensors.find_ties(survey):
+        del parts  # They may be copies.
         parts = _dump(value, new_pickler, survey)
     return PICKLE, True, parts
 
@@ -81,8 +82,12 @@ def decode(
     copy: bool,
     writable: bool = False,
     allow_pickle: bool = True,
+    keep_repeats: bool = False,
 ) -> Any:
-    """Takes `block` over: if it is private memory, the value's writes may go straight to it."""
+    """Takes `block` over: if it is private memory, the value's writes may go straight to it.
+
+    `copy` and `writable` expand a broadcast array, unless `keep_repeats` leaves it as it was put.
+    """
     if tag == NPY:
         return _npy.load(_as_asked(block, copy) if copy or writable else block)
     if tag == PICKLE:
@@ -91,7 +96,7 @@ def decode(
                 f"block {name!r} holds a pickle, which could run code, and the store was attached"
                 " with allow_pickle=False; attach without that, or read it with get_bytes"
             )
-        return _unpickle(block, copy, writable)
+        return _unpickle(block, copy, writable, keep_repeats)
     if tag == RAW:
         return _native.to_bytes(block)
     if tag in (ARROW_IPC, ARROW_IPC_BATCH):
@@ -116,13 +121,18 @@ def _as_asked(block: memoryview, copy: bool) -> memoryview:
     return private_copy(block) if copy else _native.writable(block)
 
 
-def _unpickle(block: memoryview, copy: bool, writable: bool) -> Any:
+def _unpickle(block: memoryview, copy: bool, writable: bool, keep_repeats: bool) -> Any:
     if not (copy or writable):
         program, *buffers = _native.split_parts(block)
-        if not buffers or _is_bare_array(program):
-            return pickle.loads(program, buffers=buffers)
+        if buffers and not _is_bare_array(program):
+            program, buffers = _native.writable_parts(block, False)
+        return pickle.loads(program, buffers=buffers)
     program, buffers = _native.writable_parts(block, bool(copy))
-    return pickle.loads(program, buffers=buffers)
+    token = _arrays.expands_repeats.set(not keep_repeats)
+    try:
+        return pickle.loads(program, buffers=buffers)
+    finally:
+        _arrays.expands_repeats.reset(token)
 
 
 def _is_bare_array(program: memoryview) -> bool:

@@ -8,10 +8,16 @@ import sys
 from functools import lru_cache
 from typing import Any
 
-from spillway import _arrays, _arrow, _polars, _tensors
+from spillway import _arrays, _arrow, _pandas, _polars, _tensors
 from spillway._survey import Reducer, Survey
 
-_LIBRARIES = {"numpy": _arrays, "pyarrow": _arrow, "polars": _polars, "torch": _tensors}
+_LIBRARIES = {
+    "numpy": _arrays,
+    "pyarrow": _arrow,
+    "pandas": _pandas,
+    "polars": _polars,
+    "torch": _tensors,
+}
 
 
 @lru_cache(maxsize=1024)

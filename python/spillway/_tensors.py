@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from spillway import _native
+from spillway._strides import packing_of
 from spillway._survey import Reducer, Survey
 from spillway._torch_storage import tensor_over
 
@@ -40,7 +41,7 @@ def _reduce_tensor(tensor: Any, survey: Survey) -> Any:
 
 def _is_ordinary(tensor: Any) -> bool:
     return bool(
-        tensor.is_cpu
+        (tensor.is_cpu or tensor.is_cuda)
         and tensor.layout is sys.modules["torch"].strided
         and not (tensor.is_quantized or tensor.is_nested)
     )
@@ -49,7 +50,7 @@ def _is_ordinary(tensor: Any) -> bool:
 def _improve(function: Any, arguments: Any, tensor: Any, survey: Survey) -> Any:
     """Takes torch's own reduction. Whatever is not known here stays as it is."""
     name = function.__name__
-    if name in ("_rebuild_tensor_v2", "_rebuild_tensor_v3") and tensor.is_cpu:
+    if name in ("_rebuild_tensor_v2", "_rebuild_tensor_v3"):
         return _reduce_ordinary(function(*arguments), survey)
     if name == "_rebuild_sparse_tensor":
         # torch's would keep the tensor, and so the pin, in a list that only torch.load empties.
@@ -72,8 +73,8 @@ def _reduce_ordinary(tensor: Any, survey: Survey) -> Any:
     if survey.ties and (tie := survey.ties.get(_identity(tensor))):
         return rebuild_tied, (tie.storage, dtype, tie.offset, shape, tie.strides, requires_grad)
     dense = _without_gaps(tensor)
-    data = _bytes_of(dense.untyped_storage(), *_extent(dense))
-    return rebuild_tensor, (data, dtype, shape, dense.stride(), requires_grad)
+    data, device = _contents(dense.untyped_storage(), *_extent(dense))
+    return rebuild_tensor, (data, dtype, shape, dense.stride(), requires_grad, device)
 
 
 def _name_of(constant: Any) -> str:
@@ -81,7 +82,7 @@ def _name_of(constant: Any) -> str:
 
 
 def _identity(tensor: Any) -> tuple[Any, ...]:
-    return tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride()
+    return tensor.device, tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride()
 
 
 def _extent(tensor: Any) -> tuple[int, int]:
@@ -96,15 +97,9 @@ def _extent(tensor: Any) -> tuple[int, int]:
     return start * item, (start + count) * item
 
 
-def _distinct(tensor: Any) -> Any:
-    """Without the repeats that `expand` makes."""
-    if 0 not in tensor.stride():
-        return tensor
-    return tensor.detach()[tuple(slice(None if stride else 1) for stride in tensor.stride())]
-
-
 def _own_size(tensor: Any) -> int:
-    return int(_distinct(tensor).numel() * tensor.element_size())
+    """Without the repeats that `expand` and `unfold` make."""
+    return int(packing_of(tensor.shape, tensor.stride()).size * tensor.element_size())
 
 
 def _without_gaps(tensor: Any) -> Any:
@@ -115,16 +110,37 @@ def _without_gaps(tensor: Any) -> Any:
         return tensor
     # As integers, since some types can only be viewed.
     bits = getattr(sys.modules["torch"], f"int{8 * tensor.element_size()}", tensor.dtype)
-    return _distinct(tensor).detach().view(bits).clone().view(tensor.dtype).expand(tensor.shape)
+    packing = packing_of(tensor.shape, tensor.stride())
+    packed = tensor.detach().view(bits).as_strided(packing.shape, packing.strides).contiguous()
+    return packed.view(tensor.dtype).as_strided(tensor.shape, packing.packed_strides)
 
 
-def _bytes_of(storage: Any, start: int, end: int) -> pickle.PickleBuffer:
-    """By address, as `numpy()` needs NumPy and forbids the original ever to be resized."""
-    if start == end:
-        return pickle.PickleBuffer(b"")
+def _device_of(storage: Any) -> str | None:
+    """None for this process's own memory. All that tells a GPU's tensors from others."""
+    return None if storage.device.type == "cpu" else str(storage.device)
+
+
+def _contents(storage: Any, start: int, end: int) -> tuple[pickle.PickleBuffer, str | None]:
+    """A range of bytes, and the device that they are to go back to."""
+    device, size = _device_of(storage), end - start
+    if size == 0:
+        return pickle.PickleBuffer(b""), device
     if end > storage.nbytes() or storage.data_ptr() == 0:
         raise pickle.PicklingError("cannot store a tensor whose storage has been freed or shrunk")
-    return pickle.PickleBuffer(_native.memory_at(storage.data_ptr() + start, end - start, storage))
+    if device:
+        torch = sys.modules["torch"]
+        whole = torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
+        storage, start = whole[start:end].to("cpu", copy=True).untyped_storage(), 0
+    # By address, as `numpy()` needs NumPy and forbids the original ever to be resized.
+    return pickle.PickleBuffer(_native.memory_at(storage.data_ptr() + start, size, storage)), device
+
+
+def _tensor_on(device: str | None, data: Any, dtype: Any) -> Any:
+    import torch
+
+    if not device:
+        return tensor_over(data, dtype)
+    return torch.frombuffer(data, dtype=torch.uint8).to(device, copy=True).view(dtype)
 
 
 class _Tie(NamedTuple):
@@ -137,18 +153,19 @@ class StorageRange:
     """Part of a storage, which unpickles as a whole one, once however many tensors name it."""
 
     def __init__(self, storage: Any, start: int, end: int) -> None:
-        self._data = _bytes_of(storage, start, end)
+        self._range = (storage, start, end)
 
     def __reduce__(self) -> Any:
-        return rebuild_storage, (self._data,)
+        return rebuild_storage, _contents(*self._range)
 
 
 def find_ties(survey: Survey) -> bool:
     """Notes which of the tensors met share memory. If any do, the value must be pickled again."""
-    by_storage: dict[int, list[Any]] = {}
+    by_storage: dict[tuple[Any, int], list[Any]] = {}
     for tensor in survey.tensors:
         if tensor.numel():
-            by_storage.setdefault(tensor.untyped_storage().data_ptr(), []).append(tensor)
+            place = (tensor.device, tensor.untyped_storage().data_ptr())
+            by_storage.setdefault(place, []).append(tensor)
     for tensors in by_storage.values():
         for group in _overlapping(tensors) if len(tensors) > 1 else ():
             _tie(group, survey.ties)
@@ -201,28 +218,34 @@ def _tie(group: list[Any], ties: dict[Any, Any]) -> None:
 
 
 def _reduce_storage(storage: Any, survey: Survey) -> Any:
-    if storage.device.type != "cpu":
+    if storage.device.type == "meta":
         return NotImplemented
-    return rebuild_storage, (_bytes_of(storage, 0, storage.nbytes()),)
+    return rebuild_storage, _contents(storage, 0, storage.nbytes())
 
 
 def _reduce_typed_storage(storage: Any, survey: Survey) -> Any:
     """Quantized tensors pickle through this."""
     untyped = storage._untyped_storage
-    if untyped.device.type != "cpu":
+    if untyped.device.type == "meta":
         return NotImplemented
     return rebuild_typed_storage, (untyped, _name_of(storage.dtype))
 
 
 def rebuild_tensor(
-    data: Any, dtype: str, shape: tuple[int, ...], strides: tuple[int, ...], requires_grad: bool
+    data: Any,
+    dtype: str,
+    shape: tuple[int, ...],
+    strides: tuple[int, ...],
+    requires_grad: bool,
+    device: str | None = None,
 ) -> Any:
     import torch
 
+    kind = getattr(torch, dtype)
     if 0 in shape:
-        tensor = torch.empty_strided(shape, strides, dtype=getattr(torch, dtype), device="cpu")
+        tensor = torch.empty_strided(shape, strides, dtype=kind, device=device or "cpu")
     else:
-        tensor = tensor_over(data, getattr(torch, dtype))
+        tensor = _tensor_on(device, data, kind)
         tensor.as_strided_(shape, strides)  # In place, since autograd restricts views.
     return tensor.requires_grad_() if requires_grad else tensor
 
@@ -237,16 +260,16 @@ def rebuild_tied(
 ) -> Any:
     import torch
 
-    tensor = torch.empty(0, dtype=getattr(torch, dtype), device="cpu")
+    tensor = torch.empty(0, dtype=getattr(torch, dtype), device=storage.device)
     return tensor.set_(storage, offset, shape, strides).requires_grad_(requires_grad)
 
 
-def rebuild_storage(data: Any) -> Any:
+def rebuild_storage(data: Any, device: str | None = None) -> Any:
     import torch
 
     if memoryview(data).nbytes == 0:
-        return torch.UntypedStorage(0, device="cpu")
-    return tensor_over(data, torch.uint8).untyped_storage()
+        return torch.UntypedStorage(0, device=device or "cpu")
+    return _tensor_on(device, data, torch.uint8).untyped_storage()
 
 
 def rebuild_typed_storage(storage: Any, dtype: str) -> Any:

@@ -11,28 +11,13 @@ import pyarrow as pa
 import pytest
 
 import spillway
+from arrow_support import HAS_VIEWS, assert_same, extended
 from spillway import _codec
 from support import KIB, in_shared_memory, python
 
 ROWS = 20_000
 NUMBERS = [None if row % 7 == 3 else row for row in range(ROWS)]
 WORDS = [None if row % 5 == 2 else f"a word too long to be inline {row}" for row in range(ROWS)]
-
-
-class Unregistered(pa.ExtensionType):
-    def __init__(self, storage):
-        super().__init__(storage, "spillway.test")
-
-    def __arrow_ext_serialize__(self):
-        return b""
-
-    @classmethod
-    def __arrow_ext_deserialize__(cls, storage, serialized):
-        return cls(storage)
-
-
-def extended(array):
-    return Unregistered(array.type).wrap_array(array)
 
 
 def listed(array):
@@ -54,15 +39,15 @@ LEAVES = [
     pa.array(NUMBERS, pa.timestamp("us", "UTC")),
     pa.array(NUMBERS).cast(pa.bool_()),
     pa.array(WORDS),
-    pa.array(WORDS, pa.string_view()),
-    pa.array(WORDS, pa.binary_view()),
-    pa.array([bytes(16)] * ROWS, pa.uuid()),
+    pa.array(WORDS, pa.string_view() if HAS_VIEWS else pa.large_string()),
+    pa.array(WORDS, pa.binary_view() if HAS_VIEWS else pa.large_binary()),
+    pa.array([bytes(16)] * ROWS, pa.uuid() if hasattr(pa, "uuid") else pa.binary(16)),
     pa.array(np.arange(ROWS) % 3).dictionary_encode(),
 ]
 PARENTS = [
     extended,
     listed,
-    list_viewed,
+    list_viewed if HAS_VIEWS else listed,
     dense_union,
     lambda array: pa.FixedSizeListArray.from_arrays(array, 1),
     lambda array: pa.StructArray.from_arrays([array, LEAVES[0]], "ab", mask=LEAVES[0].is_null()),
@@ -72,19 +57,9 @@ PARENTS = [
 CONTAINERS = [
     lambda array: array,
     lambda array: pa.chunked_array([array[:4], array[4:]]),
-    lambda array: pa.record_batch({"x": array}, metadata={"about": "it"}),
+    lambda array: pa.record_batch([array], ["x"], metadata={"about": "it"}),
     lambda array: pa.table({"x": array}, metadata={"about": "it"}),
 ]
-
-
-def assert_same(result, value):
-    assert type(result) is type(value)
-    result.validate(full=True)
-    assert result.to_pylist() == value.to_pylist()
-    if hasattr(value, "schema"):
-        assert result.schema.equals(value.schema, check_metadata=True)
-    else:
-        assert result.type == value.type
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -162,7 +137,7 @@ def test_a_table_keeps_its_tag_whatever_its_length(store):
 
 
 def test_batches_and_empty_tables_need_no_pickle_and_keep_their_kind(store):
-    batch = pa.record_batch({"word": LEAVES[4], "kind": LEAVES[7]}, metadata={"a": "b"})
+    batch = pa.record_batch([LEAVES[4], LEAVES[7]], ["word", "kind"], metadata={"a": "b"})
     table = pa.Table.from_batches([batch[:0], batch[5:9]])
     with spillway.attach(store.name, allow_pickle=False) as strict:
         for value in (batch, batch[7:9], batch[:0], batch.select([]), table, table[:0]):
@@ -219,7 +194,8 @@ def test_polars_is_shared_and_may_be_changed(store, unlike_arrow):
     pl.testing.assert_series_equal(series, frame["word"].alias(""))
     assert result.flags["rank"]["SORTED_DESC"]
     for column in (series, *result[["number", "word", "when", "words", "pair", "record"]]):
-        assert in_shared_memory(address_of(column)), column.name
+        if HAS_VIEWS or column.name in ("number", "when", "pair"):  # Else strings are converted.
+            assert in_shared_memory(address_of(column)), column.name
     result[0, "number"] = -1
     result.extend(frame)
     pl.testing.assert_frame_equal(store.get("frame"), frame)

@@ -12,6 +12,7 @@ import pytest
 import scipy.sparse
 from sklearn.linear_model import SGDClassifier
 
+from spillway import _codec
 from support import KIB, in_shared_memory
 
 DTYPES = [
@@ -28,6 +29,10 @@ NESTS = [
     (lambda value: types.SimpleNamespace(it=value), lambda nest: nest.it),
     (lambda value: collections.deque([np.ones(3), value]), lambda nest: nest[1]),
 ]
+
+
+def described(dtype):
+    return dtype.str, dict(dtype.metadata or {})
 
 
 def random_array(chance, dtype):
@@ -59,10 +64,7 @@ def test_any_array_comes_back_equal_small_and_safe_to_write(store, seed):
         for options in ({}, {"writable": True}, {"copy": True}, {}):
             result = unwrap(store.get("it", **options))
             np.testing.assert_array_equal(result, array, strict=True)
-            assert (result.dtype.str, result.dtype.metadata) == (
-                array.dtype.str,
-                array.dtype.metadata,
-            )
+            assert described(result.dtype) == described(array.dtype)
             assert result.flags.aligned
             assert result.strides == array.copy("K").strides or 1 in array.shape or not array.size
             assert result.flags.writeable == bool(options or value is not array)
@@ -124,8 +126,10 @@ def test_a_masked_array_is_shared_whole(store, mask):
 
 
 def test_other_arrays_are_as_with_pickle(store):
-    strings = np.array(["a", "bc"], np.dtypes.StringDType())
-    for array in (strings, np.array([(1, "a")], [("n", "i2"), ("o", "O")]), np.zeros(3, "V0")):
+    strings = np.array(["a", "bc"], "T" if np.__version__ >= "2" else object)
+    repeated = np.broadcast_to(strings, (3, 2))
+    records = np.array([(1, "a")], [("n", "i2"), ("o", "O")])
+    for array in (strings, repeated, records, np.zeros(3, "V0")):
         store.put("it", array, replace=True)
         np.testing.assert_array_equal(
             store.get("it"), pickle.loads(pickle.dumps(array)), strict=True
@@ -135,7 +139,7 @@ def test_other_arrays_are_as_with_pickle(store):
 @pytest.mark.parametrize("size", [100, 20_000])
 def test_libraries_may_write_to_their_own_buffers(store, size):
     generator = np.random.default_rng(1)
-    square = scipy.sparse.random_array((size, size), density=4 / size, format="csr", rng=generator)
+    square = scipy.sparse.random(size, size, 4 / size, "csr", random_state=generator)
     features, labels = generator.random((20, size)), np.arange(20) % 2
 
     def fill(frame):
@@ -174,3 +178,67 @@ def test_a_few_rows_of_a_frame_do_not_bring_the_rest(store):
         assert store.info("it").size < 8 * KIB
         pd.testing.assert_frame_equal(store.get("it"), part)
         assert store.get("it").attrs == frame.attrs
+
+
+def repeating(chance, array):
+    """Windows and broadcasts of it, sliced and transposed."""
+    windows = [chance.randint(1, min(length, 9)) for length in array.shape]
+    array = np.lib.stride_tricks.sliding_window_view(array, windows)
+    if chance.random() < 0.5:
+        array = np.broadcast_to(array, (7, *array.shape))
+    array = array[tuple(slice(None, None, chance.choice([1, 1, -1, 2, -3])) for _ in array.shape)]
+    return array.transpose(chance.sample(range(array.ndim), array.ndim))
+
+
+@pytest.mark.parametrize("seed", range(len(DTYPES)))
+def test_an_array_that_repeats_its_memory_takes_its_own_size(store, seed):
+    chance = random.Random(seed)
+    for _ in range(15):
+        source = random_array(chance, DTYPES[seed])
+        if source.ndim not in (1, 2) or not source.size:
+            continue
+        source = source[:2000] if source.ndim == 1 else source[:40, :30]
+        array = repeating(chance, source)
+        wrap, unwrap = chance.choice(NESTS)
+        store.put("it", wrap(array), replace=True)
+        assert store.info("it").size < min(source.nbytes, array.nbytes) + KIB
+        for options in ({}, {"writable": True}, {"copy": True}):
+            result = unwrap(store.get("it", **options))
+            np.testing.assert_array_equal(result, array, strict=True)
+            assert described(result.dtype) == described(array.dtype)
+
+
+ROW = np.arange(10_000.0)
+REPEATING = {
+    "broadcast": np.broadcast_to(ROW, (50, 10_000)),
+    "windows": np.lib.stride_tricks.sliding_window_view(ROW, 50),
+    "pair": np.broadcast_arrays(ROW, np.zeros((50, 1)))[0],
+    "subclass": np.broadcast_to(ROW, (50, 10_000)).view(Labelled),
+    "objects": np.broadcast_to(ROW.astype(object), (50, 10_000)),
+}
+
+
+@pytest.mark.parametrize("name", REPEATING)
+@pytest.mark.filterwarnings("error")
+def test_a_write_never_changes_the_repeats_of_an_element(store, name):
+    array = REPEATING[name]
+    store.put("it", {"x": array})
+    assert store.info("it").size < 1.2 * ROW.nbytes
+    shared = store.get("it")["x"]
+    assert (type(shared), shared.strides) == (type(array), array.strides)
+    assert name == "objects" or in_shared_memory(shared.ctypes.data)
+    with pytest.raises(ValueError, match="read-only"):
+        shared[1, 1] = -1
+    for option in ("writable", "copy"):
+        own = store.get("it", **{option: True})["x"]
+        own[1, 1] = -1
+        assert np.count_nonzero(own != array) == 1
+
+    tag, block = store._client.get("it", 0, False)
+    kept = _codec.decode("it", tag, block, False, writable=True, keep_repeats=True)["x"]
+    assert kept.strides == array.strides
+
+
+def test_a_broadcast_larger_than_any_memory_comes_back(store):
+    store.put("it", np.broadcast_to(ROW, (10**12, 10_000)))
+    assert store.get("it")[10**12 - 1].tolist() == ROW.tolist()

@@ -7,7 +7,7 @@ import random
 
 import pytest
 
-from spillway import _torch_storage
+from spillway import _tensors, _torch_storage
 from support import KIB, in_shared_memory, pins, python
 
 torch = pytest.importorskip("torch", reason="needs torch, which ./dev test-torch installs")
@@ -205,11 +205,16 @@ def test_other_kinds_of_tensor_come_back_and_let_go_of_their_pin(store):
     store.put("row", large[5])
     assert store.info("row").size < 4 * KIB
 
-    ragged = torch.nested.nested_tensor([torch.ones(2), torch.ones(3)])
-    store.put("it", [torch.empty(9, device="meta"), ragged, dense.untyped_storage()], replace=True)
-    meta, ragged, storage = store.get("it")
-    assert (meta.is_meta, [len(row) for row in ragged.unbind()]) == (True, [2, 3])
+    store.put("it", [torch.empty(9, device="meta"), dense.untyped_storage()], replace=True)
+    meta, storage = store.get("it")
+    assert meta.is_meta
     assert torch.equal(torch.empty(0).set_(storage), dense.flatten())
+
+
+@pytest.mark.skipif(torch.__version__ < "2.2", reason="this release cannot pickle them")
+def test_a_nested_tensor_comes_back(store):
+    store.put("it", torch.nested.nested_tensor([torch.ones(2), torch.ones(3)]))
+    assert [len(row) for row in store.get("it").unbind()] == [2, 3]
 
 
 def test_a_tensor_without_its_memory_is_refused(store):
@@ -242,3 +247,47 @@ def test_a_dask_worker_shares_a_model_unless_it_would_lose_its_gradients(store):
     assert in_shared_memory(results["fresh"][0].weight.data_ptr())
     assert in_shared_memory(results["weights"]["2.weight"].data_ptr())
     assert (results["trained"] is trained, results["output"].is_leaf) == (True, False)
+
+
+def test_windows_over_a_column_take_the_size_of_the_column(store):
+    windows = torch.rand(2000, 500)[:, 3].unfold(0, 100, 1).expand(5, -1, -1)
+    store.put("it", windows)
+    assert store.info("it").size < 9 * KIB
+    assert torch.equal(store.get("it"), windows)
+
+
+@pytest.fixture(params=["stand-in", "cuda"])
+def device(request, monkeypatch):
+    """torch copies to and from "cpu:0" as it does with any other device."""
+    if request.param == "stand-in":
+        monkeypatch.setattr(_tensors, "_device_of", lambda storage: "cpu:0")
+        return "cpu"
+    if not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    return "cuda"
+
+
+def test_tensors_on_a_device_take_their_own_size_and_go_back_there(store, device):
+    parent = torch.rand(1000, 1000, device=device)
+    values = [parent[100:130], parent[:, 3], parent[:0], parent[7].expand(50, -1)]
+    values += [parent[8].as_subclass(Tagged), torch.nn.Parameter(parent[9]), parent[9].bfloat16()]
+    for value in values:
+        store.put("it", {"x": value}, replace=True)
+        assert store.info("it").size < (121 if value is values[0] else 5) * KIB
+        result = store.get("it")["x"]
+        assert (type(result), result.device) == (type(value), value.device)
+        assert result.requires_grad == value.requires_grad
+        assert torch.equal(result, value)
+        assert pins(store) == 0
+
+
+def test_tensors_on_a_device_keep_their_ties(store, device):
+    weights = tied_model().to(device).state_dict()
+    weights["rows"] = weights["0.weight"][5:9]
+    store.put("it", weights)
+    assert store.info("it").size < 1.1 * weights["0.weight"].nbytes
+    result = store.get("it")
+    torch.testing.assert_close(result, weights, rtol=0, atol=0)
+    assert pins(store) == 0
+    result["0.weight"].zero_()
+    assert (result["2.weight"].any(), result["rows"].any()) == (False, False)
