@@ -12,6 +12,13 @@ SETTINGS = {
 }
 
 
+class Unset:
+    pass
+
+
+UNSET = Unset()
+
+
 @contextlib.contextmanager
 def cluster_of(workers, directory, nanny=spillway.dask.Nanny):
     """Takes the options of each nanny by name."""

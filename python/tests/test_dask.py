@@ -2,14 +2,18 @@
 
 import contextlib
 import os
+import random
 import signal
 import subprocess
 import sys
 import threading
+import weakref
 
 import distributed
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 
 import spillway
@@ -240,6 +244,14 @@ def test_one_flag_does_it_for_dask_worker(store, spill_dir):
     eventually(lambda: len(store) == 0)
 
 
+class Holder:
+    def __init__(self, held):
+        self.held = held
+
+
+DEFAULT = Holder("nothing")
+
+
 class TestResults:
     """The mapping and the serialization family on their own."""
 
@@ -276,12 +288,43 @@ class TestResults:
         assert (len(store), results.spilled_total.disk > 2 * MIB) == (0, True)
         assert [results[key][0][-1] for key in results] == [0, 1, 2]
 
-    def test_a_tiny_slice_does_not_pin_its_source(self, store, results):
-        results["large"] = np.arange(MIB // 8)
-        results["slice"] = results["large"][:3]
+    @pytest.mark.parametrize(
+        "contain",
+        [
+            np.asarray,
+            lambda numbers: pd.DataFrame({"x": numbers, "word": "w"}).set_index(numbers + 1),
+            lambda numbers: pd.Series(pd.to_datetime(numbers, utc=True).tz_convert("Asia/Tokyo")),
+            lambda numbers: pa.table({"x": numbers}),
+            lambda numbers: pl.DataFrame({"x": numbers}),
+        ],
+    )
+    def test_a_tiny_slice_does_not_pin_its_source(self, store, results, contain):
+        results["large"] = contain(np.arange(MIB // 8))
+        assert len(store) == 1
+        results.update(bare=results["large"][:3], nested={"rows": results["large"][:6:2]})
         del results["large"]
-        assert results["slice"].tolist() == [0, 1, 2]
+        assert (len(results["bare"]), len(results["nested"]["rows"])) == (3, 3)
         eventually(lambda: store.status()["on_heap"]["storage_used"] == 0)
+
+    def test_a_small_result_is_the_very_object_unless_it_is_only_rows_of_an_input(self, results):
+        results["large"] = np.arange(MIB // 8)
+        rows = results["large"][:3]
+        values = [np.ones(3), {"state": np.ones(9)[::2]}, Holder(rows), [rows, random.Random()]]
+        results.update(enumerate(values))
+        assert all(results[key] is value for key, value in enumerate(values))
+
+    def test_a_large_result_stays_if_others_know_it_by_its_identity(self, store, results, tmp_path):
+        array = np.ones(MIB // 8)
+        listed, referred = Holder(array), Holder(array)
+        registry, reference = weakref.WeakSet([listed]), weakref.ref(referred)
+        mapped = np.asarray(np.memmap(tmp_path / "file", "u1", "w+", shape=MIB))
+        results.update(listed=listed, referred=referred, mapped=mapped, other=[array, DEFAULT])
+        del listed, referred
+        assert (results["listed"] in registry, results["referred"] is reference()) == (True, True)
+        assert (results["mapped"] is mapped, results["other"][1] is DEFAULT) == (True, True)
+        assert len(store) == 0
+        results["plain"] = Holder(array)
+        assert len(store) == 1
 
     def test_a_prefetch_brings_spilled_results_back(self, store, results):
         results.update(spilled=np.ones(MIB // 8), local=1)

@@ -4,6 +4,7 @@ import dataclasses
 import io
 import tempfile
 import threading
+import weakref
 from pathlib import Path
 
 import dask
@@ -19,6 +20,7 @@ import pytest
 import scipy.sparse
 from sklearn.linear_model import SGDClassifier
 
+import dask_support
 import spillway
 from dask_support import cluster_of, on
 from support import PATIENCE
@@ -136,6 +138,15 @@ def awkward_results():
             setattr(value, name, attribute)
         return value
 
+    def finalized(value):
+        """Returns a directory that lasts as long as it does."""
+        path = Path(tempfile.mkdtemp())
+        weakref.finalize(value, path.rmdir)
+        return path
+
+    def scratch_exists(value):
+        return Path(value[1].name).exists()
+
     def future_beside(array):
         with distributed.worker_client() as client:
             return array, client.submit(sum, [1, 2], pure=False, workers=["b"])
@@ -162,6 +173,19 @@ def awkward_results():
         "finalized": (
             lambda a: having(Scratch(), array=a, path=Path(tempfile.mkdtemp())),
             lambda v: v.path.exists(),
+            False,
+        ),
+        "directory": (lambda a: (a, tempfile.TemporaryDirectory()), scratch_exists, False),
+        "small": (lambda a: (a[:3], tempfile.TemporaryDirectory()), scratch_exists, False),
+        "kept alive": (
+            lambda a: having(pd.DataFrame(a), _scratch=[tempfile.TemporaryDirectory()]),
+            lambda v: Path(v._scratch[0].name).exists(),
+            False,
+        ),
+        "watched base": (lambda a: (a[1:], finalized(a)), lambda v: v[1].exists(), False),
+        "sentinel": (
+            lambda a: (a, dask_support.UNSET),
+            lambda v: v[1] is dask_support.UNSET,
             False,
         ),
         "memoryview": (lambda a: [memoryview(a)], lambda v: v[0].format, False),

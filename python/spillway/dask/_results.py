@@ -8,6 +8,7 @@ import logging
 import pickle
 from collections.abc import Iterable, Iterator, MutableMapping
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 from dask.typing import Key
@@ -103,11 +104,12 @@ class Results(MutableMapping[Key, object]):
     def _place(self, value: object) -> object:
         """Returns a claim, or the value to keep locally."""
         try:
-            if _fidelity.would_change(value):
-                return value
-            encoded = tag, _, parts = _codec.encode(value, _fidelity.Pickler)
+            findings = _fidelity.Findings()
+            findings.examine(value)
+            encoded = tag, _, parts = _codec.encode(value, partial(_fidelity.Pickler, findings))
             if sum(memoryview(part).nbytes for part in parts) < SMALLEST_SHARED:
-                return _own_copy(value, encoded)
+                is_worth_a_copy = findings.borrows and not findings.has_identity
+                return _own_copy(value, encoded) if is_worth_a_copy else value
             if tag == _codec.PICKLE:
                 pickle.loads(parts[0], buffers=parts[1:])  # Some pickle but do not come back.
         except Exception:
