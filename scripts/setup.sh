@@ -55,6 +55,14 @@ llvm_tool() {
   if is_installed "$1-19" || is_offered "$1-19"; then echo "$1-19"; else echo "$1"; fi
 }
 
+find_conda() { type -P micromamba || type -P mamba || type -P conda; }
+
+# With relative paths, so that one folder under build/ finds the objects of another.
+use_ccache() {
+  command -v ccache >/dev/null || return 0
+  export CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=${CCACHE_BASEDIR:-$PWD}
+}
+
 make_venv() {
   cmp -s python/requirements-dev.txt "$VENV/requirements.txt" && return
   install_packages python3 python3-dev python3-venv
@@ -74,7 +82,7 @@ make_torch_env() {
   [[ $(cat "$TORCH_ENV/installed.txt" 2>/dev/null) == "$wanted" ]] && return
   echo "Installing torch $TORCH_VERSION into build/torch-env" >&2
   rm -rf "$TORCH_ENV"
-  if conda=$(type -P micromamba || type -P mamba || type -P conda); then
+  if conda=$(find_conda); then
     "$conda" create --yes --quiet --prefix "$TORCH_ENV" --override-channels --channel conda-forge \
       "python=$version" "pytorch-cpu=$TORCH_VERSION" >&2
   else

@@ -1,0 +1,43 @@
+#!/usr/bin/env bash
+# Runs the Python tests of values and of caching with the oldest Python and libraries supported.
+#
+#   scripts/test_oldest.sh [PYTEST FLAGS]
+#
+# It installs them into build/oldest-env, with micromamba, mamba or conda.
+set -euo pipefail
+
+cd "$(dirname "$0")/.."
+source scripts/setup.sh
+prefix=$PWD/build/oldest-env
+python=$prefix/bin/python
+from_conda=(python=3.10 pip pytorch-cpu=2.1)
+# The first with view types, which take other paths.
+second_arrow=pyarrow==16.0.0
+
+wanted="${from_conda[*]} $second_arrow $(cat python/requirements-oldest.txt)"
+if [[ $(cat "$prefix/installed.txt" 2>/dev/null) != "$wanted" ]]; then
+  conda=$(find_conda) || {
+    echo "$0 needs micromamba, mamba or conda" >&2
+    exit 1
+  }
+  echo "Installing ${from_conda[*]} and python/requirements-oldest.txt into build/oldest-env" >&2
+  rm -rf "$prefix" build/oldest
+  "$conda" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
+    "${from_conda[@]}" >&2
+  install=("$python" -m pip install --quiet --no-compile --root-user-action ignore)
+  "${install[@]}" -r python/requirements-oldest.txt
+  "${install[@]}" --no-deps --target "$prefix/second-arrow" "$second_arrow"
+  echo "$wanted" >"$prefix/installed.txt"
+fi
+
+install_packages "${BUILD_PACKAGES[@]}" "$(boost_package)"
+use_ccache
+cmake --preset release -B build/oldest --log-level WARNING -DSPILLWAY_BUILD_PYTHON=ON \
+  "-DPython_EXECUTABLE=$python" -DSPILLWAY_BUILD_{TESTS,BENCHMARKS,EXAMPLES}=OFF
+cmake --build build/oldest --parallel "$(nproc)" --target spillway_python
+
+shopt -s nullglob
+export PYTHONPATH=$PWD/build/oldest/python
+"$python" -c 'import torch' # Or its tests would only be skipped.
+"$python" -m pytest "$@" python/tests/test_{values,caching,fingerprint,memoize,dataset}*.py
+PYTHONPATH=$prefix/second-arrow:$PYTHONPATH "$python" -m pytest "$@" python/tests/test_values_arrow*.py
