@@ -124,18 +124,17 @@ print(array.sum())
         assert float(parent.stdout.readline()) == MIB // 8 + 3
 
 
-def test_a_child_that_gets_no_pin_faults_rather_than_read_another_block():
+def test_a_child_that_gets_no_pin_reads_a_copy():
     script = """
-import os, resource, numpy, spillway
-resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+import os, numpy, spillway
 with spillway.temporary_store("4m", max_workers=1) as store:
     store.put("it", [numpy.ones(100_000)])
     [array] = store.get("it")
     if os.fork() == 0:
-        os._exit(int(array[-1]))
+        os._exit(int(7 * array[-1]))
     print(os.waitstatus_to_exitcode(os.wait()[1]), array[-1])
 """
-    assert python("-c", script) == f"{-signal.SIGSEGV} 1.0\n"
+    assert python("-c", script) == "7 1.0\n"
 
 
 class RunsCode:
