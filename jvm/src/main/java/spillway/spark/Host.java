@@ -2,6 +2,7 @@ package spillway.spark;
 
 import java.time.Duration;
 import java.util.List;
+import java.util.Optional;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ScheduledExecutorService;
@@ -34,6 +35,7 @@ final class Host implements ExecutorCalls {
 
   final BlockManager blockManager;
   final DriverCalls driver;
+  final Optional<Encryption> encryption;
   private final PluginContext context;
   private final Settings settings;
   private final RpcEndpointRef driverEndpoint;
@@ -47,6 +49,7 @@ final class Host implements ExecutorCalls {
     this.context = context;
     settings = Settings.of(context.conf());
     blockManager = env.blockManager();
+    encryption = Encryption.of(env);
     client = attach();
     driverEndpoint =
         RpcUtils.makeDriverRef(Rpc.nameOf(DriverCalls.class), context.conf(), env.rpcEnv());
@@ -148,7 +151,7 @@ final class Host implements ExecutorCalls {
             LOG.warn("{}: {}", failure, e.toString());
           }
         };
-    long period = settings.lease().toMillis() / RENEWALS_PER_LEASE;
+    long period = TimeUnit.MILLISECONDS.convert(settings.lease()) / RENEWALS_PER_LEASE;
     renewals.scheduleWithFixedDelay(orWarn, period, period, TimeUnit.MILLISECONDS);
   }
 

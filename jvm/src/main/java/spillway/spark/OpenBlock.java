@@ -19,18 +19,35 @@ interface OpenBlock extends Source, Footer.Bytes, AutoCloseable {
   @Override
   void close();
 
-  static Optional<OpenBlock> open(Client store, String name) {
+  static Optional<OpenBlock> open(Client store, String name, Optional<Encryption> encryption) {
     return store.prefetch(name)
-        ? store.get(name).map(InMemory::new)
-        : store.openStream(name).map(reader -> new OnDisk(reader, () -> store.remove(name)));
+        ? store.get(name).map(view -> of(view, encryption))
+        : store
+            .openStream(name)
+            .map(reader -> new Copied(new OnDisk(reader, () -> store.remove(name)), encryption));
+  }
+
+  static OpenBlock of(View view, Optional<Encryption> encryption) {
+    InMemory block = new InMemory(view);
+    return encryption.isEmpty() ? block : new Copied(block, encryption);
   }
 
   static boolean isDamage(SpillwayException failure) {
     return failure.code() == Code.CORRUPT || failure.code() == Code.IO;
   }
 
+  /** A block's bytes, as the store has them. */
+  interface Stored {
+    long size();
+
+    /** Fills the buffer, unless the block ends first. */
+    void copy(ByteBuffer into, long offset);
+
+    void close();
+  }
+
   /** Read in place. */
-  record InMemory(View view) implements OpenBlock {
+  record InMemory(View view) implements OpenBlock, Stored {
     @Override
     public long size() {
       return view.size();
@@ -47,28 +64,60 @@ interface OpenBlock extends Source, Footer.Bytes, AutoCloseable {
     }
 
     @Override
+    public void copy(ByteBuffer into, long offset) {
+      into.put(view.buffer(offset, (int) Math.min(into.remaining(), size() - offset)));
+    }
+
+    @Override
     public void close() {
       view.close();
     }
   }
 
-  /** Stays on disk, and only the frames that hold wanted columns are read. */
-  final class OnDisk implements OpenBlock {
+  /** Stays on disk. */
+  record OnDisk(StreamReader reader, Runnable discard) implements Stored {
+    @Override
+    public long size() {
+      return reader.size();
+    }
+
+    @Override
+    public void copy(ByteBuffer into, long offset) {
+      try {
+        reader.seek(offset);
+        reader.read(into);
+      } catch (SpillwayException e) {
+        if (isDamage(e)) {
+          discard.run(); // So that the task's next attempt computes it.
+        }
+        throw e;
+      }
+    }
+
+    @Override
+    public void close() {
+      reader.close();
+    }
+  }
+
+  /** Is on disk or encrypted. Only the frames that hold wanted columns are copied out. */
+  final class Copied implements OpenBlock {
     // What the store checks, and so reads, as one.
     private static final int FRAME = 1 << 20;
 
-    private final StreamReader reader;
-    private final Runnable discard;
+    private final Stored stored;
+    private final Optional<Encryption> encryption;
+    private byte[] header;
     private ArrowBuf window;
 
-    OnDisk(StreamReader reader, Runnable discard) {
-      this.reader = reader;
-      this.discard = discard;
+    Copied(Stored stored, Optional<Encryption> encryption) {
+      this.stored = stored;
+      this.encryption = encryption;
     }
 
     @Override
     public long size() {
-      return reader.size();
+      return stored.size();
     }
 
     @Override
@@ -114,15 +163,17 @@ interface OpenBlock extends Source, Footer.Bytes, AutoCloseable {
     }
 
     private void fill(ByteBuffer into, long offset) {
-      try {
-        reader.seek(offset);
-        reader.read(into);
-      } catch (SpillwayException e) {
-        if (isDamage(e)) {
-          discard.run(); // So that the task's next attempt computes it.
-        }
-        throw e;
+      stored.copy(into, offset);
+      encryption.ifPresent(cipher -> cipher.decrypt(header(), offset, into.duplicate().flip()));
+    }
+
+    private byte[] header() {
+      if (header == null) {
+        ByteBuffer bytes = ByteBuffer.allocate(Encryption.HEADER);
+        stored.copy(bytes, 0);
+        header = bytes.array();
       }
+      return header;
     }
 
     private void freeWindow() {
@@ -135,7 +186,7 @@ interface OpenBlock extends Source, Footer.Bytes, AutoCloseable {
     @Override
     public void close() {
       freeWindow();
-      reader.close();
+      stored.close();
     }
   }
 }

@@ -103,7 +103,7 @@ final class Placement {
     Optional<OpenBlock> block = Optional.empty();
     Optional<StoredPartition> stored = Optional.empty();
     try {
-      block = host.withStore(store -> OpenBlock.open(store, storedAs));
+      block = host.withStore(store -> OpenBlock.open(store, storedAs, host.encryption));
       stored =
           block.flatMap(
               open ->
@@ -186,13 +186,16 @@ final class Placement {
   private Iterator<CachedBatch> write(StreamWriter block, Encoder encoder) throws IOException {
     List<Stripe> written = new ArrayList<>();
     try {
-      WriteChannel out = new WriteChannel(block);
+      WriteChannel out =
+          host.encryption.isPresent()
+              ? host.encryption.get().begin(block)
+              : new WriteChannel(block);
       encoder.writeSchema(out);
       while (encoder.hasStripe()) {
         written.add(encoder.writeStripe(out));
       }
       ArrowStreamWriter.writeEndOfStream(out, IpcOption.DEFAULT);
-      block.write(Footer.encode(name, written, block.size()));
+      out.write(Footer.encode(name, written, out.getCurrentPosition()));
     } catch (SpillwayException e) {
       if (e.code() != Code.NO_MEMORY) {
         throw e;
@@ -210,7 +213,7 @@ final class Placement {
       return encoder.remainingBatches();
     }
     StoredPartition start =
-        new StoredPartition(new OpenBlock.InMemory(block.sealToView()), written, task);
+        new StoredPartition(OpenBlock.of(block.sealToView(), host.encryption), written, task);
     Iterator<CachedBatch> batches = start.scanThen(encoder::remainingBatches, task);
     remove(name);
     return batches;

@@ -11,6 +11,7 @@ import java.util.UUID;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ExecutorService;
+import java.util.concurrent.TimeUnit;
 import java.util.stream.Stream;
 import org.apache.spark.SparkContext;
 import org.apache.spark.rpc.RpcEndpointRef;
@@ -130,7 +131,7 @@ final class Registry extends SparkListener implements DriverCalls {
   }
 
   private boolean isWithinLease(Executor executor) {
-    return System.nanoTime() - executor.reportedAt() < lease.toNanos();
+    return System.nanoTime() - executor.reportedAt() < TimeUnit.NANOSECONDS.convert(lease);
   }
 
   @Override
