@@ -72,6 +72,14 @@
         <version>3.5.1</version>
         <configuration>
           <outputDirectory>${project.basedir}/../build</outputDirectory>
+          <archive>
+            <manifestEntries>
+              <!-- Java reads it only from the jar that it runs, such as one that is made from this. -->
+              <Enable-Native-Access>ALL-UNNAMED</Enable-Native-Access>
+              <!-- Or the name to enable on the module path would follow that of the file. -->
+              <Automatic-Module-Name>spillway.spark</Automatic-Module-Name>
+            </manifestEntries>
+          </archive>
         </configuration>
       </plugin>
       <plugin>

@@ -27,8 +27,9 @@ public final class Page implements AutoCloseable {
   }
 
   /**
-   * Returns a direct buffer of the page, which is not zeroed. Closing the page leaves the buffer
-   * empty. Never write to a slice or a duplicate after that, as its memory is then somebody else's.
+   * Returns a direct buffer of the page, which is big-endian and not zeroed. Closing the page
+   * leaves the buffer empty. Never write to a slice or a duplicate after that, as its memory is
+   * then somebody else's.
    */
   public ByteBuffer buffer() {
     return region.lend(0, size, false);

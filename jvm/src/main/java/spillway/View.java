@@ -36,8 +36,9 @@ public final class View implements AutoCloseable {
   }
 
   /**
-   * Returns a read-only direct buffer of the whole block. Closing the view leaves the buffer empty,
-   * so that a read throws. A slice or a duplicate of it then reads arbitrary bytes.
+   * Returns a read-only direct buffer of the whole block. It is big-endian, as any new buffer is.
+   * Closing the view leaves the buffer empty, so that a read throws. A slice or a duplicate of it
+   * then reads arbitrary bytes.
    */
   public ByteBuffer buffer() {
     return buffer(0, bufferSize("take parts of it with buffer(offset, length)"));
