@@ -5,7 +5,7 @@ spillway_part(spillway_coordinator check.cpp compactor.cpp config.cpp coordinato
               sweep.cpp
               disk_lane.cpp repacker.cpp transit_service.cpp upgrade.cpp wakeups.cpp
               cleaner.cpp disk_evictor.cpp
-              persist/advice.cpp persist/unsynced_copies.cpp
+              persist/adoption.cpp persist/advice.cpp persist/unsynced_copies.cpp
               persist/annexes.cpp persist/committer.cpp persist/home.cpp persist/reopen.cpp
               persist/saver.cpp persist/shelf_notes.cpp persist/stragglers.cpp persist/write_brake.cpp
               USES spillway_store spillway_upgrade spillway_iouring spdlog::spdlog)

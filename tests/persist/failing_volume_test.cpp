@@ -1,5 +1,7 @@
 // If a flush succeeds, what it covers reopens, whatever the volume has been through.
 #include <regex>
+#include <set>
+#include <thread>
 
 #include "tests/hazards/sandbox.hpp"
 #include "tests/persist/fixture.hpp"
@@ -118,6 +120,45 @@ TEST_P(FailingVolume, BlocksThatARemountLostFailEachFlushAndLeaveTheirSavedVersi
     put_all(client, 2);
     ASSERT_OK(client.flush());
     EXPECT_TRUE(has_all(cut_power(volume), 2));
+  });
+}
+
+TEST_P(FailingVolume, SavedBlocksOutliveARemountThatLosesTheirRepackedCopies) {
+  on_volume([&](const LoopVolume& volume) {
+    constexpr int kSmall = 4000;
+    Client client = reopen();
+    for (int i = 0; i < kSmall; ++i) ASSERT_OK(put_named(client, std::to_string(i), 500));
+    ASSERT_OK(client.flush());
+    std::this_thread::sleep_for(std::chrono::seconds(2));  // Seals are timed in whole seconds.
+    const Latch repacked;
+    std::set<fs::path> old_files;
+    for (const fs::path& file : spill_files(config_.persist)) {
+      if (file_contents(file).starts_with("SPWR")) old_files.insert(fs::canonical(file));
+    }
+    config_.spill.mode = iouring::SpillMode::kBuffered;
+    config_.spill.sync = [&](int fd) {
+      const fs::path file = fs::read_symlink("/proc/self/fd/" + std::to_string(fd));
+      if (file.filename().string().starts_with("spill_") && fs::exists(path("stall")) &&
+          !old_files.contains(file)) {
+        repacked.post();
+        sleep_until_killed();
+      }
+      return iouring::sync_to_device(fd);
+    };
+    client = reboot();
+    fs::create_directory(path("stall"));
+    for (int i = 0; i < kSmall; ++i) {
+      if (i % 4 != 0) {
+        ASSERT_OK(client.remove(std::to_string(i)));
+      }
+    }
+    ASSERT_TRUE(repacked.wait());
+
+    lose_unsynced_writes(volume);
+    for (int i = 0; i < kSmall; i += 4) ASSERT_TRUE(has_named(client, std::to_string(i), 500));
+    ASSERT_OK(client.flush());
+    cut_power(volume);
+    EXPECT_TRUE(store_->check());
   });
 }
 

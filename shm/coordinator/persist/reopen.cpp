@@ -6,10 +6,9 @@
 #include <algorithm>
 #include <span>
 
+#include "shm/coordinator/persist/adoption.hpp"
 #include "shm/store/arrivals.hpp"
 #include "shm/store/directory.hpp"
-#include "shm/store/jobs.hpp"
-#include "shm/store/life.hpp"
 #include "shm/store/shelves.hpp"
 #include "shm/store/times.hpp"
 
@@ -95,47 +94,6 @@ Result<std::vector<Location>> enter_listings(store::Lock& lock,
   return copies;
 }
 
-std::pair<std::uint32_t, std::uint64_t> place_in_files(const Location& copy) {
-  return {copy.file, copy.offset};
-}
-
-// The volume may have lost what was never synced, and a block with a copy is evicted unwritten.
-Status drop_unlisted_copies_of_resident_blocks(store::Lock& lock,
-                                               const std::vector<Location>& listed) {
-  for (store::Id id = segment::kFirstBlockRow; id <= lock.control.blocks.high_water; ++id) {
-    const store::BlockEntry& entry = lock.entry(id);
-    if (store::is_cached(entry.stage) && entry.copy() == store::Copy::kPresent &&
-        !std::ranges::binary_search(listed, place_in_files(store::disk_copy_of(entry)), {},
-                                    place_in_files)) {
-      store::lose_copy(lock, id);
-    }
-    if (Status paced = lock.pace({}); !paced) return paced;
-  }
-  return {};
-}
-
-Result<std::vector<Location>> compare_listings(store::Lock& lock,
-                                               const std::vector<Listing>& listings,
-                                               Inheritance& inheritance) {
-  std::vector<Location> listed(listings.size());
-  std::ranges::transform(listings, listed.begin(), &Listing::copy);
-  std::ranges::sort(listed, {}, place_in_files);
-  if (Status acquired = lock.acquire({}); !acquired) return acquired;
-  if (Status dropped = drop_unlisted_copies_of_resident_blocks(lock, listed); !dropped)
-    return dropped;
-  Result<std::vector<Location>> copies = store::all_disk_copies(lock, {});
-  if (!copies) return copies;
-  for (const Listing& listing : listings) {
-    if (!std::ranges::binary_search(*copies, place_in_files(listing.copy), {}, place_in_files)) {
-      inheritance.retired.push_back(
-          {iouring::shelf_of(store::Name(listing.name).hash), listing.copy});
-    }
-  }
-  std::ranges::set_difference(*copies, listed, std::back_inserter(inheritance.unlisted), {},
-                              place_in_files, place_in_files);
-  return copies;
-}
-
 }  // namespace
 
 Result<std::vector<iouring::Location>> reopen(store::Lock& lock, Home& home,
@@ -146,7 +104,7 @@ Result<std::vector<iouring::Location>> reopen(store::Lock& lock, Home& home,
   lock.release();
   const std::vector<Listing> listings = home.listings();
   Result<std::vector<Location>> live =
-      adopted ? compare_listings(lock, listings, inheritance)
+      adopted ? reconcile_with_catalog(lock, listings, inheritance)
               : enter_listings(lock, listings, on_progress, inheritance.retired);
   if (!live) return live;
   for (const RetiredCopy& only_listed : inheritance.retired) live->push_back(only_listed.copy);
