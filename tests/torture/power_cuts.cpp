@@ -134,7 +134,6 @@ void do_harm(testing::TestStore& store, const testing::LoopVolume& volume, Rando
 // With a sound volume, and every name put again, nothing may keep a flush from succeeding.
 void require_recovery(testing::TestStore& store, const testing::LoopVolume& volume,
                       const ChangeLog& changes) {
-  remount_under(store, volume);
   volume.unfill();
   const Client client = store.attach();
   for (std::size_t name = 0; name < ChangeLog::kNames; ++name) {
@@ -149,9 +148,15 @@ void harm_until_the_cut(testing::TestStore& store, const testing::LoopVolume& vo
   Writers writers(store, changes, random, patience, true);
   if (!random.one_in(4)) volume.unfill();
   while (goes_on(random, 5)) do_harm(store, volume, random);
-  if (random.one_in(4)) {
+  // Writers would soon replace what was lost, and so hide a flush that had listed it.
+  if (const std::uint64_t ending = random.below(4); ending != 0) {
+    if (ending == 1) volume.fail_writes();
+    (void)goes_on(random, 1);
     writers.kill_all();
-    require_recovery(store, volume, changes);
+    volume.mend_writes();
+    if (ending != 1) remount_under(store, volume);
+    if (ending == 3) require_recovery(store, volume, changes);
+    if (!changes.flush(store.attach())) (void)changes.flush(store.attach());
   }
   volume.shut_down();
   writers.kill_all();
