@@ -171,6 +171,7 @@ TEST_P(FailingVolume, BlocksThatOnlyThePageCacheHasAfterAFailedSyncAreWrittenAga
       ASSERT_OK(client.flush());
       volume.fail_writes();
       put_all(client, 1, kOnlyOnDisk);
+      ASSERT_OK(put_named(client, "a file of its own", 17 * kMiB, kOnlyOnDisk));
       for (int again = 0; again < 2; ++again) EXPECT_FALSE(client.flush().ok());
       ASSERT_TRUE(has_all(client, 1));
       if (restarts) store_->kill_coordinator();
@@ -179,7 +180,9 @@ TEST_P(FailingVolume, BlocksThatOnlyThePageCacheHasAfterAFailedSyncAreWrittenAga
 
       ASSERT_OK(client.flush());
       EXPECT_TRUE(has_all(client, 1));
-      EXPECT_TRUE(has_all(cut_power(volume), 1));
+      const Client reopened = cut_power(volume);
+      EXPECT_TRUE(has_all(reopened, 1));
+      EXPECT_TRUE(has_named(reopened, "a file of its own", 17 * kMiB));
     });
   }
 }
