@@ -128,7 +128,7 @@ install_java_tools() {
 }
 
 install_test_tools() {
-  install_packages chromium e2fsprogs iproute2 mount spin strace
+  install_packages chromium e2fsprogs iproute2 mount spin strace xfsprogs
   command -v java >/dev/null || install_packages default-jre-headless
   get_promtool
   get_mimalloc_3

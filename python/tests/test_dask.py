@@ -292,6 +292,7 @@ class TestResults:
         "contain",
         [
             np.asarray,
+            pd.DataFrame,
             lambda numbers: pd.DataFrame({"x": numbers, "word": "w"}).set_index(numbers + 1),
             lambda numbers: pd.Series(pd.to_datetime(numbers, utc=True).tz_convert("Asia/Tokyo")),
             lambda numbers: pa.table({"x": numbers}),
@@ -310,6 +311,7 @@ class TestResults:
         results["large"] = np.arange(MIB // 8)
         rows = results["large"][:3]
         values = [np.ones(3), {"state": np.ones(9)[::2]}, Holder(rows), [rows, random.Random()]]
+        values.append(pd.DataFrame({"x": [1.5]}))
         results.update(enumerate(values))
         assert all(results[key] is value for key, value in enumerate(values))
 

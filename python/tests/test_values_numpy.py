@@ -239,6 +239,13 @@ def test_a_write_never_changes_the_repeats_of_an_element(store, name):
     assert kept.strides == array.strides
 
 
+def test_a_frame_over_a_broadcast_takes_its_own_size(store):
+    frame = pd.DataFrame(REPEATING["broadcast"], copy=False)
+    store.put("it", frame)
+    assert store.info("it").size < 1.2 * ROW.nbytes
+    assert store.get("it").equals(frame)
+
+
 def test_a_broadcast_larger_than_any_memory_comes_back(store):
     store.put("it", np.broadcast_to(ROW, (10**12, 10_000)))
     assert store.get("it")[10**12 - 1].tolist() == ROW.tolist()

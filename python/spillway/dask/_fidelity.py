@@ -58,7 +58,7 @@ class Findings:
         elif is_a(value, "numpy", "ndarray"):
             bases = _identity.bases_of(value)
             self.borrows |= not all(is_a(base, "numpy", "ndarray") for base in bases)
-        elif _pickling.reducer_for(kind):
+        elif library_of(kind) != "pandas" and _pickling.reducer_for(kind):
             self.borrows = True
 
 
