@@ -311,7 +311,7 @@ class TestResults:
         results["large"] = np.arange(MIB // 8)
         rows = results["large"][:3]
         values = [np.ones(3), {"state": np.ones(9)[::2]}, Holder(rows), [rows, random.Random()]]
-        values.append(pd.DataFrame({"x": [1.5]}))
+        values.append(pd.DataFrame([1.5]))
         results.update(enumerate(values))
         assert all(results[key] is value for key, value in enumerate(values))
 

@@ -58,6 +58,8 @@ def equals_only_itself(kind: Any) -> bool:
     library = library_of(kind)
     if library in DATA_LIBRARIES or library in ("builtins", "spillway") or "_cython" in library:
         return False
+    if issubclass(kind, _CACHED):
+        return False
     return kind.__eq__ is object.__eq__ and bool(kind.__dictoffset__ or hasattr(kind, "__slots__"))
 
 
