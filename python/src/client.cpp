@@ -12,10 +12,14 @@
 #include "guarded.hpp"
 #include "loan.hpp"
 #include "parts.hpp"
+#include "shm/client/access.hpp"
+#include "shm/client/attachment.hpp"
+#include "shm/client/get_or_compute.hpp"
 #include "shm/client/take.hpp"
 #include "shm/report/type_text.hpp"
 #include "shm/segment/control.hpp"
 #include "shm/segment/shm_file.hpp"
+#include "shm/segment/words.hpp"
 
 namespace spillway::python {
 namespace {
@@ -66,8 +70,9 @@ Result<View> compute_block(nb::handle compute, Claim& claim) {
   return writer->seal_to_view();
 }
 
-nb::tuple get_or_compute(const Client& client, nb::handle name, nb::handle compute,
-                         const nb::tuple& options, nb::handle wait) {
+// None if another is computing it, and `may_wait()` says no.
+nb::object get_or_compute(const Client& client, nb::handle name, nb::handle compute,
+                          const nb::tuple& options, nb::handle wait, nb::handle may_wait) {
   const auto text = utf8(name);
   const PutOptions settings = to_put_options(options);
   const Timeout limit = to_timeout(wait);
@@ -75,8 +80,19 @@ nb::tuple get_or_compute(const Client& client, nb::handle name, nb::handle compu
     const GilHeld gil;
     return compute_block(compute, claim);
   };
-  return type_and_bytes(
-      without_gil([&] { return client.get_or_compute(text, run, settings, limit); }));
+  bool waits = true;
+  const auto if_claimed = [&] {
+    const GilHeld gil;
+    waits = call_python(may_wait).is(Py_True);
+    return waits ? detail::IfClaimed::kWait : detail::IfClaimed::kFail;
+  };
+  Result<View> view = [&] {
+    const GilReleased released;
+    return detail::get_or_compute(client, text, run, settings, limit,
+                                  {.if_claimed = if_claimed, .revocable = true});
+  }();
+  if (!waits) return nb::none();
+  return type_and_bytes(check(std::move(view)));
 }
 
 class LentWriter {
@@ -175,7 +191,18 @@ nb::list keys(const Client& client, nb::handle group, nb::handle prefix) {
   return names;
 }
 
-bool stopped(const Client& client) { return client.info("?").code() == Code::kNoStore; }
+const segment::Segment& segment_of(const Client& client) {
+  return *detail::Access::attachment_of(client).mapped();
+}
+
+bool stopped(const Client& client) { return segment_of(client).stopped(); }
+
+// As in the report, but cheap enough to ask at every call.
+nb::object save_error(const Client& client) {
+  const segment::Saving& saving = segment_of(client).control.saving;
+  if (!saving.failing) return nb::none();
+  return to_exception({saving.failure_code, segment::load_text(saving.failure)});
+}
 
 bool contains(const Client& client, nb::handle name) {
   if (client.contains(utf8(name))) return true;
@@ -239,7 +266,7 @@ nb::class_<Client> bind_client(nb::module_& module) {
       .def("put", put, kAny, kAny, kAny)
       .def("get", get, kAny, kAny, nb::arg())
       .def("pop", pop, kAny, kAny, nb::arg(), kAny)
-      .def("get_or_compute", get_or_compute, kAny, kAny, kAny, kAny)
+      .def("get_or_compute", get_or_compute, kAny, kAny, kAny, kAny, kAny)
       .def("create", create, kAny, nb::arg(), kAny)
       .def("hold", hold, kAny, kAny)
       .def("prefetch", prefetch)
@@ -257,6 +284,7 @@ nb::class_<Client> bind_client(nb::module_& module) {
       .def("count", [](const Client& self) { return report_of(self).blocks; })
       .def("status", [](const Client& self) { return to_json(report_of(self)); })
       .def("stopped", stopped)
+      .def("save_error", save_error)
       .def("store", &Client::store)
       .def("store_id", &Client::store_id);
 }

@@ -9,7 +9,9 @@
 #include "shm/store/expiry.hpp"
 #include "shm/store/groups.hpp"
 #include "shm/store/leases.hpp"
+#include "shm/store/life.hpp"
 #include "shm/store/prefixes.hpp"
+#include "shm/store/revocation.hpp"
 
 namespace spillway {
 namespace detail {
@@ -41,6 +43,18 @@ Status with_block(Attachment& attachment, std::string_view text, Change change) 
   });
 }
 
+[[gnu::noinline]] void revoke_named(SessionLock& locked, std::string_view text) {
+  store::revoke_if(locked, [&](Id draft) { return store::name_of(locked.segment, draft) == text; });
+}
+
+Status remove_named(SessionLock& locked, const store::Name& name) {
+  const store::NameSite site = store::locate_live(locked, name);
+  if (site.draft != kNil) revoke_named(locked, name.text);
+  if (site.sealed == kNil) return no_such_block(name.text);
+  store::remove_block(locked, site.sealed);
+  return {};
+}
+
 }  // namespace
 }  // namespace detail
 
@@ -56,10 +70,9 @@ Result<Client> Client::attach(AttachOptions options) {
 }
 
 [[gnu::flatten]] Status Client::remove(std::string_view name) const {
-  return detail::with_block(*attachment_, name, [](SessionLock& locked, Id id) {
-    store::remove_block(locked, id);
-    return Status();
-  });
+  const store::Name key(name);
+  return detail::with_lock(*attachment_, name, "block",
+                           [&](SessionLock& locked) { return detail::remove_named(locked, key); });
 }
 
 std::vector<Status> Client::remove_many(std::span<const std::string> names) const {
@@ -70,10 +83,7 @@ std::vector<Status> Client::remove_many(std::span<const std::string> names) cons
   if (session) {
     SessionLock locked(**session);
     for (status = locked.lock(); status && results.size() < names.size(); status = locked.pace()) {
-      const std::string& name = names[results.size()];
-      const Id id = store::locate_live(locked, store::Name(name)).sealed;
-      if (id != alloc::kNil) store::remove_block(locked, id);
-      results.push_back(id == alloc::kNil ? detail::no_such_block(name) : Status());
+      results.push_back(detail::remove_named(locked, store::Name(names[results.size()])));
     }
     if (!status) status = detail::counted(locked, detail::Operation::kOther, std::move(status));
   }
@@ -83,6 +93,9 @@ std::vector<Status> Client::remove_many(std::span<const std::string> names) cons
 
 Result<std::size_t> Client::remove_group(std::string_view group) const {
   return detail::with_lock(*attachment_, group, "group", [&](SessionLock& locked) {
+    const Id id = store::find_group(locked, group);
+    store::revoke_if(locked,
+                     [&](Id draft) { return store::group_of(locked.segment, draft) == id; });
     return store::remove_group(locked, group, locked.session.patience());
   });
 }

@@ -87,6 +87,8 @@ struct alignas(64) BlockEntry {
   static constexpr std::uint8_t kAbandoned = 1;  // By a destructor that could not get the lock.
   static constexpr std::uint8_t kSeen = 2;       // By a request that it stood in the way of.
   static constexpr std::uint8_t kKept = 4;       // By the coordinator; see store/shelves.hpp.
+  static constexpr std::uint8_t kRevocable = 8;  // Of a draft; see store/revocation.hpp.
+  static constexpr std::uint8_t kRevoked = 16;
 
   alloc::ExtentLinks in_pool;
   ListLinks in_queue;  // Of the coordinator's work, or of the watched.

@@ -11,6 +11,7 @@
 #include "shm/store/internal/names.hpp"
 #include "shm/store/memory.hpp"
 #include "shm/store/pins.hpp"
+#include "shm/store/revocation.hpp"
 #include "shm/store/stamps.hpp"
 
 namespace spillway::store {
@@ -78,6 +79,11 @@ void trim_to(Locked& locked, Id id, std::uint64_t length) {
     advance_from(locked, id, kInMemoryOnly, Step::kFree);
   }
   txn(locked).commit();
+}
+
+[[gnu::noinline]] Status revoked(const Segment& segment, Id draft) {
+  return {Code::kAlreadyExists,
+          "block " + quoted(name_of(segment, draft)) + " was removed while it was being computed"};
 }
 
 void doom(Locked& locked, Id id) {
@@ -205,6 +211,7 @@ void skip_in_batch(Locked& locked, Id batch, std::uint64_t length) {
 
 [[gnu::flatten]] Status seal(Locked& locked, Id id, std::uint64_t size, TypeTag type, bool replace,
                              const Times& times) {
+  if (is_revoked(locked, id)) return revoked(locked.segment, id);
   Id replaced = find_sealed_namesake(locked, id);
   if (replaced != kNil && has_expired(locked, replaced))
     expire(locked, std::exchange(replaced, kNil));

@@ -1,6 +1,7 @@
 #include "shm/store/directory.hpp"
 
 #include "shm/store/internal/names.hpp"
+#include "shm/store/revocation.hpp"
 #include "shm/store/tables.hpp"
 
 namespace spillway::store {
@@ -93,8 +94,12 @@ NameSite locate(const Locked& locked, const Name& name) {
     id = next_in_chain(segment, site.previous = id);
   for (; id != kNil && hash_of(segment, id) == name.hash; id = next_in_chain(segment, id)) {
     const BlockState state = state_of(segment, id);
-    if (has_name(segment, id, state, name))
-      (state.has(BlockState::kVisible) ? site.sealed : site.draft) = id;
+    if (!has_name(segment, id, state, name)) continue;
+    if (state.has(BlockState::kVisible)) {
+      site.sealed = id;
+    } else if (!is_revoked(locked, id)) {
+      site.draft = id;
+    }
   }
   return site;
 }

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "shm/store/expiry.hpp"
+#include "shm/store/revocation.hpp"
 
 namespace spillway::store {
 
@@ -10,12 +11,19 @@ Result<std::size_t> remove_prefix(Lock& lock, std::string_view prefix,
                                   const segment::Patience& patience) {
   const Segment& segment = lock.segment;
   std::string name;
-  const auto matches = [&](Id id) {
-    if (!state_of(segment, id).has(BlockState::kVisible)) return false;
+  const auto has_prefix = [&](Id id) {
     name.clear();
     append_name(segment, id, name);
     return name.starts_with(prefix);
   };
+  const auto matches = [&](Id id) {
+    return state_of(segment, id).has(BlockState::kVisible) && has_prefix(id);
+  };
+
+  // First, or a draft could be sealed behind the search.
+  if (Status acquired = lock.acquire(patience); !acquired) return acquired;
+  revoke_if(lock, has_prefix);
+  lock.release();
 
   // Rows that come into use from here on are later puts, and may stay.
   const Id last = lock.control.blocks.high_water;

@@ -38,6 +38,8 @@ class NameClaim {
   // which saves a transaction.
   Status open(SessionLock& lock, std::string_view name, const PutOptions& options,
               std::uint64_t size = 0);
+  // From here on its seal loses to another's.
+  void forgo_replacing() { replace_ = false; }
   Status usable() const;
   Id id() const { return id_; }
   Level level() const { return level_; }
