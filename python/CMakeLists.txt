@@ -15,7 +15,8 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/spillway)
 nanobind_add_module(spillway_python NB_STATIC NB_SUPPRESS_WARNINGS src/batches.cpp src/calls.cpp
                     src/client.cpp src/guarded.cpp src/loan.cpp src/module.cpp src/parts.cpp
                     src/signals.cpp src/streams.cpp src/task.cpp src/writable.cpp
-                    src/array_twins.cpp src/helpers.cpp)
+                    src/array_twins.cpp src/helpers.cpp src/hasher.cpp src/file_events.cpp
+                    src/slots.cpp)
 target_compile_options(nanobind-static PRIVATE -w)
 target_link_libraries(spillway_python PRIVATE spillway_client_static)
 target_include_directories(spillway_python SYSTEM PRIVATE ${xxhash_INCLUDE_DIRS})
@@ -26,7 +27,7 @@ set_target_properties(spillway_python PROPERTIES OUTPUT_NAME _native
 add_dependencies(spillway_python spillway)
 
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/spillway spillway/*.py
-     spillway/dask)
+     spillway/_fingerprint spillway/dask)
 file(MAKE_DIRECTORY ${package}/bin)
 foreach(source IN LISTS sources)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/spillway/${source} ${package}/${source} SYMBOLIC)

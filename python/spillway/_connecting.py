@@ -7,10 +7,12 @@ import multiprocessing
 import os
 import re
 import secrets
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from spillway import _native
-from spillway._errors import NoStoreError
+from spillway._errors import Error, InvalidArgumentError, NoStoreError
 
 VARIABLE = "SPILLWAY_STORE"
 
@@ -20,6 +22,49 @@ _TOKEN = secrets.token_hex(4)
 _numbers = itertools.count(1)
 
 _shared_clients: dict[tuple[str, float], _native.Client] = {}
+
+
+class Absent:
+    """Stands in for the client while there is no store, which spares every call a check."""
+
+    def __init__(self, name: str, store_id: str) -> None:
+        self._name = name
+        self._id = store_id
+
+    def store(self) -> str:
+        return self._name
+
+    def store_id(self) -> str:
+        return self._id
+
+    def stopped(self) -> bool:
+        return True
+
+    def put_many(self, names: Sequence[str], *_: object) -> list[Error]:
+        return [self._error() for _ in names]
+
+    remove_many = put_many
+
+    def get_many(self, names: Sequence[str], *_: object) -> tuple[object, dict[str, Error]]:
+        return {}, {name: self._error() for name in names}
+
+    def __getattr__(self, method: str) -> Any:
+        raise self._error()
+
+    def _error(self) -> Error:
+        return NoStoreError(f"store {self._name} was stopped, and has not been served again")
+
+
+class Closed(Absent):
+    def stopped(self) -> bool:
+        return False
+
+    def _error(self) -> Error:
+        return InvalidArgumentError(f"this handle of store {self._name!r} is closed; attach again")
+
+
+def is_temporary(name: str) -> bool:
+    return _TEMPORARY.fullmatch(name) is not None
 
 
 def new_temporary_name() -> str:

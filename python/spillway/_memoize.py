@@ -3,171 +3,261 @@
 from __future__ import annotations
 
 import contextlib
-import dis
 import functools
 import inspect
-import math
-from collections.abc import Callable
-from types import CodeType, FunctionType
-from typing import TYPE_CHECKING, Any
+import os
+from collections.abc import Iterable
+from types import FunctionType, MethodType
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from spillway import _caching, _native
-from spillway._errors import Error, InvalidArgumentError
-from spillway._fingerprint import StandIn, fingerprint, module_of
+from spillway._calls import Callee, unbound
+from spillway._dependencies import current_values
+from spillway._errors import InvalidArgumentError, NotFoundError
+from spillway._fingerprint import UnhashableError, Walk, files, fingerprint
+from spillway._fingerprint.installed import module_of, named
+from spillway._fingerprint.parts import StandIn
+from spillway._own_changes import OwnChanges, Start
 
 if TYPE_CHECKING:
     from spillway._store import Store
 
-_KEY = "_spillway_key"  # On the function itself, to last as long as it does.
 _LONGEST_LABEL = 200  # In bytes, so that the whole name fits in 255.
 
 
-def memoized(
-    store: Store, function: Callable[..., Any], ttl: float | None, ignore: frozenset[str]
-) -> Any:
-    memo = _Memo(store, function, ttl, ignore)
+class WithFiles(NamedTuple):
+    """How a result is stored if it depends on any. Stored pickles refer to this by name."""
 
-    # A real function, so that it binds as a method and pickles as the original would.
-    @functools.wraps(function)
+    value: Any
+    states: files.States
+
+
+def memoized(
+    store: Store, function: Any, ttl: float | None, ignore: frozenset[str], depends_on: object
+) -> Any:
+    if not callable(function):
+        raise TypeError(
+            f"memoize decorates a function, not {type(function).__name__};"
+            " give ttl and ignore by keyword"
+        )
+    lazy = inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction
+    if any(check(function) for check in lazy):
+        raise TypeError(
+            f"cannot memoize {_label_of(function)}: it returns a coroutine or a generator, not a"
+            " value"
+        )
+    if ttl is not None and _native.seconds(ttl, "ttl") == 0:
+        raise InvalidArgumentError("ttl must be more than 0 seconds, or None for no limit")
+    memo = _Memo(store, function, ttl, ignore, depends_on)
+    if ignore:
+        Callee(unbound(function)[0], ignore, imports=False).require_known(_label_of(function))
+    if isinstance(function, FunctionType) and _namesake(function) is not function:
+        return _as_function(memo)
+    return _Renamed(memo)
+
+
+def _as_function(memo: _Memo) -> Any:
+    """A real function that takes the original's name, and so binds and pickles as that would."""
+
+    @functools.wraps(memo.function)
     def wrapper(*arguments: Any, **keywords: Any) -> Any:
         return memo.call(arguments, keywords)
 
-    wrapper.cache_clear = memo.clear  # type: ignore[attr-defined]
+    vars(wrapper).update(cache_clear=memo.clear, cache_remove=memo.remove)
     return wrapper
+
+
+class _Renamed(StandIn):
+    """For `cached = memoize(function)`, where pickle would find the original under their name."""
+
+    def __init__(self, memo: _Memo) -> None:
+        functools.update_wrapper(self, memo.function, updated=())
+        self._memo, self.cache_clear, self.cache_remove = memo, memo.clear, memo.remove
+        self._function = _as_function(memo)
+        self._function.__qualname__ += "._function"
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        return self._memo.call(arguments, keywords)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if _namesake(self) is self:  # It has taken the name after all.
+            return _itself, (self._function,)
+        return _Renamed, (self._memo,)
+
+    def stands_for(self) -> Iterable[object]:
+        return [self._memo]
+
+
+def _itself(function: object) -> object:
+    return function
+
+
+def _namesake(function: Any) -> object:
+    return named(getattr(function, "__module__", ""), getattr(function, "__qualname__", ""))
+
+
+def _label_of(function: Any) -> str:
+    while type(function) is functools.partial:
+        function = function.func
+    label: str = getattr(function, "__qualname__", type(function).__qualname__)
+    return label
+
+
+class _Key(NamedTuple):
+    name: str
+    walk: Walk
+    parameters: Iterable[str]
+    digests: list[bytes]  # Of their arguments, and then of the rest.
+    variables: list[bytes]
+    named: files.States
 
 
 class _Memo(StandIn):
     def __init__(
-        self, store: Store, function: Callable[..., Any], ttl: float | None, ignore: frozenset[str]
+        self,
+        store: Store,
+        function: Any,
+        ttl: float | None,
+        ignore: frozenset[str],
+        depends_on: Any,
     ) -> None:
-        if not callable(function):
-            raise TypeError(
-                f"memoize decorates a function, not {type(function).__name__};"
-                " give ttl and ignore by keyword"
-            )
-        self._label = getattr(function, "__qualname__", type(function).__qualname__)
-        lazy = (
-            inspect.iscoroutinefunction,
-            inspect.isgeneratorfunction,
-            inspect.isasyncgenfunction,
-        )
-        if any(check(function) for check in lazy):
-            raise TypeError(
-                f"cannot memoize {self._label}: it returns a coroutine or a generator, not a value"
-            )
-        self._store = store
-        self.function = function
-        if ttl is not None and _native.seconds(ttl, "ttl") == 0:
-            raise InvalidArgumentError("ttl must be more than 0 seconds, or None for no limit")
-        self._ttl = ttl
-        self._signature = _signature_of(function)
-        self._ignore = ignore
-        parameters = self._signature.parameters
-        self._keywords = next((n for n, p in parameters.items() if p.kind is p.VAR_KEYWORD), None)
-        if self._keywords is None and (unknown := self._ignore - parameters.keys()):
-            raise InvalidArgumentError(
-                f"cannot ignore {min(unknown)!r}: {self._label} takes {list(parameters)}"
-            )
-        label = f"{module_of(function)}.{self._label}".encode(errors="replace")[:_LONGEST_LABEL]
-        self._prefix = f"memoize/{label.decode(errors='ignore')}/"
+        self._store, self.function, self._ttl = store, function, ttl
+        self._ignore, self._depends_on = ignore, depends_on
+        self._decode = store._decoder(writable=True, keep_repeats=True)
+        self._changes = OwnChanges()
+        self._callee: Callee | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Memo, (self._store, self.function, self._ttl, self._ignore, self._depends_on)
+
+    def stands_for(self) -> Iterable[object]:
+        return self.function, current_values(self._depends_on)
+
+    @functools.cached_property
+    def _label(self) -> str:
+        return _label_of(self.function)
+
+    @functools.cached_property
+    def _prefix(self) -> str:
+        """Its own, though other scripts have a function of its name, or its module lambdas."""
+        called = inspect.unwrap(unbound(self.function)[0])
+        file = getattr(called, "__globals__", {"__file__": "/"}).get("__file__")
+        is_nameless = isinstance(called, FunctionType) and called.__name__ == "<lambda>"
+        home = fingerprint([os.path.realpath(file or "."), is_nameless and called.__code__])
+        label = f"{module_of(called)}.{self._label}".encode(errors="replace")[:_LONGEST_LABEL]
+        return f"memoize/{label.decode(errors='ignore')}/{home.hex()[:8]}"
 
     def call(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        name = self._name_for(arguments, keywords)
-        client, decode = self._store._client, self._store._decoder(writable=True)
-        compute = functools.partial(self.function, *arguments, **keywords)
-        options = (None, None, False, False, False, self._ttl)
-        computed = False
-
-        def note_and_compute() -> Any:
-            nonlocal computed
-            computed = True
-            return compute()
-
-        def decode_unless_stale(name: str, block: tuple[int, memoryview]) -> Any:
-            try:
-                return decode(name, block)
-            except (Error, MemoryError):
-                raise
-            except Exception as error:
-                if computed or not _caching.fails_again(decode, name, block):
-                    raise
-                raise _StaleError(error) from error
-
-        get = functools.partial(
-            _caching.get_or_compute, client, name, note_and_compute, options, math.inf
-        )
         try:
-            return get(decode_unless_stale)
-        except _StaleError as error:
-            _caching.warn(f"the stored result of {self._label} no longer loads: {error}")
-        with contextlib.suppress(KeyError):
-            client.remove(name)
-        return get(decode)
+            key = self._key_of(arguments, keywords)
+        except _NoKeyError as error:
+            reason = str(error)
+        else:
+            return self._get(key, arguments, keywords)
+        value = self.function(*arguments, **keywords)
+        _caching.warn(f"the result of {self._label} is not cached: {reason}")
+        return value
 
     def clear(self) -> int:
+        """Removes the results, and returns how many. One that is being computed is not kept."""
         return self._store.remove_prefix(self._prefix)
 
-    def _name_for(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> str:
+    def remove(self, /, *arguments: Any, **keywords: Any) -> bool:
+        """Removes the result of this call, and returns whether there was one."""
+        with contextlib.suppress(NotFoundError, _NoKeyError):
+            self._store.remove(self._key_of(arguments, keywords).name)
+            return True
+        return False
+
+    def _get(self, key: _Key, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        def is_current(result: Any) -> bool:
+            if type(result) is WithFiles:
+                return files.are_current(result.states, key.named)
+            return not key.named
+
+        # No other process could ask for a result that rests on one of this one's objects.
+        options = (None, None, bool(key.walk.opaque), False, False, self._ttl)
+        compute = functools.partial(self._compute, key, arguments, keywords)
+        result = _caching.get_or_recompute(
+            *(self._store, key.name, compute, options, self._decode, is_current, self._unstored),
+            key.walk.parameters,
+        )
+        if type(result) is not WithFiles:
+            return result
+        files.pass_on(result.states)
+        return result.value
+
+    def _unstored(self, _: str, reason: Exception) -> None:
+        _caching.warn(f"the result of {self._label} could not be stored: {reason}")
+
+    def _compute(self, key: _Key, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        """Hashes again afterwards: a result counts only if what it rests on has held still."""
+        generators = [*map(fingerprint, key.walk.random_generators)]
+        start = Start(key.walk, key.variables)
+        self._changes.under_way.append(start)
         try:
-            bound = self._signature.bind(*arguments, **keywords)
+            with files.Watch(files.with_trees(key.named)) as watch:
+                value = self.function(*arguments, **keywords)
+        finally:
+            self._changes.under_way.remove(start)
+        if generators != [*map(fingerprint, key.walk.random_generators)]:
+            raise _caching.NotKeptError("the call draws from a random generator", value)
+        try:
+            after = self._key_of(arguments, keywords, start)
+        except _NoKeyError as error:
+            raise _caching.NotKeptError(str(error), value) from None
+        for name, before, now in zip(key.parameters, key.digests, after.digests, strict=False):
+            if now != before:
+                raise _caching.NotKeptError(_changed(f"argument {name!r}", name), value)
+        states, changed_file = watch.outcome(after.named)
+        if changed_file is not None:
+            raise _caching.NotKeptError(f"{changed_file!r} changed during the call", value)
+        if after.name != key.name:
+            raise _caching.NotKeptError("what it depends on changed during the call", value)
+        return WithFiles(value, states) if states else value
+
+    def _key_of(
+        self, arguments: tuple[Any, ...], keywords: dict[str, Any], start: Start | None = None
+    ) -> _Key:
+        dependencies = self._depends_on
+        if dependencies is not None:
+            dependencies = current_values(dependencies, arguments, keywords)
+        called = self.function
+        if type(called) is not FunctionType:
+            called, first, given = unbound(called)
+            arguments, keywords = first + arguments, given | keywords
+        callee = self._callee
+        if callee is None or not callee.is_current(called):
+            callee = Callee(called, self._ignore)
+            callee.require_known(self._label)
+            self._callee = callee
+        try:
+            bound = callee.bind(arguments, keywords)
         except TypeError as error:
-            raise TypeError(f"{self._label}(): {error}") from None
-        bound.apply_defaults()
+            raise _NoKeyError(error) from None
+
+        walk = Walk(callee.ignored_variables)
         try:
-            parts = [_key_of(self.function)]
-        except Exception as error:
-            raise TypeError(
-                f"cannot hash what {self._label} is bound to ({error}); memoize a"
-                " function that takes it as an argument, which can be ignored"
-            ) from error
-        for parameter, value in bound.arguments.items():
-            if parameter in self._ignore:
-                continue
-            if parameter == self._keywords:
-                value = {key: item for key, item in value.items() if key not in self._ignore}
-            try:
-                parts += [parameter.encode(), fingerprint(value)]
-            except Exception as error:
-                raise TypeError(
-                    f"cannot hash argument {parameter!r} of {self._label} ({error}); if the result"
-                    f" does not depend on it, memoize with ignore=[{parameter!r}]"
-                ) from error
-        return self._prefix + fingerprint(b"".join(parts)).hex()
+            digests = walk.digests([*bound.values(), dependencies, callee.enter(walk)])
+            digests += walk.environment()
+        except UnhashableError as error:
+            raise _NoKeyError(f"{error}; if the result does not depend on it, use ignore") from None
+        except RecursionError:
+            raise _NoKeyError("a value is nested too deeply to be hashed") from None
+        if start is not None and (foreign := self._changes.adopt(start, walk)):
+            raise _NoKeyError(_changed(f"variable {foreign!r}", foreign))
+        variables = self._changes.effective(walk)
+        name = self._prefix + _native.digest(b"".join(digests + variables)).hex()
+        named_files = files.named_by(walk.words, walk.paths)
+        return _Key(name, walk, bound, digests, variables, named_files)
 
 
-def _key_of(function: Callable[..., Any]) -> bytes:
-    """A function is hashed again only once its code or a captured variable has been replaced.
-
-    What it changes itself, such as a list or a count of its calls, must not make every call miss.
-    """
-    if not isinstance(function, FunctionType):
-        return fingerprint(function)  # Its `self`, or a partial's arguments, count as arguments.
-    parts: list[Any] = [function.__code__, function.__defaults__, function.__kwdefaults__]
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        if name not in _assigned_by(function.__code__):
-            with contextlib.suppress(ValueError):  # It has no value yet.
-                parts.append(cell.cell_contents)
-    # Of threads that hash it at once the first counts, as it may already have run for the others.
-    if _KEY not in vars(function):
-        vars(function).setdefault(_KEY, (parts, fingerprint(function)))
-    known: tuple[list[Any], bytes] = vars(function)[_KEY]
-    if [*map(id, known[0])] != [*map(id, parts)]:
-        known = vars(function)[_KEY] = parts, fingerprint(function)
-    return known[1]
+class _NoKeyError(Exception):
+    """The call is made as if there were no cache."""
 
 
-@functools.lru_cache(maxsize=1024)
-def _assigned_by(code: CodeType) -> frozenset[str]:
-    steps = dis.get_instructions(code)
-    return frozenset(step.argval for step in steps if step.opname == "STORE_DEREF")
-
-
-class _StaleError(Exception):
-    """A result outlived a class that it is made of."""
-
-
-def _signature_of(function: Callable[..., Any]) -> inspect.Signature:
-    try:
-        return inspect.signature(function)
-    except ValueError:  # Some built-in functions have none.
-        return inspect.signature(lambda *arguments, **keywords: None)
+def _changed(what: str, name: str) -> str:
+    return f"its {what} changed during the call; if that makes no difference, use ignore=[{name!r}]"

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import io
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
 from spillway import _native
 from spillway._batches import batch_error, distinct, failures_among
 from spillway._codec import encode_bytes
-from spillway._errors import InvalidArgumentError, NotFoundError, unsigned
+from spillway._connecting import Absent, Closed, connect
+from spillway._errors import NoStoreError, NotFoundError, unsigned
 from spillway._handles import Hold, Task, Writer
 from spillway._streams import StreamWriter, buffered_reader
 
@@ -41,10 +42,26 @@ class BlockInfo:
 class RawStore:
     """The base of `Store`, which describes the options."""
 
-    def __init__(self, client: _native.Client) -> None:
-        self._client = client
+    def __init__(self, client: _native.Client, timeout: float) -> None:
+        self._attached = client
+        self._timeout = timeout
+        self._connect: Callable[[str, float], _native.Client] = connect
         self._name = client.store()
-        self._id = client.store_id()
+
+    @property
+    def _client(self) -> _native.Client:
+        client = self._attached
+        return self._attach_again(client) if client.stopped() else client
+
+    def _attach_again(self, old: _native.Client) -> _native.Client:
+        """Lets go of the stopped store either way, as an attachment keeps its memory."""
+        try:
+            new = self._connect(self._name, self._timeout)
+        except NoStoreError:
+            new = cast(_native.Client, Absent(self._name, old.store_id()))
+        if self._attached is old:  # Unless another thread has been quicker, or has closed it.
+            self._attached = new
+        return self._attached
 
     @property
     def name(self) -> str:
@@ -54,7 +71,8 @@ class RawStore:
     @property
     def id(self) -> str:
         """A UUID that tells this store from one of the same name elsewhere or earlier."""
-        return self._id
+        is_closed = isinstance(self._attached, Closed)
+        return (self._attached if is_closed else self._client).store_id()
 
     def put_bytes(
         self,
@@ -180,7 +198,7 @@ class RawStore:
 
     def close(self) -> None:
         """Detaches, once the views and handles made from this object have gone too."""
-        self._client = cast(_native.Client, _Closed(self._name))
+        self._attached = cast(_native.Client, Closed(self._name, self._attached.store_id()))
 
     def __delitem__(self, name: str) -> None:
         self.remove(name)
@@ -199,16 +217,6 @@ class RawStore:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-
-class _Closed:
-    """Stands in for the client of a closed store, which spares every call a check."""
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-
-    def __getattr__(self, method: str) -> Any:
-        raise InvalidArgumentError(f"this handle of store {self._name!r} is closed; attach again")
 
 
 def _bytes_of(data: Any) -> memoryview:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 from spillway import _caching, _native
 from spillway._batches import batch_error, failures_among, several
 from spillway._codec import decode, encode
-from spillway._connecting import connect, connect_once
-from spillway._errors import NotFoundError, TimedOutError
+from spillway._connecting import Absent, connect, connect_once, is_temporary
+from spillway._errors import NoStoreError, NotFoundError, TimedOutError
 from spillway._raw_store import RawStore
 
 if TYPE_CHECKING:
@@ -33,7 +33,8 @@ _NO_DEFAULT: Any = _NoDefault()
 class Store(RawStore):
     """This process's attachment to a store, from `attach`, `open_store` or `temporary_store`.
 
-    It is thread-safe, survives fork and can be pickled. The calls that write take these options:
+    It is thread-safe, survives fork and can be pickled. If its store is stopped and served again,
+    it attaches again. The calls that write take these options:
 
     level: a Spark storage level. The default spills to disk, so that nothing is dropped.
     group: a block never evicts its own group, which keeps repeated scans from thrashing.
@@ -49,8 +50,7 @@ class Store(RawStore):
     """
 
     def __init__(self, client: _native.Client, timeout: float, allow_pickle: bool = True) -> None:
-        super().__init__(client)
-        self._timeout = timeout
+        super().__init__(client, timeout)
         self._allow_pickle = bool(allow_pickle)
 
     def put(
@@ -132,7 +132,7 @@ class Store(RawStore):
         """Gets the value or, in exactly one of the callers that miss, stores `compute()` first.
 
         The others wait. If that caller raises or dies, one of them takes over. A value that cannot
-        be stored is returned all the same, with a RuntimeWarning.
+        be stored, as while there is no store, is returned all the same, with a RuntimeWarning.
         """
         if not callable(compute):
             raise TypeError(
@@ -140,31 +140,48 @@ class Store(RawStore):
             )
         options = (level, group, owned, False, shared_only, ttl)
         decoder = self._decoder(copy, writable)
-        value = _caching.get_or_compute(self._client, name, compute, options, wait, decoder)
+        value = _caching.get_or_compute(self, name, compute, options, wait, decoder)
         return cast(_Value, value)
 
     @overload
-    def memoize(self, function: _Function, /) -> _Function: ...
+    def memoize(
+        self,
+        function: _Function,
+        /,
+        *,
+        ttl: float | None = None,
+        ignore: Iterable[str] = (),
+        depends_on: object = None,
+    ) -> _Function: ...
 
     @overload
     def memoize(
-        self, /, *, ttl: float | None = None, ignore: Iterable[str] = ()
+        self, /, *, ttl: float | None = None, ignore: Iterable[str] = (), depends_on: object = None
     ) -> Callable[[_Function], _Function]: ...
 
     def memoize(
-        self, function: Any = None, /, *, ttl: float | None = None, ignore: Iterable[str] = ()
+        self,
+        function: Any = None,
+        /,
+        *,
+        ttl: float | None = None,
+        ignore: Iterable[str] = (),
+        depends_on: object = None,
     ) -> Any:
         """A decorator that computes each result once for all processes, as `get_or_compute` does.
 
-        The key is the function's name, code and closure, and the contents of its arguments but
-        those named in `ignore`. `cache_clear()` on the function removes its results.
+        A result counts for as long as its arguments, and the code, variables, libraries and files
+        that the function reaches, are the same. `ignore` names arguments and variables that make no
+        difference. `depends_on` adds a value, or a function that gives one at each call.
+
+        On the function, `cache_clear()` removes all results and `cache_remove(...)` one call's.
         """
         from spillway._memoize import memoized
 
         ignored = frozenset([ignore] if isinstance(ignore, str) else ignore or ())
 
         def decorate(function: Any) -> Any:
-            return memoized(self, function, ttl, ignored)
+            return memoized(self, function, ttl, ignored, depends_on)
 
         return decorate if function is None else decorate(function)
 
@@ -267,9 +284,13 @@ class Store(RawStore):
             return default
         return found[0]
 
-    def _decoder(self, copy: bool = False, writable: bool = False) -> _Decode:
+    def _decoder(
+        self, copy: bool = False, writable: bool = False, keep_repeats: bool = False
+    ) -> _Decode:
         allow_pickle = self._allow_pickle
-        return lambda name, block: decode(name, block[0], block[1], copy, writable, allow_pickle)
+        return lambda name, block: decode(
+            name, block[0], block[1], copy, writable, allow_pickle, keep_repeats
+        )
 
     def _takes_default(self, name: str, default: Any, error: Exception) -> bool:
         """A block that is there, but timed out on the disk, is no miss."""
@@ -302,4 +323,12 @@ def attach(
 
 def _attach_shared(name: str, timeout: float, allow_pickle: bool = True) -> Store:
     """Pickled stores refer to this by name."""
-    return Store(connect_once(name, timeout), timeout, allow_pickle)
+    try:
+        client = connect_once(name, timeout)
+    except NoStoreError:
+        if is_temporary(name):  # It will not be served again.
+            raise
+        client = cast(_native.Client, Absent(name, ""))
+    store = Store(client, timeout, allow_pickle)
+    store._connect = connect_once
+    return store

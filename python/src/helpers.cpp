@@ -1,10 +1,6 @@
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #include <chrono>
 
 #include "bindings.hpp"
-#include "parts.hpp"
 #include "signals.hpp"
 
 // What the Python source cannot do by itself, apart from calling the client.
@@ -21,22 +17,6 @@ struct Cancellation {
   bool requested = false;
 };
 
-nb::bytes digest(nb::handle data) {
-  const Borrowed borrowed(data);
-  const auto bytes = borrowed.bytes();
-  XXH128_canonical_t sum;
-  const auto hash = [&] {
-    XXH128_canonicalFromHash(&sum, XXH3_128bits(bytes.data(), bytes.size()));
-  };
-  if (bytes.size() < kMiB) {
-    hash();
-  } else {
-    const GilReleased released;
-    hash();
-  }
-  return nb::bytes(sum.digest, sizeof sum.digest);
-}
-
 // For a time that Python uses itself, or that the client will see only later.
 double seconds(nb::handle number, const char* what) {
   return std::chrono::duration<double>(to_timeout(number, what)).count();
@@ -49,7 +29,6 @@ void bind_helpers(nb::module_& module) {
       .def(nb::init<>())
       .def("run", &Cancellation::run)
       .def_rw("requested", &Cancellation::requested);
-  module.def("digest", digest);
   module.def("seconds", seconds, kAny, nb::arg());
 }
 

@@ -14,6 +14,9 @@ NB_MODULE(_native, module) {
   python::bind_streams(module, client);
   python::bind_tasks(module, client);
   python::bind_helpers(module);
+  python::bind_hasher(module);
+  python::bind_slots(module);
+  python::bind_file_events(module);
   module.attr("__version__") = SPILLWAY_VERSION;
   module.def("to_bytes", python::to_bytes);
   module.def("split_parts", python::split_parts);

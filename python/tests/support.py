@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+import types
 from pathlib import Path
 
 import spillway
@@ -111,3 +112,14 @@ def fill(store, prefix="filler"):
 
 def snippets_of(page, language="python"):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+def module_from(source):
+    module = types.ModuleType("made_up")
+    exec(source, vars(module))
+    return module
+
+
+def computations(store):
+    """How many values have been stored."""
+    return store.status()["counters"]["puts"]

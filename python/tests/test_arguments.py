@@ -83,8 +83,13 @@ def test_every_call_on_a_stopped_store_says_so(spill_dir):
             store.flush,
             lambda: store.get("a", 0),
         ]
-        calls += [lambda call=call: call(store, 0) for call in WAITING.values()]
-        calls += [lambda m=m, r=r: getattr(store, m)("a", *r) for m, r in WITH_A_NAME.items()]
+        helper = {"get_or_compute"}
+        calls += [lambda m=m: WAITING[m](store, 0) for m in WAITING.keys() - helper]
+        calls += [
+            lambda m=m: getattr(store, m)("a", *WITH_A_NAME[m]) for m in WITH_A_NAME.keys() - helper
+        ]
+        with pytest.warns(RuntimeWarning, match="stopped"):
+            assert store.get_or_compute("a", int) == 0
         for call in calls:
             with pytest.raises(spillway.NoStoreError, match="stopped"):
                 call()

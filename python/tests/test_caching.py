@@ -3,15 +3,18 @@
 import functools
 import multiprocessing
 import os
+import pickle
 import sys
 import threading
 import types
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import spillway
-from support import MIB, eventually, python, snippets_of
+from support import MIB, PATIENCE, command, eventually, module_from, python, snippets_of
 
 
 class Unloadable:
@@ -86,7 +89,7 @@ def take_step():
 @pytest.mark.parametrize("step", [1, 2, 3])
 def test_a_signal_handler_s_exception_is_not_taken_for_a_bad_value(store, step):
     Alarming.steps_left = step
-    make = store.memoize(lambda: Alarming())
+    make = store.memoize(lambda: Alarming(), ignore="steps_left")
     with pytest.raises(TimeoutError, match="alarm"):
         [make(), make()]
     assert len(store) == (step > 1)
@@ -106,7 +109,7 @@ def test_each_call_is_computed_once_however_it_is_spelled(store):
     assert scale(np.arange(3), 2, verbose=threading.Lock()).tolist() == [0, 2, 4]
     assert scale(factor=2, array=np.arange(3), trace=1).tolist() == [0, 2, 4]
     scale(np.arange(3), 3, a=1, b=2)
-    scale(np.arange(3), 3, b=2, a=1)
+    scale(np.arange(3), a=1, factor=3, b=2)
     assert calls == [2, 3]
     assert (scale.__name__, scale.__doc__) == ("scale", "Scales.")
     assert scale.cache_clear() == 2
@@ -115,9 +118,7 @@ def test_each_call_is_computed_once_however_it_is_spelled(store):
 
 
 def defined(source):
-    namespace = {"__name__": "made_up"}
-    exec(source, namespace)
-    return namespace["f"]
+    return module_from(source).f
 
 
 def test_the_key_follows_the_code_and_not_its_place(store):
@@ -196,7 +197,8 @@ def test_a_result_goes_after_its_ttl_and_an_exception_is_not_kept(store):
 def test_a_result_whose_class_has_gone_is_computed_again(store, monkeypatch):
     module = types.ModuleType("shapes")
     monkeypatch.setitem(sys.modules, "shapes", module)
-    make = store.memoize(lambda: module.kinds[-1]())
+    module.kinds = []
+    make = store.memoize(lambda: module.kinds[-1](), ignore="kinds")
     for name in ("Old", "New"):
         module.kinds = [type(name, (), {"__module__": "shapes"})]
         setattr(module, name, module.kinds[0])
@@ -214,8 +216,6 @@ def test_misuse_is_explained(store):
 
     with pytest.raises(ValueError, match="cannot ignore 'y'"):
         store.memoize(ignore="y")(lambda x: x)
-    with pytest.raises(TypeError, match=r"ignore=\['x'\]"):
-        store.memoize(lambda x: 1)(threading.Lock())
     with pytest.raises(TypeError, match="coroutine"):
         store.memoize(coroutine)
     with pytest.raises(TypeError, match="by keyword"):
@@ -257,7 +257,130 @@ def test_another_caller_takes_over_from_one_that_dies(store):
     assert answer(False) == 42
 
 
+def test_one_call_s_result_can_be_removed(store):
+    calls = []
+    note = store.memoize(lambda x, y=0: calls.append(x))
+    note(1), note(2)
+    assert [note.cache_remove(y=0, x=1), note.cache_remove(1)] == [True, False]
+    note(1), note(2)
+    assert calls == [1, 2, 1]
+
+
+REMOVALS = {
+    "cache_clear": lambda store, function: function.cache_clear(),
+    "cache_remove": lambda store, function: function.cache_remove(None),
+    "command": lambda store, function: [
+        store.put("memoize/other", 0),
+        command("rm", "--store", store.name, "--prefix", "memoize/"),
+    ],
+}
+
+
+@pytest.mark.parametrize("removal", REMOVALS)
+def test_a_result_that_was_begun_before_a_removal_is_not_kept(store, removal):
+    @store.memoize(ignore="read")
+    def report(read):
+        return read()
+
+    def read_old():
+        REMOVALS[removal](store, report)
+        with ThreadPoolExecutor(1) as other:  # Does not wait for this one.
+            assert other.submit(report, lambda: "newer").result(PATIENCE) == "newer"
+        REMOVALS[removal](store, report)
+        return "old"
+
+    assert (report(read_old), report(lambda: "new")) == ("old", "new")
+
+
+@pytest.mark.parametrize("remove", ["remove_many", "remove_group", "remove_prefix"])
+def test_any_removal_reaches_a_computation_but_not_a_writer(store, remove):
+    def compute():
+        getattr(store, remove)(["a", "ab"] if remove == "remove_many" else "a")
+        return 1
+
+    with store.create("ab", 1, group="a"):
+        assert store.get_or_compute("a", compute, group="a") == 1
+    assert store.keys() == ["ab"]
+
+
+def test_a_clear_spares_the_namesake_in_another_script(store, tmp_path):
+    source = "import spillway\n@spillway.attach().memoize\ndef load(): pass\nload()\n"
+    (tmp_path / "one.py").write_text(source)
+    (tmp_path / "other.py").write_text(source + "print(load.cache_clear())")
+    python(tmp_path / "one.py")
+    assert (python(tmp_path / "other.py"), len(store.keys(prefix="memoize/__main__.load/"))) == (
+        "1\n",
+        1,
+    )
+
+
+def test_a_computation_may_ask_for_itself(store):
+    attempts = [0, 1]
+    fetch = store.memoize(lambda: attempts.pop(0) or fetch())
+    assert fetch() == 1
+
+
+def test_a_store_that_is_served_again_is_found_again(tmp_path):
+    name = f"test-{os.getpid()}-again"
+    store = spillway.open_store(name, "4m", persist=tmp_path)
+    try:
+        calls, first_id = [], store.id
+        double = store.memoize(lambda x: calls.append(x) or 2 * x)
+        assert double(1) == 2
+        command("stop", "--store", name)
+        sent = pickle.loads(pickle.dumps(store))
+        with pytest.warns(RuntimeWarning, match="stopped") as caught:
+            assert [double(1), sent.get_or_compute("name", lambda: 3)] == [2, 3]
+        assert len(caught) == 2
+        assert name not in Path("/proc/self/maps").read_text()
+        spillway.open_store(name, "8m", persist=tmp_path).close()
+        assert (double(1), calls, len(sent)) == (2, [1, 1], 1)
+        assert store.id == sent.id != first_id
+    finally:
+        command("stop", "--store", name, "--erase")
+
+
+def test_results_that_a_persistent_store_cannot_save_are_warned_of(tmp_path):
+    name = f"test-{os.getpid()}-unsaved"
+    store = spillway.open_store(name, "16m", persist=tmp_path, spill_limit="2m")
+    try:
+        make = store.memoize(lambda: os.urandom(4 * MIB))
+        first = make()
+        eventually(lambda: store.status()["persistence"]["error"])
+        with pytest.warns(RuntimeWarning, match="cannot save"):
+            assert make() == first
+    finally:
+        command("stop", "--store", name, "--erase")
+
+
+SENT = """
+import concurrent.futures, functools, multiprocessing, sys, joblib, spillway
+store = spillway.attach()
+def square(x): return print("computed") or x * x
+def cube(x): return print("computed") or x ** 3
+@store.memoize
+def fibonacci(n): return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+cube = store.memoize(cube)
+
+if __name__ == "__main__":
+    functions = store.memoize(square), cube, fibonacci, store.memoize(functools.partial(pow, 2))
+    results = {tuple(function(5) for function in functions)}
+    stored = len(store)
+    for method in "fork", "spawn":
+        with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context(method)) as pool:
+            results.add(tuple(pool.submit(function, 5).result() for function in functions))
+    results.add(tuple(joblib.Parallel(2)(joblib.delayed(function)(5) for function in functions)))
+    print(*results, len(store) - stored)
+"""
+
+
+def test_a_memoized_function_can_be_sent_to_a_pool(store, tmp_path):
+    pytest.importorskip("joblib")
+    (tmp_path / "sent.py").write_text(SENT)
+    assert python(tmp_path / "sent.py") == "computed\ncomputed\n(25, 125, 5, 32) 0\n"
+
+
 def test_the_manual_s_example_runs(store, tmp_path):
-    (tmp_path / "manual.py").write_text(snippets_of("python-caching.md")[0])
+    (tmp_path / "manual.py").write_text("".join(snippets_of("python-caching.md")[:2]))
     python(tmp_path / "manual.py")
     assert store.status()["counters"]["memory_hits"] == 1

@@ -36,7 +36,15 @@ def plain_values():
     return [
         *(None, 0, False, 0.0, -0.0, 0j, "", b"", bytearray(), "0", "\udc80", 10**5000),
         *((), [], {}, set(), frozenset(), ((),), ([],), ("a", "b"), ("ab",), (("a",), "b")),
-        *({"a": 1, "b": 2}, {"a": 2, "b": 1}, {"a", "b"}, memoryview(b"ab"), looped(1), looped(2)),
+        *(
+            {"a": 1, "b": 2},
+            {"b": 2, "a": 1},
+            {"a": 2, "b": 1},
+            {"a", "b"},
+            memoryview(b"ab"),
+            looped(1),
+            looped(2),
+        ),
         *(collections.OrderedDict(a=1, b=2), collections.OrderedDict(b=2, a=1)),
         *(collections.deque([1]), collections.deque([2]), range(2), range(3), slice(2)),
         *(Point(1), Point(2), Point, Colour.RED, Colour.BLUE, int, abs, len, np, np.sin, np.cos),
@@ -51,7 +59,12 @@ def arrays():
     return [
         *(six, six[::-1], six.reshape(2, 3), six.reshape(3, 2).T, six.view("f8"), six.view(">i8")),
         *(six.view("M8[s]"), six.view("M8[D]"), six.astype(object), six.astype(str), six[0]),
-        *(np.array(0), np.zeros((0, 2)), np.zeros((2, 0)), six.astype(np.dtypes.StringDType())),
+        *(
+            np.array(0),
+            np.zeros((0, 2)),
+            np.zeros((2, 0)),
+            six.astype("T" if np.__version__ >= "2" else "S"),
+        ),
         *(six.view([("a", "i8")]), six.view([("b", "i8")])),
         *(np.ma.array(six, mask=six > 2), np.ma.array(six, mask=six > 3)),
         *(np.eye(1, 100_000, 50_000), np.eye(1, 100_000, 50_001)),
@@ -123,7 +136,6 @@ def test_how_a_value_came_about_does_not_count():
     for one, other in [
         ([word, word], [word, "".join(["ab"] * 9)]),
         ([grid, grid], [grid, grid.copy()]),
-        ({"a": 1, "b": 2}, {"b": 2, "a": 1}),
         ({0, 8}, {8, 0}),
         (grid, np.asfortranarray(grid)),
         (grid[:, ::2], grid[:, ::2].copy()),

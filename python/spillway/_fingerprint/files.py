@@ -1,0 +1,227 @@
+"""The files that a result depends on: those that its values name, and those that its call opens."""
+
+from __future__ import annotations
+
+import functools
+import os
+import stat
+import sys
+import tempfile
+import time
+from collections.abc import Collection, Iterable, Iterator
+from contextvars import ContextVar
+from typing import Any, TypeAlias
+
+from spillway import _native
+
+State: TypeAlias = tuple[bool, int, int, int, int] | None  # None if there is no such file.
+# With `...` for a log or a directory of outputs, whose state does not count.
+States: TypeAlias = dict[str, Any]
+
+LARGEST_TREE = 1000  # A directory with more entries below it counts only by its own time.
+_LARGEST_LISTING = 10_000
+_CLOCK_TICK_NS = 10_000_000  # Two writes within one may leave a file with the same times.
+_NO_FILES = ("/dev/", "/proc/", "/sys/")
+
+
+def state_of(path: str) -> State:
+    """The time of the last change also shows a file whose modification time was set back."""
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    is_directory = stat.S_ISDIR(status.st_mode)
+    if not is_directory and not stat.S_ISREG(status.st_mode):
+        return None
+    return is_directory, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _seconds_until_settled(state: State) -> float:
+    left = state[4] + _CLOCK_TICK_NS - time.time_ns() if state else 0
+    return left / 1e9 if 0 < left <= _CLOCK_TICK_NS else 0
+
+
+def _those_in(directory: str, words: Collection[str]) -> Iterable[str]:
+    """Spares a system call for each of many words that name no file."""
+    if len(words) < 2 or (state := state_of(directory)) is None:
+        return words
+    list_entries = _entries.__wrapped__ if _seconds_until_settled(state) else _entries
+    entries = list_entries(directory, state)
+    return words if entries is None else entries.intersection(words)
+
+
+@functools.lru_cache(maxsize=16)
+def _entries(directory: str, _: State) -> frozenset[str] | None:
+    try:
+        with os.scandir(directory) as entries:
+            names = [entry.name for entry, _ in zip(entries, range(_LARGEST_LISTING), strict=False)]
+    except OSError:
+        return None
+    return frozenset(names) if len(names) < _LARGEST_LISTING else None
+
+
+def named_by(words: Collection[str], paths: Collection[str]) -> States:
+    """The files and directories that these strings name, alone or joined to such a directory."""
+    if not (candidates := [*_those_in(".", words), *paths]):
+        return {}
+    names = {name for name in candidates if name.strip("./")}  # Those alone are separators.
+    found = {name: state for name in names if (state := state_of(name))}
+    directories = [name for name, state in found.items() if state[0]]
+    # Where many directories are named, so are their files.
+    for directory in directories if len(directories) <= 16 else ():
+        for name in (*_those_in(directory, words), *(p for p in paths if p[0] != "/")):
+            if name.strip("./") and (state := state_of(path := os.path.join(directory, name))):
+                found[path] = state
+    return {path: state for path, state in found.items() if not path.startswith(_NO_FILES)}
+
+
+def with_trees(named: States, largest: int = LARGEST_TREE) -> States:
+    """Adds what lies below each directory, unless that is just where everything lies."""
+    states = dict(named)
+    for path in [path for path, state in named.items() if state[0]]:
+        if _holds_everything(path):
+            states[path] = ...
+            continue
+        below = [entry for entry, _ in zip(_below(path), range(largest + 1), strict=False)]
+        if len(below) <= largest:
+            states |= {entry: state_of(entry) for entry in below if entry not in states}
+    return states
+
+
+def _holds_everything(directory: str) -> bool:
+    script = getattr(sys.modules.get("__main__"), "__file__", None) or "."
+    inside = os.path.join(os.path.realpath(directory), "")
+    places = (".", script, tempfile.gettempdir(), os.path.expanduser("~"))
+    return any(f"{os.path.realpath(place)}/".startswith(inside) for place in places)
+
+
+def _below(directory: str) -> Iterator[str]:
+    try:
+        with os.scandir(directory) as entries:
+            for entry in entries:
+                if not entry.name.startswith((".", "__pycache__", "blockmgr-")):
+                    yield entry.path
+                    if entry.is_dir(follow_symlinks=False):
+                        yield from _below(entry.path)
+    except OSError:
+        return
+
+
+def are_current(recorded: States, named: States) -> bool:
+    """`named` has the states of now, and may have a file that was not there then."""
+    return named.keys() <= recorded.keys() and all(
+        state is ... or state == (named.get(path) or state_of(path))
+        for path, state in recorded.items()
+    )
+
+
+class Watch:
+    """Notes what a computation does with files through Python's own calls, while it is entered."""
+
+    def __init__(self, states: States) -> None:
+        self._states = dict(states)  # As each was first seen.
+        self._read: set[str] = set()
+        self._appended: set[str] = set()
+        self._written: set[str] = set()
+
+    def __enter__(self) -> Watch:
+        _listen()
+        known = (state for state in self._states.values() if state is not ...)
+        if pause := max(map(_seconds_until_settled, known), default=0):
+            time.sleep(pause)
+        self._token = _watches.set((*_watches.get(), self))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _watches.reset(self._token)
+
+    def has_written(self) -> bool:
+        return bool(self._appended or self._written)
+
+    def without_outputs(self, states: States) -> States:
+        """Also without what lies in a directory of outputs, unless that was read."""
+        outputs = {*filter(self._is_output, {*states, *map(os.path.dirname, states)})}
+        inputs = {*map(os.path.dirname, self._read)}
+        places = {path for path in outputs if os.path.abspath(path) not in inputs}
+        return {
+            path: state
+            for path, state in states.items()
+            if path not in outputs and os.path.dirname(path) not in places
+        }
+
+    def _is_output(self, path: str) -> bool:
+        """Whether it is a log, or a directory that was written to and not listed."""
+        if not self.has_written():
+            return False
+        path = os.path.abspath(path)
+        if path in self._read:
+            return False
+        if os.path.isdir(path):
+            return path in map(os.path.dirname, self._written | self._appended)
+        return path in self._appended and path not in self._written
+
+    def outcome(self, named_now: Iterable[str]) -> tuple[States, str | None]:
+        """What the result depends on, and a file that was changed after it may have been read."""
+        states = dict.fromkeys(named_now) | self._states
+        for path, before in states.items():
+            if before is ... or self._is_output(path):
+                states[path] = ...
+            elif (now := state_of(path)) != before:
+                if os.path.abspath(path) not in self._written - self._read:
+                    return states, path
+                states[path] = now
+        return states, None
+
+    def _note_read(self, path: str, state: Any) -> None:
+        if (whole := os.path.abspath(path)) not in self._written:
+            self._read.add(whole)
+            if self._states.get(path, ...) is ...:
+                self._states[path] = state
+
+    def _note_write(self, path: str, appends: bool) -> None:
+        (self._appended if appends else self._written).add(os.path.abspath(path))
+
+
+_watches: ContextVar[tuple[Watch, ...]] = ContextVar("watches", default=())
+
+
+def pass_on(states: States) -> None:
+    """The computations that a hit is part of depend on its files too."""
+    for watch in _watches.get():
+        for path, state in states.items():
+            if state is not ...:
+                watch._note_read(path, state)
+
+
+@functools.cache
+def _listen() -> None:
+    _native.hear_file_events(_hear)
+
+
+def _hear(event: str, arguments: tuple[Any, ...]) -> None:
+    if not (watches := _watches.get()) or isinstance(arguments[0], int) or _is_bookkeeping():
+        return
+    flags = arguments[2] if event == "open" else 0
+    lists = event in ("os.listdir", "os.scandir")
+    for argument in arguments[: 2 if event == "os.rename" else 1]:
+        if (path := os.fsdecode("." if argument is None else argument)).startswith(_NO_FILES):
+            continue
+        creates = flags & (os.O_TRUNC | os.O_EXCL | os.O_DIRECTORY)
+        for watch in watches:
+            if lists or (event == "open" and not flags & os.O_WRONLY and not creates):
+                watch._note_read(path, state_of(path))
+            elif event != "os.mkdir" or not os.path.exists(path):
+                watch._note_write(path, bool(flags & os.O_APPEND))
+
+
+def _is_bookkeeping() -> bool:
+    """Imports, tracebacks and the key of an inner call read files that are no input."""
+    frame: Any = sys._getframe(2)
+    while frame is not None:
+        module = frame.f_globals.get("__name__") or ""
+        if module.startswith(("importlib", "linecache", "spillway._fingerprint")):
+            return True
+        if module.startswith("spillway."):
+            break
+        frame = frame.f_back
+    return False

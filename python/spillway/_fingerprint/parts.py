@@ -1,0 +1,215 @@
+"""Takes an object apart: by a rule for its class, else as pickle would, else not at all."""
+
+from __future__ import annotations
+
+import contextlib
+import copyreg
+import os
+import re
+import secrets
+import sys
+import weakref
+from collections import OrderedDict
+from collections.abc import Callable, Iterable
+from pickle import PickleBuffer
+from types import FunctionType, MemberDescriptorType, ModuleType
+from typing import Any, TypeAlias
+
+from spillway._fingerprint import bytecode, data
+from spillway._fingerprint.installed import module_of, version_of
+
+Rule: TypeAlias = Callable[[Any], Iterable[object]]
+
+# How many objects that cannot be referred to weakly are kept alive, to be known again.
+_MOST_KEPT = 64
+
+
+class UnhashableError(Exception):
+    """Not even the same object can be trusted to give the same result again."""
+
+
+class Opaque:
+    """Stands for an object that cannot be taken apart, and matches only itself."""
+
+    __slots__ = ("kind", "token")
+
+    def __init__(self, kind: type) -> None:
+        self.kind = kind
+        self.token = secrets.token_hex(16)
+
+
+class StandIn:
+    """Gives the results of something else, so its own state is no part of its meaning."""
+
+    def stands_for(self) -> Iterable[object]:
+        raise NotImplementedError
+
+
+_opaque: dict[int, tuple[object, Opaque]] = {}  # With a weak reference, which removes it.
+_kept: OrderedDict[int, tuple[object, Opaque]] = OrderedDict()
+
+
+def _opaque_for(value: object) -> Opaque:
+    key = id(value)
+    if known := _opaque.get(key) or _kept.get(key):
+        return known[1]
+    try:
+        reference = weakref.ref(value, lambda _: _opaque.pop(key, None))
+    except TypeError:
+        while len(_kept) >= _MOST_KEPT:
+            _kept.popitem(last=False)
+        return _kept.setdefault(key, (value, Opaque(type(value))))[1]
+    return _opaque.setdefault(key, (reference, Opaque(type(value))))[1]
+
+
+def attributes_of(value: Any) -> dict[str, Any]:
+    """Those in its dict and in its slots."""
+    attributes = dict(getattr(value, "__dict__", ()))
+    for base in type(value).__mro__:
+        if "__slots__" in vars(base):
+            for name, slot in vars(base).items():
+                if isinstance(slot, MemberDescriptorType):
+                    with contextlib.suppress(AttributeError):
+                        attributes[name] = slot.__get__(value)
+    return attributes
+
+
+def attribute_parts(value: Any) -> list[object]:
+    """The names are joined, so that none is taken for a file's."""
+    attributes = attributes_of(value)
+    return ["\0".join(["", *map(str, attributes)]), *attributes.values()]
+
+
+def _opaque_parts(value: Any) -> list[object]:
+    if hasattr(value, "__next__"):
+        raise UnhashableError(f"a {type(value).__name__} is used up as it is read")
+    parts = [_opaque_for(value), *attribute_parts(value)]
+    with contextlib.suppress(TypeError, ValueError, BufferError):
+        parts.append(PickleBuffer(memoryview(value).cast("B")))
+    return parts
+
+
+def _pickle_parts(value: Any) -> list[object]:
+    reducer = copyreg.dispatch_table.get(type(value))
+    reduced = reducer(value) if reducer else value.__reduce_ex__(4)
+    if isinstance(reduced, str):
+        module = module_of(value)
+        return [f"\0{module}.{reduced} {version_of(module)}", getattr(value, "__wrapped__", None)]
+    build, arguments, state, items, pairs = (*reduced, None, None, None)[:5]
+    if isinstance(value, set | frozenset):
+        arguments = set(value)
+    return [build, arguments, state, list(items or ()), list(pairs or ())]
+
+
+def parts_by(rule: Rule, value: Any) -> Iterable[object]:
+    try:
+        return rule(value)
+    except (UnhashableError, RecursionError, MemoryError):
+        raise
+    except Exception as error:
+        try:
+            rule(value)
+        except Exception:
+            return _opaque_parts(value)
+        raise error  # Not the value's fault, but a signal handler's.
+
+
+def _nothing(_: object) -> tuple[()]:
+    return ()
+
+
+def _stream_parts(stream: Any) -> list[object]:
+    """One that is only written is a log."""
+    logs = (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__)
+    if any(stream is log for log in logs) or stream.closed or not stream.readable():
+        return []
+    if hasattr(stream, "getvalue"):
+        return [stream.getvalue(), stream.tell()]
+    status = os.fstat(stream.fileno())
+    place = stream.tell(), status.st_ino, status.st_size, status.st_ctime_ns
+    return [_opaque_for(stream), place]
+
+
+def _method_parts(method: Any) -> list[object]:
+    owner = method.__self__
+    module = owner.__name__ if isinstance(owner, ModuleType) else module_of(type(owner))
+    name = getattr(method, "__name__", "")
+    # Or one that a library exports, as `random.random`.
+    if (version := version_of(module)) and getattr(sys.modules.get(module), name, None) is method:
+        return [f"\0{module}.{name} {version}"]
+    return [getattr(method, "__func__", f"\0{name}"), owner]
+
+
+def _set_parts(members: Iterable[object]) -> list[object]:
+    return sorted(members, key=_rank)
+
+
+def _rank(member: Any) -> str:
+    """Orders the members of a set alike in every process. A tie can only cause a miss."""
+    if isinstance(member, tuple | frozenset):
+        ranks = [*map(_rank, member)]
+        return repr(ranks if isinstance(member, tuple) else sorted(ranks))
+    if isinstance(member, type | FunctionType):
+        return member.__qualname__
+    show: object = type(member).__repr__
+    shown = attributes_of(member) if show is object.__repr__ else member
+    return type(member).__name__ + re.sub(" at 0x[0-9a-f]+", "", repr(shown))
+
+
+def _of(package: str, *names: str, rule: Rule) -> dict[tuple[str, str], Rule]:
+    return {(package, name): rule for name in names}
+
+
+# By the package and the name of a class, which covers its subclasses.
+_RULES: dict[tuple[str, str], Rule] = {
+    **data.RULES,
+    # Locks and loggers decide no result.
+    **_of("_thread", "lock", "RLock", rule=_nothing),
+    **_of("threading", "Barrier", "Condition", "Semaphore", "_RLock", rule=_nothing),
+    **_of("multiprocessing", "Condition", "SemLock", rule=_nothing),
+    **_of("asyncio", "Barrier", "Condition", "Lock", "Semaphore", rule=_nothing),
+    **_of("gevent", "RLock", "Semaphore", rule=_nothing),
+    **_of("logging", "Handler", "Logger", "LoggerAdapter", rule=_nothing),
+    **_of("loguru", "Logger", rule=_nothing),
+    **_of("structlog", "BoundLoggerBase", "BoundLoggerLazyProxy", rule=_nothing),
+    **_of("os", "_Environ", rule=_nothing),  # The variables that are read count by their names.
+    **_of("_io", "_IOBase", rule=_stream_parts),
+    **_of("io", "_IOBase", rule=_stream_parts),
+    **_of("threading", "Event", rule=lambda event: [event.is_set()]),
+    **_of("multiprocessing", "Event", rule=lambda event: [event.is_set()]),
+    **_of("_thread", "_local", rule=attribute_parts),
+    **_of("_contextvars", "ContextVar", rule=lambda variable: [variable.get(None)]),
+    **_of("itertools", "count", rule=lambda count: [repr(count)]),
+    **_of("pathlib", "PurePath", rule=lambda path: [str(path)]),
+    **_of("weakref", "ReferenceType", "weakref", rule=lambda reference: [reference()]),
+    **_of("builtins", "weakref", rule=lambda reference: [reference()]),
+    **_of("builtins", "code", rule=bytecode.code_parts),
+    **_of("builtins", "method", "builtin_function_or_method", rule=_method_parts),
+    **_of("builtins", "classmethod", "staticmethod", rule=lambda method: [method.__func__]),
+    **_of("builtins", "property", rule=lambda it: [it.fget, it.fset, it.fdel]),
+    **_of("builtins", "mappingproxy", rule=lambda mapping: [dict(mapping)]),
+    **_of("builtins", "dict_keys", "dict_values", "dict_items", rule=list),
+    **_of("builtins", "bytearray", rule=lambda buffer: [PickleBuffer(buffer)]),
+    **_of("builtins", "memoryview", rule=lambda view: [view.format, view.shape, view.tobytes()]),
+    **_of("spillway", "Opaque", rule=lambda opaque: [opaque.token]),
+    **_of("spillway", "StandIn", rule=lambda stand_in: stand_in.stands_for()),
+}
+
+
+def lineage(kind: type) -> list[tuple[str, str]]:
+    return [(module_of(base).partition(".")[0], base.__name__) for base in kind.__mro__]
+
+
+def rule_for(kind: type, is_users: bool) -> Rule:
+    """An object of the user's counts with all its attributes, whatever its pickle leaves out."""
+    if kind is set or kind is frozenset:
+        return _set_parts
+    if rule := next((_RULES[name] for name in lineage(kind) if name in _RULES), None):
+        if not is_users or rule is _nothing or rule in data.RULES.values():
+            return rule
+    elif not is_users:
+        return _pickle_parts
+    elif kind.__new__ is object.__new__:  # type: ignore[comparison-overlap]
+        return attribute_parts
+    inherited = rule or _pickle_parts
+    return lambda value: [*inherited(value), *attribute_parts(value)]

@@ -1,0 +1,295 @@
+"""Follows a function, class or module of the user's to all that it reaches.
+
+The code is hashed once, and counts for as long as every name still leads to the same function,
+class or module. The variables are only listed, as their contents can change unseen.
+"""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import enum
+import functools
+import sys
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from types import FunctionType, ModuleType
+from typing import Any, TypeAlias
+
+from spillway import _native
+from spillway._fingerprint import bytecode
+from spillway._fingerprint.installed import loaded_version, module_of, named, version_of
+
+# What holds a value, and under which key: a mapping, a tuple, a function or a cell.
+Slot: TypeAlias = tuple[Any, Any]
+
+DEFINITIONS = (FunctionType, type, ModuleType)
+_METHOD_WRAPPERS = (classmethod, staticmethod, property, functools.cached_property)
+_UNSET = "\0unset"
+_IS_HEAP_TYPE = 1 << 9
+
+# They say nothing of what a class does, or Python fills them in on first use.
+_IDLE_ATTRIBUTES = {
+    *("__dict__", "__weakref__", "__module__", "__doc__", "__slotnames__", "__firstlineno__"),
+    *("_abc_impl", "_value2member_map_", "__annotations_cache__", "_hashable_values_"),
+    *("__signature__", "cache_clear", "cache_remove"),
+}
+# Methods of Python's containers, queues, streams and events that tell nothing of their contents.
+_BLIND_METHODS = {
+    *("add", "append", "appendleft", "clear", "discard", "extend", "insert", "update"),
+    *("put", "put_nowait", "write", "flush", "set", "wait", "get_lock"),
+}
+_CHANGING_METHODS = {*_BLIND_METHODS, "move_to_end", "pop", "popitem", "popleft", "setdefault"}
+_PACKAGES_OF_CONTAINERS = {
+    *("builtins", "collections", "queue", "_queue", "_io", "threading", "multiprocessing"),
+    *("asyncio", "gevent"),
+}
+
+
+@dataclass(eq=False)
+class Variable:
+    key: tuple[int, str]  # The id of what holds it, and its name.
+    place: int
+    slot: Slot
+    is_read: bool = False
+    # What the code visibly does to it.
+    is_assigned: bool = False
+    is_changed: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.key[1]
+
+
+def library_label(value: Any) -> str | None:
+    """For a definition that its name and its library's version identify."""
+    if isinstance(value, ModuleType):
+        module, name = vars(value).get("__name__", ""), ""
+    else:
+        module, name = module_of(value), value.__qualname__
+        if isinstance(value, FunctionType) and not _is_in_library(value):
+            return None
+        is_compiled = isinstance(value, type) and not value.__flags__ & _IS_HEAP_TYPE
+        if not is_compiled and version_of(module) and named(module, name) is not value:
+            return None  # Made at run time, as a named tuple or a decorator's wrapper is.
+    version = version_of(module)
+    return version and f"{module}.{name} {version} {loaded_version(module)}"
+
+
+def _is_in_library(function: FunctionType) -> bool:
+    return version_of(function.__globals__.get("__name__") or "") is not None
+
+
+class Program:
+    def __init__(
+        self,
+        entry: Any,
+        ignore: Collection[str] = (),
+        *,
+        has_arguments: bool = False,
+        imports: bool = True,
+    ) -> None:
+        """With `has_arguments`, the caller hashes the entry's defaults among those.
+
+        Without `imports`, it runs no import statement that stands inside a function.
+        """
+        self._called = entry if has_arguments else None
+        self.places: dict[int, int] = {}  # Of its definitions, by id.
+        self.variables: list[Variable] = []  # Those that are read.
+        self.names: set[str] = set()  # Of all its global and captured variables.
+        self.keys: set[str] = set()  # Strings in the code that name no file.
+        self.reads_environment = False
+        self.is_complete = True  # Every name that it uses has a value.
+        self._ignore = ignore
+        self._imports = imports
+        self._constants: list[Any] = []
+        self._definitions: list[Any] = []
+        self._variables: dict[tuple[int, str], Variable] = {}
+        self._guards: list[Slot] = []
+        self._expected: list[Any] = []
+        self._namespaces: list[Mapping[str, Any]] = []
+        self._sizes: list[int] = []
+        self._added = 0
+        self._note(self.refer(entry))
+        self._add_definitions()
+
+    def take_constants(self) -> list[Any]:
+        """Those that are new since the last call. They have definitions by place or by label."""
+        self._add_definitions()
+        constants, self._constants = self._constants, []
+        return constants
+
+    def _add_definitions(self) -> None:
+        while self._added < len(self._definitions):
+            definition = self._definitions[self._added]
+            self._added += 1
+            if isinstance(definition, FunctionType):
+                self._add_function(definition)
+            elif isinstance(definition, type):
+                self._add_class(definition)
+            else:
+                self._add_module(definition)
+        self._sizes = [*map(len, self._namespaces)]
+        self.variables = [variable for variable in self._variables.values() if variable.is_read]
+
+    def is_current(self) -> bool:
+        return _native.still_hold(self._guards, self._expected, _UNSET) and (
+            not self._sizes or self._sizes == [*map(len, self._namespaces)]
+        )
+
+    def refer(self, definition: Any) -> object:
+        if label := library_label(definition):
+            return f"\0{label}"
+        if id(definition) not in self.places:
+            self.places[id(definition)] = len(self._definitions)
+            self._definitions.append(definition)
+        return self.places[id(definition)]
+
+    def _guarded(self, slot: Slot) -> Any:
+        self._guards.append(slot)
+        self._expected.append(value := value_in(slot))
+        return value
+
+    def _note(self, *parts: object) -> None:
+        self._constants.append(parts)
+
+    def _add_function(self, function: FunctionType) -> None:
+        code = self._guarded((function, "__code__"))
+        summary = bytecode.summarize(code)
+        self._note(f"\0function {module_of(function)}.{function.__qualname__}", code)
+        self.keys |= summary.keys
+        self._add_defaults(function)
+        self._add_namespace(vars(function), lambda name: name not in _IDLE_ATTRIBUTES)
+
+        follows_globals = not _is_in_library(function)
+        cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+        assigned = {use[:2] for use in summary.uses if use.kind == "assign"}
+        for use in summary.uses:
+            is_assigned = use[:2] in assigned
+            if use.captured:
+                self._add_use((cells[use.name], use.name), use, is_assigned)
+            elif follows_globals and use.name != "__name__":
+                self._add_use((function.__globals__, use.name), use, is_assigned)
+        if not follows_globals:
+            return
+        self.reads_environment |= not summary.names.isdisjoint(("environ", "getenv"))
+        if any(use.name in ("globals", "eval", "exec") for use in summary.uses):
+            self._add_namespace(function.__globals__, _is_ordinary)
+        for statement in summary.imports:
+            self._add_import(statement, function.__globals__)
+
+    def _add_defaults(self, function: FunctionType) -> None:
+        self._guarded((function, "__defaults__"))
+        defaults = function.__defaults__ or ()
+        keywords = function.__kwdefaults__ or {}
+        if function.__code__.co_kwonlyargcount:
+            self._guarded((function, "__kwdefaults__"))
+        if function is self._called:
+            for name in keywords:
+                self._guarded((keywords, name))
+            return
+        names = function.__code__.co_varnames[: function.__code__.co_argcount]
+        for place, name in enumerate(names[len(names) - len(defaults) :]):
+            self._add_use((defaults, place), _reading(name))
+        if keywords:
+            self._add_namespace(keywords)
+
+    def _add_class(self, kind: type) -> None:
+        bases = map(self.refer, (type(kind), *kind.__bases__))
+        self._note(f"\0class {module_of(kind)}.{kind.__qualname__}", *bases)
+        attributes = vars(kind)
+        self._namespaces.append(attributes)
+        for name, value in list(attributes.items()):
+            slot = attributes, name
+            if name in _IDLE_ATTRIBUTES or (name == "__annotations__" and not value):
+                continue
+            if isinstance(value, _METHOD_WRAPPERS):
+                self._note(f"\0{name}", self.refer(type(self._guarded(slot))))
+                fields = ("__func__", "fget", "fset", "fdel", "func")
+                self._add_namespace({f: getattr(value, f) for f in fields if hasattr(value, f)})
+            elif isinstance(value, DEFINITIONS) or not _is_fixed(kind, name, value):
+                self._add_use(slot, _reading(name))
+            else:
+                self._note(f"\0{name}", self._guarded(slot))
+
+    def _add_module(self, module: ModuleType) -> None:
+        self._note("\0module")
+        self._add_namespace(vars(module), lambda name: _is_ordinary(name) or name == "__getattr__")
+
+    def _add_namespace(
+        self, names: dict[str, Any], counts: Callable[[str], bool] = lambda _: True
+    ) -> None:
+        self._namespaces.append(names)
+        for name in sorted(filter(counts, names)):
+            self._add_use((names, name), _reading(name))
+
+    def _add_import(self, statement: bytecode.Import, names: dict[str, Any]) -> None:
+        if statement.level == 0 and (version := version_of(statement.module.partition(".")[0])):
+            self._note(f"\0{statement.module} {version}")
+            return
+        self.is_complete &= self._imports
+        module = None
+        if self._imports:
+            with contextlib.suppress(Exception):  # The function may be ready for that.
+                module = __import__(statement.module, names, {}, statement.names, statement.level)
+        if module is None:
+            self._guarded((sys.modules, statement.module))
+            return
+        wanted: list[tuple[str, ...]] = [(name,) for name in statement.names]
+        for attributes in wanted or [()]:
+            self._add_use((sys.modules, module.__name__), _reading(module.__name__, attributes))
+
+    def _add_use(self, slot: Slot, use: bytecode.Use, is_assigned: bool = False) -> None:
+        name, attributes, value = use.name, use.attributes, value_in(slot)
+        # Of a module of the user's, only what is used counts.
+        while attributes and isinstance(value, ModuleType) and library_label(value) is None:
+            if attributes[0] not in vars(value):
+                break
+            self._guarded(slot)
+            name, attributes = attributes[0], attributes[1:]
+            value = value_in(slot := (vars(value), name))
+
+        self.names.add(name)
+        if name in self._ignore:
+            return
+        if value is _UNSET and not is_assigned:
+            self.is_complete &= hasattr(builtins, name)
+            self._note(f"\0{name}", self._guarded(slot))
+        elif isinstance(value, DEFINITIONS) and not is_assigned:
+            self._guarded(slot)
+            self._note(f"\0{name}", self.refer(value))
+        else:
+            key = id(slot[0]), name
+            variable = self._variables.setdefault(key, Variable(key, len(self._variables), slot))
+            is_container = module_of(type(value)).partition(".")[0] in _PACKAGES_OF_CONTAINERS
+            is_blind = is_container and value is not None and use.method in _BLIND_METHODS
+            variable.is_read |= use.kind == "read" and not (is_blind and len(attributes) == 1)
+            variable.is_assigned |= use.kind == "assign"
+            variable.is_changed |= use.kind == "change" or use.method in _CHANGING_METHODS
+            self._note(f"\0{name} {variable.place}")
+
+
+def values_of(variables: list[Variable]) -> list[Any]:
+    return _native.read_all([variable.slot for variable in variables], _UNSET)
+
+
+def value_in(slot: Slot) -> Any:
+    return _native.read_all([slot], _UNSET)[0]
+
+
+def _reading(name: str, attributes: tuple[str, ...] = ()) -> bytecode.Use:
+    return bytecode.Use(name, False, attributes, "read")
+
+
+def _is_ordinary(name: str) -> bool:
+    return not name.startswith("__")
+
+
+def _is_fixed(kind: type, name: str, value: object) -> bool:
+    """What describes a class is not changed in place, and would be slow to hash at every call."""
+    return (
+        (name.startswith("_") and name.endswith("_"))
+        or isinstance(value, enum.Enum)
+        or type(value).__name__ in ("member_descriptor", "_tuplegetter")
+        or (issubclass(kind, tuple) and name.startswith("_"))
+    )

@@ -1,0 +1,183 @@
+"""One pass over some values, and over the code and the variables that they reach."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable, Collection, Iterable
+from types import FunctionType
+from typing import Any, NamedTuple
+
+from spillway import _native
+from spillway._fingerprint import parts
+from spillway._fingerprint.program import DEFINITIONS, Program, Variable, library_label, values_of
+
+_MOST_CACHED = 256
+
+
+class Walk:
+    """Hashes values, and gathers on the way what their digests cannot say."""
+
+    def __init__(self, ignore: Collection[str] = (), trusts_opaque: bool = False) -> None:
+        """With `trusts_opaque`, an object that cannot be hashed counts only by its class."""
+        self._trusts_opaque = trusts_opaque
+        self._hasher = _native.Hasher()
+        self._ignore = ignore
+        self._reads_environment = False
+        self._waiting: list[Variable] = []
+        # The strings that could name a file: those with no slash, and those with one.
+        self.words, self.paths = self._hasher.words, self._hasher.paths
+        self.reached: list[Code] = []
+        self.variables: list[Variable] = []
+        self.values: list[Any] = []  # Of those variables, as are the digests.
+        self.variable_digests: list[bytes] = []
+        self.random_generators: list[Any] = []
+        self.parameters: list[Any] = []  # The tensors that gather gradients.
+        self.opaque: list[type] = []  # The classes of the objects that match only themselves.
+
+    def digests(self, values: Iterable[Any]) -> list[bytes]:
+        """The code that these reach counts in them, and its variables in `variable_digests`."""
+        digests = self._hasher.each(values, self._describe)
+        if self._waiting:
+            self._hash_variables()
+        return digests
+
+    def enter(self, code: Code) -> None:
+        """The same for a function that the caller keeps hashed."""
+        self._reach(code)
+        self._hash_variables()
+
+    def environment(self) -> list[bytes]:
+        """Digests of the variables that any string names, if the code reads any. Call it last."""
+        if not self._reads_environment:
+            return []
+        readers = [code for code in self.reached if code.program.reads_environment]
+        names = {*self.words, *(key for code in readers for key in code.program.keys)}
+        return self.digests([{name: os.environ[name] for name in sorted(names & {*os.environ})}])
+
+    def _hash_variables(self) -> None:
+        while self._waiting:
+            variables, self._waiting = self._waiting, []
+            if self._ignore:
+                variables = [
+                    variable for variable in variables if variable.name not in self._ignore
+                ]
+            values = values_of(variables)
+            self.variables += variables
+            self.values += values
+            self.variable_digests += self._hasher.each(values, self._describe)
+
+    def _reach(self, code: Code) -> None:
+        self.reached.append(code)
+        self._waiting += code.program.variables
+        self._reads_environment |= code.program.reads_environment
+        self.words += code.words
+        self.paths += code.paths
+
+    def _describe(self, value: Any) -> tuple[str, Iterable[object]]:
+        kind: Any = type(value)
+        label, rule, note = _plan_for(kind)
+        if rule is None:
+            return self._label_of(value), ()
+        if kind is parts.Opaque and self._trusts_opaque:
+            return "", [value.kind]
+        if note is not None:
+            note(self, value)
+        found = parts.parts_by(rule, value)
+        return (label, found) if label else ("", [kind, *found])
+
+    def _label_of(self, definition: Any) -> str:
+        if (
+            self.reached
+            and (place := self.reached[0].program.places.get(id(definition))) is not None
+        ):
+            return str(place)
+        known = _cached.get(id(definition))
+        if known is None or not known.program.is_current():
+            if label := _library_label(definition):
+                return label
+            known = _hash_and_cache(definition)
+        self._reach(known)
+        return known.digest
+
+
+class Code:
+    """A program, with the digest of all in it that is constant."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        hasher = _native.Hasher()
+        digests: list[bytes] = []
+        while constants := program.take_constants():  # Describing them may add to the program.
+            digests += hasher.each([constants], self._describe)
+        self.digest = _native.digest(b"".join(digests)).hex()
+        self.words = [*{*hasher.words} - program.keys]
+        self.paths = [*{*hasher.paths} - program.keys]
+
+    def _describe(self, value: Any) -> tuple[str, Iterable[object]]:
+        kind: Any = type(value)
+        label, rule, _ = _plan_for(kind)
+        if rule is None:
+            return str(self.program.refer(value)), ()
+        if kind is parts.Opaque:  # What a library has made of the rest, as a validator.
+            return "", ()
+        try:
+            return label or "", [kind, *parts.parts_by(rule, value)]
+        except parts.UnhashableError:
+            return "", ()
+
+
+_NOTES: dict[tuple[str, str], Callable[[Walk, Any], object]] = {
+    ("spillway", "Opaque"): lambda walk, opaque: walk.opaque.append(opaque.kind),
+    ("torch", "Tensor"): lambda walk, it: walk.parameters.extend([it] if it.requires_grad else []),
+    **dict.fromkeys(
+        [
+            *(("random", "Random"), ("torch", "Generator")),
+            *(("numpy", "Generator"), ("numpy", "RandomState"), ("numpy", "BitGenerator")),
+        ],
+        lambda walk, generator: walk.random_generators.append(generator),
+    ),
+}
+
+
+class _Plan(NamedTuple):
+    label: str | None  # None for a class of the user's, which is hashed as code.
+    rule: parts.Rule | None  # None for a function, a class or a module.
+    note: Callable[[Walk, Any], object] | None = None
+
+
+@functools.lru_cache(maxsize=1024)
+def _plan_for(kind: Any) -> _Plan:
+    if issubclass(kind, DEFINITIONS):
+        return _Plan(None, None)
+    label = library_label(kind)
+    note = next((_NOTES[name] for name in parts.lineage(kind) if name in _NOTES), None)
+    return _Plan(label, parts.rule_for(kind, label is None), note)
+
+
+_cached: dict[int, Code] = {}  # By the id of its entry, which it keeps alive.
+_labels: dict[int, tuple[object, str]] = {}
+
+
+def _library_label(definition: Any) -> str | None:
+    if known := _labels.get(id(definition)):
+        return known[1]
+    if label := library_label(definition):
+        _labels[id(definition)] = definition, label
+    return label
+
+
+def _hash_and_cache(definition: Any) -> Code:
+    code = Code(Program(definition))
+    # A closure may well be made for one call, and hold much.
+    if not (isinstance(definition, FunctionType) and definition.__closure__):
+        if len(_cached) >= _MOST_CACHED:
+            _cached.clear()
+        _cached[id(definition)] = code
+    return code
+
+
+def fingerprint(value: object) -> bytes:
+    """16 bytes. Raises UnhashableError for a value that is used up as it is read."""
+    walk = Walk()
+    return _native.digest(b"".join(walk.digests([value]) + walk.variable_digests))

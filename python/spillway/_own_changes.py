@@ -1,0 +1,81 @@
+"""Tells what a function has done to its own variables from what others have done to them.
+
+Its own changes, such as to a count of its calls, must cause no miss. So a digest that it has
+brought about stands for the one before, until someone else changes the variable.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from spillway._fingerprint import Walk
+
+
+class Start:
+    """How things stood when a computation began."""
+
+    def __init__(self, walk: Walk, effective: list[bytes]) -> None:
+        rows = zip(walk.values, walk.variable_digests, effective, strict=True)
+        self.variables = dict(zip(_keys_of(walk), rows, strict=True))
+        self._thread = threading.get_native_id()
+        self._other_threads = _running_times(self._thread)
+
+    def has_run_alone(self) -> bool:
+        greenlet: Any = sys.modules.get("greenlet")
+        if hasattr(greenlet, "getcurrent") and greenlet.getcurrent().parent is not None:
+            return False
+        now = _running_times(self._thread)
+        return threading.get_native_id() == self._thread and all(
+            now.get(thread) == before for thread, before in self._other_threads.items()
+        )
+
+
+def _keys_of(walk: Walk) -> Iterator[object]:
+    """A walk may reach a variable twice, and its digest then differs."""
+    return enumerate(variable.key for variable in walk.variables)
+
+
+def _running_times(but: int) -> dict[int, int]:
+    times = {}
+    for thread in {thread.native_id for thread in threading.enumerate()} - {but}:
+        if thread is not None:
+            # Linux's clock for that thread. pthread_getcpuclockid() may crash if it has just ended.
+            with contextlib.suppress(OSError):
+                times[thread] = time.clock_gettime_ns(~thread << 3 | 6)
+    return times
+
+
+class OwnChanges:
+    def __init__(self) -> None:
+        self._stands_for: dict[object, tuple[bytes, bytes]] = {}  # The latest, by variable.
+        self.under_way: list[Start] = []
+
+    def effective(self, walk: Walk) -> list[bytes]:
+        """The digests of the walk's variables, as if the function had not changed them."""
+        for start in self.under_way[:1]:  # It may have called itself, or run on another thread.
+            self.adopt(start, walk)
+        if not self._stands_for:
+            return walk.variable_digests
+        return [
+            known[1] if (known := self._stands_for.get(key)) and known[0] == now else now
+            for key, now in zip(_keys_of(walk), walk.variable_digests, strict=True)
+        ]
+
+    def adopt(self, start: Start, walk: Walk) -> str | None:
+        """Takes in the changes since `start`. Returns a variable that another may have changed."""
+        foreign = None
+        rows = zip(_keys_of(walk), walk.variables, walk.values, walk.variable_digests, strict=True)
+        for key, variable, value, now in rows:
+            if (before := start.variables.get(key)) is None or before[1] == now:
+                continue
+            is_visible = variable.is_changed if value is before[0] else variable.is_assigned
+            if is_visible or start.has_run_alone():
+                self._stands_for[key] = now, before[2]
+            else:
+                foreign = variable.name
+        return foreign

@@ -1,0 +1,54 @@
+#include "bindings.hpp"
+
+// Reading many of a program's variables at once, as each call of a memoized function must. A slot
+// is a tuple: a mapping or a tuple and a key, a function and one of its attributes, or a cell and a
+// name.
+namespace spillway::python {
+namespace {
+
+PyObject* attribute_of(PyObject* function, PyObject* name) {
+  if (PyUnicode_CompareWithASCIIString(name, "__code__") == 0) return PyFunction_GetCode(function);
+  if (PyUnicode_CompareWithASCIIString(name, "__defaults__") == 0)
+    return PyFunction_GetDefaults(function);
+  return PyFunction_GetKwDefaults(function);
+}
+
+nb::object read(nb::handle slot, nb::handle unset) {
+  PyObject* holder = PyTuple_GetItem(slot.ptr(), 0);
+  PyObject* key = PyTuple_GetItem(slot.ptr(), 1);
+  if (key == nullptr) throw nb::python_error();
+  nb::object value;
+  if (PyFunction_Check(holder)) {
+    value = nb::borrow(attribute_of(holder, key));
+  } else if (PyCell_Check(holder)) {
+    value = nb::steal(PyCell_Get(holder));
+  } else if (PyDict_CheckExact(holder)) {
+    value = nb::borrow(PyDict_GetItem(holder, key));
+  } else if (value = nb::steal(PyObject_GetItem(holder, key)); !value.is_valid()) {
+    PyErr_Clear();
+  }
+  return value.is_valid() ? value : nb::borrow(unset);
+}
+
+nb::list read_all(const nb::list& slots, nb::handle unset) {
+  nb::list values;
+  for (const nb::handle slot : slots) values.append(read(slot, unset));
+  return values;
+}
+
+// Whether each has the very object that stands in its place in `expected`.
+bool still_hold(const nb::list& slots, const nb::list& expected, nb::handle unset) {
+  for (std::size_t at = 0; at < slots.size(); ++at) {
+    if (!read(PyList_GET_ITEM(slots.ptr(), at), unset).is(nb::object(expected[at]))) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+void bind_slots(nb::module_& module) {
+  module.def("read_all", read_all);
+  module.def("still_hold", still_hold);
+}
+
+}  // namespace spillway::python

@@ -1,0 +1,442 @@
+"""A hit is what the call would have returned, and what makes no difference causes no miss."""
+
+import collections
+import contextvars
+import dataclasses
+import functools
+import logging
+import multiprocessing
+import os
+import random
+import sqlite3
+import sys
+import threading
+import time
+import types
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from support import computations, module_from, python
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+
+# The source of a module with `f`, and a statement that changes what `f(3)` returns.
+EDITS = {
+    "global": ("K = 1\ndef f(x): return x * K", "K = 2"),
+    "global's class": ("K = 1\ndef f(x): return repr(K)", "K = 1.0"),
+    "in place": ("K = {'a': [1]}\ndef f(x): return sum(K['a'])", "K['a'].append(2)"),
+    "array": ("import numpy\nK = numpy.ones(3)\ndef f(x): return K.sum()", "K[1] = 5"),
+    "helper": ("def g(x): return x\ndef f(x): return g(x)", "def g(x): return -x"),
+    "helper's global": ("K = 1\ndef g(): return K\ndef f(x): return g()", "K = 2"),
+    "helper's default": ("def g(k=1): return k\ndef f(x): return g()", "g.__defaults__ = (2,)"),
+    "keyword default": ("def f(x, *, k=1): return k", "f.__kwdefaults__['k'] = 2"),
+    "helper's attribute": ("def g(): pass\ng.k = 1\ndef f(x): return g.k", "g.k = 2"),
+    "code": ("def g(): return 1\ndef f(x): return g()", "g.__code__ = (lambda: 2).__code__"),
+    "comprehension": ("K = 1\ndef f(x): return [K for _ in range(x)]", "K = 2"),
+    "inner class": ("K = 1\ndef f(x):\n  class C: k = K\n  return C.k", "K = 2"),
+    "builtin": ("def f(x): return abs(x)", "abs = str"),
+    "registry": ("R = {'g': lambda: 1}\ndef f(x): return R['g']()", "R['g'] = lambda: 2"),
+    "registry's global": ("K = 1\nR = [lambda: K]\ndef f(x): return R[0]()", "K = 2"),
+    "method": ("class C:\n  def m(s): return 1\ndef f(x): return C().m()", "C.m = lambda s: 2"),
+    "new method": ("class C: pass\ndef f(x): return len(dir(C))", "C.m = lambda s: 2"),
+    "base class": ("class B: k = [1]\nclass C(B): pass\ndef f(x): return C.k[0]", "B.k[0] = 2"),
+    "property": (
+        "K = 1\nclass C: p = property(lambda s: K)\nc = C()\ndef f(x): return c.p",
+        "K = 2",
+    ),
+    "static": ("K = 1\nclass C: s = staticmethod(lambda: K)\ndef f(x): return C.s()", "K = 2"),
+    "slots": ("class C: __slots__ = 'k',\nc = C()\nc.k = 1\ndef f(x): return c.k", "c.k = 2"),
+    "unpickled attribute": (
+        "class C:\n  def __getstate__(s): return {}\nc = C()\nc.k = 1\ndef f(x): return c.k",
+        "c.k = 2",
+    ),
+    "partial": (
+        "import functools as t\ng = t.partial(pow, 2)\ndef f(x): return g(x)",
+        "g = t.partial(pow, 3)",
+    ),
+    "library's function": (
+        "from math import sin as g\ndef f(x): return g(x)",
+        "from math import cos as g",
+    ),
+    "context manager": (
+        "import contextlib\nK = 1\n@contextlib.contextmanager\ndef g(): yield K\n"
+        "def f(x):\n  with g() as k: return k",
+        "K = 2",
+    ),
+    "single dispatch": (
+        "import functools\ng = functools.singledispatch(lambda x: 1)\ndef f(x): return g(x)",
+        "g.register(int, lambda x: 2)",
+    ),
+    "other module": (
+        "import types\nm = types.ModuleType('m')\nm.k = 1\ndef f(x): return m.k",
+        "m.k = 2",
+    ),
+    "whole module": (
+        "import types\nm = types.ModuleType('m')\nm.k = 1\ndef f(x): return getattr(m, 'k')",
+        "m.k = 2",
+    ),
+    "globals()": ("K = 1\ndef f(x): return globals()['K']", "K = 2"),
+    "thread's own": (
+        "import threading\nL = threading.local()\nL.k = 1\ndef f(x): return L.k",
+        "L.k = 2",
+    ),
+    "event": ("import threading\nE = threading.Event()\ndef f(x): return E.is_set()", "E.set()"),
+    "shared value": (
+        "import multiprocessing\nV = multiprocessing.Value('i')\ndef f(x): return V.value",
+        "V.value = 2",
+    ),
+    "beside its count": (
+        "S = {'k': 1, 'calls': 0}\ndef f(x):\n  S['calls'] += 1\n  return S['k']",
+        "S['k'] = 2",
+    ),
+    "set on first use": (
+        "K = None\ndef f(x):\n  global K\n  if K is None: K = 1\n  return K",
+        "K = 2",
+    ),
+    "as a key": ("K = 1\ndef f(x):\n  d = {}\n  d[K] = x\n  return d", "K = 2"),
+    "as a value": ("K = 1\ndef f(x):\n  d = {}\n  d[x] = K\n  return d", "K = 2"),
+    "added": ("K = 1\ndef f(x):\n  d = [0]\n  d[0] += K\n  return d", "K = 2"),
+    "appended": ("K = [1]\ndef f(x):\n  d = []\n  d.append(K)\n  return d", "K.append(2)"),
+    "own update": (
+        "class C:\n  def update(s, d): d.append(s.k)\nc = C()\nc.k = 1\n"
+        "def f(x):\n  d = []\n  c.update(d)\n  return d",
+        "c.k = 2",
+    ),
+}
+
+
+@pytest.mark.parametrize("case", EDITS)
+def test_a_result_follows_what_the_function_reaches(store, case):
+    source, edit = EDITS[case]
+    module = module_from(source)
+    cached = store.memoize(module.f)
+    before = cached(3)
+    assert (cached(3), computations(store)) == (before, 1)
+    exec(edit, vars(module))
+    assert cached(3) == module.f(3) != before
+
+
+# What a function does to count its calls, and how that count is read.
+COUNTS = {
+    "number": ("n = 0", "global n; n += 1", "n"),
+    "number that is read": ("n = 0", "global n; n += 1; str(n)", "n"),
+    "list": ("n = []", "n.append(x)", "len(n)"),
+    "list that is read": ("n = []", "n.append(len(n))", "len(n)"),
+    "dict": ("n = {}", "n[x] = n.get(x, 0) + 1", "sum(n.values())"),
+    "counter": ("import collections; n = collections.Counter()", "n[x] += 1", "n.total()"),
+    "attribute": ("import types; n = types.SimpleNamespace(k=0)", "n.k += 1", "n.k"),
+    "class's": ("class n: k = 0", "n.k += 1", "n.k"),
+    "helper's": ("n = []\ndef note(log): log.append(1)", "note(n)", "len(n)"),
+    "method's": ("class C:\n  k = 0\n  def note(s): s.k += 1\nn = C()", "n.note()", "n.k"),
+    "iterator": ("import itertools; n = itertools.count()", "next(n)", "next(n)"),
+    "shared": ("import multiprocessing as m; n = m.Value('i')", "n.value += 1", "n.value"),
+}
+
+
+@pytest.mark.parametrize("case", COUNTS)
+def test_a_count_of_its_calls_causes_no_miss(store, case):
+    start, step, count = COUNTS[case]
+    module = module_from(f"{start}\ndef f(x):\n  {step}\n  return x if x < 2 else f(x-1) + f(x-2)")
+    module.f = store.memoize(module.f)
+    assert [module.f(x) for x in (20, 3, 20, 21)] == [6765, 2, 6765, 10946]
+    assert eval(count, vars(module)) == 22
+
+
+def test_threads_compute_once_though_each_call_is_counted(store):
+    calls, lock, logger = [], threading.Lock(), logging.getLogger(__name__)
+
+    @store.memoize
+    def slow(x):
+        with lock:
+            calls.append(x)
+            logger.debug("call %d", len(calls))
+        time.sleep(0.05)
+        return x
+
+    threads = [threading.Thread(target=slow, args=[1]) for _ in range(6)]
+    for thread in threads:
+        thread.start()
+        time.sleep(0.005)
+    for thread in threads:
+        thread.join()
+    assert calls == [1]
+
+
+@pytest.mark.parametrize("edit", ["S = {'k': 2}", "S['k'] = 2", "C.k = 2", "def g(): return 2"])
+def test_a_change_by_another_thread_during_the_call_is_not_the_function_s_own(store, edit):
+    source = "S = {'k': 1}\nclass C: k = 1\ndef g(): return 1\n"
+    module = module_from(
+        source + "def f(pause):\n  k = S.get('k') * C.k * g()\n  pause()\n  return k"
+    )
+    cached = store.memoize(module.f, ignore="pause")
+    has_read, has_changed = threading.Event(), threading.Event()
+    other = threading.Thread(
+        target=lambda: [has_read.wait(), exec(edit, vars(module)), has_changed.set()]
+    )
+    other.start()
+    with pytest.warns(RuntimeWarning, match="changed during the call"):
+        assert cached(lambda: [has_read.set(), has_changed.wait()]) == 1
+    other.join()
+    assert cached(int) == 2
+
+
+def test_arguments_count_with_their_classes_and_order(store):
+    show = store.memoize(lambda *arguments, **keywords: repr((arguments, keywords)))
+    frames = pd.DataFrame({"a": [1], "b": [2]}), pd.DataFrame({"b": [1], "a": [2]})
+    days = pd.date_range("2020", periods=3)
+    values = [
+        *(1, 1.0, True, {"a": 1, "b": 2}, {"b": 2, "a": 1}, days, pd.DatetimeIndex([*days])),
+        *(next(frame.itertuples()) for frame in frames),
+        *(collections.namedtuple("Row", fields)(1, 2) for fields in ("x y", "y x")),
+        *(dataclasses.make_dataclass("Row", [field])(1) for field in "xy"),
+    ]
+    for _ in range(2):
+        assert [show(value) for value in values] == [repr(((value,), {})) for value in values]
+        assert show(a=1, b=2) != show(b=2, a=1)
+    assert computations(store) == len(values) + 2
+
+
+def test_objects_that_only_their_identity_tells_apart(store):
+    first, second = object(), object()
+    is_first = store.memoize(lambda value: value is first)
+    assert [is_first(value) for value in (first, second, first)] == [True, False, True]
+    are_one = store.memoize(lambda a, b: a is b)
+    assert [are_one(shared := [], shared), are_one([], [])] == [True, False]
+    with pytest.warns(RuntimeWarning, match="only itself"):
+        assert store.memoize(lambda: [first])()[0] is first
+
+
+def test_a_subclass_of_an_array_counts_with_its_attributes(store):
+    class Lengths(np.ma.MaskedArray):
+        pass
+
+    def lengths(unit):
+        array = Lengths([1.0])
+        array.unit = unit
+        return array
+
+    unit_of = store.memoize(lambda array: array.unit)
+    assert [unit_of(lengths(unit)) for unit in ("m", "km", "m")] == ["m", "km", "m"]
+    assert computations(store) == 2
+
+
+def database(number):
+    connection = sqlite3.connect(":memory:")
+    connection.execute(f"create table t as select {number} as k")
+    return connection
+
+
+def test_what_cannot_be_hashed_matches_only_itself(store):
+    def reader(connection):
+        return store.memoize(lambda: connection.execute("select k from t").fetchone()[0])
+
+    read = store.memoize(lambda connection: connection.execute("select k from t").fetchone()[0])
+    for number in range(100):  # So that addresses are used again.
+        connection = database(number)
+        assert [reader(connection)(), reader(connection)(), read(connection)] == [number] * 3
+    assert computations(store) == 200
+    assert all(store.info(name).owned for name in store)
+
+
+def test_a_lock_hides_nothing_beside_it(store):
+    def reader(balance):
+        account = types.SimpleNamespace(balance=balance, lock=threading.RLock(), log=sys.stderr)
+        return store.memoize(lambda: account.balance)
+
+    assert [reader(balance)() for balance in (10, 20, 10)] == [10, 20, 10]
+    assert computations(store) == 2
+
+
+@pytest.mark.parametrize(
+    ("make", "use"),
+    [
+        (lambda: np.random.default_rng(0), lambda it: it.random()),
+        (lambda: random.Random(0), lambda it: it.random()),
+        (lambda: [1, 2, 3], lambda it: it.pop()),
+        (lambda: iter([1, 2, 3]), next),
+        (lambda: (x for x in [1, 2, 3]), next),
+        (lambda: open(__file__), lambda it: it.read(5)),  # noqa: SIM115
+    ],
+)
+def test_a_call_that_changes_its_argument_is_made_every_time(store, make, use):
+    cached = store.memoize(use)
+    for _ in range(2):
+        ours, plain = make(), make()
+        with pytest.warns(RuntimeWarning, match="not be stored|not cached"):
+            assert [cached(ours) for _ in range(3)] == [use(plain) for _ in range(3)]
+    assert len(store) == 0
+
+
+def test_a_call_that_draws_from_a_global_generator_is_made_every_time(store):
+    generator, plain = np.random.default_rng(0), np.random.default_rng(0)
+    draw = store.memoize(lambda: generator.random())
+    with pytest.warns(RuntimeWarning, match="random generator"):
+        assert [draw(), draw()] == [plain.random(), plain.random()]
+
+
+def test_gradients_pass_through_a_memoized_function(store):
+    torch = pytest.importorskip("torch")
+    weight = torch.tensor(3.0, requires_grad=True)
+    square, same = store.memoize(lambda x: {"y": x * x}), store.memoize(lambda: weight)
+    with torch.no_grad():
+        assert square(weight)["y"] == square(weight)["y"] == 9
+    with pytest.warns(RuntimeWarning, match="gradients"):
+        (square(weight)["y"] + same()).backward()
+    assert (weight.grad, computations(store)) == (7, 1)
+
+
+def test_a_network_counts_with_the_order_of_its_layers(store):
+    torch = pytest.importorskip("torch")
+    predict = store.memoize(torch.no_grad()(lambda network: network(torch.ones(1)).item()))
+    layers = [("fc", torch.nn.Linear(1, 1, bias=False)), ("act", torch.nn.ReLU())]
+    torch.nn.init.constant_(layers[0][1].weight, -1)
+    orders = layers, layers[::-1], layers
+    assert [predict(torch.nn.Sequential(collections.OrderedDict(o))) for o in orders] == [0, -1, 0]
+    assert computations(store) == 2
+
+
+def test_a_decorator_s_call_is_taken_as_it_is_made(store):
+    def supplying(function):
+        return functools.wraps(function)(
+            lambda *more, **options: function(7, *more, **{"k": 5, **options})
+        )
+
+    def passing_on(function):
+        return functools.wraps(function)(lambda *more, **options: function(*more, **options))
+
+    scale = store.memoize(supplying(lambda given, x, k=1: given * x * k), ignore="given")
+    assert [scale(2), scale(2, k=1), scale(3)] == [70, 14, 105]
+    quiet = store.memoize(passing_on(passing_on(lambda log, x: x)), ignore="log")
+    assert [quiet("a", 1), quiet("b", 1), quiet("a", 2)] == [1, 1, 2]
+    assert computations(store) == 5
+
+
+def test_annotations_are_not_evaluated(store):
+    annotation = "Later" if sys.version_info >= (3, 14) else "'Later'"
+    module = module_from(f"def f(x: {annotation}) -> {annotation}: return x")
+    assert store.memoize(module.f)(1) == 1
+
+
+def test_a_wrong_call_fails_as_without_the_cache(store):
+    add = store.memoize(lambda a, b=1: a + b)
+    add(1, 1)
+    for arguments, keywords in [((), {}), ((1, 1, 1), {}), ((1,), {"a": 1}), ((1,), {"c": 1})]:
+        with pytest.raises(TypeError, match="<lambda>"):
+            add(*arguments, **keywords)
+
+
+def test_ignore_names_globals_and_captured_variables_too(store):
+    module = module_from("LEVEL = 0\ndef g(x): return LEVEL, x")
+    captured = 0
+    cached = store.memoize(lambda x: [module.g(x), captured], ignore=["LEVEL", "captured"])
+    first = cached(1)
+    module.LEVEL = captured = 1
+    assert (cached(1), cached(2)) == (first, [(1, 2), 1])
+    with pytest.raises(ValueError, match="cannot ignore 'LEVLE'"):
+        store.memoize(lambda x: module.g(x), ignore="LEVLE")
+
+
+def test_depends_on_adds_what_cannot_be_seen(store):
+    connection = database(1)
+
+    def version():
+        return connection.total_changes
+
+    def read(table):
+        return connection.execute(f"select k from {table}").fetchone()[0]
+
+    for number, depends_on in enumerate([version, [7, version], lambda table: [table, version()]]):
+        cached = store.memoize(read, depends_on=depends_on)
+        assert cached("t") == cached("t") == number + 1
+        connection.execute("update t set k = k + 1")
+        assert cached("t") == number + 2
+    assert computations(store) == 6
+    assert store.memoize(read, depends_on="old")("t") == 4
+    connection.execute("update t set k = 0")
+    assert [store.memoize(read, depends_on=name)("t") for name in ("old", "new")] == [4, 0]
+
+
+def test_the_environment_and_the_context_count_where_they_are_read(store, monkeypatch):
+    variable = contextvars.ContextVar("variable")
+    read = store.memoize(lambda: (os.environ["MODE"], os.getenv("OTHER"), variable.get(None)))
+    seen = []
+    for name, value in [("MODE", "a"), ("UNREAD", "a"), ("MODE", "b"), ("OTHER", "c")]:
+        monkeypatch.setenv(name, value)
+        seen.append(read())
+    variable.set(1)
+    assert [*seen[1:], read()] == [
+        ("a", None, None),
+        ("b", None, None),
+        ("b", "c", None),
+        ("b", "c", 1),
+    ]
+    assert computations(store) == 4
+
+
+def test_a_value_that_is_nested_too_deeply_is_not_cached(store):
+    nested = functools.reduce(lambda inner, _: [inner], range(100_000), [])
+    with pytest.warns(RuntimeWarning, match="too deeply"):
+        assert store.memoize(len)(nested) == 1
+
+
+JOB = """
+import dataclasses, enum, logging, multiprocessing, os, sys, threading, typing
+import numpy as np
+import spillway
+import helpers, library
+
+class Colour(enum.Enum):
+    RED, GREEN, BLUE = range(3)
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    colours: frozenset[Colour]
+    names: typing.Optional[list[str]] = dataclasses.field(default_factory=list)
+    def weight(self):
+        return len(self.colours) * {method}
+
+LOCK, LOG, NOTHING, calls = threading.Lock(), logging.getLogger(__name__), object(), 0
+
+@spillway.attach().memoize
+def work(options, extra=NOTHING):
+    global calls
+    import late
+    with LOCK:
+        calls += 1
+        LOG.debug("call %d", calls)
+    print("computed", flush=True)
+    return int(np.prod([options.weight(), helpers.factor(), late.FACTOR, library.factor()]))
+
+if __name__ == "__main__":
+    options = Options(frozenset(Colour))
+    results = {{work(options)}}
+    for method in sys.argv[1:]:
+        with multiprocessing.get_context(method).Pool(1) as pool:
+            results.add(pool.apply(work, [options]))
+    print(*results)
+"""
+
+
+def test_other_processes_compute_nothing_until_something_is_edited(store, tmp_path, monkeypatch):
+    installed = tmp_path / "site-packages"
+    (info := installed / "some_library-1.dist-info").mkdir(parents=True)
+    (info / "RECORD").write_text("library.py,,\n")
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([*sys.path[1:], str(installed)]))
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+
+    def run(*methods, method=1, helper=1, late=1, library=1, unused=1):
+        (tmp_path / "job.py").write_text(JOB.format(method=method))
+        (tmp_path / "helpers.py").write_text(f"K = {helper}\nUNUSED = {unused}\nfactor = lambda: K")
+        (tmp_path / "late.py").write_text(f"FACTOR = {late}")
+        (installed / "library.py").write_text(f"factor = lambda: {library}")
+        (info / "METADATA").write_text(f"Name: some-library\nVersion: {library}\n")
+        monkeypatch.setenv("PYTHONHASHSEED", str(computations(store) + len(methods) + unused))
+        return python(tmp_path / "job.py", *methods).split()
+
+    assert run() == ["computed", "3"]
+    assert run(*multiprocessing.get_all_start_methods(), unused=2) == ["3"]
+    for edit in ("method", "helper", "late", "library"):
+        assert run(**{edit: 2}) == ["computed", "6"], edit
