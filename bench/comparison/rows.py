@@ -262,6 +262,12 @@ def _python_cache_rows() -> Iterator[Row]:
         yield _python_row(
             f"py-memoize-{library}", work, ours, ("memoize-joblib", "joblib.Memory"), 50
         )
+    peer = ("memoize-diskcache", "diskcache")
+    for kind, what in (("number", "a number"), ("keyword", "a keyword"), ("object", "a dataclass")):
+        work = f"Memoized hit with {what} as its argument"
+        mean, tail = (Figure("memoize-small", f"{kind}{key}", "us") for key in ("_us", "_p99_us"))
+        yield _python_row(f"py-hit-{kind}", work, mean, peer, 1)
+        yield _python_row(f"py-hit-{kind}-p99", f"{work}, p99", tail, peer)
 
 
 def _sharing_rows() -> Iterator[Row]:

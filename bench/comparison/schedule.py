@@ -38,6 +38,8 @@ PYTHON_PROBES: dict[str, Probe] = {
     "epoch-lmdb": PythonWork("epochs_beside_lmdb", "lmdb", engine="torch"),
     "memoize": PythonWork("beside_joblib", "spillway", engine="polars"),
     "memoize-joblib": PythonWork("beside_joblib", "joblib", engine="joblib"),
+    "memoize-small": PythonWork("beside_diskcache", "spillway"),
+    "memoize-diskcache": PythonWork("beside_diskcache", "diskcache", engine="diskcache"),
     "readers": PythonWork("eight_readers", "spillway"),
     "weights": PythonWork("model_weights", "spillway", engine="torch"),
     "weights-mmap": PythonWork("model_weights", "mmap", engine="torch"),
