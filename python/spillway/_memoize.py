@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import inspect
 import os
+import sys
 from collections.abc import Iterable
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -14,7 +14,7 @@ from spillway import _caching, _native
 from spillway._calls import Callee, unbound
 from spillway._dependencies import current_values
 from spillway._errors import InvalidArgumentError, NotFoundError
-from spillway._fingerprint import UnhashableError, Walk, files, fingerprint
+from spillway._fingerprint import UnhashableError, Walk, files, fingerprint, parts
 from spillway._fingerprint.installed import module_of, named
 from spillway._fingerprint.parts import StandIn
 from spillway._own_changes import OwnChanges, Start
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from spillway._store import Store
 
 _LONGEST_LABEL = 200  # In bytes, so that the whole name fits in 255.
+_MOST_ALIASES = 10_000
 
 
 class WithFiles(NamedTuple):
@@ -35,6 +36,8 @@ class WithFiles(NamedTuple):
 def memoized(
     store: Store, function: Any, ttl: float | None, ignore: frozenset[str], depends_on: object
 ) -> Any:
+    if isinstance(function, staticmethod | classmethod):
+        return type(function)(memoized(store, function.__func__, ttl, ignore, depends_on))
     if not callable(function):
         raise TypeError(
             f"memoize decorates a function, not {type(function).__name__};"
@@ -129,6 +132,8 @@ class _Memo(StandIn):
         self._decode = store._decoder(writable=True, keep_repeats=True)
         self._changes = OwnChanges()
         self._callee: Callee | None = None
+        # The digest of an argument whose caches a call has filled stands for the one before.
+        self._aliases: dict[bytes, bytes] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Memo, (self._store, self.function, self._ttl, self._ignore, self._depends_on)
@@ -167,10 +172,15 @@ class _Memo(StandIn):
 
     def remove(self, /, *arguments: Any, **keywords: Any) -> bool:
         """Removes the result of this call, and returns whether there was one."""
-        with contextlib.suppress(NotFoundError, _NoKeyError):
+        try:
             self._store.remove(self._key_of(arguments, keywords).name)
-            return True
-        return False
+        except _WrongCallError as error:
+            raise TypeError(
+                f"cache_remove takes the arguments of {self._label}, with a method's self: {error}"
+            ) from None
+        except (NotFoundError, _NoKeyError):
+            return False
+        return True
 
     def _get(self, key: _Key, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         def is_current(result: Any) -> bool:
@@ -201,14 +211,13 @@ class _Memo(StandIn):
         try:
             with files.Watch(files.with_trees(key.named)) as watch:
                 value = self.function(*arguments, **keywords)
+                if any(code.program.finds_modules for code in key.walk.reached):
+                    files.read_modules([*sys.modules])
+            if generators != [*map(fingerprint, key.walk.random_generators)]:
+                raise _caching.NotKeptError("the call draws from a random generator", value)
+            after = self._key_after(key, arguments, keywords, start, value)
         finally:
             self._changes.under_way.remove(start)
-        if generators != [*map(fingerprint, key.walk.random_generators)]:
-            raise _caching.NotKeptError("the call draws from a random generator", value)
-        try:
-            after = self._key_of(arguments, keywords, start)
-        except _NoKeyError as error:
-            raise _caching.NotKeptError(str(error), value) from None
         for name, before, now in zip(key.parameters, key.digests, after.digests, strict=False):
             if now != before:
                 raise _caching.NotKeptError(_changed(f"argument {name!r}", name), value)
@@ -218,6 +227,40 @@ class _Memo(StandIn):
         if after.name != key.name:
             raise _caching.NotKeptError("what it depends on changed during the call", value)
         return WithFiles(value, states) if states else value
+
+    def _key_after(
+        self,
+        key: _Key,
+        arguments: tuple[Any, ...],
+        keywords: dict[str, Any],
+        start: Start,
+        value: Any,
+    ) -> _Key:
+        try:
+            after = self._key_of(arguments, keywords, start)
+            if after.digests == key.digests:
+                return after
+            return self._without_filled_caches(key, after, arguments, keywords)
+        except _NoKeyError as error:
+            raise _caching.NotKeptError(str(error), value) from None
+
+    def _without_filled_caches(
+        self, before: _Key, after: _Key, arguments: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> _Key:
+        """It is no change to an argument that a cached property of it has been worked out."""
+        filled = before.walk.filled_caches()
+        if not filled or len(after.walk.random_generators) != len(before.walk.random_generators):
+            return after
+        token = parts.hidden.set(filled)
+        try:
+            bare = self._key_of(arguments, keywords)
+        finally:
+            parts.hidden.reset(token)
+        if bare.digests == before.digests:
+            if len(self._aliases) >= _MOST_ALIASES:
+                self._aliases.clear()
+            self._aliases.update(zip(after.digests, before.digests, strict=False))
+        return bare
 
     def _key_of(
         self, arguments: tuple[Any, ...], keywords: dict[str, Any], start: Start | None = None
@@ -237,9 +280,9 @@ class _Memo(StandIn):
         try:
             bound = callee.bind(arguments, keywords)
         except TypeError as error:
-            raise _NoKeyError(error) from None
+            raise _WrongCallError(error) from None
 
-        walk = Walk(callee.ignored_variables)
+        walk, under_way = Walk(callee.ignored_variables), self._changes.under_way[:1]
         try:
             digests = walk.digests([*bound.values(), dependencies, callee.enter(walk)])
             digests += walk.environment()
@@ -247,9 +290,11 @@ class _Memo(StandIn):
             raise _NoKeyError(f"{error}; if the result does not depend on it, use ignore") from None
         except RecursionError:
             raise _NoKeyError("a value is nested too deeply to be hashed") from None
+        if self._aliases:
+            digests = [self._aliases.get(digest, digest) for digest in digests]
         if start is not None and (foreign := self._changes.adopt(start, walk)):
             raise _NoKeyError(_changed(f"variable {foreign!r}", foreign))
-        variables = self._changes.effective(walk)
+        variables = self._changes.effective(walk, under_way)
         name = self._prefix + _native.digest(b"".join(digests + variables)).hex()
         named_files = files.named_by(walk.words, walk.paths)
         return _Key(name, walk, bound, digests, variables, named_files)
@@ -257,6 +302,10 @@ class _Memo(StandIn):
 
 class _NoKeyError(Exception):
     """The call is made as if there were no cache."""
+
+
+class _WrongCallError(_NoKeyError):
+    """The arguments do not fit the parameters."""
 
 
 def _changed(what: str, name: str) -> str:

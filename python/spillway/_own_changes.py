@@ -7,13 +7,17 @@ brought about stands for the one before, until someone else changes the variable
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
 import threading
 import time
+from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Any
 
 from spillway._fingerprint import Walk
+
+_MOST_REMEMBERED = 4096
 
 
 class Start:
@@ -22,6 +26,7 @@ class Start:
     def __init__(self, walk: Walk, effective: list[bytes]) -> None:
         rows = zip(walk.values, walk.variable_digests, effective, strict=True)
         self.variables = dict(zip(_keys_of(walk), rows, strict=True))
+        self.process = os.getpid()
         self._thread = threading.get_native_id()
         self._other_threads = _running_times(self._thread)
 
@@ -52,19 +57,23 @@ def _running_times(but: int) -> dict[int, int]:
 
 class OwnChanges:
     def __init__(self) -> None:
-        self._stands_for: dict[object, tuple[bytes, bytes]] = {}  # The latest, by variable.
+        # By variable and digest. Not just the latest, as threads get here in any order.
+        self._stands_for: OrderedDict[tuple[object, bytes], bytes] = OrderedDict()
         self.under_way: list[Start] = []
 
-    def effective(self, walk: Walk) -> list[bytes]:
-        """The digests of the walk's variables, as if the function had not changed them."""
-        for start in self.under_way[:1]:  # It may have called itself, or run on another thread.
-            self.adopt(start, walk)
+    def effective(self, walk: Walk, earlier: list[Start]) -> list[bytes]:
+        """The digests of the walk's variables, as if the function had not changed them.
+
+        `earlier` has the first of `under_way`, if any, from before the walk.
+        """
+        # It may have called itself, or run on another thread.
+        for start in earlier or self.under_way[:1]:
+            if start.process == os.getpid():
+                self.adopt(start, walk)
         if not self._stands_for:
             return walk.variable_digests
-        return [
-            known[1] if (known := self._stands_for.get(key)) and known[0] == now else now
-            for key, now in zip(_keys_of(walk), walk.variable_digests, strict=True)
-        ]
+        rows = zip(_keys_of(walk), walk.variable_digests, strict=True)
+        return [self._stands_for.get(row, row[1]) for row in rows]
 
     def adopt(self, start: Start, walk: Walk) -> str | None:
         """Takes in the changes since `start`. Returns a variable that another may have changed."""
@@ -75,7 +84,9 @@ class OwnChanges:
                 continue
             is_visible = variable.is_changed if value is before[0] else variable.is_assigned
             if is_visible or start.has_run_alone():
-                self._stands_for[key] = now, before[2]
+                self._stands_for[key, now] = before[2]
+                if len(self._stands_for) > _MOST_REMEMBERED:
+                    self._stands_for.popitem(last=False)
             else:
                 foreign = variable.name
         return foreign

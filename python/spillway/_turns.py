@@ -12,6 +12,8 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
+from spillway._recursion import own_frames_uncounted
+
 # The thread of each computation, by a key of its own. gevent leaves native ids alone.
 _under_way: dict[object, int] = {}
 # The name of each that the running code is inside of. Each greenlet has its own context.
@@ -23,7 +25,8 @@ def run(name: str, compute: Callable[[], Any]) -> Any:
     token = _enclosing.set((*_enclosing.get(), (key, name)))
     try:
         _under_way[key] = threading.get_native_id()
-        return compute()
+        with own_frames_uncounted(len(_enclosing.get())):
+            return compute()
     finally:
         _under_way.pop(key, None)
         _enclosing.reset(token)

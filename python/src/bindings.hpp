@@ -11,7 +11,7 @@ inline constexpr auto kAny = nb::arg().none();
 
 nb::class_<Client> bind_client(nb::module_& module);
 void bind_batches(nb::class_<Client>& client);
-void bind_file_events(nb::module_& module);
+void bind_files(nb::module_& module);
 void bind_hasher(nb::module_& module);
 void bind_helpers(nb::module_& module);
 void bind_slots(nb::module_& module);

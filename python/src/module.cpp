@@ -16,7 +16,7 @@ NB_MODULE(_native, module) {
   python::bind_helpers(module);
   python::bind_hasher(module);
   python::bind_slots(module);
-  python::bind_file_events(module);
+  python::bind_files(module);
   module.attr("__version__") = SPILLWAY_VERSION;
   module.def("to_bytes", python::to_bytes);
   module.def("split_parts", python::split_parts);

@@ -38,8 +38,9 @@ nb::list read_all(const nb::list& slots, nb::handle unset) {
 
 // Whether each has the very object that stands in its place in `expected`.
 bool still_hold(const nb::list& slots, const nb::list& expected, nb::handle unset) {
-  for (std::size_t at = 0; at < slots.size(); ++at) {
-    if (!read(PyList_GET_ITEM(slots.ptr(), at), unset).is(nb::object(expected[at]))) return false;
+  for (std::size_t at = 0; at < slots.size() && at < expected.size(); ++at) {
+    if (!read(PyList_GET_ITEM(slots.ptr(), at), unset).is(PyList_GET_ITEM(expected.ptr(), at)))
+      return false;
   }
   return true;
 }

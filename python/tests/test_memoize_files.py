@@ -1,9 +1,17 @@
 """A memoized result follows the files that its values name, and those that its call opens."""
 
+import contextlib
+import importlib
+import logging
 import os
+import pickle
 import shutil
+import sqlite3
+import sys
+import tempfile
 import threading
 import types
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -41,6 +49,13 @@ WAYS = {
     "global": ("read(PATH)", lambda: None),
     "environment": ("read(os.environ['INPUT'])", lambda: None),
     "in a directory": ("read(x + '/in' + 'put'[:])", lambda: "folder"),
+    "home": ("read(os.path.expanduser(x))", lambda: "~/folder/input"),
+    "pattern": ("read(x.format('input'))", lambda: "folder/{}"),
+    "f-string": ("read(f'folder/in{x}')", lambda: "put"),
+    "opened by a thread": (
+        "(p := Path(x + 'er', x[:0] + 'input')).exists() and Pool().submit(p.read_text).result()",
+        lambda: "fold",
+    ),
     "opened": ("(p := Path(x + 'er', x[:0] + 'input')).exists() and p.read_text()", lambda: "fold"),
 }
 
@@ -49,7 +64,9 @@ WAYS = {
 def test_a_result_follows_its_file(store, folder, monkeypatch, way):
     expression, argument = WAYS[way]
     monkeypatch.setenv("INPUT", "folder/input")
+    monkeypatch.setenv("HOME", str(folder.parent))
     module = module_from(f"def f(x): return {expression}")
+    module.Pool = ThreadPoolExecutor
     vars(module).update(read=read_unseen, os=os, Path=Path, PATH="folder/input")
     cached, file = store.memoize(module.f), folder / "input"
     for text in ("one", "two", "longer"):
@@ -129,6 +146,83 @@ def test_its_own_logs_and_outputs_cause_no_miss(store, folder):
 
     assert [render(number, "log", folder) for number in (1, 2, 1, 2)] == [1, 2, 1, 2]
     assert Path("log").read_text() == "1\n2\n"
+
+
+def test_a_log_that_the_settings_name_causes_no_miss(store, folder):
+    logger = logging.Logger("steps")
+    step = store.memoize(lambda settings: logger.warning("a step"))
+    with contextlib.closing(logging.FileHandler("folder/log")) as handler:
+        logger.addHandler(handler)
+        for _ in range(2):
+            step({"log": "folder/log", "outputs": "folder"})
+            logger.warning("between steps")
+    assert Path("folder/log").read_text().count("a step") == 1
+
+
+def test_a_temporary_file_is_no_input(store):
+    @store.memoize
+    def convert():
+        with tempfile.TemporaryDirectory() as scratch:
+            pa.OSFile(f"{scratch}/made", "w").close()
+            return Path(scratch, "made").read_text()
+
+    assert (convert(), convert(), computations(store)) == ("", "", 1)
+
+
+def test_a_file_that_the_first_call_fetched_is_an_input(store, folder):
+    @store.memoize
+    def load(stem):
+        if not (path := Path(stem + ".txt")).exists():
+            path.write_text("fetched")
+        return path.read_text()
+
+    assert (load("a"), load("a"), computations(store)) == ("fetched", "fetched", 1)
+    Path("a.txt").write_text("edited")
+    assert load("a") == "edited"
+
+
+@pytest.mark.parametrize("journal", ["delete", "wal"])
+def test_a_result_follows_a_database_that_the_call_opens(store, folder, journal):
+    @store.memoize
+    def read(stem):
+        with contextlib.closing(sqlite3.connect(stem + ".db")) as reader:
+            return reader.execute("select k from t").fetchone()[0]
+
+    with contextlib.closing(sqlite3.connect("a.db")) as writer:
+        writer.executescript(f"pragma journal_mode = {journal}; create table t as select 0 as k")
+        for number in (1, 2):
+            writer.executescript("update t set k = k + 1")
+            assert read("a") == read("a") == number
+    assert computations(store) == 2
+
+
+def test_a_lazy_frame_counts_with_its_file(store, folder):
+    pl = pytest.importorskip("polars")
+    total = store.memoize(lambda frame: frame.sum().collect().item())
+    for number in (1, 2):
+        for name in "abcde":
+            pl.DataFrame({"k": [number]}).write_parquet(folder / name)
+        assert total(pl.scan_parquet(folder / "a")) == number
+        with pytest.warns(RuntimeWarning, match="which files"):
+            assert total(pl.scan_parquet([*folder.iterdir()])) == 5 * number
+
+
+@pytest.mark.parametrize(
+    "find",
+    [
+        lambda name: importlib.import_module(name).answer,
+        lambda name: pickle.loads(b"c%s\nanswer\n." % name.encode()),
+    ],
+)
+def test_a_result_follows_code_that_is_found_as_the_call_runs(store, folder, monkeypatch, find):
+    monkeypatch.syspath_prepend(folder)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    cached = store.memoize(lambda name: find(name)())
+    for number in (1, 22):
+        (folder / "plugin.py").write_text(f"def answer(): return {number}")
+        assert cached("plugin") == cached("plugin") == number
+        del sys.modules["plugin"]
+    assert computations(store) == 2
 
 
 def test_a_named_output_that_has_gone_is_made_again(store, folder):

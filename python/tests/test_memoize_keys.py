@@ -5,7 +5,6 @@ import contextvars
 import dataclasses
 import functools
 import logging
-import multiprocessing
 import os
 import random
 import sqlite3
@@ -13,11 +12,14 @@ import sys
 import threading
 import time
 import types
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from spillway._fingerprint import Walk
 from support import computations, module_from, python
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -100,6 +102,20 @@ EDITS = {
     "as a value": ("K = 1\ndef f(x):\n  d = {}\n  d[x] = K\n  return d", "K = 2"),
     "added": ("K = 1\ndef f(x):\n  d = [0]\n  d[0] += K\n  return d", "K = 2"),
     "appended": ("K = [1]\ndef f(x):\n  d = []\n  d.append(K)\n  return d", "K.append(2)"),
+    "passed on": ("K = 1\ndef f(x):\n  global K\n  y = K = K + 0\n  return y", "K = 2"),
+    "class's text": ("class C: 'one'\ndef f(x): return C.__doc__", "C.__doc__ = 'two'"),
+    "order in a class": (
+        "class C: a = 1; b = 2\ndef f(x): return [*vars(C)]",
+        "class C: b = 2; a = 1",
+    ),
+    "query": (
+        "import pandas\nK = 1\ndef f(x): return len(pandas.DataFrame({'a': [1]}).query('a < @K'))",
+        "K = 2",
+    ),
+    "code that two entries share": (
+        "K = 1\ndef g(): return K\nR = [lambda: g(), lambda: -g()]\ndef f(x): return R[1]()",
+        "def g(): return 2",
+    ),
     "own update": (
         "class C:\n  def update(s, d): d.append(s.k)\nc = C()\nc.k = 1\n"
         "def f(x):\n  d = []\n  c.update(d)\n  return d",
@@ -163,6 +179,22 @@ def test_threads_compute_once_though_each_call_is_counted(store):
     for thread in threads:
         thread.join()
     assert calls == [1]
+
+
+def test_many_threads_compute_once_beside_a_count_that_they_share(store):
+    state, lock = {"calls": 0, "factor": 2}, threading.Lock()
+
+    @store.memoize
+    def scale(x):
+        with lock:
+            state["calls"] += 1
+        time.sleep(0.001)
+        return x * state["factor"]
+
+    numbers = [*range(100)] * 5
+    with ThreadPoolExecutor(12) as pool:
+        assert [*pool.map(scale, numbers)] == [2 * x for x in numbers]
+    assert state["calls"] == 100
 
 
 @pytest.mark.parametrize("edit", ["S = {'k': 2}", "S['k'] = 2", "C.k = 2", "def g(): return 2"])
@@ -314,6 +346,15 @@ def test_a_decorator_s_call_is_taken_as_it_is_made(store):
     assert computations(store) == 5
 
 
+def test_static_and_class_methods_stay_so(store):
+    class Kinds:
+        double = store.memoize(staticmethod(lambda x: 2 * x))
+        name = store.memoize(classmethod(lambda cls: cls.__name__))
+
+    assert [(on.double(1), on.name()) for on in (Kinds, Kinds())] == [(2, "Kinds")] * 2
+    assert computations(store) == 2
+
+
 def test_annotations_are_not_evaluated(store):
     annotation = "Later" if sys.version_info >= (3, 14) else "'Later'"
     module = module_from(f"def f(x: {annotation}) -> {annotation}: return x")
@@ -326,6 +367,17 @@ def test_a_wrong_call_fails_as_without_the_cache(store):
     for arguments, keywords in [((), {}), ((1, 1, 1), {}), ((1,), {"a": 1}), ((1,), {"c": 1})]:
         with pytest.raises(TypeError, match="<lambda>"):
             add(*arguments, **keywords)
+        with pytest.raises(TypeError, match="cache_remove takes"):
+            add.cache_remove(*arguments, **keywords)
+
+
+def test_a_function_recurses_about_as_deeply_as_without_the_cache(store):
+    depth = store.memoize(lambda n: n and depth(n - 1) + 1)
+    limit = sys.getrecursionlimit()
+    assert depth(200) == 200
+    with pytest.raises(RecursionError):
+        depth(-1)
+    assert sys.getrecursionlimit() == limit
 
 
 def test_ignore_names_globals_and_captured_variables_too(store):
@@ -376,6 +428,102 @@ def test_the_environment_and_the_context_count_where_they_are_read(store, monkey
     assert computations(store) == 4
 
 
+@pytest.mark.parametrize(
+    "read", ["E.get('APP_K')", "os.getenv(f'APP_{x}')", "os.getenv(f'{x[:0]}APP' + x[:0] + '_K')"]
+)
+def test_the_environment_counts_however_it_is_read(store, monkeypatch, read):
+    cached = store.memoize(module_from(f"import os\nE = os.environ\nf = lambda x: {read}").f)
+    for value in "ab":
+        monkeypatch.setenv("APP_K", value)
+        assert cached("K") == value
+
+
+class Circle:
+    def __init__(self, radius):
+        self.radius = radius
+
+    @functools.cached_property
+    def area(self):
+        return 3 * self.radius**2
+
+    @functools.cached_property
+    def generator(self):
+        return random.Random(0)
+
+
+def test_working_out_a_cached_property_is_no_change(store):
+    area = store.memoize(lambda circle: circle.area)
+    circle, overridden = Circle(1), Circle(1)
+    overridden.area = 5
+    assert [area(circle), area(circle), area(Circle(1)), area(overridden)] == [3, 3, 3, 5]
+    assert computations(store) == 2
+    draw = store.memoize(lambda circle: circle.generator.random())
+    with pytest.warns(RuntimeWarning, match="not be stored"):
+        assert draw(circle) != draw(circle)
+
+
+# The source of a module with an argument `x`, and what the function does with that.
+LEFT_ALIKE = {
+    "flag": ("import enum\nx = enum.Flag('F', 'a b').a", "(~x).value"),
+    "network": ("import ipaddress\nx = ipaddress.ip_network('10.0.0.0/8')", "x.num_addresses"),
+    "partial": ("import functools\nx = functools.partial(abs, 1)", "x()"),
+    "pool": (
+        "import concurrent.futures as c\nx = c.ThreadPoolExecutor(1)",
+        "x.submit(abs, 1).result(), x.shutdown()",
+    ),
+    "proxy": ("class C:\n  __slots__ = ()\n  def __getattr__(s, n): 1 / 0\nx = C()", "1"),
+    "layout": ("import struct\nx = struct.Struct('i')", "x.pack(1)"),
+    "compiled function": ("import pyarrow\nx = pyarrow.array", "len(x([1]))"),
+    "global generator": ("import numpy\nx = numpy.random.rand.__self__\nx.seed()", "1"),
+}
+
+
+@pytest.mark.parametrize("case", LEFT_ALIKE)
+def test_what_objects_keep_for_themselves_causes_no_miss(store, case):
+    source, use = LEFT_ALIKE[case]
+    for _ in range(2):
+        module = module_from(f"{source}\ndef f(x): return {use}")
+        cached = store.memoize(module.f)
+        assert cached(module.x) == cached(module.x)
+    assert [store.info(name).owned for name in store] == [False]
+
+
+def test_code_that_many_entries_share_is_hashed_once():
+    helpers = "".join(f"def g{n}(): return g{n + 1}()\n" for n in range(50))
+    module = module_from(f"{helpers}R = [{'lambda: g0(), ' * 50}]")
+    (walk := Walk()).digests([module.R])
+    assert sum(len(code.program._definitions) for code in walk.reached) == 100
+
+
+def test_a_closure_goes_with_its_last_reference(store):
+    def scaler(factors):
+        return store.memoize(lambda circle: circle.radius * factors.sum())
+
+    reference = weakref.ref(factors := np.ones(2))
+    assert scaler(factors)(Circle(1)) == 2
+    del factors
+    assert reference() is None
+
+
+def test_a_class_that_cloudpickle_has_sent_is_the_same(store):
+    source = """if True:
+        import cloudpickle, dataclasses, pickle, subprocess, sys, spillway
+        @dataclasses.dataclass
+        class Options:
+            size: int = 1
+            depth: int = 2
+        @spillway.attach().memoize
+        def work():
+            print("computed", flush=True)
+            return Options().size
+        work()
+        worker = "import pickle, sys; print(pickle.load(sys.stdin.buffer)())"
+        subprocess.run([sys.executable, "-c", worker], input=cloudpickle.dumps(work))
+    """
+    pytest.importorskip("cloudpickle")
+    assert python("-c", source).split() == ["computed", "1"]
+
+
 def test_a_value_that_is_nested_too_deeply_is_not_cached(store):
     nested = functools.reduce(lambda inner, _: [inner], range(100_000), [])
     with pytest.warns(RuntimeWarning, match="too deeply"):
@@ -394,10 +542,11 @@ class Colour(enum.Enum):
 @dataclasses.dataclass(frozen=True)
 class Options:
     colours: frozenset[Colour]
-    names: typing.Optional[list[str]] = dataclasses.field(default_factory=list)
+    names: typing.Optional[list['str']] = dataclasses.field(default_factory=list)
     def weight(self):
         return len(self.colours) * {method}
 
+ALL = {{Options(frozenset(letters), ()) for letters in ('abc', 'abd', 'xbd', 'ayd')}}
 LOCK, LOG, NOTHING, calls = threading.Lock(), logging.getLogger(__name__), object(), 0
 
 @spillway.attach().memoize
@@ -406,7 +555,7 @@ def work(options, extra=NOTHING):
     import late
     with LOCK:
         calls += 1
-        LOG.debug("call %d", calls)
+        LOG.debug("call %d of %d", calls, len(ALL))
     print("computed", flush=True)
     return int(np.prod([options.weight(), helpers.factor(), late.FACTOR, library.factor()]))
 
@@ -420,8 +569,11 @@ if __name__ == "__main__":
 """
 
 
-def test_other_processes_compute_nothing_until_something_is_edited(store, tmp_path, monkeypatch):
-    installed = tmp_path / "site-packages"
+@pytest.mark.parametrize("target", ["site-packages", "target"])
+def test_other_processes_compute_nothing_until_something_is_edited(
+    store, tmp_path, monkeypatch, target
+):
+    installed = tmp_path / target
     (info := installed / "some_library-1.dist-info").mkdir(parents=True)
     (info / "RECORD").write_text("library.py,,\n")
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join([*sys.path[1:], str(installed)]))
@@ -431,12 +583,14 @@ def test_other_processes_compute_nothing_until_something_is_edited(store, tmp_pa
         (tmp_path / "job.py").write_text(JOB.format(method=method))
         (tmp_path / "helpers.py").write_text(f"K = {helper}\nUNUSED = {unused}\nfactor = lambda: K")
         (tmp_path / "late.py").write_text(f"FACTOR = {late}")
-        (installed / "library.py").write_text(f"factor = lambda: {library}")
+        (installed / "library.py").write_text(
+            f"import os\nown = os.getpid()\nfactor = lambda: own and {library}"
+        )
         (info / "METADATA").write_text(f"Name: some-library\nVersion: {library}\n")
         monkeypatch.setenv("PYTHONHASHSEED", str(computations(store) + len(methods) + unused))
         return python(tmp_path / "job.py", *methods).split()
 
     assert run() == ["computed", "3"]
-    assert run(*multiprocessing.get_all_start_methods(), unused=2) == ["3"]
+    assert run("fork", "spawn", "forkserver", unused=2) == ["3"]
     for edit in ("method", "helper", "late", "library"):
         assert run(**{edit: 2}) == ["computed", "6"], edit

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dis
 import functools
 import inspect
+import re
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -51,6 +52,7 @@ class Summary:
     imports: tuple[Import, ...]
     names: frozenset[str]  # Of its globals and attributes.
     keys: frozenset[str]  # The strings that stand between square brackets.
+    patterns: frozenset[str]  # For each f-string that begins like a path, as `data/part-*`.
 
 
 def code_parts(code: CodeType) -> list[object]:
@@ -71,13 +73,26 @@ def summarize(code: CodeType) -> Summary:
         and step.opname == "LOAD_CONST"
         and (after.opname.endswith("_SUBSCR") or after.argrepr == "[]")
     }
+    patterns = {
+        f"{step.argval}*"
+        for at, step in enumerate(steps)
+        if isinstance(step.argval, str)
+        and "/" in step.argval
+        and any(later.opname.startswith("FORMAT_") for later in steps[at + 2 : at + 5])
+    }
+    if names & {"query", "eval"}:  # pandas looks `@name` up among its caller's variables.
+        texts = " ".join(item for item in code.co_consts if isinstance(item, str))
+        uses += [Use(name, False, (), "read") for name in re.findall(r"@(\w+)", texts)]
     for inner in (summarize(item) for item in code.co_consts if isinstance(item, CodeType)):
         uses += inner.uses
         imports += inner.imports
         names |= inner.names
         keys |= inner.keys
+        patterns |= inner.patterns
     outer = (use for use in uses if not use.captured or use.name in code.co_freevars)
-    return Summary(tuple(dict.fromkeys(outer)), tuple(imports), frozenset(names), frozenset(keys))
+    return Summary(
+        tuple(dict.fromkeys(outer)), tuple(imports), *map(frozenset, (names, keys, patterns))
+    )
 
 
 def passes_arguments_on(code: CodeType, callee: str) -> bool:
@@ -119,11 +134,16 @@ def _fate(steps: list[dis.Instruction], start: int) -> tuple[str, str | None]:
         height += dis.stack_effect(step.opcode, step.arg)
         if step.opname in _CALLS and height == 1:
             return "read", attribute
-        if height > 0:
+        if height > 0 and not step.opname.startswith("STORE_"):
             continue
-        if step.opname in _ASSIGNMENTS and (step.opname[-5:], step.argval) == (
-            steps[start].opname[-5:],
-            steps[start].argval,
+        if (
+            height <= 0
+            and step.opname in _ASSIGNMENTS
+            and (step.opname[-5:], step.argval)
+            == (
+                steps[start].opname[-5:],
+                steps[start].argval,
+            )
         ):
             return "assign", None  # As in `count += 1`, where it feeds only itself.
         augmented = height == 0 and steps[at - 1].opname in _SWAPS

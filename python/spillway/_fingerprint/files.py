@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
-import stat
+import re
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Collection, Iterable, Iterator
 from contextvars import ContextVar
 from typing import Any, TypeAlias
 
 from spillway import _native
+from spillway._fingerprint.installed import users_files
 
 State: TypeAlias = tuple[bool, int, int, int, int] | None  # None if there is no such file.
 # With `...` for a log or a directory of outputs, whose state does not count.
@@ -22,18 +25,11 @@ LARGEST_TREE = 1000  # A directory with more entries below it counts only by its
 _LARGEST_LISTING = 10_000
 _CLOCK_TICK_NS = 10_000_000  # Two writes within one may leave a file with the same times.
 _NO_FILES = ("/dev/", "/proc/", "/sys/")
+_BOOKKEEPERS = ("importlib", "linecache", "spillway._fingerprint", "spillway._codec")
+_WILDCARD = re.compile(r"[*?{]|%[0-9sd]")
 
-
-def state_of(path: str) -> State:
-    """The time of the last change also shows a file whose modification time was set back."""
-    try:
-        status = os.stat(path)
-    except (OSError, ValueError):
-        return None
-    is_directory = stat.S_ISDIR(status.st_mode)
-    if not is_directory and not stat.S_ISREG(status.st_mode):
-        return None
-    return is_directory, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+# The time of the last change also shows a file whose modification time was set back.
+state_of = _native.state_of
 
 
 def _seconds_until_settled(state: State) -> float:
@@ -60,9 +56,18 @@ def _entries(directory: str, _: State) -> frozenset[str] | None:
     return frozenset(names) if len(names) < _LARGEST_LISTING else None
 
 
+def _meant_by(paths: Collection[str]) -> Iterator[str]:
+    """With `~` and variables filled in. A pattern stands for the directory that it looks in."""
+    for path in paths:
+        if path[0] in "~$":
+            yield (path := os.path.expandvars(os.path.expanduser(path)))
+        if wildcard := _WILDCARD.search(path):
+            yield os.path.dirname(path[: wildcard.start()])
+
+
 def named_by(words: Collection[str], paths: Collection[str]) -> States:
     """The files and directories that these strings name, alone or joined to such a directory."""
-    if not (candidates := [*_those_in(".", words), *paths]):
+    if not (candidates := [*_those_in(".", words), *(paths and (*paths, *_meant_by(paths)))]):
         return {}
     names = {name for name in candidates if name.strip("./")}  # Those alone are separators.
     found = {name: state for name in names if (state := state_of(name))}
@@ -85,7 +90,28 @@ def with_trees(named: States, largest: int = LARGEST_TREE) -> States:
         below = [entry for entry, _ in zip(_below(path), range(largest + 1), strict=False)]
         if len(below) <= largest:
             states |= {entry: state_of(entry) for entry in below if entry not in states}
+    logs = _logs()
+    for path, state in states.items():
+        if state and state is not ... and state[1] in logs and _is_file_of(path, logs[state[1]]):
+            states[path] = ...
     return states
+
+
+def _logs() -> dict[int, os.stat_result]:
+    """The files that this process prints and logs to, by inode."""
+    handlers = [handler() for handler in getattr(sys.modules.get("logging"), "_handlerList", ())]
+    logs = {}
+    for file in (1, 2, *(getattr(handler, "baseFilename", "") for handler in handlers)):
+        with contextlib.suppress(OSError):
+            status = os.stat(file)
+            logs[status.st_ino] = status
+    return logs
+
+
+def _is_file_of(path: str, status: os.stat_result) -> bool:
+    with contextlib.suppress(OSError):
+        return os.path.samestat(os.stat(path), status)
+    return False
 
 
 def _holds_everything(directory: str) -> bool:
@@ -123,16 +149,20 @@ class Watch:
         self._read: set[str] = set()
         self._appended: set[str] = set()
         self._written: set[str] = set()
+        self._read_back: set[str] = set()
 
     def __enter__(self) -> Watch:
         _listen()
         known = (state for state in self._states.values() if state is not ...)
         if pause := max(map(_seconds_until_settled, known), default=0):
             time.sleep(pause)
+        self._older_threads = {*threading.enumerate()}
         self._token = _watches.set((*_watches.get(), self))
+        _entered.add(self)
         return self
 
     def __exit__(self, *exception: object) -> None:
+        _entered.discard(self)
         _watches.reset(self._token)
 
     def has_written(self) -> bool:
@@ -170,27 +200,57 @@ class Watch:
                 if os.path.abspath(path) not in self._written - self._read:
                     return states, path
                 states[path] = now
-        return states, None
+        # What it has written and left, as a download, the next call may just read.
+        left = {path: state for path in [*self._read_back] if (state := state_of(path))}
+        return {path: state for path, state in left.items() if not state[0]} | states, None
 
     def _note_read(self, path: str, state: Any) -> None:
-        if (whole := os.path.abspath(path)) not in self._written:
-            self._read.add(whole)
-            if self._states.get(path, ...) is ...:
-                self._states[path] = state
+        if self._has_made(whole := os.path.abspath(path)):
+            self._read_back.add(path)
+            return
+        self._read.add(whole)
+        if self._states.get(path, ...) is ...:
+            self._states[path] = state
+
+    def _has_made(self, path: str) -> bool:
+        """The file, or a directory that it is in."""
+        while self._written and path.strip("/"):
+            if path in self._written:
+                return True
+            path = os.path.dirname(path)
+        return False
 
     def _note_write(self, path: str, appends: bool) -> None:
         (self._appended if appends else self._written).add(os.path.abspath(path))
 
 
 _watches: ContextVar[tuple[Watch, ...]] = ContextVar("watches", default=())
+_entered: set[Watch] = set()
+
+
+def _watches_of_readers() -> Collection[Watch]:
+    """A thread does not inherit the context, so each that is newer than a watch may work for it."""
+    if (watches := _watches.get()) or not _entered:
+        return watches
+    thread = threading.current_thread()
+    return [watch for watch in _entered.copy() if thread not in watch._older_threads]
 
 
 def pass_on(states: States) -> None:
     """The computations that a hit is part of depend on its files too."""
-    for watch in _watches.get():
+    for watch in _watches_of_readers():
         for path, state in states.items():
             if state is not ...:
                 watch._note_read(path, state)
+
+
+def read_modules(modules: Iterable[str]) -> None:
+    """Code of the user's that is only found as a call runs counts by its file."""
+    _read(users_files(modules))
+
+
+def _read(paths: Iterable[str]) -> None:
+    pass_on({path: state_of(path) for path in paths})
 
 
 @functools.cache
@@ -199,27 +259,37 @@ def _listen() -> None:
 
 
 def _hear(event: str, arguments: tuple[Any, ...]) -> None:
-    if not (watches := _watches.get()) or isinstance(arguments[0], int) or _is_bookkeeping():
+    if not _watches_of_readers() or isinstance(arguments[0], int) or _is_bookkeeping():
         return
+    if event == "pickle.find_class":
+        read_modules(arguments[:1])
+    elif event == "sqlite3.connect":
+        database = os.fsdecode(arguments[0]).removeprefix("file:").partition("?")[0]
+        _read([database, f"{database}-wal"])
+    else:
+        _hear_of_file(event, arguments)
+
+
+def _hear_of_file(event: str, arguments: tuple[Any, ...]) -> None:
     flags = arguments[2] if event == "open" else 0
     lists = event in ("os.listdir", "os.scandir")
     for argument in arguments[: 2 if event == "os.rename" else 1]:
         if (path := os.fsdecode("." if argument is None else argument)).startswith(_NO_FILES):
             continue
         creates = flags & (os.O_TRUNC | os.O_EXCL | os.O_DIRECTORY)
-        for watch in watches:
-            if lists or (event == "open" and not flags & os.O_WRONLY and not creates):
-                watch._note_read(path, state_of(path))
-            elif event != "os.mkdir" or not os.path.exists(path):
+        if lists or (event == "open" and not flags & os.O_WRONLY and not creates):
+            _read([path])
+        elif event != "os.mkdir" or not os.path.exists(path):
+            for watch in _watches.get():  # What another thread writes may be anyone's change.
                 watch._note_write(path, bool(flags & os.O_APPEND))
 
 
 def _is_bookkeeping() -> bool:
-    """Imports, tracebacks and the key of an inner call read files that are no input."""
+    """Imports, tracebacks and an inner call's key and result read files that are no input."""
     frame: Any = sys._getframe(2)
     while frame is not None:
         module = frame.f_globals.get("__name__") or ""
-        if module.startswith(("importlib", "linecache", "spillway._fingerprint")):
+        if module.startswith(_BOOKKEEPERS):
             return True
         if module.startswith("spillway."):
             break

@@ -9,6 +9,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from spillway import _native
@@ -45,12 +46,26 @@ def version_of(module: str) -> str | None:
     file = _file_of(module) or _file_of(package)
     if file is None or (file.startswith(_STANDARD_LIBRARY) and not _INSTALLED.search(file)):
         return sys.version if package in sys.stdlib_module_names else None
-    if _INSTALLED.search(file) and (versions := _installed_versions(package)):
+    if _is_installed(package, file) and (versions := _installed_versions(package)):
         return versions
     if file.endswith(tuple(importlib.machinery.EXTENSION_SUFFIXES)):
         status = os.stat(file)  # The user's own, but with no code that can be followed.
         return f"{status.st_size} {status.st_mtime_ns}"
     return None
+
+
+def _is_installed(package: str, file: str) -> bool:
+    """Also by `pip install --target`, which leaves the list of its files beside it."""
+    if _INSTALLED.search(file):
+        return True
+    root = Path(file.rpartition(f"/{package}/")[0] or os.path.dirname(file))
+    entry = f"\n{file.removeprefix(f'{root}/')},"
+    return any(entry in f"\n{record.read_text()}" for record in root.glob("*.dist-info/RECORD"))
+
+
+def users_files(modules: Iterable[str]) -> list[str]:
+    files = (_file_of(module) for module in modules if version_of(module) is None)
+    return [file for file in files if file and not file.endswith("/")]
 
 
 def loaded_version(module: str) -> str:
@@ -61,9 +76,9 @@ def loaded_version(module: str) -> str:
 
 def _file_of(module: str) -> str | None:
     if module in sys.modules:
-        names = getattr(sys.modules[module], "__dict__", {})
+        names = getattr(sys.modules.get(module), "__dict__", {})
         file, directories = names.get("__file__"), names.get("__path__")
-    elif "." not in module and (spec := importlib.util.find_spec(module)):
+    elif module.isidentifier() and (spec := importlib.util.find_spec(module)):
         file = spec.origin if spec.has_location else None
         directories = spec.submodule_search_locations
     else:

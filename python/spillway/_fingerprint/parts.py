@@ -10,9 +10,10 @@ import secrets
 import sys
 import weakref
 from collections import OrderedDict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextvars import ContextVar
 from pickle import PickleBuffer
-from types import FunctionType, MemberDescriptorType, ModuleType
+from types import FunctionType, MappingProxyType, MemberDescriptorType, ModuleType
 from typing import Any, TypeAlias
 
 from spillway._fingerprint import bytecode, data
@@ -45,6 +46,11 @@ class StandIn:
         raise NotImplementedError
 
 
+# Attributes that do not count for now, by the id of their object.
+hidden: ContextVar[Mapping[int, Collection[str]]] = ContextVar(
+    "hidden", default=MappingProxyType({})
+)
+
 _opaque: dict[int, tuple[object, Opaque]] = {}  # With a weak reference, which removes it.
 _kept: OrderedDict[int, tuple[object, Opaque]] = OrderedDict()
 
@@ -62,9 +68,24 @@ def _opaque_for(value: object) -> Opaque:
     return _opaque.setdefault(key, (reference, Opaque(type(value))))[1]
 
 
+def dict_of(value: Any) -> dict[str, Any]:
+    """Asks no `__getattr__`, which may do anything."""
+    kind: Any = type(value)
+    try:
+        return kind.__getattribute__(value, "__dict__")  # type: ignore[no-any-return]
+    except (AttributeError, ReferenceError):
+        return {}
+
+
+def _shown(value: object, attributes: Any) -> Any:
+    if (names := hidden.get().get(id(value))) and type(attributes) is dict:
+        return {name: item for name, item in attributes.items() if name not in names}
+    return attributes
+
+
 def attributes_of(value: Any) -> dict[str, Any]:
     """Those in its dict and in its slots."""
-    attributes = dict(getattr(value, "__dict__", ()))
+    attributes: dict[str, Any] = _shown(value, dict(dict_of(value)))
     for base in type(value).__mro__:
         if "__slots__" in vars(base):
             for name, slot in vars(base).items():
@@ -81,7 +102,7 @@ def attribute_parts(value: Any) -> list[object]:
 
 
 def _opaque_parts(value: Any) -> list[object]:
-    if hasattr(value, "__next__"):
+    if hasattr(type(value), "__next__"):
         raise UnhashableError(f"a {type(value).__name__} is used up as it is read")
     parts = [_opaque_for(value), *attribute_parts(value)]
     with contextlib.suppress(TypeError, ValueError, BufferError):
@@ -98,7 +119,7 @@ def _pickle_parts(value: Any) -> list[object]:
     build, arguments, state, items, pairs = (*reduced, None, None, None)[:5]
     if isinstance(value, set | frozenset):
         arguments = set(value)
-    return [build, arguments, state, list(items or ()), list(pairs or ())]
+    return [build, arguments, _shown(value, state), list(items or ()), list(pairs or ())]
 
 
 def parts_by(rule: Rule, value: Any) -> Iterable[object]:
@@ -140,20 +161,46 @@ def _method_parts(method: Any) -> list[object]:
     return [getattr(method, "__func__", f"\0{name}"), owner]
 
 
+def _member_parts(member: Any) -> list[object]:
+    """Of an enumeration, which keeps its own notes in names such as `_inverted_`."""
+    attributes = attributes_of(member).items()
+    own = {name: item for name, item in attributes if not name[0] == name[-1] == "_"}
+    return [f"\0{member._name_}", member._value_, own]
+
+
+def _pool_parts(pool: Any) -> list[object]:
+    """How it prepares its workers."""
+    return [getattr(pool, name, None) for name in ("_initializer", "_initargs")]
+
+
+def _random_state_parts(state: Any) -> list[object]:
+    """NumPy's global one is the library's state, though SciPy's distributions refer to it."""
+    return [] if state is sys.modules["numpy.random"].random.__self__ else _pickle_parts(state)
+
+
+def _lazy_frame_parts(frame: Any) -> list[object]:
+    """Its pickle hides the names of the files that it scans."""
+    sources = re.findall(r"SCAN \[(.*)\]", frame.explain(optimized=False))
+    if any(re.search(r"other (source|file)", source) for source in sources):
+        raise UnhashableError("a LazyFrame does not tell which files it scans")
+    return [*_pickle_parts(frame), [source.split(", ") for source in sources]]
+
+
 def _set_parts(members: Iterable[object]) -> list[object]:
     return sorted(members, key=_rank)
 
 
-def _rank(member: Any) -> str:
+def _rank(member: Any, depth: int = 2) -> str:
     """Orders the members of a set alike in every process. A tie can only cause a miss."""
     if isinstance(member, tuple | frozenset):
-        ranks = [*map(_rank, member)]
+        ranks = [_rank(item, depth) for item in member]
         return repr(ranks if isinstance(member, tuple) else sorted(ranks))
     if isinstance(member, type | FunctionType):
         return member.__qualname__
-    show: object = type(member).__repr__
-    shown = attributes_of(member) if show is object.__repr__ else member
-    return type(member).__name__ + re.sub(" at 0x[0-9a-f]+", "", repr(shown))
+    name = type(member).__name__
+    if version_of(module_of(type(member))) is None and (attributes := attributes_of(member)):
+        return name + (_rank((*attributes.values(),), depth - 1) if depth else "")
+    return name + re.sub(" at 0x[0-9a-f]+", "", repr(member))
 
 
 def _of(package: str, *names: str, rule: Rule) -> dict[tuple[str, str], Rule]:
@@ -163,7 +210,8 @@ def _of(package: str, *names: str, rule: Rule) -> dict[tuple[str, str], Rule]:
 # By the package and the name of a class, which covers its subclasses.
 _RULES: dict[tuple[str, str], Rule] = {
     **data.RULES,
-    # Locks and loggers decide no result.
+    # Locks, loggers and progress bars decide no result.
+    **_of("tqdm", "tqdm", rule=_nothing),
     **_of("_thread", "lock", "RLock", rule=_nothing),
     **_of("threading", "Barrier", "Condition", "Semaphore", "_RLock", rule=_nothing),
     **_of("multiprocessing", "Condition", "SemLock", rule=_nothing),
@@ -173,6 +221,17 @@ _RULES: dict[tuple[str, str], Rule] = {
     **_of("loguru", "Logger", rule=_nothing),
     **_of("structlog", "BoundLoggerBase", "BoundLoggerLazyProxy", rule=_nothing),
     **_of("os", "_Environ", rule=_nothing),  # The variables that are read count by their names.
+    **_of("concurrent", "ProcessPoolExecutor", "ThreadPoolExecutor", rule=_pool_parts),
+    **_of("multiprocessing", "Pool", rule=_pool_parts),
+    **_of("enum", "Enum", rule=_member_parts),
+    **_of("numpy", "RandomState", rule=_random_state_parts),
+    **_of("polars", "LazyFrame", rule=_lazy_frame_parts),
+    **_of("dataclasses", "Field", "_DataclassParams", rule=attribute_parts),
+    **_of("pydantic", "Decorator", rule=lambda it: [it.cls_var_name, it.func, it.info]),
+    **_of("typing", "ForwardRef", rule=lambda reference: [reference.__forward_arg__]),
+    **_of("annotationlib", "ForwardRef", rule=lambda reference: [reference.__forward_arg__]),
+    **_of("_struct", "Struct", rule=lambda layout: [layout.format]),
+    **_of("builtins", "getset_descriptor", rule=lambda field: [f"\0{field.__qualname__}"]),
     **_of("_io", "_IOBase", rule=_stream_parts),
     **_of("io", "_IOBase", rule=_stream_parts),
     **_of("threading", "Event", rule=lambda event: [event.is_set()]),
@@ -205,7 +264,7 @@ def rule_for(kind: type, is_users: bool) -> Rule:
     if kind is set or kind is frozenset:
         return _set_parts
     if rule := next((_RULES[name] for name in lineage(kind) if name in _RULES), None):
-        if not is_users or rule is _nothing or rule in data.RULES.values():
+        if not is_users or rule in (_nothing, _member_parts) or rule in data.RULES.values():
             return rule
     elif not is_users:
         return _pickle_parts

@@ -27,12 +27,16 @@ DEFINITIONS = (FunctionType, type, ModuleType)
 _METHOD_WRAPPERS = (classmethod, staticmethod, property, functools.cached_property)
 _UNSET = "\0unset"
 _IS_HEAP_TYPE = 1 << 9
+_FINDERS_OF_MODULES = ("import_module", "__import__", "__subclasses__")
 
 # They say nothing of what a class does, or Python fills them in on first use.
 _IDLE_ATTRIBUTES = {
     *("__dict__", "__weakref__", "__module__", "__doc__", "__slotnames__", "__firstlineno__"),
     *("_abc_impl", "_value2member_map_", "__annotations_cache__", "_hashable_values_"),
     *("__signature__", "cache_clear", "cache_remove"),
+    # Made from the rest, with addresses in them.
+    *(f"__pydantic_{name}__" for name in ("core_schema", "validator", "serializer")),
+    *("__pydantic_parent_namespace__", "__pydantic_setattr_handlers__"),
 }
 # Methods of Python's containers, queues, streams and events that tell nothing of their contents.
 _BLIND_METHODS = {
@@ -88,17 +92,25 @@ class Program:
         *,
         has_arguments: bool = False,
         imports: bool = True,
+        earlier: Program | None = None,
     ) -> None:
         """With `has_arguments`, the caller hashes the entry's defaults among those.
 
-        Without `imports`, it runs no import statement that stands inside a function.
+        Without `imports`, it runs no import statement that stands inside a function. What `earlier`
+        and those before that have is only referred to.
         """
         self._called = entry if has_arguments else None
-        self.places: dict[int, int] = {}  # Of its definitions, by id.
+        self._places: dict[int, str] = {}  # Of its definitions, by id.
+        self._all_places: tuple[dict[int, str], ...] = (
+            *(earlier._all_places if earlier else ()),
+            self._places,
+        )
         self.variables: list[Variable] = []  # Those that are read.
         self.names: set[str] = set()  # Of all its global and captured variables.
         self.keys: set[str] = set()  # Strings in the code that name no file.
+        self.patterns: set[str] = set()
         self.reads_environment = False
+        self.finds_modules = False  # By names that it works out as it runs.
         self.is_complete = True  # Every name that it uses has a value.
         self._ignore = ignore
         self._imports = imports
@@ -110,6 +122,9 @@ class Program:
         self._namespaces: list[Mapping[str, Any]] = []
         self._sizes: list[int] = []
         self._added = 0
+        # Of the classes' attributes. cloudpickle changes it, so it counts only if it can be seen.
+        self._orders: list[str] = []
+        self._sees_order: bool = earlier is not None and earlier._sees_order
         self._note(self.refer(entry))
         self._add_definitions()
 
@@ -129,6 +144,9 @@ class Program:
                 self._add_class(definition)
             else:
                 self._add_module(definition)
+        if self._sees_order and self._orders:
+            self._note(*self._orders)
+            self._orders.clear()
         self._sizes = [*map(len, self._namespaces)]
         self.variables = [variable for variable in self._variables.values() if variable.is_read]
 
@@ -137,13 +155,19 @@ class Program:
             not self._sizes or self._sizes == [*map(len, self._namespaces)]
         )
 
-    def refer(self, definition: Any) -> object:
-        if label := library_label(definition):
+    def place_of(self, definition: Any) -> str | None:
+        key = id(definition)
+        for places in self._all_places:
+            if key in places:
+                return places[key]
+        return None
+
+    def refer(self, definition: Any) -> str:
+        if label := self.place_of(definition) or library_label(definition):
             return f"\0{label}"
-        if id(definition) not in self.places:
-            self.places[id(definition)] = len(self._definitions)
-            self._definitions.append(definition)
-        return self.places[id(definition)]
+        place = self._places[id(definition)] = f"{len(self._all_places)}.{len(self._definitions)}"
+        self._definitions.append(definition)
+        return f"\0{place}"
 
     def _guarded(self, slot: Slot) -> Any:
         self._guards.append(slot)
@@ -158,6 +182,7 @@ class Program:
         summary = bytecode.summarize(code)
         self._note(f"\0function {module_of(function)}.{function.__qualname__}", code)
         self.keys |= summary.keys
+        self.patterns |= summary.patterns
         self._add_defaults(function)
         self._add_namespace(vars(function), lambda name: name not in _IDLE_ATTRIBUTES)
 
@@ -166,6 +191,8 @@ class Program:
         assigned = {use[:2] for use in summary.uses if use.kind == "assign"}
         for use in summary.uses:
             is_assigned = use[:2] in assigned
+            if use.name == "__classdict__":  # Where annotations look first. The class has that.
+                continue
             if use.captured:
                 self._add_use((cells[use.name], use.name), use, is_assigned)
             elif follows_globals and use.name != "__name__":
@@ -173,7 +200,10 @@ class Program:
         if not follows_globals:
             return
         self.reads_environment |= not summary.names.isdisjoint(("environ", "getenv"))
-        if any(use.name in ("globals", "eval", "exec") for use in summary.uses):
+        self._sees_order |= not summary.names.isdisjoint(("vars", "__dict__"))
+        looks_up = any((use.name, *use.attributes) == ("sys", "modules") for use in summary.uses)
+        self.finds_modules |= looks_up or not summary.names.isdisjoint(_FINDERS_OF_MODULES)
+        if looks_up or any(use.name in ("globals", "eval", "exec") for use in summary.uses):
             self._add_namespace(function.__globals__, _is_ordinary)
         for statement in summary.imports:
             self._add_import(statement, function.__globals__)
@@ -199,7 +229,12 @@ class Program:
         self._note(f"\0class {module_of(kind)}.{kind.__qualname__}", *bases)
         attributes = vars(kind)
         self._namespaces.append(attributes)
-        for name, value in list(attributes.items()):
+        text = self._guarded((attributes, "__doc__"))
+        # That of a data class is made up, and may show addresses.
+        if isinstance(text, str) and not text.startswith(f"{kind.__name__}("):
+            self._note(f"\0{text}")
+        self._orders.append(f"\0{[name for name in attributes if _is_ordinary(name)]}")
+        for name, value in sorted(attributes.items(), key=lambda item: item[0]):
             slot = attributes, name
             if name in _IDLE_ATTRIBUTES or (name == "__annotations__" and not value):
                 continue
@@ -290,6 +325,6 @@ def _is_fixed(kind: type, name: str, value: object) -> bool:
     return (
         (name.startswith("_") and name.endswith("_"))
         or isinstance(value, enum.Enum)
-        or type(value).__name__ in ("member_descriptor", "_tuplegetter")
+        or type(value).__name__ in ("member_descriptor", "getset_descriptor", "_tuplegetter")
         or (issubclass(kind, tuple) and name.startswith("_"))
     )

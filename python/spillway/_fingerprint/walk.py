@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import os
 from collections.abc import Callable, Collection, Iterable
 from types import FunctionType
@@ -25,6 +26,8 @@ class Walk:
         self._ignore = ignore
         self._reads_environment = False
         self._waiting: list[Variable] = []
+        self._latest: Code | None = None  # Of those that later code may refer to.
+        self._objects: list[tuple[Any, int]] = []  # With how many attributes each had.
         # The strings that could name a file: those with no slash, and those with one.
         self.words, self.paths = self._hasher.words, self._hasher.paths
         self.reached: list[Code] = []
@@ -44,6 +47,7 @@ class Walk:
 
     def enter(self, code: Code) -> None:
         """The same for a function that the caller keeps hashed."""
+        self._latest = code
         self._reach(code)
         self._hash_variables()
 
@@ -51,9 +55,19 @@ class Walk:
         """Digests of the variables that any string names, if the code reads any. Call it last."""
         if not self._reads_environment:
             return []
-        readers = [code for code in self.reached if code.program.reads_environment]
-        names = {*self.words, *(key for code in readers for key in code.program.keys)}
-        return self.digests([{name: os.environ[name] for name in sorted(names & {*os.environ})}])
+        names = {*self.words, *(key for code in self.reached for key in code.program.keys)}
+        starts = tuple(name for name in names if name[1:].endswith("_"))  # As in f"APP_{name}".
+        ends = tuple(name for name in names if name[:-1].startswith("_"))
+        read = (n for n in os.environ if n in names or n.startswith(starts) or n.endswith(ends))
+        return self.digests([{name: os.environ.get(name) for name in sorted(read)}])
+
+    def filled_caches(self) -> dict[int, list[str]]:
+        """The attributes that objects have since made on first use, by the ids of those."""
+        return {
+            id(value): names
+            for value, count in self._objects
+            if (names := [n for n in [*parts.dict_of(value)][count:] if _is_cache(type(value), n)])
+        }
 
     def _hash_variables(self) -> None:
         while self._waiting:
@@ -83,20 +97,28 @@ class Walk:
             return "", [value.kind]
         if note is not None:
             note(self, value)
+        if kind.__dictoffset__:  # First, as it makes the dict of an object that had none yet.
+            self._objects.append((value, len(parts.dict_of(value))))
         found = parts.parts_by(rule, value)
         return (label, found) if label else ("", [kind, *found])
 
     def _label_of(self, definition: Any) -> str:
-        if (
-            self.reached
-            and (place := self.reached[0].program.places.get(id(definition))) is not None
-        ):
-            return str(place)
-        known = _cached.get(id(definition))
+        """Each program leaves out what earlier ones have, so that shared code counts once."""
+        earlier = self._latest.program if self._latest else None
+        cached = self._latest.followers if self._latest else _firsts
+        known = cached.get(id(definition))
         if known is None or not known.program.is_current():
-            if label := _library_label(definition):
+            if label := (earlier and earlier.place_of(definition)) or _library_label(definition):
                 return label
-            known = _hash_and_cache(definition)
+            known = Code(Program(definition, earlier=earlier))
+            # A closure may well be made for one call, and hold much.
+            if isinstance(definition, FunctionType) and definition.__closure__:
+                self._reach(known)
+                return known.digest
+            if len(cached) >= _MOST_CACHED:
+                cached.clear()
+            cached[id(definition)] = known
+        self._latest = known
         self._reach(known)
         return known.digest
 
@@ -106,19 +128,21 @@ class Code:
 
     def __init__(self, program: Program) -> None:
         self.program = program
+        # What walks have met next, by the id of its entry, which it keeps alive.
+        self.followers: dict[int, Code] = {}
         hasher = _native.Hasher()
         digests: list[bytes] = []
         while constants := program.take_constants():  # Describing them may add to the program.
             digests += hasher.each([constants], self._describe)
         self.digest = _native.digest(b"".join(digests)).hex()
         self.words = [*{*hasher.words} - program.keys]
-        self.paths = [*{*hasher.paths} - program.keys]
+        self.paths = [*{*hasher.paths} - program.keys, *program.patterns]
 
     def _describe(self, value: Any) -> tuple[str, Iterable[object]]:
         kind: Any = type(value)
         label, rule, _ = _plan_for(kind)
         if rule is None:
-            return str(self.program.refer(value)), ()
+            return self.program.refer(value), ()
         if kind is parts.Opaque:  # What a library has made of the rest, as a validator.
             return "", ()
         try:
@@ -127,16 +151,24 @@ class Code:
             return "", ()
 
 
+def _is_cache(kind: Any, name: str) -> bool:
+    if _plan_for(kind).label and name.startswith("_"):
+        return True
+    return isinstance(inspect.getattr_static(kind, name, None), functools.cached_property)
+
+
 _NOTES: dict[tuple[str, str], Callable[[Walk, Any], object]] = {
+    ("os", "_Environ"): lambda walk, _: setattr(walk, "_reads_environment", True),
     ("spillway", "Opaque"): lambda walk, opaque: walk.opaque.append(opaque.kind),
     ("torch", "Tensor"): lambda walk, it: walk.parameters.extend([it] if it.requires_grad else []),
     **dict.fromkeys(
         [
             *(("random", "Random"), ("torch", "Generator")),
-            *(("numpy", "Generator"), ("numpy", "RandomState"), ("numpy", "BitGenerator")),
+            *(("numpy", "Generator"), ("numpy", "BitGenerator")),
         ],
         lambda walk, generator: walk.random_generators.append(generator),
     ),
+    ("numpy", "RandomState"): lambda walk, it: walk.random_generators.append(it._bit_generator),
 }
 
 
@@ -155,7 +187,7 @@ def _plan_for(kind: Any) -> _Plan:
     return _Plan(label, parts.rule_for(kind, label is None), note)
 
 
-_cached: dict[int, Code] = {}  # By the id of its entry, which it keeps alive.
+_firsts: dict[int, Code] = {}  # The followers of no code.
 _labels: dict[int, tuple[object, str]] = {}
 
 
@@ -165,16 +197,6 @@ def _library_label(definition: Any) -> str | None:
     if label := library_label(definition):
         _labels[id(definition)] = definition, label
     return label
-
-
-def _hash_and_cache(definition: Any) -> Code:
-    code = Code(Program(definition))
-    # A closure may well be made for one call, and hold much.
-    if not (isinstance(definition, FunctionType) and definition.__closure__):
-        if len(_cached) >= _MOST_CACHED:
-            _cached.clear()
-        _cached[id(definition)] = code
-    return code
 
 
 def fingerprint(value: object) -> bytes:
