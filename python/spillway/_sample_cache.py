@@ -8,6 +8,7 @@ import math
 import operator
 import os
 import pickle
+import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -22,6 +23,8 @@ from spillway._fingerprint.parts import StandIn
 from spillway._store import Store
 
 _LONGEST_KEY = 32
+# Extra looks at a data set take this share of the time at most, and can save up this many seconds.
+_SHARE_OF_LOOKS, _MOST_SAVED = 0.02, 0.5
 
 
 class SampleCache(StandIn):
@@ -38,12 +41,20 @@ class SampleCache(StandIn):
         self._depends_on = depends_on
         self._warned: set[type | str] = set()
         self._making = 0  # While a sample is being made, changes to the data set are its own.
+        self.may_begin_epoch = False  # Counting reads misses one that follows part of another.
+        self._next_look = -math.inf
         self._outline: Outline | None = None
         self._identify(dataset)
 
     def __getstate__(self) -> dict[str, Any]:
         self._follow(self._dataset)
-        of_this_process = {"_outline": None, "_marker": None, "_checked_by": None, "_making": 0}
+        of_this_process: dict[str, Any] = {
+            "_outline": None,
+            "_marker": None,
+            "_checked_by": None,
+            "_making": 0,
+        }
+        of_this_process |= {"_reading": None, "_next_look": -math.inf}
         return vars(self) | of_this_process | {"_depends_on": current_values(self._depends_on)}
 
     def stands_for(self) -> list[object]:
@@ -53,8 +64,12 @@ class SampleCache(StandIn):
         """`workers` is 0 outside a loader's. With `private`, no sample is the data set's own."""
         self._follow(dataset)
         keys = [*map(_key_of, indices)]
+        first = next((key for key in keys if key is not None), None)
         if self._checked_by != os.getpid() or self._reads_until_check <= 0:
-            self._check(next((key for key in keys if key is not None), None), workers)
+            self._check(first, workers)
+        elif self.may_begin_epoch and not workers:
+            self._check_if_changed(first)
+        self.may_begin_epoch = False
         self._reads_until_check -= len(keys)
         names = [*map(self._name_of, keys)]
         found = self._get_many([name for name in names if name])
@@ -85,6 +100,7 @@ class SampleCache(StandIn):
         self._reads_until_check = 0.0
         self._prefix: str | None = None  # None if nothing is cached.
         self._state: State | None = None
+        self._reading: Reading | None = None  # The latest spot check.
         with self._uncached_if_unhashable():
             # What cannot be hashed matches only itself, unless `depends_on` speaks for it.
             self._state = State(dataset, trusts_opaque=self._depends_on is not None)
@@ -129,6 +145,20 @@ class SampleCache(StandIn):
         self._reads_until_check = (length_of(self._dataset) or math.inf) / max(workers, 1)
         if is_new:
             self._begin_version(self._prefix, reading)
+        reading.samples.clear()
+        self._reading = reading
+
+    def _check_if_changed(self, first_wanted: Any) -> None:
+        start = time.monotonic()
+        if self._state is None or first_wanted is None or start < self._next_look:
+            return
+        with self._uncached_if_unhashable():
+            before = self._state.digest(self._reading)
+            self._state.refresh()
+            if self._state.digest(self._reading) != before:
+                self._check(first_wanted, 0)
+        paid_until = max(self._next_look, start - _MOST_SAVED / _SHARE_OF_LOOKS)
+        self._next_look = paid_until + (time.monotonic() - start) / _SHARE_OF_LOOKS
 
     def _begin_version(self, prefix: str, reading: Reading) -> None:
         # In a group that they share, nothing else would make an old version give way.

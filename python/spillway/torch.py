@@ -56,10 +56,11 @@ class CachedDataset(Dataset):  # type: ignore[misc]
         self._cache = SampleCache(dataset, store, name, level, group, depends_on)
 
     def __len__(self) -> int:
+        self._cache.may_begin_epoch = True  # A sampler asks as it starts.
         return len(self.dataset)
 
     def __iter__(self) -> Iterator[Any]:
-        length = length_of(self.dataset)
+        length = length_of(self)
         if length is not None:
             yield from map(self.__getitem__, range(length))
             return

@@ -125,9 +125,7 @@ class Hasher {
       const std::string_view bytes = text_in(buffer);
       write_bytes('b', bytes);
       if (nb::list* names = names_like(bytes))
-        // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size is given.
-        names->append(
-            owned_or_throw(PyUnicode_DecodeFSDefaultAndSize(bytes.data(), std::ssize(bytes))));
+        names->append(owned_or_throw(PyUnicode_DecodeFSDefault(PyBytes_AS_STRING(object))));
     } else if (PyPickleBuffer_Check(object)) {  // How `describe` hands over raw memory.
       write_bytes('r', text_in(Borrowed(value)));
     } else {

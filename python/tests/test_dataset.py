@@ -229,6 +229,16 @@ def test_a_data_set_that_is_changed_between_epochs(store, workers):
         assert read == [*subset]
 
 
+def test_a_data_set_that_is_changed_after_part_of_an_epoch(store):
+    numbers = torch.arange(7)
+    dataset = CachedDataset(TensorDataset(numbers), store, "train")
+    assert dataset[1] == (1,)
+    for _ in range(2):
+        numbers[1:6] *= 2
+        read = [batch for (batch,) in DataLoader(dataset, 2, drop_last=True)]
+        assert torch.cat(read).equal(numbers[:6])
+
+
 class Files:
     def __init__(self, folder):
         self.folder, self.file = folder, None

@@ -507,11 +507,10 @@ def test_a_closure_goes_with_its_last_reference(store):
 
 def test_a_class_that_cloudpickle_has_sent_is_the_same(store):
     source = """if True:
-        import cloudpickle, dataclasses, pickle, subprocess, sys, spillway
-        @dataclasses.dataclass
+        import cloudpickle, subprocess, sys, spillway
         class Options:
-            size: int = 1
-            depth: int = 2
+            size = 1
+            def depth(self): return 2
         @spillway.attach().memoize
         def work():
             print("computed", flush=True)
