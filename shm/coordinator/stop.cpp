@@ -8,6 +8,7 @@
 #include "shm/coordinator/coordinator.hpp"
 #include "shm/coordinator/persist/advice.hpp"
 #include "shm/coordinator/store_file.hpp"
+#include "shm/coordinator/upgrade.hpp"
 #include "shm/segment/deadline.hpp"
 #include "shm/segment/words.hpp"
 #include "shm/store/flush.hpp"
@@ -92,7 +93,30 @@ Status ask_for_last_save(const segment::Segment& segment, store::Flush& watch, T
   return {};
 }
 
+// What a dead coordinator had not saved takes a coordinator to save, so this process becomes one.
+// Root would leave files that the user cannot open.
+Status require_own_user(const segment::ShmFile& file) {
+  if (::geteuid() == file.name().user) return {};
+  return {Code::kPermissionDenied,
+          fmt::format("store {0} is persistent and its coordinator is dead, so only its user can "
+                      "save it; run `sudo -u '#{1}' spillway stop --store {0}`",
+                      file.name().text(), file.name().user)};
+}
+
+// A live coordinator of an earlier release saves its store itself. What is left after that is
+// upgraded, to be saved as any other.
+Status stop_or_upgrade(const segment::ShmFile& file, const segment::Deadline& deadline) {
+  for (;;) {
+    if (Status stopped = stop_file(file, deadline); !stopped || !file.linked()) return stopped;
+    if (Status own = require_own_user(file); !own) return own;
+    const auto lock = file.try_lock(segment::kCoordinatorSlot);
+    if (!lock) return lock.code() == Code::kNoStore ? Status() : lock.status();
+    if (lock->has_value() && awaits_upgrade(file)) return upgrade_store(file, {});
+  }
+}
+
 Status stop_persistent(const segment::ShmFile& file, const StopOptions& options) {
+  if (awaits_upgrade(file)) return stop_or_upgrade(file, segment::Deadline({options.timeout}));
   const auto mapped = segment::Segment::open(file);
   if (mapped.code() == Code::kNoStore) return stop_file(file, segment::Deadline({options.timeout}));
   if (!mapped) {
@@ -119,13 +143,7 @@ Status stop_persistent(const segment::ShmFile& file, const StopOptions& options)
                                 " was deleted and its coordinator has died, so only what was "
                                 "flushed is kept"};
   }
-  // What a dead coordinator had not saved takes a coordinator to save, so this process is one.
-  if (::geteuid() != file.name().user) {  // Root would leave files that the user cannot open.
-    return {Code::kPermissionDenied,
-            fmt::format("store {0} is persistent and its coordinator is dead, so only its user can "
-                        "save it; run `sudo -u '#{1}' spillway stop --store {0}`",
-                        file.name().text(), file.name().user)};
-  }
+  if (Status own = require_own_user(file); !own) return own;
   const auto coordinator = Coordinator::start({.store = file.name().text()});
   if (!coordinator) return coordinator.status();
   (*coordinator)->request_stop(Coordinator::Exit::kRemoveStore);
@@ -134,6 +152,13 @@ Status stop_persistent(const segment::ShmFile& file, const StopOptions& options)
   Status outcome = (*coordinator)->run();
   if (shows_progress) shows_progress->join();
   return outcome;
+}
+
+Status stop_segment(const segment::ShmFile& file, const StopOptions& options) {
+  const std::optional<std::string> home = home_of(file);
+  if (!home) return stop_file(file, segment::Deadline({options.timeout}));
+  return options.erase ? erase_persistent(file, *home, options.timeout)
+                       : stop_persistent(file, options);
 }
 
 }  // namespace
@@ -147,18 +172,13 @@ Status stop_store(std::string_view store, const StopOptions& options) {
     return {Code::kPermissionDenied,
             "store " + name->text() + " is another user's, and only they or root can stop it"};
   }
-  if (const std::optional<std::string> home = home_of(*file)) {
-    return options.erase ? erase_persistent(*file, *home, options.timeout)
-                         : stop_persistent(*file, options);
-  }
-
-  const segment::Deadline deadline({options.timeout});
-  if (Status stopped = stop_file(*file, deadline); !stopped) return stopped;
+  if (Status stopped = stop_segment(*file, options); !stopped) return stopped;
   // An upgrade may have put another file in its place meanwhile.
   const auto successor = segment::ShmFile::open(*name);
   const std::string id = read_preamble(*file)->id();
-  if (!successor || id.empty() || read_preamble(*successor)->id() != id) return {};
-  return stop_file(*successor, deadline);
+  if (file->linked() || !successor || id.empty() || read_preamble(*successor)->id() != id)
+    return {};
+  return stop_segment(*successor, options);
 }
 
 }  // namespace spillway::coordinator

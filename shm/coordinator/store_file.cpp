@@ -12,7 +12,6 @@
 #include "shm/coordinator/upgrade.hpp"
 #include "shm/os/file_size_limit.hpp"
 #include "shm/os/system_error.hpp"
-#include "shm/segment/version.hpp"
 #include "shm/store/tables.hpp"
 
 namespace spillway::coordinator {
@@ -32,11 +31,6 @@ Result<std::optional<segment::ByteLock>> lock_for_serving(const ShmFile& file) {
     if (!lock || lock->has_value() || tries == 50) return lock;
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
-}
-
-bool awaits_upgrade(const ShmFile& file) {
-  const auto preamble = read_preamble(file);
-  return preamble->life == Life::kServing && segment::is_earlier_layout(preamble->layout_version);
 }
 
 Status already_served(const ShmFile& file) {

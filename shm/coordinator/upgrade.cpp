@@ -58,7 +58,7 @@ Status workers_in_the_way(const segment::ShmFile& file, upgrade::OldStore& old) 
   return {
       Code::kAlreadyExists,
       fmt::format("cannot upgrade store {}: {} of the earlier release {} still attached (pid "
-                  "{}{}); end them and serve again. The store is as it was",
+                  "{}{}); end them and try again. The store is as it was",
                   file.name().text(), count == 1 ? "1 worker" : fmt::format("{} workers", count),
                   count == 1 ? "is" : "are", pids, count > kMostListed ? ", ..." : "")};
 }
@@ -68,7 +68,7 @@ Status require_room_to_upgrade(const segment::ShmFile& file, std::uint64_t wante
     return Status(
         Code::kNoSpace,
         fmt::format("cannot upgrade store {}: until the upgrade ends it needs {} more for "
-                    "a copy, and {}, and serve again. The store is as it was",
+                    "a copy, and {}, and try again. The store is as it was",
                     file.name().text(), format_size(wanted), shortage));
   };
   if (const std::uint64_t free = segment::shm_free_bytes(); free < wanted) {
@@ -103,6 +103,12 @@ Status replace_with_copy(const segment::ShmFile& file, upgrade::OldStore& old,
 }
 
 }  // namespace
+
+bool awaits_upgrade(const segment::ShmFile& file) {
+  const auto preamble = read_preamble(file);
+  return preamble->life == segment::Life::kServing &&
+         segment::is_earlier_layout(preamble->layout_version);
+}
 
 // Only WorkersKeptOut locks a byte so far past the slots.
 bool is_being_upgraded(const segment::ShmFile& file) { return file.is_locked(1U << 30U); }

@@ -5,6 +5,9 @@
 
 namespace spillway::coordinator {
 
+// It is a whole store of an earlier layout.
+bool awaits_upgrade(const segment::ShmFile& file);
+
 // Puts a copy in today's layout in the place of a store's segment, ready to be adopted. The caller
 // has the lock on byte 0. Until the copy takes its name in one step the old segment is only read,
 // so a failure or a kill leaves it as it was.

@@ -131,6 +131,28 @@ class Describer {
     return counters;
   }
 
+  Description all() const {
+    const Group& group = *segment_.groups;
+    const DiskStatistics& disk = control_.statistics.disk;
+    return {.version = kDescriptionVersion,
+            .settings = settings(),
+            .journal = journal(),
+            .move = move(),
+            .blocks = blocks(),
+            .groups = groups(),
+            .slots = slots(),
+            .user_memory = user_memory(),
+            .counters = counters(),
+            .leases = {.ends = field(group.lease_ends, sizeof(group)), .by_host_clock = 1},
+            .lost_blocks = field(group.lost_blocks, sizeof(group)),
+            .disk = {.limit = field(disk.given_limit),
+                     .compress = field(disk.compress),
+                     .evict_when_full = field(disk.evict_when_full)},
+            .unsaved = {.changed_since = field(control_.saving.changed_since_ms),
+                        .taken_since = field(control_.saving.taken_since_ms)},
+            .user_memory_only_read = field(control_.user_memory.only_read)};
+  }
+
  private:
   template <typename T>
   std::uint64_t offset_of(const T& member) const {
@@ -153,18 +175,7 @@ class Describer {
 
 }  // namespace
 
-Description describe(const Segment& segment) {
-  const Describer parts(segment);
-  return {.version = kDescriptionVersion,
-          .settings = parts.settings(),
-          .journal = parts.journal(),
-          .move = parts.move(),
-          .blocks = parts.blocks(),
-          .groups = parts.groups(),
-          .slots = parts.slots(),
-          .user_memory = parts.user_memory(),
-          .counters = parts.counters()};
-}
+Description describe(const Segment& segment) { return Describer(segment).all(); }
 
 std::array<Counter*, 17> lasting_counters(Statistics& statistics) {
   DiskStatistics& disk = statistics.disk;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <type_traits>
 
@@ -12,7 +13,7 @@ namespace spillway::segment {
 
 class Segment;
 
-inline constexpr std::uint64_t kDescriptionVersion = 1;
+inline constexpr std::uint64_t kDescriptionVersion = 2;
 
 // An unsigned number, or the start of a text, in each row of a table.
 struct Field {
@@ -95,6 +96,24 @@ struct Description {
     Field write_latency, read_latency;
   };
 
+  // By the group's row, in milliseconds of the monotonic clock, or 0 for none. If that is not the
+  // host's clock, it is that of the store's time namespace.
+  struct Leases {
+    Field ends;
+    std::uint64_t by_host_clock;
+  };
+
+  // --spill-limit or 0, --spill-compress, and --when-full evict.
+  struct Disk {
+    Field limit, compress, evict_when_full;
+  };
+
+  // The oldest change that no save has taken, and that of the save under way. In Unix milliseconds,
+  // or 0 for none.
+  struct Unsaved {
+    Field changed_since, taken_since;
+  };
+
   std::uint64_t version;
   Settings settings;
   Journal journal;
@@ -104,8 +123,16 @@ struct Description {
   Slots slots;
   UserMemory user_memory;
   Counters counters;
+
+  // From version 2 on.
+  Leases leases;
+  Field lost_blocks;  // By the group's row.
+  Disk disk;
+  Unsaved unsaved;
+  Field user_memory_only_read;  // Its lock's holder changes nothing.
 };
-static_assert(sizeof(Description) == 1272 && std::has_unique_object_representations_v<Description>,
+static_assert(offsetof(Description, leases) == 1272 && sizeof(Description) == 1408 &&
+                  std::has_unique_object_representations_v<Description>,
               "a released description never changes");
 
 Description describe(const Segment& segment);

@@ -2,6 +2,7 @@
 
 #include "shm/store/groups.hpp"
 #include "shm/store/internal/advance.hpp"
+#include "shm/store/leases.hpp"
 #include "shm/store/memory.hpp"
 
 namespace spillway::store {
@@ -52,10 +53,16 @@ Result<Id> enter_block(Lock& lock, const Arrival& arrival) {
   return id;
 }
 
-Status enter_group(Lock& lock, std::string_view name, Level level, std::uint64_t expected_blocks) {
-  if (Status expected = expect_blocks(lock, name, expected_blocks, {}); !expected) return expected;
-  if (const Id group = find_group(lock, name); group != kNil) {
-    txn(lock).set(lock.segment.groups[group].level, level);
+Status enter_group(Lock& lock, const GroupArrival& arrival) {
+  if (arrival.lease_ends != 0) {
+    if (Status leased = lease_group_until(lock, arrival.name, arrival.lease_ends, {}); !leased)
+      return leased;
+  }
+  if (Status expected = expect_blocks(lock, arrival.name, arrival.expected_blocks, {}); !expected)
+    return expected;
+  if (const Id group = find_group(lock, arrival.name); group != kNil) {
+    lock.segment.groups[group].lost_blocks = arrival.lost_blocks;
+    txn(lock).set(lock.segment.groups[group].level, arrival.level);
     txn(lock).commit();
   }
   return {};

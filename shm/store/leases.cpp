@@ -84,10 +84,15 @@ Status remove_if_lapsed(Lock& lock, Id id, std::uint64_t now, const segment::Pat
 
 Status lease_group(Lock& lock, std::string_view name, Timeout duration,
                    const segment::Patience& patience) {
+  return lease_group_until(lock, name, lease_end_after(duration), patience);
+}
+
+Status lease_group_until(Lock& lock, std::string_view name, std::uint64_t ends,
+                         const segment::Patience& patience) {
   if (find_group(lock, name) == kNil) {
     if (Status room = ensure_spare_row(lock, Table::kGroups, patience); !room) return room;
   }
-  set_lease(lock, find_or_add_group(lock, name), lease_end_after(duration));
+  set_lease(lock, find_or_add_group(lock, name), ends);
   return lock.segment.shape.persistent != 0 ? note_lease(lock, name, patience) : Status();
 }
 

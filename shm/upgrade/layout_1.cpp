@@ -172,7 +172,12 @@ Description describe_layout_1(OldBytes& bytes) {
                           .backed = control(42328, 1),
                           .formatted = control(42329, 1),
                           .damaged = control(42330, 1)},
-          .counters = describe_old_counters(at.control)};
+          .counters = describe_old_counters(at.control),
+          .leases = {},
+          .lost_blocks = {},
+          .disk = {},
+          .unsaved = {},
+          .user_memory_only_read = {}};
 }
 
 }  // namespace spillway::upgrade

@@ -26,6 +26,8 @@ class Migration {
     if (Status carried = carry_blocks(); !carried) return carried;
     if (Status carried = carry_groups(); !carried) return carried;
     if (Status carried = carry_user_memory(); !carried) return carried;
+    carry_disk_settings();
+    carry_unsaved_time();
     carry_counters();
     if (Status sound = old_.soundness(); !sound) return sound;
     // Now, while the old store is there to go back to.
@@ -85,8 +87,12 @@ class Migration {
 
   Status carry_groups() {
     for (const OldGroup& group : inventory_.groups) {
-      if (group.blocks == 0 && group.expected_blocks == 0) continue;
-      Status entered = store::enter_group(lock_, group.name, group.level, group.expected_blocks);
+      if (!group.in_use()) continue;
+      Status entered = store::enter_group(lock_, {.name = group.name,
+                                                  .level = group.level,
+                                                  .expected_blocks = group.expected_blocks,
+                                                  .lost_blocks = group.lost_blocks,
+                                                  .lease_ends = group.lease_ends});
       if (!entered) return entered;
     }
     return {};
@@ -103,8 +109,25 @@ class Migration {
     segment::UserMemoryControl& user = segment_.control.user_memory;
     user.backed = true;
     user.formatted = is_set(from.formatted);
-    user.damaged = is_set(from.damaged) || (is_set(from.lock) && is_set(from.formatted));
+    const bool was_changing = is_set(from.lock) && !is_set(old_.description.user_memory_only_read);
+    user.damaged = is_set(from.damaged) || (was_changing && is_set(from.formatted));
     return {};
+  }
+
+  void carry_disk_settings() {
+    const segment::Description::Disk& from = old_.description.disk;
+    segment::DiskStatistics& disk = segment_.control.statistics.disk;
+    disk.given_limit.set(old_.bytes.number(from.limit));
+    disk.compress.set(old_.bytes.number(from.compress));
+    disk.evict_when_full.set(old_.bytes.number(from.evict_when_full));
+  }
+
+  // Adoption finds what is unsaved by comparing with the catalog, and needs only to know since
+  // when.
+  void carry_unsaved_time() {
+    const segment::Description::Unsaved& from = old_.description.unsaved;
+    segment_.control.saving.changed_since_ms = old_.bytes.number(from.changed_since);
+    segment_.control.saving.taken_since_ms = old_.bytes.number(from.taken_since);
   }
 
   void carry_latency(const segment::Field& from, segment::LatencyHistogram& to) {

@@ -4,10 +4,13 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
+#include "shm/os/host_clock.hpp"
 #include "shm/segment/control.hpp"
 #include "shm/store/directory.hpp"
 #include "shm/upgrade/layout_1.hpp"
+#include "shm/upgrade/layout_2.hpp"
 
 namespace spillway::upgrade {
 
@@ -15,6 +18,8 @@ Result<OldStore> OldStore::open(const segment::ShmFile& file, std::uint32_t layo
   OldStore old(file);
   if (layout_version == 1) {
     old.description = describe_layout_1(old.bytes);
+  } else if (layout_version == 2) {
+    old.description = describe_layout_2(old.bytes);
   } else {
     old.bytes.copy(sizeof(segment::Preamble),
                    std::as_writable_bytes(std::span(&old.description, 1)));
@@ -78,6 +83,16 @@ void OldStore::require_in_pools(std::uint64_t start, std::uint64_t size) {
       "a block lies outside the pools");
 }
 
+std::uint64_t OldStore::lease_end(std::uint64_t row) {
+  constexpr Timeout kLatest = std::chrono::years(250);  // Keeps the clock's nanoseconds in range.
+  const std::uint64_t ends = bytes.number(description.leases.ends, row);
+  bytes.require(std::cmp_less(ends, kLatest.count()), "a lease is out of range");
+  if (ends == 0 || description.leases.by_host_clock != 0) return ends;
+  // The store is taken to have been served in our time namespace.
+  const auto ahead = std::chrono::floor<Timeout>(os::monotonic_offset()).count();
+  return std::cmp_greater(ends, ahead) ? ends - static_cast<std::uint64_t>(ahead) : 1;
+}
+
 std::vector<OldGroup> OldStore::read_groups() {
   const segment::Description::Groups& table = description.groups;
   const std::uint64_t last = bytes.number(table.last_row);
@@ -87,7 +102,9 @@ std::vector<OldGroup> OldStore::read_groups() {
     OldGroup& group = groups[row];
     group.blocks = bytes.number(table.blocks, row);
     group.expected_blocks = bytes.number(table.expected_blocks, row);
-    if (group.blocks == 0 && group.expected_blocks == 0) continue;
+    group.lease_ends = row == 1 ? 0 : lease_end(row);
+    if (!group.in_use()) continue;
+    group.lost_blocks = bytes.number(description.lost_blocks, row);
     group.level = level_in(table.level, row);
     if (row == 1) continue;
     const std::uint64_t length = bytes.number(table.name_length, row);

@@ -17,6 +17,10 @@ struct OldGroup {
   Level level = Level::kNone;
   std::uint64_t blocks = 0;
   std::uint64_t expected_blocks = 0;
+  std::uint64_t lost_blocks = 0;
+  std::uint64_t lease_ends = 0;  // As in segment::Group.
+
+  bool in_use() const { return blocks != 0 || expected_blocks != 0 || lease_ends != 0; }
 };
 
 struct OldBlock {
@@ -70,6 +74,7 @@ class OldStore {
       : bytes(file.fd(), file.size()), store_(file.name().text()) {}
 
   Level level_in(const segment::Field& field, std::uint64_t row);
+  std::uint64_t lease_end(std::uint64_t row);
   std::vector<OldGroup> read_groups();
   std::string block_name(std::uint64_t row);
   void require_in_pools(std::uint64_t start, std::uint64_t size);

@@ -28,6 +28,7 @@ spillway_test(hazards_test
   spill_damage_test.cpp
   spill_owner_test.cpp
   transit_test.cpp
+  upgrade_layout_2_test.cpp
   upgrade_test.cpp
   view_test.cpp
   volume_test.cpp
@@ -35,4 +36,4 @@ spillway_test(hazards_test
   USES spillway_client_static spillway_test_store spillway_test_command spillway_faulty_device
        spillway_report_text nlohmann_json::nlohmann_json)
 target_compile_definitions(hazards_test
-                           PRIVATE SPILLWAY_LAYOUT_1_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/layout_1")
+                           PRIVATE SPILLWAY_OLD_STORES="${CMAKE_CURRENT_SOURCE_DIR}")

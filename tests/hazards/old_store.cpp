@@ -15,27 +15,30 @@ void run_or_throw(const Words& command) {
 
 }  // namespace
 
-LeftByOldRelease::LeftByOldRelease(const std::string& state) {
+LeftByOldRelease::LeftByOldRelease(const std::string& state, int layout) {
   const fs::path parent = fs::canonical(spill.path());
   run_or_throw({"tar", "--no-same-owner", "-C", parent, "-xzf",
-                SPILLWAY_LAYOUT_1_FIXTURES "/" + state + ".tar.gz"});
+                SPILLWAY_OLD_STORES "/layout_" + std::to_string(layout) + "/" + state + ".tar.gz"});
+  if (fs::exists(parent / "home")) persist = parent / "home";
+  if (!fs::exists(parent / "segment")) return;
   run_or_throw({"cp", "--sparse=always", parent / "segment", segment_path(name)});
   fs::remove(parent / "segment");
   id = coordinator::read_preamble(file())->id();
-  const std::string directory = parent / ("blockmgr-" + id);
-  fs::rename(parent / "spill", directory);
+  const std::string directory = persist.empty() ? (parent / ("blockmgr-" + id)).string() : persist;
+  if (persist.empty()) fs::rename(parent / "spill", directory);
   EXPECT_EQ(::pwrite(file().fd(), directory.data(), directory.size(),
                      offsetof(segment::Preamble, directories_text)),
             static_cast<ssize_t>(directory.size()));
 }
 
-LeftByOldRelease::~LeftByOldRelease() { (void)coordinator::stop_store(name); }
+LeftByOldRelease::~LeftByOldRelease() { (void)coordinator::stop_store(name, {.erase = true}); }
 
 segment::ShmFile LeftByOldRelease::file() const {
   return segment::ShmFile::open({::geteuid(), name}).value();
 }
 
 StoreConfig LeftByOldRelease::config() const {
+  if (!persist.empty()) return {.store = name, .persist = persist};
   return {.store = name, .spill_directories = {spill.path()}};
 }
 

@@ -4,10 +4,11 @@
 
 namespace spillway::testing {
 
-// A store as release 0.1.0 left it, unpacked from layout_1/ under a name and a path of its own.
+// A store as an earlier release left it, unpacked from layout_*/ under a name and a path of its
+// own.
 class LeftByOldRelease {
  public:
-  explicit LeftByOldRelease(const std::string& state);
+  explicit LeftByOldRelease(const std::string& state, int layout = 1);
   LeftByOldRelease(const LeftByOldRelease&) = delete;
   LeftByOldRelease& operator=(const LeftByOldRelease&) = delete;
   ~LeftByOldRelease();
@@ -23,6 +24,7 @@ class LeftByOldRelease {
   const std::string name = unique_store_name();
   const ScratchDirectory spill;
   std::string id;
+  std::string persist;  // Its directory, if it is persistent.
 };
 
 }  // namespace spillway::testing
