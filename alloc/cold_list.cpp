@@ -36,6 +36,13 @@ std::uint64_t keep_coldest(std::vector<Use>& uses, std::size_t count) {
   return uses.back().stamp;
 }
 
+ColdBlocks in_order(std::vector<Use>& uses, std::uint64_t horizon) {
+  boost::sort::pdqsort_branchless(uses.begin(), uses.end());
+  ColdBlocks cold{.ids = std::vector<Id>(uses.size()), .horizon = horizon};
+  std::ranges::transform(uses, cold.ids.begin(), &Use::id);
+  return cold;
+}
+
 }  // namespace
 
 ColdBlocks select_coldest(UseColumns columns, Id rows, Filter filter, std::size_t wanted) {
@@ -53,11 +60,27 @@ ColdBlocks select_coldest(UseColumns columns, Id rows, Filter filter, std::size_
     if (uses.size() == 2 * wanted) horizon = keep_coldest(uses, wanted);
   }
   if (uses.size() > wanted) horizon = keep_coldest(uses, wanted);
-  boost::sort::pdqsort_branchless(uses.begin(), uses.end());
+  return in_order(uses, horizon);
+}
 
-  ColdBlocks cold{.ids = std::vector<Id>(uses.size()), .horizon = horizon};
-  std::ranges::transform(uses, cold.ids.begin(), &Use::id);
-  return cold;
+std::optional<ColdBlocks> ColdList::select_again(const Newcomers& newcomers, UseColumns columns,
+                                                 std::uint64_t count) const {
+  // Those that the head has passed may only have been used since.
+  const std::uint32_t first = std::min<std::uint32_t>(head, kRoomForReturns);
+  if (count > Newcomers::kKept || end - first > Newcomers::kKept) return std::nullopt;
+  std::vector<Use> uses;
+  uses.reserve(count);
+  const auto consider = [&](Id id) {
+    if (filter().admits(columns.filings[id])) uses.push_back({columns.stamp(id), id});
+  };
+  for (std::uint32_t at = first; at < end; ++at) consider(ids[at]);
+  const std::uint64_t unseen = std::min(newcomers.count - newcomers_seen, Newcomers::kKept);
+  for (std::uint64_t at = newcomers.count - unseen; at < newcomers.count; ++at)
+    consider(newcomers.latest[at % Newcomers::kKept]);
+  std::ranges::sort(uses, {}, &Use::id);
+  uses.erase(std::ranges::unique(uses, {}, &Use::id).begin(), uses.end());
+  if (uses.size() != count) return std::nullopt;
+  return in_order(uses, ColdBlocks::kAll);
 }
 
 void ColdList::fill(Filter of, const ColdBlocks& cold, std::uint64_t now,

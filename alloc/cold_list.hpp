@@ -3,6 +3,7 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "alloc/slab.hpp"
@@ -53,9 +54,9 @@ struct ColdBlocks {
 // Up to `wanted` of the first `rows` rows. It reads each row once, and needs no lock.
 ColdBlocks select_coldest(UseColumns columns, Id rows, Filter filter, std::size_t wanted);
 
-// Candidates that came back with an old stamp, after a list may have dropped or missed them.
-struct Returns {
-  static constexpr std::uint64_t kKept = 1024;
+template <std::uint64_t kLength>
+struct RingOfIds {
+  static constexpr std::uint64_t kKept = kLength;
 
   Hint<std::uint64_t> count;
   std::array<Hint<Id>, kKept> latest;
@@ -64,8 +65,15 @@ struct Returns {
     latest[count % kKept] = id;
     count = count + 1;
   }
+};
+
+// Candidates that came back with an old stamp, after a list may have dropped or missed them.
+struct Returns : RingOfIds<1024> {
   void void_all_lists() { count = count + kKept + 1; }
 };
+
+// Blocks that have become candidates.
+using Newcomers = RingOfIds<4096>;
 
 // A selection, shared by all who evict. It changes under the lock, but in no transaction: whoever
 // takes the lock from the dead voids it.
@@ -77,6 +85,7 @@ struct ColdList {
   Hint<Id> spared;
   Hint<std::uint64_t> horizon;
   Hint<std::uint64_t> returns_seen;
+  Hint<std::uint64_t> newcomers_seen;
   Hint<std::uint32_t> head;
   Hint<std::uint32_t> end;
   Hint<std::uint32_t> refill_at;  // From here on a successor should be made ready.
@@ -95,6 +104,10 @@ struct ColdList {
   void fill(Filter of, const ColdBlocks& cold, std::uint64_t now, std::uint64_t returns_so_far);
   // Puts the blocks that have returned in their places or, if that is long work, empties the list.
   void take_in(const Returns& returns, UseColumns columns);
+  // All the `count` blocks that the filter admits, if they are few and each was listed or is a
+  // newcomer. It reads no other row.
+  std::optional<ColdBlocks> select_again(const Newcomers& newcomers, UseColumns columns,
+                                         std::uint64_t count) const;
 
  private:
   bool insert(UseColumns columns, Id id, int& steps_left);

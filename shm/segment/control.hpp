@@ -53,6 +53,8 @@ struct alignas(64) PoolControl {
   alloc::ColdList coldest;
   alloc::ColdList coldest_outside_group;  // For a group whose own blocks fill the first list.
   alloc::ColdList coldest_of_a_kind;      // When only blocks that need no disk can go.
+  alloc::Newcomers newcomers_outside_group;
+  Counter passes_over_all_rows;  // To fill those lists.
 };
 
 // The one block that compaction is moving. A move only rolls forward.

@@ -116,9 +116,11 @@ struct CacheTotals {
   Logged<std::uint64_t> parked_bytes;
   Logged<std::uint32_t> spillable_blocks;
   Logged<std::uint32_t> droppable_blocks;  // With no disk level.
+  Logged<std::uint32_t> parked_blocks;
 
   std::uint64_t evictable_bytes() const { return bytes - parked_bytes; }
   std::uint64_t blocks() const { return std::uint64_t{spillable_blocks} + droppable_blocks; }
+  std::uint64_t evictable_blocks() const { return blocks() - parked_blocks; }
 };
 
 struct Group {
@@ -212,7 +214,7 @@ struct alignas(64) TransitCell {
 };
 
 static_assert(sizeof(BlockKey) == 64 && sizeof(BlockEntry) == 64 && sizeof(NameTail) == 240 &&
-                  sizeof(Group) == 376 && sizeof(TaskEntry) == 112 && sizeof(Slot) == 256 &&
+                  sizeof(Group) == 392 && sizeof(TaskEntry) == 112 && sizeof(Slot) == 256 &&
                   sizeof(TransitCell) == 3136,
               "layout changed: raise kLayoutVersion");
 

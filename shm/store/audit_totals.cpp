@@ -44,6 +44,7 @@ void TotalsAudit::tally_row(Id id) {
   for (CacheTally* cached : {&group.cached[index(entry.pool)], &pool.cached}) {
     cached->bytes += charge;
     cached->parked_bytes += stage.parked() ? charge : 0;
+    cached->parked += stage.parked() ? 1 : 0;
     ++(traits(entry.level).disk ? cached->spillable : cached->droppable);
   }
 }

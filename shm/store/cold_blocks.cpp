@@ -120,20 +120,44 @@ Result<Id> write_coldest(Lock& lock, Pool pool, Id spared_group, std::uint64_t b
   return status ? Result<Id>(last) : status;
 }
 
+bool relist_outside_group(Locked& locked, Pool pool_id) {
+  const Segment& segment = locked.segment;
+  segment::PoolControl& pool = segment.pool(pool_id);
+  alloc::ColdList& list = pool.coldest_outside_group;
+  const auto& own = segment.groups[list.spared].cached[static_cast<std::size_t>(pool_id)];
+  const std::uint64_t now = next_stamp(segment);
+  const std::optional<alloc::ColdBlocks> cold =
+      list.select_again(pool.newcomers_outside_group, use_columns(segment),
+                        pool.cached.evictable_blocks() - own.evictable_blocks());
+  if (!cold) return false;
+  list.fill(list.filter(), *cold, now, pool.returns.count);
+  list.newcomers_seen = pool.newcomers_outside_group.count.get();
+  return true;
+}
+
 // A block that becomes a candidate while we look has a stamp after `now`, or is among the returns.
 Status refill(Lock& lock, Pool pool, alloc::ColdList& list, alloc::Filter filter,
               std::size_t wanted, const segment::Patience& patience) {
   const Segment& segment = lock.segment;
+  segment::PoolControl& books = segment.pool(pool);
+  if (&list == &books.coldest_outside_group && list.filter() == filter &&
+      relist_outside_group(lock, pool)) {
+    return {};
+  }
+  books.passes_over_all_rows.add();
   const std::uint64_t now = next_stamp(segment);
-  const std::uint64_t returns = segment.pool(pool).returns.count;
+  const std::uint64_t returns = books.returns.count;
+  const std::uint64_t newcomers = books.newcomers_outside_group.count;
   const std::uint64_t horizon = list.horizon;
   const Id rows = lock.control.blocks.high_water + 1;
   lock.release();
   const alloc::ColdBlocks cold = alloc::select_coldest(use_columns(segment), rows, filter, wanted);
   if (Status acquired = lock.acquire(patience); !acquired) return acquired;
   // The coordinator's longer list may have come meanwhile.
-  if (list.horizon == horizon || list.filter() != filter || list.horizon < cold.horizon)
+  if (list.horizon == horizon || list.filter() != filter || list.horizon < cold.horizon) {
     list.fill(filter, cold, now, returns);
+    list.newcomers_seen = newcomers;
+  }
   return {};
 }
 

@@ -30,7 +30,10 @@ Result<Id> write_coldest(Lock& lock, Pool pool, Id spared_group, std::uint64_t b
 
 // A worker lists only enough to go on with, until the coordinator has listed more.
 inline constexpr std::size_t kColdBlocksInAHurry = 4096;
-// Unlocks while it looks at every block.
+// While a group has all but a few of a pool's blocks, its list is spent after a put or two. This
+// makes that list again from those few, and says whether it could.
+bool relist_outside_group(Locked& locked, Pool pool);
+// Unlocks if it has to look at every block.
 Status refill(Lock& lock, Pool pool, alloc::ColdList& list, alloc::Filter filter,
               std::size_t wanted, const segment::Patience& patience);
 

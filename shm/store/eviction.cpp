@@ -141,13 +141,18 @@ class Choice {
   const EvictionRequest& request_;
 };
 
-Choice::End choose(Choice& choice, segment::PoolControl& pool, const EvictionRequest& request) {
+Choice::End choose(Locked& locked, Choice& choice, const EvictionRequest& request) {
+  segment::PoolControl& pool = locked.segment.pool(request.pool);
   const alloc::Filter filter = candidates_of(request.pool, request.spared_group, request.kind);
   alloc::ColdList& special =
       request.kind != 0 ? pool.coldest_of_a_kind : pool.coldest_outside_group;
   // Either list gives the same victims, but this one may reach further.
-  if (special.filter() == filter) return choice.from(special);
-  return request.kind != 0 ? Choice::End::kListSpent : choice.from(pool.coldest);
+  if (special.filter() != filter)
+    return request.kind != 0 ? Choice::End::kListSpent : choice.from(pool.coldest);
+  const Choice::End end = choice.from(special);
+  const bool relisted = end == Choice::End::kListSpent && request.kind == 0 &&
+                        relist_outside_group(locked, request.pool);
+  return relisted ? choice.from(special) : end;
 }
 
 bool lacks_copy(const Segment& segment, Id id) {
@@ -214,7 +219,7 @@ bool leaves_a_hole(const Locked& locked, const EvictionRequest& request, Id last
 EvictionOutcome evict(Locked& locked, const EvictionRequest& request) {
   Choice choice(locked, request);
   if (choice.too_few()) return {Outcome::kTooFew};
-  const Choice::End end = choose(choice, locked.segment.pool(request.pool), request);
+  const Choice::End end = choose(locked, choice, request);
   const std::span<const Id> victims(choice.victims.data(), choice.victims.size());
   if (request.unless_taken != nullptr) prefetch_chain(locked.segment, *request.unless_taken);
   if (end == Choice::End::kTooFew) return {Outcome::kTooFew};
@@ -226,7 +231,12 @@ EvictionOutcome evict(Locked& locked, const EvictionRequest& request) {
     return {Outcome::kFindRoom};
 
   if (const auto outcome = request_missing_copies(locked, victims); outcome.victim != kNil) {
-    note_pressure(locked, request.pool, request.need, request.spared_group);
+    // Writing ahead has served another group, and so has passed this one's victims by.
+    const segment::PoolControl& pool = locked.segment.pool(request.pool);
+    const bool overlooked =
+        outcome.found == Copy::kNone && pool.write_ahead_spares != request.spared_group;
+    note_pressure(locked, request.pool, overlooked ? write_ahead_window(pool) : request.need,
+                  request.spared_group);
     return outcome;
   }
   if (request.unless_taken != nullptr) {

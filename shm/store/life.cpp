@@ -106,6 +106,7 @@ class Transition {
     const auto tally = [&](segment::CacheTotals& totals) {
       count(totals.bytes, cached, size);
       count(totals.parked_bytes, parked, size);
+      count(totals.parked_blocks, parked);
       count(spillable ? totals.spillable_blocks : totals.droppable_blocks, cached);
     };
     tally(segment_.pool(entry_.pool).cached);
@@ -116,8 +117,11 @@ class Transition {
   void update_order() const {
     if (change_in(is_cached) > 0) touch(segment_, id_);
     txn_.set(segment_.filings[id_], filing_for(entry_, to_, group_));
-    if (from_.parked() && !to_.parked() && is_cached(to_))
-      segment_.pool(entry_.pool).returns.add(id_);
+    if (change_in([](Stage stage) { return is_cached(stage) && !stage.parked(); }) <= 0) return;
+    segment::PoolControl& pool = segment_.pool(entry_.pool);
+    if (from_.parked()) pool.returns.add(id_);
+    if (const Id spared = pool.coldest_outside_group.spared; spared != kNil && spared != group_)
+      pool.newcomers_outside_group.add(id_);
   }
 
   void update_readers() const {

@@ -108,6 +108,54 @@ TEST(Order, OfEvictionIsExactAmongManyBlocksGroupsAndPins) {
   EXPECT_GT(evictions, 20'000U);
 }
 
+// Each put of the large group spends its list, as there are few blocks outside it.
+TEST(Order, IsExactWithoutAPassOverAllRowsForEachPutOfAGroupThatFillsThePool) {
+  constexpr int kBlocks = 6000;
+  const TestStore store(kBlocks * 64);
+  std::vector<std::string> evicted;
+  const Client client = store.attach(
+      {.on_eviction = [&](const Eviction& eviction) { evicted.push_back(eviction.name); }});
+  LruModel model(kBlocks * 64);
+  std::mt19937 random(11);
+  std::multimap<int, std::pair<std::string, Hold>> holds;  // By when they end.
+
+  for (int step = 0; step < 3 * kBlocks; ++step) {
+    const std::string recent = std::to_string(step - static_cast<int>(random() % 20));
+    if (random() % 20 == 0 && model.use(recent)) {
+      ++model.pins(recent);
+      holds.emplace(step + random() % 200, std::pair(recent, client.hold(recent).value()));
+    } else if (random() % 3 == 0) {
+      ASSERT_EQ(client.get(recent).ok(), model.use(recent)) << step;
+    }
+    for (; !holds.empty() && holds.begin()->first <= step; holds.erase(holds.begin()))
+      --model.pins(holds.begin()->second.first);
+
+    const std::array<std::string, 3> others{"", "b", "c"};
+    const bool large = step < kBlocks || random() % 5 < 3;
+    const std::string group = large ? "a" : others[random() % 3];
+    const std::uint64_t size = !large && random() % 10 == 0 ? 0 : 64;
+    const auto expected = model.put(std::to_string(step), group, size);
+    const Status put = client.put(std::to_string(step), std::string(size, 'x'),
+                                  {.level = Level::kMemoryOnly, .group = group});
+    ASSERT_EQ(put.ok(), expected.has_value()) << step << ": " << put.message();
+    ASSERT_EQ(std::exchange(evicted, {}), expected.value_or(std::vector<std::string>())) << step;
+  }
+  EXPECT_GT(store.report().counters.evictions, kBlocks);
+  const auto segment = segment::Segment::open(store.name()).value();
+  EXPECT_LT(segment->pool(Pool::kOnHeap).passes_over_all_rows, 50U);
+}
+
+TEST(Order, OfWritingAheadServesEachOfTheGroupsThatPutInTurn) {
+  constexpr int kBlocks = 8192;
+  const TestStore store(kBlocks * 128);
+  const Client client = store.attach();
+  for (int i = 0; i < 3 * kBlocks; ++i)
+    ASSERT_OK(client.put(std::to_string(i), std::string(128, 'x'), {.group = i % 2 ? "a" : "b"}));
+  const DiskReport disk = store.report().disk;
+  EXPECT_GE(disk.spilled_blocks, 2U * kBlocks);
+  EXPECT_LT(disk.write_submissions, disk.spilled_blocks / 20);
+}
+
 TEST(Order, ALargeRequestThatPinsLeaveShortEvictsNothing) {
   const TestStore store(2000 * 64);
   const Client client = store.attach();

@@ -43,7 +43,7 @@ class TotalsAudit : public Findings {
 
  private:
   struct CacheTally {
-    std::uint64_t bytes = 0, parked_bytes = 0, spillable = 0, droppable = 0;
+    std::uint64_t bytes = 0, parked_bytes = 0, spillable = 0, droppable = 0, parked = 0;
     bool operator==(const CacheTally&) const = default;
   };
   struct GroupTally {
@@ -62,7 +62,8 @@ class TotalsAudit : public Findings {
   void check_workers();
   void check_ledger(Pool which);
   static CacheTally recorded(const segment::CacheTotals& totals) {
-    return {totals.bytes, totals.parked_bytes, totals.spillable_blocks, totals.droppable_blocks};
+    return {totals.bytes, totals.parked_bytes, totals.spillable_blocks, totals.droppable_blocks,
+            totals.parked_blocks};
   }
 
   const Segment& segment_;
