@@ -1,37 +1,22 @@
 // Runs one workload for compare.py and prints its figures as JSON, with times in nanoseconds.
-// Usage: spillway_probe CASE SPILL_DIR
+// Usage: spillway_probe CASE SPILL_DIR [SHRINK]
 //        spillway_probe count put|create|get, as a worker of a store and under Callgrind
 #include <cstdio>
 #include <exception>
 #include <string>
 
+#include "bench/figures_json.hpp"
 #include "tools/bench/batch_work.hpp"
 #include "tools/bench/bench_store.hpp"
 #include "tools/bench/evicting_work.hpp"
+#include "tools/bench/group_work.hpp"
 #include "tools/bench/spilled_gets.hpp"
 #include "tools/bench/stall_work.hpp"
 
 namespace spillway::bench {
 namespace {
 
-std::string field(const std::string& key, const std::string& json) {
-  return '"' + key + "\": " + json;
-}
-
-std::string figure(const std::string& key, double value) {
-  return field(key, "{" + field("value", std::to_string(value)) + "}");
-}
-
-std::string figure(const std::string& key, const Measured& measured) {
-  std::string buckets;
-  for (const auto& bucket : figures::latency_report(measured.latencies).buckets) {
-    if (!buckets.empty()) buckets += ", ";
-    buckets += field(std::to_string(bucket.upper_ns), std::to_string(bucket.count));
-  }
-  return field(key, "{" + field("value", std::to_string(measured.value)) + ", " +
-                        field("max_ns", std::to_string(measured.latencies.max)) + ", " +
-                        field("histogram", "{" + buckets + "}") + "}");
-}
+using bench::figures_of;
 
 // The figure is in milliseconds.
 std::string slowest(const std::string& key, const Latencies& latencies) {
@@ -51,12 +36,24 @@ std::string figures_of(const CallTimes& times) {
 std::string figures_of(const SpilledGets& work) {
   const SpilledGetTimes times = measure_spilled_gets(work);
   const double value = work.blocks_per_call == 1 ? times.median_call_us : times.mean_block_us;
-  return figure("value", {value, times.calls}) + ", " +
-         figure("reached", times.reached_device ? 1 : 0);
+  return figure("value", {value, times.calls}) + ", " + figure("mean", times.mean_block_us) + ", " +
+         figure("p99", times.p99_call_us) + ", " + figure("reached", times.reached_device ? 1 : 0);
 }
 
-std::string run_case(const std::string& name, const std::string& spill_directory) {
+std::string run_case(const std::string& name, const std::string& spill_directory,
+                     std::uint64_t shrink) {
   discard_coordinator_logs();
+  if (const bool cold = name.starts_with("cold-"); cold || name.starts_with("warm-")) {
+    const std::size_t block_size = std::stoul(name.substr(name.find('-') + 1));
+    return figures_of(measure_random_reads({block_size, cold, shrink}, spill_directory));
+  }
+  for (const auto& [known, grouping] :
+       {std::pair("group-none", Grouping::kNone), std::pair("group-full", Grouping::kOne),
+        std::pair("group-second", Grouping::kOneThenTwo),
+        std::pair("group-turns", Grouping::kTwoInTurn)}) {
+    if (name == known)
+      return figure("value", measure_group_puts(grouping, spill_directory, shrink));
+  }
   const auto blocks = [&](std::size_t count, std::size_t size = 64) {
     return MemoryWork{{.block_size = size, .blocks = count}, {spill_directory}};
   };
@@ -126,12 +123,14 @@ std::string count(const std::string& call) {
 int main(int argc, char** argv) {
   namespace bench = spillway::bench;
   try {
-    if (argc != 3) {
-      bench::fail(spillway::Code::kInvalidArgument, "arguments: CASE SPILL_DIR, or count CALL");
+    if (argc != 3 && argc != 4) {
+      bench::fail(spillway::Code::kInvalidArgument,
+                  "arguments: CASE SPILL_DIR [SHRINK], or count CALL");
     }
     const std::string name = argv[1];
     const std::string json =
-        name == "count" ? bench::count(argv[2]) : bench::run_case(name, argv[2]);
+        name == "count" ? bench::count(argv[2])
+                        : bench::run_case(name, argv[2], argc == 4 ? std::stoul(argv[3]) : 1);
     std::printf("{%s}\n", json.c_str());
     return 0;
   } catch (const std::exception& error) {

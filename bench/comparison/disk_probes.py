@@ -4,7 +4,7 @@ import json
 import os
 import resource
 import statistics
-from collections.abc import Iterator, Set
+from collections.abc import Iterable, Iterator, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,6 +19,12 @@ LONG_RUN = 4 * GIB
 SHORT_RUN = GIB
 SMALL_READS_SPAN = 256 * MIB  # As in `spillway_probe`.
 RANDOM_SECONDS = 2  # As in `spillway bench spill`.
+# fio's ordinary ways to make one small read at a time, and many. The fastest counts.
+ALONE = (("--ioengine=psync",), ("--iodepth=1",))
+DEEP = (
+    ("--iodepth=64",),
+    ("--iodepth=256", "--iodepth_batch_submit=32", "--iodepth_batch_complete_max=256"),
+)
 SEQUENTIAL = ("--bs=1m", "--iodepth=16")
 WRITING = ("--rw=write", "--end_fsync=1", *SEQUENTIAL)
 
@@ -75,7 +81,7 @@ class Spill:
         for name in ("spill", "restore", "random"):
             if phase := report[name]:
                 samples[name] = Sample(phase["mib_per_second"], phase["reached_device"])
-                cpu = phase["coordinator_cpu_seconds_per_gib"]
+                cpu = phase["coordinator_cpu_seconds_per_gib"] + phase["reader_cpu_seconds_per_gib"]
                 samples[f"{name}-cpu"] = Sample(cpu, phase["reached_device"])
         flaw = self._flaw(report, rate)
         return {key: replace(sample, flaw=flaw) for key, sample in samples.items()}
@@ -116,7 +122,9 @@ def _fio_report(
     """Also says whether the bytes reached the device."""
     # fio takes an unescaped colon for the start of another file name.
     file = str(directory / "fio").replace(":", r"\:")
-    common = ["--name=job", "--ioengine=io_uring", "--direct=1", "--output-format=json"]
+    common = ["--name=job", "--direct=1", "--output-format=json"]
+    if not any(str(flag).startswith("--ioengine=") for flag in flags):
+        common.append("--ioengine=io_uring")
     command = [find_program("fio"), *common, f"--filename={file}", f"--size={size}", *flags]
     tunables = f"GLIBC_TUNABLES=glibc.malloc.hugetlb={int(huge)}"
     output, device_bytes = _output_and_device_bytes(["env", tunables, *command])
@@ -159,17 +167,27 @@ def fio(setup: Setup, wanted: Set[str], huge: bool = True) -> dict[str, Sample]:
 
 
 def fio_small_reads(setup: Setup, _wanted: Set[str]) -> dict[str, Sample]:
-    """Random reads of 4 KiB, in microseconds: the "median" at depth 1, and "each" at depth 64."""
+    """Random reads of 4 KiB, in microseconds.
+
+    "median", "mean" and "p99" are of one read at a time, and "each" is the time for each of many.
+    """
     reading = ["--rw=randread", "--bs=4k", f"--runtime={RANDOM_SECONDS}", "--lat_percentiles=1"]
+
+    def fastest(ways: Iterable[Command]) -> tuple[dict[str, Any], bool]:
+        runs = (
+            _fio_report(directory, True, "read", SMALL_READS_SPAN, [*reading, *way]) for way in ways
+        )
+        return max(runs, key=lambda run: run[0]["iops"])
+
     with _quiet_disk(setup) as directory:
         _require_fio(directory)
         _fio_job(directory, True, "write", SMALL_READS_SPAN, WRITING)
-        (alone, alone_reached), (deep, deep_reached) = (
-            _fio_report(directory, True, "read", SMALL_READS_SPAN, [*reading, f"--iodepth={depth}"])
-            for depth in (1, 64)
-        )
+        (alone, alone_reached), (deep, deep_reached) = fastest(ALONE), fastest(DEEP)
+    times = alone["lat_ns"]
     return {
-        "median": Sample(alone["lat_ns"]["percentile"]["50.000000"] / 1e3, alone_reached),
+        "median": Sample(times["percentile"]["50.000000"] / 1e3, alone_reached),
+        "mean": Sample(times["mean"] / 1e3, alone_reached),
+        "p99": Sample(times["percentile"]["99.000000"] / 1e3, alone_reached),
         "each": Sample(1e6 / deep["iops"], deep_reached),
     }
 
@@ -177,7 +195,8 @@ def fio_small_reads(setup: Setup, _wanted: Set[str]) -> dict[str, Sample]:
 def spilled_gets(case: str, setup: Setup, wanted: Set[str]) -> dict[str, Sample]:
     os.sync()
     samples = pool_probes.timed(case, setup, wanted)
-    return {"value": replace(samples["value"], reached_device=samples["reached"].value > 0)}
+    reached = samples.pop("reached").value > 0
+    return {key: replace(sample, reached_device=reached) for key, sample in samples.items()}
 
 
 def file_per_block(setup: Setup, _wanted: Set[str]) -> dict[str, Sample]:

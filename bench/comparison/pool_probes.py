@@ -20,9 +20,12 @@ def _sample(figure: dict[str, Any]) -> Sample:
     return Sample(figure["value"], histogram=histogram, max_ns=figure.get("max_ns", 0))
 
 
-def timed(case: str, setup: Setup, _wanted: Set[str]) -> dict[str, Sample]:
-    figures = json.loads(output_of([setup.probe, case, setup.spill_dir]))
+def samples_in(figures: dict[str, Any]) -> dict[str, Sample]:
     return {key: _sample(figure) for key, figure in figures.items()}
+
+
+def timed(case: str, setup: Setup, _wanted: Set[str]) -> dict[str, Sample]:
+    return samples_in(json.loads(output_of([setup.probe, case, setup.spill_dir, setup.shrink])))
 
 
 def as_watched(holds: Sample, blind_share: float) -> Sample:

@@ -92,10 +92,11 @@ def compiled_driver(bin_dir: Path, name: str, flags: Command = ()) -> Path:
     recipe = program.with_suffix(".command")
     workloads = ROOT / "tools" / "bench"
     peers = ROOT / "bench" / "peers"
-    sources = [peers / f"{name}.cpp", workloads / "blocks.cpp", workloads / "crew.cpp"]
+    sources = [peers / f"{name}.cpp"]
+    sources += [workloads / part for part in ("blocks.cpp", "crew.cpp", "spill_files.cpp")]
     includes = [f"-I{ROOT}", f"-I{ROOT / 'shm' / 'include'}"]
     command = words([*_compiler(), "-O2", "-DNDEBUG", *includes, *sources, *flags, "-o", program])
-    inputs = [*sources, *workloads.glob("*.hpp"), *peers.glob("*.hpp")]
+    inputs = [*sources, *workloads.glob("*.hpp"), *peers.parent.rglob("*.hpp")]
     if not (
         program.exists()
         and recipe.exists()

@@ -66,13 +66,48 @@ def _speed_rows() -> Iterator[Row]:
 
 
 def _small_read_rows() -> Iterator[Row]:
-    ours = Figure("spilled-get", "value", "us")
-    alone = Figure("fio-small-reads", "median", "us", "fio at depth 1")
-    yield Row("spilled-get", "Median get of a spilled 4 KiB block", ours, alone, Goal.COSTS, 1.3)
-    deep = Figure("fio-small-reads", "each", "us", "fio's 4 KiB reads at depth 64")
+    for name, key, ours, bound in (
+        ("spilled-get", "median", "value", 1.1),
+        ("spilled-get-mean", "mean", "mean", 1.1),
+        ("spilled-get-p99", "p99", "p99", None),
+    ):
+        work = f"Get of a spilled 4 KiB block, page cache cold, {key}"
+        alone = Figure("fio-small-reads", key, "us", "fio at depth 1")
+        yield Row(name, work, Figure("spilled-get", ours, "us"), alone, Goal.COSTS, bound)
+    deep = Figure("fio-small-reads", "each", "us", "fio's 4 KiB reads at depth 64 or 256")
     for case, how in (("spilled-batch", ""), ("spilled-batch-private", " without promotion")):
         work = f"`get_many` of 256 random spilled 1 KiB blocks{how}, for each"
-        yield Row(case, work, Figure(case, "value", "us"), deep, bound=0.8)
+        yield Row(case, work, Figure(case, "value", "us"), deep, bound=0.9)
+
+
+def _outgrown_rows() -> Iterator[Row]:
+    def sides(case: str, readers: str) -> tuple[Figure, Figure]:
+        lmdb = Figure(f"lmdb-reads/{case}", readers, "us", "LMDB")
+        return Figure(f"reads/{case}", readers, "us"), lmdb
+
+    for name, size, bound in (
+        ("1k", "1 KiB", 0.6),
+        ("16k", "16 KiB", 0.5),
+        ("150k", "150 kB", 0.5),
+        ("4m", "4 MiB", 0.5),
+    ):
+        case = f"warm-{name}"
+        work = f"Random gets of {size}, 640 MiB through 256 MiB, page cache warm"
+        yield Row(case, work, *sides(case, "1"), bound=bound)
+        both, lmdb = sides(case, "2")
+        alone = Figure(both.probe, "1", "us", "1 reader")
+        yield Row(f"{case}-2", "The same from two readers", both, alone, bound=1.6)
+        yield Row(f"{case}-2-lmdb", "The same from two readers", both, lmdb)
+    work = "Random gets of 150 kB, page cache cold"
+    yield Row("cold-150k", work, *sides("cold-150k", "1"), bound=2)
+    ungrouped = _pool("group-none", "us", "in no group")
+    for name, where in (
+        ("full", "a group that fills the pool"),
+        ("second", "that group and a second in turn"),
+        ("turns", "two groups that have filled it in turn"),
+    ):
+        work = f"CPU time of a put of 128 bytes into {where}"
+        yield Row(f"group-{name}", work, _pool(f"group-{name}", "us"), ungrouped, Goal.COSTS, 2)
 
 
 def _disk_rows() -> Iterator[Row]:
@@ -209,7 +244,7 @@ def _variant_rows() -> Iterator[Row]:
         for phase in ("spill", "restore"):
             for key, what, unit, goal in (
                 (phase, phase.capitalize(), RATE, Goal.FASTER),
-                (f"{phase}-cpu", f"Coordinator's CPU time to {phase}", "s/GiB", Goal.COSTS),
+                (f"{phase}-cpu", f"CPU time to {phase}", "s/GiB", Goal.COSTS),
             ):
                 ours = Figure("default", key, unit, default)
                 other = Figure(variant, key, unit, variant)
@@ -318,6 +353,6 @@ def _spark_cache_rows() -> Iterator[Row]:
 
 ROWS = [*_speed_rows(), *_disk_rows(), *_scale_rows(), *_small_block_rows(), *_full_pool_rows()]
 ROWS += [*_heap_rows(), *_c_rows()]
-ROWS += _persistence_rows()
+ROWS += [*_outgrown_rows(), *_persistence_rows()]
 ROWS += [*_redis_rows(), *_variant_rows(), *_ray_rows(), *_sharing_rows()]
 ROWS += [*_python_cache_rows(), *_spark_cache_rows()]

@@ -4,7 +4,15 @@ import sys
 from collections.abc import Iterable
 from functools import partial
 
-from . import c_probes, disk_probes, heap_probes, memory_probes, persistence_probes, pool_probes
+from . import (
+    c_probes,
+    disk_probes,
+    heap_probes,
+    memory_probes,
+    outgrown_probes,
+    persistence_probes,
+    pool_probes,
+)
 from .disk_probes import LONG_RUN, SHORT_RUN, Spill
 from .model import KIB, MIB, Figure, PeerMissingError, Probe, Setup
 from .python_probes import PythonWork, SparkCacheWork
@@ -62,6 +70,8 @@ FAMILIES = {
     "heap": heap_probes.side_by_side,
     "persist": persistence_probes.spillway,
     "lmdb-load": persistence_probes.lmdb,
+    "reads": outgrown_probes.spillway_reads,
+    "lmdb-reads": outgrown_probes.lmdb_reads,
     "pool": pool_probes.timed,
     "watch": pool_probes.lock_holds,
     "c": c_probes.beside_cpp,
@@ -70,7 +80,7 @@ FAMILIES = {
 
 
 def _probe(name: str) -> Probe:
-    """An in-memory probe is called FAMILY/CASE."""
+    """A probe that is not named above is called FAMILY/CASE."""
     family, _, case = name.partition("/")
     return partial(FAMILIES[family], case) if case else NAMED_PROBES[name]
 

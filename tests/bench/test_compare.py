@@ -11,6 +11,7 @@ import compare
 from comparison.chart import latency_chart
 from comparison.latency import Latency, pooled_latency
 from comparison.model import BenchmarkError, Results, Sample
+from comparison.outgrown_probes import as_cached
 from comparison.pool_probes import as_watched, counted_instructions
 from comparison.rows import ROWS
 from comparison.tables import markdown
@@ -72,6 +73,16 @@ class Verdicts(unittest.TestCase):
         ):
             flaw = as_watched(holds, blind).flaw
             assert outcome_of("full-lock", [holds.value], flaw=flaw).verdict == verdict
+
+    def test_reads_through_a_page_cache_in_the_wrong_state_meet_no_target(self):
+        for cache, share, verdict in (
+            ("warm", 1, "met"),
+            ("warm", 0.9, "void"),
+            ("cold", 0, "met"),
+            ("cold", 0.1, "void"),
+        ):
+            flaw = as_cached(Sample(1), cache, share).flaw
+            assert outcome_of(f"{cache}-150k", [1], [2], flaw=flaw).verdict == verdict
 
     def test_a_profile_that_counted_nothing_gives_no_figure(self):
         assert counted_instructions("events: Ir\ntotals: 1700\n") == 1700

@@ -1,9 +1,12 @@
 #include "tools/bench/bench_store.hpp"
 
+#include <sys/resource.h>
+
 #include <ctime>
 #include <filesystem>
 #include <fstream>
 #include <string>
+#include <thread>
 
 namespace spillway::bench {
 namespace {
@@ -28,6 +31,14 @@ Duration cpu_time_of(pid_t pid) {
 
 }  // namespace
 
+WorkerUsage usage_of(int who) {
+  rusage usage{};
+  getrusage(who, &usage);
+  return {std::chrono::seconds(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
+              std::chrono::microseconds(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec),
+          static_cast<std::uint64_t>(usage.ru_inblock) * 512};
+}
+
 BenchStore::BenchStore(const coordinator::StoreConfig& config)
     : store_(tools::PrivateStore::start(config, "bench").value()),
       monitor_(report::Monitor::open(store_.name()).value()) {}
@@ -41,6 +52,28 @@ StoreReport BenchStore::report() const {
     fail(Code::kIo, "the disk failed during the benchmark: " + report.disk.last_error);
   }
   return report;
+}
+
+DiskReport BenchStore::drain() const {
+  DiskReport disk = report().disk;
+  for (auto progress = Clock::now(); disk.pending_writes != 0;) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    const std::uint64_t written = disk.spilled_blocks;
+    disk = report().disk;
+    if (disk.spilled_blocks != written) progress = Clock::now();
+    if (Clock::now() - progress > kDefaultTimeout) {
+      fail(Code::kTimedOut, std::to_string(disk.pending_writes) + " writes never finished");
+    }
+  }
+  return disk;
+}
+
+std::vector<std::string> BenchStore::empty_pool(std::uint64_t pool_size) const {
+  const Client client = attach();
+  if (!client.create("whole pool", alloc::round_down(pool_size, alloc::kPageSize))
+           ->in_shared_memory())
+    fail(Code::kIo, "the pool could not be emptied before reading back");
+  return drain().directories;
 }
 
 CoordinatorUsage BenchStore::coordinator_usage() const {

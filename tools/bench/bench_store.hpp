@@ -27,6 +27,13 @@ struct CoordinatorUsage {
   std::uint64_t device_bytes_written = 0;
 };
 
+// The same for workers, by getrusage().
+struct WorkerUsage {
+  Duration cpu = {};
+  std::uint64_t device_bytes_read = 0;
+};
+WorkerUsage usage_of(int who);
+
 // A store of the benchmark's own. Everything here throws Error on failure.
 class BenchStore {
  public:
@@ -37,6 +44,10 @@ class BenchStore {
   // Also fails if the store has had trouble that would spoil a figure.
   StoreReport report() const;
   CoordinatorUsage coordinator_usage() const;
+  // Waits for the writes that the coordinator has taken on.
+  DiskReport drain() const;
+  // Leaves every block only on disk, and returns the spill directories.
+  std::vector<std::string> empty_pool(std::uint64_t pool_size) const;
 
  private:
   tools::PrivateStore store_;

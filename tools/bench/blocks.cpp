@@ -22,6 +22,23 @@ void Payload::verify(BlockId id, std::size_t size, std::span<const std::byte> fo
   fail(Code::kCorrupt, "block " + std::to_string(id) + " came back with other bytes than were put");
 }
 
+std::uint64_t sum_of_words(std::span<const std::byte> bytes) {
+  const auto word_at = [&](std::size_t at) {
+    std::uint64_t word = 0;
+    std::memcpy(&word, bytes.data() + at, sizeof word);
+    return word;
+  };
+  // Four sums that do not wait for each other, so that memory sets the pace.
+  std::array<std::uint64_t, 4> sums{};
+  std::size_t at = 0;
+  for (; at + 32 <= bytes.size(); at += 32) {
+    sums = {sums[0] + word_at(at), sums[1] + word_at(at + 8), sums[2] + word_at(at + 16),
+            sums[3] + word_at(at + 24)};
+  }
+  for (; at + 8 <= bytes.size(); at += 8) sums[0] += word_at(at);
+  return sums[0] + sums[1] + sums[2] + sums[3];
+}
+
 std::vector<BlockId> shuffled_ids(std::size_t count, std::uint64_t seed) {
   std::vector<BlockId> ids(count);
   std::iota(ids.begin(), ids.end(), 0);

@@ -72,6 +72,9 @@ class Payload {
   std::vector<std::byte> bytes_;
 };
 
+// Reads every whole word of eight bytes.
+std::uint64_t sum_of_words(std::span<const std::byte> bytes);
+
 // 0 to count - 1, in an order that depends only on the seed.
 std::vector<BlockId> shuffled_ids(std::size_t count, std::uint64_t seed);
 

@@ -1,8 +1,9 @@
 #include "tools/bench/spill_work.hpp"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <random>
-#include <thread>
 
 #include "tools/bench/spill_files.hpp"
 #include "tools/bench/spill_workers.hpp"
@@ -18,6 +19,7 @@ constexpr std::size_t kPayloadVariety = 4 * kMiB;
 struct Reading {
   DiskReport disk;
   CoordinatorUsage usage;
+  WorkerUsage workers = usage_of(RUSAGE_CHILDREN);  // Those that have ended.
 };
 
 LatencyReport merged(const std::vector<PutRecord>& records, Latencies PutRecord::* which) {
@@ -82,28 +84,13 @@ class SpillRun {
         });
   }
 
-  // Waits for the writes that the coordinator has taken on.
-  DiskReport drain() const {
-    DiskReport disk = store_.report().disk;
-    for (auto progress = Clock::now(); disk.pending_writes != 0;) {
-      std::this_thread::sleep_for(std::chrono::milliseconds(1));
-      const std::uint64_t written = disk.spilled_blocks;
-      disk = store_.report().disk;
-      if (disk.spilled_blocks != written) progress = Clock::now();
-      if (Clock::now() - progress > kDefaultTimeout) {
-        fail(Code::kTimedOut, std::to_string(disk.pending_writes) + " writes never finished");
-      }
-    }
-    return disk;
-  }
-
   std::vector<PutRecord> spill(SpillOutcome& outcome) {
-    sync_file_systems(drain().directories);
-    const Reading before{drain(), store_.coordinator_usage()};
+    sync_file_systems(store_.drain().directories);
+    const Reading before{store_.drain(), store_.coordinator_usage()};
     std::vector<PutRecord> records =
         in_workers("spill", std::mem_fn(&SpillWorker::put_into_full_pool));
     // Read first: a write that ends after the sync has begun may not be covered by it.
-    const DiskReport after = drain();
+    const DiskReport after = store_.drain();
     const auto drained = Clock::now();
     sync_file_systems(after.directories);
     const auto synced = Clock::now();
@@ -134,19 +121,10 @@ class SpillRun {
     return records;
   }
 
-  // Leaves every block on the device alone, so that reads are neither hits nor mixed with writes.
-  void evict_everything() const {
-    const Client client = store_.attach();
-    const std::uint64_t whole_pool = alloc::round_down(plan_.pool, alloc::kPageSize);
-    if (!client.create("whole pool", whole_pool)->in_shared_memory()) {
-      fail(Code::kIo, "the pool could not be emptied before reading back");
-    }
-    drop_cached_files(drain().directories);
-  }
-
   template <typename Phase>
   Transfer read_back(std::string_view name, const Phase& phase) {
-    evict_everything();
+    // So that reads are neither hits, in the pool or the page cache, nor mixed with writes.
+    drop_cached_files(store_.empty_pool(plan_.pool));
     const Reading before{store_.report().disk, store_.coordinator_usage()};
     const Timing gets = together(in_workers(name, phase));
     const Reading after{store_.report().disk, store_.coordinator_usage()};
@@ -158,7 +136,9 @@ class SpillRun {
             .bytes = blocks * plan_.work.block_size,
             .elapsed = gets.elapsed,
             .coordinator_cpu = after.usage.cpu - before.usage.cpu,
-            .device_bytes = after.usage.device_bytes_read - before.usage.device_bytes_read,
+            .reader_cpu = after.workers.cpu - before.workers.cpu,
+            .device_bytes = after.usage.device_bytes_read - before.usage.device_bytes_read +
+                            after.workers.device_bytes_read - before.workers.device_bytes_read,
             .latency = recorded_between(before.disk.restore_latency, after.disk.restore_latency)};
   }
 

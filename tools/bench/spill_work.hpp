@@ -9,18 +9,19 @@
 
 namespace spillway::bench {
 
-// One phase's traffic, as the coordinator counted it.
+// One phase's traffic, as the store counted it.
 struct Transfer {
   std::uint64_t blocks = 0;
   std::uint64_t bytes = 0;
   Duration elapsed = {};
   Duration coordinator_cpu = {};
+  Duration reader_cpu = {};        // Of the workers that read back, with their check of the bytes.
   std::uint64_t device_bytes = 0;  // As the kernel counted it.
   LatencyReport latency = {};
 
   double rate() const { return mib_per_second(bytes, elapsed); }
-  double cpu_seconds_per_gib() const {
-    return seconds(coordinator_cpu) * static_cast<double>(kGiB) / static_cast<double>(bytes);
+  double seconds_per_gib(Duration cpu) const {
+    return seconds(cpu) * static_cast<double>(kGiB) / static_cast<double>(bytes);
   }
   // Writes under way when a phase begins were counted by the kernel earlier: hence the slack.
   bool reached_device() const { return device_bytes >= bytes - bytes / 20; }

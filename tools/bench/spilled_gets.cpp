@@ -1,5 +1,7 @@
 #include "tools/bench/spilled_gets.hpp"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <numeric>
 
@@ -12,6 +14,8 @@ namespace {
 constexpr std::uint64_t kSpilledGetsSpan = 256 * kMiB;
 constexpr std::uint64_t kSpilledGetsPool = 64 * kMiB;
 constexpr Duration kSpilledGetsLimit = std::chrono::seconds(2);
+// Neighbours share pages. After so many gets, about one in a hundred would find its page cached.
+constexpr std::size_t kBlocksWhileCold = 512;
 
 // The bytes are checked between the two readings of the clock.
 Duration time_spilled_get(const Client& client, Payload& payload, const SpilledGets& work,
@@ -44,17 +48,20 @@ SpilledGetTimes measure_spilled_gets(const SpilledGets& work) {
   Payload payload(work.block_size, 4 * kMiB);
   const std::size_t blocks = kSpilledGetsSpan / work.block_size;
   put_blocks(connection, payload, {.block_size = work.block_size, .blocks = blocks});
-  if (!connection.client().create("whole pool", kSpilledGetsPool)->in_shared_memory())
-    fail(Code::kIo, "the pool could not be emptied before reading back");
-  drop_cached_files(store.report().disk.directories);
+  const std::vector<std::string> directories = store.empty_pool(kSpilledGetsPool);
+  drop_cached_files(directories);
 
   const std::vector<BlockId> ids = shuffled_ids(blocks, 0);
-  const std::uint64_t read_before = store.coordinator_usage().device_bytes_read;
+  const auto device_bytes = [&] {
+    return store.coordinator_usage().device_bytes_read + usage_of(RUSAGE_SELF).device_bytes_read;
+  };
+  const std::uint64_t read_before = device_bytes();
   SpilledGetTimes times;
   std::vector<Duration> calls;
   std::size_t done = 0;
   for (const auto end = Clock::now() + kSpilledGetsLimit;
        done + work.blocks_per_call <= blocks && Clock::now() < end; done += work.blocks_per_call) {
+    if (done % kBlocksWhileCold == 0) drop_clean_pages(directories);
     calls.push_back(time_spilled_get(connection.client(), payload, work,
                                      std::span(ids).subspan(done, work.blocks_per_call)));
     times.calls.record(whole_nanoseconds(calls.back()));
@@ -63,9 +70,21 @@ SpilledGetTimes measure_spilled_gets(const SpilledGets& work) {
   times.median_call_us = seconds(calls[calls.size() / 2]) * 1e6;
   times.mean_block_us = seconds(std::accumulate(calls.begin(), calls.end(), Duration())) * 1e6 /
                         static_cast<double>(done);
-  times.reached_device =
-      store.coordinator_usage().device_bytes_read - read_before >= done * work.block_size;
+  times.p99_call_us = seconds(calls[calls.size() * 99 / 100]) * 1e6;
+  times.reached_device = device_bytes() - read_before >= done * work.block_size;
   return times;
+}
+
+RandomReadTimes measure_random_reads(const RandomReads& work, const std::string& spill_directory) {
+  const std::uint64_t pool = RandomReads::kPool / work.shrink;
+  const BenchStore store({.memory = one_pool(pool), .spill_directories = {spill_directory}});
+  const auto connect = [&] { return WholeConnection<>(store.attach()); };
+  run_processes(1, [&](const CrewMember&) {
+    const auto connection = connect();
+    Payload payload = work.payload();
+    put_blocks(connection, payload, {.block_size = work.block_size, .blocks = work.blocks()});
+  });
+  return time_random_reads(connect, work, store.empty_pool(pool));
 }
 
 }  // namespace spillway::bench

@@ -27,7 +27,8 @@ Json transfer_json(const std::optional<Transfer>& transfer) {
           {"blocks", transfer->blocks},
           {"bytes", transfer->bytes},
           {"seconds", seconds(transfer->elapsed)},
-          {"coordinator_cpu_seconds_per_gib", transfer->cpu_seconds_per_gib()},
+          {"coordinator_cpu_seconds_per_gib", transfer->seconds_per_gib(transfer->coordinator_cpu)},
+          {"reader_cpu_seconds_per_gib", transfer->seconds_per_gib(transfer->reader_cpu)},
           {"device_bytes", transfer->device_bytes},
           {"reached_device", transfer->reached_device()},
           {"latency", latency_json(transfer->latency)}};

@@ -22,7 +22,8 @@ std::string time_text(std::uint64_t ns) {
 std::string transfer_line(std::string_view phase, const Transfer& transfer) {
   return fmt::format("{:<22}{:>10.1f}{:>12}{:>9.2f}{:>11.2f}  {}\n", phase, transfer.rate(),
                      format_size(transfer.bytes), seconds(transfer.elapsed),
-                     transfer.cpu_seconds_per_gib(), transfer.reached_device() ? "yes" : "no");
+                     transfer.seconds_per_gib(transfer.coordinator_cpu + transfer.reader_cpu),
+                     transfer.reached_device() ? "yes" : "no");
 }
 
 std::string latency_line(std::string_view what, const LatencyReport& latency) {
@@ -71,7 +72,7 @@ std::string throughput_text(const SpillOutcome& outcome) {
   if (outcome.random_gets) text += transfer_line("Random gets", *outcome.random_gets);
   return text + fmt::format(
                     "\n{:.1f} blocks per submission. Workers put {:.1f} MiB/s. The spill's time "
-                    "includes {:.2f} s of sync.\nCPU time is the coordinator's.\n",
+                    "includes {:.2f} s of sync.\nCPU time is the coordinator's and the readers'.\n",
                     outcome.blocks_per_submission, outcome.put_rate, seconds(outcome.sync_time));
 }
 
