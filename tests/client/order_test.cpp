@@ -153,7 +153,7 @@ TEST(Order, OfWritingAheadServesEachOfTheGroupsThatPutInTurn) {
     ASSERT_OK(client.put(std::to_string(i), std::string(128, 'x'), {.group = i % 2 ? "a" : "b"}));
   const DiskReport disk = store.report().disk;
   EXPECT_GE(disk.spilled_blocks, 2U * kBlocks);
-  EXPECT_LT(disk.write_submissions, disk.spilled_blocks / 20);
+  EXPECT_LT(disk.write_submissions, disk.spilled_blocks / 40);
 }
 
 TEST(Order, ALargeRequestThatPinsLeaveShortEvictsNothing) {

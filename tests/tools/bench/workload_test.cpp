@@ -7,9 +7,11 @@
 #include "tests/support/process.hpp"
 #include "tools/bench/batch_work.hpp"
 #include "tools/bench/evicting_work.hpp"
+#include "tools/bench/group_work.hpp"
 #include "tools/bench/latency.hpp"
 #include "tools/bench/lock_watch.hpp"
 #include "tools/bench/memory_work.hpp"
+#include "tools/bench/spilled_gets.hpp"
 #include "tools/bench/stall_work.hpp"
 
 namespace spillway::bench {
@@ -40,6 +42,25 @@ class DamagingStore {
 TEST(BenchWorkload, AWrongByteFailsTheRun) {
   EXPECT_THAT([] { time_puts([] { return DamagingStore(); }, {.blocks = 4}); },
               ThrowsMessage<Error>(HasSubstr("other bytes")));
+}
+
+TEST(BenchWorkload, ATimedRandomGetReadsItsLastByte) {
+  const RandomReads work{.block_size = 1000, .cold = true, .shrink = 4096};
+  const auto connect = [&] {
+    DamagingStore store;
+    Payload payload = work.payload();
+    put_blocks(store, payload, {.block_size = work.block_size, .blocks = work.blocks()});
+    return store;
+  };
+  EXPECT_THAT([&] { time_random_reads(connect, work, {}); },
+              ThrowsMessage<Error>(HasSubstr("other bytes")));
+}
+
+TEST(BenchWorkload, RandomGetsAndPutsIntoGroupsGiveFigures) {
+  const testing::ScratchDirectory spill;
+  const RandomReadTimes cold = measure_random_reads({150'000, true, 256}, spill.path());
+  EXPECT_GT(cold.by_readers.at(0).value, 0);
+  EXPECT_GT(measure_group_puts(Grouping::kOneThenTwo, spill.path(), 1024).value, 0);
 }
 
 TEST(BenchWorkload, AnotherBlockIsNotTakenForThisOne) {
