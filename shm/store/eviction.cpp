@@ -256,9 +256,13 @@ Status refill_for(Lock& lock, const EvictionRequest& request, int refills,
   segment::PoolControl& pool = lock.segment.pool(request.pool);
   alloc::Filter filter = candidates_of(request.pool, request.spared_group, request.kind);
   alloc::ColdList* list = request.kind != 0 ? &pool.coldest_of_a_kind : &pool.coldest_outside_group;
-  // A group gets a list of its own only once the common one has proved to be full of its blocks.
+  // A group gets a list of its own once it has most of the pool's blocks, or the common list has
+  // proved to be full of them.
+  const auto& own = lock.segment.groups[request.spared_group].cached;
+  const bool has_most =
+      own[static_cast<std::size_t>(request.pool)].blocks() > pool.cached.blocks() / 4 * 3;
   if (request.kind == 0 &&
-      (request.spared_group == kNil || (refills == 0 && list->filter() != filter))) {
+      (request.spared_group == kNil || (refills == 0 && list->filter() != filter && !has_most))) {
     list = &pool.coldest;
     filter.spared = kNil;
   }

@@ -108,18 +108,20 @@ TEST(Order, OfEvictionIsExactAmongManyBlocksGroupsAndPins) {
   EXPECT_GT(evictions, 20'000U);
 }
 
-// Each put of the large group spends its list, as there are few blocks outside it.
-TEST(Order, IsExactWithoutAPassOverAllRowsForEachPutOfAGroupThatFillsThePool) {
-  constexpr int kBlocks = 6000;
-  const TestStore store(kBlocks * 64);
+class OrderInAPoolThatAGroupFills : public ::testing::TestWithParam<int> {};
+
+// Each put of that group spends its list, as there are few blocks outside it.
+TEST_P(OrderInAPoolThatAGroupFills, IsExactWithoutAPassOverAllRowsForEachPut) {
+  const int blocks = GetParam();
+  const TestStore store(blocks * std::uint64_t{64});
   std::vector<std::string> evicted;
   const Client client = store.attach(
       {.on_eviction = [&](const Eviction& eviction) { evicted.push_back(eviction.name); }});
-  LruModel model(kBlocks * 64);
+  LruModel model(blocks * std::uint64_t{64});
   std::mt19937 random(11);
   std::multimap<int, std::pair<std::string, Hold>> holds;  // By when they end.
 
-  for (int step = 0; step < 3 * kBlocks; ++step) {
+  for (int step = 0; step < 3 * blocks; ++step) {
     const std::string recent = std::to_string(step - static_cast<int>(random() % 20));
     if (random() % 20 == 0 && model.use(recent)) {
       ++model.pins(recent);
@@ -131,7 +133,7 @@ TEST(Order, IsExactWithoutAPassOverAllRowsForEachPutOfAGroupThatFillsThePool) {
       --model.pins(holds.begin()->second.first);
 
     const std::array<std::string, 3> others{"", "b", "c"};
-    const bool large = step < kBlocks || random() % 5 < 3;
+    const bool large = step < blocks || random() % 5 < 3;
     const std::string group = large ? "a" : others[random() % 3];
     const std::uint64_t size = !large && random() % 10 == 0 ? 0 : 64;
     const auto expected = model.put(std::to_string(step), group, size);
@@ -140,10 +142,13 @@ TEST(Order, IsExactWithoutAPassOverAllRowsForEachPutOfAGroupThatFillsThePool) {
     ASSERT_EQ(put.ok(), expected.has_value()) << step << ": " << put.message();
     ASSERT_EQ(std::exchange(evicted, {}), expected.value_or(std::vector<std::string>())) << step;
   }
-  EXPECT_GT(store.report().counters.evictions, kBlocks);
+  EXPECT_GT(store.report().counters.evictions, blocks);
   const auto segment = segment::Segment::open(store.name()).value();
   EXPECT_LT(segment->pool(Pool::kOnHeap).passes_over_all_rows, 50U);
 }
+
+// Fewer than a list holds, and more.
+INSTANTIATE_TEST_SUITE_P(Blocks, OrderInAPoolThatAGroupFills, ::testing::Values(1500, 6000));
 
 TEST(Order, OfWritingAheadServesEachOfTheGroupsThatPutInTurn) {
   constexpr int kBlocks = 8192;
