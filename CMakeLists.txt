@@ -24,6 +24,7 @@ include(cmake/Dependencies.cmake)
 
 add_subdirectory(alloc)
 add_subdirectory(shm/os)
+add_subdirectory(iouring/read)
 add_subdirectory(shm/segment)
 add_subdirectory(shm/store)
 add_subdirectory(shm/report)

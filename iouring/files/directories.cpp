@@ -5,9 +5,6 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <array>
-#include <charconv>
-#include <cstdio>
 #include <map>
 
 #include "shm/os/system_error.hpp"
@@ -15,13 +12,8 @@
 namespace spillway::iouring {
 namespace {
 
-constexpr std::string_view kFilePrefix = "spill_";
 constexpr int kNoLinks = O_NOFOLLOW | O_CLOEXEC;
 constexpr int kDirectoryFlags = O_RDONLY | O_DIRECTORY | kNoLinks;
-
-std::string file_name(std::uint32_t file) {
-  return std::string(kFilePrefix) + std::to_string(file);
-}
 
 std::vector<std::string> list_names(int directory) {
   std::vector<std::string> names;
@@ -61,30 +53,6 @@ std::vector<Sighting> list_spill_files(int root, std::size_t directory) {
 
 }  // namespace
 
-std::uint32_t file_id(std::string_view name) {
-  std::uint32_t file = 0;
-  if (!name.starts_with(kFilePrefix)) return 0;
-  std::from_chars(name.data() + kFilePrefix.size(), name.data() + name.size(), file);
-  return name == file_name(file) ? file : 0;
-}
-
-bool is_sub_directory_name(std::string_view name) {
-  return name.size() >= 2 && name.find_first_not_of("0123456789abcdef") == std::string_view::npos;
-}
-
-HashedPlace hash_file_name(std::string_view name, std::size_t directories,
-                           std::uint32_t sub_directories) {
-  std::uint32_t hash = 0;
-  for (const char c : name) hash = 31 * hash + static_cast<unsigned char>(c);
-  // The absolute value as a signed number; -2^31 has none and gives 0.
-  constexpr std::uint32_t kSign = 1U << 31;
-  if ((hash & kSign) != 0) hash = (0U - hash) & ~kSign;
-  std::array<char, 9> digits{};
-  std::snprintf(digits.data(), digits.size(), "%02x",
-                static_cast<unsigned>(hash / directories % sub_directories));
-  return {hash % directories, digits.data()};
-}
-
 Result<Directories> Directories::open(const std::vector<std::string>& paths,
                                       std::uint32_t sub_directories,
                                       std::optional<gid_t> share_with) {
@@ -112,10 +80,7 @@ Directories::Root Directories::root(std::size_t directory) const {
 Status Directories::require_present(std::size_t directory) const {
   const std::lock_guard lock(shared_->mutex);
   const int error = shared_->errors[directory];
-  if (error == 0) return {};
-  return os::system_error(Code::kIo, error, "cannot open spill directory " + root_path(directory),
-                          "mount its volume again or, to give up the blocks in it, make an empty "
-                          "one with `mkdir -p -m 700`");
+  return error == 0 ? Status() : directory_away(root_path(directory), error);
 }
 
 bool Directories::any_away() const {
@@ -272,11 +237,7 @@ Status Directories::failed_to_find(std::uint32_t file, int error) const {
   return missing(file);
 }
 
-Status Directories::missing(std::uint32_t file) const {
-  return {Code::kCorrupt, "spill file " + path_of(file) +
-                              " is missing; keep clean-up jobs away from the spill directory and "
-                              "put the block again"};
-}
+Status Directories::missing(std::uint32_t file) const { return missing_file(path_of(file)); }
 
 Status Directories::replace_file(std::uint32_t file, const std::function<Status(int)>& fill) const {
   const auto failed = [&] {

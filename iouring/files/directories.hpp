@@ -13,6 +13,7 @@
 #include <unordered_set>
 #include <vector>
 
+#include "iouring/format/file_names.hpp"
 #include "shm/os/descriptor.hpp"
 #include "spillway/status.hpp"
 
@@ -24,21 +25,6 @@ inline constexpr const char* kFullVolumeRemedy =
 // The id of a file that is yet to take another's place. No location names it, so one that a kill
 // leaves behind goes as any unwanted file does.
 inline constexpr std::uint32_t kUnfinishedFile = UINT32_MAX;
-
-struct HashedPlace {
-  std::size_t directory = 0;
-  std::string sub_directory;
-
-  auto operator<=>(const HashedPlace&) const = default;
-};
-
-// Spark's rule for spreading file names over directories and their sub-directories.
-HashedPlace hash_file_name(std::string_view name, std::size_t directories,
-                           std::uint32_t sub_directories);
-
-// 0 for a name that is no spill file's.
-std::uint32_t file_id(std::string_view name);
-bool is_sub_directory_name(std::string_view name);
 
 // Finds, makes and removes spill files by id, following no symbolic link. Thread-safe.
 //

@@ -143,8 +143,8 @@ Status RecordCodec::decode(const FramePlace& expected, std::span<const std::byte
 }
 
 Status RecordCodec::expand(std::span<std::byte> frame, std::size_t stored_size) {
-  input_.resize(kFrameSize);
-  std::memcpy(input_.data(), frame.data(), stored_size);
+  const auto* stored = reinterpret_cast<const char*>(frame.data());
+  input_.assign(stored, stored + stored_size);
   const auto size = static_cast<int>(frame.size());
   const int expanded = LZ4_decompress_safe(input_.data(), reinterpret_cast<char*>(frame.data()),
                                            static_cast<int>(stored_size), size);

@@ -29,7 +29,7 @@ class Transfer {
       : session_(session),
         segment_(session.segment),
         op_(op),
-        kind_(op == Op::kRead ? store::Job::Kind::kRead : store::Job::Kind::kWrite),
+        kind_(store::Job::Kind::kWrite),
         supply_(session, {kind_, first_block}) {}
   Transfer(const Transfer&) = delete;
   Transfer& operator=(const Transfer&) = delete;
@@ -47,20 +47,6 @@ class Transfer {
     return {};
   }
 
-  // If the frame has an `owner`, its failure is left there and does not end the transfer.
-  Status read(Id block, std::uint64_t frame, std::span<std::byte> into,
-              BlockRead* owner = nullptr) {
-    // The disk reads straight into a large part that starts on a page.
-    if (into.size() >= 64 * kKiB) loaded_ = alloc::round_up(loaded_, alloc::kPageSize);
-    if (!loading_ || loaded_ + into.size() > kFrameSize ||
-        segment_.transit[cells_.back()].part_count == TransitCell::kMaxParts) {
-      if (Status begun = begin_cell(); !begun) return begun;
-    }
-    add_part(block, frame, into.size());
-    targets_.push_back({into.data(), owner});
-    return {};
-  }
-
   Status finish() {
     submit();
     while (!cells_.empty()) {
@@ -71,11 +57,6 @@ class Transfer {
 
  private:
   static constexpr std::size_t kCellsAtOnce = 4;
-
-  struct Target {
-    std::byte* into;
-    BlockRead* owner;
-  };
 
   Status begin_cell() {
     if (session_.inherited()) return Session::inherited_handle();
@@ -122,24 +103,10 @@ class Transfer {
     Status status = session_.await_coordinator(
         segment_.control.transit_changed, {kind_, cell.parts[0].block},
         [&] { return store::stage_of(cell) == store::TransitStage::kDone; });
-    if (status) status = op_ == Op::kRead ? unload(index) : store::transit_result(cell);
+    if (status) status = store::transit_result(cell);
     if (!status) return from_the_disk(std::move(status));
     cells_.erase(cells_.begin());
     store::leave_transit(segment_, index, session_.tenure().slot);
-    return {};
-  }
-
-  Status unload(std::size_t index) {
-    const TransitCell& cell = segment_.transit[index];
-    for (std::size_t at = 0; at < cell.part_count; ++at) {
-      const TransitCell::Part& part = cell.parts[at];
-      const Target& target = targets_[at];
-      if (!part.succeeded && target.owner == nullptr) return store::transit_result(cell);
-      if (!part.succeeded) continue;
-      std::copy_n(segment_.transit_buffer(index).data() + part.offset, part.length, target.into);
-      if (target.owner != nullptr) --target.owner->frames_missing;
-    }
-    targets_.erase(targets_.begin(), targets_.begin() + cell.part_count);
     return {};
   }
 
@@ -149,8 +116,7 @@ class Transfer {
   store::Job::Kind kind_;
   TransitSupply supply_;
   boost::container::static_vector<std::size_t, kCellsAtOnce> cells_;  // The oldest first.
-  std::vector<Target> targets_;  // Of the parts in those cells.
-  bool loading_ = false;         // The last cell is not yet submitted.
+  bool loading_ = false;  // The last cell is not yet submitted.
   std::uint64_t loaded_ = 0;
 };
 
@@ -171,30 +137,6 @@ Status write_frames(Session& session, Id draft, std::uint64_t first_frame,
   if (ends_block && segment::Deadline(session.patience()).interrupted_now())
     return segment::Deadline::interruption();
   return {};
-}
-
-Status read_frames(Session& session, Id block, std::uint64_t first_frame,
-                   std::span<std::byte> into) {
-  Transfer transfer(session, block, Op::kRead);
-  for (std::uint64_t index = 0; index < frames_in(into.size()); ++index) {
-    if (Status asked = transfer.read(block, first_frame + index, frame_of(into, index)); !asked)
-      return asked;
-  }
-  return transfer.finish();
-}
-
-Status read_blocks(Session& session, std::span<BlockRead> reads) {
-  if (reads.empty()) return {};
-  for (BlockRead& read : reads) read.frames_missing = frames_in(read.into.size());
-  Transfer transfer(session, reads.front().block, Op::kRead);
-  for (BlockRead& read : reads) {
-    for (std::uint64_t index = 0; index < frames_in(read.into.size()); ++index) {
-      if (Status asked = transfer.read(read.block, index, frame_of(read.into, index), &read);
-          !asked)
-        return asked;
-    }
-  }
-  return transfer.finish();
 }
 
 }  // namespace spillway::detail

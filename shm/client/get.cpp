@@ -1,61 +1,18 @@
 #include "shm/client/get.hpp"
 
 #include "shm/client/access.hpp"
-#include "shm/client/admission.hpp"
 #include "shm/client/attachment.hpp"
-#include "shm/client/disk_transfer.hpp"
+#include "shm/client/disk_reads.hpp"
 #include "shm/client/failures.hpp"
+#include "shm/client/promotion.hpp"
+#include "shm/store/disk_copies.hpp"
 #include "shm/store/expiry.hpp"
-#include "shm/store/groups.hpp"
-#include "shm/store/life.hpp"
-#include "shm/store/memory.hpp"
 #include "shm/store/stamps.hpp"
 #include "spillway/client.hpp"
 
 namespace spillway {
 namespace detail {
 namespace {
-
-// Asks the coordinator to read a pinned block back into its pool, and says whether it will.
-Result<bool> start_promotion(SessionLock& locked, Id id) {
-  const segment::BlockEntry& entry = locked.entry(id);
-  const auto wanted = [&] {
-    return entry.phase() == segment::Phase::kSealed && entry.place() == segment::Place::kNone &&
-           traits(entry.level).memory;
-  };
-  if (!wanted()) return false;
-  const std::uint64_t charge = locked.segment.keys[id].extent.size();
-  const alloc::Ledger& ledger = locked.segment.pool(entry.pool).ledger;
-  const Id spared = store::spared_by(store::group_of(locked.segment, id));
-  const Result<Room> room = make_room(locked, {entry.pool, spared, charge}, [&] {
-    return wanted() ? ledger.storage_shortfall(charge) : std::nullopt;
-  });
-  // A full disk must not make a spilled block unreadable: it is then read without promotion.
-  if (!room && !locked.held()) return room.status();
-  if (!room || *room != Room::kMade) return false;
-  store::start_restore(locked, id);
-  return true;
-}
-
-// Returns how many it started. They are pinned, so the later ones do not evict the earlier.
-Result<std::size_t> start_promotions(Session& session, std::span<const Id> ids) {
-  SessionLock locked(session);
-  if (Status status = locked.lock(); !status) return status;
-  std::size_t started = 0;
-  for (const Id id : ids) {
-    const Result<bool> promoting = start_promotion(locked, id);
-    if (!promoting) return promoting.status();
-    started += *promoting ? 1 : 0;
-    if (Status paced = locked.pace(2); !paced) return paced;
-  }
-  return started;
-}
-
-struct PrivateCopies {
-  std::vector<std::unique_ptr<PrivateBuffer>>
-      buffers;       // By the pin's index. Each is whole and read-only, or null.
-  Status cut_short;  // By a wait that failed.
-};
 
 // Gives a buffer to each of those pins, if it can.
 void map_copies(Session& session, std::span<const Result<Pin>> pins,
@@ -78,31 +35,47 @@ void map_copies(Session& session, std::span<const Result<Pin>> pins,
   for (std::size_t at = 0; at < buffers.size(); ++at) copies[small[at]] = std::move(buffers[at]);
 }
 
-// Reads together the pinned blocks that are neither in a pool nor on their way there. One that
-// fails gets no copy, and is left to a single read, which says why.
-PrivateCopies copy_from_disk(Session& session, std::span<const Result<Pin>> pins) {
+// By the pin's index, a whole and read-only copy of each block that is not in a pool, or null. A
+// read that fails takes the place of its pin.
+std::vector<std::unique_ptr<PrivateBuffer>> copy_from_disk(Session& session,
+                                                           std::span<Result<Pin>> pins,
+                                                           std::span<const std::size_t> spilled) {
   std::vector<std::size_t> on_disk;
-  for (std::size_t index = 0; index < pins.size(); ++index) {
-    if (!pins[index]) continue;
-    const BlockState state = store::state_of(session.segment, pins[index]->entry());
-    if (!state.has(BlockState::kResident) && !state.has(BlockState::kComing) &&
-        !state.has(BlockState::kWithdrawn)) {
+  for (const std::size_t index : spilled) {
+    if (pins[index] &&
+        session.segment.entries[pins[index]->entry()].place() == segment::Place::kNone)
       on_disk.push_back(index);
-    }
   }
   std::vector<std::unique_ptr<PrivateBuffer>> copies(pins.size());
   map_copies(session, pins, on_disk, copies);
-  std::vector<BlockRead> reads;
+  Status fatal;
   for (const std::size_t index : on_disk) {
-    if (copies[index]) reads.push_back({pins[index]->entry(), copies[index]->bytes()});
-  }
-  Status status = read_blocks(session, reads);
-  auto read = reads.begin();
-  for (auto& copy : copies) {
-    if (copy && (read++)->frames_missing != 0) copy.reset();
+    if (!copies[index]) continue;
+    if (fatal && session.interrupted()) fatal = segment::Deadline::interruption();
+    const Status read =
+        fatal ? read_frames(session, pins[index]->entry(), 0, copies[index]->bytes()) : fatal;
+    if (read) continue;
+    if (ends_batch(read)) fatal = read;
+    pins[index] = read;
+    copies[index].reset();
   }
   PrivateBuffer::make_read_only(copies);
-  return {std::move(copies), std::move(status)};
+  return copies;
+}
+
+// Starts the disk on them all, and then promotes one after another.
+Status restore_many(Session& session, std::span<Result<Pin>> pins,
+                    std::span<const std::size_t> spilled, const GetOptions& options) {
+  std::vector<Id> ids;
+  for (const std::size_t index : spilled) ids.push_back(pins[index]->entry());
+  store::read_ahead(session.segment, ids, session.patience());
+  for (std::size_t at = 0; options.promote && at < spilled.size(); ++at) {
+    if (session.interrupted()) return segment::Deadline::interruption();
+    Status promoted = promote(session, ids[at], options.shared_only);
+    if (ends_batch(promoted)) return promoted;
+    if (!promoted) pins[spilled[at]] = std::move(promoted);
+  }
+  return {};
 }
 
 // The failure that ends a batch counts once, though the remaining names all get it.
@@ -126,11 +99,9 @@ Result<Pin> use_block(Session& session, std::string_view name, Pin::Kind kind,
   const bool in_memory =
       state.has(BlockState::kResident) || session.segment.control.move.block == id;
   ++(in_memory ? session.slot.memory_hits : session.slot.disk_hits);
-  if (in_memory || state.has(BlockState::kComing) || !options.promote) return pin;
-
-  SessionLock locked(session);
-  if (Status status = locked.lock(); !status) return status;
-  if (const Result<bool> started = start_promotion(locked, id); !started) return started.status();
+  if (in_memory || !options.promote) return pin;
+  const bool insists = options.shared_only || kind == Pin::Kind::kHold;
+  if (Status promoted = promote(session, id, insists); !promoted) return promoted;
   return pin;
 }
 
@@ -190,7 +161,7 @@ std::vector<Result<View>> Client::get_many(std::span<const std::string> names,
                                            const GetOptions& options) const {
   const auto attached = attachment_->session();
   std::vector<Result<Pin>> pins;
-  std::vector<alloc::Id> spilled;
+  std::vector<std::size_t> spilled;
   Status fatal = attached.status();
   const auto started = segment::Clock::now();
   for (const std::string& name : names) {
@@ -203,13 +174,13 @@ std::vector<Result<View>> Client::get_many(std::span<const std::string> names,
         detail::use_block(**attached, name, Pin::Kind::kView, {.wait = wait, .promote = false}));
     if (pin.code() == Code::kInterrupted || pin.code() == Code::kNoStore) fatal = pin.status();
     if (pin && !store::state_of((*attached)->segment, pin->entry()).has(BlockState::kResident))
-      spilled.push_back(pin->entry());
+      spilled.push_back(pins.size() - 1);
   }
-  if (fatal && options.promote && !spilled.empty())
-    fatal = detail::start_promotions(**attached, spilled).status();
-  auto [copies, cut_short] = fatal && !options.shared_only && !spilled.empty()
-                                 ? detail::copy_from_disk(**attached, pins)
-                                 : detail::PrivateCopies();
+  std::vector<std::unique_ptr<detail::PrivateBuffer>> copies;
+  if (fatal && !spilled.empty()) {
+    fatal = detail::restore_many(**attached, pins, spilled, options);
+    if (fatal && !options.shared_only) copies = detail::copy_from_disk(**attached, pins, spilled);
+  }
 
   std::vector<Result<View>> views;
   views.reserve(names.size());
@@ -222,11 +193,6 @@ std::vector<Result<View>> Client::get_many(std::span<const std::string> names,
       const std::size_t size = copies[index]->bytes().size();
       views.emplace_back(detail::view_of_read_only(
           std::move(copies[index]), size, (*attached)->segment.entries[pin->entry()].type));
-      continue;
-    }
-    if (!cut_short &&
-        !store::state_of((*attached)->segment, pin->entry()).has(BlockState::kResident)) {
-      views.emplace_back(fatal = cut_short);
       continue;
     }
     views.push_back(detail::view_wherever(**attached, std::move(*pin), options.shared_only));

@@ -6,7 +6,7 @@
 
 namespace spillway::detail {
 
-// Spark's get: pins, stamps, counts the hit, and starts a promotion that it does not wait for.
+// Spark's get: pins, stamps, counts the hit, and promotes.
 Result<Pin> use_block(Session& session, std::string_view name, Pin::Kind kind,
                       const GetOptions& options);
 

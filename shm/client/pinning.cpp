@@ -5,9 +5,11 @@
 #include <thread>
 
 #include "shm/client/access.hpp"
-#include "shm/client/disk_transfer.hpp"
+#include "shm/client/disk_reads.hpp"
 #include "shm/client/failures.hpp"
+#include "shm/client/promotion.hpp"
 #include "shm/store/expiry.hpp"
+#include "shm/store/life.hpp"
 #include "shm/store/obstacles.hpp"
 
 namespace spillway::detail {
@@ -93,12 +95,14 @@ Result<BlockState> await_at_rest(Session& session, Id id) {
   const segment::Segment& segment = session.segment;
   for (;;) {
     const BlockState state = store::state_of(segment, id);
+    const auto is_on_disk = [&] { return store::is_being_restored(segment.entries[id].stage); };
     Status waited;
     if (state.has(BlockState::kWithdrawn)) {
       waited = outlast_withdrawal(session, {id, state});
-    } else if (state.has(BlockState::kComing)) {
-      waited = session.await_coordinator(segment.control.job_done, {.block = id},
-                                         [&] { return store::state_of(segment, id) != state; });
+    } else if (state.has(BlockState::kComing) && !is_on_disk()) {
+      waited = session.await_coordinator(segment.control.job_done, {.block = id}, [&] {
+        return store::state_of(segment, id) != state || is_on_disk();
+      });
     } else {
       return state;
     }
@@ -118,6 +122,9 @@ View view_of_copy(std::unique_ptr<PrivateBuffer> buffer, std::size_t size, TypeT
 
 Result<View> view_wherever(Session& session, Pin pin, bool shared_only) {
   const Id id = pin.entry();
+  if (shared_only && store::is_being_restored(session.segment.entries[id].stage)) {
+    if (Status promoted = promote(session, id, true); !promoted) return promoted;
+  }
   const Result<BlockState> state = await_at_rest(session, id);
   if (!state) return state.status();
   if (state->has(BlockState::kResident)) {

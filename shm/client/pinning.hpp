@@ -42,7 +42,8 @@ Result<Pin> pin_block(Session& session, std::string_view name, Pin::Kind kind, T
 // Gives compaction the chance to move a block that it waits for, before a new view fixes it again.
 void give_way_to_compaction(const segment::Segment& segment, Id id);
 
-// The state of a pinned block, once nobody is withdrawing, moving or restoring it.
+// The state of a pinned block, once nobody is withdrawing or moving it. One that is being
+// restored can be read from disk meanwhile.
 Result<BlockState> await_at_rest(Session& session, Id id);
 
 // `pin` is a view of a resident block.

@@ -4,16 +4,17 @@
 
 #include <cstring>
 
+#include "iouring/format/location.hpp"
 #include "shm/client/access.hpp"
 #include "shm/client/attachment.hpp"
-#include "shm/client/disk_transfer.hpp"
+#include "shm/client/disk_reads.hpp"
 #include "shm/client/failures.hpp"
 #include "shm/client/get.hpp"
 #include "spillway/client.hpp"
 
 namespace spillway {
 
-using detail::kFrameSize;
+using iouring::kFrameSize;
 
 struct StreamReader::State {
   detail::Session& session;  // Kept alive by the hold.

@@ -7,7 +7,6 @@
 
 #include "shm/client/failures.hpp"
 #include "shm/client/heirs.hpp"
-#include "shm/segment/spinner.hpp"
 #include "shm/store/blocks.hpp"
 #include "shm/store/directory.hpp"
 #include "shm/store/reaper.hpp"
@@ -183,14 +182,17 @@ Status Session::await(segment::Signal& signal, Wait reason, segment::Deadline& d
 }
 
 Status Session::await_coordinator(segment::Signal& signal, store::Job job,
-                                  const std::function<bool()>& ready) {
-  segment::Deadline deadline(patience());
+                                  const std::function<bool()>& ready, Insistence insistence) {
   store::ProgressWatch progress(segment, job);
-  if (job.block != kNil && progress.kind() == store::Job::Kind::kRead &&
-      segment.keys[job.block].extent.length() <= segment::kLargestReadToSpinFor) {
-    static thread_local segment::Spinner spinner;
-    if (ready() || spinner.await(ready)) return {};
-  }
+  // A read is its reader's work, and a slow disk holds up no pass of the coordinator's.
+  const bool is_read = progress.kind() == store::Job::Kind::kRead;
+  const bool gives_up = insistence == Insistence::kUnlessStalled;
+  segment::Deadline deadline(gives_up && is_read ? patience(std::min(options.timeout, kStall))
+                                                 : patience());
+  const segment::Counter& passes = segment.control.progress.passes;
+  std::uint64_t pass = passes;
+  auto stalled_from = segment::Clock::now() + (pass == stalled_pass_ ? Timeout::zero() : kStall);
+  bool stalled = false;
   auto rung = segment::Clock::now();
   const auto ready_or_progressing = [&] {
     if (progress.advanced()) deadline.restart();
@@ -200,18 +202,31 @@ Status Session::await_coordinator(segment::Signal& signal, store::Job job,
       rung = now;
       segment.preamble.doorbell.wake_all();
     }
-    return ready();
+    if (std::exchange(pass, passes) != pass) stalled_from = segment::Clock::now() + kStall;
+    if (ready()) return true;
+    return stalled = gives_up && !is_read && segment::Clock::now() >= stalled_from;
   };
   const bool placing = progress.kind() == store::Job::Kind::kPlacement;
-  return await(signal, placing ? Wait::kCompaction : Wait::kDisk, deadline, ready_or_progressing,
-               [&] { return progress.describe(); });
+  Status waited = await(signal, placing ? Wait::kCompaction : Wait::kDisk, deadline,
+                        ready_or_progressing, [&] { return progress.describe(); });
+  if (!stalled) return waited;
+  stalled_pass_ = pass;
+  return {Code::kTimedOut, "the coordinator is dead or stopped"};
 }
 
 Status SessionLock::await_job(store::Job job, const std::function<bool()>& ready) {
   release();
-  if (Status waited = session.await_coordinator(control.job_done, job, ready); !waited)
+  if (Status waited = session.await_coordinator(control.job_done, job, ready, insistence_); !waited)
     return waited;
   return lock();
+}
+
+Status SessionLock::lock_unless_stalled() {
+  const std::uint64_t stalled = session.stalled_lock_.load(std::memory_order_relaxed);
+  const bool is_known = stalled != 0 && stalled == control.lock;
+  Status acquired = acquire(session.patience(is_known ? Timeout::zero() : limit()));
+  if (!acquired || stalled != 0) session.stalled_lock_ = acquired ? 0 : control.lock.load();
+  return acquired;
 }
 
 void SessionLock::report_evictions() {

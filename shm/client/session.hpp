@@ -22,6 +22,11 @@ using segment::Wait;
 // Between copies of so many bytes, a call asks whether it is interrupted.
 inline constexpr std::size_t kLongestUnaskedCopy = 32 * kMiB;
 
+// How long to wait for another process. For what a call can do without, such as a promotion, that
+// is only until it looks dead or stopped.
+enum class Insistence : std::uint8_t { kFull, kUnlessStalled };
+inline constexpr Timeout kStall = std::chrono::seconds(1);
+
 // One process's tenure of one worker slot. Every handle counts as a reference to it.
 class Session {
  public:
@@ -61,7 +66,8 @@ class Session {
                const std::function<bool()>& ready, const std::function<std::string()>& what);
   // For work that the coordinator does. The timeout runs only while that job does not advance.
   Status await_coordinator(segment::Signal& signal, store::Job job,
-                           const std::function<bool()>& ready);
+                           const std::function<bool()>& ready,
+                           Insistence insistence = Insistence::kFull);
 
   const segment::Segment& segment;
   segment::Slot& slot;
@@ -70,6 +76,7 @@ class Session {
 
  private:
   friend class Heirs;
+  friend class SessionLock;
   // Shared, as a fork's hooks must not copy or destroy the user's callbacks.
   using SharedOptions = std::shared_ptr<const AttachOptions>;
 
@@ -86,6 +93,9 @@ class Session {
   std::uint32_t fork_depth_ = segment::fork_depth();
   std::atomic<bool> warned_of_replicas_ = false;
   bool occupied_ = false;
+  // What was last seen to stand still, so that it is not waited for again.
+  std::atomic<std::uint64_t> stalled_pass_ = UINT64_MAX;
+  std::atomic<std::uint64_t> stalled_lock_ = 0;
   std::atomic<Session*> heir_ = nullptr;
   Session* ancestor_ = nullptr;
   std::atomic<std::uint64_t> references_ = 1;
@@ -104,7 +114,8 @@ inline SessionRef share(Session& session) {
 // The store's lock as a worker takes it. Evictions are reported when it goes out of scope.
 class SessionLock : public store::Lock {
  public:
-  explicit SessionLock(Session& owner) : Lock(owner.segment, owner.tenure()), session(owner) {
+  explicit SessionLock(Session& owner, Insistence insistence = Insistence::kFull)
+      : Lock(owner.segment, owner.tenure()), session(owner), insistence_(insistence) {
     if (session.options.on_eviction) evictions = &evicted_;
   }
   SessionLock(const SessionLock&) = delete;
@@ -114,7 +125,13 @@ class SessionLock : public store::Lock {
   }
 
   Status lock() {
-    return session.inherited() ? Session::inherited_handle() : acquire(session.patience());
+    if (session.inherited()) return Session::inherited_handle();
+    return insistence_ == Insistence::kFull ? acquire(session.patience()) : lock_unless_stalled();
+  }
+  // Of a wait for the lock.
+  Timeout limit() const {
+    const Timeout timeout = session.options.timeout;
+    return insistence_ == Insistence::kFull ? timeout : std::min(timeout, kStall);
   }
   Status pace(std::uint32_t work = 1) { return Lock::pace(session.patience(), work); }
   // Unlocks, waits for a job of the coordinator's, and locks again. After a failure it is unlocked.
@@ -124,7 +141,9 @@ class SessionLock : public store::Lock {
 
  private:
   [[gnu::noinline]] void report_evictions();
+  [[gnu::noinline]] Status lock_unless_stalled();
 
+  Insistence insistence_;
   std::vector<Eviction> evicted_;
 };
 

@@ -15,6 +15,7 @@
 #include "shm/coordinator/lasting_settings.hpp"
 #include "shm/coordinator/persist/reopen.hpp"
 #include "shm/coordinator/persist/saver.hpp"
+#include "shm/coordinator/reader_support.hpp"
 #include "shm/coordinator/spill_directories.hpp"
 #include "shm/coordinator/store_file.hpp"
 #include "shm/coordinator/wakeups.hpp"
@@ -67,6 +68,7 @@ struct Coordinator::State {
   std::optional<Saver> saver;
   std::optional<DiskService> disk;
   std::optional<Committer> committer;
+  std::optional<ReaderSupport> readers;
   std::atomic<Exit> exit{};
   bool deleted = false;   // The segment's file, so that nobody new can attach.
   bool deserted = false;  // By its last worker since then.
@@ -123,12 +125,15 @@ Status Coordinator::State::open_disk(const StoreConfig& config) {
   if (!opened) return opened.status();
   disk.emplace(segment, std::move(*opened));
   record_settings(config, segment);
+  publish_disk_access(segment, config.spill.mode);
   if (Status saving = claimed.home ? start_saving(inheritance) : Status(); !saving) return saving;
 
   if (Status acquired = locked.acquire({}); !acquired) return acquired;
   if (Status requeued = store::requeue_interrupted_jobs(locked, {}); !requeued) return requeued;
   locked.control.statistics.coordinator_starts.add();
   if (Status moved = store::complete_move(locked, {}); !moved) return moved;
+  if (Status started = readers.emplace(segment, claimed.lease.tenure()).start(); !started)
+    return started;
   return saver && claimed.adopted ? store::mark_all_changed(locked, {}) : Status();
 }
 
@@ -199,7 +204,6 @@ Status Coordinator::State::reap(DeathWatch& deaths) {
 }
 
 void Coordinator::State::sleep(DeathWatch& deaths, int timeout_ms) {
-  if (disk->linger(timeout_ms == 0)) return;
   for (const auto& due : {deaths.due(), events.due(), compactor.due(), disk->due(), cleaner.due(),
                           saver ? saver->due() : std::nullopt}) {
     if (!due) continue;
@@ -217,8 +221,10 @@ void Coordinator::State::sleep(DeathWatch& deaths, int timeout_ms) {
 
 // The caller has armed the doorbell.
 void Coordinator::State::serve_once(DeathWatch& deaths, int longest_sleep_ms) {
+  segment.control.progress.passes.add();
   const Status reaped = reap(deaths);
   const Result<bool> more = do_pass();
+  readers->look();
   if (!reaped || !more) report_stall(reaped ? more.status() : reaped);
   sleep(deaths, !more || *more ? 0 : longest_sleep_ms);
 }
@@ -226,7 +232,7 @@ void Coordinator::State::serve_once(DeathWatch& deaths, int longest_sleep_ms) {
 void Coordinator::State::serve_until_asked_to_end(DeathWatch& deaths) {
   for (;;) {
     // Before we look, so that no request falls in between.
-    if (!disk->is_lingering()) segment.preamble.doorbell.arm();
+    segment.preamble.doorbell.arm();
     if (segment.preamble.stop_requested != 0 || exit != Exit{} || deserted) return;
     serve_once(deaths, -1);
   }
@@ -279,6 +285,7 @@ Result<std::unique_ptr<Coordinator>> Coordinator::start(const StoreConfig& confi
   if (Status sound = state->claimed.adopted ? state->verify_books() : Status(); !sound)
     return sound;
   if (Status opened = state->open_disk(config); !opened) {
+    state->readers.reset();
     state->committer.reset();
     state->disk.reset();
     if (!state->claimed.adopted) (void)remove_store(segment.file);
@@ -322,6 +329,7 @@ Status Coordinator::run() {
   if (keeps) return {};
   segment.preamble.life = segment::Life::kStopped;
   store::wake_all_workers(segment);
+  state.readers.reset();
   state.committer.reset();
   state.disk.reset();
   state.claimed.home.reset();  // Whoever sees the segment gone may open it at once.

@@ -11,18 +11,14 @@
 namespace spillway::coordinator {
 namespace {
 
-using iouring::ReadRequest;
 using iouring::WriteRequest;
 
 template <typename Request>
 constexpr bool kWrites = std::is_same_v<Request, WriteRequest>;
 
 std::uint64_t bytes_of(const WriteRequest& request) { return request.bytes.size(); }
-std::uint64_t bytes_of(const ReadRequest& request) { return request.into.size(); }
 bool begins_block(const WriteRequest& request) { return request.stream_frame.value_or(0) == 0; }
-bool begins_block(const ReadRequest& request) { return request.first_frame == 0; }
 void hand_to(iouring::SpillStore& disk, WriteRequest& request) { disk.write(request); }
-void hand_to(iouring::SpillStore& disk, ReadRequest& request) { disk.read(request); }
 
 std::uint64_t ns_between(segment::Clock::time_point earlier, segment::Clock::time_point later) {
   return static_cast<std::uint64_t>(std::chrono::nanoseconds(later - earlier).count());
@@ -116,7 +112,7 @@ void DiskLane<Request>::collect(bool disk_moved) {
     busy = busy || !batch.all_ended();
   }
   segment::Progress& progress = segment_.control.progress;
-  if (oldest_advanced) (kWrites<Request> ? progress.oldest_write : progress.oldest_read).add();
+  if (oldest_advanced) progress.oldest_write.add();
   traffic_.busy_ns.add(ns_between(*busy_since_, now));
   busy_since_ = busy ? std::optional(now) : std::nullopt;
 }
@@ -166,8 +162,6 @@ std::uint64_t DiskLane<Request>::jobs_under_way() const {
 }
 
 template struct Batch<WriteRequest>;
-template struct Batch<ReadRequest>;
 template class DiskLane<WriteRequest>;
-template class DiskLane<ReadRequest>;
 
 }  // namespace spillway::coordinator

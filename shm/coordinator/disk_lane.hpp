@@ -88,8 +88,6 @@ class DiskLane {
 };
 
 using WriteLane = DiskLane<iouring::WriteRequest>;
-using ReadLane = DiskLane<iouring::ReadRequest>;
 using WriteBatch = WriteLane::Batch;
-using ReadBatch = ReadLane::Batch;
 
 }  // namespace spillway::coordinator

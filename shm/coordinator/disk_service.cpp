@@ -1,7 +1,5 @@
 #include "shm/coordinator/disk_service.hpp"
 
-#include <poll.h>
-
 #include "iouring/format/record.hpp"
 #include "shm/segment/words.hpp"
 #include "shm/store/life.hpp"
@@ -13,16 +11,13 @@ namespace {
 // A batch is closed once it has this much, which is about one transfer.
 constexpr std::uint64_t kBatchBytes = iouring::kFrameSize;
 constexpr std::size_t kMaxDiscardsPerPass = 16384;
-// Then the loop looks at its other sources, such as workers' deaths.
-constexpr std::chrono::milliseconds kLongestLinger{10};
 
 }  // namespace
 
 DiskService::DiskService(const segment::Segment& segment, std::unique_ptr<iouring::SpillStore> disk)
     : segment_(segment),
       writes_(segment),
-      reads_(segment),
-      transit_(segment, writes_, reads_, gate_, unwanted_),
+      transit_(segment, writes_, gate_, unwanted_),
       repacker_(segment, *disk, given_up_, unwanted_),
       latest_batch_(segment.rows(segment::Table::kBlocks)),
       earlier_submissions_(segment.control.statistics.disk.write_submissions),
@@ -36,8 +31,7 @@ DiskService::DiskService(const segment::Segment& segment, std::unique_ptr<iourin
 Status DiskService::exchange(store::Lock& lock, const segment::Patience& patience) {
   segment::Control& control = lock.control;
   gate_.begin_pass();
-  Status status = record_results(lock, reads_, patience);
-  if (status) status = record_results(lock, writes_, patience);
+  Status status = record_results(lock, writes_, patience);
   if (status) status = repacker_.exchange(lock, patience);
   if (status && lost_files_seen_ != last_stats_.lost_files)
     status = replace_lost_copies(lock, patience);
@@ -47,8 +41,6 @@ Status DiskService::exchange(store::Lock& lock, const segment::Patience& patienc
     status = lock.pace(patience);
   }
   has_more_ = given_up_.size() >= kMaxDiscardsPerPass;
-  while (status && !control.read_queue.empty() && reads_.has_room_for_queue())
-    status = lock.pace(patience, take_reads(lock));
   for (std::size_t cell = 0; status && cell < segment_.rows(segment::Table::kTransit); ++cell)
     status = lock.pace(patience, transit_.take(lock, cell));
   segment::Counter& pending_writes = control.statistics.disk.pending_writes;
@@ -64,32 +56,11 @@ Status DiskService::exchange(store::Lock& lock, const segment::Patience& patienc
 }
 
 bool DiskService::has_results() const {
-  return has_more_ || !unwanted_.empty() || writes_.has_results() || reads_.has_results() ||
-         repacker_.has_more() || gate_.has_opened_for_held() ||
-         lost_files_seen_ != last_stats_.lost_files;
+  return has_more_ || !unwanted_.empty() || writes_.has_results() || repacker_.has_more() ||
+         gate_.has_opened_for_held() || lost_files_seen_ != last_stats_.lost_files;
 }
 
-std::optional<segment::Clock::time_point> DiskService::due() const {
-  return doorbell_is_unarmed_ ? segment::Clock::now() : repacker_.due();
-}
-
-bool DiskService::has_new_reads() const {
-  return !segment_.control.read_queue.empty() || transit_.has_new_reads();
-}
-
-bool DiskService::linger(bool busy) {
-  const auto has_news = [&] {
-    pollfd event{event_fd(), POLLIN, 0};
-    return (reads_.has_room_for_queue() && has_new_reads()) || ::poll(&event, 1, 0) != 0;
-  };
-  doorbell_is_unarmed_ = lingering_;
-  if (reads_are_small_ && !busy)
-    reads_are_small_ = (reads_.is_busy() ? for_results_ : for_requests_).await(has_news);
-  const auto now = segment::Clock::now();
-  if (!lingering_) linger_until_ = now + kLongestLinger;
-  lingering_ = reads_are_small_ && now < linger_until_;
-  return lingering_;
-}
+std::optional<segment::Clock::time_point> DiskService::due() const { return repacker_.due(); }
 
 void DiskService::refuse_for_lack_of_room() {
   if (shortfall() == 0) return;
@@ -98,12 +69,7 @@ void DiskService::refuse_for_lack_of_room() {
 }
 
 void DiskService::drive() {
-  for (const ReadBatch& batch : reads_.batches()) {
-    if (batch.state == ReadBatch::State::kFilled && !batch.jobs.empty())
-      reads_are_small_ = batch.jobs.back().request.into.size() <= segment::kLargestReadToSpinFor;
-  }
   // Before the releases, which wait only for the reads that the disk knows of.
-  reads_.submit(*disk_);
   repacker_.submit_reads();
   for (const auto& [copy, name_hash] : given_up_) give_up_(copy, name_hash);
   given_up_.clear();
@@ -117,7 +83,6 @@ void DiskService::drive() {
   // frozen disk for ever.
   const iouring::SpillStats now = disk_->stats();
   const std::uint64_t writes = now.ended_writes - last_stats_.ended_writes;
-  reads_.collect(now.ended_transfers - last_stats_.ended_transfers != writes);
   const bool writes_moved = writes != 0 || now.used_bytes < last_stats_.used_bytes;
   writes_.collect(writes_moved);
   if (writes_moved && gate_.held() != 0) segment_.control.progress.oldest_write.add();
@@ -165,12 +130,6 @@ void DiskService::record(store::Locked& locked, const WriteBatch& batch,
   }
 }
 
-void DiskService::record(store::Locked& locked, const ReadBatch& /*batch*/,
-                         const ReadBatch::Job& job) {
-  store::finish_read(locked, job.block, job.request.status.ok());
-  replace_copy_if_lost(locked, job.block);
-}
-
 // Otherwise it would one day be evicted without a write.
 void DiskService::replace_copy_if_lost(store::Locked& locked, store::Id id) {
   const store::BlockEntry& entry = locked.entry(id);
@@ -210,21 +169,6 @@ std::uint32_t DiskService::take_writes(store::Locked& locked) {
     bytes += extent.length();
   } while (bytes < kBatchBytes && batch.jobs.size() < WriteBatch::kMaxJobs &&
            next_write_may_start());
-  return static_cast<std::uint32_t>(batch.jobs.size());
-}
-
-std::uint32_t DiskService::take_reads(store::Locked& locked) {
-  ReadBatch& batch = reads_.open();
-  for (std::uint64_t bytes = 0; bytes < kBatchBytes && batch.jobs.size() < ReadBatch::kMaxJobs;) {
-    const store::Id id = store::take_read(locked);
-    if (id == store::kNil) break;
-    const alloc::Extent& extent = segment_.keys[id].extent;
-    iouring::ReadRequest& read = batch.add(segment_, id);
-    read.location = store::disk_copy_of(locked.entry(id));
-    read.block_size = extent.length();
-    read.into = {segment_.writable(extent.start), extent.length()};
-    bytes += extent.length();
-  }
   return static_cast<std::uint32_t>(batch.jobs.size());
 }
 

@@ -9,7 +9,6 @@
 #include "shm/coordinator/disk_lane.hpp"
 #include "shm/coordinator/repacker.hpp"
 #include "shm/coordinator/transit_service.hpp"
-#include "shm/segment/spinner.hpp"
 #include "shm/store/jobs.hpp"
 
 namespace spillway::coordinator {
@@ -33,12 +32,6 @@ class DiskService {
   int event_fd() const { return disk_->event_fd(); }
   // When another pass is wanted though nothing has happened.
   std::optional<segment::Clock::time_point> due() const;
-
-  // In place of a sleep, while small blocks are read one after another: spins briefly for the next
-  // result or request, unless the caller is `busy`. If it returns true, the next pass follows at
-  // once and leaves the doorbell unarmed, which spares the reader a system call.
-  bool linger(bool busy);
-  bool is_lingering() const { return lingering_; }
 
   // What the oldest write lacks as of the last drive(), or 0. It waits until blocks are discarded
   // or it is refused; see SpillStore::shortfall(). Repacking comes first, as it loses nothing.
@@ -69,19 +62,15 @@ class DiskService {
   template <typename Lane>
   Status record_results(store::Lock& lock, Lane& lane, const segment::Patience& patience);
   void record(store::Locked& locked, const WriteBatch& batch, const WriteBatch::Job& job);
-  void record(store::Locked& locked, const ReadBatch& batch, const ReadBatch::Job& job);
   void replace_copy_if_lost(store::Locked& locked, store::Id id);
   Status replace_lost_copies(store::Lock& lock, const segment::Patience& patience);
-  bool has_new_reads() const;
   bool next_write_may_start();
-  // Each fills one batch, and returns its count of blocks.
+  // Fills one batch, and returns its count of blocks.
   std::uint32_t take_writes(store::Locked& locked);
-  std::uint32_t take_reads(store::Locked& locked);
   void publish_statistics(const iouring::SpillStats& now);
 
   const segment::Segment& segment_;
   WriteLane writes_;
-  ReadLane reads_;
   std::vector<iouring::Location> unwanted_;
   std::vector<GivenUp> given_up_;
   GiveUp give_up_ = [this](const iouring::Location& copy, std::uint32_t) { release(copy); };
@@ -96,12 +85,6 @@ class DiskService {
   std::uint64_t earlier_submissions_;
   iouring::SpillStats last_stats_;
   std::uint64_t lost_files_seen_ = 0;
-  segment::Spinner for_results_;
-  segment::Spinner for_requests_;
-  bool reads_are_small_ = false;  // The last to start was, and we have not waited in vain since.
-  bool lingering_ = false;
-  bool doorbell_is_unarmed_ = false;
-  segment::Clock::time_point linger_until_;
   std::unique_ptr<iouring::SpillStore> disk_;  // Last: it points into the batches.
 };
 

@@ -12,6 +12,8 @@
 #include "shm/coordinator/upgrade.hpp"
 #include "shm/os/file_size_limit.hpp"
 #include "shm/os/system_error.hpp"
+#include "shm/segment/version.hpp"
+#include "shm/store/disk_copies.hpp"
 #include "shm/store/tables.hpp"
 
 namespace spillway::coordinator {
@@ -181,6 +183,7 @@ Status remove_store(const ShmFile& file) {
   if (preamble->magic == segment::kMagic) mark_stopped(file);
   const Status directories =
       remove_spill_directories(preamble->spill_directories(), preamble->id(), file.name().user);
+  ::unlink(store::file_socket_path(file.name().user, *preamble).c_str());
   const Status unlinked = file.unlink();
   return unlinked ? directories : unlinked;
 }

@@ -4,6 +4,7 @@
 #include "shm/store/groups.hpp"
 #include "shm/store/life.hpp"
 #include "shm/store/moves.hpp"
+#include "shm/store/restores.hpp"
 
 namespace spillway::coordinator {
 
@@ -75,8 +76,9 @@ Sweep::State Sweep::step(store::Locked& locked) {
   store::set_fence(locked, request_.pool, cursor, fence_around(gap));
   obstacle_ = next;
   const store::Stage stage = locked.entry(next).stage;
-  if (stage.place == store::Place::kAwaitingRead || stage.place == store::Place::kReading)
-    return State::kAwaitsDisk;
+  if (stage.place == store::Place::kAwaitingRead) return State::kAwaitsDisk;
+  if (const auto reader = store::reader_of(locked.segment, next))  // A worker may be stopped.
+    return *reader == segment::kCoordinatorSlot ? State::kAwaitsDisk : State::kObstructed;
   // The worker of any growing draft waits, and will ask where its bytes are.
   if (store::is_unsealed(stage) && stage.place != store::Place::kGrowing) return State::kObstructed;
   return clear_away(locked, next, gap);

@@ -23,16 +23,6 @@ bool TransitService::any_cell_of(store::Id block, State state) const {
   return false;
 }
 
-bool TransitService::has_new_reads() const {
-  for (std::size_t cell = 0; cell < segment_.mapped_rows(segment::Table::kTransit); ++cell) {
-    if (work_[cell].state == State::kIdle && is_awaited(cell) &&
-        segment_.transit[cell].op == TransitCell::Op::kRead) {
-      return true;
-    }
-  }
-  return false;
-}
-
 std::uint32_t TransitService::take(store::Locked& locked, std::size_t cell) {
   if (work_[cell].state != State::kIdle) return 0;
   const TransitCell& request = segment_.transit[cell];
@@ -40,25 +30,8 @@ std::uint32_t TransitService::take(store::Locked& locked, std::size_t cell) {
   if (stage == store::TransitStage::kOrphaned) complete(cell, {});
   if (stage != store::TransitStage::kSubmitted) return 0;
   const std::uint32_t count = request.part_count;
-  if (request.op == TransitCell::Op::kRead) {
-    take_read(locked, cell);
-  } else {
-    take_write(locked, cell);
-  }
+  take_write(locked, cell);
   return count;
-}
-
-void TransitService::take_read(store::Locked& locked, std::size_t cell) {
-  const TransitCell& request = segment_.transit[cell];
-  ReadBatch& batch = reads_.open(cell);
-  for (const TransitCell::Part& part : std::span(request.parts).first(request.part_count)) {
-    iouring::ReadRequest& read = batch.add(segment_, part.block);
-    read.location = store::disk_copy_of(locked.entry(part.block));
-    read.block_size = segment_.keys[part.block].extent.length();
-    read.first_frame = part.frame;
-    read.into = segment_.transit_buffer(cell).subspan(part.offset, part.length);
-  }
-  work_[cell].state = State::kInBatch;
 }
 
 void TransitService::take_write(store::Locked& locked, std::size_t cell) {
@@ -128,32 +101,6 @@ void TransitService::answer(store::Locked& locked, const WriteBatch& batch) {
     }
   }
   complete(cell, job.request.status);
-}
-
-void TransitService::answer(store::Locked& locked, const ReadBatch& batch) {
-  const std::size_t cell = *batch.cell;
-  Status first_failure;
-  for (std::size_t index = 0; index < batch.jobs.size(); ++index) {
-    const ReadBatch::Job& job = batch.jobs[index];
-    const Status& read = job.request.status;
-    segment_.transit[cell].parts[index].succeeded = read.ok();
-    if (read) continue;
-    // Meanwhile it may have got another copy, or be in memory and waiting for one.
-    const store::BlockEntry& entry = locked.entry(job.block);
-    const bool superseded = is_awaited(cell) && entry.phase() == store::Phase::kSealed &&
-                            store::disk_copy_of(entry) != job.request.location;
-    const bool lost =
-        read.code() == Code::kCorrupt && !superseded && job.request.location.file != 0;
-    if (lost && is_awaited(cell) && entry.phase() == store::Phase::kSealed)
-      store::lose_block(locked, job.block);
-    if (!first_failure) continue;
-    first_failure = {
-        read.code() == Code::kCorrupt && !lost ? Code::kIo : read.code(),
-        "cannot read block " + store::quoted(job.request.name) +
-            (lost ? ", which is now removed so that it can be computed again: " : ": ") +
-            read.message()};
-  }
-  complete(cell, first_failure);
 }
 
 void TransitService::complete(std::size_t cell, const Status& result) {

@@ -13,16 +13,13 @@ namespace spillway::coordinator {
 class TransitService {
  public:
   // Copies that nobody wants any more are added to `unwanted`.
-  TransitService(const segment::Segment& segment, WriteLane& writes, ReadLane& reads,
-                 WriteGate& gate, std::vector<iouring::Location>& unwanted)
-      : segment_(segment), writes_(writes), reads_(reads), gate_(gate), unwanted_(unwanted) {}
+  TransitService(const segment::Segment& segment, WriteLane& writes, WriteGate& gate,
+                 std::vector<iouring::Location>& unwanted)
+      : segment_(segment), writes_(writes), gate_(gate), unwanted_(unwanted) {}
 
   // Under the lock. take() returns how many blocks it took on.
   std::uint32_t take(store::Locked& locked, std::size_t cell);
   void answer(store::Locked& locked, const WriteBatch& batch);
-  void answer(store::Locked& locked, const ReadBatch& batch);
-  // Needs no lock.
-  bool has_new_reads() const;
 
  private:
   // A stream's file is entered in the books before any frame is written. When a frame fails there,
@@ -37,7 +34,6 @@ class TransitService {
 
   bool is_awaited(std::size_t cell) const;
   bool any_cell_of(store::Id block, State state) const;
-  void take_read(store::Locked& locked, std::size_t cell);
   void take_write(store::Locked& locked, std::size_t cell);
   void enter_stream_file(store::Locked& locked, std::size_t cell, const WriteBatch::Job& job);
   bool may_move_stream(std::size_t cell, const iouring::WriteRequest& failed) const;
@@ -45,7 +41,6 @@ class TransitService {
 
   const segment::Segment& segment_;
   WriteLane& writes_;
-  ReadLane& reads_;
   WriteGate& gate_;
   std::vector<iouring::Location>& unwanted_;
   std::array<Work, segment::kMaxTransitCells> work_;

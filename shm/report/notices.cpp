@@ -29,7 +29,7 @@ std::string ago(std::optional<std::uint64_t> seconds) {
 void notice_processes(const StoreReport& report, Notices& found) {
   if (!report.coordinator_alive) {
     found.push_back(fmt::format(
-        "The coordinator is dead, so nothing is spilled, restored or reaped; blocks in memory "
+        "The coordinator is dead, so nothing is spilled or reaped; gets, and puts that fit, "
         "still work. The store's user can adopt it with `spillway serve --store {0}{1}`, or {2} "
         "with `spillway stop --store {0}`.",
         report.store, report.restart_flags,
@@ -38,7 +38,7 @@ void notice_processes(const StoreReport& report, Notices& found) {
   if (report.coordinator_stopped) {
     found.push_back(
         fmt::format("The coordinator, pid {}, is stopped by a signal or a debugger, so nothing is "
-                    "spilled, restored or reaped. Continue it.",
+                    "spilled or reaped. Continue it.",
                     report.coordinator_pid));
   }
   if (const WorkerReport* holder = stopped_lock_holder(report)) {

@@ -68,7 +68,7 @@ struct Move {
 // Raised by the coordinator, so that a long job is not taken for a hang; see store/progress.hpp.
 struct Progress {
   Counter oldest_write;
-  Counter oldest_read;
+  Counter passes;
   Counter compaction;
   std::array<Counter, 61> large_blocks;  // By id: the id in the upper half, a count in the lower.
 };

@@ -20,11 +20,16 @@ struct BasicLatencyHistogram {
   Cell max;
 
   void record(std::uint64_t ns) {
-    const auto shift = static_cast<std::size_t>(std::bit_width((ns / Steps) | 1U)) - 1;
-    Cell& bucket = buckets[std::min(shift * Steps + (ns >> shift), Buckets - 1)];
+    Cell& bucket = bucket_for(ns);
     set(bucket, bucket + 1);
     set(sum, sum + ns);
     set(max, std::max<std::uint64_t>(max, ns));
+  }
+
+  void record_among_other_writers(std::uint64_t ns) {
+    bucket_for(ns).add_among_other_writers();
+    sum.add_among_other_writers(ns);
+    max.raise_to(ns);
   }
 
   void add(const BasicLatencyHistogram& other) {
@@ -39,6 +44,10 @@ struct BasicLatencyHistogram {
   }
 
  private:
+  Cell& bucket_for(std::uint64_t ns) {
+    const auto shift = static_cast<std::size_t>(std::bit_width((ns / Steps) | 1U)) - 1;
+    return buckets[std::min(shift * Steps + (ns >> shift), Buckets - 1)];
+  }
   static void set(Cell& cell, std::uint64_t value) {
     if constexpr (std::is_integral_v<Cell>) {
       cell = value;

@@ -53,7 +53,7 @@ enum class Place : std::uint8_t {
   kAwaitingExtent,  // Charged, but no hole fits.
   kGrowing,         // A draft with an extent, charged for a larger one that does not fit.
   kAwaitingRead,
-  kReading,  // The disk may write to its extent.
+  kReading,  // A worker or the coordinator is reading it into its extent.
   kResident,
 };
 
@@ -179,6 +179,7 @@ struct alignas(64) Slot {
   Logged<std::uint64_t> execution_bytes;
   Logged<std::uint32_t> task_count;
   Words<16> command;
+  std::array<Logged<Id>, 16> reads;  // The blocks that its threads are reading into a pool.
 
   // On a line of their own, which no other worker touches. Hits and misses outlive the worker.
   alignas(64) std::atomic<std::uint64_t> memory_hits;
@@ -214,7 +215,7 @@ struct alignas(64) TransitCell {
 };
 
 static_assert(sizeof(BlockKey) == 64 && sizeof(BlockEntry) == 64 && sizeof(NameTail) == 240 &&
-                  sizeof(Group) == 392 && sizeof(TaskEntry) == 112 && sizeof(Slot) == 256 &&
+                  sizeof(Group) == 392 && sizeof(TaskEntry) == 112 && sizeof(Slot) == 320 &&
                   sizeof(TransitCell) == 3136,
               "layout changed: raise kLayoutVersion");
 

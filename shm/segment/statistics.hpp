@@ -16,7 +16,16 @@ class Counter {
   operator std::uint64_t() const { return value_.load(std::memory_order_relaxed); }
   void set(std::uint64_t value) { value_.store(value, std::memory_order_relaxed); }
   void add(std::uint64_t amount = 1) { set(*this + amount); }
-  void add_among_other_writers() { value_.fetch_add(1, std::memory_order_relaxed); }
+  void add_among_other_writers(std::uint64_t amount = 1) {
+    value_.fetch_add(amount, std::memory_order_relaxed);
+  }
+  // Among other writers too. Returns what it was.
+  std::uint64_t raise_to(std::uint64_t value) {
+    std::uint64_t was = *this;
+    while (was < value && !value_.compare_exchange_weak(was, value, std::memory_order_relaxed)) {
+    }
+    return was;
+  }
 
  private:
   std::atomic<std::uint64_t> value_;
@@ -33,9 +42,19 @@ struct DiskTraffic {
   LatencyHistogram latency;
 };
 
+// How workers get at the spill files. A coordinator sets it as it starts.
+struct alignas(64) DiskAccess {
+  Counter reads_are_direct;
+  // Of a persistent store's directory, whose path may lead elsewhere in a worker's container.
+  Counter home_device;
+  Counter home_inode;
+  std::atomic<bool> socket_wanted;  // Set by a worker that cannot see them.
+};
+
 struct DiskStatistics {
   DiskTraffic writes;
-  DiskTraffic reads;
+  DiskTraffic reads;      // Whoever reads adds to it.
+  Counter read_until_ns;  // When the latest read ended.
   Counter pending_writes;
   Counter write_submissions;
   Counter used_bytes;
@@ -108,6 +127,7 @@ struct Statistics {
   Counter lost_group_count;
   std::array<Words<32>, 4> lost_groups;  // A ring.
   Words<64> restart_flags;               // Written by a coordinator as it starts.
+  DiskAccess disk_access;
   DiskStatistics disk;
   std::array<FailureTally, kOperations * kFailureReasons> failures;
 };

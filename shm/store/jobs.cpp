@@ -5,6 +5,7 @@
 #include "shm/store/blocks.hpp"
 #include "shm/store/events.hpp"
 #include "shm/store/internal/advance.hpp"
+#include "shm/store/restores.hpp"
 
 namespace spillway::store {
 namespace {
@@ -41,9 +42,14 @@ void request_copy(Locked& locked, Id id) {
 
 void set_disk_copy(Locked& locked, Id id, const Location& copy) {
   BlockEntry& entry = locked.entry(id);
+  // Readers take no lock, and a mix of two locations could lead to an earlier block of this name.
+  const bool is_read = (entry.phase() == Phase::kSealed || entry.phase() == Phase::kDoomed) &&
+                       entry.place() != Place::kResident && entry.disk_file != 0 && copy.file != 0;
+  if (is_read) withdraw(locked, id);
   txn(locked).set(entry.disk_file, copy.file);
   txn(locked).set(entry.disk_offset, static_cast<std::uint32_t>(copy.offset));
   txn(locked).set(entry.disk_length, static_cast<std::uint32_t>(copy.length));
+  if (is_read) readmit(locked, id);
   txn(locked).commit();
 }
 
@@ -51,20 +57,11 @@ Id take_write(Locked& locked) {
   return start_first(locked, locked.control.write_queue, Step::kStartWrite);
 }
 
-Id take_read(Locked& locked) {
-  return start_first(locked, locked.control.read_queue, Step::kStartRead);
-}
-
 void finish_write(Locked& locked, Id id, const std::optional<Location>& copy) {
   if (!copy) return take_step(locked, id, Step::kFailWrite);
   advance(locked, id, Step::kFinishWrite);
   set_disk_copy(locked, id, *copy);
   record_event(locked, Event::kSpilled, id, locked.segment.keys[id].extent.length());
-}
-
-void finish_read(Locked& locked, Id id, bool succeeded) {
-  take_step(locked, id, succeeded ? Step::kFinishRead : Step::kLoseMemory);
-  settle(locked, id);
 }
 
 std::optional<Location> take_discard(Locked& locked) {
@@ -95,15 +92,9 @@ Result<std::vector<Location>> all_disk_copies(Lock& lock, const segment::Patienc
 }
 
 Status requeue_interrupted_jobs(Lock& lock, const segment::Patience& patience) {
+  give_up_reads(lock, segment::kCoordinatorSlot);
   return for_each_row(lock, patience, [&](Id id) {
-    const Stage stage = lock.entry(id).stage;
-    if (stage.place == Place::kReading && stage.phase == Phase::kDoomed) {
-      finish_read(lock, id, false);
-    } else if (stage.place == Place::kReading) {
-      take_step(lock, id, Step::kRepeatRead);
-    } else if (stage.copy == Copy::kWriting) {
-      take_step(lock, id, Step::kRepeatWrite);
-    }
+    if (lock.entry(id).copy() == Copy::kWriting) take_step(lock, id, Step::kRepeatWrite);
   });
 }
 

@@ -18,13 +18,10 @@ Location disk_copy_of(const BlockEntry& entry);
 void request_copy(Locked& locked, Id id);
 void set_disk_copy(Locked& locked, Id id, const Location& copy);
 
-// The next block to write or read, now marked as under way, or kNil.
+// The next block to write, now marked as under way, or kNil.
 Id take_write(Locked& locked);
-Id take_read(Locked& locked);
 // For a block still in Copy::kWriting, or one that was kept. No copy means that the write failed.
 void finish_write(Locked& locked, Id id, const std::optional<Location>& copy);
-// After a failure the block is on disk as before; its reader tries again and gets the error.
-void finish_read(Locked& locked, Id id, bool succeeded);
 // Frees the entry first: after a crash, the successor gives back what nothing refers to.
 std::optional<Location> take_discard(Locked& locked);
 

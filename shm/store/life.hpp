@@ -35,7 +35,6 @@ enum class Step : std::uint8_t {
   kFailWrite,
   kLoseCopy,  // Its spill file is gone.
   kStartRead,
-  kRepeatRead,
   kFinishRead,
 
   kPark,
@@ -70,7 +69,11 @@ constexpr bool is_being_written(Stage stage) {
   return stage.copy == Copy::kQueued || stage.copy == Copy::kWriting;
 }
 constexpr bool is_watched(Stage stage) { return stage.phase == Phase::kDoomed || stage.parked(); }
-// The coordinator or the disk may write to its extent, which therefore cannot be freed.
+constexpr bool is_being_restored(Stage stage) {
+  return stage.place == Place::kAwaitingExtent || stage.place == Place::kAwaitingRead ||
+         stage.place == Place::kReading;
+}
+// A move or a read may write to its extent, which therefore cannot be freed.
 constexpr bool is_in_coordinators_hands(Stage stage) {
   return stage.moving() || stage.place == Place::kReading;
 }
@@ -141,10 +144,9 @@ constexpr std::optional<Stage> after(Stage from, Step step) {
       return when(from.copy == Copy::kWriting, copied(Copy::kFailed));
     case Step::kLoseCopy:
       return when(is_cached(from) && from.copy == Copy::kPresent, copied(Copy::kNone));
-    case Step::kStartRead:
-      return when(from.place == Place::kAwaitingRead, placed(Place::kReading));
-    case Step::kRepeatRead:
-      return when(sealed && from.place == Place::kReading, placed(Place::kAwaitingRead));
+    case Step::kStartRead:  // At once, if its reader has found it an extent.
+      return when(from.place == Place::kAwaitingRead || (sealed && from.place == Place::kNone),
+                  placed(Place::kReading));
     case Step::kFinishRead:
       return when(from.place == Place::kReading, placed(Place::kResident));
 

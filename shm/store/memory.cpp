@@ -2,17 +2,22 @@
 
 #include "shm/store/groups.hpp"
 #include "shm/store/internal/advance.hpp"
+#include "shm/store/internal/readers.hpp"
 
 namespace spillway::store {
 namespace {
 
-// For a row that has its measure and no extent.
-void place_or_queue(Locked& locked, Id id, bool may_overtake) {
+// These two are for a row that has its measure and no extent.
+bool find_extent(Locked& locked, Id id, bool may_overtake) {
   alloc::ExtentAllocator extents = locked.extents(locked.entry(id).pool);
   const std::uint64_t size = extents[id].size();
   const Id upper = size != 0 && may_overtake ? extents.find_hole(size) : kNil;
   if (upper != kNil) extents.insert(txn(locked), id, upper);
-  advance(locked, id, size == 0 || upper != kNil ? Step::kPlace : Step::kAwaitExtent);
+  return size == 0 || upper != kNil;
+}
+
+void place_or_queue(Locked& locked, Id id, bool may_overtake) {
+  advance(locked, id, find_extent(locked, id, may_overtake) ? Step::kPlace : Step::kAwaitExtent);
 }
 
 void extend_or_queue(Locked& locked, Id id, std::uint64_t charge) {
@@ -64,8 +69,16 @@ void take_memory(Locked& locked, Id id, std::uint64_t charge) {
 }
 
 // Compaction waits for the restores in its way, so new ones must not overtake its queue.
-void start_restore(Locked& locked, Id id) {
-  place_or_queue(locked, id, locked.control.placement_queue.empty());
+void start_restore(Locked& locked, Id id, Reader reader) {
+  const bool may_overtake = locked.control.placement_queue.empty();
+  if (reader == Reader::kAnyone || !has_spare_read(locked)) {
+    place_or_queue(locked, id, may_overtake);
+  } else if (find_extent(locked, id, may_overtake)) {
+    note_reader(locked, id);
+    advance(locked, id, Step::kStartRead);
+  } else {
+    advance(locked, id, Step::kAwaitExtent);
+  }
   commit_and_note_pressure(locked, id, locked.segment.keys[id].extent.size());
 }
 

@@ -18,8 +18,10 @@ void note_pressure(Locked& locked, Pool pool, std::uint64_t bytes, Id spared_gro
 // Gives a draft or page `charge` bytes in all, which the ledger must admit, or else queues it for
 // compaction.
 void take_memory(Locked& locked, Id id, std::uint64_t charge);
-// The same for a block on disk, which then waits for its read.
-void start_restore(Locked& locked, Id id);
+// The same for a block on disk, which then waits for its read. If the caller is to do that and the
+// block comes to Place::kReading, see restores.hpp.
+enum class Reader : std::uint8_t { kCaller, kAnyone };
+void start_restore(Locked& locked, Id id, Reader reader);
 // For a draft that needs its memory no more.
 void give_up_memory(Locked& locked, Id id);
 

@@ -6,7 +6,9 @@
 #include <utility>
 
 #include "shm/store/directory.hpp"
+#include "shm/store/holders.hpp"
 #include "shm/store/life.hpp"
+#include "shm/store/restores.hpp"
 
 namespace spillway::store {
 namespace {
@@ -37,7 +39,6 @@ bool ProgressWatch::advanced() {
   };
   const Job::Kind now = kind();
   std::uint64_t queue = 0;
-  if (now == Job::Kind::kRead) queue = progress.oldest_read;
   if (now == Job::Kind::kWrite) queue = progress.oldest_write;
   // Compaction spills what is in its way.
   if (now == Job::Kind::kPlacement) queue = progress.compaction + progress.oldest_write;
@@ -54,6 +55,11 @@ bool ProgressWatch::advanced() {
 }
 
 std::string ProgressWatch::describe() const {
+  if (const std::optional<Id> reader = reader_of(segment_, job_.block);
+      reader && *reader != segment::kCoordinatorSlot) {
+    return describe_worker(segment_, *reader) + " to read block " +
+           quoted(name_of(segment_, job_.block)) + " from the disk";
+  }
   if (!segment_.file.is_locked(segment::kCoordinatorSlot)) {
     const segment::StoreName& name = segment_.file.name();
     const bool own = name.user == ::geteuid();
@@ -68,6 +74,7 @@ std::string ProgressWatch::describe() const {
   const Job::Kind now = kind();
   const std::string what = now == Job::Kind::kRead      ? "the disk to read " + block()
                            : now == Job::Kind::kWrite   ? "the disk to write " + block()
+                           : now == Job::Kind::kOpening ? "a spill file to be opened"
                            : now == Job::Kind::kDiscard ? "the disk to give up removed blocks"
                                                         : "compaction";
   return fmt::format(

@@ -14,6 +14,7 @@ struct Job {
   enum class Kind : std::uint8_t {
     kByStage,  // Whatever the block's stage calls for: a spill, a restore or a placement.
     kRead,
+    kOpening,  // Of a spill file, for a worker that cannot see it.
     kWrite,
     kDiscard,
     kPlacement,
@@ -22,7 +23,7 @@ struct Job {
   Id block = kNil;  // For a write, none means the victims of a request that goes first.
 };
 
-// For the coordinator, when a frame of a large block has been written or read.
+// When a frame of a large block has been written or read.
 void note_progress_of(const Segment& segment, Id block);
 
 class ProgressWatch {

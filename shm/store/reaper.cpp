@@ -3,6 +3,7 @@
 #include "shm/store/blocks.hpp"
 #include "shm/store/internal/transaction.hpp"
 #include "shm/store/pins.hpp"
+#include "shm/store/restores.hpp"
 #include "shm/store/tasks.hpp"
 #include "shm/store/transit.hpp"
 
@@ -58,6 +59,7 @@ Status clear_pin_row(Lock& lock, Id slot, const segment::Patience& patience) {
 
 void sweep_abandoned(Locked& locked) {
   segment::TaskEntry* tasks = locked.segment.tasks;
+  give_up_abandoned_reads(locked);
   for (Id slot = segment::kFirstWorkerSlot; slot < locked.control.slot_limit; ++slot) {
     locked.segment.slots[slot].drafts.for_each(locked.list_links(), [&](Id id) {
       if (is_abandoned(locked.entry(id))) remove_block(locked, id);
@@ -89,6 +91,7 @@ Status vacate(Lock& lock, Id slot_id, const segment::Patience& patience) {
   segment::Slot& slot = lock.segment.slots[slot_id];
   for (std::size_t cell = 0; cell < lock.segment.rows(Table::kTransit); ++cell)
     leave_transit(lock.segment, cell, slot_id);
+  give_up_reads(lock, slot_id);
   while (!slot.drafts.empty() || !slot.tasks.empty()) {
     std::uint32_t work = 1;
     if (!slot.drafts.empty()) {

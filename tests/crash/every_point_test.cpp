@@ -130,6 +130,14 @@ void restore_a_block(const Client& client, const Arm& arm) {
   EXPECT_EQ(client.get("a")->size(), 1000);
 }
 
+void prefetch_a_block(const Client& client, const Arm& arm) {
+  must_put(client, "a", 1000, {});
+  EXPECT_OK(client.create("new", kScenarioPool, kInMemory));
+  arm();
+  EXPECT_OK(client.prefetch(std::vector<std::string>{"a"}));
+  EXPECT_EQ(verified_size(client, "a"), 1000);
+}
+
 void go_through_transit(const Client& client, const Arm& arm) {
   arm();
   must_put(client, "small", 100, {.level = Level::kDiskOnly});
@@ -270,6 +278,7 @@ std::vector<Scenario> all_scenarios() {
       {"FreeingAPinnedPage", kWorker, free_a_pinned_page, {}},
       {"Evict", kWorker, spill_a_block, spilled, spills},
       {"Promote", kWorker, restore_a_block, restored, restores},
+      {"Prefetch", kWorker, prefetch_a_block, restored, restores},
       {"DiskOnly", kWorker, go_through_transit, transited, spills},
       {"GetMany", kWorker, get_a_batch_from_disk, batched, restores},
       {"AddTransitCells", kWorker, add_transit_cells, {{"a", kAbsent, 100}}},
@@ -277,7 +286,6 @@ std::vector<Scenario> all_scenarios() {
       {"Grow", kWorker, relocate_a_stream, relocated, moves},
 
       {"Spill", kCoordinator, spill_a_block, spilled, spills},
-      {"Restore", kCoordinator, restore_a_block, restored, restores},
       {"Transit", kCoordinator, go_through_transit, transited, restores},
       {"Discard", kCoordinator, discard_a_copy, discarded},
       {"Lapse", kCoordinator, let_a_lease_end, {{"a", 100, kAbsent}, {"b", 200, kAbsent}}},

@@ -7,6 +7,7 @@ spillway_test(hazards_test
   check_test.cpp
   disk_batch_test.cpp
   disk_fault_test.cpp
+  disk_read_test.cpp
   disk_space_test.cpp
   eviction_from_disk_test.cpp
   failures_test.cpp

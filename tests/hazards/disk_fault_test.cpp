@@ -5,6 +5,7 @@
 #include <fstream>
 
 #include "tests/hazards/fixture.hpp"
+#include "tests/hazards/read_faults.hpp"
 #include "tests/hazards/sandbox.hpp"
 
 namespace spillway::testing {
@@ -29,7 +30,7 @@ INSTANTIATE_TEST_SUITE_P(, DiskFaults, BothBackends::all(), BothBackends::label)
 TEST_P(DiskFaults, ShortTransfersInterruptionsAndReorderingNeverReachAWorker) {
   faults_->short_percent = faults_->reorder_percent = 30;
   faults_->eintr_percent = faults_->eagain_percent = 10;
-  for (const bool compress : {false, true}) {
+  for (const bool compress : {false, true, false, true}) {
     StoreConfig settings = config(4 * kMiB);
     settings.spill.compress = compress;
     const TestStore store(settings);
@@ -110,12 +111,13 @@ TEST_P(DiskFaults, AFailedReadIsAnErrorThatLosesNothing) {
   StreamReader reader = client.open_stream(blocks[1]).value();
   std::vector<std::byte> buffer(kMiB);
 
-  faults_->read_error = EIO;
+  const ReadFaults reads;
+  reads->error = EIO;
   EXPECT_TRUE(fails_with(client.get(blocks[0]), Code::kIo, {blocks[0], spill_.path()}));
   EXPECT_TRUE(fails_with(reader.read(buffer), Code::kIo));
   EXPECT_EQ(store.report().on_heap.in_flight, 0U);
 
-  faults_->read_error = 0;
+  reads->error = 0;
   EXPECT_OK(reader.read(buffer));
   EXPECT_TRUE(is_block(buffer, blocks[1], kMiB));
   EXPECT_TRUE(blocks.read_back(client));
@@ -124,7 +126,9 @@ TEST_P(DiskFaults, AFailedReadIsAnErrorThatLosesNothing) {
 TEST_P(DiskFaults, UnderRandomErrorsWorkersLoseNoAcceptedBlockAndNothingLeaks) {
   const TestStore store(config(4 * kMiB));
   faults_->error_percent = faults_->short_percent = faults_->reorder_percent = 20;
-  faults_->read_error = faults_->write_error = EIO;
+  const ReadFaults reads;
+  reads->one_in = 5;
+  reads->error = faults_->write_error = EIO;
   const auto work = [&](const std::string& prefix) {
     const Client client = store.attach();
     for (const Series& series : every_kind_of_block(prefix)) {
@@ -142,7 +146,7 @@ TEST_P(DiskFaults, UnderRandomErrorsWorkersLoseNoAcceptedBlockAndNothingLeaks) {
   work("own ");
   EXPECT_EQ(other.wait(), 0);
 
-  faults_->read_error = faults_->write_error = 0;
+  reads->error = faults_->write_error = 0;
   const Client client = store.attach();
   const StoreReport report = store.report();
   EXPECT_GT(report.disk.write_errors, 0U);

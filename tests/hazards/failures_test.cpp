@@ -140,15 +140,14 @@ TEST(Failures, ATimeoutAtTheLockIsCountedWithoutIt) {
   EXPECT_THAT(tallies_of(store.report()), UnorderedElementsAre("put timeout 1", "other timeout 1"));
 }
 
-TEST(Failures, AGetThatNeedsAStoppedOrDeadCoordinatorSaysWhich) {
+TEST(Failures, APutThatNeedsAStoppedOrDeadCoordinatorSaysWhich) {
   TestStore store(4 * kMiB);
-  ASSERT_OK(put_block(store.attach(), "cold", kMiB, kOnDisk));
   ASSERT_TRUE(store.stop_outside_the_lock(store.coordinator_pid()));
   EXPECT_TRUE(eventually([&] { return store.report().coordinator_stopped; }));
   EXPECT_THAT(notices_of(store), HasSubstr("is stopped by a signal"));
   store.kill_coordinator();
-  EXPECT_EQ(store.attach({.timeout = kBrief}).get("cold").code(), Code::kTimedOut);
-  EXPECT_TRUE(says(notices_of(store), {"Gets failed by timeout: 1", "which is down"}));
+  EXPECT_EQ(store.attach({.timeout = kBrief}).put("new", "x", kOnDisk).code(), Code::kTimedOut);
+  EXPECT_TRUE(says(notices_of(store), {"Puts failed by timeout: 1", "which is down"}));
   store.start_coordinator();
 }
 

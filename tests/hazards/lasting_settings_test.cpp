@@ -23,8 +23,10 @@ TEST(LastingSettings, CarryOverUnlessGivenAnewAndTheAdviceHasTheRest) {
                             "127.0.0.1:0", "--io", "threads"}),
             std::pair(100 * kMiB, true));
   const Words advice{store.name() + " --keep --http 127.0.0.1:0 --io threads`"};
-  EXPECT_TRUE(says(
-      run_spillway({"get", "spilled", "--store", store.name(), "--timeout", "50ms"}).err, advice));
+  EXPECT_TRUE(says(run_spillway({"put", "more", "/dev/null", "--level", "DISK_ONLY", "--store",
+                                 store.name(), "--timeout", "50ms"})
+                       .err,
+                   advice));
   EXPECT_TRUE(says(run_spillway({"status", "--store", store.name()}).out, {"127.0.0.1:0"}));
 
   EXPECT_EQ(serve_and_kill({}), std::pair(100 * kMiB, true));

@@ -5,6 +5,7 @@
 
 #include "shm/coordinator/admin.hpp"
 #include "tests/hazards/fixture.hpp"
+#include "tests/hazards/read_faults.hpp"
 
 namespace spillway::testing {
 namespace {
@@ -24,8 +25,7 @@ TEST(CoordinatorDown, WorkersAttachAndUseMemoryAndOtherCallsSayThatItIsDown) {
   const Words down{"coordinator", "down", "spillway serve --store " + store.name()};
   EXPECT_TRUE(fails_with(put_block(client, "evictor", 4 * kMiB), Code::kTimedOut, down));
   EXPECT_TRUE(fails_with(put_block(client, "on disk", 3 * kMiB, kOnDisk), Code::kTimedOut, down));
-  EXPECT_TRUE(fails_with(client.get(blocks[0]), Code::kTimedOut, down));
-  EXPECT_TRUE(fails_with(client.get(blocks[1], {.promote = false}), Code::kTimedOut, down));
+  EXPECT_TRUE(reads_back(client, blocks[0], kMiB));
   EXPECT_TRUE(store.check());
 
   store.start_coordinator();
@@ -64,18 +64,19 @@ TEST(CoordinatorDown, StopRemovesTheFilesAndEndsTheWaitsOfWorkers) {
   const std::string directory = store.report().disk.directories[0];
   ASSERT_OK(put_block(store.attach(), "on disk", kMiB, kOnDisk));
   store.kill_coordinator();
-  const auto waiting_for = [&](const char* name) {
+  const auto waiting_in = [&](const std::function<Status(const Client&)>& call) {
     return Child([&] {
-      const Client client = store.attach({.timeout = kForever});
-      EXPECT_TRUE(fails_with(client.get(name, {.wait = kForever}), Code::kNoStore, {"stopped"}));
+      EXPECT_TRUE(
+          fails_with(call(store.attach({.timeout = kForever})), Code::kNoStore, {"stopped"}));
     });
   };
-  Child reader = waiting_for("on disk");
-  Child waiter = waiting_for("never put");
+  Child writer = waiting_in([](const Client& own) { return own.put("more", "x", kOnDisk); });
+  Child waiter = waiting_in(
+      [](const Client& own) { return own.get("never put", {.wait = kForever}).status(); });
   ASSERT_TRUE(workers_wait_for(store, "disk") && workers_wait_for(store, "block"));
 
   ASSERT_OK(coordinator::stop_store(store.name()));
-  EXPECT_EQ(reader.wait(), 0);
+  EXPECT_EQ(writer.wait(), 0);
   EXPECT_EQ(waiter.wait(), 0);
   EXPECT_FALSE(fs::exists(directory));
   EXPECT_FALSE(fs::exists(segment_path(store.name())));
@@ -159,16 +160,22 @@ TEST_P(KilledMidway, AStreamToDiskGoesOnWhereItWas) {
   expect_no_file_outlives_its_block(store);
 }
 
-TEST_P(KilledMidway, ARestoreIsDoneAgainIntoThePoolOrAPrivateCopy) {
+TEST_P(KilledMidway, APrefetchIsLeftToItsReader) {
+  const ReadFaults reads;
   TestStore store(config(8 * kMiB));
-  ASSERT_OK(put_block(store.attach(), "spilled", 6 * kMiB));
-  ASSERT_OK(store.attach().create("pressure", 8 * kMiB));
-  for (const bool promote : {false, true}) {
-    interrupt(store, faults_->bytes_read, [&](const Client& client) {
-      const View view = client.get("spilled", {.promote = promote}).value();
-      EXPECT_EQ(view.in_shared_memory(), promote);
-      EXPECT_TRUE(is_block(view.bytes(), "spilled", 6 * kMiB));
-    });
+  const Client client = store.attach();
+  ASSERT_OK(put_block(client, "spilled", 6 * kMiB));
+  for (const bool restarted : {false, true}) {
+    ASSERT_OK(client.create("pressure", 8 * kMiB));
+    reads->stalled = 0;
+    reads->to_stall = 1;
+    ASSERT_OK(client.prefetch(Words{"spilled"}));
+    ASSERT_TRUE(eventually([&] { return reads->stalled == 1; }));
+    store.kill_coordinator();
+    if (restarted) store.start_coordinator();
+    EXPECT_TRUE(
+        is_block(client.get("spilled", {.shared_only = true})->bytes(), "spilled", 6 * kMiB));
+    if (!restarted) store.start_coordinator();
   }
   expect_no_file_outlives_its_block(store);
 }

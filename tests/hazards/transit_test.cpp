@@ -25,12 +25,12 @@ std::uint32_t cell_count(const TestStore& store) {
 // Runs `call`, which uses the disk, in a worker, and stops that while it has cells.
 void stop_in_transit(const TestStore& store, const SharedFaults& faults,
                      std::vector<Child>& stopped, const std::function<void(const Client&)>& call) {
-  faults->stall_reads = faults->stall_writes = true;
+  faults->stall_writes = true;
   stopped.emplace_back([&] { call(store.attach({.timeout = std::chrono::minutes(5)})); });
   ASSERT_TRUE(eventually([&] { return faults->held > 0; }));
   ASSERT_TRUE(workers_wait_for(store, "disk", static_cast<int>(stopped.size())));
   ASSERT_TRUE(store.stop_outside_the_lock(stopped.back().pid()));
-  faults->stall_reads = faults->stall_writes = false;
+  faults->stall_writes = false;
   ASSERT_TRUE(eventually([&] { return cells_in(store, store::TransitStage::kSubmitted) == 0; }));
 }
 
@@ -53,7 +53,6 @@ TEST_P(Transit, StoppedWorkersKeepNobodyFromTheDisk) {
 
   std::vector<Child> stopped;
   for (int i = 0; i < 4; ++i) {
-    stop_in_transit(store, faults_, stopped, read_large);
     stop_in_transit(store, faults_, stopped, [i](const Client& own) {
       EXPECT_OK(put_block(own, "written" + std::to_string(i), kManyFrames, kOnDisk));
     });
@@ -65,45 +64,6 @@ TEST_P(Transit, StoppedWorkersKeepNobodyFromTheDisk) {
   EXPECT_TRUE((Series{"written", 4, kManyFrames}.read_back(client)));
 }
 
-TEST_P(Transit, TransfersThatOnlyWaitForTheDiskShareEightCells) {
-  const TestStore store(config(kMiB));
-  ASSERT_OK(put_block(store.attach(), "small", 100, kOnDisk));
-  faults_->stall_reads = true;
-  std::vector<Child> readers;
-  readers.reserve(8);
-  for (int i = 0; i < 8; ++i)
-    readers.emplace_back([&] { EXPECT_TRUE(reads_back(store.attach(), "small", 100)); });
-  ASSERT_TRUE(eventually([&] { return cells_in(store, store::TransitStage::kSubmitted) == 8; }));
-  EXPECT_TRUE(fails_with(store.attach({.timeout = 3 * kBrief}).get("small"), Code::kTimedOut,
-                         {"the disk to read block 'small'"}));
-  EXPECT_EQ(cell_count(store), 8U);
-  EXPECT_OK(put_block(store.attach(), "a write", 100, kOnDisk));
-  faults_->stall_reads = false;
-  for (Child& reader : readers) EXPECT_EQ(reader.wait(), 0);
-}
-
-TEST_P(Transit, InAFullDevShmTheFirstCellsServeAndATimeoutNamesWhoHasThem) {
-  with_private_mounts([&] {
-    mount_tmpfs("/dev/shm", 24 * kMiB);
-    const TestStore store(config(kMiB));
-    const Client client = store.attach({.timeout = std::chrono::seconds(1)});
-    ASSERT_OK(put_block(store.attach(), "large", kManyFrames, kOnDisk));
-    const std::string filler = fill_volume("/dev/shm");
-    fs::resize_file(filler, fs::file_size(filler) - 512 * kKiB);  // For the workers' pins.
-
-    std::vector<Child> stopped;
-    stop_in_transit(store, faults_, stopped, read_large);
-    read_large(store.attach());
-    stop_in_transit(store, faults_, stopped, read_large);
-    EXPECT_TRUE(fails_with(client.get("large"), Code::kTimedOut,
-                           {"3 held by pid " + std::to_string(stopped[0].pid()),
-                            "1 held by pid " + std::to_string(stopped[1].pid()), "/dev/shm"}));
-    fs::remove(filler);
-    read_large(store.attach());
-    continue_all(stopped);
-  });
-}
-
 TEST_P(Transit, ACallWhoseRequestHangsTimesOutWhileOthersFinish) {
   const TestStore store(config(kMiB));
   const Client other = store.attach();
@@ -111,7 +71,7 @@ TEST_P(Transit, ACallWhoseRequestHangsTimesOutWhileOthersFinish) {
   ASSERT_OK(put_block(other, "on disk", kMiB, kOnDisk));
   ASSERT_OK(other.create("pressure", kMiB, kInMemory));
   faults_->smallest_stalled = kMiB / 2;
-  faults_->stall_reads = faults_->stall_writes = true;
+  faults_->stall_writes = true;
 
   const Client client = store.attach({.timeout = 2 * kBrief});
   const auto times_out = [&](const std::string& what, const std::function<Status()>& call) {
@@ -126,10 +86,7 @@ TEST_P(Transit, ACallWhoseRequestHangsTimesOutWhileOthersFinish) {
     });
     EXPECT_TRUE(fails_with(call(), Code::kTimedOut, {"the disk to " + what}));
   };
-  times_out("read block 'on disk'", [&] { return client.get("on disk").status(); });
   times_out("write block 'new'", [&] { return put_block(client, "new", kMiB, kOnDisk); });
-  times_out("read block 'spilled'", [&] { return client.get("spilled").status(); });
-  faults_->stall_reads = false;
   EXPECT_TRUE(reads_back(other, "spilled", kMiB));
   ASSERT_TRUE(eventually([&] { return faults_->held == 1; }));
   times_out("write block 'victim'", [&] {
@@ -137,18 +94,6 @@ TEST_P(Transit, ACallWhoseRequestHangsTimesOutWhileOthersFinish) {
     return put_block(client, "next", kMiB);
   });
   faults_->stall_writes = false;
-}
-
-TEST_P(Transit, ASlowRestoreAndAReadBehindItOutlastTheTimeout) {
-  const TestStore store(config(16 * kMiB));
-  const Client client = store.attach({.timeout = std::chrono::seconds(1)});
-  ASSERT_OK(put_block(store.attach(), "long", 16 * kMiB));
-  ASSERT_OK(put_block(store.attach(), "behind", kMiB, kOnDisk));
-  ASSERT_OK(store.attach().create("pressure", 16 * kMiB, kInMemory));
-  faults_->bytes_per_second = 10 * kMiB;
-  const std::jthread restore([&] { EXPECT_TRUE(reads_back(client, "long", 16 * kMiB)); });
-  ASSERT_TRUE(eventually([&] { return faults_->reads > 0; }));
-  EXPECT_TRUE(reads_back(client, "behind", kMiB));
 }
 
 TEST(Doorbell, LeftUnarmedByAStoppedWorkerIsStillHeard) {

@@ -101,7 +101,9 @@ TEST_P(SpillVolume, DeletedOrCutFilesCostOnlyTheBlocksThatWereNotInMemory) {
     });
     ASSERT_TRUE(eventually([&] { return store.report().disk.spilled_blocks >= 9; }));
     expect_written_again(store);
-    EXPECT_TRUE(fails_with(client.get("lost"), Code::kCorrupt));
+    // A process that still has the file open could read it.
+    Child fresh([&] { EXPECT_TRUE(fails_with(client.get("lost"), Code::kCorrupt)); });
+    EXPECT_EQ(fresh.wait(), 0);
   }
 }
 

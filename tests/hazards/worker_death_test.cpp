@@ -161,18 +161,16 @@ TEST(DeadWorker, ThatWaitedForTheDiskLeavesNoTransferOrFileBehind) {
   ASSERT_TRUE(disk_comes_to_rest(store));
 
   const std::vector<std::function<void(const Client&)>> calls{
-      [&](const Client& own) { (void)own.get(kept[0]); },
-      [](const Client& own) { (void)own.get("large"); },
       [](const Client& own) { (void)put_block(own, "cut short", 6 * kMiB); },
       [](const Client& own) { (void)put_block(own, "cut short", 100, kOnDisk); }};
   for (const auto& call : calls) {
-    faults->stall_reads = faults->stall_writes = true;
+    faults->stall_writes = true;
     Child worker([&] { call(store.attach()); });
     ASSERT_TRUE(workers_wait_for(store, "disk"));
     ASSERT_TRUE(eventually([&] { return faults->held > 0; }));
     worker.kill();
     ASSERT_TRUE(eventually([&] { return store.report().workers.size() == 1; }));
-    faults->stall_reads = faults->stall_writes = false;
+    faults->stall_writes = false;
     EXPECT_TRUE(reads_back(client, "large", 6 * kMiB));
   }
   EXPECT_FALSE(client.contains("cut short"));

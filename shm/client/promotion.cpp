@@ -1,0 +1,104 @@
+#include "shm/client/promotion.hpp"
+
+#include "shm/client/admission.hpp"
+#include "shm/client/failures.hpp"
+#include "shm/store/groups.hpp"
+#include "shm/store/life.hpp"
+#include "shm/store/memory.hpp"
+#include "shm/store/reaper.hpp"
+#include "shm/store/restores.hpp"
+
+namespace spillway::detail {
+namespace {
+
+using segment::Place;
+
+bool can_be_promoted(const segment::BlockEntry& entry) {
+  return entry.phase() == segment::Phase::kSealed && entry.place() == Place::kNone &&
+         traits(entry.level).memory;
+}
+
+// Says whether it has given the block room.
+Result<bool> start_promotion(SessionLock& locked, Id id, store::Reader reader) {
+  const segment::BlockEntry& entry = locked.entry(id);
+  if (!can_be_promoted(entry)) return false;
+  const std::uint64_t charge = locked.segment.keys[id].extent.size();
+  const alloc::Ledger& ledger = locked.segment.pool(entry.pool).ledger;
+  const Id spared = store::spared_by(store::group_of(locked.segment, id));
+  const auto shortfall = [&] {
+    return can_be_promoted(entry) ? ledger.storage_shortfall(charge) : std::nullopt;
+  };
+  const Result<Room> room = make_room(locked, {entry.pool, spared, charge}, std::cref(shortfall));
+  // A full disk must not make a spilled block unreadable: it is then read without promotion.
+  if (!room && !locked.held()) return room.status();
+  if (!room || *room != Room::kMade) return false;
+  store::start_restore(locked, id, reader);
+  return true;
+}
+
+// Says whether it has undone the read of a process that has died. It may unlock.
+Result<bool> outlive_reader(SessionLock& locked, Id id) {
+  const std::optional<Id> reader = store::reader_of(locked.segment, id);
+  if (!reader || locked.segment.file.is_locked(*reader)) return false;
+  if (*reader == segment::kCoordinatorSlot) {
+    store::give_up_reads(locked, *reader);
+    return true;
+  }
+  locked.release();
+  const Result<bool> reaped = store::reap_if_dead(locked, *reader, locked.session.patience());
+  const Status again = reaped ? locked.lock() : reaped.status();
+  return again ? reaped : again;
+}
+
+Status promote_under(SessionLock& locked, Id id) {
+  const segment::BlockEntry& entry = locked.entry(id);
+  for (bool may_start = true;;) {
+    bool is_ours = false;
+    if (std::exchange(may_start, false)) {
+      const Result<bool> started = start_promotion(locked, id, store::Reader::kCaller);
+      if (!started) return started.status();
+      is_ours = *started && entry.place() == Place::kReading;
+    }
+    if (is_ours || (entry.place() == Place::kAwaitingRead && store::take_read(locked, id)))
+      return store::restore(locked, id, locked.session.patience(), locked.limit());
+    const Place place = entry.place();
+    if (!store::is_being_restored(entry.stage)) return {};
+    const Result<bool> undone = outlive_reader(locked, id);
+    if (!undone) return undone.status();
+    // After another's read has failed, it is our turn. After a refusal it is not.
+    may_start = place == Place::kReading;
+    if (*undone) continue;
+    Status waited = locked.await_job({.block = id}, [&] { return entry.place() != place; });
+    if (!waited) return waited;
+  }
+}
+
+}  // namespace
+
+Status promote(Session& session, Id id, bool insists) {
+  const segment::BlockEntry& entry = session.segment.entries[id];
+  if (!can_be_promoted(entry) && !store::is_being_restored(entry.stage)) return {};
+  SessionLock locked(session, insists ? Insistence::kFull : Insistence::kUnlessStalled);
+  Status status = locked.lock();
+  if (status) status = promote_under(locked, id);
+  // While a store is being stopped, nobody gets its lock.
+  const bool can_do_without = status.code() == Code::kTimedOut ||
+                              (status.code() == Code::kNoStore && !session.segment.stopped());
+  return can_do_without && !insists ? Status() : from_the_disk(std::move(status));
+}
+
+// They are pinned, so the later ones do not evict the earlier.
+Result<std::size_t> start_promotions(Session& session, std::span<const Id> ids) {
+  SessionLock locked(session);
+  if (Status status = locked.lock(); !status) return status;
+  std::size_t started = 0;
+  for (const Id id : ids) {
+    const Result<bool> promoting = start_promotion(locked, id, store::Reader::kAnyone);
+    if (!promoting) return promoting.status();
+    started += *promoting ? 1 : 0;
+    if (Status paced = locked.pace(2); !paced) return paced;
+  }
+  return started;
+}
+
+}  // namespace spillway::detail

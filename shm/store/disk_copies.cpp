@@ -1,0 +1,247 @@
+#include "shm/store/disk_copies.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <thread>
+#include <vector>
+
+#include "iouring/read/descriptor_cache.hpp"
+#include "iouring/read/file_socket.hpp"
+#include "shm/segment/words.hpp"
+#include "shm/store/directory.hpp"
+#include "shm/store/groups.hpp"
+#include "shm/store/progress.hpp"
+#include "shm/store/times.hpp"
+
+namespace spillway::store {
+namespace {
+
+using iouring::kFrameSize;
+using iouring::kFrameStride;
+using iouring::SharedFile;
+
+// How far the disk is kept ahead of a reader, within one block and in a batch.
+constexpr std::uint64_t kFramesAhead = 8;
+constexpr std::uint64_t kBytesAheadInBatch = 32 * kMiB;
+// Reading through a gap this small is cheaper than another request.
+constexpr std::uint64_t kLargestGap = 16 * kKiB;
+
+// Nothing while it is being changed.
+std::optional<Location> location_of(const Segment& segment, Id id) {
+  const Found found{id, state_of(segment, id)};
+  const Location location = disk_copy_of(segment.entries[id]);
+  if (found.state.has(BlockState::kWithdrawn) || !unchanged(segment, found)) return std::nullopt;
+  return location;
+}
+
+Result<Location> await_location(const Segment& segment, Id id, const segment::Patience& patience) {
+  if (const std::optional<Location> location = location_of(segment, id)) return *location;
+  for (const segment::Deadline deadline(patience); !deadline.passed();) {
+    if (const std::optional<Location> location = location_of(segment, id)) return *location;
+    if (deadline.interrupted()) return segment::Deadline::interruption();
+    request_sweep(
+        segment);  // The coordinator then takes the lock, from its holder if that is dead.
+    std::this_thread::sleep_for(std::chrono::microseconds(100));
+  }
+  return segment::Deadline(patience).timed_out("the holder of the store's lock");
+}
+
+iouring::FileKey key_of(const Segment& segment, std::uint32_t file) {
+  const auto& id = segment.preamble.id_text;
+  return {std::hash<std::string_view>()({id.data(), id.size()}),
+          segment.control.statistics.coordinator_starts, file};
+}
+
+Result<iouring::SpillFile> ask_coordinator(const Segment& segment, std::uint32_t file, bool direct,
+                                           const Status& own_failure,
+                                           const segment::Patience& patience) {
+  const uid_t user = segment.file.name().user;
+  const std::string socket = file_socket_path(user, segment.preamble);
+  for (const segment::Deadline deadline(patience);;) {
+    if (auto answer = iouring::ask_for_file(socket, user, file, direct, segment::Deadline::kSlice))
+      return std::move(*answer);
+    if (segment.stopped()) return segment::store_stopped(segment.file.name());
+    if (deadline.interrupted()) return segment::Deadline::interruption();
+    if (deadline.passed()) {
+      return deadline.timed_out(ProgressWatch(segment, {Job::Kind::kOpening}).describe() +
+                                " (this process " + own_failure.message() + ")");
+    }
+    segment.control.statistics.disk_access.socket_wanted = true;
+    segment.preamble.doorbell.wake_all();
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  }
+}
+
+Result<SharedFile> open_file(const Segment& segment, std::uint32_t id,
+                             const segment::Patience& patience) {
+  const iouring::FileKey key = key_of(segment, id);
+  if (SharedFile file = iouring::find_open(key)) return file;
+  const bool direct = segment.control.statistics.disk_access.reads_are_direct != 0;
+  Result<iouring::SpillFile> file =
+      iouring::open_spill_file(spill_directories_of(segment), id, direct);
+  if (file.code() == Code::kIo)
+    file = ask_coordinator(segment, id, direct, file.status(), patience);
+  if (!file) return file.status();
+  return iouring::keep_open(key, std::move(*file));
+}
+
+class CopyReader {
+ public:
+  CopyReader(const Segment& segment, Id id, const segment::Patience& patience)
+      : segment_(segment),
+        id_(id),
+        name_(name_of(segment, id)),
+        size_(segment.keys[id].extent.length()),
+        patience_(patience) {}
+
+  Status read(std::uint64_t first_frame, std::span<std::byte> into) {
+    const std::uint64_t end = first_frame + iouring::frame_count(into.size());
+    for (std::uint64_t frame = first_frame; frame < end; ++frame) {
+      if (frame != first_frame) {
+        note_progress_of(segment_, id_);
+        if (segment::Deadline(patience_).interrupted()) return segment::Deadline::interruption();
+      }
+      const std::span rest = into.subspan((frame - first_frame) * kFrameSize);
+      if (Status read = read_frame(frame, rest.first(std::min(rest.size(), kFrameSize))); !read)
+        return read;
+    }
+    return {};
+  }
+
+  const std::string& name() const { return name_; }
+  const Location& location() const { return location_; }
+
+ private:
+  // A failure counts once it has come twice at one location, the second time from the device.
+  Status read_frame(std::uint64_t frame, std::span<std::byte> into) {
+    for (Location failed_at;; failed_at = location_) {
+      if (!file_) {
+        const Result<Location> now = await_location(segment_, id_, patience_);
+        if (!now) return now.status();
+        location_ = *now;
+        ahead_until_ = frame + 1;
+      }
+      if (location_.file == 0) return {Code::kIo, "it has lost its disk copy meanwhile; try again"};
+      Status read = try_frame(frame, into);
+      if (read.code() != Code::kCorrupt || failed_at == location_) return read;
+      iouring::forget_open(key_of(segment_, location_.file));
+      file_.reset();
+    }
+  }
+
+  Status try_frame(std::uint64_t frame, std::span<std::byte> into) {
+    if (Status valid = iouring::check_location(location_, name_, size_); !valid) return valid;
+    if (!file_) {
+      Result<SharedFile> opened = open_file(segment_, location_.file, patience_);
+      if (!opened) return opened.status();
+      file_ = std::move(*opened);
+    }
+    const auto place = [&](std::uint64_t index) {
+      return iouring::locate_frame(location_, name_, size_, index);
+    };
+    const std::uint64_t until = std::min(frame + kFramesAhead, iouring::frame_count(size_));
+    if (ahead_until_ < until) {
+      iouring::read_ahead(*file_, place(ahead_until_).offset, place(until - 1).end());
+      ahead_until_ = until;
+    }
+    Status read = iouring::read_frame(*file_, place(frame), into);
+    if (read.code() == Code::kCorrupt)
+      iouring::drop_from_cache(*file_, place(frame).offset, place(frame).end());
+    return read;
+  }
+
+  const Segment& segment_;
+  const Id id_;
+  const std::string name_;
+  const std::uint64_t size_;
+  const segment::Patience& patience_;
+  Location location_;
+  SharedFile file_;
+  std::uint64_t ahead_until_ = 0;
+};
+
+void count_read(segment::DiskStatistics& disk, bool begins_block, std::uint64_t bytes,
+                std::uint64_t started) {
+  const auto ended = static_cast<std::uint64_t>(monotonic_ns());
+  if (begins_block) disk.reads.blocks.add_among_other_writers();
+  disk.reads.bytes.add_among_other_writers(bytes);
+  disk.reads.latency.record_among_other_writers(ended - started);
+  // The time that it shared with an earlier read is counted already.
+  const std::uint64_t counted_until = std::max(started, disk.read_until_ns.raise_to(ended));
+  if (counted_until < ended) disk.reads.busy_ns.add_among_other_writers(ended - counted_until);
+}
+
+void count_failure(segment::DiskStatistics& disk, const Status& failure) {
+  disk.reads.errors.add_among_other_writers();
+  segment::store_text(disk.last_error, failure.message());
+  disk.last_error_at.set(unix_milliseconds());
+}
+
+}  // namespace
+
+Status read_copy(const Segment& segment, Id id, std::uint64_t first_frame,
+                 std::span<std::byte> into, const segment::Patience& patience, Location& tried) {
+  segment::DiskStatistics& disk = segment.control.statistics.disk;
+  const auto started = static_cast<std::uint64_t>(monotonic_ns());
+  CopyReader reader(segment, id, patience);
+  alloc::crash_point();
+  Status read = reader.read(first_frame, into);
+  alloc::crash_point();
+  tried = reader.location();
+  if (read) count_read(disk, first_frame == 0, into.size(), started);
+  if (read.code() != Code::kIo) return read;
+  count_failure(disk, read);
+  return {Code::kIo, "cannot read block " + quoted(reader.name()) + ": " + read.message()};
+}
+
+Status lose_if_still_at(Locked& locked, Id id, const Location& damaged, const Status& cause) {
+  count_failure(locked.control.statistics.disk, cause);
+  const std::string action = "cannot read block " + quoted(name_of(locked.segment, id));
+  const BlockEntry& entry = locked.entry(id);
+  if (disk_copy_of(entry) != damaged) return {Code::kIo, action + ": " + cause.message()};
+  if (entry.phase() == Phase::kSealed) lose_block(locked, id);
+  return {Code::kCorrupt,
+          action + ", which is now removed so that it can be computed again: " + cause.message()};
+}
+
+void read_ahead(const Segment& segment, std::span<const Id> ids,
+                const segment::Patience& patience) {
+  std::vector<Location> ranges;
+  std::uint64_t total = 0;
+  for (const Id id : ids) {
+    std::optional<Location> range = location_of(segment, id);
+    if (!range || range->file == 0 || total >= kBytesAheadInBatch) continue;
+    const std::uint64_t most = kFramesAhead * kFrameStride;
+    range->length = std::min(iouring::has_own_file(*range) ? most : range->length, most);
+    total += ranges.emplace_back(*range).length;
+  }
+  std::ranges::sort(ranges, {}, [](const Location& at) { return std::pair(at.file, at.offset); });
+  Result<SharedFile> file = Status(Code::kNotFound, "");
+  for (auto first = ranges.begin(), next = first; first != ranges.end(); first = next) {
+    if (first == ranges.begin() || std::prev(first)->file != first->file)
+      file = open_file(segment, first->file, patience);
+    // The reads that follow say why.
+    if (file.code() == Code::kTimedOut || file.code() == Code::kInterrupted) return;
+    std::uint64_t end = first->offset;
+    for (; next != ranges.end() && next->file == first->file && next->offset <= end + kLargestGap;
+         ++next) {
+      end = std::max(end, next->offset + next->length);
+    }
+    if (file) iouring::read_ahead(**file, first->offset, end);
+  }
+}
+
+iouring::SpillDirectories spill_directories_of(const Segment& segment) {
+  iouring::SpillDirectories directories{segment.preamble.spill_directories(),
+                                        segment.shape.spill_sub_directories, std::nullopt};
+  const segment::DiskAccess& access = segment.control.statistics.disk_access;
+  if (segment.shape.persistent != 0) directories.first_is = {access.home_device, access.home_inode};
+  return directories;
+}
+
+std::string file_socket_path(uid_t user, const segment::Preamble& preamble) {
+  return fmt::format("{}/spillway.{}.{}~files", segment::kShmDirectory, user, preamble.id());
+}
+
+}  // namespace spillway::store

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <sys/mman.h>
+
+#include <atomic>
+#include <cerrno>
+#include <chrono>
+#include <thread>
+
+#include "iouring/read/frames.hpp"
+
+namespace spillway::testing {
+
+// Steers the reads of spill files, in this process and in those that it forks while this lives.
+class ReadFaults {
+ public:
+  struct State {
+    std::atomic<int> error = 0;  // An errno, with which one read in `one_in` fails.
+    std::atomic<int> one_in = 1;
+    std::atomic<bool> short_counts = false;
+    std::atomic<int> to_stall = 0;  // So many of the next reads wait, unstarted, until `released`.
+    std::atomic<bool> released = false;
+    std::atomic<int> stalled = 0;
+    std::atomic<int> reads = 0;
+  };
+
+  ReadFaults() {
+    state_ = new (::mmap(nullptr, sizeof(State), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS,
+                         -1, 0)) State();
+    iouring::read_call = read;
+  }
+  ReadFaults(const ReadFaults&) = delete;
+  ReadFaults& operator=(const ReadFaults&) = delete;
+  ~ReadFaults() {
+    iouring::read_call = ::preadv;
+    ::munmap(state_, sizeof(State));
+  }
+  State* operator->() const { return state_; }
+
+ private:
+  static ssize_t read(int fd, const iovec* buffers, int count, off_t offset) {
+    const int number = ++state_->reads;
+    if (state_->to_stall > 0 && state_->to_stall-- > 0) {
+      ++state_->stalled;
+      while (!state_->released) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+    if (const int error = state_->error; error != 0 && number % state_->one_in == 0) {
+      errno = error;
+      return -1;
+    }
+    if (!state_->short_counts) return ::preadv(fd, buffers, count, offset);
+    return ::pread(fd, buffers->iov_base, (buffers->iov_len + 1) / 2, offset);
+  }
+
+  static inline State* state_ = nullptr;
+};
+
+}  // namespace spillway::testing
