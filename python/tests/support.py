@@ -62,8 +62,18 @@ def _is_stopped(pid):
 
 @contextlib.contextmanager
 def stalled(store):
-    """Stops the coordinator, so that whatever needs the disk waits. Gives a way to go on early."""
+    """Stops the coordinator, so that whatever needs the disk waits. Gives a way to go on early.
+
+    The spill files are out of sight meanwhile, as from a container, so that reads need it too.
+    """
     pid = store.status()["coordinator_pid"]
+    directory = Path(store.status()["disk"]["directories"][0])
+    hidden = directory.with_name(f"hidden-{directory.name}")
+
+    def go_on():
+        with contextlib.suppress(FileNotFoundError):
+            hidden.rename(directory)
+        os.kill(pid, signal.SIGCONT)
 
     def stop_outside_the_lock():
         os.kill(pid, signal.SIGSTOP)
@@ -75,9 +85,10 @@ def stalled(store):
 
     try:
         eventually(stop_outside_the_lock)
-        yield lambda: os.kill(pid, signal.SIGCONT)
+        directory.rename(hidden)
+        yield go_on
     finally:
-        os.kill(pid, signal.SIGCONT)
+        go_on()
 
 
 def segment_of(store_name):

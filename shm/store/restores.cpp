@@ -50,8 +50,11 @@ Status restore(Lock& lock, Id id, const segment::Patience& patience, Timeout for
   const std::uint32_t process = segment::fork_depth();
   lock.release();
   Location tried;
+  std::atomic<segment::Wait>& waiting_for = segment.slots[lock.own_slot()].waiting_for;
+  waiting_for.store(segment::Wait::kDisk, std::memory_order_relaxed);
   Status read = read_copy(segment, id, 0, into, patience, tried);
   if (segment::fork_depth() != process) return read;  // A signal handler's child.
+  waiting_for.store(segment::Wait::kNothing, std::memory_order_relaxed);
 
   if (Status acquired = lock.acquire({.limit = for_the_lock}); !acquired) {
     abandon(segment, id);
