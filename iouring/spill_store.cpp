@@ -78,6 +78,7 @@ class DiskStore final : public SpillStore {
       : directories_(std::move(directories)),
         fence_(std::move(fence)),
         direct_(mode.direct),
+        read_only_(setup.read_only),
         durability_(directories_, setup.options.sync),
         open_(directories_, lookups_, direct_),
         files_(directories_, open_, reclaimer_, setup.warn),
@@ -99,6 +100,12 @@ class DiskStore final : public SpillStore {
     Status started = reclaimer_.start();
     if (started) started = lookups_.start("spill-open");
     if (started) started = changes_.start("spill-create");
+    // It adopts no file, so it has none to give back or repack.
+    if (read_only_) {
+      for (const Directories::Found& file : directories_.scan()) unadopted_bytes_ += file.allocated;
+      volumes_.measure_at_start();
+      return started;
+    }
     if (started && setup.restore_directory) started = watcher_.start();
     if (!started) return started;
     for (std::size_t directory = 0; directory < directories_.count(); ++directory) {
@@ -119,7 +126,11 @@ class DiskStore final : public SpillStore {
     return {};
   }
 
-  void write(WriteRequest& request) override { writes_.write(request); }
+  void write(WriteRequest& request) override {
+    if (!read_only_) return writes_.write(request);
+    request.status = os::io_error(EROFS, "cannot write to " + directories_.root_path(0));
+    request.finish();
+  }
   void read(ReadRequest& request) override { reads_.read(request); }
 
   void release(const Location& location) override { files_.release(location); }
@@ -167,7 +178,7 @@ class DiskStore final : public SpillStore {
     // The disk starts on the first writes while the later ones are hashed.
     while (writes_.dispatch()) pool_.submit();
     pool_.submit();
-    patrol_.poll();
+    if (!read_only_) patrol_.poll();
     volumes_.measure_now_and_then(pool_.bytes_being_written());
   }
 
@@ -176,7 +187,7 @@ class DiskStore final : public SpillStore {
   SpillStats stats() const override {
     return {.backend = pool_.device().name(),
             .direct = direct_,
-            .used_bytes = files_.used_bytes(),
+            .used_bytes = files_.used_bytes() + unadopted_bytes_,
             .copy_bytes = files_.copy_bytes(),
             .write_submissions = pool_.write_submissions(),
             .failed_directories = volumes_.count_aside(),
@@ -199,6 +210,8 @@ class DiskStore final : public SpillStore {
   Directories directories_;
   Fence fence_;
   const bool direct_;
+  const bool read_only_;
+  std::uint64_t unadopted_bytes_ = 0;
   Durability durability_;
   OpenFiles open_;
   SpillFiles files_;
@@ -221,8 +234,9 @@ Result<std::unique_ptr<SpillStore>> SpillStore::open(Setup setup) {
   auto directories =
       Directories::open(setup.directories, setup.options.sub_directories, setup.share_with);
   if (!directories) return directories.status();
-  replace_absent_directories(setup, *directories);
-  auto fence = Fence::take(*directories, setup.fence_timeout, setup.held_fence);
+  if (!setup.read_only) replace_absent_directories(setup, *directories);
+  auto fence = setup.read_only ? Result<Fence>(Fence())
+                               : Fence::take(*directories, setup.fence_timeout, setup.held_fence);
   if (!fence) return fence.status();
   const Result<Mode> mode = choose_mode(setup, *fence);
   if (!mode) return mode.status();

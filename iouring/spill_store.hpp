@@ -46,7 +46,8 @@ class SpillStore {
     // included. All other spill files and ranges are given back. Foreign file names are left alone.
     std::vector<Location> live;
     Timeout fence_timeout = kDefaultTimeout;
-    int held_fence = -1;  // See Fence::take().
+    int held_fence = -1;     // See Fence::take().
+    bool read_only = false;  // Then no file is locked or changed, and every write fails.
     std::function<void(std::string_view)> warn;
     // Makes a directory fit for use again after a deletion, on any one thread at a time. It is not
     // asked to replace one that may only be unmounted. With it, deletions are watched for.

@@ -66,6 +66,14 @@ Result<std::span<const std::byte>> CopyVerifier::fetch(const FramePlace& place,
 Status CopyVerifier::verify(const Location& location, std::string_view name,
                             std::uint64_t block_size, std::uint64_t wanted_until,
                             const std::function<void(std::uint64_t)>& on_frame) {
+  return copy(location, name, block_size, wanted_until, [&](const FramePlace& place, auto) {
+    if (on_frame) on_frame(place.raw_size);
+    return Status();
+  });
+}
+
+Status CopyVerifier::copy(const Location& location, std::string_view name, std::uint64_t block_size,
+                          std::uint64_t wanted_until, const TakeRecord& take) {
   if (Status valid = check_location(location, name, block_size); !valid) return valid;
   if (Status opened = open(location.file); !opened) return opened;
   for (std::uint64_t frame = 0; frame < frame_count(block_size); ++frame) {
@@ -80,7 +88,8 @@ Status CopyVerifier::verify(const Location& location, std::string_view name,
     const Status decoded =
         codec_.decode(place, header, std::span(frame_).first(place.raw_size), payload.size());
     if (!decoded) return damaged_copy(directories_->path_of(file_), place, decoded);
-    if (on_frame) on_frame(place.raw_size);
+    const std::size_t stored = header.size() + parse_header(header)->stored_size;
+    if (Status taken = take(place, record->first(stored)); !taken) return taken;
   }
   return {};
 }

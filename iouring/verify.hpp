@@ -35,6 +35,10 @@ class CopyVerifier {
   Status verify(const Location& location, std::string_view name, std::uint64_t block_size,
                 std::uint64_t wanted_until = 0,
                 const std::function<void(std::uint64_t)>& on_frame = {});
+  // The same, but it hands on each verified record as it is stored, and fails if `take` does.
+  using TakeRecord = std::function<Status(const FramePlace&, std::span<const std::byte> record)>;
+  Status copy(const Location& location, std::string_view name, std::uint64_t block_size,
+              std::uint64_t wanted_until, const TakeRecord& take);
 
  private:
   struct alignas(kPage) Page {

@@ -6,6 +6,7 @@ add_subdirectory(process)
 add_subdirectory(hosting)
 add_subdirectory(operator)
 add_subdirectory(replay)
+add_subdirectory(backup)
 add_subdirectory(bench)
 add_subdirectory(commands)
 

@@ -36,6 +36,7 @@ Command all_commands() {
   add_stores(root);
   add_check(root);
   add_flush(root);
+  add_backup(root);
   add_stop(root);
   add_plan(root);
   add_replay(root);

@@ -58,7 +58,7 @@ void reserve_room(int fd, std::uint64_t end) {
               static_cast<off_t>(round_up(end + kReserve, kReserve) - end));
 }
 
-bool is_read_only(int directory) {
+bool is_on_read_only_volume(int directory) {
   struct statvfs volume{};
   return ::fstatvfs(directory, &volume) == 0 && (volume.f_flag & ST_RDONLY) != 0;
 }
@@ -71,6 +71,25 @@ bool Catalog::is_copy(std::string_view file_name) {
 
 bool Catalog::is_own_file(std::string_view file_name) {
   return is_copy(file_name) || file_name == kUnfinishedCopy || file_name == CommitNote::kFileName;
+}
+
+bool Catalog::is_read_only(const std::string& directory) {
+  const auto allows = [](const std::string& path, int access) {
+    return ::faccessat(AT_FDCWD, path.c_str(), access, AT_EACCESS) == 0;
+  };
+  return std::ranges::any_of(kCopyNames, [&](const char* name) {
+    const std::string copy = directory + "/" + name;
+    return allows(copy, R_OK) && !(allows(copy, W_OK) && allows(directory, W_OK));
+  });
+}
+
+std::vector<Listing> Catalog::Contents::listings() const {
+  std::size_t count = 0;
+  for (const ShelfRecord& record : replay.shelves) count += record.listings;
+  std::vector<Listing> all;
+  all.reserve(count);
+  for (const ShelfRecord& record : replay.shelves) append_listings(record, all);
+  return all;
 }
 
 Status Catalog::failed(const char* verb, std::size_t copy) const {
@@ -129,16 +148,21 @@ Result<std::unique_ptr<Catalog::Contents>> Catalog::read() const {
   return contents;
 }
 
+Status Catalog::require_complete(const Contents& contents) const {
+  if (!contents.lacks_commits) return {};
+  return {Code::kCorrupt,
+          "the catalog in " + path_ +
+              " lacks changes that were saved: both copies are cut short, damaged or out of "
+              "date. Nothing has been deleted. Restore the latest catalog.0 or catalog.1; or, to "
+              "give up those changes and their blocks, run `echo 0 > " +
+              CommitNote::kFileName + "` in that directory and serve again"};
+}
+
 Status Catalog::resume(const Contents& contents, const Manifest& manifest) {
   const Replay& replay = contents.replay;
   // A segment has all that it committed. Any other would delete the blocks that are not listed.
-  if (contents.lacks_commits && replay.manifest && replay.manifest->store_id != manifest.store_id) {
-    return {Code::kCorrupt,
-            "the catalog in " + path_ +
-                " lacks changes that were saved: both copies are cut short, damaged or out of "
-                "date. Nothing has been deleted. Restore the latest catalog.0 or catalog.1; or, to "
-                "give up those changes and their blocks, run `echo 0 > " +
-                CommitNote::kFileName + "` in that directory and serve again"};
+  if (replay.manifest && replay.manifest->store_id != manifest.store_id) {
+    if (Status complete = require_complete(contents); !complete) return complete;
   }
   manifest_ = manifest;
   next_number_ = std::max(replay.next_number, contents.committed + 1);
@@ -150,7 +174,7 @@ Status Catalog::resume(const Contents& contents, const Manifest& manifest) {
   // An adoption adds nothing, and so works on a volume that is frozen or read-only.
   if (manifest_ != *replay.manifest) chunks.add(manifest_);
   if (Status opened = open_copies(); !opened)
-    return chunks.bytes().empty() && is_read_only(directory_) ? Status() : opened;
+    return chunks.bytes().empty() && is_on_read_only_volume(directory_) ? Status() : opened;
   if (Status committed = commit(chunks, {}); !committed) return committed;
   // The last to have it may have died between a rename and this.
   return sync_(directory_) == 0 ? Status() : failed("sync", 0);

@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "iouring/catalog/chunks.hpp"
 #include "shm/os/descriptor.hpp"
@@ -25,6 +26,9 @@ class Catalog {
     bool lacks_commits = false;  // It is cut short, out of date, or damaged in both copies.
     std::uint64_t committed =
         0;  // The number of the last chunk that is known to have been durable.
+
+    // They point into this, and those of one shelf are adjacent.
+    std::vector<Listing> listings() const;
   };
 
   // The caller has locked `directory`, and keeps it open. `path` is for messages.
@@ -35,8 +39,13 @@ class Catalog {
   // Or a copy that is being written, or the note of the last commit.
   static bool is_own_file(std::string_view file_name);
 
+  // Whether the directory has a catalog that this process may read, and cannot change.
+  static bool is_read_only(const std::string& directory);
+
   // Changes nothing. With no files there is no manifest, and no flaw.
   Result<std::unique_ptr<Contents>> read() const;
+  // Fails with kCorrupt if it lacks commits.
+  Status require_complete(const Contents& contents) const;
   // Makes what was read durable, mends its flaws and records the manifest. Call it before append().
   // A catalog that lacks commits is refused with kCorrupt, except to the segment that made them.
   Status resume(const Contents& contents, const Manifest& manifest);

@@ -17,6 +17,7 @@ class Fence {
   // already, `held` is its descriptor, and that lock is shared.
   static Result<Fence> take(const Directories& directories, Timeout timeout, int held = -1);
 
+  Fence() = default;
   Fence(Fence&&) = default;
   // No I/O may be in flight.
   ~Fence();
@@ -32,8 +33,6 @@ class Fence {
   const std::vector<Result<os::Descriptor>>& files() const { return files_; }
 
  private:
-  Fence() = default;
-
   std::vector<Result<os::Descriptor>> files_;
 };
 

@@ -11,6 +11,7 @@
 #include "shm/store/leases.hpp"
 #include "shm/store/life.hpp"
 #include "shm/store/prefixes.hpp"
+#include "shm/store/read_only.hpp"
 #include "shm/store/revocation.hpp"
 
 namespace spillway {
@@ -48,6 +49,10 @@ Status with_block(Attachment& attachment, std::string_view text, Change change) 
 }
 
 Status remove_named(SessionLock& locked, const store::Name& name) {
+  if (locked.segment.shape.read_only != 0) {
+    if (Status unsaved = store::require_unsaved_name(locked.segment, name, "remove"); !unsaved)
+      return unsaved;
+  }
   const store::NameSite site = store::locate_live(locked, name);
   if (site.draft != kNil) revoke_named(locked, name.text);
   if (site.sealed == kNil) return no_such_block(name.text);
@@ -92,12 +97,15 @@ std::vector<Status> Client::remove_many(std::span<const std::string> names) cons
 }
 
 Result<std::size_t> Client::remove_group(std::string_view group) const {
-  return detail::with_lock(*attachment_, group, "group", [&](SessionLock& locked) {
-    const Id id = store::find_group(locked, group);
-    store::revoke_if(locked,
-                     [&](Id draft) { return store::group_of(locked.segment, draft) == id; });
-    return store::remove_group(locked, group, locked.session.patience());
-  });
+  return detail::with_lock(
+      *attachment_, group, "group", [&](SessionLock& locked) -> Result<std::size_t> {
+        if (Status unsaved = store::require_unsaved_group(locked, group, "remove"); !unsaved)
+          return unsaved;
+        const Id id = store::find_group(locked, group);
+        store::revoke_if(locked,
+                         [&](Id draft) { return store::group_of(locked.segment, draft) == id; });
+        return store::remove_group(locked, group, locked.session.patience());
+      });
 }
 
 Result<std::size_t> Client::remove_prefix(std::string_view prefix) const {
@@ -109,6 +117,9 @@ Result<std::size_t> Client::remove_prefix(std::string_view prefix) const {
   const auto session = attachment_->session();
   if (!session) return session.status();
   if ((*session)->segment.stopped()) return segment::store_stopped((*session)->segment.file.name());
+  if (Status unsaved = store::require_unsaved_prefix((*session)->segment, prefix, "remove");
+      !unsaved)
+    return unsaved;
   SessionLock lock(**session);
   auto removed = store::remove_prefix(lock, prefix, (*session)->patience());
   if (!removed) return detail::counted(lock, detail::Operation::kOther, removed.status());
@@ -127,6 +138,8 @@ Status Client::lease_group(std::string_view group, Timeout duration) const {
                                         std::to_string(duration.count()) + " ms"};
   }
   return detail::with_lock(*attachment_, group, "group", [&](SessionLock& locked) -> Status {
+    if (Status unsaved = store::require_unsaved_group(locked, group, "lease"); !unsaved)
+      return unsaved;
     return store::lease_group(locked, group, duration, locked.session.patience());
   });
 }

@@ -8,6 +8,7 @@
 #include "shm/client/pinning.hpp"
 #include "shm/store/blocks.hpp"
 #include "shm/store/expiry.hpp"
+#include "shm/store/read_only.hpp"
 
 namespace spillway::detail {
 
@@ -15,6 +16,9 @@ Status take(const Client& client, std::string_view name, const GetOptions& optio
             const std::function<void(View)>& read) {
   const auto session = Access::attachment_of(client).session();
   if (!session) return session.status();
+  const segment::Segment& segment = (*session)->segment;
+  if (Status unsaved = store::require_unsaved_name(segment, store::Name(name), "remove"); !unsaved)
+    return unsaved;
   const auto started = segment::Clock::now();
   for (;;) {
     const auto waited = std::chrono::floor<Timeout>(segment::Clock::now() - started);

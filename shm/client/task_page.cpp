@@ -29,7 +29,7 @@ Status TaskState::seal_page(Id page, Pool pool, std::string_view name, PutOption
   if (!options.level)
     options.level = pool == Pool::kOnHeap ? Level::kMemoryAndDiskSer : Level::kOffHeap;
   const store::NewBlock block = new_block(*session_, name, options);
-  if (Status valid = validate_put(*session_, block); !valid) return valid;
+  if (Status valid = validate_put(*session_, block, options); !valid) return valid;
   if (Status fits = require_level_in(pool, block); !fits) return fits;
   if (Status covered = options.owned ? session_->pins.cover(page) : Status(); !covered)
     return covered;

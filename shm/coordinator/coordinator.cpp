@@ -104,6 +104,7 @@ Status Coordinator::State::open_disk(const StoreConfig& config) {
       spill_directory_restorer(setup.directories, segment.file.name(), segment.shape.shared_with);
   if (claimed.home) {
     setup.held_fence = claimed.home->fence();
+    setup.read_only = claimed.home->read_only();
   } else {
     remove_orphans(setup.directories);
     if (Status made = prepare_spill_directories(setup.directories, segment.file.name(),
@@ -126,7 +127,8 @@ Status Coordinator::State::open_disk(const StoreConfig& config) {
   disk.emplace(segment, std::move(*opened));
   record_settings(config, segment);
   publish_disk_access(segment, config.spill.mode);
-  if (Status saving = claimed.home ? start_saving(inheritance) : Status(); !saving) return saving;
+  const bool saves = claimed.home && !claimed.home->read_only();
+  if (Status saving = saves ? start_saving(inheritance) : Status(); !saving) return saving;
 
   if (Status acquired = locked.acquire({}); !acquired) return acquired;
   if (Status requeued = store::requeue_interrupted_jobs(locked, {}); !requeued) return requeued;

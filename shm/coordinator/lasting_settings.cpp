@@ -16,7 +16,8 @@ void record_settings(const StoreConfig& config, const segment::Segment& segment)
   segment::Statistics& statistics = segment.control.statistics;
   statistics.disk.given_limit.set(options.limit);
   statistics.disk.compress.set(options.compress ? 1 : 0);
-  if (config.evict_when_full) statistics.disk.evict_when_full.set(*config.evict_when_full ? 1 : 0);
+  if (config.evict_when_full && segment.shape.read_only == 0)
+    statistics.disk.evict_when_full.set(*config.evict_when_full ? 1 : 0);
   // Half a command would be worse advice than a short one.
   const bool fits = config.restart_flags.size() <= sizeof statistics.restart_flags;
   segment::store_text(statistics.restart_flags, fits ? config.restart_flags : "");

@@ -65,6 +65,11 @@ Status stop_file(const segment::ShmFile& file, const segment::Deadline& deadline
 }
 
 Status erase_persistent(const segment::ShmFile& file, const std::string& home, Timeout timeout) {
+  if (const auto mapped = segment::Segment::open(file); mapped && (*mapped)->shape.read_only != 0) {
+    return {Code::kPermissionDenied,
+            fmt::format("store {} is read-only, so it cannot be erased; stop it without --erase",
+                        file.name().text())};
+  }
   const Status stopped = stop_file(file, segment::Deadline({timeout}), segment::kStopWithoutFlush);
   return stopped ? Home::erase(home, read_preamble(file)->id()) : stopped;
 }
@@ -124,6 +129,8 @@ Status stop_persistent(const segment::ShmFile& file, const StopOptions& options)
                                ". To keep what was flushed, delete " + file.name().path() +
                                " once its coordinator has ended"};
   }
+  if ((*mapped)->shape.read_only != 0)
+    return stop_file(file, segment::Deadline({options.timeout}), segment::kStopWithoutFlush);
   // It may die meanwhile, and a killed one keeps its lock until the kernel has ended its I/O.
   const std::function<bool()> unserved = [&] { return !file.is_locked(segment::kCoordinatorSlot); };
   const auto await = [&](store::Flush flush, const std::function<bool()>* gives_up = nullptr) {

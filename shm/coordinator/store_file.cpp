@@ -58,6 +58,7 @@ Result<std::shared_ptr<Segment>> create_for(const ShmFile& file, segment::Shape 
   if (!opened) return opened.status();
   home = std::move(*opened);
   shape.spill_sub_directories = home->sub_directories();
+  shape.read_only = home->read_only() ? 1 : 0;
   return create_segment(file, shape, id, home->directories());
 }
 

@@ -161,6 +161,7 @@ std::string to_json(const StoreReport& report) {
                         {"counters", json_of(report.counters)},
                         {"disk", json_of(report.disk)},
                         {"persistence", json_of(report.persistence)},
+                        {"read_only", report.read_only},
                         {"last_refusal", report.last_refusal},
                         {"failures", json_of(report.failures)},
                         {"last_drop_age_seconds", or_null(report.last_drop_age_seconds)},

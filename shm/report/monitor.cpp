@@ -137,7 +137,7 @@ DiskReport report_disk(const Segment& segment) {
 PersistenceReport report_persistence(const Segment& segment) {
   if (segment.shape.persistent == 0) return {};
   const segment::Saving& saving = segment.control.saving;
-  const std::uint64_t since = saving.unsaved_since_ms();
+  const std::uint64_t since = segment.shape.read_only != 0 ? 0 : saving.unsaved_since_ms();
   return {.directory = segment.preamble.spill_directories().front(),
           .unsaved_ms = since == 0 ? 0 : minus(store::unix_milliseconds(), since) + 1,
           .error = saving.failing ? segment::load_text(saving.failure) : "",
@@ -229,6 +229,7 @@ Result<StoreReport> Monitor::report() const {
   report.restart_flags = segment::load_text(segment.control.statistics.restart_flags);
   report.disk = report_disk(segment);
   report.persistence = report_persistence(segment);
+  report.read_only = segment.shape.read_only != 0;
   report_directory_room(segment, report);
   report_groups_and_pools(segment, report);
   report_losses_and_failures(segment, report);

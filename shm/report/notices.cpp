@@ -55,6 +55,13 @@ void notice_disk(const StoreReport& report, Notices& found) {
     found.push_back("Changes cannot be saved, and a reboot would lose them: " +
                     report.persistence.error);
   }
+  if (report.read_only) {
+    found.push_back(
+        fmt::format("The store is read-only, as {} could not be written when it was opened. Saved "
+                    "blocks cannot "
+                    "be added, replaced or removed.",
+                    report.persistence.directory));
+  }
   if (std::string notice = volatile_directory_notice(report); !notice.empty())
     found.push_back(std::move(notice));
   if (!report.persistence.damage.empty())

@@ -25,6 +25,7 @@ struct Shape {
   std::uint32_t huge_pages = 0;
   std::uint32_t max_blocks_chosen = 0;  // If not, a later release may give it another default.
   std::uint64_t persistent = 0;         // Its catalog is then in the first spill directory.
+  std::uint64_t read_only = 0;          // It is persistent, and its directories are only read.
 };
 
 bool within_limits(const Shape& shape);

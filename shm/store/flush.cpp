@@ -11,7 +11,7 @@ Flush::Flush(const segment::Segment& segment)
 }
 
 std::optional<Status> Flush::outcome() const {
-  if (saving_.flushes_done >= number_) return Status();
+  if (saving_.flushes_done >= number_ || segment_.shape.read_only != 0) return Status();
   if (saving_.flushes_failed < number_) return std::nullopt;
   return Status(saving_.failure_code, "cannot flush store " + segment_.file.name().text() + ": " +
                                           segment::load_text(saving_.failure));

@@ -4,6 +4,7 @@ spillway_part(spillway_bench_command bench/options.cpp bench/ops.cpp bench/spill
 # Nothing in it is timed, and optimising the JSON library takes long.
 target_compile_options(spillway_bench_command PRIVATE -O0)
 
-spillway_part(spillway_commands bench.cpp check.cpp flush.cpp get.cpp ls.cpp plan.cpp put.cpp replay.cpp
-              rm.cpp run.cpp serve.cpp status.cpp stop.cpp stores.cpp top.cpp
-              USES spillway_bench_command spillway_hosting spillway_operator spillway_replay)
+spillway_part(spillway_commands backup.cpp bench.cpp check.cpp flush.cpp get.cpp ls.cpp plan.cpp
+              put.cpp replay.cpp rm.cpp run.cpp serve.cpp status.cpp stop.cpp stores.cpp top.cpp
+              USES spillway_backup spillway_bench_command spillway_hosting spillway_operator
+                   spillway_replay)

@@ -16,6 +16,7 @@ void add_top(Command& root);
 void add_stores(Command& root);
 void add_check(Command& root);
 void add_flush(Command& root);
+void add_backup(Command& root);
 void add_stop(Command& root);
 void add_plan(Command& root);
 void add_replay(Command& root);

@@ -72,6 +72,8 @@ std::string greeting(const coordinator::Coordinator& coordinator,
   for (const std::string& directory : report->disk.directories) {
     text += labelled_row("spill directory", report::printable(directory));
   }
+  if (report->read_only)
+    text += labelled_row("read-only", "yes, as its directory cannot be written");
   return text;
 }
 
@@ -202,7 +204,8 @@ void add_serve(Command& root) {
   auto& options = command.state<ServeOptions>();
   command.store_option(options.store);
   if (const char* variable = std::getenv("SPILLWAY_PERSIST")) options.persist = variable;
-  command.option("--persist", "DIR", "Keep the store here, or reopen it ($SPILLWAY_PERSIST)",
+  command.option("--persist", "DIR",
+                 "Keep the store here, or reopen it; read-only if DIR is ($SPILLWAY_PERSIST)",
                  [&options](const std::string& text) {
                    options.persist = text;
                    return text.empty() ? Status(Code::kInvalidArgument, "the directory is missing")

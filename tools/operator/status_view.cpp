@@ -149,7 +149,10 @@ Lines traffic_lines(const StoreReport& report) {
                                              disk.read_busy_ns, disk.restore_latency))};
 }
 
-std::string persistence_line(const PersistenceReport& persistence) {
+std::string persistence_line(const StoreReport& store) {
+  const PersistenceReport& persistence = store.persistence;
+  if (store.read_only)
+    return labelled("Kept in", report::printable(persistence.directory) + "; read-only");
   const double lag = static_cast<double>(persistence.unsaved_ms) / 1000;
   return labelled("Kept in", report::printable(persistence.directory) +
                                  (persistence.unsaved_ms == 0
@@ -315,7 +318,7 @@ std::string status_view(const StoreReport& report, const ViewOptions& options) {
   append(lines, pool_lines("On-heap", report.on_heap, options));
   append(lines, pool_lines("Off-heap", report.off_heap, options));
   append(lines, traffic_lines(report));
-  if (!report.persistence.directory.empty()) lines.push_back(persistence_line(report.persistence));
+  if (!report.persistence.directory.empty()) lines.push_back(persistence_line(report));
   if (options.earlier != nullptr && options.seconds_since > 0) {
     lines.push_back(rates_line(report, *options.earlier, options.seconds_since));
   }

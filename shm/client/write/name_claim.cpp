@@ -6,6 +6,7 @@
 #include "shm/client/admission.hpp"
 #include "shm/store/blocks.hpp"
 #include "shm/store/expiry.hpp"
+#include "shm/store/read_only.hpp"
 #include "shm/store/reaper.hpp"
 
 namespace spillway::detail {
@@ -16,6 +17,19 @@ namespace {
           fmt::format("a ttl must be positive, and this one is {} ms; leave it out for a block "
                       "that does not expire",
                       ttl.count())};
+}
+
+[[gnu::noinline]] Status require_unsaved_put(const segment::Segment& segment,
+                                             const store::NewBlock& block,
+                                             const PutOptions& options) {
+  const LevelTraits& level = traits(block.level);
+  // An owned block is not saved, but would have nowhere to go if its level has no memory.
+  if (level.disk && !(options.owned && level.memory)) {
+    return store::refuse_as_read_only(segment,
+                                      fmt::format("put block {} at level {}, which has disk",
+                                                  store::quoted(block.name.text), level.name));
+  }
+  return options.replace ? store::require_unsaved_name(segment, block.name, "replace") : Status();
 }
 
 }  // namespace
@@ -53,7 +67,7 @@ namespace {
   }
 }
 
-Status validate_put(Session& session, const store::NewBlock& block) {
+Status validate_put(Session& session, const store::NewBlock& block, const PutOptions& options) {
   if (Status valid = store::validate_name(block.name.text, "block"); !valid) return valid;
   if (block.level == Level::kNone || block.level > Level::kMemoryAndDiskDeser) {
     return {Code::kInvalidArgument,
@@ -64,14 +78,15 @@ Status validate_put(Session& session, const store::NewBlock& block) {
     return valid;
   if (block.ttl <= Timeout::zero()) return ttl_is_not_positive(block.ttl);
   if (traits(block.level).replicas > 1) session.warn_of_replicas(block.level);
-  return {};
+  if (session.segment.shape.read_only == 0) return {};
+  return require_unsaved_put(session.segment, block, options);
 }
 
 Status NameClaim::open(SessionLock& lock, std::string_view name, const PutOptions& options,
                        std::uint64_t size) {
   const store::NewBlock block = new_block(session, name, options);
   store::prefetch_bucket(session.segment, block.name);
-  if (Status valid = validate_put(session, block); !valid) return valid;
+  if (Status valid = validate_put(session, block, options); !valid) return valid;
   level_ = block.level;
   ttl_ = block.ttl;
   type = options.type;

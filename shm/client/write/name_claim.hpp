@@ -17,8 +17,8 @@ inline store::NewBlock new_block(const Session& session, std::string_view name,
                                                                          : Level::kOffHeap),
           options.ttl.value_or(kForever)};
 }
-// Fails with kInvalidArgument, and warns of replicas.
-Status validate_put(Session& session, const store::NewBlock& block);
+// Fails with kInvalidArgument, or kIo if the store is read-only. Warns of replicas.
+Status validate_put(Session& session, const store::NewBlock& block, const PutOptions& options);
 // Fails with kAlreadyExists, or gives the name's site. It may unlock.
 Status require_unused(SessionLock& lock, const store::Name& name, store::NameSite& site);
 

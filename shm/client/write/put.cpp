@@ -81,7 +81,7 @@ Status write_and_seal(Session& session, std::string_view name, std::span<const s
   if (bytes.size() <= store::kLargestCopyUnderLock && !options.owned) {
     const store::NewBlock block = new_block(session, name, options);
     store::prefetch_bucket(session.segment, block.name);
-    if (Status valid = validate_put(session, block); !valid) return valid;
+    if (Status valid = validate_put(session, block, options); !valid) return valid;
     if (traits(block.level).memory) {
       touch_pages(bytes);
       SessionLock lock(session);

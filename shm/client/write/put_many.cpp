@@ -35,7 +35,7 @@ class BatchPut {
         break;
       }
       const store::NewBlock block = new_block(session_, item.name, options_);
-      if (!validate_put(session_, block) || !traits(block.level).memory) break;
+      if (!validate_put(session_, block, options_) || !traits(block.level).memory) break;
       store::prefetch_bucket(session_.segment, block.name);
       blocks_.push_back(block);
       total_ += alloc::charge_for(item.bytes.size());

@@ -72,7 +72,9 @@ Result<std::vector<std::string>> locate_annexes(const std::string& home,
     }
     if (Status present = require_annex(home, annex); !present) return present;
     const std::string owner = home_of(annex);
-    if (owner != home && is_listed_by(owner, annex)) {
+    std::error_code absent;  // A second mount of the directory is no copy of it.
+    if (owner != home && !std::filesystem::equivalent(owner, home, absent) &&
+        is_listed_by(owner, annex)) {
       return Status(
           Code::kAlreadyExists,
           fmt::format("{} is a copy of {}, and {} still belongs to that; copy it too, and "

@@ -20,11 +20,10 @@ namespace {
 // A killed coordinator's lock can outlast the kill for a moment.
 constexpr Timeout kLockPatience = std::chrono::seconds(2);
 constexpr Timeout kFencePatience = std::chrono::seconds(5);
-constexpr const char* kFence = "fence";
 
-Status lock_for(const std::string& path, int fd, Timeout patience) {
+Status lock_for(const std::string& path, int fd, bool shared, Timeout patience) {
   const segment::Deadline deadline({patience});
-  while (::flock(fd, LOCK_EX | LOCK_NB) != 0) {
+  while (::flock(fd, (shared ? LOCK_SH : LOCK_EX) | LOCK_NB) != 0) {
     const int error = errno;
     if (error != EWOULDBLOCK) return os::io_error(error, "cannot lock " + store::quoted(path));
     if (deadline.passed()) {
@@ -40,7 +39,7 @@ Status lock_for(const std::string& path, int fd, Timeout patience) {
 
 // Every coordinator leaves this file, so an empty mount point lacks it.
 bool has_served(const std::string& path) {
-  return ::access((path + "/" + kFence).c_str(), F_OK) == 0;
+  return ::access((path + "/" + Home::kFence).c_str(), F_OK) == 0;
 }
 
 // By name alone.
@@ -56,7 +55,7 @@ Result<Inventory> take_inventory(const std::string& path) {
        child.increment(error)) {
     const std::string name = child->path().filename();
     found.has_catalog = found.has_catalog || iouring::Catalog::is_copy(name);
-    if (!iouring::Catalog::is_own_file(name) && name != "lost+found" && name != kFence)
+    if (!iouring::Catalog::is_own_file(name) && name != "lost+found" && name != Home::kFence)
       found.other = name;
   }
   if (error) return os::system_error(error.value(), "cannot list " + store::quoted(path));
@@ -65,6 +64,12 @@ Result<Inventory> take_inventory(const std::string& path) {
 
 // Before the fence is made, which must not be left among someone's files.
 Status require_store_or_nothing(const std::string& path) {
+  if (::access((path + "/" + Home::kUnfinishedBackup).c_str(), F_OK) == 0) {
+    return {Code::kInvalidArgument,
+            store::quoted(path) +
+                " is a backup that has not finished; wait for it or, if it was killed, delete the "
+                "directory and back up again"};
+  }
   const Result<Inventory> found = take_inventory(path);
   if (!found || found->has_catalog || found->other.empty() || has_served(path))
     return found.status();
@@ -72,6 +77,12 @@ Status require_store_or_nothing(const std::string& path) {
           fmt::format("{} holds no store but other files, such as {}; give --persist a new or "
                       "empty directory",
                       store::quoted(path), store::quoted(found->other))};
+}
+
+Status unreadable_catalog(const std::string& path) {
+  return {Code::kCorrupt, fmt::format("neither copy of the catalog in {} can be read; restore "
+                                      "catalog.0 or catalog.1, or choose another directory",
+                                      store::quoted(path))};
 }
 
 }  // namespace
@@ -84,29 +95,32 @@ std::string resolved_path(const std::string& path) {
   return resolved.has_filename() ? resolved : resolved.parent_path();
 }
 
-Home::Home(std::string path, os::Descriptor directory, const iouring::Catalog::Sync& sync)
+Home::Home(std::string path, os::Descriptor directory, const iouring::Catalog::Sync& sync,
+           bool read_only)
     : path_(std::move(path)),
       directory_(std::move(directory)),
       sync_(sync),
+      read_only_(read_only),
       catalog_(directory_.get(), path_, sync) {}
 
 Result<std::unique_ptr<Home>> Home::lock(const std::string& path,
-                                         const iouring::Catalog::Sync& sync,
-                                         Timeout fence_patience) {
+                                         const iouring::Catalog::Sync& sync, Timeout fence_patience,
+                                         bool read_only) {
   os::Descriptor directory(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   struct stat status{};
   if (!directory || ::fstat(directory.get(), &status) != 0) {
     const int error = errno;
     return os::system_error(error, "cannot open " + store::quoted(path));
   }
-  if (status.st_uid != ::geteuid() && ::geteuid() != 0) {
+  if (!read_only && status.st_uid != ::geteuid() && ::geteuid() != 0) {
     return Status(Code::kPermissionDenied,
                   fmt::format("{} belongs to uid {}; give --persist a directory of your own",
                               store::quoted(path), status.st_uid));
   }
-  if (Status locked = lock_for(path, directory.get(), kLockPatience); !locked) return locked;
+  if (Status locked = lock_for(path, directory.get(), read_only, kLockPatience); !locked)
+    return locked;
   if (Status ours = require_store_or_nothing(path); !ours) return ours;
-  auto home = std::make_unique<Home>(path, std::move(directory), sync);
+  auto home = std::make_unique<Home>(path, std::move(directory), sync, read_only);
   if (Status locked = home->lock_fence(fence_patience); !locked) return locked;
   auto contents = home->catalog_.read();
   if (!contents) return contents.status();
@@ -120,9 +134,13 @@ Status Home::lock_fence(Timeout patience) {
   const auto open_with = [&](int flags) {
     return os::Descriptor(::openat(directory_.get(), kFence, flags | O_NOFOLLOW | O_CLOEXEC, 0600));
   };
+  if (read_only_) {
+    fence_ = open_with(O_RDONLY);
+    return fence_ ? lock_for(path_, fence_.get(), true, patience) : Status();
+  }
   fence_ = open_with(O_RDWR);  // Even to ask for its creation would wait for a frozen volume.
   if (!fence_) fence_ = open_with(errno == EROFS ? O_RDONLY : O_RDWR | O_CREAT);
-  if (fence_) return lock_for(path_, fence_.get(), patience);
+  if (fence_) return lock_for(path_, fence_.get(), false, patience);
   const int error = errno;
   return os::system_error(error, "cannot keep a store in " + store::quoted(path_),
                           "give a directory that you may write to, with free space");
@@ -132,9 +150,7 @@ Status Home::lock_fence(Timeout patience) {
 Status Home::require_vacant() const {
   const Result<Inventory> found = take_inventory(path_);
   if (!found || (!found->has_catalog && found->other.empty())) return found.status();
-  return {Code::kCorrupt, fmt::format("neither copy of the catalog in {} can be read; restore "
-                                      "catalog.0 or catalog.1, or choose another directory",
-                                      store::quoted(path_))};
+  return unreadable_catalog(path_);
 }
 
 // Its workers may still be attached, and it may have puts that are not here yet.
@@ -156,6 +172,8 @@ Status Home::require_no_kept_segment() const {
 
 Result<std::unique_ptr<Home>> Home::open(const StoreConfig& config) {
   const std::string path = resolved_path(config.persist);
+  if (iouring::Catalog::is_read_only(path))
+    return open_read_only(path, config.lasting_directories());
   if (Status made = make_lasting_directory(path, config.spill.sync); !made) return made;
   auto locked = lock(path, config.spill.sync, kFencePatience);
   if (!locked) return locked;
@@ -171,8 +189,40 @@ Result<std::unique_ptr<Home>> Home::open(const StoreConfig& config) {
   return locked;
 }
 
+Result<std::unique_ptr<Home>> Home::open_read_only(const std::string& path,
+                                                   const std::vector<std::string>& parents) {
+  if (const auto found = take_inventory(path); found && !found->has_catalog && !has_served(path))
+    return Status(Code::kNoStore, store::quoted(path) + " holds no store");
+  auto locked = lock(path, {}, kFencePatience, true);
+  if (!locked) return locked;
+  Home& home = **locked;
+  if (!home.contents_->replay.manifest) return unreadable_catalog(path);
+  if (Status free = home.require_no_kept_segment(); !free) return free;
+  if (Status complete = home.catalog_.require_complete(*home.contents_); !complete) return complete;
+  std::vector<std::string>& recorded = home.manifest_.other_directories;
+  auto annexes = locate_annexes(path, recorded, parents);
+  if (!annexes) return annexes.status();
+  annexes->resize(recorded.size());  // Nothing would be written to a new one.
+  recorded = std::move(*annexes);
+  return locked;
+}
+
+// The catalog does not name this segment, and nothing has kept writers out since its coordinator
+// died.
+Result<std::unique_ptr<Home>> Home::adopt_read_only(const segment::Segment& segment) {
+  const std::string path = segment.preamble.spill_directories().front();
+  auto locked = lock(path, {}, kFencePatience, true);
+  if (!locked || (*locked)->contents_->replay.next_number == segment.control.saving.catalog_end)
+    return locked;
+  return Status(Code::kIo,
+                fmt::format("store {} was opened read-only from {}, which has changed since or is "
+                            "not mounted; `spillway stop` it, and serve again",
+                            segment.file.name().text(), store::quoted(path)));
+}
+
 Result<std::unique_ptr<Home>> Home::adopt(const segment::Segment& segment,
                                           const StoreConfig& config) {
+  if (segment.shape.read_only != 0) return adopt_read_only(segment);
   const std::vector<std::string> directories = segment.preamble.spill_directories();
   const std::string& path = directories.front();
   const auto refusal = [&](const char* reason) {
@@ -216,6 +266,10 @@ Status Home::claim_directories(const segment::Segment& segment) const {
 }
 
 Status Home::take_for(const segment::Segment& segment) {
+  if (read_only_) {
+    segment.control.saving.catalog_end = contents_->replay.next_number;
+    return {};
+  }
   if (manifest_.store_id != segment.preamble.id()) {
     if (Status claimed = claim_directories(segment); !claimed) return claimed;
   }
@@ -249,24 +303,14 @@ std::vector<std::string> Home::directories() const {
   return all;
 }
 
-std::vector<iouring::Listing> Home::listings() const {
-  std::size_t count = 0;
-  for (const iouring::ShelfRecord& record : contents_->replay.shelves) count += record.listings;
-  std::vector<iouring::Listing> listings;
-  listings.reserve(count);
-  for (const iouring::ShelfRecord& record : contents_->replay.shelves)
-    iouring::append_listings(record, listings);
-  return listings;
-}
-
 std::string Home::damage() const {
   const iouring::Replay& found = contents_->replay;
   if (found.flawless()) return {};
   return fmt::format(
       "the catalog in {} was damaged, or cut short by a crash (unreadable pages: {}; chunks in one "
-      "copy only: {}; in neither: {}), and has been mended{}",
+      "copy only: {}; in neither: {}), and {}{}",
       store::quoted(path_), found.unreadable_pages, found.chunks_in_one_copy,
-      found.chunks_in_neither,
+      found.chunks_in_neither, read_only_ ? "is read as it is" : "has been mended",
       found.chunks_in_neither == 0
           ? ""
           : "; the names in the lost chunks are as they were before those were written");

@@ -102,6 +102,14 @@ Result<std::vector<iouring::Location>> reopen(store::Lock& lock, Home& home,
   const segment::Segment& segment = lock.segment;
   const bool adopted = segment.preamble.life == segment::Life::kServing;
   lock.release();
+  if (home.read_only()) {
+    spdlog::warn("{} cannot be written, so the store is read-only",
+                 store::quoted(home.directories().front()));
+    if (adopted) {  // Nothing was saved or moved, so there is nothing to settle.
+      home.forget_contents();
+      return std::vector<Location>();
+    }
+  }
   const std::vector<Listing> listings = home.listings();
   Result<std::vector<Location>> live =
       adopted ? reconcile_with_catalog(lock, listings, inheritance)

@@ -181,6 +181,7 @@ struct StoreReport {
   std::optional<std::uint64_t> last_drop_age_seconds;
   std::vector<std::string> lost_groups;  // The latest few that went with the drop of a last block.
   bool coordinator_stopped = false;      // As for a worker.
+  bool read_only = false;  // It is persistent, and its directory could not be written.
 };
 
 // The text of `spillway status --json`.

@@ -15,7 +15,7 @@ TEST_F(Usage, VersionNamesTheLayoutAndTheSpillFormat) {
 TEST_F(Usage, EveryCommandHasHelpWithExamples) {
   const std::string overview = spillway({"--help"}).out;
   for (const std::string command :
-       {"serve", "run", "put", "get", "rm", "ls", "check", "stop", "plan", "replay"}) {
+       {"serve", "run", "put", "get", "rm", "ls", "check", "backup", "stop", "plan", "replay"}) {
     EXPECT_THAT(overview, HasSubstr("\n  " + command + " "));
     const auto help = spillway({command, "--help"});
     EXPECT_TRUE(exits_with(help, 0));
