@@ -127,6 +127,28 @@ def test_the_variable_makes_an_opened_store_persistent_and_no_temporary_one(
         assert scratch.status()["persistence"] is None
 
 
+def test_a_store_on_a_read_only_volume_opens_for_reading(name, tmp_path):
+    mount = 'mount --bind -o ro "$0" "$0" && exec "$@"'
+    read_only = ["unshare", "--mount", "sh", "-c", mount, tmp_path]
+    if subprocess.run([*read_only, "true"], capture_output=True, check=False).returncode:
+        pytest.skip("needs the privilege to mount")
+    with spillway.open_store(name, "4m", persist=tmp_path) as store:
+        store["saved"] = 1
+    command("stop", "--store", name)
+    opening = f"import spillway; spillway.open_store({name!r}, '4m', persist={str(tmp_path)!r})"
+    subprocess.run([*read_only, sys.executable, "-c", opening], check=True)
+
+    with spillway.attach(name) as store:
+        assert store.status()["read_only"]
+        with pytest.raises(spillway.IoError, match="read-only"):
+            store["new"] = 2
+        with pytest.raises(spillway.IoError, match="read-only"):
+            store.pop("saved")
+        with pytest.warns(RuntimeWarning, match="read-only"):
+            assert store.get_or_compute("computed", lambda: 3) == 3
+        assert dict(store) == {"saved": 1}
+
+
 def test_a_store_kept_in_memory_gets_a_warning(name):
     with pytest.warns(RuntimeWarning, match="a reboot loses the store"):
         spillway.open_store(name, "4m", persist=f"/dev/shm/{name}")
