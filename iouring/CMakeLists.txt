@@ -5,18 +5,14 @@ spillway_part(spillway_iouring
   catalog/chunks.cpp
   catalog/commit_note.cpp
   catalog/listing.cpp
-  device/standby_device.cpp
   device/thread_device.cpp
   device/transfer.cpp
   device/uring_device.cpp
   files/directories.cpp
   files/durability.cpp
-  files/errands.cpp
   files/fence.cpp
   files/file_maker.cpp
-  files/open_files.cpp
   files/packs.cpp
-  files/patrol.cpp
   files/reclaimer.cpp
   files/sparse_copy.cpp
   files/spill_files.cpp
@@ -27,5 +23,6 @@ spillway_part(spillway_iouring
   spill_store.cpp
   verify.cpp
   write_queue.cpp
+  writer.cpp
   USES spillway_spill_reader)
 target_link_libraries(spillway_iouring PRIVATE PkgConfig::liburing PkgConfig::xxhash)

@@ -3,47 +3,27 @@
 #include <deque>
 #include <vector>
 
-#include "iouring/device/transfer.hpp"
-#include "iouring/files/spill_files.hpp"
-#include "iouring/format/record.hpp"
+#include "iouring/files/directories.hpp"
 #include "iouring/request.hpp"
 
 namespace spillway::iouring {
 
-// Turns queued reads into few large transfers, and verifies what they bring.
+// Reads and verifies the blocks that are to be repacked, with blocking calls.
 class ReadQueue {
  public:
-  ReadQueue(const Directories& directories, SpillFiles& files, TransferPool& pool)
-      : directories_(directories), files_(files), pool_(pool) {}
+  ReadQueue(const Directories& directories, std::vector<Event>& events)
+      : directories_(directories), events_(events) {}
 
-  void read(ReadRequest& job);
-
-  // Starts a few transfers, and says whether it could start more.
-  bool dispatch();
+  // They should come in the order of the files.
+  void read(ReadRequest& job) { waiting_.push_back(&job); }
+  bool empty() const { return waiting_.empty(); }
+  // Reads those at the front that share a file.
+  void step();
 
  private:
-  struct Piece {
-    ReadRequest* job;
-    FramePlace place;
-    std::span<std::byte> into;
-  };
-
-  void fill_window();
-  // False if the oldest has to wait.
-  bool start_next();
-  void open_next_files();
-  // Of the oldest piece, which one transfer can bring with it.
-  std::deque<Piece>::const_iterator end_of_neighbours() const;
-  void start(std::vector<Piece> pieces, TransferPool::Kind kind, int fd);
-  Status receive(const Piece& piece, const Transfer& transfer);
-  void finish(const Piece& piece, const Status& status);
-
   const Directories& directories_;
-  SpillFiles& files_;
-  TransferPool& pool_;
-  RecordCodec codec_;
+  std::vector<Event>& events_;
   std::deque<ReadRequest*> waiting_;
-  std::deque<Piece> window_;  // The oldest waiting frames, in the order of the disk.
 };
 
 }  // namespace spillway::iouring

@@ -26,7 +26,7 @@ struct Request {
   Location location;
   Tally* tally = nullptr;
 
-  // The rest is the store's to write.
+  // The rest is the store's to write. Until it is done, read neither `status` nor `location`.
   bool done = false;
   Status status;
 
@@ -52,33 +52,30 @@ struct WriteRequest : Request {
 
   // The store's.
   bool met_full_disk = false;
-  bool lacked_room = false;
   std::uint8_t files_lost = 0;
   std::uint32_t in_flight = 0;
   std::uint64_t frames_started = 0;
-  // Space released before this must be back, and the volumes measured anew, before it lacks room.
-  std::uint64_t ticket = 0;
-  std::uint64_t measurements = 0;
+  std::optional<std::uint64_t> reclaimed_when_short;
   std::vector<std::size_t> failed_in;
 };
 
-// Fills `into` with whole frames from `first_frame` on, and touches no byte outside it. Fails with
-// kCorrupt if the file is missing or short, or a record is not this block's or is damaged; with kIo
-// if the device failed and a retry might work.
+// For repacking: fills `into` with a whole block. Fails with kCorrupt if the file is missing or
+// short, or a record is not this block's or is damaged; with kIo if a retry might work.
 struct ReadRequest : Request {
-  std::uint64_t block_size = 0;
-  std::uint64_t first_frame = 0;
   std::span<std::byte> into;
+};
 
-  // The store's.
-  std::uint64_t frames_planned = 0;
-  std::uint64_t frames_left = 0;
+// What the store's thread tells its caller's of a request.
+struct Event {
+  enum class Kind : std::uint8_t { kFrameStarted, kFrameEnded, kDone };
+  Request* request;
+  Kind kind;
 };
 
 // A pack whose live records keep much more space than they fill.
 struct ThinPack {
   std::uint32_t file = 0;
-  bool takes_no_holes = false;  // Then its large records, too, keep dead space.
+  bool keeps_dead_pages = false;  // Then its large records, too, have to move.
 };
 
 }  // namespace spillway::iouring

@@ -1,54 +1,36 @@
 #include "iouring/spill_store.hpp"
 
-#include <fcntl.h>
-#include <sys/eventfd.h>
-
-#include <algorithm>
-#include <set>
 #include <unordered_set>
 
 #include "iouring/files/durability.hpp"
-#include "iouring/files/fence.hpp"
-#include "iouring/files/patrol.hpp"
 #include "iouring/probe.hpp"
-#include "iouring/read_queue.hpp"
-#include "iouring/write_queue.hpp"
-#include "shm/os/descriptor.hpp"
+#include "iouring/writer.hpp"
 #include "shm/os/system_error.hpp"
 
 namespace spillway::iouring {
 namespace {
 
-struct Mode {
-  bool direct = false;
-  std::uint64_t read_unit = kSector;
-};
-
-Result<Mode> choose_mode(const SpillStore::Setup& setup, const Fence& fence) {
-  if (setup.options.mode == SpillMode::kBuffered) return Mode();
-  Mode mode{.direct = true};
+Result<bool> can_write_directly(const SpillStore::Setup& setup, const Fence& fence) {
+  if (setup.options.mode == SpillMode::kBuffered) return false;
   for (std::size_t directory = 0; directory < fence.files().size(); ++directory) {
     const Result<os::Descriptor>& file = fence.files()[directory];
-    const Result<std::uint64_t> alignment =
-        file ? check_direct_io(file->get(), setup.directories[directory]) : kPage;
-    if (alignment) {
-      mode.read_unit = std::max(mode.read_unit, *alignment);
-      continue;
-    }
+    const Status direct =
+        file ? check_direct_io(file->get(), setup.directories[directory]).status() : Status();
+    if (direct) continue;
     if (setup.options.mode == SpillMode::kDirect) {
       return Status(Code::kIo,
-                    alignment.message() + "; use --spill-mode buffered or another --spill-dir");
+                    direct.message() + "; use --spill-mode buffered or another --spill-dir");
     }
-    setup.warn(alignment.message() + "; spilling through the page cache instead");
-    return Mode();
+    setup.warn(direct.message() + "; spilling through the page cache instead");
+    return false;
   }
-  return mode;
+  return true;
 }
 
 Result<std::unique_ptr<Device>> choose_device(const SpillStore::Setup& setup, const Fence& fence) {
   if (setup.options.backend == Backend::kThreads) return make_thread_device();
-  auto ring = make_uring_device(fence.descriptors());
-  if (ring) return with_standby_thread(std::move(*ring), setup.warn);
+  auto ring = make_uring_device(fence.descriptors(), setup.warn);
+  if (ring) return ring;
   if (setup.options.backend == Backend::kUring) {
     return Status(Code::kIo, ring.message() + "; allow it, or use --io threads");
   }
@@ -72,74 +54,50 @@ void replace_absent_directories(const SpillStore::Setup& setup, Directories& dir
 
 class DiskStore final : public SpillStore {
  public:
-  // `bare` is what `device` wraps, or the same.
-  DiskStore(const Setup& setup, Directories directories, Fence fence, Mode mode,
-            std::unique_ptr<Device> device, Device& bare)
+  DiskStore(const Setup& setup, Directories directories, Fence fence, bool direct,
+            std::unique_ptr<Device> device)
       : directories_(std::move(directories)),
-        fence_(std::move(fence)),
-        direct_(mode.direct),
+        backend_(device->name()),
+        direct_(direct),
         read_only_(setup.read_only),
         durability_(directories_, setup.options.sync),
-        open_(directories_, lookups_, direct_),
-        files_(directories_, open_, reclaimer_, setup.warn),
-        pool_(std::move(device), mode.read_unit),
-        watcher_(pool_.device().event_fd()),
-        lookups_(pool_.device().event_fd()),
-        changes_(pool_.device().event_fd()),
-        reclaimer_(directories_, pool_.device().event_fd()),
-        volumes_(directories_, files_, reclaimer_, lookups_, setup.options.limit, setup.warn),
-        maker_({directories_, fence_, bare, watcher_, files_, open_, changes_}, direct_,
-               setup.restore_directory),
-        patrol_(directories_, watcher_, files_, maker_, volumes_, lookups_, setup.warn),
-        reads_(directories_, files_, pool_),
-        writes_(directories_, files_, volumes_, maker_, pool_, setup.options.compress) {}
-
-  ~DiskStore() override { changes_.stop(); }
+        writer_(setup, directories_, files_, std::move(fence), direct, std::move(device)) {}
 
   Status start(const Setup& setup) {
-    Status started = reclaimer_.start();
-    if (started) started = lookups_.start("spill-open");
-    if (started) started = changes_.start("spill-create");
-    // It adopts no file, so it has none to give back or repack.
     if (read_only_) {
       for (const Directories::Found& file : directories_.scan()) unadopted_bytes_ += file.allocated;
-      volumes_.measure_at_start();
-      return started;
     }
-    if (started && setup.restore_directory) started = watcher_.start();
-    if (!started) return started;
-    for (std::size_t directory = 0; directory < directories_.count(); ++directory) {
-      watcher_.watch(directories_.root_path(directory));
-      if (const Status writable = check_writable(directory); !writable) {
-        volumes_.set_aside(directory, writable);
-        if (volumes_.count_aside() == directories_.count()) setup.warn(writable.message());
-      }
-    }
-    const std::vector<Directories::Found> found = directories_.scan();
-    std::set<HashedPlace> places;
-    for (const Directories::Found& file : found) places.insert(directories_.place_of(file.file));
-    for (const HashedPlace& place : places)
-      watcher_.watch(directories_.root_path(place.directory) + "/" + place.sub_directory);
-    files_.adopt(setup.live, found);
-    volumes_.measure_at_start();
-    patrol_.start();
-    return {};
+    Status started = writer_.start(setup);
+    if (started) poll();
+    return started;
   }
 
   void write(WriteRequest& request) override {
-    if (!read_only_) return writes_.write(request);
-    request.status = os::io_error(EROFS, "cannot write to " + directories_.root_path(0));
+    if (read_only_) {
+      request.status = os::io_error(EROFS, "cannot write to " + directories_.root_path(0));
+    } else if (request.stream_frame && !files_.hold(request.location.file)) {
+      request.status = {Code::kIo, directories_.missing(request.location.file).message()};
+    } else {
+      return orders_.writes.push_back(&request);
+    }
     request.finish();
   }
-  void read(ReadRequest& request) override { reads_.read(request); }
+  void read(ReadRequest& request) override { orders_.reads.push_back(&request); }
 
-  void release(const Location& location) override { files_.release(location); }
+  void release(const Location& location) override {
+    files_.release(location);
+    forget_shortfall();
+  }
   std::uint64_t size_of(const Location& location) const override {
     return files_.size_of(location);
   }
 
-  std::uint64_t shortfall() const override { return writes_.shortfall(); }
-  void refuse_for_lack_of_room() override { writes_.refuse_for_lack_of_room(); }
+  std::uint64_t shortfall() const override { return state_.shortfall; }
+  void refuse_for_lack_of_room() override {
+    if (state_.shortfall == 0) return;
+    orders_.refused_shortfall = state_.shortfall;
+    forget_shortfall();
+  }
 
   Status make_durable(std::span<const std::uint32_t> files) override {
     return durability_.make_durable(files);
@@ -150,81 +108,68 @@ class DiskStore final : public SpillStore {
   }
 
   bool is_lost(std::uint32_t file) const override { return files_.is_lost(file); }
-  void note_lost(std::uint32_t file) override { files_.note_lost(file); }
+  void note_lost(std::uint32_t file) override {
+    files_.note_lost(file);
+    forget_shortfall();
+  }
   bool has_thin_packs() const override { return files_.has_thin_packs(); }
   void reconsider_packs() override { files_.reconsider_packs(); }
-  void set_pack_size(std::uint64_t bytes) override { writes_.set_pack_size(bytes); }
-  void hurry_reclaiming(bool hurried) override { reclaimer_.hurry(hurried); }
+  void set_pack_size(std::uint64_t bytes) override { writer_.set_pack_size(bytes); }
 
   bool was_taken_as_thin(std::uint32_t file) const override {
     return files_.was_taken_as_thin(file);
   }
 
   std::vector<ThinPack> take_thin_packs(std::uint64_t most_bytes) override {
-    std::vector<ThinPack> packs = files_.take_thin_packs(most_bytes);
-    for (const ThinPack& pack : packs) writes_.close_pack(pack.file);
-    return packs;
+    return files_.take_thin_packs(most_bytes);
   }
 
   void poll() override {
-    eventfd_t signals = 0;
-    eventfd_read(event_fd(), &signals);
-    for (const std::uint32_t file : durability_.take_unsound()) files_.note_lost(file);
-    pool_.reap();
-    files_.collect_reclaimed();
-    lookups_.collect();
-    changes_.collect();
-    while (reads_.dispatch()) pool_.submit();
-    // The disk starts on the first writes while the later ones are hashed.
-    while (writes_.dispatch()) pool_.submit();
-    pool_.submit();
-    if (!read_only_) patrol_.poll();
-    volumes_.measure_now_and_then(pool_.bytes_being_written());
+    for (const std::uint32_t file : durability_.take_unsound()) note_lost(file);
+    state_ = writer_.exchange(orders_, events_);
+    for (const auto& [request, kind] : events_) {
+      if (kind == Event::Kind::kFrameStarted) ++request->tally->frames_started;
+      if (kind == Event::Kind::kFrameEnded) ++request->tally->frames_ended;
+      if (kind == Event::Kind::kDone) request->finish();
+    }
+    events_.clear();
   }
 
-  int event_fd() const override { return pool_.device().event_fd(); }
+  int event_fd() const override { return writer_.event_fd(); }
 
   SpillStats stats() const override {
-    return {.backend = pool_.device().name(),
+    // First, or space that returns meanwhile would be neither back nor on its way.
+    const bool reclaiming = files_.has_dead_space();
+    return {.backend = backend_,
             .direct = direct_,
             .used_bytes = files_.used_bytes() + unadopted_bytes_,
             .copy_bytes = files_.copy_bytes(),
-            .write_submissions = pool_.write_submissions(),
-            .failed_directories = volumes_.count_aside(),
-            .ended_transfers = pool_.ended_transfers(),
-            .ended_writes = pool_.ended_writes(),
+            .write_submissions = state_.write_submissions,
+            .failed_directories = state_.failed_directories,
+            .ended_writes = state_.ended_writes,
             .lost_files = files_.lost_files(),
-            .reclaiming = reclaimer_.is_at_work()};
+            .reclaiming = reclaiming};
   }
-  std::uint64_t limit_bytes() const override { return volumes_.limit_bytes(); }
+  std::uint64_t limit_bytes() const override { return state_.limit_bytes; }
 
  private:
-  Status check_writable(std::size_t directory) const {
-    const Result<os::Descriptor>& file = fence_.files()[directory];
-    if (!file || (fcntl(file->get(), F_GETFL) & O_ACCMODE) != O_RDONLY) return file.status();
-    return os::io_error(EROFS, "cannot write to " + directories_.root_path(directory));
+  // Until the writer has looked at the files again.
+  void forget_shortfall() {
+    state_.shortfall = 0;
+    ++orders_.revision;
   }
 
-  // Destroyed from the bottom up: the threads before the device whose eventfd they signal, and the
-  // device, which waits for its I/O, before the files are closed and the fence is lifted.
   Directories directories_;
-  Fence fence_;
+  const std::string_view backend_;
   const bool direct_;
   const bool read_only_;
   std::uint64_t unadopted_bytes_ = 0;
   Durability durability_;
-  OpenFiles open_;
   SpillFiles files_;
-  TransferPool pool_;
-  Watcher watcher_;
-  Errands lookups_;  // These only read a volume, so they go on while it is frozen.
-  Errands changes_;
-  Reclaimer reclaimer_;
-  Volumes volumes_;
-  FileMaker maker_;
-  Patrol patrol_;
-  ReadQueue reads_;
-  WriteQueue writes_;
+  Writer::Orders orders_;
+  Writer::State state_;
+  std::vector<Event> events_;
+  Writer writer_;
 };
 
 }  // namespace
@@ -238,15 +183,14 @@ Result<std::unique_ptr<SpillStore>> SpillStore::open(Setup setup) {
   auto fence = setup.read_only ? Result<Fence>(Fence())
                                : Fence::take(*directories, setup.fence_timeout, setup.held_fence);
   if (!fence) return fence.status();
-  const Result<Mode> mode = choose_mode(setup, *fence);
-  if (!mode) return mode.status();
+  const Result<bool> direct = can_write_directly(setup, *fence);
+  if (!direct) return direct.status();
   auto device = choose_device(setup, *fence);
   if (!device) return device.status();
-  Device& bare = **device;
   if (setup.options.wrap_device) *device = setup.options.wrap_device(std::move(*device));
 
-  auto store = std::make_unique<DiskStore>(setup, std::move(*directories), std::move(*fence), *mode,
-                                           std::move(*device), bare);
+  auto store = std::make_unique<DiskStore>(setup, std::move(*directories), std::move(*fence),
+                                           *direct, std::move(*device));
   if (Status started = store->start(setup); !started) return started;
   return std::unique_ptr<SpillStore>(std::move(store));
 }

@@ -28,14 +28,13 @@ struct SpillStats {
   std::uint64_t copy_bytes = 0;  // Of those, what the copies that are not released fill.
   std::uint64_t write_submissions = 0;
   std::uint64_t failed_directories = 0;
-  std::uint64_t ended_transfers = 0;
-  std::uint64_t ended_writes = 0;  // Of those.
-  std::uint64_t lost_files = 0;    // Only rises.
-  bool reclaiming = false;         // Released space is on its way back.
+  std::uint64_t ended_writes = 0;
+  std::uint64_t lost_files = 0;  // Only rises.
+  bool reclaiming = false;       // Released space is on its way back.
 };
 
-// Blocks on disk. One thread calls it. Only open(), make_durable(), write_again() and the
-// destructor wait for a file system.
+// Blocks on disk. One thread calls it, and a thread of its own does the work. Only open(),
+// make_durable(), write_again() and the destructor wait for a file system.
 class SpillStore {
  public:
   struct Setup {
@@ -48,8 +47,8 @@ class SpillStore {
     Timeout fence_timeout = kDefaultTimeout;
     int held_fence = -1;     // See Fence::take().
     bool read_only = false;  // Then no file is locked or changed, and every write fails.
-    std::function<void(std::string_view)> warn;
-    // Makes a directory fit for use again after a deletion, on any one thread at a time. It is not
+    std::function<void(std::string_view)> warn;  // From any thread.
+    // Makes a directory fit for use again after a deletion, on the store's thread. It is not
     // asked to replace one that may only be unmounted. With it, deletions are watched for.
     std::function<Status(std::size_t directory)> restore_directory;
   };
@@ -59,11 +58,11 @@ class SpillStore {
   // Waits for the I/O in flight, and finishes no request.
   virtual ~SpillStore() = default;
 
-  // These queue a request. One that is invalid is done at once, and any other within a poll().
+  // These queue a request, which is done within a later poll().
   virtual void write(WriteRequest& request) = 0;
   virtual void read(ReadRequest& request) = 0;
 
-  // Gives a copy's space back in the background, after any I/O on it that is under way.
+  // Gives a copy's space back in the background, after the writes that are queued for it.
   virtual void release(const Location& location) = 0;
   // Its share of SpillStats::copy_bytes.
   virtual std::uint64_t size_of(const Location& location) const = 0;
@@ -101,11 +100,8 @@ class SpillStore {
   virtual void reconsider_packs() = 0;
   // A pack is closed once it has this much.
   virtual void set_pack_size(std::uint64_t bytes) = 0;
-  // While this is set, released space is given back sooner, and small holes are left to repacking:
-  // each can cost a request to the device.
-  virtual void hurry_reclaiming(bool hurried) = 0;
 
-  // Finishes the requests whose I/O has ended, and submits what is queued. Call it after queueing
+  // Finishes the requests that have ended, and hands over what is queued. Call it after queueing
   // or releasing, and whenever event_fd() is readable.
   virtual void poll() = 0;
   virtual int event_fd() const = 0;

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <vector>
 
 #include "iouring/device/transfer.hpp"
 #include "iouring/files/file_maker.hpp"
 #include "iouring/files/packs.hpp"
+#include "iouring/files/reclaimer.hpp"
 #include "iouring/files/spill_files.hpp"
 #include "iouring/files/volumes.hpp"
 #include "iouring/format/record.hpp"
@@ -17,48 +19,61 @@ namespace spillway::iouring {
 // a directory fails. Every transfer starts on a fresh page, so none rewrites another's bytes.
 class WriteQueue {
  public:
-  WriteQueue(const Directories& directories, SpillFiles& files, Volumes& volumes, FileMaker& maker,
-             TransferPool& pool, bool compress)
-      : directories_(directories),
-        files_(files),
-        volumes_(volumes),
-        maker_(maker),
-        pool_(pool),
+  struct Parts {
+    const Directories& directories;
+    SpillFiles& files;
+    Volumes& volumes;
+    Reclaimer& reclaimer;
+    FileMaker& maker;
+    Packs& packs;
+    TransferPool& pool;
+    std::vector<Event>& events;
+  };
+  // `publish` passes the events on in the middle of a long job.
+  WriteQueue(const Parts& parts, bool compress, std::function<void()> publish)
+      : directories_(parts.directories),
+        files_(parts.files),
+        volumes_(parts.volumes),
+        reclaimer_(parts.reclaimer),
+        maker_(parts.maker),
+        packs_(parts.packs),
+        pool_(parts.pool),
+        events_(parts.events),
         compress_(compress),
-        packs_(directories.count(), files, maker) {}
+        publish_(std::move(publish)) {}
 
+  // The file of a stream's frame is held, until the frame is done.
   void write(WriteRequest& job);
-  void set_pack_size(std::uint64_t bytes) { packs_.set_size(bytes); }
-  void close_pack(std::uint32_t file) { packs_.close(file); }
-
   // Starts a few transfers, and says whether it could start more.
   bool dispatch();
 
+  // These are as in SpillStore.
   std::uint64_t shortfall() const { return shortfall_; }
-  void refuse_for_lack_of_room();
+  void forget_shortfall() { shortfall_ = 0; }
+  void refuse(std::uint64_t shortfall) { refused_shortfall_ = shortfall; }
 
  private:
   using Job = WriteRequest;
 
   std::deque<Job*>& queue_of(const Job& job) { return job.repacks ? repacking_ : waiting_; }
   Job* take(Job& oldest);
-  void mark(Job& job) const;
-  bool has_settled(const Job& job);
+  bool settle();
   std::vector<std::size_t> candidates(const Job& job) const;
 
-  // These return false if that job, the oldest of its queue, has to wait.
+  // Returns false if that job, the oldest of its queue, has to wait.
   bool place(Job& job);
-  bool await_room(Job& job, std::uint64_t needed, std::uint64_t room);
-  bool place_in(Job& job, std::size_t directory, std::uint64_t room);
-  bool place_in_pack(Job& job, std::size_t directory, std::uint64_t room);
-  bool start_frame();
+  // Returns what the roomiest directory lacks, or 0.
+  std::uint64_t try_to_place(Job& job);
+  Status place_in(Job& job, std::size_t directory, std::uint64_t room);
+  Status create_own_file(Job& job, std::size_t directory, std::uint64_t size, OpenFile& made);
 
   void begin_stream(Job& job);
-  void move_stream(Job& job);
-  void create_own_file(Job& job, std::size_t directory);
+  Status move_stream(Job& job);
 
-  void start_batch(Job& first, std::size_t directory, Packs::Borrowed into, std::uint64_t room);
-  void start(std::uint32_t file, std::size_t directory, std::vector<Job*> jobs);
+  void start_batch(Job& first, std::size_t directory, Packs::Pack& pack, std::uint64_t room);
+  void start_frame();
+  void drop_current();
+  void start(const OpenFile& file, std::size_t directory, std::vector<Job*> jobs);
   Status outcome_of(const Transfer& ended, std::uint32_t file);
   void end_attempt(Job* job, std::size_t directory);
   void finish(Job* job);
@@ -66,15 +81,18 @@ class WriteQueue {
   const Directories& directories_;
   SpillFiles& files_;
   Volumes& volumes_;
+  Reclaimer& reclaimer_;
   FileMaker& maker_;
+  Packs& packs_;
   TransferPool& pool_;
+  std::vector<Event>& events_;
   const bool compress_;
+  const std::function<void()> publish_;
   RecordCodec codec_;
-  Packs packs_;
   std::deque<Job*> waiting_;
   std::deque<Job*> repacking_;
-  Job* current_ = nullptr;    // Placed, with frames still to start.
-  bool awaits_file_ = false;  // The current job does.
+  Job* current_ = nullptr;  // Placed, with frames still to start.
+  OpenFile current_file_;
   std::uint64_t shortfall_ = 0;
   std::uint64_t refused_shortfall_ = UINT64_MAX;  // Until a dispatch comes to rest.
 };

@@ -2,6 +2,7 @@
 
 #include <sys/uio.h>
 
+#include <cerrno>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -13,18 +14,15 @@
 
 namespace spillway::iouring {
 
-// The I/O seam: preadv and pwritev, asynchronously. One thread calls it. A device never retries:
+// The I/O seam: pwritev, asynchronously. One thread calls it. A device never retries:
 // short transfers and every errno go to the caller, in any order.
 class Device {
  public:
   // The caller never has more requests outstanding.
-  static constexpr std::uint32_t kMaxRequests = 96;
-
-  enum class Op : std::uint8_t { kRead, kWrite };
+  static constexpr std::uint32_t kMaxRequests = 16;
 
   struct Request {
     std::uint32_t tag = 0;  // Below kMaxRequests, and unique among those outstanding.
-    Op op = Op::kRead;
     int fd = -1;
     std::uint64_t offset = 0;
     std::span<const iovec> buffers;  // The list and its memory stay valid until the completion.
@@ -35,7 +33,7 @@ class Device {
     std::int64_t result = 0;  // Bytes transferred, or minus errno.
   };
 
-  // Waits until no request can touch memory or a file any more.
+  // Waits until no request can touch a file any more.
   virtual ~Device() = default;
 
   virtual void submit(std::span<const Request> batch) = 0;
@@ -46,7 +44,7 @@ class Device {
   virtual int event_fd() const = 0;
   // Static text.
   virtual std::string_view name() const = 0;
-  // From any thread: replaces one of the fences that a ring was made with.
+  // Replaces one of the fences that a ring was made with.
   virtual void replace_fence(std::size_t /*index*/, int /*fd*/) {}
 };
 
@@ -54,11 +52,15 @@ using Warn = std::function<void(std::string_view)>;
 
 // The ring keeps `fences`, of which some may be -1, open until its last request has ended, even if
 // this process is killed.
-Result<std::unique_ptr<Device>> make_uring_device(std::span<const int> fences);
-// It signals `event_fd`, if one is given, in place of one of its own.
-Result<std::unique_ptr<Device>> make_thread_device(int event_fd = -1);
-// A ring cancels the requests for which the kernel may not start a worker, as at `ulimit -u`. This
-// one has a thread ready to do them instead.
-Result<std::unique_ptr<Device>> with_standby_thread(std::unique_ptr<Device> ring, Warn warn);
+Result<std::unique_ptr<Device>> make_uring_device(std::span<const int> fences, Warn warn = {});
+Result<std::unique_ptr<Device>> make_thread_device();
+
+// Carries out a request on the calling thread.
+inline Device::Completion write_blocking(const Device::Request& request) {
+  const ssize_t result =
+      pwritev(request.fd, request.buffers.data(), static_cast<int>(request.buffers.size()),
+              static_cast<off_t>(request.offset));
+  return {request.tag, result < 0 ? -errno : result};
+}
 
 }  // namespace spillway::iouring

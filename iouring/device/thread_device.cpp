@@ -1,7 +1,5 @@
-#include <fcntl.h>
 #include <sys/eventfd.h>
 
-#include <algorithm>
 #include <condition_variable>
 #include <deque>
 #include <mutex>
@@ -14,25 +12,9 @@
 namespace spillway::iouring {
 namespace {
 
-std::int64_t perform(const Device::Request& request) {
-  const auto count = static_cast<int>(request.buffers.size());
-  const auto offset = static_cast<off_t>(request.offset);
-  const ssize_t result = request.op == Device::Op::kRead
-                             ? preadv(request.fd, request.buffers.data(), count, offset)
-                             : pwritev(request.fd, request.buffers.data(), count, offset);
-  return result < 0 ? -errno : result;
-}
-
-// Twice as many as there can be writes, so that a read never queues behind those.
-constexpr std::size_t kMaxThreads = 32;
-
 // Grows to a thread per outstanding request.
 class ThreadDevice final : public Device {
  public:
-  explicit ThreadDevice(int event_fd)
-      : event_(event_fd < 0 ? eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)
-                            : fcntl(event_fd, F_DUPFD_CLOEXEC, 0)) {}
-
   ~ThreadDevice() override {
     {
       const std::lock_guard lock(mutex_);
@@ -51,7 +33,7 @@ class ThreadDevice final : public Device {
   void submit(std::span<const Request> batch) override {
     outstanding_ += batch.size();
     // If no more can be started, those that exist do the work.
-    while (threads_.size() < std::min(outstanding_, kMaxThreads) && add_thread().ok()) {
+    while (threads_.size() < outstanding_ && add_thread().ok()) {
     }
     {
       const std::lock_guard lock(mutex_);
@@ -73,7 +55,7 @@ class ThreadDevice final : public Device {
  private:
   void serve() {
     while (const auto request = next_request()) {
-      const Completion completion{request->tag, perform(*request)};
+      const Completion completion = write_blocking(*request);
       {
         const std::lock_guard lock(mutex_);
         finished_.push_back(completion);
@@ -99,13 +81,13 @@ class ThreadDevice final : public Device {
   std::deque<Request> waiting_;
   std::vector<Completion> finished_;
   bool stopping_ = false;
-  os::Descriptor event_;
+  os::Descriptor event_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
 };
 
 }  // namespace
 
-Result<std::unique_ptr<Device>> make_thread_device(int event_fd) {
-  auto device = std::make_unique<ThreadDevice>(event_fd);
+Result<std::unique_ptr<Device>> make_thread_device() {
+  auto device = std::make_unique<ThreadDevice>();
   if (device->event_fd() < 0) return os::io_error(errno, "cannot create an eventfd");
   if (Status started = device->add_thread(); !started) return started;
   return std::unique_ptr<Device>(std::move(device));

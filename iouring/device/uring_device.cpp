@@ -3,6 +3,7 @@
 
 #include <array>
 #include <deque>
+#include <utility>
 
 #include "iouring/device/device.hpp"
 #include "shm/os/descriptor.hpp"
@@ -25,6 +26,8 @@ Status ring_refused(int error) {
 
 class UringDevice final : public Device {
  public:
+  explicit UringDevice(Warn warn) : warn_(std::move(warn)) {}
+
   ~UringDevice() override {
     if (!has_ring_) return;
     while (in_kernel_ > 0) {
@@ -45,7 +48,7 @@ class UringDevice final : public Device {
       const int result = io_uring_register_files(&ring_, fences.data(), count);
       if (result < 0) return result;
     }
-    // Or writes to a frozen volume could take every worker from the reads. Linux 5.15 and later.
+    // The default is four for each processor. Linux 5.15 and later.
     std::array<unsigned, 2> workers{kMaxRequests, 0};
     io_uring_register_iowq_max_workers(&ring_, workers.data());
     // A sandbox may allow a ring to be made and still refuse to run it.
@@ -57,6 +60,10 @@ class UringDevice final : public Device {
 
   void submit(std::span<const Request> batch) override {
     for (const Request& request : batch) {
+      if (lacks_workers_) {
+        write_here(request);
+        continue;
+      }
       if (broken_by_ == 0) prepare(request);
       unsubmitted_.push_back(request.tag);
     }
@@ -67,10 +74,17 @@ class UringDevice final : public Device {
     enter();
     io_uring_cqe* entry = nullptr;
     while (in_kernel_ > 0 && io_uring_peek_cqe(&ring_, &entry) == 0) {
-      finished.push_back({static_cast<std::uint32_t>(entry->user_data), entry->res});
+      const auto tag = static_cast<std::uint32_t>(entry->user_data);
+      if (entry->res == -ECANCELED) {
+        write_here(of_tag_[tag]);
+      } else {
+        finished.push_back({tag, entry->res});
+      }
       io_uring_cqe_seen(&ring_, entry);
       --in_kernel_;
     }
+    finished.insert(finished.end(), written_here_.begin(), written_here_.end());
+    written_here_.clear();
     if (broken_by_ == 0) return;
     for (const std::uint32_t tag : unsubmitted_) finished.push_back({tag, broken_by_});
     unsubmitted_.clear();
@@ -87,14 +101,23 @@ class UringDevice final : public Device {
   void prepare(const Request& request) {
     io_uring_sqe* entry = io_uring_get_sqe(&ring_);  // The ring has a place for every tag.
     const auto count = static_cast<unsigned>(request.buffers.size());
-    if (request.op == Op::kRead) {
-      io_uring_prep_readv(entry, request.fd, request.buffers.data(), count, request.offset);
-    } else {
-      io_uring_prep_writev(entry, request.fd, request.buffers.data(), count, request.offset);
-      // Tried on our thread, it would wait there for a frozen volume, and raise SIGXFSZ there.
-      entry->flags |= IOSQE_ASYNC;
-    }
+    io_uring_prep_writev(entry, request.fd, request.buffers.data(), count, request.offset);
+    // Tried on our thread first, the writes of a batch would be mapped one after another.
+    entry->flags |= IOSQE_ASYNC;
     entry->user_data = request.tag;
+    of_tag_[request.tag] = request;
+  }
+
+  // A ring cancels the requests for which the kernel may not start a worker. It takes many
+  // milliseconds to give up each time, so it is not asked again.
+  void write_here(const Request& request) {
+    if (!std::exchange(lacks_workers_, true) && warn_) {
+      warn_(
+          "io_uring cannot start a worker (likely ulimit -u, or the cgroup's pids.max); spilling "
+          "with one write at a time instead");
+    }
+    written_here_.push_back(write_blocking(request));
+    eventfd_write(event_.get(), 1);
   }
 
   void enter() {
@@ -116,10 +139,14 @@ class UringDevice final : public Device {
     return result;
   }
 
+  const Warn warn_;
   io_uring ring_{};
   bool has_ring_ = false;
   std::deque<std::uint32_t> unsubmitted_;
   int in_kernel_ = 0;
+  std::array<Request, kMaxRequests> of_tag_;
+  bool lacks_workers_ = false;
+  std::vector<Completion> written_here_;
   // Once set, the ring is never entered again, so the entries left in it cannot run late.
   int broken_by_ = 0;
   os::Descriptor event_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
@@ -127,8 +154,8 @@ class UringDevice final : public Device {
 
 }  // namespace
 
-Result<std::unique_ptr<Device>> make_uring_device(std::span<const int> fences) {
-  auto device = std::make_unique<UringDevice>();
+Result<std::unique_ptr<Device>> make_uring_device(std::span<const int> fences, Warn warn) {
+  auto device = std::make_unique<UringDevice>(std::move(warn));
   if (const int result = device->set_up(fences); result < 0) return ring_refused(-result);
   return std::unique_ptr<Device>(std::move(device));
 }

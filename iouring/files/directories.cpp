@@ -259,6 +259,8 @@ Status Directories::replace_file(std::uint32_t file, const std::function<Status(
 }
 
 Status Directories::remove_file(std::uint32_t file) const {
+  // A worker's open descriptor would keep its space.
+  (void)open_file(file, O_WRONLY | O_TRUNC);
   const std::string name = file_name(file);
   const os::Descriptor parent = open_sub_directory(place_of(file));
   if (parent && unlinkat(parent.get(), name.c_str(), 0) == 0) return {};

@@ -33,7 +33,7 @@ bool Durability::has_failed(std::uint32_t file) {
 
 // Not in place: ext4 would take the pages that had failed, and still read them back as zeros.
 Status Durability::write_again(std::uint32_t file, const std::function<void()>& on_progress) {
-  const auto source = directories_.open_file(file, O_RDONLY);
+  const auto source = directories_.open_file(file, O_RDWR);
   if (!source) return source.status();
   const std::string path = directories_.path_of(file);
   Status replaced = directories_.replace_file(file, [&](int target) {
@@ -51,7 +51,10 @@ Status Durability::write_again(std::uint32_t file, const std::function<void()>& 
     reachable_.erase(file);
     failed_.erase(file);
   }
-  return make_durable({&file, 1});
+  Status durable = make_durable({&file, 1});
+  // A worker may have the old one open. Only now can no power cut bring it back.
+  [[maybe_unused]] const int emptied = durable ? ::ftruncate(source->get(), 0) : 0;
+  return durable;
 }
 
 Status Durability::make_durable(std::span<const std::uint32_t> files) {

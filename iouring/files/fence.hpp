@@ -8,9 +8,10 @@
 
 namespace spillway::iouring {
 
-// A ring's reads can land in shared memory after its process has been killed and reaped. So a store
-// locks a file in each directory and registers it with its ring, which holds the lock until its
-// last request has ended. Whoever gets the locks next knows that no old I/O remains.
+// A ring's writes can land after its process has been killed and reaped, over a stream's frame that
+// a successor has written again. So a store locks a file in each directory and registers it with
+// its ring, which holds the lock until its last request has ended. Whoever gets the locks next
+// knows that no old I/O remains.
 class Fence {
  public:
   // Skips the directories that fail, unless all do. If the caller has locked the first one's file

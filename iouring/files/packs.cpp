@@ -1,55 +1,37 @@
 #include "iouring/files/packs.hpp"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 
 namespace spillway::iouring {
 
-Awaited<Packs::Borrowed> Packs::borrow(std::size_t directory, bool repacking,
-                                       std::uint64_t needed) {
-  Line& line = lines_[2 * directory + (repacking ? 1 : 0)];
-  for (;;) {
-    Pack& pack = line.current;
-    if (pack.file != 0 && pack.end < size_ && pack.end + needed <= kPackSize) {
-      const Awaited<int> fd = files_.borrow(pack.file, SpillFiles::Access::kWrite);
-      if (!fd) return std::nullopt;
-      if (*fd) {
-        if (pack.end + needed > size_ / 2) order_successor(line, directory);
-        return Borrowed{&pack, **fd};
-      }
-    }
-    files_.remove_if_empty(std::exchange(pack, {}).file);
-    order_successor(line, directory);
-    if (!line.successor) return std::nullopt;
-    const Result<std::uint32_t> next = *line.successor;
-    line.successor.reset();
-    if (!next) return next.status();
-    pack = {*next, 0};
+Result<Packs::Pack*> Packs::hold(std::size_t directory, bool repacking, std::uint64_t needed) {
+  Pack& pack = packs_[2 * directory + (repacking ? 1 : 0)];
+  if (pack.file.fd && pack.end < size_ && pack.end + needed <= kPackSize) {
+    // What is written to a deleted file would vanish with its descriptor.
+    if (struct stat found{}; fstat(pack.file.fd->get(), &found) == 0 && found.st_nlink == 0)
+      files_.note_lost(pack.file.id);
+    if (files_.hold_pack(pack.file.id)) return &pack;
   }
-}
-
-void Packs::order_successor(Line& line, std::size_t directory) {
-  if (line.successor || std::exchange(line.making, true)) return;
+  pack = {};
   // With room for the last transfer, and for the size to rise meanwhile.
   const std::uint64_t length = std::min(kPackSize, round_up(size_ + size_ / 4, kFrameSize));
-  maker_.create(directory, length, [&line](const Result<std::uint32_t>& file) {
-    line.making = false;
-    line.successor = file;
-  });
+  Result<OpenFile> file = maker_.create(directory, length);
+  if (!file) return file.status();
+  pack.file = std::move(*file);
+  return &pack;
 }
 
 void Packs::close(std::uint32_t file) {
-  for (Line& line : lines_) {
-    if (line.current.file == file) line.current.end = kPackSize;
+  for (Pack& pack : packs_) {
+    if (pack.file.id == file) pack = {};
   }
 }
 
-void Packs::drop_needless_successors() {
-  for (Line& line : lines_) {
-    if (!line.successor) continue;
-    // A failure that no write has waited for says nothing of the next one's chances.
-    if (*line.successor && files_.has(line.current.file)) continue;
-    if (*line.successor) files_.remove_if_empty(**line.successor);
-    line.successor.reset();
+void Packs::close_those_gone() {
+  for (Pack& pack : packs_) {
+    if (pack.file.fd && !files_.written_length(pack.file.id)) pack = {};
   }
 }
 

@@ -31,8 +31,8 @@ PageRange pages_of(const Location& location) {
 
 }  // namespace
 
-void SpillFiles::adopt(std::span<const Location> live,
-                       std::span<const Directories::Found> on_disk) {
+void SpillFiles::adopt(std::span<const Location> live, std::span<const Directories::Found> on_disk,
+                       Directories& directories) {
   for (const Location& location : live) {
     if (location.file != 0) add_copy(location);
     last_id_ = std::max(last_id_, location.file);
@@ -40,93 +40,131 @@ void SpillFiles::adopt(std::span<const Location> live,
   for (const Directories::Found& found : on_disk) {
     if (found.file != kUnfinishedFile) last_id_ = std::max(last_id_, found.file);
     File& file = files_[found.file];
-    file.length = {.written = found.size, .sized = found.size};
+    file.written = found.size;
     if (file.copies_on_page.empty()) {
       charge(file, found.allocated);
     } else {
-      punch_gaps(found.file, file);
+      note_gaps(found.file, file);
       if (found.size < file.copies_on_page.size() * kPage) note_lost(found.file);
     }
-    if (file.copies == 0) remove(found.file, file);
+    remove_if_unused(found.file, file);
   }
-  note_absent(on_disk);
+  note_absent(on_disk, directories);
 }
 
-void SpillFiles::note_absent(std::span<const Directories::Found> on_disk) {
+void SpillFiles::note_absent(std::span<const Directories::Found> on_disk,
+                             Directories& directories) {
   std::unordered_set<std::uint32_t> present;
   for (const Directories::Found& found : on_disk) present.insert(found.file);
   for (auto& [id, file] : files_) {
     if (present.contains(id)) continue;
     note_lost(id);
-    if (!directories_.any_away()) continue;
+    if (!directories.any_away()) continue;
     file.unseen = true;
     ++unseen_files_;
-    directories_.note_unseen(id);
+    directories.note_unseen(id);
   }
 }
 
-void SpillFiles::punch_gaps(std::uint32_t id, const File& pack) {
+void SpillFiles::note_gaps(std::uint32_t id, const File& pack) {
   std::uint64_t gap = 0;
   for (std::uint64_t page = 0; page < pack.copies_on_page.size(); ++page) {
     if (pack.copies_on_page[page] == 0) continue;
-    if (gap < page * kPage) reclaimer_.punch(id, gap, page * kPage, 0);
+    if (gap < page * kPage)
+      note_dead({.file = id, .begin = gap, .end = page * kPage, .urgent = true});
     gap = (page + 1) * kPage;
   }
-  if (gap < pack.length.sized) reclaimer_.punch(id, gap, round_up(pack.length.sized, kPage), 0);
+  if (gap < pack.written)
+    note_dead({.file = id, .begin = gap, .end = round_up(pack.written, kPage), .urgent = true});
 }
 
 // A file's name decides its directory, so ids are skipped until one lands there.
-Result<std::uint32_t> SpillFiles::next_id_in(std::size_t directory) {
+Result<std::uint32_t> SpillFiles::next_id_in(const Directories& directories,
+                                             std::size_t directory) {
+  const Guard guard(mutex_);
   std::uint32_t id = last_id_;
-  for (std::size_t misses = 0; misses < 1000 * directories_.count();) {
+  for (std::size_t misses = 0; misses < 1000 * directories.count();) {
     ++id;
     if (id == 0 || id == kUnfinishedFile || files_.contains(id)) continue;
-    if (directories_.directory_of(id) == directory) return last_id_ = id;
+    if (directories.directory_of(id) == directory) return last_id_ = id;
     ++misses;
   }
-  return Status(Code::kIo, "no file name hashes to " + directories_.root_path(directory) +
+  return Status(Code::kIo, "no file name hashes to " + directories.root_path(directory) +
                                "; use a number of spill directories that 31 does not divide");
 }
 
-void SpillFiles::add_file(std::uint32_t file, os::Descriptor fd, std::uint64_t size) {
-  files_[file].length.sized = size;
-  open_.keep_created(file, std::move(fd));
-}
-
-void SpillFiles::remove_if_empty(std::uint32_t file) {
-  if (has(file) && files_.at(file).copies == 0) remove(file, files_.at(file));
-}
-
-bool SpillFiles::has(std::uint32_t file) const {
+const SpillFiles::File* SpillFiles::find(std::uint32_t file) const {
   const auto found = files_.find(file);
-  return found != files_.end() && !found->second.removing;
+  return found == files_.end() || found->second.removing ? nullptr : &found->second;
+}
+
+SpillFiles::File* SpillFiles::find(std::uint32_t file) {
+  return const_cast<File*>(std::as_const(*this).find(file));
+}
+
+void SpillFiles::add_file(std::uint32_t file) {
+  const Guard guard(mutex_);
+  files_[file].holds = 1;
+}
+
+bool SpillFiles::hold(std::uint32_t file) {
+  const Guard guard(mutex_);
+  File* const found = find(file);
+  if (found != nullptr) ++found->holds;
+  return found != nullptr;
+}
+
+bool SpillFiles::hold_pack(std::uint32_t file) {
+  const Guard guard(mutex_);
+  File* const pack = find(file);
+  if (pack == nullptr || pack->lost || pack->taken_as_thin) return false;
+  ++pack->holds;
+  return true;
+}
+
+void SpillFiles::let_go(std::uint32_t file) {
+  const Guard guard(mutex_);
+  --files_.at(file).holds;
+  remove_if_unused(file, files_.at(file));
 }
 
 std::vector<std::uint32_t> SpillFiles::ids() const {
+  const Guard guard(mutex_);
   std::vector<std::uint32_t> ids;
   ids.reserve(files_.size());
   for (const auto& [id, file] : files_) ids.push_back(id);
   return ids;
 }
 
-Awaited<int> SpillFiles::borrow(std::uint32_t file, Access access) {
-  if (!has(file) || (access == Access::kWrite && is_lost(file))) return directories_.missing(file);
-  Awaited<int> fd = open_.borrow(file, access);
-  if (fd && fd->code() == Code::kCorrupt) note_lost(file);
-  return fd;
+std::optional<std::uint64_t> SpillFiles::written_length(std::uint32_t file) const {
+  const Guard guard(mutex_);
+  const File* const found = find(file);
+  return found == nullptr || found->lost ? std::nullopt : std::optional(found->written);
+}
+
+void SpillFiles::note_written(std::uint32_t file, std::uint64_t end) {
+  const Guard guard(mutex_);
+  if (File* const found = find(file)) found->written = std::max(found->written, end);
+}
+
+bool SpillFiles::is_being_removed(std::uint32_t file) const {
+  const Guard guard(mutex_);
+  return find(file) == nullptr;
 }
 
 bool SpillFiles::is_lost(std::uint32_t file) const {
   if (lost_files_ == 0) return false;
+  const Guard guard(mutex_);
   const auto found = files_.find(file);
   return found != files_.end() && found->second.lost;
 }
 
 void SpillFiles::note_lost(std::uint32_t file) {
-  if (!has(file) || std::exchange(files_.at(file).lost, true)) return;
+  const Guard guard(mutex_);
+  File* const found = find(file);
+  if (found == nullptr || std::exchange(found->lost, true)) return;
   ++lost_files_;
-  open_.close(file);
-  pass_over(files_.at(file));
+  pass_over(*found);
 }
 
 void SpillFiles::change_density(File& pack, std::uint64_t live, std::uint64_t kept) {
@@ -146,12 +184,14 @@ void SpillFiles::pass_over(File& pack) {
 }
 
 bool SpillFiles::has_thin_packs() const {
+  const Guard guard(mutex_);
   return density_.kept > density_.live + density_.live / 3 + kToleratedPackWaste;
 }
 
 // The thinnest first, and only until the whole is well below the mark, as the others get cheaper
 // by waiting.
 std::vector<ThinPack> SpillFiles::take_thin_packs(std::uint64_t most_bytes) {
+  const Guard guard(mutex_);
   std::vector<std::pair<double, std::uint32_t>> by_use;
   for (const auto& [id, file] : files_) {
     const auto [live, kept] = file.density;
@@ -168,7 +208,7 @@ std::vector<ThinPack> SpillFiles::take_thin_packs(std::uint64_t most_bytes) {
     File& pack = files_.at(id);
     bytes += pack.density.live;
     if (bytes > most_bytes && !packs.empty()) break;
-    packs.push_back({id, pack.takes_no_holes});
+    packs.push_back({id, pack.keeps_dead_pages});
     pack.taken_as_thin = true;
     copies += pack.copies;
     pass_over(pack);
@@ -177,15 +217,20 @@ std::vector<ThinPack> SpillFiles::take_thin_packs(std::uint64_t most_bytes) {
 }
 
 bool SpillFiles::was_taken_as_thin(std::uint32_t file) const {
+  const Guard guard(mutex_);
   const auto found = files_.find(file);
   return found != files_.end() && found->second.taken_as_thin;
 }
 
 std::uint64_t SpillFiles::size_of(const Location& location) const {
-  return has_own_file(location) && has(location.file) ? charge_of(location.file) : location.length;
+  if (!has_own_file(location)) return location.length;
+  const Guard guard(mutex_);
+  const File* const found = find(location.file);
+  return found == nullptr ? 0 : found->charged;
 }
 
 void SpillFiles::reconsider_packs() {
+  const Guard guard(mutex_);
   for (auto& [id, file] : files_) change_density(file, 0, 0);
 }
 
@@ -196,12 +241,8 @@ void SpillFiles::charge(File& file, std::uint64_t bytes) {
   if (file.copies_on_page.empty()) copy_bytes_ += bytes;
 }
 
-void SpillFiles::credit(File& file, std::uint64_t bytes) {
-  file.charged -= bytes;
-  used_ -= bytes;
-}
-
 void SpillFiles::add_copy(const Location& location) {
+  const Guard guard(mutex_);
   File& file = files_[location.file];
   file.copies = has_own_file(location) ? 1 : file.copies + 1;
   const PageRange pages = pages_of(location);
@@ -215,36 +256,27 @@ void SpillFiles::add_copy(const Location& location) {
 }
 
 void SpillFiles::charge_frame(std::uint32_t file, std::uint64_t frame, std::uint64_t bytes) {
+  const Guard guard(mutex_);
   File& entry = files_.at(file);
   std::uint64_t& before = entry.frames[frame];
   if (bytes > before) charge(entry, bytes - std::exchange(before, bytes));
 }
 
 void SpillFiles::charge_like(std::uint32_t file, std::uint32_t original) {
-  files_.at(file).frames = files_.at(original).frames;
-  charge(files_.at(file), charge_of(original));
-}
-
-void SpillFiles::pin(const Location& location) { ++pins_[{location.file, location.offset}].count; }
-
-void SpillFiles::unpin(const Location& location) {
-  const auto pin = pins_.find({location.file, location.offset});
-  if (--pin->second.count > 0) return;
-  const bool released = pin->second.released;
-  pins_.erase(pin);
-  if (released) release(location);
+  const Guard guard(mutex_);
+  const File* const found = find(original);
+  if (found == nullptr) return;
+  files_.at(file).frames = found->frames;
+  charge(files_.at(file), found->charged);
 }
 
 void SpillFiles::release(const Location& location) {
-  if (!has(location.file)) return;
-  if (const auto pin = pins_.find({location.file, location.offset}); pin != pins_.end()) {
-    pin->second.released = true;
-    return;
-  }
-  File& file = files_.at(location.file);
-  const bool dropped =
-      has_own_file(location) ? file.copies_on_page.empty() : drop_pages(file, location);
-  if (dropped && --file.copies == 0) remove(location.file, file);
+  const Guard guard(mutex_);
+  File* const file = find(location.file);
+  if (file == nullptr || file->copies == 0) return;
+  if (has_own_file(location) ? file->copies_on_page.empty() : drop_pages(*file, location))
+    --file->copies;
+  remove_if_unused(location.file, *file);
 }
 
 // False if the location is plainly no live copy of this pack.
@@ -257,31 +289,54 @@ bool SpillFiles::drop_pages(File& pack, const Location& location) {
   // Only the first and last page can be shared with a neighbour.
   const std::uint64_t begin = (pages.first + (counts.front() == 0 ? 0 : 1)) * kPage;
   const std::uint64_t end = (pages.end - (counts.back() == 0 ? 0 : 1)) * kPage;
-  if (begin < end) reclaimer_.punch(location.file, begin, end, end - begin);
+  if (begin < end) note_dead({location.file, false, begin, end, end - begin});
   change_density(pack, -location.length, begin < end ? begin - end : 0);
   return true;
 }
 
-void SpillFiles::remove(std::uint32_t id, File& file) {
+void SpillFiles::remove_if_unused(std::uint32_t id, File& file) {
+  if (file.copies != 0 || file.holds != 0) return;
   file.removing = true;
   if (file.copies_on_page.empty()) copy_bytes_ -= file.charged;
   pass_over(file);
   if (file.unseen) --unseen_files_;
-  open_.close(id);
-  reclaimer_.remove(id);
+  put_off_.erase(id);
+  note_dead({.file = id, .whole = true});
 }
 
-void SpillFiles::collect_reclaimed() {
-  for (const Reclaimer::Outcome& outcome : reclaimer_.collect()) {
-    File& file = files_.at(outcome.file);
-    credit(file, outcome.removed ? file.charged : outcome.freed);
-    if (outcome.unfreed > 0) {
-      file.takes_no_holes = true;
-      change_density(file, 0, outcome.unfreed);
-    }
-    if (outcome.removed) files_.erase(outcome.file);
-    if (outcome.status.code() == Code::kIo && !std::exchange(warned_, true)) {
-      warn_(outcome.status.message() + "; dead spill space is given back late");
+void SpillFiles::note_dead(const DeadSpace& dead) {
+  dead_.push_back(dead);
+  ++unreclaimed_;
+}
+
+std::vector<DeadSpace> SpillFiles::take_dead_space() {
+  const Guard guard(mutex_);
+  return std::exchange(dead_, {});
+}
+
+void SpillFiles::note_reclaimed(const DeadSpace& dead, Outcome outcome) {
+  const Guard guard(mutex_);
+  if (dead.whole) {
+    used_ -= files_.at(dead.file).charged;
+    files_.erase(dead.file);
+  } else if (File* const pack = find(dead.file); pack != nullptr && outcome == Outcome::kFreed) {
+    pack->charged -= dead.charged;
+    used_ -= dead.charged;
+  } else if (pack != nullptr && dead.charged != 0) {
+    pack->keeps_dead_pages = true;
+    change_density(*pack, 0, dead.charged);
+    if (outcome == Outcome::kPutOff) put_off_[dead.file].push_back(dead);
+  }
+  --unreclaimed_;
+}
+
+void SpillFiles::recall_put_off() {
+  const Guard guard(mutex_);
+  for (auto& [file, holes] : std::exchange(put_off_, {})) {
+    for (DeadSpace& hole : holes) {
+      change_density(files_.at(file), 0, -hole.charged);
+      hole.urgent = true;
+      note_dead(hole);
     }
   }
 }

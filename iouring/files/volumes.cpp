@@ -41,56 +41,26 @@ std::vector<std::size_t> Volumes::in_order_of_preference() const {
   return order;
 }
 
-Volumes::Measurement Volumes::begin_measurement(std::uint64_t unwritten) {
-  return {.room = {},
-          .number = ++measurements_,
-          .reclaimed = reclaimer_.collected(),
-          .ever_written = minus_or_zero(files_.bytes_ever_charged(), unwritten),
-          .used = minus_or_zero(files_.used_bytes(), unwritten)};
-}
-
-Volumes::Measurement Volumes::complete(Measurement measurement, const Directories& directories) {
+void Volumes::measure(std::uint64_t unwritten) {
+  latest_ = {.room = {},
+             .ever_written = minus_or_zero(files_.bytes_ever_charged(), unwritten),
+             .used = minus_or_zero(files_.used_bytes(), unwritten)};
   std::set<dev_t> seen;
-  for (std::size_t directory = 0; directory < directories.count(); ++directory) {
-    const Directories::Root root = directories.root(directory);
+  for (std::size_t directory = 0; directory < directories_.count(); ++directory) {
+    const Directories::Root root = directories_.root(directory);
     const std::optional<VolumeRoom> volume = room_on_volume(root->get());
     const auto room =
-        measurement.room.emplace_back(volume ? std::optional(volume->left) : std::nullopt);
-    measurement.least_overrun = std::min(measurement.least_overrun, volume ? volume->overrun : 0);
+        latest_.room.emplace_back(volume ? std::optional(volume->left) : std::nullopt);
+    latest_.least_overrun = std::min(latest_.least_overrun, volume ? volume->overrun : 0);
     if (struct stat found{}; fstat(root->get(), &found) == 0 && seen.insert(found.st_dev).second)
-      measurement.total_room += room.value_or(0);
+      latest_.total_room += room.value_or(0);
   }
-  return measurement;
+  if (limit_ == 0) next_measurement_ = std::chrono::steady_clock::now() + kMeasuringInterval;
 }
 
-void Volumes::measure_at_start() { latest_ = complete(begin_measurement(0), directories_); }
-
-void Volumes::measure(std::uint64_t unwritten) {
-  if (measurements_ != latest_.number) return;
-  lookups_.give([begun = begin_measurement(unwritten),
-                 &directories = directories_] { return complete(begun, directories); },
-                [this](Measurement done) {
-                  latest_ = std::move(done);
-                  next_measurement_ = std::chrono::steady_clock::now() + kMeasuringInterval;
-                });
-}
-
-// Other programs change the room too. Only a poll comes here, so an idle store is left in peace.
+// Other programs change the room too.
 void Volumes::measure_now_and_then(std::uint64_t unwritten) {
-  if (limit_ == 0 && std::chrono::steady_clock::now() >= next_measurement_) {
-    measure(unwritten);
-  }
-}
-
-// The thread that measures also closes files, in order, so deleted ones have given up their space.
-bool Volumes::has_settled(const Mark& since) {
-  if (!reclaimer_.expedite(since.ticket)) return false;
-  if (latest_.number > since.measurements && latest_.reclaimed >= since.ticket &&
-      latest_.ever_written == files_.bytes_ever_charged()) {
-    return true;
-  }
-  measure(0);
-  return false;
+  if (std::chrono::steady_clock::now() >= next_measurement_) measure(unwritten);
 }
 
 std::uint64_t Volumes::room(std::size_t directory, std::uint64_t overdraft) const {

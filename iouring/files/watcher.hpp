@@ -1,49 +1,44 @@
 #pragma once
 
-#include <atomic>
+#include <chrono>
 #include <cstdint>
-#include <mutex>
-#include <set>
+#include <optional>
 #include <string>
-#include <thread>
+#include <vector>
 
+#include "iouring/files/spill_files.hpp"
 #include "shm/os/descriptor.hpp"
-#include "spillway/status.hpp"
 
 namespace spillway::iouring {
 
-// Hears from inotify which spill files may have been deleted or cut. Where inotify is refused, it
-// suspects them all once a second.
+// Marks the spill files that are deleted or cut as lost. It hears of them from inotify, and where
+// that is refused it looks at them all once a second.
 class Watcher {
  public:
-  // Signals `event_fd` whenever take() has news.
-  explicit Watcher(int event_fd) : event_fd_(event_fd) {}
-  ~Watcher();
-  Status start();
+  using Clock = std::chrono::steady_clock;
 
-  // From any thread, and may wait for the file system. For a spill directory or one in it.
+  Watcher(const Directories& directories, SpillFiles& files)
+      : directories_(directories), files_(files) {}
+  // Until then it watches nothing. The losses so far need no second look.
+  void start();
+  // For a spill directory or one in it.
   void watch(const std::string& directory);
 
-  struct Suspects {
-    std::set<std::uint32_t> files;
-    bool everything = false;  // The directories themselves too.
-  };
-  Suspects take();
+  // Says whether the directories may need mending. It is due when fd() is readable, and at due().
+  bool look(bool readable);
+  int fd() const { return inotify_.get(); }
+  std::optional<Clock::time_point> due() const { return next_look_; }
 
  private:
-  void run();
-  void read_events(Suspects& into) const;
+  // Says whether a directory or its own files went.
+  bool read_events();
+  void check(std::uint32_t file);
 
-  const int event_fd_;
+  const Directories& directories_;
+  SpillFiles& files_;
   os::Descriptor inotify_;
-  os::Descriptor wake_;
-  std::thread thread_;
-  std::atomic<bool> polling_ = false;
-  std::atomic<bool> stopping_ = false;
-  std::atomic<bool> has_news_ = false;  // Spares take() the mutex.
-
-  std::mutex mutex_;
-  Suspects suspects_;
+  std::optional<Clock::time_point> next_look_;
+  std::uint64_t losses_seen_ = 0;
 };
 
 }  // namespace spillway::iouring

@@ -74,7 +74,7 @@ void Repacker::list_some() {
     const std::uint32_t file = entry.disk_file;
     const auto pack = std::ranges::lower_bound(packs_, file, {}, &iouring::ThinPack::file);
     if (pack != packs_.end() && pack->file == file &&
-        (pack->takes_no_holes || entry.disk_length <= kLongestRepackedRecord)) {
+        (pack->keeps_dead_pages || entry.disk_length <= kLongestRepackedRecord)) {
       listed_.push_back({position_in_files(entry), next_row_});
     }
   }
@@ -119,7 +119,6 @@ void Repacker::submit_reads() {
     job.read.name = job.name;
     job.read.location = job.old;
     job.read.tally = &tally_;
-    job.read.block_size = job.size;
     job.read.into = std::span(buffer_).subspan(job.offset, job.size);
     disk_.read(job.read);
   }

@@ -10,9 +10,10 @@ class Repacking : public BothBackends {
   // What a store may waste before it repacks, and a page for each batch.
   static constexpr std::uint64_t kSlack = 300 * kKiB;
 
-  // Each on a page of its own, so over 1.5 MiB. Reads stall meanwhile, which keeps them so.
+  // Each on a page of its own, so over 1.5 MiB. Longer writes stall meanwhile, which keeps them so.
   void put_thinly(const Client& client) {
-    faults_->stall_reads = true;
+    faults_->smallest_stalled = 8 * kKiB;
+    faults_->stall_writes = true;
     ASSERT_OK(tiny_.put(client, kOnDisk));
     ASSERT_GE(disk_use(spill_.path()), tiny_.count * 4 * kKiB);
     ASSERT_TRUE(eventually([&] { return faults_->held > 0; }));
@@ -71,7 +72,7 @@ TEST_P(Repacking, BlocksRemovedOrReplacedMeanwhileStaySo) {
   put_thinly(client);
   for (int i = 0; i < tiny_.count; i += 2) ASSERT_OK(client.remove(tiny_[i]));
   ASSERT_OK(client.put(tiny_[1], "another", {.level = Level::kDiskOnly, .replace = true}));
-  faults_->stall_reads = false;
+  faults_->stall_writes = false;
   EXPECT_TRUE(becomes_dense());
   EXPECT_EQ(client.get(tiny_[1])->text(), "another");
   for (int i = 1; i < tiny_.count; i += 2) {
@@ -86,10 +87,6 @@ TEST_P(Repacking, ASuccessorFinishesWhatAKillCutShort) {
   TestStore store(config(kMiB));
   const Client client = store.attach();
   put_thinly(client);
-  const std::uint64_t writes = faults_->writes;
-  faults_->stall_writes = true;
-  faults_->stall_reads = false;
-  ASSERT_TRUE(eventually([&] { return faults_->writes > writes; }));
   store.kill_coordinator();
   faults_->stall_writes = false;
   store.start_coordinator();
@@ -102,7 +99,7 @@ TEST_P(Repacking, FailedWritesLoseNothingAndItIsTriedAgain) {
   const Client client = store.attach();
   put_thinly(client);
   faults_->write_error = ENOSPC;
-  faults_->stall_reads = false;
+  faults_->stall_writes = false;
   ASSERT_TRUE(eventually([&] { return faults_->injected > 0; }));
   EXPECT_TRUE(reads_back(client, tiny_[0], tiny_.size));
   faults_->write_error = 0;
@@ -113,13 +110,11 @@ TEST_P(Repacking, FailedWritesLoseNothingAndItIsTriedAgain) {
 TEST_P(Repacking, ADamagedRecordIsNotPassedOffAsWhole) {
   const TestStore store(config(kMiB));
   const Client client = store.attach();
-  put_thinly(client);
-  for (const fs::path& file : spill_files(spill_.path())) {
-    if (file.filename() == "spill_1") flip_byte(file, 100);
-  }
-  faults_->stall_reads = false;
+  ASSERT_OK(put_block(client, "damaged", 100, kOnDisk));
+  flip_byte(spill_files(spill_.path()).at(0), 100);
+  ASSERT_OK(tiny_.put(client, kOnDisk));
   EXPECT_TRUE(becomes_dense());
-  EXPECT_TRUE(fails_with(client.get(tiny_[0]), Code::kCorrupt, {"checksum"}));
+  EXPECT_TRUE(fails_with(client.get("damaged"), Code::kCorrupt, {"checksum"}));
   EXPECT_TRUE(reads_back(client, tiny_[1], tiny_.size));
 }
 

@@ -1,5 +1,6 @@
 #include "tests/iouring/disk.hpp"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/stat.h>
 
@@ -7,6 +8,7 @@
 #include <cstring>
 
 #include "iouring/format/page.hpp"
+#include "iouring/read/frames.hpp"
 #include "iouring/verify.hpp"
 #include "tests/support/process.hpp"
 
@@ -105,14 +107,11 @@ const Request& Disk::start_write(std::string_view name, std::span<const std::byt
 }
 
 const Request& Disk::start_read(const Location& from, std::string_view name,
-                                std::uint64_t block_size, std::uint64_t first_frame,
                                 std::span<std::byte> into) {
   ReadRequest& request = read_requests.emplace_back();
   request.name = name;
   request.location = from;
   request.tally = &tally;
-  request.block_size = block_size;
-  request.first_frame = first_frame;
   request.into = into;
   store->read(request);
   return request;
@@ -141,7 +140,7 @@ Status Disk::read(std::span<const Block> blocks, std::size_t shift) {
   std::vector<Buffer> buffers;
   for (const Block& block : blocks) {
     const auto into = buffers.emplace_back(block.content.bytes().size(), shift).bytes();
-    requests.push_back(&start_read(block.location, block.name, into.size(), 0, into));
+    requests.push_back(&start_read(block.location, block.name, into));
   }
   Status first_failure;
   for (std::size_t i = 0; i < blocks.size(); ++i) {
@@ -170,6 +169,22 @@ Status Disk::write_frame(const Block& stream, std::uint64_t frame) {
                            stream.location, frame));
 }
 
+Bytes Disk::frame_of(const Location& stream, std::string_view name, std::uint64_t frame,
+                     std::size_t size) const {
+  const FramePlace place = locate_frame(stream, name, frame * kFrameSize + size, frame);
+  const std::string path = file_of({"", Buffer(0), stream});
+  Bytes content(size);
+  EXPECT_OK(read_frame({os::Descriptor(::open(path.c_str(), O_RDONLY)), path}, place, content));
+  return content;
+}
+
+bool Disk::comes_about(const std::function<bool()>& condition) {
+  return testing::eventually([&] {
+    store->poll();
+    return condition();
+  });
+}
+
 Status Disk::verify(const Block& block) const {
   return CopyVerifier(setup.directories, setup.options.sub_directories)
       .verify(block.location, block.name, block.content.bytes().size(), kPackSize);
@@ -181,10 +196,7 @@ void Disk::release(std::span<const Block> blocks) {
 }
 
 bool Disk::all_is_given_back() {
-  return testing::eventually([&] {
-    store->poll();
-    return store->stats().used_bytes == 0 && files().empty();
-  });
+  return comes_about([&] { return store->stats().used_bytes == 0 && files().empty(); });
 }
 
 std::vector<std::filesystem::path> Disk::files() const {

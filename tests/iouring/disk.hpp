@@ -67,13 +67,17 @@ class Disk {
   // These only queue. The request lasts as long as this does.
   const Request& start_write(std::string_view name, std::span<const std::byte> bytes,
                              const Location& stream = {}, std::optional<std::uint64_t> frame = {});
-  const Request& start_read(const Location& from, std::string_view name, std::uint64_t block_size,
-                            std::uint64_t first_frame, std::span<std::byte> into);
+  const Request& start_read(const Location& from, std::string_view name, std::span<std::byte> into);
   Status await(const Request& request);
+  // Reads one frame of a stream's file with no help from the store.
+  Bytes frame_of(const Location& stream, std::string_view name, std::uint64_t frame,
+                 std::size_t size) const;
+  // For what the device does, of which the store gives no notice.
+  [[nodiscard]] bool comes_about(const std::function<bool()>& condition);
   Status verify(const Block& block) const;
   void release(std::span<const Block> blocks);
 
-  // Runs until no byte is charged and no file is left, not even an empty one made ahead of need.
+  // Runs until no byte is charged and no file is left.
   [[nodiscard]] bool all_is_given_back();
   std::vector<std::filesystem::path> files() const;
   std::filesystem::path file_of(const Block& block) const;

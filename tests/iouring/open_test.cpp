@@ -3,14 +3,11 @@
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <sys/file.h>
-#include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-
-#include <cstring>
 
 #include "shm/os/descriptor.hpp"
 #include "tests/iouring/disk.hpp"
@@ -28,7 +25,7 @@ bool fail_system_call(std::uint32_t number, std::uint32_t error) {
                                    BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)}};
   const sock_fprog program{code.size(), code.data()};
   return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
-         prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0;
+         syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &program) == 0;
 }
 
 // Runs `body` in a child, if `prepare` succeeds there.
@@ -179,6 +176,20 @@ TEST(SpillOpen, ASmallVolumeFillsUpAndRecovers) {
   }
 }
 
+TEST(SpillOpen, AReadOnlyStoreChangesNoFile) {
+  Disk disk;
+  Block block = make_block("b", 100);
+  ASSERT_OK(disk.open());
+  ASSERT_OK(disk.write(block));
+  disk.setup.read_only = true;
+  ASSERT_OK(disk.open());
+  disk.release({&block, 1});
+  Block refused = make_block("refused", 100);
+  EXPECT_THAT(disk.write(refused).message(), HasSubstr("Read-only"));
+  disk.store.reset();
+  EXPECT_OK(disk.verify(block));
+}
+
 TEST(SpillOpen, BadSettingsAreRefused) {
   Disk disk;
   std::filesystem::remove(disk.setup.directories[0]);
@@ -241,33 +252,27 @@ TEST(SpillFence, TheRingAloneKeepsTheLock) {
 
 SPILLWAY_TEST_ON_EACH_BACKEND(SpillAfterKill);
 
-TEST_P(SpillAfterKill, NoReadLandsOnceTheSuccessorIsOpen) {
-  Block block = make_block("b", 8 * kMiB);
-  ASSERT_OK(write(block));
-  const std::size_t size = block.content.bytes().size();
-  auto* shared = static_cast<std::byte*>(
-      mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
-  const Bytes zeros(size);
+TEST_P(SpillAfterKill, NoWriteLandsOnceTheSuccessorIsOpen) {
+  const Block old = make_block("old", kMiB);
+  Block stream = make_block("stream", kMiB);
+  stream.location = begin_stream(stream.name);
   for (int round = 0; round < 3; ++round) {
     store.reset();
-    const spillway::testing::Latch reading;
-    Child reader([&] {
-      ASSERT_OK(open({&block, 1}));
-      for (int i = 0; i < 50; ++i) {
-        start_read(block.location, block.name, size, 0, {shared, size});
-      }
-      run_until([&, before = faults->reads.load()] { return faults->reads > before; });
-      reading.post();
+    const spillway::testing::Latch writing;
+    Child writer([&] {
+      ASSERT_OK(open({&stream, 1}));
+      for (int i = 0; i < 400; ++i)
+        start_write(stream.name, old.content.bytes(), stream.location, 0);
+      ASSERT_OK(await(*std::prev(write_requests.end(), 400)));
+      writing.post();
       run_until([] { return false; });
     });
-    ASSERT_TRUE(reading.wait());
-    reader.kill();
-    ASSERT_OK(open({&block, 1}));
-    std::memset(shared, 0, size);
-    EXPECT_OK(read(block));
-    EXPECT_EQ(std::memcmp(shared, zeros.data(), size), 0);
+    ASSERT_TRUE(writing.wait());
+    writer.kill();
+    ASSERT_OK(open({&stream, 1}));
+    ASSERT_OK(write_frame(stream, 0));
+    EXPECT_OK(read(stream));
   }
-  munmap(shared, size);
 }
 
 }  // namespace

@@ -59,29 +59,6 @@ TEST_P(SpillRoundTrip, AVeryLargeBlockGetsItsOwnFile) {
   EXPECT_OK(read(blocks));
 }
 
-TEST_P(SpillRoundTrip, FramesAreReadAtRandomWithOrWithoutCompression) {
-  for (const bool compress : {false, true}) {
-    setup.options.compress = compress;
-    ASSERT_OK(open());
-    Block block = make_text_block("text", 3 * kMiB + 100);
-    ASSERT_OK(write(block));
-    const auto read_from = [&](std::uint64_t frame, std::size_t size) {
-      Bytes into(size);
-      Status outcome =
-          await(start_read(block.location, block.name, block.content.bytes().size(), frame, into));
-      if (outcome) {
-        EXPECT_EQ(std::memcmp(into.data(), &block.content.bytes()[frame * kFrameSize], size), 0);
-      }
-      return outcome;
-    };
-    EXPECT_OK(read_from(3, 100));
-    EXPECT_OK(read_from(1, kMiB));
-    EXPECT_OK(read_from(2, kMiB + 100));
-    EXPECT_EQ(read_from(1, 100).code(), Code::kInvalidArgument);
-    EXPECT_EQ(read_from(4, 100).code(), Code::kInvalidArgument);
-  }
-}
-
 TEST_P(SpillRoundTrip, AStreamTakesFramesInAnyOrderAndAgainAfterARestart) {
   Block stream = make_block("stream", 2 * kMiB + 77);
   stream.location = begin_stream(stream.name);
@@ -99,10 +76,8 @@ TEST_P(SpillRoundTrip, AStreamTakesFramesInAnyOrderAndAgainAfterARestart) {
 TEST_P(SpillRoundTrip, FramesBeyondFourGibibytesAreAddressed) {
   const Location stream = begin_stream("huge");
   const Bytes last = pattern(1, 7);
-  Bytes into(1);
   EXPECT_OK(await(start_write("huge", last, stream, 4096)));
-  EXPECT_OK(await(start_read(stream, "huge", 4 * kGiB + 1, 4096, into)));
-  EXPECT_EQ(into, last);
+  EXPECT_EQ(frame_of(stream, "huge", 4096, 1), last);
 }
 
 TEST_P(SpillRoundTrip, CompressionShrinksTextAndLeavesNoiseRaw) {
@@ -132,27 +107,6 @@ TEST_P(SpillRoundTrip, ABacklogOfSmallBlocksTravelsInFewLargeRequests) {
   EXPECT_LE(faults->writes, 21);
   EXPECT_LT(store->stats().used_bytes, 5000 * 4096 * 102 / 100);
   EXPECT_OK(read(blocks));
-  EXPECT_LE(faults->reads, 30);
-}
-
-TEST_P(SpillRoundTrip, ScatteredSmallReadsGoDeepAndTakeLittleMoreThanTheirRecords) {
-  const auto scattered = [&] {
-    auto blocks = make_blocks(2000, 1000);
-    EXPECT_OK(write(blocks));
-    std::vector<Block> some;
-    for (std::size_t i = 0; i < blocks.size(); i += 20) some.push_back(blocks[i]);
-    return some;
-  }();
-  faults->stall_reads = true;
-  Bytes into(1000 * scattered.size());
-  for (std::size_t i = 0; i < scattered.size(); ++i) {
-    start_read(scattered[i].location, scattered[i].name, 1000, 0,
-               std::span(into).subspan(i * 1000, 1000));
-  }
-  run_until([&] { return faults->held >= 64; });
-  faults->stall_reads = false;
-  for (const Request& request : read_requests) EXPECT_OK(await(request));
-  EXPECT_LE(faults->bytes_read, scattered.size() * 2 * kPage);
 }
 
 TEST_P(SpillRoundTrip, AHeaderCostsAMediumBlockOnlyASector) {
@@ -167,11 +121,8 @@ TEST_P(SpillRoundTrip, AStreamOutgrowsItsFirstSize) {
   const Bytes frame = pattern(kMiB, 3);
   for (const std::uint64_t index : {0, 15, 16, 17, 100}) start_write("long", frame, stream, index);
   for (const Request& request : write_requests) ASSERT_OK(await(request));
-  for (const std::uint64_t index : {0, 15, 16, 17, 100}) {
-    Bytes into(kMiB);
-    EXPECT_OK(await(start_read(stream, "long", 101 * kMiB, index, into)));
-    EXPECT_EQ(into, frame);
-  }
+  for (const std::uint64_t index : {0, 15, 16, 17, 100})
+    EXPECT_EQ(frame_of(stream, "long", index, kMiB), frame);
 }
 
 TEST_P(SpillRoundTrip, ReadsPassAStalledBacklogOfWritesWhoseDepthIsBounded) {
@@ -181,7 +132,7 @@ TEST_P(SpillRoundTrip, ReadsPassAStalledBacklogOfWritesWhoseDepthIsBounded) {
   const Bytes frame = pattern(kMiB, 1);
   for (int i = 0; i < 20; ++i) start_write("backlog", frame);
   EXPECT_OK(read(early));
-  run_until([&] { return faults->held >= 16; });
+  ASSERT_TRUE(comes_about([&] { return faults->held >= 16; }));
   EXPECT_EQ(faults->held, 16);
   faults->stall_writes = false;
   for (const Request& request : write_requests) EXPECT_OK(await(request));
@@ -192,7 +143,7 @@ TEST_P(SpillRoundTrip, LargeAlignedBlocksAreNotCopied) {
   Block block = make_block("lent", 256 * kKiB);
   faults->stall_writes = true;
   const Request& lent = start_write(block.name, block.content.bytes());
-  run_until([&] { return faults->held == 1; });
+  ASSERT_TRUE(comes_about([&] { return faults->held == 1; }));
   block.content.bytes()[30'000] ^= std::byte{1};
   faults->stall_writes = false;
   ASSERT_OK(await(lent));
@@ -227,7 +178,7 @@ TEST_P(SpillRoundTrip, NoByteBeyondABlockIsTouched) {
   for (const auto bytes : {all, all.subspan(13), all.last(100)}) {
     const Request& written = start_write("edge", bytes);
     ASSERT_OK(await(written));
-    EXPECT_OK(await(start_read(written.location, "edge", bytes.size(), 0, bytes)));
+    EXPECT_OK(await(start_read(written.location, "edge", bytes)));
   }
   munmap(pages, kMapped + 2 * kPage);
 }
@@ -241,7 +192,8 @@ TEST_P(SpillRoundTrip, OneCopyServesSeveralReadsAtOnce) {
 TEST_P(SpillRoundTrip, ClosingWithIoInFlightFinishesNoRequest) {
   const Bytes bytes = pattern(4 * kMiB, 1);
   const Request& unfinished = start_write("unfinished", bytes);
-  run_until([&] { return faults->writes == 4; });
+  store->poll();
+  ASSERT_TRUE(testing::eventually([&] { return faults->writes == 4; }));
   store.reset();
   EXPECT_FALSE(unfinished.done);
 }

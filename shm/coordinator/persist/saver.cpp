@@ -252,7 +252,6 @@ Ration Saver::ration() {
                      .wants_repacking = repacker.wants_a_round()});
   if (!keeping_packs_.empty()) ration.repacking = 0;  // The last round has yet to use its share.
   disk_->spill_store().set_pack_size(WriteBrake::pack_size(live));
-  disk_->spill_store().hurry_reclaiming(brake_.is_tight() && disk_->shortfall() == 0);
   return ration;
 }
 

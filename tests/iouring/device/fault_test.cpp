@@ -36,19 +36,7 @@ TEST_P(SpillFaults, EndlessEagainBecomesAnError) {
   Block block = make_block("b", 100);
   ASSERT_OK(write(block));
   faults->eagain_percent = 100;
-  EXPECT_EQ(read(block).code(), Code::kIo);
   EXPECT_EQ(write(block).code(), Code::kIo);
-}
-
-TEST_P(SpillFaults, AReadErrorIsNotCorruptionAndARetryWorks) {
-  auto blocks = mixed_blocks("");
-  ASSERT_OK(write(blocks));
-  faults->read_error = EIO;
-  const Status failed = read(blocks);
-  EXPECT_EQ(failed.code(), Code::kIo);
-  EXPECT_THAT(failed.message(), HasSubstr(setup.directories[0]));
-  faults->read_error = 0;
-  EXPECT_OK(read(blocks));
 }
 
 TEST_P(SpillFaults, FailedWritesLeaveNothingAndSpillingResumes) {

@@ -51,7 +51,7 @@ class FaultyDevice final : public Device {
 
   void submit(std::span<const Request> batch) override {
     for (const Request& request : batch) {
-      ++(request.op == Op::kRead ? faults_->reads : faults_->writes);
+      ++faults_->writes;
       held_.push_back(request);
     }
     let_through();
@@ -68,8 +68,7 @@ class FaultyDevice final : public Device {
       }
       const Started& started = started_.at(completion.tag);
       completion.result = std::min(completion.result, started.most_reported);
-      (started.op == Op::kRead ? faults_->bytes_read : faults_->bytes_written) +=
-          std::max<std::int64_t>(completion.result, 0);
+      faults_->bytes_written += std::max<std::int64_t>(completion.result, 0);
       finished.push_back(completion);
     }
     if (!ready_.empty()) eventfd_write(event_fd(), 1);
@@ -77,10 +76,10 @@ class FaultyDevice final : public Device {
 
   int event_fd() const override { return real_->event_fd(); }
   std::string_view name() const override { return real_->name(); }
+  void replace_fence(std::size_t index, int fd) override { real_->replace_fence(index, fd); }
 
  private:
   struct Started {
-    Op op = Op::kRead;
     std::int64_t most_reported = 0;
     std::vector<iovec> buffers;
   };
@@ -92,9 +91,7 @@ class FaultyDevice final : public Device {
   }
 
   bool must_wait(const Request& request) {
-    const bool stalled = request.op == Op::kRead ? faults_->stall_reads : faults_->stall_writes;
-    if (stalled && static_cast<std::uint64_t>(size_of(request)) >= faults_->smallest_stalled)
-      return true;
+    if (faults_->stall_writes && size_of(request) >= faults_->smallest_stalled) return true;
     const std::uint64_t rate = faults_->bytes_per_second;
     if (rate == 0) return false;
     if (Clock::now() < next_start_) return true;
@@ -125,9 +122,9 @@ class FaultyDevice final : public Device {
     if (inject(faults_->eagain_percent)) return -EAGAIN;
     std::uint64_t size = size_of(request);
     if (inject(faults_->short_percent)) size = 1 + random_() % size;
-    const int error = request.op == Op::kRead ? faults_->read_error : faults_->write_error;
+    const int error = faults_->write_error;
     if (error != 0 && path_of(request.fd).find(faults_->path_filter.data()) != std::string::npos) {
-      const std::uint64_t grace = request.op == Op::kRead ? 0 : faults_->write_error_after.load();
+      const std::uint64_t grace = faults_->write_error_after;
       if (grace > 0) {
         size = std::min(size, grace);
         faults_->write_error_after -= size;
@@ -141,7 +138,7 @@ class FaultyDevice final : public Device {
   // Really transfers no more than `size`, but for the rounding that direct I/O demands.
   Request shortened(Request request, std::int64_t size) {
     Started& started = started_.at(request.tag);
-    started = {request.op, size, {}};
+    started = {size, {}};
     std::uint64_t left = iouring::round_up(size, kPage);
     for (const iovec& buffer : request.buffers) {
       if (left == 0) break;

@@ -21,7 +21,6 @@ struct Faults {
   std::atomic<int> reorder_percent = 0;
 
   // An errno, with which `error_percent` of the requests fail.
-  std::atomic<int> read_error = 0;
   std::atomic<int> write_error = 0;
   std::atomic<int> error_percent = 100;
   // Bytes still written before `write_error` applies. The write that crosses the line is short.
@@ -33,16 +32,13 @@ struct Faults {
   std::array<char, 256> path_filter{};
 
   // Requests wait, unstarted, while stalled or over the rate (0: any).
-  std::atomic<bool> stall_reads = false;
   std::atomic<bool> stall_writes = false;
   std::atomic<std::uint64_t> smallest_stalled = 0;  // In bytes. Smaller requests pass a stall.
   std::atomic<std::uint64_t> bytes_per_second = 0;
 
   // Written by the device.
-  std::atomic<std::uint64_t> reads = 0;  // Requests as they arrive, retries included.
-  std::atomic<std::uint64_t> writes = 0;
-  std::atomic<std::uint64_t> bytes_read = 0;  // As completions report them.
-  std::atomic<std::uint64_t> bytes_written = 0;
+  std::atomic<std::uint64_t> writes = 0;         // Requests as they arrive, retries included.
+  std::atomic<std::uint64_t> bytes_written = 0;  // As completions report them.
   std::atomic<std::uint64_t> injected = 0;
   std::atomic<std::uint64_t> held = 0;  // Requests waiting now.
 };

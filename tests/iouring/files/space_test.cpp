@@ -1,9 +1,7 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 
-#include <csignal>
 #include <fstream>
-#include <thread>
 
 #include "iouring/format/page.hpp"
 #include "shm/os/descriptor.hpp"
@@ -38,27 +36,43 @@ TEST_P(SpillSpace, DiskUseFallsToWhatIsLive) {
   EXPECT_TRUE(all_is_given_back());
 }
 
-TEST_P(SpillSpace, APageIsKeptWhileAnyRecordOnItLives) {
-  auto blocks = make_blocks(300, 1500);
+TEST_P(SpillSpace, SmallHolesAreLeftToRepackingUntilAWriteLacksRoom) {
+  setup.options.limit = kMiB;
+  ASSERT_OK(open());
+  auto blocks = make_blocks(600, 1500);
   ASSERT_OK(write(blocks));
   const std::uint64_t before = store->stats().used_bytes;
   release(thin_out(blocks, 7));
-  run_until([&] { return store->stats().used_bytes < before; });
-  EXPECT_OK(read(blocks));
+  run_until([&] { return !store->stats().reclaiming; });
+  EXPECT_EQ(store->stats().used_bytes, before);
+  EXPECT_TRUE(store->has_thin_packs());
+
+  Block next = make_block("next", 400 * kKiB);
+  ASSERT_OK(write(next));
+  EXPECT_LE(allocated_bytes(), kMiB + kPage);
+  EXPECT_OK(read(blocks));  // A page is kept while any record on it lives.
 }
 
-TEST_P(SpillSpace, AReleaseWaitsForTheReadsOfItsCopy) {
-  std::vector blocks{make_block("being read", 100'000), make_block("idle", 100'000)};
-  ASSERT_OK(write(blocks));
-  const std::uint64_t before = store->stats().used_bytes;
-  faults->stall_reads = true;
-  Bytes into(100'000);
-  const Request& reading = start_read(blocks[0].location, blocks[0].name, into.size(), 0, into);
-  release(blocks);
-  run_until([&] { return store->stats().used_bytes < before; });
-  faults->stall_reads = false;
-  run_until([&] { return reading.done && store->stats().used_bytes == 0; });
-  EXPECT_OK(reading.status);
+TEST_P(SpillSpace, AReleaseWaitsForTheFramesOfItsStream) {
+  Block stream = make_block("stream", 100);
+  stream.location = begin_stream(stream.name);
+  faults->stall_writes = true;
+  const Request& frame = start_write(stream.name, stream.content.bytes(), stream.location, 0);
+  release({&stream, 1});
+  ASSERT_TRUE(comes_about([&] { return faults->held == 1; }));
+  EXPECT_FALSE(store->stats().reclaiming);
+  faults->stall_writes = false;
+  EXPECT_OK(await(frame));
+  EXPECT_TRUE(all_is_given_back());
+}
+
+TEST_P(SpillSpace, AReadersDescriptorKeepsNoSpace) {
+  Block block = make_block("b", kMiB);
+  ASSERT_OK(write(block));
+  const os::Descriptor kept(::open(file_of(block).c_str(), O_RDONLY));
+  release({&block, 1});
+  ASSERT_TRUE(all_is_given_back());
+  EXPECT_EQ(lseek(kept.get(), 0, SEEK_END), 0);
 }
 
 TEST_P(SpillSpace, TheLimitIsHonouredAndReleasedSpaceServesTheNextWrite) {
@@ -182,37 +196,22 @@ TEST_P(SpillSpace, TheIdOfALiveCopyIsNotReusedEvenIfItsFileIsGoneOrIdsWrap) {
   EXPECT_EQ(read(lost).code(), Code::kCorrupt);
 }
 
-TEST_P(SpillSpace, ManyFilesNeedFewDescriptorsThoughClosingThemLags) {
-  Block slow = make_block("slow", 100);
-  ASSERT_OK(write(slow));
+TEST_P(SpillSpace, ManyFilesNeedFewDescriptors) {
   store.reset();
   Child child([&] {
-    const rlimit few{96, 96};
+    const rlimit few{48, 48};
     ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &few), 0);
-    ASSERT_OK(open(std::vector{slow}));
-
-    // A lease holds up whoever opens the file, which is the thread that also closes the others.
-    (void)std::signal(SIGIO, SIG_IGN);
-    const os::Descriptor leased(::open(file_of(slow).c_str(), O_RDONLY));
-    ASSERT_TRUE(testing::eventually([&] { return fcntl(leased.get(), F_SETLEASE, F_WRLCK) == 0; }));
-    const Buffer into(100);
-    const Request& held_up = start_read(slow.location, slow.name, 100, 0, into.bytes());
-    const std::jthread releaser([&] {
-      std::this_thread::sleep_for(std::chrono::milliseconds(300));
-      fcntl(leased.get(), F_SETLEASE, F_UNLCK);
-    });
-
+    ASSERT_OK(open());
     auto streams = make_blocks(300, 10);
-    for (Block& stream : streams) {
-      stream.location = begin_stream(stream.name);
-      ASSERT_OK(write_frame(stream, 0));
-    }
-    EXPECT_OK(await(held_up));
+    for (Block& stream : streams) stream.location = begin_stream(stream.name);
+    for (const Block& stream : streams)
+      start_write(stream.name, stream.content.bytes(), stream.location, 0);
+    for (const Request& request : write_requests) ASSERT_OK(await(request));
     EXPECT_OK(read(streams));
     store.reset();
   });
   EXPECT_EQ(child.wait(), 0);
-  EXPECT_EQ(files().size(), 301);
+  EXPECT_EQ(files().size(), 300);
 }
 
 }  // namespace
