@@ -143,7 +143,7 @@ Status Coordinator::State::start_saving(const Inheritance& inheritance) {
   committer.emplace(claimed.home->catalog(), disk->spill_store(), wake.get());
   saver.emplace(segment).connect(*disk, *committer);
   saver->inherit(inheritance);
-  disk->allow(saver->ration());
+  saver->update_budget();
   return committer->start();
 }
 
@@ -170,7 +170,8 @@ Result<bool> Coordinator::State::do_pass() {
 
   if (saver) saver->drive();
   disk->drive();
-  disk->allow(saver ? saver->ration() : Ration());
+  if (saver) saver->update_budget();
+  disk->plan_repacking();
   events.write();
   if (!exchanged) return exchanged;
   const SpaceOutlook outlook = saver ? saver->outlook() : SpaceOutlook::kNoneComing;

@@ -17,7 +17,7 @@ constexpr std::size_t kMaxDiscardsPerPass = 16384;
 DiskService::DiskService(const segment::Segment& segment, std::unique_ptr<iouring::SpillStore> disk)
     : segment_(segment),
       writes_(segment),
-      transit_(segment, writes_, gate_, unwanted_),
+      transit_(segment, writes_, budget_, unwanted_),
       repacker_(segment, *disk, given_up_, unwanted_),
       latest_batch_(segment.rows(segment::Table::kBlocks)),
       earlier_submissions_(segment.control.statistics.disk.write_submissions),
@@ -30,7 +30,7 @@ DiskService::DiskService(const segment::Segment& segment, std::unique_ptr<iourin
 
 Status DiskService::exchange(store::Lock& lock, const segment::Patience& patience) {
   segment::Control& control = lock.control;
-  gate_.begin_pass();
+  budget_.begin_pass();
   Status status = record_results(lock, writes_, patience);
   if (status) status = repacker_.exchange(lock, patience);
   if (status && lost_files_seen_ != last_stats_.lost_files)
@@ -44,8 +44,8 @@ Status DiskService::exchange(store::Lock& lock, const segment::Patience& patienc
   for (std::size_t cell = 0; status && cell < segment_.rows(segment::Table::kTransit); ++cell)
     status = lock.pace(patience, transit_.take(lock, cell));
   segment::Counter& pending_writes = control.statistics.disk.pending_writes;
-  const std::uint64_t held_in_cells = gate_.held();
-  while (status && gate_.held() == held_in_cells && writes_.has_room_for_queue() &&
+  const std::uint64_t held_in_cells = budget_.waiting_bytes();
+  while (status && budget_.waiting_bytes() == held_in_cells && writes_.has_room_for_queue() &&
          next_write_may_start()) {
     // Counted before the queue empties, so that a report never shows a lull that is not there.
     pending_writes.add();
@@ -57,7 +57,7 @@ Status DiskService::exchange(store::Lock& lock, const segment::Patience& patienc
 
 bool DiskService::has_results() const {
   return has_more_ || !unwanted_.empty() || writes_.has_results() || repacker_.has_more() ||
-         gate_.has_opened_for_held() || lost_files_seen_ != last_stats_.lost_files;
+         budget_.has_room_for_waiting() || lost_files_seen_ != last_stats_.lost_files;
 }
 
 std::optional<segment::Clock::time_point> DiskService::due() const { return repacker_.due(); }
@@ -85,14 +85,9 @@ void DiskService::drive() {
   const std::uint64_t writes = now.ended_writes - last_stats_.ended_writes;
   const bool writes_moved = writes != 0 || now.used_bytes < last_stats_.used_bytes;
   writes_.collect(writes_moved);
-  if (writes_moved && gate_.held() != 0) segment_.control.progress.oldest_write.add();
+  if (writes_moved && budget_.waiting_bytes() != 0) segment_.control.progress.oldest_write.add();
   last_stats_ = now;
   publish_statistics(now);
-}
-
-void DiskService::allow(const Ration& ration) {
-  gate_.open(ration.writes);
-  repacker_.look(ration);
 }
 
 template <typename Lane>
@@ -153,7 +148,7 @@ Status DiskService::replace_lost_copies(store::Lock& lock, const segment::Patien
 bool DiskService::next_write_may_start() {
   const store::Id id = segment_.control.write_queue.first;
   return id != store::kNil &&
-         gate_.lets_through(iouring::kFixedHeaderSize + store::lasting_bytes_of(segment_, id));
+         budget_.admits(iouring::kFixedHeaderSize + store::lasting_bytes_of(segment_, id));
 }
 
 // The first has been let through.

@@ -25,7 +25,7 @@ class DiskService {
   // Without the lock: starts what was taken on, and collects results.
   void drive();
   // After drive().
-  void allow(const Ration& ration);
+  void plan_repacking() { repacker_.look(budget_); }
 
   // Whether another pass has more to do at once.
   bool has_results() const;
@@ -50,7 +50,7 @@ class DiskService {
   void report_writes_to(Written hook) { written_ = std::move(hook); }
 
   // For requests of the caller's own, which drive() moves along, and what they may write.
-  WriteGate& gate() { return gate_; }
+  WriteBudget& budget() { return budget_; }
   iouring::SpillStore& spill_store() { return *disk_; }
 
   // As of the last drive().
@@ -75,7 +75,7 @@ class DiskService {
   std::vector<GivenUp> given_up_;
   GiveUp give_up_ = [this](const iouring::Location& copy, std::uint32_t) { release(copy); };
   Written written_ = [](std::uint32_t) {};
-  WriteGate gate_;
+  WriteBudget budget_;
   TransitService transit_;
   Repacker repacker_;
   // For each row, the batch with its latest write. Only that one counts, as the block may have

@@ -42,22 +42,22 @@ std::optional<segment::Clock::time_point> Repacker::due() const {
   return retry_at_ ? retry_at_ : start_at_;
 }
 
-void Repacker::look(const Ration& ration) {
+void Repacker::look(const WriteBudget& budget) {
   if (is_at_work()) return;
   if (retry_at_) {
     if (segment::Clock::now() < *retry_at_) return;
     retry_at_.reset();
     disk_.reconsider_packs();
   }
-  if (!disk_.has_thin_packs() || ration.repacking == 0) return start_at_.reset();
+  if (!disk_.has_thin_packs() || budget.room_to_repack() == 0) return start_at_.reset();
   const auto now = segment::Clock::now();
   if (!start_at_) {
     start_at_ = now + kPauseBeforeRepacking +
                 kRepackingPausePerRow * segment_.control.blocks.high_water.get();
   }
-  if (now < *start_at_ && disk_.shortfall() == 0 && !ration.hurried) return;
+  if (now < *start_at_ && disk_.shortfall() == 0 && !budget.is_spent()) return;
   start_at_.reset();
-  packs_ = disk_.take_thin_packs(ration.repacking);
+  packs_ = disk_.take_thin_packs(budget.room_to_repack());
   ++rounds_begun_;
   std::ranges::sort(packs_, {}, &iouring::ThinPack::file);
   next_row_ = segment::kFirstBlockRow;

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "iouring/spill_store.hpp"
-#include "shm/coordinator/ration.hpp"
+#include "shm/coordinator/write_budget.hpp"
 #include "shm/segment/deadline.hpp"
 #include "shm/store/lock.hpp"
 
@@ -34,7 +34,7 @@ class Repacker {
   void submit_reads();
   void submit_writes();
   // After the disk's poll. Starts a round when one is due, and at once for a write that lacks room.
-  void look(const Ration& ration);
+  void look(const WriteBudget& budget);
 
   bool has_more() const;
   bool is_at_work() const { return state_ != State::kIdle; }

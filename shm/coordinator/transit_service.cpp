@@ -43,7 +43,7 @@ void TransitService::take_write(store::Locked& locked, std::size_t cell) {
   const bool needs_file = !whole && (file == 0 || file == work.failed_file);
   if (!whole && any_cell_of(part.block, State::kMakingFile)) return;
   if (needs_file && any_cell_of(part.block, State::kInBatch)) return;  // A copy must have them all.
-  if (!needs_file && !gate_.lets_through(part.length + iouring::kPage)) return;
+  if (!needs_file && !budget_.admits(part.length + iouring::kPage)) return;
 
   WriteBatch& batch = writes_.open(cell);
   iouring::WriteRequest& write = batch.add(segment_, part.block);

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "shm/coordinator/disk_lane.hpp"
-#include "shm/coordinator/ration.hpp"
+#include "shm/coordinator/write_budget.hpp"
 
 namespace spillway::coordinator {
 
@@ -13,9 +13,9 @@ namespace spillway::coordinator {
 class TransitService {
  public:
   // Copies that nobody wants any more are added to `unwanted`.
-  TransitService(const segment::Segment& segment, WriteLane& writes, WriteGate& gate,
+  TransitService(const segment::Segment& segment, WriteLane& writes, WriteBudget& budget,
                  std::vector<iouring::Location>& unwanted)
-      : segment_(segment), writes_(writes), gate_(gate), unwanted_(unwanted) {}
+      : segment_(segment), writes_(writes), budget_(budget), unwanted_(unwanted) {}
 
   // Under the lock. take() returns how many blocks it took on.
   std::uint32_t take(store::Locked& locked, std::size_t cell);
@@ -41,7 +41,7 @@ class TransitService {
 
   const segment::Segment& segment_;
   WriteLane& writes_;
-  WriteGate& gate_;
+  WriteBudget& budget_;
   std::vector<iouring::Location>& unwanted_;
   std::array<Work, segment::kMaxTransitCells> work_;
 };

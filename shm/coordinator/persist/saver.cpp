@@ -127,7 +127,7 @@ bool Saver::look_at_retired(store::Locked& locked) {
   return true;
 }
 
-// What this writes was counted in its round of repacking, so it passes the gate by.
+// What this writes was counted in its round of repacking, so it needs no budget.
 bool Saver::free_pack(store::Locked& locked) {
   if (keeping_packs_.empty() || !is_listing()) return false;
   if (const std::uint32_t shelf = keeping_packs_.back(); retired_.has(shelf)) {
@@ -179,7 +179,7 @@ bool Saver::list_next(store::Locked& locked) {
     const segment::DiskStatistics& disk = segment_.control.statistics.disk;
     fail({disk.last_write_code, segment::load_text(disk.last_error)}, next.shelf);
   } else {
-    if (!can_straggle(locked) || !disk_->gate().lets_through(next.bytes)) return false;
+    if (!can_straggle(locked) || !disk_->budget().admits(next.bytes)) return false;
     straggle(locked, next.shelf);
   }
   queued_bytes_ -= next.bytes;
@@ -234,25 +234,22 @@ void Saver::drive() {
   saving_.shelves_saved.set(surveyed_ - unwritten_.size() + listed_);
 }
 
-Ration Saver::ration() {
+void Saver::update_budget() {
   const iouring::SpillStats& disk = disk_->stats();
   const Repacker& repacker = disk_->repacker();
   // The second has the blocks that are not to last, and those that are still being streamed.
   const std::uint64_t live =
       std::max(saving_.lasting_bytes + iouring::kFixedHeaderSize * saving_.lasting_blocks,
                disk.copy_bytes - std::min(disk.copy_bytes, unreleased_bytes_));
-  const bool returning = (is_releasing() && !commit_failed_) || !keeping_packs_.empty() ||
-                         repacker.is_at_work() || disk.reclaiming;
-  Ration ration =
-      brake_.update({.live = live,
-                     .used = disk.used_bytes,
-                     .being_written = disk_->bytes_being_written() + stragglers_.bytes(),
-                     .held = disk_->gate().held(),
-                     .space_is_returning = returning,
-                     .wants_repacking = repacker.wants_a_round()});
-  if (!keeping_packs_.empty()) ration.repacking = 0;  // The last round has yet to use its share.
-  disk_->spill_store().set_pack_size(WriteBrake::pack_size(live));
-  return ration;
+  const bool returning =
+      (is_releasing() && !commit_failed_) || repacker.is_at_work() || disk.reclaiming;
+  disk_->budget().update({.live = live,
+                          .used = disk.used_bytes,
+                          .being_written = disk_->bytes_being_written() + stragglers_.bytes(),
+                          .space_is_returning = returning,
+                          .round_is_unfinished = !keeping_packs_.empty(),
+                          .wants_repacking = repacker.wants_a_round()});
+  disk_->spill_store().set_pack_size(WriteBudget::pack_size(live));
 }
 
 void Saver::collect_commit() {

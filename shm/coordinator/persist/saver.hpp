@@ -9,7 +9,6 @@
 #include "shm/coordinator/persist/committer.hpp"
 #include "shm/coordinator/persist/retired_copies.hpp"
 #include "shm/coordinator/persist/stragglers.hpp"
-#include "shm/coordinator/persist/write_brake.hpp"
 
 namespace spillway::coordinator {
 
@@ -27,7 +26,7 @@ class Saver {
   // Without the lock, and before DiskService::drive().
   void drive();
   // After it.
-  Ration ration();
+  void update_budget();
 
   // Whether another pass has more to do at once, and else when one is due.
   bool has_more();
@@ -58,7 +57,7 @@ class Saver {
   bool is_listing() const { return stage_ != Stage::kIdle && stage_ != Stage::kCommitting; }
   // Whether retired copies are on their way to being released, with no further write.
   bool is_releasing() const;
-  bool is_short_of_space() const { return disk_->shortfall() != 0 || brake_.is_tight(); }
+  bool is_short_of_space() const { return disk_->shortfall() != 0 || disk_->budget().is_spent(); }
 
   // Each takes one shelf, and says whether there was one that it could take.
   bool survey_next(store::Locked& locked);
@@ -85,7 +84,6 @@ class Saver {
   std::vector<std::uint32_t> keeping_packs_;
   std::uint64_t repacking_rounds_ = 0;
   Stragglers stragglers_;
-  WriteBrake brake_;
 
   Stage stage_ = Stage::kIdle;
   std::uint64_t flushes_ = 0;  // Those that this save answers.
