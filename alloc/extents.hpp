@@ -81,6 +81,13 @@ class ExtentAllocator {
     rebin(txn, top, 0, range.size());
   }
 
+  // Makes the arena longer.
+  void raise_top(Transaction& txn, Id top, std::uint64_t end) {
+    const Range hole = hole_below(top);
+    txn.set(extents_[top].start, end);
+    rebin(txn, top, hole.size(), end - hole.start);
+  }
+
   const Extent& operator[](Id id) const { return extents_[id]; }
   Id below(Id id) const { return links_[id].by_address.previous; }
   Id above(Id id) const { return links_[id].by_address.next; }

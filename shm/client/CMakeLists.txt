@@ -1,11 +1,12 @@
-add_library(spillway_client_objects OBJECT admission.cpp client.cpp consumer.cpp disk_transfer.cpp
+add_library(spillway_client_objects OBJECT admission.cpp client.cpp consumer.cpp
             fork_pin.cpp
             write/draft.cpp get.cpp get_or_compute.cpp pinning.cpp reader.cpp session.cpp task.cpp
-            resident_views.cpp take.cpp task_listener.cpp task_page.cpp task_state.cpp transit_supply.cpp
+            resident_views.cpp take.cpp task_listener.cpp task_page.cpp task_state.cpp
             copy_on_write.cpp user_memory_lock.cpp write/writer.cpp write/name_claim.cpp
             explanations.cpp failures.cpp flush.cpp heirs.cpp page_source.cpp view_copies.cpp
             computations.cpp disk_reads.cpp promotion.cpp
-            write/put.cpp write/put_many.cpp write/pool_writer.cpp write/disk_writer.cpp)
+            write/put.cpp write/put_many.cpp write/pool_writer.cpp write/disk_writer.cpp
+            write/staging.cpp)
 # On their own, so that they do not use up the inliner's budget for the fast paths.
 set_source_files_properties(computations.cpp explanations.cpp failures.cpp view_copies.cpp
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "shm/client/failures.hpp"
+#include "shm/client/write/staging.hpp"
 #include "shm/store/cold_blocks.hpp"
 #include "shm/store/directory.hpp"
 #include "shm/store/disk_eviction.hpp"
@@ -247,6 +248,9 @@ Status make_room_in_table(SessionLock& locked, segment::Table table, std::string
     const Result<bool> evicted = store::evict_rows_from_disk(locked, locked.session.patience());
     // Another worker may have taken them all while we looked.
     if (!evicted || *evicted || !locked.control.discard_queue.empty()) return evicted.status();
+    // Staged blocks can be evicted once they are written.
+    const Result<bool> written = await_staged_write(locked);
+    if (!written || *written) return written.status();
   }
   return store::has_spare_row(locked, table) ? Status() : grown;
 }

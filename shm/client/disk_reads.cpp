@@ -1,11 +1,15 @@
 #include "shm/client/disk_reads.hpp"
 
 #include "shm/store/disk_copies.hpp"
+#include "shm/store/staging.hpp"
 
 namespace spillway::detail {
 
 Status read_frames(Session& session, Id block, std::uint64_t first_frame,
                    std::span<std::byte> into) {
+  if (const Result<bool> staged = store::read_staged(session.segment, block, into);
+      !staged || *staged)
+    return staged.status();
   store::Location tried;
   session.slot.waiting_for.store(Wait::kDisk, std::memory_order_relaxed);
   Status read =

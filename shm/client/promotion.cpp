@@ -2,6 +2,8 @@
 
 #include "shm/client/admission.hpp"
 #include "shm/client/failures.hpp"
+#include "shm/client/write/staging.hpp"
+#include "shm/store/cold_blocks.hpp"
 #include "shm/store/groups.hpp"
 #include "shm/store/life.hpp"
 #include "shm/store/memory.hpp"
@@ -21,10 +23,16 @@ bool can_be_promoted(const segment::BlockEntry& entry) {
 // Says whether it has given the block room.
 Result<bool> start_promotion(SessionLock& locked, Id id, store::Reader reader) {
   const segment::BlockEntry& entry = locked.entry(id);
-  if (!can_be_promoted(entry)) return false;
+  if (!store::is_staged_block(entry.stage) && !can_be_promoted(entry)) return false;
   const std::uint64_t charge = locked.segment.keys[id].extent.size();
   const alloc::Ledger& ledger = locked.segment.pool(entry.pool).ledger;
   const Id spared = store::spared_by(store::group_of(locked.segment, id));
+  if (store::is_staged_block(entry.stage)) {
+    // It is promoted from the disk, so that the pool's contents do not depend on when it got there.
+    const std::optional<std::uint64_t> need = ledger.storage_shortfall(charge);
+    if (!need || store::evictable_bytes(locked.segment, entry.pool, spared) < *need) return false;
+    if (Status written = hurry_staged_block(locked, id); !written) return written;
+  }
   const auto shortfall = [&] {
     return can_be_promoted(entry) ? ledger.storage_shortfall(charge) : std::nullopt;
   };
@@ -77,7 +85,10 @@ Status promote_under(SessionLock& locked, Id id) {
 
 Status promote(Session& session, Id id, bool insists) {
   const segment::BlockEntry& entry = session.segment.entries[id];
-  if (!can_be_promoted(entry) && !store::is_being_restored(entry.stage)) return {};
+  if (!store::is_staged_block(entry.stage) && !can_be_promoted(entry) &&
+      !store::is_being_restored(entry.stage)) {
+    return {};
+  }
   SessionLock locked(session, insists ? Insistence::kFull : Insistence::kUnlessStalled);
   Status status = locked.lock();
   if (status) status = promote_under(locked, id);

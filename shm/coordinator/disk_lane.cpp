@@ -11,90 +11,72 @@
 namespace spillway::coordinator {
 namespace {
 
-using iouring::WriteRequest;
-
-template <typename Request>
-constexpr bool kWrites = std::is_same_v<Request, WriteRequest>;
-
-std::uint64_t bytes_of(const WriteRequest& request) { return request.bytes.size(); }
-bool begins_block(const WriteRequest& request) { return request.stream_frame.value_or(0) == 0; }
-void hand_to(iouring::SpillStore& disk, WriteRequest& request) { disk.write(request); }
-
 std::uint64_t ns_between(segment::Clock::time_point earlier, segment::Clock::time_point later) {
   return static_cast<std::uint64_t>(std::chrono::nanoseconds(later - earlier).count());
 }
 
 }  // namespace
 
-template <typename Request>
-Request& Batch<Request>::add(const segment::Segment& segment, store::Id block) {
+iouring::WriteRequest& WriteBatch::add(const segment::Segment& segment, store::Id block,
+                                       store::Id named) {
   Job& job = jobs.emplace_back();
   job.block = block;
   const std::size_t at = names.size();
-  store::append_name(segment, block, names);
+  store::append_name(segment, named, names);
   job.request.name = std::string_view(names).substr(at);
   job.request.tally = &tally;
   return job.request;
 }
 
-template <typename Request>
-DiskLane<Request>::DiskLane(const segment::Segment& segment)
-    : segment_(segment),
-      traffic_(kWrites<Request> ? segment.control.statistics.disk.writes
-                                : segment.control.statistics.disk.reads) {}
+WriteLane::WriteLane(const segment::Segment& segment)
+    : segment_(segment), traffic_(segment.control.statistics.disk.writes) {}
 
-template <typename Request>
-Batch<Request>& DiskLane<Request>::open(std::optional<std::size_t> cell) {
-  const auto idle = std::ranges::find(batches_, Batch::State::kIdle, &Batch::state);
+WriteBatch& WriteLane::open() {
+  const auto idle = std::ranges::find(batches_, WriteBatch::State::kIdle, &WriteBatch::state);
   const auto index = static_cast<std::uint16_t>(idle - batches_.begin());
-  Batch& batch = idle == batches_.end() ? batches_.emplace_back() : *idle;
-  batch.state = Batch::State::kFilled;
+  WriteBatch& batch = idle == batches_.end() ? batches_.emplace_back() : *idle;
+  batch.state = WriteBatch::State::kFilled;
   batch.index = index;
-  batch.cell = cell;
-  batch.is_traffic = true;
   batch.jobs.clear();
-  batch.jobs.reserve(Batch::kMaxJobs);
+  batch.jobs.reserve(WriteBatch::kMaxJobs);
   batch.names.clear();
-  batch.names.reserve(Batch::kMaxJobs * kMaxNameLength);  // So that no name moves.
+  batch.names.reserve(WriteBatch::kMaxJobs * kMaxNameLength);  // So that no name moves.
   batch.tally = {};
   batch.ended = batch.bytes = batch.frames_seen = 0;
   batch.number = ++opened_count_;
   batch.opened = segment::Clock::now();
   if (!busy_since_) busy_since_ = batch.opened;
-  if (!cell) ++queue_batches_;
+  ++batches_in_use_;
   return batch;
 }
 
-template <typename Request>
-void DiskLane<Request>::mark_recorded(Batch& batch) {
-  batch.state = batch.all_ended() ? Batch::State::kIdle : Batch::State::kSubmitted;
+void WriteLane::mark_recorded(WriteBatch& batch) {
+  batch.state = batch.all_ended() ? WriteBatch::State::kIdle : WriteBatch::State::kSubmitted;
   if (!batch.all_ended()) return;
   bytes_under_way_ -= batch.bytes;
-  if (!batch.cell) --queue_batches_;
+  --batches_in_use_;
 }
 
-template <typename Request>
-void DiskLane<Request>::submit(iouring::SpillStore& disk) {
+void WriteLane::submit(iouring::SpillStore& disk) {
   // open() takes the first that is idle, so this is the order in which they were filled.
-  for (Batch& batch : batches_) {
-    if (batch.state != Batch::State::kFilled) continue;
+  for (WriteBatch& batch : batches_) {
+    if (batch.state != WriteBatch::State::kFilled) continue;
     for (auto& job : batch.jobs) {
-      batch.bytes += bytes_of(job.request);
-      hand_to(disk, job.request);
+      batch.bytes += job.request.bytes.size();
+      disk.write(job.request);
     }
     bytes_under_way_ += batch.bytes;
-    batch.state = Batch::State::kSubmitted;
+    batch.state = WriteBatch::State::kSubmitted;
   }
 }
 
-template <typename Request>
-void DiskLane<Request>::collect(bool disk_moved) {
+void WriteLane::collect(bool disk_moved) {
   if (!busy_since_) return;
   const auto now = segment::Clock::now();
   std::uint64_t oldest = UINT64_MAX;
   bool oldest_advanced = false;
   bool busy = false;
-  for (Batch& batch : batches_) {
+  for (WriteBatch& batch : batches_) {
     if (batch.all_ended()) continue;
     const iouring::Tally& tally = batch.tally;
     const bool advanced =
@@ -106,7 +88,7 @@ void DiskLane<Request>::collect(bool disk_moved) {
       oldest_advanced = advanced || has_news || (awaits_its_turn && disk_moved);
     }
     // Only the last block of a batch can be large.
-    if (advanced && bytes_of(batch.jobs.back().request) > iouring::kFrameSize)
+    if (advanced && batch.jobs.back().request.bytes.size() > iouring::kFrameSize)
       store::note_progress_of(segment_, batch.jobs.back().block);
     if (has_news) collect_results(batch, now);
     busy = busy || !batch.all_ended();
@@ -117,51 +99,44 @@ void DiskLane<Request>::collect(bool disk_moved) {
   busy_since_ = busy ? std::optional(now) : std::nullopt;
 }
 
-template <typename Request>
-void DiskLane<Request>::collect_results(Batch& batch, segment::Clock::time_point now) {
+void WriteLane::collect_results(WriteBatch& batch, segment::Clock::time_point now) {
   const std::uint64_t latency = ns_between(batch.opened, now);
   for (auto& job : batch.jobs) {
-    if (job.state != Batch::Job::State::kUnderWay || !job.request.done) continue;
-    job.state = Batch::Job::State::kEnded;
+    if (job.state != WriteBatch::Job::State::kUnderWay || !job.request.done) continue;
+    job.state = WriteBatch::Job::State::kEnded;
     ++batch.ended;
-    if (!batch.is_traffic) continue;
     if (job.request.status) {
-      traffic_.blocks.add(begins_block(job.request) ? 1 : 0);
-      traffic_.bytes.add(bytes_of(job.request));
+      if (job.request.begins_stream) continue;  // It has only made a file.
+      traffic_.blocks.add(job.request.stream_frame.value_or(0) == 0 ? 1 : 0);
+      traffic_.bytes.add(job.request.bytes.size());
       traffic_.latency.record(latency);
     } else {
       traffic_.errors.add();
       note_failure(job.request.status);
     }
   }
-  // A cell is answered as a whole.
-  if (!batch.cell || batch.all_ended()) batch.state = Batch::State::kHasResults;
+  batch.state = WriteBatch::State::kHasResults;
 }
 
-template <typename Request>
-void DiskLane<Request>::note_failure(const Status& failure) {
+void WriteLane::note_failure(const Status& failure) {
   segment::DiskStatistics& statistics = segment_.control.statistics.disk;
-  if (kWrites<Request>) statistics.last_write_code = failure.code();
+  statistics.last_write_code = failure.code();
   segment::store_text(statistics.last_error, failure.message());
   statistics.last_error_at.set(store::unix_milliseconds());
   if (segment::Clock::now() < next_warning_) return;
   next_warning_ = segment::Clock::now() + std::chrono::seconds(1);
-  spdlog::error("{} failed: {}", kWrites<Request> ? "a spill" : "a restore", failure.message());
+  spdlog::error("a spill failed: {}", failure.message());
 }
 
-template <typename Request>
-bool DiskLane<Request>::has_results() const {
-  return std::ranges::find(batches_, Batch::State::kHasResults, &Batch::state) != batches_.end();
+bool WriteLane::has_results() const {
+  return std::ranges::find(batches_, WriteBatch::State::kHasResults, &WriteBatch::state) !=
+         batches_.end();
 }
 
-template <typename Request>
-std::uint64_t DiskLane<Request>::jobs_under_way() const {
+std::uint64_t WriteLane::jobs_under_way() const {
   std::uint64_t count = 0;
-  for (const Batch& batch : batches_) count += batch.jobs.size() - batch.ended;
+  for (const WriteBatch& batch : batches_) count += batch.jobs.size() - batch.ended;
   return count;
 }
-
-template struct Batch<WriteRequest>;
-template class DiskLane<WriteRequest>;
 
 }  // namespace spillway::coordinator

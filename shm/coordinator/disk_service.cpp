@@ -4,6 +4,7 @@
 #include "shm/segment/words.hpp"
 #include "shm/store/life.hpp"
 #include "shm/store/shelves.hpp"
+#include "shm/store/staging.hpp"
 
 namespace spillway::coordinator {
 namespace {
@@ -11,13 +12,14 @@ namespace {
 // A batch is closed once it has this much, which is about one transfer.
 constexpr std::uint64_t kBatchBytes = iouring::kFrameSize;
 constexpr std::size_t kMaxDiscardsPerPass = 16384;
+// How long a staged block waits for others to share its write.
+constexpr std::chrono::milliseconds kLongestDeferral{20};
 
 }  // namespace
 
 DiskService::DiskService(const segment::Segment& segment, std::unique_ptr<iouring::SpillStore> disk)
     : segment_(segment),
       writes_(segment),
-      transit_(segment, writes_, budget_, unwanted_),
       repacker_(segment, *disk, given_up_, unwanted_),
       latest_batch_(segment.rows(segment::Table::kBlocks)),
       earlier_submissions_(segment.control.statistics.disk.write_submissions),
@@ -31,7 +33,7 @@ DiskService::DiskService(const segment::Segment& segment, std::unique_ptr<iourin
 Status DiskService::exchange(store::Lock& lock, const segment::Patience& patience) {
   segment::Control& control = lock.control;
   budget_.begin_pass();
-  Status status = record_results(lock, writes_, patience);
+  Status status = record_results(lock, patience);
   if (status) status = repacker_.exchange(lock, patience);
   if (status && lost_files_seen_ != last_stats_.lost_files)
     status = replace_lost_copies(lock, patience);
@@ -41,12 +43,9 @@ Status DiskService::exchange(store::Lock& lock, const segment::Patience& patienc
     status = lock.pace(patience);
   }
   has_more_ = given_up_.size() >= kMaxDiscardsPerPass;
-  for (std::size_t cell = 0; status && cell < segment_.rows(segment::Table::kTransit); ++cell)
-    status = lock.pace(patience, transit_.take(lock, cell));
+  if (status) status = queue_deferred(lock, patience);
   segment::Counter& pending_writes = control.statistics.disk.pending_writes;
-  const std::uint64_t held_in_cells = budget_.waiting_bytes();
-  while (status && budget_.waiting_bytes() == held_in_cells && writes_.has_room_for_queue() &&
-         next_write_may_start()) {
+  while (status && writes_.has_room() && next_write_may_start()) {
     // Counted before the queue empties, so that a report never shows a lull that is not there.
     pending_writes.add();
     status = lock.pace(patience, take_writes(lock));
@@ -56,11 +55,37 @@ Status DiskService::exchange(store::Lock& lock, const segment::Patience& patienc
 }
 
 bool DiskService::has_results() const {
-  return has_more_ || !unwanted_.empty() || writes_.has_results() || repacker_.has_more() ||
-         budget_.has_room_for_waiting() || lost_files_seen_ != last_stats_.lost_files;
+  return has_more_ || store::has_batch_to_write(segment_) || !unwanted_.empty() ||
+         writes_.has_results() || repacker_.has_more() || budget_.has_room_for_waiting() ||
+         lost_files_seen_ != last_stats_.lost_files;
 }
 
-std::optional<segment::Clock::time_point> DiskService::due() const { return repacker_.due(); }
+std::optional<segment::Clock::time_point> DiskService::due() const {
+  const auto repacking = repacker_.due();
+  return repacking && (!deferral_ends_ || *repacking < *deferral_ends_) ? repacking
+                                                                        : deferral_ends_;
+}
+
+Status DiskService::queue_deferred(store::Lock& lock, const segment::Patience& patience) {
+  const segment::Staging& staging = lock.control.staging;
+  const auto now = segment::Clock::now();
+  if (store::has_batch_to_write(segment_) || (deferral_ends_ && now >= *deferral_ends_)) {
+    // Not those that come meanwhile, or a busy writer would keep us here.
+    for (auto left = static_cast<std::int64_t>(staging.deferred_bytes.get());
+         left >= 0 && !staging.deferred.empty();) {
+      const store::Id id = store::queue_staged(lock, staging.deferred, 1);
+      left -= static_cast<std::int64_t>(segment_.keys[id].extent.size());
+      if (Status paced = lock.pace(patience); !paced) return paced;
+    }
+    deferral_ends_.reset();
+  }
+  if (staging.deferred.empty()) {
+    deferral_ends_.reset();
+  } else if (!deferral_ends_) {
+    deferral_ends_ = now + kLongestDeferral;
+  }
+  return {};
+}
 
 void DiskService::refuse_for_lack_of_room() {
   if (shortfall() == 0) return;
@@ -90,22 +115,15 @@ void DiskService::drive() {
   publish_statistics(now);
 }
 
-template <typename Lane>
-Status DiskService::record_results(store::Lock& lock, Lane& lane,
-                                   const segment::Patience& patience) {
-  using JobState = typename Lane::Batch::Job::State;
-  for (auto& batch : lane.batches()) {
-    if (batch.state != Lane::Batch::State::kHasResults) continue;
-    if (batch.cell) {
-      transit_.answer(lock, batch);
-    } else {
-      for (auto& job : batch.jobs) {
-        if (job.state != JobState::kEnded) continue;
-        record(lock, batch, job);
-        job.state = JobState::kRecorded;
-      }
+Status DiskService::record_results(store::Lock& lock, const segment::Patience& patience) {
+  for (WriteBatch& batch : writes_.batches()) {
+    if (batch.state != WriteBatch::State::kHasResults) continue;
+    for (WriteBatch::Job& job : batch.jobs) {
+      if (job.state != WriteBatch::Job::State::kEnded) continue;
+      record(lock, batch, job);
+      job.state = WriteBatch::Job::State::kRecorded;
     }
-    lane.mark_recorded(batch);
+    writes_.mark_recorded(batch);
     if (Status paced = lock.pace(patience, static_cast<std::uint32_t>(batch.jobs.size())); !paced)
       return paced;
   }
@@ -115,13 +133,18 @@ Status DiskService::record_results(store::Lock& lock, Lane& lane,
 void DiskService::record(store::Locked& locked, const WriteBatch& batch,
                          const WriteBatch::Job& job) {
   const auto copy = job.request.status ? std::optional(job.request.location) : std::nullopt;
-  if (latest_batch_[job.block] == batch.index &&
-      locked.entry(job.block).copy() == store::Copy::kWriting) {
+  const store::Stage stage = locked.entry(job.block).stage;
+  if (latest_batch_[job.block] != batch.index || stage.copy != store::Copy::kWriting) {
+    // A stream's file goes with its draft.
+    if (copy && !job.request.stream_frame) unwanted_.push_back(*copy);
+  } else if (copy && job.request.begins_stream) {
+    store::enter_stream_file(locked, job.block, *copy);
+  } else if (stage.phase == store::Phase::kFrame) {
+    store::finish_frame(locked, job.block, copy);
+  } else {
     store::finish_write(locked, job.block, copy);
     if (copy) written_(segment_.keys[job.block].hash);
     replace_copy_if_lost(locked, job.block);
-  } else if (copy) {
-    unwanted_.push_back(*copy);
   }
 }
 
@@ -151,17 +174,34 @@ bool DiskService::next_write_may_start() {
          budget_.admits(iouring::kFixedHeaderSize + store::lasting_bytes_of(segment_, id));
 }
 
+// A stream's file is entered in its draft before any frame is written.
+void DiskService::add_frame(const store::Locked& locked, WriteBatch& batch, store::Id id) const {
+  const segment::Frame& frame = store::frame_at(segment_, id);
+  const store::BlockEntry& draft = locked.entry(frame.draft);
+  iouring::WriteRequest& write = batch.add(segment_, id, frame.draft);
+  const bool is_of_stream = frame.index != segment::Frame::kWholeBlock;
+  write.begins_stream = is_of_stream && draft.disk_file == 0;
+  if (write.begins_stream) return;
+  write.bytes = store::payload_of(segment_, id);
+  if (!is_of_stream) return;
+  write.stream_frame = frame.index;
+  write.location = store::disk_copy_of(draft);
+}
+
 // The first has been let through.
 std::uint32_t DiskService::take_writes(store::Locked& locked) {
   WriteBatch& batch = writes_.open();
   std::uint64_t bytes = 0;
   do {
     const store::Id id = store::take_write(locked);
-    const alloc::Extent& extent = segment_.keys[id].extent;
-    batch.add(segment_, id).bytes = {segment_.read_only(extent.start), extent.length()};
+    if (locked.entry(id).phase() == store::Phase::kFrame) {
+      add_frame(locked, batch, id);
+    } else {
+      batch.add(segment_, id, id).bytes = store::payload_of(segment_, id);
+    }
     if (id >= latest_batch_.size()) latest_batch_.resize(id + 1);
     latest_batch_[id] = batch.index;
-    bytes += extent.length();
+    bytes += segment_.keys[id].extent.length();
   } while (bytes < kBatchBytes && batch.jobs.size() < WriteBatch::kMaxJobs &&
            next_write_may_start());
   return static_cast<std::uint32_t>(batch.jobs.size());

@@ -8,12 +8,12 @@
 
 #include "shm/coordinator/disk_lane.hpp"
 #include "shm/coordinator/repacker.hpp"
-#include "shm/coordinator/transit_service.hpp"
+#include "shm/coordinator/write_budget.hpp"
 #include "shm/store/jobs.hpp"
 
 namespace spillway::coordinator {
 
-// Carries the segment's queues and transit cells to the disk, and the results back. The books are
+// Carries the segment's queues to the disk, and the results back. The books are
 // read and changed under the lock, and the disk is called outside it. What the batches have no room
 // for stays in the segment's queues.
 class DiskService {
@@ -59,12 +59,13 @@ class DiskService {
   const Repacker& repacker() const { return repacker_; }
 
  private:
-  template <typename Lane>
-  Status record_results(store::Lock& lock, Lane& lane, const segment::Patience& patience);
+  Status record_results(store::Lock& lock, const segment::Patience& patience);
   void record(store::Locked& locked, const WriteBatch& batch, const WriteBatch::Job& job);
   void replace_copy_if_lost(store::Locked& locked, store::Id id);
   Status replace_lost_copies(store::Lock& lock, const segment::Patience& patience);
+  Status queue_deferred(store::Lock& lock, const segment::Patience& patience);
   bool next_write_may_start();
+  void add_frame(const store::Locked& locked, WriteBatch& batch, store::Id id) const;
   // Fills one batch, and returns its count of blocks.
   std::uint32_t take_writes(store::Locked& locked);
   void publish_statistics(const iouring::SpillStats& now);
@@ -76,12 +77,12 @@ class DiskService {
   GiveUp give_up_ = [this](const iouring::Location& copy, std::uint32_t) { release(copy); };
   Written written_ = [](std::uint32_t) {};
   WriteBudget budget_;
-  TransitService transit_;
   Repacker repacker_;
   // For each row, the batch with its latest write. Only that one counts, as the block may have
   // moved or been replaced. A vector would stop to copy itself under the lock.
   std::deque<std::uint16_t> latest_batch_;
   bool has_more_ = false;
+  std::optional<segment::Clock::time_point> deferral_ends_;  // Of the staged blocks.
   std::uint64_t earlier_submissions_;
   iouring::SpillStats last_stats_;
   std::uint64_t lost_files_seen_ = 0;

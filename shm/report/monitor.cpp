@@ -110,6 +110,8 @@ void report_workers(const Segment& segment, Processes& processes, StoreReport& r
 
 DiskReport report_disk(const Segment& segment) {
   const segment::DiskStatistics& disk = segment.control.statistics.disk;
+  const bool has_more =
+      !segment.control.staging.deferred.empty() || !segment.control.write_queue.empty();
   return {.directories = segment.preamble.spill_directories(),
           .failed_directories = disk.failed_directories,
           .backend = segment::load_text(disk.backend),
@@ -124,7 +126,7 @@ DiskReport report_disk(const Segment& segment) {
           .write_submissions = disk.write_submissions,
           .write_busy_ns = disk.writes.busy_ns,
           .read_busy_ns = disk.reads.busy_ns,
-          .pending_writes = disk.pending_writes + (segment.control.write_queue.empty() ? 0 : 1),
+          .pending_writes = disk.pending_writes + (has_more ? 1 : 0),
           .write_errors = disk.writes.errors,
           .read_errors = disk.reads.errors,
           .last_error = segment::load_text(disk.last_error),

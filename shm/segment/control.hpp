@@ -22,17 +22,22 @@ inline constexpr std::uint32_t kMaxWorkers = 4096;
 inline constexpr std::uint32_t kMaxBlocks = 1U << 30U;
 inline constexpr std::uint32_t kMaxGroups = 65536;
 inline constexpr std::uint32_t kMaxTasks = 65536;
-inline constexpr std::size_t kMaxTransitCells = 256;
-inline constexpr std::uint64_t kTransitBufferSize = iouring::kFrameSize;
+// The staging area has room for so many frames at most.
+inline constexpr std::uint32_t kMaxStagedFrames = 256;
 // The record that stands for "in no group". It is never spared and never freed.
 inline constexpr Id kUngrouped = 1;
 
-// The first rows of the directory are no blocks: they mark the ends of each pool, and keep the
-// place to which a block is being moved.
+// The first rows of the directory are no blocks: they mark the ends of each pool and of the staging
+// area, and keep the place to which a block is being moved. Frames have rows of their own, so that
+// a full directory does not stop a stream.
 constexpr Id bottom_row(Pool pool) { return 1 + 2 * static_cast<Id>(pool); }
 constexpr Id top_row(Pool pool) { return bottom_row(pool) + 1; }
 inline constexpr Id kMoveTargetRow = 5;
-inline constexpr Id kFirstBlockRow = 6;
+inline constexpr Id kStagingBottomRow = 6;
+inline constexpr Id kStagingTopRow = 7;
+inline constexpr Id kFirstFrameRow = 8;
+inline constexpr Id kFirstBlockRow = kFirstFrameRow + kMaxStagedFrames;
+inline constexpr Id kStagingRows = kFirstBlockRow - kStagingBottomRow;
 
 struct alignas(64) PoolControl {
   alloc::Ledger ledger;
@@ -55,6 +60,27 @@ struct alignas(64) PoolControl {
   alloc::ColdList coldest_of_a_kind;      // When only blocks that need no disk can go.
   alloc::Newcomers newcomers_outside_group;
   Counter passes_over_all_rows;  // To fill those lists.
+};
+
+// Part of a draft, on its way to disk.
+struct Frame {
+  static constexpr std::uint32_t kWholeBlock = UINT32_MAX;  // Which can share a pack file.
+
+  Logged<Id> draft;
+  Logged<std::uint32_t> index;
+};
+
+// Memory for what has no place in a pool, until it is written; see store/staging.hpp.
+struct alignas(64) Staging {
+  List deferred;  // Sealed blocks that are gathered, to be written together.
+  List failed;    // Those whose writes have failed.
+  List frames;
+  Logged<std::uint64_t> deferred_bytes;
+  Logged<std::uint64_t> outgoing_bytes;  // Those, and all that is queued or being written.
+  Hint<std::uint64_t> departures;        // Rises when room is freed, or a write fails.
+  Hint<std::uint64_t> wanted;            // The longest extent that someone waits for.
+  alloc::Arena arena;
+  std::array<Frame, kMaxStagedFrames> frame_rows;
 };
 
 // The one block that compaction is moving. A move only rolls forward.
@@ -139,13 +165,12 @@ struct Control {
   List discard_queue;
   Move move;
   std::array<PoolControl, 2> pools;
+  Staging staging;
   alignas(64) Statistics statistics;
 
   alignas(64) std::array<Signal, 64> name_changed;  // By the name's hash.
   Signal memory_changed;                            // Bytes were freed, or a task came or went.
   Signal job_done;                                  // A spill, restore or placement ended.
-  Signal transit_changed;
-  std::atomic<bool> transit_wanted;  // Set by a worker that waits for a cell, so others hold back.
   alignas(64) Progress progress;
   alignas(64) Saving saving;
   alignas(64) StampClock stamp_clock;

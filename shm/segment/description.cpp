@@ -150,7 +150,10 @@ class Describer {
                      .evict_when_full = field(disk.evict_when_full)},
             .unsaved = {.changed_since = field(control_.saving.changed_since_ms),
                         .taken_since = field(control_.saving.taken_since_ms)},
-            .user_memory_only_read = field(control_.user_memory.only_read)};
+            .user_memory_only_read = field(control_.user_memory.only_read),
+            .staging = {.place = static_cast<std::uint64_t>(Place::kStaged),
+                        .start = segment_.layout.staging.offset,
+                        .end = segment_.layout.staging.end()}};
   }
 
  private:

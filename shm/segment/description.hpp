@@ -114,6 +114,11 @@ struct Description {
     Field changed_since, taken_since;
   };
 
+  // A sealed block in that place has its extent in this range, and no pool is charged for it.
+  struct Staging {
+    std::uint64_t place, start, end;
+  };
+
   std::uint64_t version;
   Settings settings;
   Journal journal;
@@ -130,8 +135,9 @@ struct Description {
   Disk disk;
   Unsaved unsaved;
   Field user_memory_only_read;  // Its lock's holder changes nothing.
+  Staging staging;              // All 0 in a store that has none.
 };
-static_assert(offsetof(Description, leases) == 1272 && sizeof(Description) == 1408 &&
+static_assert(offsetof(Description, leases) == 1272 && sizeof(Description) == 1432 &&
                   std::has_unique_object_representations_v<Description>,
               "a released description never changes");
 

@@ -68,8 +68,8 @@ Layout::Layout(const Shape& shape) : slot_count(kFirstWorkerSlot + shape.max_wor
   describe(Table::kBlocks, {keys, entries, stamps, filings}, rows,
            pools.size >= 256 * kMiB ? kHugeStep : kHugeStep / 4, kHugeStep);
   // Enough for a pool of 1 KiB blocks, whose puts then split no bucket.
-  first_buckets = static_cast<std::uint32_t>(
-      std::bit_floor(std::min<std::uint64_t>({pools.size / kKiB, 4 * kMiB, rows / 2})));
+  first_buckets = static_cast<std::uint32_t>(std::bit_floor(
+      std::min<std::uint64_t>({pools.size / kKiB, 4 * kMiB, (rows - kStagingRows) / 2})));
   buckets = next(rows * sizeof(std::uint64_t));
   describe(Table::kBuckets, {buckets}, rows,
            std::max(first_buckets, table(Table::kBlocks).first_rows), kHugeStep);
@@ -80,9 +80,8 @@ Layout::Layout(const Shape& shape) : slot_count(kFirstWorkerSlot + shape.max_wor
   describe(Table::kGroups, {groups}, kGroupRows, 128, 4096);
   tasks = next((kMaxTasks + 1) * sizeof(TaskEntry));
   describe(Table::kTasks, {tasks}, kMaxTasks + 1, 256, 4096);
-  transit_cells = next(kMaxTransitCells * sizeof(TransitCell));
-  transit_buffers = next(kMaxTransitCells * kTransitBufferSize);
-  describe(Table::kTransit, {transit_cells, transit_buffers}, kMaxTransitCells, 4, 4);
+  staging = next(kMaxStagedFrames * iouring::kFrameSize);
+  describe(Table::kStaging, {staging}, kMaxStagedFrames, 4, 4);
   expiries = next(rows * sizeof(std::uint64_t));
   describe(Table::kExpiries, {expiries}, rows, 0, kHugeStep);
 

@@ -49,7 +49,7 @@ enum class Table : std::uint8_t {
   kNameTails,
   kGroups,
   kTasks,
-  kTransit,
+  kStaging,   // A row is room for one frame.
   kExpiries,  // By the block's row. It has none until a put has a ttl.
 };
 inline constexpr std::size_t kTableCount = 7;
@@ -97,8 +97,7 @@ struct Layout {
   Region name_tails;
   Region groups;
   Region tasks;
-  Region transit_cells;
-  Region transit_buffers;
+  Region staging;
   Region expiries;
   Region pins;
   std::array<TableLayout, kTableCount> tables;

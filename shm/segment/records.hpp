@@ -46,6 +46,7 @@ enum class Phase : std::uint8_t {
   kDiscarded,  // Only its disk copy is left.
   kPage,       // Execution memory.
   kBatch,      // Storage memory that is being filled, to be cut into blocks.
+  kFrame,      // Part of a draft, on its way to disk.
 };
 
 enum class Place : std::uint8_t {
@@ -55,6 +56,7 @@ enum class Place : std::uint8_t {
   kAwaitingRead,
   kReading,  // A worker or the coordinator is reading it into its extent.
   kResident,
+  kStaged,  // In no pool, and charged to none: its extent is in the staging area.
 };
 
 enum class Copy : std::uint8_t {
@@ -89,6 +91,7 @@ struct alignas(64) BlockEntry {
   static constexpr std::uint8_t kKept = 4;       // By the coordinator; see store/shelves.hpp.
   static constexpr std::uint8_t kRevocable = 8;  // Of a draft; see store/revocation.hpp.
   static constexpr std::uint8_t kRevoked = 16;
+  static constexpr std::uint8_t kLostFrame = 32;  // Of a draft: the write of a frame has failed.
 
   alloc::ExtentLinks in_pool;
   ListLinks in_queue;  // Of the coordinator's work, or of the watched.
@@ -190,33 +193,8 @@ struct alignas(64) Slot {
   std::atomic<Wait> waiting_for;
 };
 
-// What one transit buffer carries between a worker and the disk; see store/transit.hpp. The plain
-// fields are written by whichever side has the cell.
-struct alignas(64) TransitCell {
-  static constexpr std::size_t kMaxParts = 128;
-
-  enum class Op : std::uint8_t { kRead, kWriteWhole, kWriteFrame };
-  // One frame of one block. Only a read has more than one.
-  struct Part {
-    Id block;
-    std::uint32_t frame;
-    std::uint32_t offset;  // In the buffer.
-    std::uint32_t length;
-    bool succeeded;
-  };
-
-  std::atomic<std::uint32_t> state;
-  std::atomic<std::uint32_t> turns;  // Raised by each worker that claims it.
-  std::uint32_t part_count;
-  std::atomic<Op> op;  // Those who wait for a cell read it, too.
-  Code code;           // With the message, of the first part that failed.
-  Words<64> message;
-  std::array<Part, kMaxParts> parts;
-};
-
 static_assert(sizeof(BlockKey) == 64 && sizeof(BlockEntry) == 64 && sizeof(NameTail) == 240 &&
-                  sizeof(Group) == 392 && sizeof(TaskEntry) == 112 && sizeof(Slot) == 320 &&
-                  sizeof(TransitCell) == 3136,
+                  sizeof(Group) == 392 && sizeof(TaskEntry) == 112 && sizeof(Slot) == 320,
               "layout changed: raise kLayoutVersion");
 
 }  // namespace spillway::segment

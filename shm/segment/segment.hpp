@@ -30,10 +30,6 @@ class Segment {
   const std::byte* read_only(std::uint64_t offset) const {
     return read_only_pools_.data() + (offset - layout.pools.offset);
   }
-  std::span<std::byte> transit_buffer(std::size_t cell) const {
-    return {writable(layout.transit_buffers.offset + cell * kTransitBufferSize),
-            kTransitBufferSize};
-  }
   std::atomic<std::uint8_t>* pin_row(Id slot) const {
     return reinterpret_cast<std::atomic<std::uint8_t>*>(writable(layout.pin_row(slot)));
   }
@@ -109,7 +105,6 @@ class Segment {
   NameTail* const name_tails = at<NameTail>(layout.name_tails);
   Group* const groups = at<Group>(layout.groups);
   TaskEntry* const tasks = at<TaskEntry>(layout.tasks);
-  TransitCell* const transit = at<TransitCell>(layout.transit_cells);
   // See store/times.hpp. Only a sealed block's is not 0: it is stored before the state that shows
   // the block, and cleared after the state that hides it.
   std::atomic<std::uint64_t>* const expiries = at<std::atomic<std::uint64_t>>(layout.expiries);

@@ -1,6 +1,6 @@
 spillway_part(spillway_store block_info.cpp blocks.cpp cold_blocks.cpp directory.cpp events.cpp
               eviction.cpp groups.cpp jobs.cpp leases.cpp life.cpp lock.cpp memory.cpp moves.cpp name.cpp
-              obstacles.cpp pins.cpp progress.cpp reaper.cpp tables.cpp tasks.cpp transit.cpp audit.cpp
+              obstacles.cpp pins.cpp progress.cpp reaper.cpp tables.cpp tasks.cpp staging.cpp audit.cpp
               audit_totals.cpp arrivals.cpp expiry.cpp prefixes.cpp disk_eviction.cpp
               failures.cpp flush.cpp holders.cpp revocation.cpp shelves.cpp
               disk_copies.cpp read_only.cpp restores.cpp

@@ -4,6 +4,7 @@
 #include "shm/store/internal/advance.hpp"
 #include "shm/store/leases.hpp"
 #include "shm/store/memory.hpp"
+#include "shm/store/staging.hpp"
 
 namespace spillway::store {
 namespace {
@@ -38,7 +39,10 @@ Result<Id> enter_block(Lock& lock, const Arrival& arrival) {
   if (!arrival.in_memory)
     return store_on_disk(lock, block, site, arrival.length, arrival.type, times, arrival.copy);
   const Id id = open_draft(lock, block, site, false, 0);
-  if (!place_arrival(lock, id, alloc::charge_for(arrival.length))) {
+  while (arrival.staged && !stage_draft(lock, id, arrival.length)) {
+    if (Status grown = grow(lock, Table::kStaging, {}); !grown) return grown;
+  }
+  if (!arrival.staged && !place_arrival(lock, id, alloc::charge_for(arrival.length))) {
     remove_block(lock, id);
     return Status(Code::kNoMemory, "block " + quoted(block.name.text) + " does not fit its pool");
   }

@@ -11,6 +11,7 @@ struct Arrival {
   std::uint64_t length = 0;
   TypeTag type = kRawBytes;
   bool in_memory = false;
+  bool staged = false;     // Its memory is in no pool.
   iouring::Location copy;  // A block that is not in memory must have one.
   Times times = {};        // With no time of its seal, it counts as sealed now.
 };

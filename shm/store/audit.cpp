@@ -6,6 +6,7 @@
 #include "shm/store/internal/audit_totals.hpp"
 #include "shm/store/life.hpp"
 #include "shm/store/pins.hpp"
+#include "shm/store/staging.hpp"
 #include "shm/store/times.hpp"
 
 namespace spillway::store {
@@ -21,7 +22,7 @@ class Auditor : private Findings {
     const std::uint64_t commits = control_.journal.commits;
     check_tables();
     if (!problems.empty()) return Audit{problems};  // What follows would go out of bounds.
-    for_each(segment::kFirstBlockRow, control_.blocks, 1, [&](Id id) { check_row(id); });
+    for_each(segment::kFirstFrameRow, control_.blocks, 1, [&](Id id) { check_row(id); });
     for (Id bucket = 0; status_ && bucket < bucket_shape(segment_).count(); ++bucket) {
       check_bucket(bucket);
       pace(bucket % 8 == 0 ? 1 : 0);
@@ -54,13 +55,14 @@ class Auditor : private Findings {
 
   bool is_row(Id id) const { return id != kNil && id <= control_.blocks.high_water; }
   bool is_sound_row(Id id) const {
-    if (id < segment::kFirstBlockRow || !is_row(id)) return false;
+    if (id < segment::kFirstFrameRow || !is_row(id)) return false;
     const BlockEntry& entry = lock_.entry(id);
     const Stage stage = entry.stage;
     const Id group = group_of(segment_, id);
     return stage == Stage() ||
-           (is_reachable(stage) && entry.pool <= Pool::kOffHeap &&
-            entry.level <= Level::kMemoryAndDiskDeser &&
+           (is_reachable(stage) &&
+            (stage.phase == Phase::kFrame) == (id < segment::kFirstBlockRow) &&
+            entry.pool <= Pool::kOffHeap && entry.level <= Level::kMemoryAndDiskDeser &&
             (!is_named(stage) || (group != kNil && group <= control_.groups.high_water)) &&
             (!is_unsealed(stage) || entry.holder < control_.slot_limit) &&
             (stage.phase != Phase::kPage || entry.holder <= control_.tasks.high_water));
@@ -102,7 +104,8 @@ class Auditor : private Findings {
             "the LRU order has entry {} filed wrongly", id);
     if (stage.phase == Phase::kFree) {
       const Id next = entry.in_list.next;
-      require(next == kNil || (is_sound_row(next) && lock_.entry(next).phase() == Phase::kFree),
+      require(id < segment::kFirstBlockRow || next == kNil ||
+                  (is_sound_row(next) && lock_.entry(next).phase() == Phase::kFree),
               "the chain of free entries breaks at {}", id);
       return;
     }
@@ -110,7 +113,12 @@ class Auditor : private Findings {
     check_membership(id, lock_.queue_links(), [&](Id row) { return queue_for(row); });
     check_membership(id, lock_.list_links(), [&](Id row) { return list_for(row); });
     if (is_named(stage)) check_name(id);
-    if (has_extent(segment_, id, stage)) check_extent(id, entry.pool);
+    if (alloc::Arena* arena = arena_of(id)) check_extent(id, *arena);
+    if (stage.phase == Phase::kFrame) {
+      const Id draft = frame_at(segment_, id).draft;
+      require(is_sound_row(draft) && lock_.entry(draft).phase() == Phase::kDraft,
+              "frame {} belongs to no draft", id);
+    }
     if (stage.phase == Phase::kSealed) check_sealed(id);
     totals_.tally_row(id);
   }
@@ -160,43 +168,50 @@ class Auditor : private Findings {
             id);
   }
 
-  bool is_in_pool(Id id, Pool pool) const {
-    if (id == segment::kMoveTargetRow) return control_.move.block != kNil && !control_.move.slides;
-    if (id < segment::kFirstBlockRow)
-      return id == segment::bottom_row(pool) || id == segment::top_row(pool);
-    return is_sound_row(id) && lock_.entry(id).pool == pool &&
-           has_extent(segment_, id, lock_.entry(id).stage);
+  // The one that has its extent, if any.
+  alloc::Arena* arena_of(Id id) const {
+    for (const Pool pool : {Pool::kOnHeap, Pool::kOffHeap}) {
+      if (id == segment::bottom_row(pool) || id == segment::top_row(pool))
+        return &segment_.pool(pool).arena;
+    }
+    if (id == segment::kStagingBottomRow || id == segment::kStagingTopRow)
+      return &control_.staging.arena;
+    if (id == segment::kMoveTargetRow) id = control_.move.slides ? kNil : control_.move.block.get();
+    if (!is_sound_row(id)) return nullptr;
+    const BlockEntry& entry = lock_.entry(id);
+    if (has_staged_extent(segment_, id, entry.stage)) return &control_.staging.arena;
+    return has_extent(segment_, id, entry.stage) ? &segment_.pool(entry.pool).arena : nullptr;
   }
 
   // Each extent lies above the one before, so together they can only be one chain from end to end.
-  void check_extent(Id id, Pool pool) {
-    const alloc::ExtentAllocator extents = lock_.extents(pool);
+  void check_extent(Id id, alloc::Arena& arena) {
+    const alloc::ExtentAllocator extents = lock_.extents(arena);
     const Id below = extents.below(id);
     const Id above = extents.above(id);
-    if (!require(is_in_pool(below, pool) && extents.above(below) == id &&
+    if (!require(arena_of(below) == &arena && extents.above(below) == id &&
                      extents[below].end() <= extents[id].start &&
-                     (id == segment::top_row(pool) ||
-                      (is_in_pool(above, pool) && extents.below(above) == id)),
+                     (id < segment::kFirstFrameRow ||  // The top.
+                      (arena_of(above) == &arena && extents.below(above) == id)),
                  "extent {} does not follow its neighbour", id)) {
       return;
     }
     require(lock_.entry(id).phase() == Phase::kBatch ||
                 extents[id].start % alloc::alignment_for(extents[id].size()) == 0,
             "extent {} is not aligned", id);
-    const std::size_t bin = bin_below(id, pool);
+    const std::size_t bin = bin_below(id, arena);
     if (bin == 0) return;
     const auto links = [&](Id row) -> auto& { return lock_.entry(row).in_pool.in_bin; };
     const Id previous = links(id).previous;
     const Id next = links(id).next;
-    require((previous == kNil ? segment_.pool(pool).arena.bins[bin] == id
-                              : bin_below(previous, pool) == bin && links(previous).next == id) &&
-                (next == kNil || (bin_below(next, pool) == bin && links(next).previous == id)),
+    require((previous == kNil ? arena.bins[bin] == id
+                              : bin_below(previous, arena) == bin && links(previous).next == id) &&
+                (next == kNil || (bin_below(next, arena) == bin && links(next).previous == id)),
             "the hole below extent {} is in the wrong bin", id);
   }
 
-  std::size_t bin_below(Id id, Pool pool) const {
-    const alloc::ExtentAllocator extents = lock_.extents(pool);
-    if (!is_in_pool(id, pool) || !is_row(extents.below(id))) return 0;
+  std::size_t bin_below(Id id, alloc::Arena& arena) const {
+    const alloc::ExtentAllocator extents = lock_.extents(arena);
+    if (arena_of(id) != &arena || !is_row(extents.below(id))) return 0;
     return std::min(alloc::ExtentAllocator::bin_of(extents.hole_below(id).size()),
                     alloc::Arena::kBins - 1);
   }
@@ -239,33 +254,38 @@ class Auditor : private Findings {
     };
     for (const alloc::List* queue :
          {&control_.watched, &control_.placement_queue, &control_.read_queue, &control_.write_queue,
-          &control_.discard_queue}) {
+          &control_.discard_queue, &control_.staging.deferred, &control_.staging.failed}) {
       check(*queue, true);
     }
     const Id moving = control_.move.block;
     require(moving == kNil || (is_sound_row(moving) && lock_.entry(moving).stage.get().moving()),
             "entry {} is half moving", moving);
-    for (const Pool pool : {Pool::kOnHeap, Pool::kOffHeap}) check_arena(pool);
+    for (const Pool pool : {Pool::kOnHeap, Pool::kOffHeap}) {
+      const segment::Region region = segment_.layout.arenas[index(pool)];
+      check_arena(segment_.pool(pool).arena, segment::top_row(pool), region.offset);
+      expect("end of the pool", segment_.keys[segment::top_row(pool)].extent.end(), region.end());
+    }
+    check_arena(control_.staging.arena, segment::kStagingTopRow, segment_.layout.staging.offset);
+    require(segment_.keys[segment::kStagingTopRow].extent.end() <= staging_end(segment_),
+            "the staging area goes beyond its {} rows", segment_.rows(Table::kStaging));
+    check(control_.staging.frames, false);
     for (Id slot = segment::kFirstWorkerSlot; slot < control_.slot_limit; ++slot)
       check(segment_.slots[slot].drafts, false);
     for_each(1, control_.tasks, 1, [&](Id id) { check(segment_.tasks[id].pages, false); });
     for_each(1, control_.groups, 1, [&](Id id) { check(segment_.groups[id].blocks, false); });
   }
 
-  void check_arena(Pool pool) {
-    const alloc::Arena& arena = segment_.pool(pool).arena;
-    const segment::Region region = segment_.layout.arenas[index(pool)];
-    check_extent(segment::top_row(pool), pool);
-    expect("start of the pool", segment_.keys[segment::bottom_row(pool)].extent.end(),
-           region.offset);
-    expect("end of the pool", segment_.keys[segment::top_row(pool)].extent.end(), region.end());
-    require(arena.cursor == kNil || is_in_pool(arena.cursor, pool),
+  // The row before `top` marks its bottom.
+  void check_arena(alloc::Arena& arena, Id top, std::uint64_t start) {
+    check_extent(top, arena);
+    expect("start of an arena", segment_.keys[top - 1].extent.end(), start);
+    require(arena.cursor == kNil || arena_of(arena.cursor) == &arena,
             "compaction is at entry {}, which has no extent", arena.cursor);
     for (std::size_t bin = 0; bin < arena.bins.size(); ++bin) {
       const Id first = arena.bins[bin];
       require(((arena.occupied[bin / 64] >> (bin % 64)) & 1U) == (first == kNil ? 0 : 1),
               "bin {} has the wrong mark", bin);
-      require(first == kNil || bin_below(first, pool) == bin, "bin {} has the wrong hole", bin);
+      require(first == kNil || bin_below(first, arena) == bin, "bin {} has the wrong hole", bin);
     }
   }
 

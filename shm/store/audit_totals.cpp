@@ -23,7 +23,9 @@ void TotalsAudit::tally_row(Id id) {
   const alloc::Extent& extent = segment_.keys[id].extent;
   const std::uint64_t charge = charge_of(segment_, id, stage);
   PoolTally& pool = pools_[index(entry.pool)];
-  ++rows_in_use_;
+  rows_in_use_ += id >= segment::kFirstBlockRow ? 1 : 0;
+  deferred_bytes_ += is_deferred(stage) ? extent.size() : 0;
+  outgoing_bytes_ += is_outgoing(stage) ? extent.size() : 0;
   pool.storage += charge;
   watched_ += is_watched(stage) ? 1 : 0;
   if (is_unsealed(stage)) at(slots_, entry.holder).unsealed += charge;
@@ -35,7 +37,7 @@ void TotalsAudit::tally_row(Id id) {
   ++named_;
   GroupTally& group = at(groups_, group_of(segment_, id));
   ++(stage.phase == Phase::kSealed ? group.sealed : group.drafts);
-  if (stage.copy == Copy::kPresent) group.disk_bytes += extent.length();
+  if (is_on_disk(stage)) group.disk_bytes += extent.length();
   if (segment_.shape.persistent != 0 && stage.phase == Phase::kSealed && is_lasting(entry)) {
     ++lasting_blocks_;
     lasting_bytes_ += lasting_bytes_of(segment_, id);
@@ -69,6 +71,8 @@ void TotalsAudit::check_the_rest() {
   expect("names in the directory", linked_, named_);
   expect("long names", control_.name_tails.used, long_names_);
   expect("watched blocks", control_.watched_count, watched_);
+  expect("deferred staged bytes", control_.staging.deferred_bytes, deferred_bytes_);
+  expect("outgoing staged bytes", control_.staging.outgoing_bytes, outgoing_bytes_);
   expect("lasting blocks", control_.saving.lasting_blocks, lasting_blocks_);
   expect("lasting bytes", control_.saving.lasting_bytes, lasting_bytes_);
   check_workers();

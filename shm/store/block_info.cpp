@@ -22,7 +22,7 @@ std::optional<BlockInfo> describe(const Segment& segment, const Found& found) {
       .level = entry.level,
       .type = entry.type,
       .in_memory = is_cached(stage),
-      .on_disk = stage.copy == Copy::kPresent,
+      .on_disk = is_on_disk(stage),
       .owned = entry.owned,
       .age = std::chrono::seconds(now - times.sealed_at),
   };

@@ -14,6 +14,7 @@ struct BlockState {
   static constexpr std::uint64_t kWithdrawn = 16;  // The lock's holder is checking its pins.
   static constexpr std::uint64_t kTyped = 32;      // Spares most gets a second cache line.
   static constexpr std::uint64_t kExpires = 64;    // And this, a look at the clock.
+  static constexpr std::uint64_t kStaged = 128;    // Its extent may be copied, but not viewed.
 
   std::uint64_t word = 0;
 

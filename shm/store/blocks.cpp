@@ -1,5 +1,6 @@
 #include "shm/store/blocks.hpp"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -12,6 +13,7 @@
 #include "shm/store/memory.hpp"
 #include "shm/store/pins.hpp"
 #include "shm/store/revocation.hpp"
+#include "shm/store/staging.hpp"
 #include "shm/store/stamps.hpp"
 
 namespace spillway::store {
@@ -47,10 +49,10 @@ Id take_whole_row(Locked& locked, const NewBlock& block, std::uint64_t length, T
 // `give_extent` is called with the row, unless the block is empty.
 template <typename GiveExtent>
 void store_whole(Locked& locked, const NewBlock& block, const NameSite& site, std::uint64_t length,
-                 TypeTag type, GiveExtent give_extent) {
+                 TypeTag type, Step step, GiveExtent give_extent) {
   const Id id = take_whole_row(locked, block, length, type, times_from_now(block.ttl));
   if (length != 0) give_extent(id);
-  advance_fresh(locked, id, Step::kStore);
+  advance_fresh(locked, id, step);
   link_name(locked, id, site);
   commit_sealed(locked, id, site.sealed, length);
   keep_chains_short(locked);
@@ -149,13 +151,26 @@ std::optional<Table> lacking_row_beside(const Locked& locked, const NewBlock& bl
   const Id upper = bytes.empty() ? kNil : extents.find_hole(charge);
   if (upper == kNil && !bytes.empty()) return false;
   Id group = kNil;
-  store_whole(locked, block, site, bytes.size(), type, [&](Id id) {
+  store_whole(locked, block, site, bytes.size(), type, Step::kStore, [&](Id id) {
     extents.insert(txn(locked), id, upper);
     // After a rollback these are bytes in a hole.
     std::memcpy(locked.segment.writable(extents[id].start), bytes.data(), bytes.size());
     group = group_of(locked.segment, id);
   });
   note_pressure(locked, pool, charge, spared_by(group));
+  return true;
+}
+
+[[gnu::flatten, gnu::noinline]] bool store_staged(Locked& locked, const NewBlock& block,
+                                                  const NameSite& site,
+                                                  std::span<const std::byte> bytes, TypeTag type) {
+  const Id upper =
+      has_failed_blocks(locked.segment) ? kNil : find_staging_hole(locked, bytes.size());
+  if (upper == kNil) return false;
+  store_whole(locked, block, site, bytes.size(), type, Step::kStoreStaged, [&](Id id) {
+    locked.staged_extents().insert(txn(locked), id, upper);
+    std::ranges::copy(bytes, payload_of(locked.segment, id).begin());
+  });
   return true;
 }
 
@@ -189,7 +204,7 @@ Id open_batch(Locked& locked, Pool pool, std::uint64_t size) {
 
 [[gnu::flatten]] void cut_from_batch(Locked& locked, Id batch, const NewBlock& block,
                                      const NameSite& site, std::uint64_t length, TypeTag type) {
-  store_whole(locked, block, site, length, type, [&](Id id) {
+  store_whole(locked, block, site, length, type, Step::kStore, [&](Id id) {
     locked.extents(traits(block.level).pool).carve(txn(locked), id, batch);
     change_charge(locked, batch, -alloc::charge_for(length));
   });
@@ -219,7 +234,7 @@ void skip_in_batch(Locked& locked, Id batch, std::uint64_t length) {
   BlockEntry& entry = locked.entry(id);
   if (entry.place() == Place::kResident) {
     trim_to(locked, id, size);
-  } else {  // On disk, or an empty stream that was refused its first extent.
+  } else {  // Staged, on disk, or an empty stream that was refused its first extent.
     txn(locked).set(locked.segment.keys[id].extent.measure, alloc::Extent::for_payload(size));
   }
   txn(locked).set(entry.type, type);
@@ -227,6 +242,8 @@ void skip_in_batch(Locked& locked, Id batch, std::uint64_t length) {
   if (entry.disk_file != 0) {
     touch(locked.segment, id);
     advance(locked, id, Step::kSealOnDisk);
+  } else if (is_staged(entry.stage)) {
+    advance(locked, id, Step::kSealStaged);
   } else {
     advance_from(locked, id, {Phase::kDraft, Place::kResident}, Step::kSealInMemory);
   }
@@ -237,6 +254,9 @@ void skip_in_batch(Locked& locked, Id batch, std::uint64_t length) {
 
 Status discard_draft_copy(Lock& lock, Id id, const segment::Patience& patience) {
   BlockEntry& draft = lock.entry(id);
+  drop_frames(lock, id);
+  draft.notes &= static_cast<std::uint8_t>(~BlockEntry::kLostFrame);
+  if (is_staged(draft.stage)) give_up_memory(lock, id);
   if (draft.disk_file == 0) return {};
   if (Status room = ensure_spare_row(lock, Table::kBlocks, patience); !room) return room;
   const Id carrier = take_row(lock, draft.pool, kNil);
@@ -263,6 +283,7 @@ void end_unpinned(Locked& locked, Id id) {
 
 void remove_block(Locked& locked, Id id) {
   if (locked.entry(id).phase() == Phase::kBatch) return bury(locked, id);
+  if (locked.entry(id).phase() == Phase::kDraft) drop_frames(locked, id);
   withdraw(locked, id);
   if (is_pinned(locked.segment, id)) return doom(locked, id);
   end_unpinned(locked, id);

@@ -34,6 +34,10 @@ inline constexpr std::size_t kLargestCopyUnderLock = 4 * kKiB;
 bool store_small(Locked& locked, const NewBlock& block, const NameSite& site,
                  std::span<const std::byte> bytes, TypeTag type);
 
+// The same for a block that has no room in its pool. False if staging has none either.
+bool store_staged(Locked& locked, const NewBlock& block, const NameSite& site,
+                  std::span<const std::byte> bytes, TypeTag type);
+
 // The same for a block that is on disk already, whose name must be free.
 Id store_on_disk(Locked& locked, const NewBlock& block, const NameSite& site, std::uint64_t length,
                  TypeTag type, const Times& times, const iouring::Location& copy);
@@ -46,13 +50,13 @@ void cut_from_batch(Locked& locked, Id batch, const NewBlock& block, const NameS
                     std::uint64_t length, TypeTag type);
 void skip_in_batch(Locked& locked, Id batch, std::uint64_t length);
 
-// The draft's bytes are in memory or on disk, and not both. Fails with kAlreadyExists if a block of
+// The draft's bytes are in its pool, in staging or on disk. Fails with kAlreadyExists if a block of
 // its name was sealed meanwhile, unless it may `replace` that. To expire, it must have been opened
 // with a ttl.
 Status seal(Locked& locked, Id id, std::uint64_t size, TypeTag type, bool replace,
             const Times& times);
 Status name_taken(std::string_view name);
-// Hands a draft's unfinished disk copy to the coordinator.
+// Hands a draft's unfinished disk copy to the coordinator, and frees what it has in staging.
 Status discard_draft_copy(Lock& lock, Id id, const segment::Patience& patience);
 
 // For a block, a draft or a batch. Its name goes now, and its memory with its last pin.

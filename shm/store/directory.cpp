@@ -167,7 +167,8 @@ void restart_lookups(Locked& locked, Id id) {
 
 void keep_chains_short(Locked& locked) {
   const std::uint32_t count = bucket_shape(locked.segment).count();
-  if (locked.control.blocks.used > count && count < locked.segment.rows(Table::kBuckets))
+  if (locked.control.blocks.used - segment::kStagingRows > count &&
+      count < locked.segment.rows(Table::kBuckets))
     split_bucket(locked, count);
 }
 

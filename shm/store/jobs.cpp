@@ -23,7 +23,7 @@ Id start_first(Locked& locked, const alloc::List& queue, Step step) {
 
 template <typename Visit>
 Status for_each_row(Lock& lock, const segment::Patience& patience, Visit visit) {
-  for (Id id = segment::kFirstBlockRow; id <= lock.control.blocks.high_water; ++id) {
+  for (Id id = segment::kFirstFrameRow; id <= lock.control.blocks.high_water; ++id) {
     visit(id);
     if (Status paced = lock.pace(patience, id % 4 == 0 ? 1 : 0); !paced) return paced;
   }
@@ -60,6 +60,8 @@ Id take_write(Locked& locked) {
 void finish_write(Locked& locked, Id id, const std::optional<Location>& copy) {
   if (!copy) return take_step(locked, id, Step::kFailWrite);
   advance(locked, id, Step::kFinishWrite);
+  if ((locked.entry(id).notes & BlockEntry::kKept) == 0 && is_staged(locked.entry(id).stage))
+    advance(locked, id, Step::kLoseMemory);
   set_disk_copy(locked, id, *copy);
   record_event(locked, Event::kSpilled, id, locked.segment.keys[id].extent.length());
 }

@@ -6,6 +6,7 @@
 #include "shm/store/internal/advance.hpp"
 #include "shm/store/internal/names.hpp"
 #include "shm/store/shelves.hpp"
+#include "shm/store/staging.hpp"
 #include "shm/store/stamps.hpp"
 #include "shm/store/tables.hpp"
 #include "shm/store/times.hpp"
@@ -35,12 +36,13 @@ class Transition {
   void carry_out() const {
     txn_.set(entry_.stage, to_);
     update_memory();
+    if (is_staged(from_) || is_staged(to_)) update_staging();
     update_queues();
     update_totals();
     update_order();
     update_readers();
     wake_waiters();
-    if (to_.phase == Phase::kFree)
+    if (to_.phase == Phase::kFree && from_.phase != Phase::kFrame)
       locked_.control.blocks.give_back(txn_, free_row_links(segment_), id_);
   }
 
@@ -68,6 +70,25 @@ class Transition {
       locked_.extents(entry_.pool).remove(txn_, id_);
   }
 
+  void update_staging() const {
+    segment::Staging& staging = locked_.control.staging;
+    const std::uint64_t size = segment_.keys[id_].extent.size();
+    const std::uint64_t deferred = staging.deferred_bytes;
+    count(staging.deferred_bytes, change_in(is_deferred), size);
+    count(staging.outgoing_bytes, change_in(is_outgoing), size);
+    // The first starts the coordinator's timer, and most puts then need no system call.
+    if (is_deferred(to_) && (staging.deferred.empty() || (deferred < kStagedBytesWorthAWrite &&
+                                                          has_batch_to_write(segment_)))) {
+      locked_.wake_coordinator();
+    }
+    if (!is_staged(to_) && has_staged_extent(segment_, id_, from_))
+      locked_.staged_extents().remove(txn_, id_);
+    if (!is_staged(to_) || change_in(is_outgoing) < 0) {
+      staging.departures = staging.departures + 1;
+      locked_.wake_job_waiters();
+    }
+  }
+
   void move_between(alloc::List* old_list, alloc::List* new_list,
                     alloc::Column<alloc::ListLinks> links) const {
     if (old_list == new_list) return;
@@ -79,7 +100,7 @@ class Transition {
     segment::Control& control = locked_.control;
     alloc::List* queue = queue_of(control, to_);
     move_between(queue_of(control, from_), queue, locked_.queue_links());
-    if (queue != nullptr && !is_watched(to_)) locked_.wake_coordinator();
+    if (queue != nullptr && !is_watched(to_) && !is_deferred(to_)) locked_.wake_coordinator();
     count(control.watched_count, change_in(is_watched));
     move_between(list_of(segment_, entry_, from_, group_), list_of(segment_, entry_, to_, group_),
                  locked_.list_links());
@@ -92,8 +113,7 @@ class Transition {
     const int sealed = change_in([](Stage stage) { return stage.phase == Phase::kSealed; });
     count(group.drafts, change_in([](Stage stage) { return stage.phase == Phase::kDraft; }));
     count(group.sealed_blocks, sealed);
-    count(group.disk_bytes, change_in([](Stage stage) { return stage.copy == Copy::kPresent; }),
-          extent.length());
+    count(group.disk_bytes, change_in(is_on_disk), extent.length());
     if (sealed != 0 && segment_.shape.persistent != 0) note_sealing(locked_, id_, sealed);
     if (sealed > 0) {
       txn_.set(group.level, entry_.level);
@@ -115,7 +135,7 @@ class Transition {
   }
 
   void update_order() const {
-    if (change_in(is_cached) > 0) touch(segment_, id_);
+    if (change_in(is_cached) > 0 || change_in(is_staged_block) > 0) touch(segment_, id_);
     txn_.set(segment_.filings[id_], filing_for(entry_, to_, group_));
     if (change_in([](Stage stage) { return is_cached(stage) && !stage.parked(); }) <= 0) return;
     segment::PoolControl& pool = segment_.pool(entry_.pool);

@@ -19,12 +19,16 @@ enum class Step : std::uint8_t {
   kOpenBatch,
   kStore,        // A small put, or a block of a batch: whole at once.
   kStoreOnDisk,  // A block that an earlier store left there.
-  kCarryCopy,    // Takes a draft's unfinished disk copy to the coordinator.
+  kStoreStaged,  // A small put that has no room in its pool.
+  kOpenFrame,
+  kCarryCopy,  // Takes a draft's unfinished disk copy to the coordinator.
 
   kAwaitExtent,
   kPlace,  // It has its extent or, if it was growing, keeps the one that it had.
+  kStage,  // A draft that has no room in its pool.
   kLoseMemory,
   kSealInMemory,
+  kSealStaged,
   kSealOnDisk,
   kSealPage,  // Execution memory becomes storage where it lies.
 
@@ -59,14 +63,30 @@ constexpr bool is_unsealed(Stage stage) {
 constexpr bool is_cached(Stage stage) {
   return stage.phase == Phase::kSealed && stage.place == Place::kResident;
 }
+constexpr bool is_staged(Stage stage) { return stage.place == Place::kStaged; }
+constexpr bool is_staged_block(Stage stage) {
+  return stage.phase == Phase::kSealed && is_staged(stage);
+}
+// As users see it.
+constexpr bool is_on_disk(Stage stage) {
+  return stage.copy == Copy::kPresent || is_staged_block(stage);
+}
+// In a pool.
 constexpr bool is_placed(Stage stage) {
-  return stage.place != Place::kNone && stage.place != Place::kAwaitingExtent;
+  return stage.place != Place::kNone && stage.place != Place::kAwaitingExtent && !is_staged(stage);
 }
 constexpr bool awaits_placement(Stage stage) {
   return stage.place == Place::kAwaitingExtent || stage.place == Place::kGrowing;
 }
 constexpr bool is_being_written(Stage stage) {
   return stage.copy == Copy::kQueued || stage.copy == Copy::kWriting;
+}
+constexpr bool is_deferred(Stage stage) {
+  return is_staged_block(stage) && stage.copy == Copy::kNone;
+}
+// Its room in the staging area comes free with no worker's help.
+constexpr bool is_outgoing(Stage stage) {
+  return is_deferred(stage) || (is_staged(stage) && is_being_written(stage));
 }
 constexpr bool is_watched(Stage stage) { return stage.phase == Phase::kDoomed || stage.parked(); }
 constexpr bool is_being_restored(Stage stage) {
@@ -83,7 +103,8 @@ constexpr std::optional<Stage> after(Stage from, Step step) {
   const bool free = from.phase == Phase::kFree;
   const bool draft = from.phase == Phase::kDraft;
   const bool sealed = from.phase == Phase::kSealed;
-  const bool wants_memory = draft || sealed || from.phase == Phase::kPage;
+  const bool wants_memory = (draft || sealed || from.phase == Phase::kPage) && !is_staged(from);
+  const bool writable = is_cached(from) || is_staged_block(from);
   const bool at_rest = !is_in_coordinators_hands(from);
   const auto when = [](bool allowed, Stage to) {
     return allowed ? std::optional(to) : std::nullopt;
@@ -109,6 +130,10 @@ constexpr std::optional<Stage> after(Stage from, Step step) {
       return when(free, {Phase::kSealed, Place::kResident});
     case Step::kStoreOnDisk:
       return when(free, {Phase::kSealed, Place::kNone, Copy::kPresent});
+    case Step::kStoreStaged:
+      return when(free, {Phase::kSealed, Place::kStaged});
+    case Step::kOpenFrame:
+      return when(free, {Phase::kFrame, Place::kStaged});
     case Step::kCarryCopy:
       return when(free, {Phase::kDiscarded});
 
@@ -118,12 +143,16 @@ constexpr std::optional<Stage> after(Stage from, Step step) {
     case Step::kPlace:
       return when(wants_memory && at_rest && (!is_placed(from) || awaits_placement(from)),
                   placed(sealed ? Place::kAwaitingRead : Place::kResident));
+    case Step::kStage:
+      return when(draft && from.place == Place::kNone, placed(Place::kStaged));
     case Step::kLoseMemory:
       return when(from.place != Place::kNone && from.marks == 0 && from.phase != Phase::kBatch &&
-                      (!sealed || from.copy == Copy::kPresent),
+                      from.phase != Phase::kFrame && (!sealed || from.copy == Copy::kPresent),
                   placed(Place::kNone));
     case Step::kSealInMemory:
-      return when(draft && !awaits_placement(from), {Phase::kSealed, Place::kResident});
+      return when(draft && !awaits_placement(from) && !is_staged(from), kInMemoryOnly);
+    case Step::kSealStaged:
+      return when(draft && is_staged(from), {Phase::kSealed, Place::kStaged});
     case Step::kSealOnDisk:
       return when(draft && from.place == Place::kNone,
                   {Phase::kSealed, Place::kNone, Copy::kPresent});
@@ -131,7 +160,7 @@ constexpr std::optional<Stage> after(Stage from, Step step) {
       return when(from == Stage{Phase::kPage, Place::kResident}, kInMemoryOnly);
 
     case Step::kQueueWrite:
-      return when(is_cached(from) && !from.parked() &&
+      return when((writable || from.phase == Phase::kFrame) && !from.parked() &&
                       (from.copy == Copy::kNone || from.copy == Copy::kFailed),
                   copied(Copy::kQueued));
     case Step::kStartWrite:
@@ -139,7 +168,7 @@ constexpr std::optional<Stage> after(Stage from, Step step) {
     case Step::kRepeatWrite:
       return when(from.copy == Copy::kWriting, copied(from.parked() ? Copy::kNone : Copy::kQueued));
     case Step::kFinishWrite:  // A save may have written it outside the queue.
-      return when(is_cached(from) && from.copy != Copy::kPresent, copied(Copy::kPresent));
+      return when(writable && from.copy != Copy::kPresent, copied(Copy::kPresent));
     case Step::kFailWrite:
       return when(from.copy == Copy::kWriting, copied(Copy::kFailed));
     case Step::kLoseCopy:
@@ -186,7 +215,9 @@ bool is_reachable(Stage stage);
 constexpr std::uint64_t flags_for(Stage stage, bool typed, bool expires) {
   std::uint64_t flags = 0;
   if (stage.phase != Phase::kSealed && stage.phase != Phase::kDoomed) return flags;
-  if (stage.moving() || (stage.place != Place::kNone && stage.place != Place::kResident)) {
+  if (is_staged(stage)) {
+    flags = BlockState::kStaged;
+  } else if (stage.moving() || (stage.place != Place::kNone && stage.place != Place::kResident)) {
     flags = BlockState::kComing;
   } else if (stage.place == Place::kResident) {
     flags = BlockState::kResident;
@@ -214,7 +245,7 @@ inline Id group_of(const Segment& segment, Id id) {
 
 // What the row is charged as storage.
 inline std::uint64_t charge_of(const Segment& segment, Id id, Stage stage) {
-  if (stage.place == Place::kNone || stage.phase == Phase::kPage) return 0;
+  if (stage.place == Place::kNone || is_staged(stage) || stage.phase == Phase::kPage) return 0;
   return stage.place == Place::kGrowing ? segment.entries[id].type : segment.keys[id].extent.size();
 }
 
@@ -223,12 +254,18 @@ inline bool has_extent(const Segment& segment, Id id, Stage stage) {
   return is_placed(stage) && (segment.keys[id].extent.size() != 0 || stage.phase == Phase::kBatch);
 }
 
+inline bool has_staged_extent(const Segment& segment, Id id, Stage stage) {
+  return is_staged(stage) && segment.keys[id].extent.size() != 0;
+}
+
 // The list that it is on by its `in_queue` links, if any.
 inline alloc::List* queue_of(segment::Control& control, Stage stage) {
   if (is_watched(stage)) return &control.watched;
   if (stage.phase == Phase::kDiscarded) return &control.discard_queue;
   if (awaits_placement(stage)) return &control.placement_queue;
   if (stage.place == Place::kAwaitingRead) return &control.read_queue;
+  if (is_deferred(stage)) return &control.staging.deferred;
+  if (is_staged_block(stage) && stage.copy == Copy::kFailed) return &control.staging.failed;
   return stage.copy == Copy::kQueued ? &control.write_queue : nullptr;
 }
 
@@ -237,6 +274,7 @@ inline alloc::List* list_of(const Segment& segment, const BlockEntry& entry, Sta
                             Id group) {
   if (is_unsealed(stage)) return &segment.slots[entry.holder].drafts;
   if (stage.phase == Phase::kPage) return &segment.tasks[entry.holder].pages;
+  if (stage.phase == Phase::kFrame) return &segment.control.staging.frames;
   const bool grouped = stage.phase == Phase::kSealed && group != segment::kUngrouped;
   return grouped ? &segment.groups[group].blocks : nullptr;
 }

@@ -104,7 +104,6 @@ void wake_all_workers(const Segment& segment) {
   for (segment::Signal& signal : segment.control.name_changed) signal.notify();
   segment.control.memory_changed.notify();
   segment.control.job_done.notify();
-  segment.control.transit_changed.notify();
 }
 
 }  // namespace spillway::store

@@ -42,11 +42,12 @@ class Locked {
   alloc::Column<alloc::ListLinks> list_links() const {
     return {segment.entries, segment.entries->in_list};
   }
-  alloc::ExtentAllocator extents(Pool pool) const {
-    return {segment.pool(pool).arena,
-            {segment.keys, segment.keys->extent},
-            {segment.entries, segment.entries->in_pool}};
+  alloc::ExtentAllocator extents(alloc::Arena& arena) const {
+    return {
+        arena, {segment.keys, segment.keys->extent}, {segment.entries, segment.entries->in_pool}};
   }
+  alloc::ExtentAllocator extents(Pool pool) const { return extents(segment.pool(pool).arena); }
+  alloc::ExtentAllocator staged_extents() const { return extents(control.staging.arena); }
 
   const Segment& segment;
   segment::Control& control;

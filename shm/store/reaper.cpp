@@ -5,7 +5,6 @@
 #include "shm/store/pins.hpp"
 #include "shm/store/restores.hpp"
 #include "shm/store/tasks.hpp"
-#include "shm/store/transit.hpp"
 
 namespace spillway::store {
 namespace {
@@ -89,8 +88,6 @@ bool settle_more_watched(Locked& locked) {
 
 Status vacate(Lock& lock, Id slot_id, const segment::Patience& patience) {
   segment::Slot& slot = lock.segment.slots[slot_id];
-  for (std::size_t cell = 0; cell < lock.segment.rows(Table::kTransit); ++cell)
-    leave_transit(lock.segment, cell, slot_id);
   give_up_reads(lock, slot_id);
   while (!slot.drafts.empty() || !slot.tasks.empty()) {
     std::uint32_t work = 1;

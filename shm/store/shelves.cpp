@@ -6,6 +6,7 @@
 #include "shm/store/internal/transaction.hpp"
 #include "shm/store/jobs.hpp"
 #include "shm/store/life.hpp"
+#include "shm/store/staging.hpp"
 #include "shm/store/times.hpp"
 
 namespace spillway::store {
@@ -84,6 +85,7 @@ bool end_keeping(Locked& locked, Id id, const std::optional<iouring::Location>& 
   BlockEntry& entry = locked.entry(id);
   const bool taken = copy && after(entry.stage, Step::kFinishWrite);
   if (taken) finish_write(locked, id, copy);
+  unstage_if_written(locked, id);
   // After a kill between these two, the lock's next holder looks at all that are watched.
   entry.notes &= static_cast<std::uint8_t>(~BlockEntry::kKept);
   settle(locked, id);

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "shm/store/internal/names.hpp"
+#include "shm/store/staging.hpp"
 
 namespace spillway::store {
 namespace {
@@ -19,8 +20,9 @@ Status table_is_full(const Segment& segment, Table table) {
     case Table::kTasks:
       return {Code::kNoSpace, fmt::format("the store has its limit of {} tasks; end some first",
                                           segment::kMaxTasks)};
-    case Table::kTransit:
-      return {Code::kNoSpace, "the store has its limit of transit buffers"};
+    case Table::kStaging:
+      return {Code::kNoSpace,
+              "the staging area has its largest size, " + format_size(segment.layout.staging.size)};
     default:
       return {Code::kNoSpace,
               fmt::format("the store has its limit of {} blocks and pages, and none can "
@@ -70,6 +72,8 @@ void open_books(const Segment& segment) {
     lock.extents(pool).format(txn(lock), segment::bottom_row(pool), segment::top_row(pool),
                               {arena.offset, arena.end()});
   }
+  lock.staged_extents().format(txn(lock), segment::kStagingBottomRow, segment::kStagingTopRow,
+                               {segment.layout.staging.offset, staging_end(segment)});
   txn(lock).set(control.blocks.high_water, segment::kFirstBlockRow - 1);
   txn(lock).set(control.blocks.used, segment::kFirstBlockRow - 1);
   control.groups.take(txn(lock), {segment.groups, segment.groups->next});  // kUngrouped.

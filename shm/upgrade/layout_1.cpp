@@ -177,7 +177,8 @@ Description describe_layout_1(OldBytes& bytes) {
           .lost_blocks = {},
           .disk = {},
           .unsaved = {},
-          .user_memory_only_read = {}};
+          .user_memory_only_read = {},
+          .staging = {}};
 }
 
 }  // namespace spillway::upgrade

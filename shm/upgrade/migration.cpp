@@ -54,6 +54,7 @@ class Migration {
          .length = block.length,
          .type = block.type,
          .in_memory = block.in_memory,
+         .staged = block.staged,
          .copy = block.copy,
          .times = block.times});
     if (id.code() == Code::kAlreadyExists)
@@ -188,6 +189,7 @@ std::uint64_t bytes_to_migrate(OldStore& old, const Inventory& inventory,
   add(segment::Table::kBuckets, segment::kFirstBlockRow + inventory.block_rows.size());
   if (inventory.any_expires)
     add(segment::Table::kExpiries, segment::kFirstBlockRow + inventory.block_rows.size());
+  add(segment::Table::kStaging, inventory.staged_bytes / iouring::kFrameSize);
   add(segment::Table::kNameTails, inventory.long_names);
   add(segment::Table::kGroups, inventory.groups.size());
   return bytes;

@@ -143,6 +143,9 @@ OldBlock OldStore::block(std::uint64_t row) {
     found.copy = {static_cast<std::uint32_t>(field(table.disk_file)), field(table.disk_offset),
                   field(table.disk_length)};
   }
+  const segment::Description::Staging& staging = description.staging;
+  found.staged = staging.end != 0 && field(table.place) == staging.place && found.copy.file == 0;
+  found.in_memory = found.in_memory || found.staged;
   bytes.require(store::validate_name(found.name, "block").ok(), "a block's name is not valid");
   bytes.require(found.level != Level::kNone, "a block has no storage level");
   bytes.require(found.length <= alloc::kMaxSize, "a block's size is out of range");
@@ -150,7 +153,14 @@ OldBlock OldStore::block(std::uint64_t row) {
                 "a block is neither in memory nor on disk");
   bytes.require(std::max(found.copy.offset, found.copy.length) <= UINT32_MAX,
                 "a block's place on disk is out of range");
-  if (found.in_memory && found.length != 0) require_in_pools(field(table.start), found.length);
+  const std::uint64_t start = field(table.start);
+  if (found.staged && found.length != 0) {
+    bytes.require(found.length <= iouring::kFrameSize && start >= staging.start &&
+                      start <= staging.end && found.length <= staging.end - start,
+                  "a block lies outside the staging area");
+  } else if (found.in_memory && found.length != 0) {
+    require_in_pools(start, found.length);
+  }
   return found;
 }
 
@@ -175,6 +185,7 @@ Result<Inventory> OldStore::take_inventory() {
     (aligned ? inventory.block_rows : unaligned).push_back(row);
     inventory.long_names += found.name.size() > store::kInlineNameLength ? 1 : 0;
     inventory.bytes_in_memory += found.in_memory ? found.length : 0;
+    inventory.staged_bytes += found.staged ? alloc::charge_for(found.length) : 0;
     inventory.any_expires = inventory.any_expires || found.times.expires_at != 0;
   }
   // A block that was overlooked would lose its spill file, too.

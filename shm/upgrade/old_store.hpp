@@ -31,7 +31,8 @@ struct OldBlock {
   TypeTag type = kRawBytes;
   std::uint64_t length = 0;
   std::uint64_t last_use = 0;
-  bool in_memory = false;
+  bool in_memory = false;  // In a pool, or staged.
+  bool staged = false;
   iouring::Location copy;
   store::Times times;
 };
@@ -43,6 +44,7 @@ struct Inventory {
   std::vector<std::uint32_t> block_rows;
   std::uint64_t long_names = 0;
   std::uint64_t bytes_in_memory = 0;
+  std::uint64_t staged_bytes = 0;  // Of those.
   bool any_expires = false;
 };
 

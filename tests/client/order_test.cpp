@@ -222,10 +222,10 @@ TEST(Life, NoStageLosesASealedBlockOrIsOnTwoQueues) {
     ++reachable;
     SCOPED_TRACE(bits);
     EXPECT_TRUE(stage.phase != store::Phase::kSealed || store::is_cached(stage) ||
-                stage.copy == store::Copy::kPresent);
+                store::is_on_disk(stage));
     EXPECT_LE(store::is_watched(stage) + store::awaits_placement(stage) +
                   (stage.place == store::Place::kAwaitingRead) +
-                  (stage.copy == store::Copy::kQueued),
+                  (stage.copy == store::Copy::kQueued) + store::is_deferred(stage),
               1);
     EXPECT_FALSE(stage.moving() && stage.copy == store::Copy::kWriting);
     EXPECT_FALSE(store::is_in_coordinators_hands(stage) && store::after(stage, store::Step::kFree));

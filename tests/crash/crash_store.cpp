@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <csignal>
 
 #include "shm/store/moves.hpp"
@@ -84,8 +83,7 @@ void CrashStore::recover_by_hand() const {
     return ledger.free() == ledger.unified && ledger.active_tasks == 0 &&
            control.blocks.used == segment::kFirstBlockRow - 1 && control.name_tails.used == 0 &&
            control.groups.used == segment::kUngrouped && control.tasks.used == 0 &&
-           std::ranges::all_of(std::span(segment->transit, segment->rows(segment::Table::kTransit)),
-                               [](const auto& cell) { return cell.state == 0; });
+           control.staging.frames.empty() && control.staging.outgoing_bytes == 0;
   };
   if (eventually(empty, std::chrono::seconds(20))) return ::testing::AssertionSuccess();
   return ::testing::AssertionFailure() << "leak: " << to_json(report());

@@ -1,5 +1,4 @@
 #include "shm/client/fork_pin.hpp"
-#include "shm/store/transit.hpp"
 #include "tests/crash/scenario.hpp"
 
 namespace spillway::testing {
@@ -138,7 +137,7 @@ void prefetch_a_block(const Client& client, const Arm& arm) {
   EXPECT_EQ(verified_size(client, "a"), 1000);
 }
 
-void go_through_transit(const Client& client, const Arm& arm) {
+void write_in_frames(const Client& client, const Arm& arm) {
   arm();
   must_put(client, "small", 100, {.level = Level::kDiskOnly});
   must_put(client, "large", kMiB + 1, {.level = Level::kDiskOnly});
@@ -153,16 +152,14 @@ void get_a_batch_from_disk(const Client& client, const Arm& arm) {
   EXPECT_TRUE(is_pattern(views[0]->bytes(), 100) && is_pattern(views[1]->bytes(), 200));
 }
 
-// Takes the first cells, as its other threads might, so that the put has to add some.
-void add_transit_cells(const Client& client, const Arm& arm) {
-  const auto segment = segment::Segment::open(client.report()->store).value();
-  alloc::Id slot = segment::kFirstWorkerSlot;
-  while (segment->slots[slot].pid != getpid()) ++slot;
-  for (int cell = 0; cell < 4; ++cell) EXPECT_TRUE(store::claim_transit(*segment, slot));
+// The draft leaves no room in the pool.
+void stage_blocks(const Client& client, const Arm& arm) {
+  const Writer whole_pool = client.create("whole pool", kScenarioPool, kInMemory).value();
+  must_put(client, "a", 100, {});
   arm();
-  must_put(client, "a", 100, {.level = Level::kDiskOnly});
-  for (std::size_t cell = 0; cell < segment->mapped_rows(segment::Table::kTransit); ++cell)
-    store::leave_transit(*segment, cell, slot);
+  must_put(client, "a", 200, {.replace = true});
+  must_put(client, "b", 5000, {});
+  EXPECT_TRUE(eventually([&] { return client.report()->disk.pending_writes == 0; }));
 }
 
 void discard_a_copy(const Client& client, const Arm& arm) {
@@ -248,7 +245,8 @@ std::vector<Scenario> all_scenarios() {
   using enum Victim;
   const std::vector<Change> spilled{{"a", 1100 * kKiB, 1100 * kKiB}};
   const std::vector<Change> restored{{"a", 1000, 1000}};
-  const std::vector<Change> transited{{"small", kAbsent, 100}, {"large", kAbsent, kMiB + 1}};
+  const std::vector<Change> framed{{"small", kAbsent, 100}, {"large", kAbsent, kMiB + 1}};
+  const std::vector<Change> staged{{"a", 100, 200}, {"b", kAbsent, 5000}};
   const std::vector<Change> discarded{{"a", 100, kAbsent}, {"b", kAbsent, 200}};
   const std::vector<Change> relocated{{"stream", kAbsent, 600 * kKiB}, {"above", 100, 100}};
   const std::vector<Change> batched{{"a", 100, 100}, {"b", kAbsent, 200}};
@@ -279,14 +277,15 @@ std::vector<Scenario> all_scenarios() {
       {"Evict", kWorker, spill_a_block, spilled, spills},
       {"Promote", kWorker, restore_a_block, restored, restores},
       {"Prefetch", kWorker, prefetch_a_block, restored, restores},
-      {"DiskOnly", kWorker, go_through_transit, transited, spills},
+      {"DiskOnly", kWorker, write_in_frames, framed, spills},
       {"GetMany", kWorker, get_a_batch_from_disk, batched, restores},
-      {"AddTransitCells", kWorker, add_transit_cells, {{"a", kAbsent, 100}}},
+      {"Stage", kWorker, stage_blocks, staged},
       {"RemoveFromDisk", kWorker, discard_a_copy, discarded},
       {"Grow", kWorker, relocate_a_stream, relocated, moves},
 
       {"Spill", kCoordinator, spill_a_block, spilled, spills},
-      {"Transit", kCoordinator, go_through_transit, transited, restores},
+      {"Frames", kCoordinator, write_in_frames, framed, spills},
+      {"Stage", kCoordinator, stage_blocks, staged, spills},
       {"Discard", kCoordinator, discard_a_copy, discarded},
       {"Lapse", kCoordinator, let_a_lease_end, {{"a", 100, kAbsent}, {"b", 200, kAbsent}}},
       {"SlideDown", kCoordinator, compact_the_pool, {{"b", 0, 768 * kKiB}, {"c", 0, 8000}}, slides},

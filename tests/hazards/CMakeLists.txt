@@ -28,7 +28,7 @@ spillway_test(hazards_test
   sandbox.cpp
   spill_damage_test.cpp
   spill_owner_test.cpp
-  transit_test.cpp
+  staging_test.cpp
   upgrade_layout_2_test.cpp
   upgrade_test.cpp
   view_test.cpp

@@ -113,17 +113,24 @@ TEST_F(DamagedBooks, NoWrongWordInAnyTableMakesCheckCrashOrHang) {
     tables.push_back(std::as_writable_bytes(std::span(first, count)));
   };
   segment::Control& control = books_->control;
-  add(books_->keys + 1, control.blocks.high_water);
-  add(books_->entries + 1, control.blocks.high_water);
-  add(books_->filings + 1, control.blocks.high_water);
+  const auto add_rows = [&](alloc::Id first, alloc::Id last) {
+    add(books_->keys + first, last - first + 1);
+    add(books_->entries + first, last - first + 1);
+    add(books_->filings + first, last - first + 1);
+  };
+  add_rows(1, segment::kFirstFrameRow);  // The other frames' rows are as this one.
+  add_rows(segment::kFirstBlockRow, control.blocks.high_water);
   add(books_->groups + 1, control.groups.high_water);
   add(books_->tasks + 1, 1);
   add(books_->slots + segment::kFirstWorkerSlot, 1);
   add(books_->buckets, store::bucket_shape(*books_).count());
   for (alloc::Slab* slab : {&control.blocks, &control.name_tails, &control.groups, &control.tasks})
     add(slab, 1);
-  for (alloc::List* list : {&control.watched, &control.write_queue, &control.discard_queue})
+  for (alloc::List* list :
+       {&control.watched, &control.write_queue, &control.discard_queue, &control.staging.deferred,
+        &control.staging.failed, &control.staging.frames}) {
     add(list, 1);
+  }
   add(&control.move, 1);
   add(&control.slot_limit, 1);
   add(&control.bucket_shape, 1);

@@ -150,6 +150,24 @@ TEST(Upgrade, NeedsOnlyTheDescriptionOfTodaysLayout) {
   }
 }
 
+TEST(Upgrade, CarriesStagedBlocks) {
+  TestStore store(kMiB);
+  ASSERT_OK(put_block(store.attach(), "filler", kMiB, {.group = "full"}));
+  store.kill_coordinator();
+  const Series small{"small", 100, 1000};
+  const Series large{"large", 3, kMiB};
+  for (const Series& blocks : {small, large})
+    ASSERT_OK(blocks.put(store.attach(), {.group = "full"}));
+  const auto segment = map_segment(store.name());
+  segment->preamble.layout_version = 999;
+
+  ASSERT_OK(coordinator::upgrade_store(segment->file, {}));
+  store.start_coordinator();
+  ASSERT_TRUE(disk_comes_to_rest(store));
+  EXPECT_GE(store.report().disk.spilled_blocks, 103U);
+  for (const Series& blocks : {small, large}) EXPECT_TRUE(blocks.read_back(store.attach()));
+}
+
 TEST(Upgrade, KeepsTheTimesOfBlocks) {
   TestStore store(kMiB);
   ASSERT_OK(put_block(store.attach(), "old", 100));

@@ -180,7 +180,7 @@ class Driver {
     ::kill(coordinator_->pid(), SIGCONT);
   }
 
-  // Now and then for longer than others wait for a view, a transit buffer or a fork's slot.
+  // Now and then for longer than others wait for a view or a fork's slot.
   void go_on_without(const Child& child) {
     await("a process to stop", [&] {
       require_running(child, "a process that was to stop");

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <filesystem>
 
 #include "shm/coordinator/admin.hpp"
@@ -25,9 +24,8 @@ std::uint64_t count_spill_files(const std::vector<std::string>& directories) {
 std::string still_in_use(const StoreReport& report, const segment::Segment& segment) {
   const segment::Control& control = segment.control;
   segment.catch_up().throw_if_error();
-  const std::span cells(segment.transit, segment.mapped_rows(segment::Table::kTransit));
-  const auto busy_cells = static_cast<std::uint64_t>(
-      std::ranges::count_if(cells, [](const auto& cell) { return cell.state != 0; }));
+  const alloc::Id last_staged =
+      segment.entries[segment::kStagingTopRow].in_pool.by_address.previous;
   const std::initializer_list<std::pair<const char*, std::uint64_t>> uses{
       {"storage bytes", report.on_heap.storage_used + report.off_heap.storage_used},
       {"execution bytes", report.on_heap.execution_used + report.off_heap.execution_used},
@@ -35,7 +33,8 @@ std::string still_in_use(const StoreReport& report, const segment::Segment& segm
       {"long names", control.name_tails.used},
       {"groups", control.groups.used - segment::kUngrouped},
       {"tasks", control.tasks.used},
-      {"transit cells", busy_cells},
+      {"frames", control.staging.frames.empty() ? 0 : 1},
+      {"staged extents", last_staged == segment::kStagingBottomRow ? 0 : 1},
       {"disk bytes", report.disk.used_bytes},
       {"spill files", count_spill_files(report.disk.directories)}};
   std::string text;

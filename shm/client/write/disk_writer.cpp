@@ -4,13 +4,31 @@
 
 #include <thread>
 
-#include "shm/client/disk_transfer.hpp"
 #include "shm/client/failures.hpp"
+#include "shm/client/write/staging.hpp"
 #include "shm/store/blocks.hpp"
 #include "shm/store/disk_eviction.hpp"
 #include "shm/store/memory.hpp"
 
 namespace spillway::detail {
+namespace {
+
+using iouring::kFrameSize;
+
+// A block that only lacks room in its pool need not wait for the disk, if it is small enough.
+Status write_to_the_end(NameClaim& claim, std::uint64_t first_frame,
+                        std::span<const std::byte> bytes) {
+  if (first_frame == 0 && bytes.size() <= kFrameSize && traits(claim.level()).memory) {
+    // A disk that has no space for the blocks before it may still have some for this one.
+    if (Status staged = stage_block(claim.session, claim.id(), bytes);
+        staged.code() != Code::kNoSpace) {
+      return staged;
+    }
+  }
+  return write_frames(claim.session, claim.id(), first_frame, bytes, true);
+}
+
+}  // namespace
 
 Status require_disk_for(const NameClaim& claim, std::uint64_t size) {
   const segment::Segment& segment = claim.session.segment;
@@ -51,7 +69,7 @@ Status write_block_to_disk(NameClaim& claim, std::span<const std::byte> source) 
   for (;;) {
     if (Status discarded = discard_earlier_try(claim); !discarded) return discarded;
     const std::uint64_t before = set_aside;
-    Status written = write_frames(claim.session, claim.id(), 0, source, true);
+    Status written = write_to_the_end(claim, 0, source);
     const bool disk_failed = written.code() == Code::kIo || written.code() == Code::kNoSpace;
     if (!disk_failed || set_aside <= before ||
         set_aside >= segment.preamble.spill_directories().size()) {
@@ -103,7 +121,7 @@ Status DiskWriter::write(std::span<const std::byte> source) {
 
 Status DiskWriter::finish() {
   if (finished_) return {};
-  Status written = write_frames(claim_.session, claim_.id(), size_ / kFrameSize, tail_, true);
+  Status written = write_to_the_end(claim_, size_ / kFrameSize, tail_);
   finished_ = written.ok();
   if (!written) claim_.abort();
   return written;

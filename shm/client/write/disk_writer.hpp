@@ -14,7 +14,7 @@ namespace spillway::detail {
 [[gnu::noinline]] Status require_disk_for(const NameClaim& claim, std::uint64_t size);
 // Gives up whatever the claim has on disk.
 [[gnu::noinline]] Status discard_earlier_try(NameClaim& claim);
-// Writes all of a claimed block to disk, in place of whatever an earlier try left there.
+// Writes all of a claimed block to disk or stages it, in place of whatever an earlier try left.
 [[gnu::noinline]] Status write_block_to_disk(NameClaim& claim, std::span<const std::byte> source);
 
 // Writes a claimed block to disk as it comes, keeping less than a frame in memory. What is on disk

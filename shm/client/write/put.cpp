@@ -4,6 +4,7 @@
 #include "shm/client/failures.hpp"
 #include "shm/client/write/disk_writer.hpp"
 #include "shm/client/write/pool_writer.hpp"
+#include "shm/store/cold_blocks.hpp"
 #include "shm/store/eviction.hpp"
 #include "shm/store/expiry.hpp"
 #include "shm/store/groups.hpp"
@@ -21,16 +22,22 @@ void touch_pages(std::span<const std::byte> bytes) {
   [[maybe_unused]] const std::byte ends[] = {first[0], first[bytes.size() - 1]};
 }
 
-[[gnu::noinline]] bool evict_at_once(store::Locked& locked, const store::NewBlock& block,
-                                     std::uint64_t charge) {
+enum class QuickRoom : std::uint8_t { kMade, kImpossible, kNotAtOnce };
+
+[[gnu::noinline]] QuickRoom evict_at_once(store::Locked& locked, const store::NewBlock& block,
+                                          std::uint64_t charge) {
   const Pool pool = traits(block.level).pool;
   const auto need = locked.segment.pool(pool).ledger.storage_shortfall(charge);
-  if (!need || locked.segment.pool(pool).precedence_until_ns.load(std::memory_order_relaxed) != 0)
-    return false;
-  if (store::expiry_is_due(locked.segment)) return false;  // Those blocks go first.
+  if (!need) return QuickRoom::kImpossible;
+  if (locked.segment.pool(pool).precedence_until_ns.load(std::memory_order_relaxed) != 0 ||
+      store::expiry_is_due(locked.segment)) {  // Those blocks go first.
+    return QuickRoom::kNotAtOnce;
+  }
   const Id spared = block.group.empty() ? kNil : store::find_group(locked, block.group);
-  return store::evict(locked, {pool, spared, *need, charge, &block.name}).kind ==
-         store::EvictionOutcome::Kind::kDone;
+  if (store::evictable_bytes(locked.segment, pool, spared) < *need) return QuickRoom::kImpossible;
+  const auto outcome = store::evict(locked, {pool, spared, *need, charge, &block.name});
+  return outcome.kind == store::EvictionOutcome::Kind::kDone ? QuickRoom::kMade
+                                                             : QuickRoom::kNotAtOnce;
 }
 
 // In one hold of the lock. False if there is anything to wait for or to explain.
@@ -38,13 +45,14 @@ bool try_put_at_once(store::Locked& locked, const store::NewBlock& block,
                      std::span<const std::byte> bytes, const PutOptions& options) {
   if (store::lacking_row(locked, block)) return false;
   const std::uint64_t charge = alloc::charge_for(bytes.size());
-  if (charge > locked.segment.pool(traits(block.level).pool).ledger.free() &&
-      !evict_at_once(locked, block, charge)) {
+  const bool fits = charge <= locked.segment.pool(traits(block.level).pool).ledger.free();
+  const QuickRoom room = fits ? QuickRoom::kMade : evict_at_once(locked, block, charge);
+  if (room != QuickRoom::kMade && (room == QuickRoom::kNotAtOnce || !traits(block.level).disk))
     return false;
-  }
   const store::NameSite site = store::locate_live(locked, block.name);
   if (!options.replace && (site.sealed | site.draft) != kNil) return false;
-  return store::store_small(locked, block, site, bytes, options.type);
+  return room == QuickRoom::kMade ? store::store_small(locked, block, site, bytes, options.type)
+                                  : store::store_staged(locked, block, site, bytes, options.type);
 }
 
 Status write_and_seal(Session& session, std::string_view name, std::span<const std::byte> bytes,

@@ -1,6 +1,7 @@
 #include "shm/coordinator/persist/stragglers.hpp"
 
 #include "shm/store/shelves.hpp"
+#include "shm/store/staging.hpp"
 
 namespace spillway::coordinator {
 
@@ -16,7 +17,7 @@ Stragglers::Shelf& Stragglers::add(store::Locked& locked, std::uint32_t shelf,
     iouring::WriteRequest& write = added.writes.emplace_back();
     write.name = listing.name;
     write.tally = &added.tally;
-    write.bytes = {locked.segment.read_only(locked.segment.keys[id].extent.start), listing.size};
+    write.bytes = store::payload_of(locked.segment, id);
     added.bytes += listing.size;
   }
   bytes_ += added.bytes;
