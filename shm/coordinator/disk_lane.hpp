@@ -23,6 +23,7 @@ struct WriteBatch {
   struct Job {
     enum class State : std::uint8_t { kUnderWay, kEnded, kRecorded };
     State state = State::kUnderWay;
+    bool is_kept = false;  // See DiskService::write_kept().
     store::Id block = store::kNil;
     iouring::WriteRequest request;
   };

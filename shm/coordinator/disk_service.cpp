@@ -102,6 +102,7 @@ void DiskService::drive() {
   unwanted_.clear();
   repacker_.submit_writes();
   writes_.submit(*disk_);
+  kept_batch_ = nullptr;
   disk_->poll();
 
   // A wake-up alone is no progress, nor is the other lane's, or workers would wait for a stalled or
@@ -132,6 +133,7 @@ Status DiskService::record_results(store::Lock& lock, const segment::Patience& p
 
 void DiskService::record(store::Locked& locked, const WriteBatch& batch,
                          const WriteBatch::Job& job) {
+  if (job.is_kept) return kept_written_(locked, job.block, job.request);
   const auto copy = job.request.status ? std::optional(job.request.location) : std::nullopt;
   const store::Stage stage = locked.entry(job.block).stage;
   if (latest_batch_[job.block] != batch.index || stage.copy != store::Copy::kWriting) {
@@ -205,6 +207,18 @@ std::uint32_t DiskService::take_writes(store::Locked& locked) {
   } while (bytes < kBatchBytes && batch.jobs.size() < WriteBatch::kMaxJobs &&
            next_write_may_start());
   return static_cast<std::uint32_t>(batch.jobs.size());
+}
+
+void DiskService::write_kept(store::Id id) {
+  if (kept_batch_ == nullptr) {
+    kept_batch_ = &writes_.open();
+    kept_batch_bytes_ = 0;
+  }
+  kept_batch_->add(segment_, id, id).bytes = store::payload_of(segment_, id);
+  kept_batch_->jobs.back().is_kept = true;
+  kept_batch_bytes_ += segment_.keys[id].extent.length();
+  if (kept_batch_bytes_ >= kBatchBytes || kept_batch_->jobs.size() == WriteBatch::kMaxJobs)
+    kept_batch_ = nullptr;
 }
 
 void DiskService::publish_statistics(const iouring::SpillStats& now) {

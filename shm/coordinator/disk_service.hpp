@@ -49,7 +49,12 @@ class DiskService {
   using Written = std::function<void(std::uint32_t name_hash)>;
   void report_writes_to(Written hook) { written_ = std::move(hook); }
 
-  // For requests of the caller's own, which drive() moves along, and what they may write.
+  // Under the lock. Writes a block that the caller keeps in memory, past the queue and the budget.
+  // The hook gets the result from exchange(), whatever has become of the block.
+  void write_kept(store::Id id);
+  using KeptWritten = std::function<void(store::Locked&, store::Id, const iouring::WriteRequest&)>;
+  void report_kept_writes_to(KeptWritten hook) { kept_written_ = std::move(hook); }
+
   WriteBudget& budget() { return budget_; }
   iouring::SpillStore& spill_store() { return *disk_; }
 
@@ -76,6 +81,9 @@ class DiskService {
   std::vector<GivenUp> given_up_;
   GiveUp give_up_ = [this](const iouring::Location& copy, std::uint32_t) { release(copy); };
   Written written_ = [](std::uint32_t) {};
+  KeptWritten kept_written_;
+  WriteBatch* kept_batch_ = nullptr;  // While it can take more.
+  std::uint64_t kept_batch_bytes_ = 0;
   WriteBudget budget_;
   Repacker repacker_;
   // For each row, the batch with its latest write. Only that one counts, as the block may have

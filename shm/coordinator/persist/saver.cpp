@@ -30,7 +30,7 @@ constexpr std::size_t kRecordsWorthACommit = 8 * kMiB;
 }  // namespace
 
 Saver::Saver(const segment::Segment& segment)
-    : segment_(segment), saving_(segment.control.saving), stragglers_(segment.layout.pools.size) {}
+    : segment_(segment), saving_(segment.control.saving), pinned_(segment.layout.pools.size) {}
 
 void Saver::connect(DiskService& disk, Committer& committer) {
   disk_ = &disk;
@@ -38,6 +38,10 @@ void Saver::connect(DiskService& disk, Committer& committer) {
   disk.give_up_copies_through([this](const iouring::Location& copy, std::uint32_t name_hash) {
     retire({iouring::shelf_of(name_hash), copy});
   });
+  disk.report_kept_writes_to(
+      [this](store::Locked& locked, Id block, const iouring::WriteRequest& write) {
+        unpin(locked, block, write);
+      });
   disk.report_writes_to(
       [this](std::uint32_t name_hash) { look_again_at(iouring::shelf_of(name_hash)); });
 }
@@ -66,9 +70,9 @@ void Saver::look_again_at(std::uint32_t shelf) {
 }
 
 Status Saver::exchange(store::Lock& lock, const segment::Patience& patience) {
-  got_on_ = false;
-  for (const auto step : {&Saver::settle_straggler, &Saver::free_pack, &Saver::look_at_retired,
-                          &Saver::survey_next, &Saver::list_next, &Saver::queue_next}) {
+  got_on_ = std::exchange(unpinned_, false);
+  for (const auto step : {&Saver::free_pack, &Saver::look_at_retired, &Saver::survey_next,
+                          &Saver::list_next, &Saver::queue_next}) {
     for (int shelves = 0; shelves < kShelvesPerPass && (this->*step)(lock); ++shelves) {
       got_on_ = true;
       if (Status paced = lock.pace(patience); !paced) return paced;
@@ -84,7 +88,7 @@ Id Saver::read_shelf(const store::Locked& locked, std::uint32_t shelf) {
   return unwritten == blocks_.end() ? kNil : *unwritten;
 }
 
-// No straggler may be on it, as that one's older record would come after this one.
+// It must not be pinned, as that older record would come after this one.
 void Saver::list_shelf(const store::Locked& locked, std::uint32_t shelf) {
   notes_.take(locked, shelf, blocks_);
   notes_.add_to(next_commit_);
@@ -92,13 +96,33 @@ void Saver::list_shelf(const store::Locked& locked, std::uint32_t shelf) {
 }
 
 // These two follow read_shelf().
-bool Saver::can_straggle(const store::Locked& locked) const {
+bool Saver::can_pin(const store::Locked& locked) const {
   const auto moving = [&](Id id) { return locked.entry(id).stage.get().moving(); };
-  return stragglers_.has_room() && std::ranges::none_of(blocks_, moving);
+  return pinned_.has_room() && std::ranges::none_of(blocks_, moving);
 }
 
-void Saver::straggle(store::Locked& locked, std::uint32_t shelf) {
-  retired_.take(shelf, stragglers_.add(locked, shelf, blocks_).frees);
+void Saver::pin(store::Locked& locked, std::uint32_t shelf) {
+  retired_.take(shelf, pinned_.add(locked, *disk_, shelf, blocks_).frees);
+}
+
+void Saver::unpin(store::Locked& locked, Id block, const iouring::WriteRequest& write) {
+  const std::uint32_t shelf = iouring::shelf_of(segment_.keys[block].hash);
+  const auto copy = write.status ? std::optional(write.location) : std::nullopt;
+  // The record lists it even if the block has gone.
+  if (!store::end_keeping(locked, block, copy) && copy) retire({shelf, *copy});
+  const PinnedShelves::Shelf* written = pinned_.note_written(shelf, block, write);
+  if (written == nullptr) return;
+  if (written->outcome) {
+    written->notes.add_to(next_commit_);
+    std::ranges::copy(written->frees, std::back_inserter(next_commit_.frees));
+    next_commit_.written_bytes += written->bytes;
+    look_again_at(shelf);
+  } else {
+    fail(written->outcome, shelf);
+    for (const RetiredCopy& retired : written->frees) retired_.add(retired);
+  }
+  pinned_.remove(shelf);
+  unpinned_ = true;
 }
 
 bool Saver::survey_next(store::Locked& locked) {
@@ -107,7 +131,7 @@ bool Saver::survey_next(store::Locked& locked) {
     stage_ = Stage::kOrdering;
     return true;
   }
-  if (stragglers_.has(changed_[surveyed_])) return false;
+  if (pinned_.has(changed_[surveyed_])) return false;
   const std::uint32_t shelf = changed_[surveyed_++];
   if (const Id block = read_shelf(locked, shelf); block != kNil) {
     unwritten_.push_back({block, shelf, 0});
@@ -122,7 +146,7 @@ bool Saver::look_at_retired(store::Locked& locked) {
   if (to_look_at_.empty() || !is_listing() || !is_short_of_space()) return false;
   const std::uint32_t shelf = to_look_at_.back();
   to_look_at_.pop_back();
-  if (retired_.has(shelf) && !stragglers_.has(shelf) && read_shelf(locked, shelf) == kNil)
+  if (retired_.has(shelf) && !pinned_.has(shelf) && read_shelf(locked, shelf) == kNil)
     list_shelf(locked, shelf);
   return true;
 }
@@ -131,11 +155,11 @@ bool Saver::look_at_retired(store::Locked& locked) {
 bool Saver::free_pack(store::Locked& locked) {
   if (keeping_packs_.empty() || !is_listing()) return false;
   if (const std::uint32_t shelf = keeping_packs_.back(); retired_.has(shelf)) {
-    if (stragglers_.has(shelf)) return false;
+    if (pinned_.has(shelf)) return false;
     if (read_shelf(locked, shelf) == kNil) {
       list_shelf(locked, shelf);
-    } else if (can_straggle(locked)) {
-      straggle(locked, shelf);
+    } else if (can_pin(locked)) {
+      pin(locked, shelf);
     } else {
       return false;
     }
@@ -169,7 +193,7 @@ bool Saver::list_next(store::Locked& locked) {
   if (listed_ == queued_) return false;
   const Unwritten& next = unwritten_[listed_];
   if (next.block != kNil && store::is_being_written(locked.entry(next.block).stage)) return false;
-  if (stragglers_.has(next.shelf)) return false;
+  if (pinned_.has(next.shelf)) return false;
   const Id unwritten = read_shelf(locked, next.shelf);
   if (unwritten == kNil) {
     list_shelf(locked, next.shelf);
@@ -179,30 +203,11 @@ bool Saver::list_next(store::Locked& locked) {
     const segment::DiskStatistics& disk = segment_.control.statistics.disk;
     fail({disk.last_write_code, segment::load_text(disk.last_error)}, next.shelf);
   } else {
-    if (!can_straggle(locked) || !disk_->budget().admits(next.bytes)) return false;
-    straggle(locked, next.shelf);
+    if (!can_pin(locked) || !disk_->budget().admits(next.bytes)) return false;
+    pin(locked, next.shelf);
   }
   queued_bytes_ -= next.bytes;
   ++listed_;
-  return true;
-}
-
-bool Saver::settle_straggler(store::Locked& locked) {
-  Stragglers::Shelf* straggler = stragglers_.ended();
-  if (straggler == nullptr) return false;
-  std::vector<RetiredCopy> unused;
-  const Status written = Stragglers::settle(locked, *straggler, unused);
-  if (written) {
-    straggler->notes.add_to(next_commit_);
-    std::ranges::copy(straggler->frees, std::back_inserter(next_commit_.frees));
-    next_commit_.written_bytes += straggler->bytes;
-  } else {
-    fail(written, straggler->notes.shelf);
-    for (const RetiredCopy& retired : straggler->frees) retired_.add(retired);
-  }
-  for (const RetiredCopy& retired : unused) retire(retired);
-  if (written) look_again_at(straggler->notes.shelf);
-  stragglers_.drop_oldest();
   return true;
 }
 
@@ -212,7 +217,6 @@ void Saver::fail(const Status& failure, std::uint32_t shelf) {
 }
 
 void Saver::drive() {
-  stragglers_.submit(disk_->spill_store());
   collect_commit();
   if (const std::uint64_t rounds = disk_->repacker().rounds_begun();
       std::exchange(repacking_rounds_, rounds) != rounds) {
@@ -229,8 +233,7 @@ void Saver::drive() {
   if (saving_.changed() && !due_) due_ = segment::Clock::now() + kSaveDelay;
   if (should_begin()) begin();
 
-  const std::uint64_t frames = stragglers_.frames_ended();
-  if (std::exchange(straggler_frames_, frames) != frames || got_on_) saving_.steps.add();
+  if (got_on_) saving_.steps.add();
   saving_.shelves_saved.set(surveyed_ - unwritten_.size() + listed_);
 }
 
@@ -245,7 +248,7 @@ void Saver::update_budget() {
       (is_releasing() && !commit_failed_) || repacker.is_at_work() || disk.reclaiming;
   disk_->budget().update({.live = live,
                           .used = disk.used_bytes,
-                          .being_written = disk_->bytes_being_written() + stragglers_.bytes(),
+                          .being_written = disk_->bytes_being_written(),
                           .space_is_returning = returning,
                           .round_is_unfinished = !keeping_packs_.empty(),
                           .wants_repacking = repacker.wants_a_round()});
@@ -279,7 +282,7 @@ void Saver::collect_commit() {
 
 void Saver::submit_commit() {
   if (stage_ != Stage::kWriting && stage_ != Stage::kSurveying) return;
-  if (stage_ == Stage::kWriting && listed_ == unwritten_.size() && stragglers_.empty()) {
+  if (stage_ == Stage::kWriting && listed_ == unwritten_.size() && pinned_.empty()) {
     stage_ = Stage::kCommitting;
     next_commit_.ends_save = true;  // Even with no record, it sees that the catalog is there.
   }
@@ -340,9 +343,8 @@ bool Saver::has_more() {
       (!to_look_at_.empty() || (!next_commit_.frees.empty() && !committer_->busy()))) {
     return true;
   }
-  if (is_listing() && !keeping_packs_.empty() && stragglers_.empty()) return true;
-  return got_on_ || stragglers_.ended() != nullptr || should_begin() ||
-         (saving_.changed() && !due_);
+  if (is_listing() && !keeping_packs_.empty() && pinned_.empty()) return true;
+  return got_on_ || should_begin() || (saving_.changed() && !due_);
 }
 
 std::optional<segment::Clock::time_point> Saver::due() const {

@@ -7,8 +7,8 @@
 #include "shm/coordinator/cleaner.hpp"
 #include "shm/coordinator/disk_service.hpp"
 #include "shm/coordinator/persist/committer.hpp"
+#include "shm/coordinator/persist/pinned_shelves.hpp"
 #include "shm/coordinator/persist/retired_copies.hpp"
-#include "shm/coordinator/persist/stragglers.hpp"
 
 namespace spillway::coordinator {
 
@@ -16,7 +16,7 @@ namespace spillway::coordinator {
 // have changed, has their blocks written, and commits a record of each.
 class Saver {
  public:
-  // It is given the disk later, as it must outlive the requests that it makes.
+  // It is given the disk later, which calls it and so must not outlive it.
   explicit Saver(const segment::Segment& segment);
   void connect(DiskService& disk, Committer& committer);
   // Once it is connected, and before the committer starts.
@@ -65,12 +65,12 @@ class Saver {
   bool free_pack(store::Locked& locked);
   bool queue_next(store::Locked& locked);
   bool list_next(store::Locked& locked);
-  bool settle_straggler(store::Locked& locked);
   // Fills `blocks_`, and returns the first with no copy.
   store::Id read_shelf(const store::Locked& locked, std::uint32_t shelf);
   void list_shelf(const store::Locked& locked, std::uint32_t shelf);
-  bool can_straggle(const store::Locked& locked) const;
-  void straggle(store::Locked& locked, std::uint32_t shelf);
+  bool can_pin(const store::Locked& locked) const;
+  void pin(store::Locked& locked, std::uint32_t shelf);
+  void unpin(store::Locked& locked, store::Id block, const iouring::WriteRequest& write);
 
   const segment::Segment& segment_;
   segment::Saving& saving_;
@@ -83,7 +83,7 @@ class Saver {
   std::vector<std::uint32_t> to_look_at_;
   std::vector<std::uint32_t> keeping_packs_;
   std::uint64_t repacking_rounds_ = 0;
-  Stragglers stragglers_;
+  PinnedShelves pinned_;
 
   Stage stage_ = Stage::kIdle;
   std::uint64_t flushes_ = 0;  // Those that this save answers.
@@ -97,8 +97,8 @@ class Saver {
   Commit next_commit_;
   bool commit_frees_space_ = false;  // The one under way.
   bool commit_failed_ = false;       // The last that ended.
+  bool unpinned_ = false;            // A shelf, since the last exchange().
   bool got_on_ = false;              // In this pass.
-  std::uint64_t straggler_frames_ = 0;
   std::optional<segment::Clock::time_point> due_;
 
   std::vector<store::Id> blocks_;

@@ -1,0 +1,43 @@
+#include "shm/coordinator/persist/pinned_shelves.hpp"
+
+#include <algorithm>
+
+#include "shm/store/shelves.hpp"
+
+namespace spillway::coordinator {
+
+PinnedShelves::Shelf& PinnedShelves::add(store::Locked& locked, DiskService& disk,
+                                         std::uint32_t shelf,
+                                         const std::vector<store::Id>& blocks) {
+  Shelf& added = shelves_[shelf];
+  added.notes.take(locked, shelf, blocks);
+  added.blocks.assign(blocks.size(), store::kNil);
+  for (std::size_t index = 0; index < blocks.size(); ++index) {
+    const iouring::Listing& listing = added.notes.listings[index];
+    if (listing.copy.file != 0) continue;
+    added.blocks[index] = blocks[index];
+    added.bytes += listing.size;
+    store::begin_keeping(locked, blocks[index]);
+    disk.write_kept(blocks[index]);
+  }
+  bytes_ += added.bytes;
+  return added;
+}
+
+PinnedShelves::Shelf* PinnedShelves::note_written(std::uint32_t shelf, store::Id block,
+                                                  const iouring::WriteRequest& write) {
+  Shelf& pinned = shelves_.at(shelf);
+  const auto found = std::ranges::find(pinned.blocks, block);
+  *found = store::kNil;
+  pinned.notes.listings[found - pinned.blocks.begin()].copy = write.location;
+  if (pinned.outcome) pinned.outcome = write.status;
+  const auto is_written = [](store::Id id) { return id == store::kNil; };
+  return std::ranges::all_of(pinned.blocks, is_written) ? &pinned : nullptr;
+}
+
+void PinnedShelves::remove(std::uint32_t shelf) {
+  bytes_ -= shelves_.at(shelf).bytes;
+  shelves_.erase(shelf);
+}
+
+}  // namespace spillway::coordinator
