@@ -177,9 +177,10 @@ Status WriteQueue::create_own_file(Job& job, std::size_t directory, std::uint64_
 // Moving a stream is dear, so it avoids a volume that is nearly full.
 void WriteQueue::begin_stream(Job& job) {
   std::vector<std::size_t> order = volumes_.in_order_of_preference();
-  std::ranges::stable_partition(order, [this](std::size_t directory) {
+  const auto roomy = std::ranges::find_if(order, [this](std::size_t directory) {
     return !volumes_.is_aside(directory) && volumes_.room(directory) >= kStreamStart;
   });
+  if (roomy != order.end()) std::rotate(order.begin(), roomy, std::next(roomy));
   for (const std::size_t directory : order) {
     OpenFile file;
     job.status = create_own_file(job, directory, kStreamStart, file);
