@@ -15,6 +15,15 @@ constexpr std::size_t kMaxDiscardsPerPass = 16384;
 // How long a staged block waits for others to share its write.
 constexpr std::chrono::milliseconds kLongestDeferral{20};
 
+// Not through the mapping by which blocks are moved. A move may overtake the writer's thread, whose
+// copy is then thrown away.
+std::span<const std::byte> bytes_to_write(const segment::Segment& segment, store::Id id) {
+  const alloc::Extent& extent = segment.keys[id].extent;
+  if (extent.start - segment.layout.pools.offset >= segment.layout.pools.size)
+    return store::payload_of(segment, id);
+  return {segment.read_only(extent.start), extent.length()};
+}
+
 }  // namespace
 
 DiskService::DiskService(const segment::Segment& segment, std::unique_ptr<iouring::SpillStore> disk)
@@ -184,7 +193,7 @@ void DiskService::add_frame(const store::Locked& locked, WriteBatch& batch, stor
   const bool is_of_stream = frame.index != segment::Frame::kWholeBlock;
   write.begins_stream = is_of_stream && draft.disk_file == 0;
   if (write.begins_stream) return;
-  write.bytes = store::payload_of(segment_, id);
+  write.bytes = bytes_to_write(segment_, id);
   if (!is_of_stream) return;
   write.stream_frame = frame.index;
   write.location = store::disk_copy_of(draft);
@@ -199,7 +208,7 @@ std::uint32_t DiskService::take_writes(store::Locked& locked) {
     if (locked.entry(id).phase() == store::Phase::kFrame) {
       add_frame(locked, batch, id);
     } else {
-      batch.add(segment_, id, id).bytes = store::payload_of(segment_, id);
+      batch.add(segment_, id, id).bytes = bytes_to_write(segment_, id);
     }
     if (id >= latest_batch_.size()) latest_batch_.resize(id + 1);
     latest_batch_[id] = batch.index;
@@ -214,7 +223,7 @@ void DiskService::write_kept(store::Id id) {
     kept_batch_ = &writes_.open();
     kept_batch_bytes_ = 0;
   }
-  kept_batch_->add(segment_, id, id).bytes = store::payload_of(segment_, id);
+  kept_batch_->add(segment_, id, id).bytes = bytes_to_write(segment_, id);
   kept_batch_->jobs.back().is_kept = true;
   kept_batch_bytes_ += segment_.keys[id].extent.length();
   if (kept_batch_bytes_ >= kBatchBytes || kept_batch_->jobs.size() == WriteBatch::kMaxJobs)
