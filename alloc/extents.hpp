@@ -130,6 +130,15 @@ class ExtentAllocator {
     rebin(txn, id, 0, start - hole.start);
   }
 
+  // As insert(), for an extent that has left another arena in this transaction.
+  void take_over(Transaction& txn, Id id, Id upper) {
+    // Logs what insert() does not.
+    txn.set(extents_[id].start, std::uint64_t{0});
+    txn.set(links_[id].by_address.previous, kNil);
+    txn.set(links_[id].by_address.next, kNil);
+    insert(txn, id, upper);
+  }
+
   // As insert(), but it takes the first bytes of `whole`.
   void carve(Transaction& txn, Id id, Id whole) {
     const Range hole = hole_below(whole);

@@ -12,6 +12,7 @@
 #include "shm/store/jobs.hpp"
 #include "shm/store/memory.hpp"
 #include "shm/store/pins.hpp"
+#include "shm/store/staging.hpp"
 
 namespace spillway::store {
 namespace {
@@ -169,8 +170,23 @@ void drop(Locked& locked, Id id) {
     note_lost_group(locked, group);
 }
 
-// False if a reader got there first.
+// The bytes that it leaves are not overwritten before the commit.
+[[gnu::noinline]] void move_to_staging(Locked& locked, Id id, Id upper) {
+  const std::span<const std::byte> bytes = payload_of(locked.segment, id);
+  advance(locked, id, Step::kEvictToStaging);
+  // A late reader of what was there must see the state that ended it.
+  std::atomic_thread_fence(std::memory_order_release);
+  if (!bytes.empty()) locked.staged_extents().take_over(txn(locked), id, upper);
+  std::ranges::copy(bytes, payload_of(locked.segment, id).begin());
+  txn(locked).commit();
+}
+
+// False if a reader got there first, or it lacks both a copy and room in staging.
 [[gnu::flatten]] bool push_out(Locked& locked, Id id) {
+  const std::uint64_t size = locked.segment.keys[id].extent.length();
+  const bool unwritten = lacks_copy(locked.segment, id);
+  const Id staging_hole = unwritten ? find_staging_hole(locked, size) : kNil;
+  if (unwritten && staging_hole == kNil) return false;
   withdraw(locked, id);
   if (is_pinned(locked.segment, id)) {
     readmit(locked, id);
@@ -178,9 +194,10 @@ void drop(Locked& locked, Id id) {
     return false;
   }
   const bool on_disk = traits(locked.entry(id).level).disk;
-  const std::uint64_t size = locked.segment.keys[id].extent.length();
   txn(locked).add(locked.control.statistics.evictions, 1);
-  if (on_disk) {
+  if (unwritten) {
+    move_to_staging(locked, id, staging_hole);
+  } else if (on_disk) {
     advance_from(locked, id, kInMemoryAndOnDisk, Step::kLoseMemory);
     txn(locked).commit();
   } else {
@@ -190,6 +207,24 @@ void drop(Locked& locked, Id id) {
   record_event(locked, on_disk ? Event::kEvicted : Event::kDropped, id, size);
   if (locked.evictions != nullptr) report_eviction(locked, id, on_disk);
   return true;
+}
+
+// A group that fills its pool evicts what others have only just put, which no writing ahead can
+// foresee. Small victims then wait for their write in staging, where they share it.
+bool can_be_staged(Locked& locked, const EvictionRequest& request, std::span<const Id> victims) {
+  const Segment& segment = locked.segment;
+  if (request.spared_group == kNil ||
+      segment.pool(request.pool).coldest_outside_group.spared != request.spared_group ||
+      has_failed_blocks(segment)) {
+    return false;
+  }
+  std::uint64_t bytes = 0;
+  for (const Id id : victims) {
+    const Stage stage = locked.entry(id).stage;
+    if (stage.moving() || (lacks_copy(segment, id) && stage != kInMemoryOnly)) return false;
+    if (lacks_copy(segment, id)) bytes += segment.keys[id].extent.size();
+  }
+  return bytes <= kLargestCopyUnderLock && find_staging_hole(locked, bytes) != kNil;
 }
 
 EvictionOutcome request_missing_copies(Locked& locked, std::span<const Id> victims) {
@@ -230,7 +265,10 @@ EvictionOutcome evict(Locked& locked, const EvictionRequest& request) {
   if (request.extent != 0 && !leaves_a_hole(locked, request, victims.back()))
     return {Outcome::kFindRoom};
 
-  if (const auto outcome = request_missing_copies(locked, victims); outcome.victim != kNil) {
+  const EvictionOutcome outcome = can_be_staged(locked, request, victims)
+                                      ? EvictionOutcome()
+                                      : request_missing_copies(locked, victims);
+  if (outcome.victim != kNil) {
     // Writing ahead has served another group, and so has passed this one's victims by.
     const segment::PoolControl& pool = locked.segment.pool(request.pool);
     const bool overlooked =

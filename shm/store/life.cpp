@@ -135,7 +135,8 @@ class Transition {
   }
 
   void update_order() const {
-    if (change_in(is_cached) > 0 || change_in(is_staged_block) > 0) touch(segment_, id_);
+    if (change_in([](Stage stage) { return is_cached(stage) || is_staged_block(stage); }) > 0)
+      touch(segment_, id_);
     txn_.set(segment_.filings[id_], filing_for(entry_, to_, group_));
     if (change_in([](Stage stage) { return is_cached(stage) && !stage.parked(); }) <= 0) return;
     segment::PoolControl& pool = segment_.pool(entry_.pool);

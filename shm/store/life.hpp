@@ -24,8 +24,9 @@ enum class Step : std::uint8_t {
   kCarryCopy,  // Takes a draft's unfinished disk copy to the coordinator.
 
   kAwaitExtent,
-  kPlace,  // It has its extent or, if it was growing, keeps the one that it had.
-  kStage,  // A draft that has no room in its pool.
+  kPlace,           // It has its extent or, if it was growing, keeps the one that it had.
+  kStage,           // A draft that has no room in its pool.
+  kEvictToStaging,  // A small victim that has no disk copy yet.
   kLoseMemory,
   kSealInMemory,
   kSealStaged,
@@ -145,6 +146,8 @@ constexpr std::optional<Stage> after(Stage from, Step step) {
                   placed(sealed ? Place::kAwaitingRead : Place::kResident));
     case Step::kStage:
       return when(draft && from.place == Place::kNone, placed(Place::kStaged));
+    case Step::kEvictToStaging:
+      return when(from == kInMemoryOnly, placed(Place::kStaged));
     case Step::kLoseMemory:
       return when(from.place != Place::kNone && from.marks == 0 && from.phase != Phase::kBatch &&
                       from.phase != Phase::kFrame && (!sealed || from.copy == Copy::kPresent),

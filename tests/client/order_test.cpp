@@ -161,6 +161,27 @@ TEST(Order, OfWritingAheadServesEachOfTheGroupsThatPutInTurn) {
   EXPECT_LT(disk.write_submissions, disk.spilled_blocks / 40);
 }
 
+TEST(Order, AGroupThatFillsThePoolEvictsAnothersNewBlocksWithoutAWriteForEach) {
+  constexpr int kBlocks = 2048;
+  const TestStore store(kBlocks * 128);
+  std::vector<std::string> evicted;
+  const Client client = store.attach(
+      {.on_eviction = [&](const Eviction& eviction) { evicted.push_back(eviction.name); }});
+  LruModel model(kBlocks * 128);
+  const auto size_of = [](int i) { return i >= kBlocks && i % 10 == 1 ? 0 : 128; };
+  for (int i = 0; i < 2 * kBlocks; ++i) {
+    const std::string group = i >= kBlocks && i % 2 != 0 ? "b" : "a";
+    const auto expected = model.put(std::to_string(i), group, size_of(i));
+    ASSERT_OK(client.put(std::to_string(i), pattern(size_of(i), i), {.group = group}));
+    ASSERT_EQ(std::exchange(evicted, {}), expected.value_or(std::vector<std::string>())) << i;
+  }
+  EXPECT_LT(store.report().disk.write_submissions, kBlocks / 10U);
+  for (int i = 0; i < 2 * kBlocks; ++i) {
+    const View view = client.get(std::to_string(i), {.promote = false}).value();
+    ASSERT_TRUE(std::ranges::equal(view.bytes(), pattern(size_of(i), i))) << i;
+  }
+}
+
 TEST(Order, ALargeRequestThatPinsLeaveShortEvictsNothing) {
   const TestStore store(2000 * 64);
   const Client client = store.attach();

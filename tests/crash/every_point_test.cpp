@@ -122,6 +122,17 @@ void spill_a_block(const Client& client, const Arm& arm) {
   EXPECT_OK(client.create("new", kMiB, kInMemory));
 }
 
+// The group's only victim is small, and has just been put.
+void evict_to_staging(const Client& client, const Arm& arm) {
+  for (const char* name : {"first", "second", "third", "fourth"})
+    must_put(client, name, 100, {.level = Level::kMemoryOnly, .group = "group"});
+  const Writer rest = client.create("rest", kScenarioPool - 4 * kKiB, kInMemory).value();
+  must_put(client, "victim", 3000, {});
+  arm();
+  must_put(client, "new", 2000, {.level = Level::kMemoryOnly, .group = "group"});
+  EXPECT_FALSE(client.info("victim")->in_memory);
+}
+
 void restore_a_block(const Client& client, const Arm& arm) {
   must_put(client, "a", 1000, {});
   EXPECT_OK(client.create("new", kScenarioPool, kInMemory));
@@ -253,6 +264,10 @@ std::vector<Scenario> all_scenarios() {
   const Change evicted{"cold", kMiB, kAbsent};
   return {
       {"Put", kWorker, put_in_new_group, {{"old", 100, 100}, {kLongName, kAbsent, 70'000}}},
+      {"EvictToStaging",
+       kWorker,
+       evict_to_staging,
+       {{"victim", 3000, 3000}, {"new", kAbsent, 2000}}},
       {"Replace", kWorker, replace_a_block, {{"a", 100, 200}}},
       {"ReplaceAtOnce", kWorker, replace_at_once, {{kLongName, 100, 200}}},
       {"PutMany",
