@@ -105,6 +105,7 @@ void WriteLane::collect_results(WriteBatch& batch, segment::Clock::time_point no
     if (job.state != WriteBatch::Job::State::kUnderWay || !job.request.done) continue;
     job.state = WriteBatch::Job::State::kEnded;
     ++batch.ended;
+    if (job.moves_stream) continue;  // The failure that led to it is the one to report.
     if (job.request.status) {
       if (job.request.begins_stream) continue;  // It has only made a file.
       traffic_.blocks.add(job.request.stream_frame.value_or(0) == 0 ? 1 : 0);

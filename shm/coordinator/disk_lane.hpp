@@ -25,6 +25,7 @@ struct WriteBatch {
     State state = State::kUnderWay;
     bool is_kept = false;  // See DiskService::write_kept().
     store::Id block = store::kNil;
+    bool moves_stream = false;
     iouring::WriteRequest request;
   };
 

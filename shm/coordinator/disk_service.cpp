@@ -148,6 +148,10 @@ void DiskService::record(store::Locked& locked, const WriteBatch& batch,
   if (latest_batch_[job.block] != batch.index || stage.copy != store::Copy::kWriting) {
     // A stream's file goes with its draft.
     if (copy && !job.request.stream_frame) unwanted_.push_back(*copy);
+  } else if (copy && job.moves_stream) {
+    const store::Id draft = store::frame_at(segment_, job.block).draft;
+    unwanted_.push_back(store::disk_copy_of(locked.entry(draft)));
+    store::finish_frame(locked, job.block, copy);
   } else if (copy && job.request.begins_stream) {
     store::enter_stream_file(locked, job.block, *copy);
   } else if (stage.phase == store::Phase::kFrame) {
@@ -191,12 +195,13 @@ void DiskService::add_frame(const store::Locked& locked, WriteBatch& batch, stor
   const store::BlockEntry& draft = locked.entry(frame.draft);
   iouring::WriteRequest& write = batch.add(segment_, id, frame.draft);
   const bool is_of_stream = frame.index != segment::Frame::kWholeBlock;
-  write.begins_stream = is_of_stream && draft.disk_file == 0;
+  const bool moves = frame.index == segment::Frame::kMove;
+  batch.jobs.back().moves_stream = moves;
+  if (draft.disk_file != 0) write.location = store::disk_copy_of(draft);
+  write.begins_stream = moves || (is_of_stream && draft.disk_file == 0);
   if (write.begins_stream) return;
   write.bytes = bytes_to_write(segment_, id);
-  if (!is_of_stream) return;
-  write.stream_frame = frame.index;
-  write.location = store::disk_copy_of(draft);
+  if (is_of_stream) write.stream_frame = frame.index;
 }
 
 // The first has been let through.

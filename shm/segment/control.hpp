@@ -65,6 +65,8 @@ struct alignas(64) PoolControl {
 // Part of a draft, on its way to disk.
 struct Frame {
   static constexpr std::uint32_t kWholeBlock = UINT32_MAX;  // Which can share a pack file.
+  // Has no bytes, and asks for the stream's file to be copied to another directory.
+  static constexpr std::uint32_t kMove = UINT32_MAX - 1;
 
   Logged<Id> draft;
   Logged<std::uint32_t> index;

@@ -255,7 +255,6 @@ void skip_in_batch(Locked& locked, Id batch, std::uint64_t length) {
 Status discard_draft_copy(Lock& lock, Id id, const segment::Patience& patience) {
   BlockEntry& draft = lock.entry(id);
   drop_frames(lock, id);
-  draft.notes &= static_cast<std::uint8_t>(~BlockEntry::kLostFrame);
   if (is_staged(draft.stage)) give_up_memory(lock, id);
   if (draft.disk_file == 0) return {};
   if (Status room = ensure_spare_row(lock, Table::kBlocks, patience); !room) return room;

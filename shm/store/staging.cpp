@@ -83,6 +83,7 @@ DraftFrames frames_of(const Locked& locked, Id draft) {
   locked.control.staging.frames.for_each(locked.list_links(), [&](Id frame) {
     if (frame_at(locked.segment, frame).draft == draft) free_frame(locked, frame);
   });
+  locked.entry(draft).notes &= static_cast<std::uint8_t>(~BlockEntry::kLostFrame);
 }
 
 Id queue_staged(Locked& locked, const alloc::List& blocks, std::uint32_t most) {

@@ -57,7 +57,7 @@ struct DraftFrames {
   std::uint32_t count = 0;
 };
 DraftFrames frames_of(const Locked& locked, Id draft);
-// Its writer must not be filling one.
+// Also forgets that one has failed. Its writer must not be filling one.
 void drop_frames(Locked& locked, Id draft);
 
 // Queues the writes of up to `most` of the deferred or the failed, and returns the last, or kNil.

@@ -181,27 +181,26 @@ TEST(PersistentDirectory, IsNeverMadeAgain) {
   EXPECT_TRUE(fs::is_empty(scratch.path()));
 }
 
-TEST_P(SpillVolume, AStreamFailsWithItsDirectoryAndTheNextGoesToAnother) {
-  for (const int error : {EIO, ENOSPC}) {
+TEST_P(SpillVolume, AStreamMovesWhenItsDirectoryFails) {
+  for (const bool compress : {false, true}) {
     const ScratchDirectory second;
     StoreConfig settings = config(kMiB);
+    settings.spill.compress = compress;
     settings.spill_directories.push_back(second.path());
     const TestStore store(settings);
     const Client client = store.attach();
-    const std::vector<std::byte> bytes = pattern(6 * kMiB + 5, seed_of("stream"));
+    const std::vector<std::byte> bytes = pattern(12 * kMiB + 5, seed_of("stream"));
     StreamWriter writer = client.create_stream("stream", kOnDisk).value();
-    ASSERT_OK(writer.write(bytes));
+    ASSERT_OK(writer.write(std::span(bytes).first(6 * kMiB)));
     ASSERT_GE(disk_use(spill_.path()), 6 * kMiB);
 
     faults_->confine_errors_to(spill_.path());
-    faults_->write_error = error;
-    EXPECT_TRUE(fails_with(writer.write(bytes), error == EIO ? Code::kIo : Code::kNoSpace,
-                           {spill_.path()}));
-    writer = client.create_stream("stream", kOnDisk).value();
-    ASSERT_OK(writer.write(bytes));
+    faults_->write_error = compress ? ENOSPC : EIO;
+    ASSERT_OK(writer.write(std::span(bytes).subspan(6 * kMiB)));
     ASSERT_OK(writer.seal());
     EXPECT_TRUE(reads_back(client, "stream", bytes.size()));
     EXPECT_TRUE(eventually([&] { return disk_use(spill_.path()) == 0; }));
+    EXPECT_TRUE(eventually([&] { return store.report().disk.used_bytes < 13 * kMiB; }));
     faults_->write_error = 0;
   }
 }

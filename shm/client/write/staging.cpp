@@ -15,6 +15,8 @@
 namespace spillway::detail {
 namespace {
 
+using iouring::kFrameSize;
+
 Status last_write_failure(const segment::Segment& segment) {
   const segment::DiskStatistics& disk = segment.control.statistics.disk;
   return from_the_disk({disk.last_write_code, segment::load_text(disk.last_error)});
@@ -97,6 +99,35 @@ class FrameWriter {
  public:
   FrameWriter(SessionLock& lock, Id draft) : lock_(lock), draft_(draft) {}
 
+  // If its directory fails, the stream moves to another, and these frames are written again.
+  Status write_to_stream(std::uint32_t first, std::span<const std::byte> bytes) {
+    for (std::size_t tried = 1;; ++tried) {
+      Status status;
+      for (std::size_t at = 0; status && at < bytes.size(); at += kFrameSize) {
+        status = write(first + static_cast<std::uint32_t>(at / kFrameSize),
+                       bytes.subspan(at, std::min(kFrameSize, bytes.size() - at)));
+      }
+      if (status) status = finish();
+      if (!is_disks_verdict(status) || lock_.entry(draft_).disk_file == 0 ||
+          tried >= lock_.segment.preamble.spill_directories().size()) {
+        return status;
+      }
+      store::drop_frames(lock_, draft_);
+      if (Status moved = write_alone(segment::Frame::kMove, {}); !moved)
+        return is_disks_verdict(moved) ? status : moved;
+    }
+  }
+
+  Status write_alone(std::uint32_t index, std::span<const std::byte> bytes) {
+    Status status = write(index, bytes);
+    return status ? finish() : status;
+  }
+
+ private:
+  bool is_disks_verdict(const Status& status) const {
+    return lock_.held() && (status.code() == Code::kIo || status.code() == Code::kNoSpace);
+  }
+
   Status write(std::uint32_t index, std::span<const std::byte> bytes) {
     // One less than the staging area has at first, so that no writer takes it all.
     constexpr std::uint32_t kFramesAtOnce = 3;
@@ -122,7 +153,6 @@ class FrameWriter {
 
   Status finish() { return await_fewer_than(1); }
 
- private:
   Status await_fewer_than(
       std::uint32_t limit, const std::function<bool()>& unless = [] { return false; }) {
     for (;;) {
@@ -166,19 +196,15 @@ Status stage_block(Session& session, Id draft, std::span<const std::byte> bytes)
 
 Status write_frames(Session& session, Id draft, std::uint64_t first_frame,
                     std::span<const std::byte> bytes, bool ends_block) {
-  const bool whole = ends_block && first_frame == 0 && bytes.size() <= iouring::kFrameSize;
+  const bool whole = ends_block && first_frame == 0 && bytes.size() <= kFrameSize;
   if (whole || !bytes.empty()) {
     SessionLock lock(session);
     FrameWriter writer(lock, draft);
     Status status = lock.lock();
-    if (status && whole) status = writer.write(segment::Frame::kWholeBlock, bytes);
-    for (auto index = static_cast<std::uint32_t>(first_frame);
-         status && !whole && !bytes.empty();) {
-      const std::size_t length = std::min<std::size_t>(bytes.size(), iouring::kFrameSize);
-      status = writer.write(index++, bytes.first(length));
-      bytes = bytes.subspan(length);
+    if (status) {
+      status = whole ? writer.write_alone(segment::Frame::kWholeBlock, bytes)
+                     : writer.write_to_stream(static_cast<std::uint32_t>(first_frame), bytes);
     }
-    if (status) status = writer.finish();
     if (!status) {
       // Or they go with the draft, or with its next try.
       if (!session.inherited() && (lock.held() || lock.try_acquire()))
