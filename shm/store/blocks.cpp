@@ -165,7 +165,7 @@ std::optional<Table> lacking_row_beside(const Locked& locked, const NewBlock& bl
                                                   const NameSite& site,
                                                   std::span<const std::byte> bytes, TypeTag type) {
   const Id upper =
-      has_failed_blocks(locked.segment) ? kNil : find_staging_hole(locked, bytes.size());
+      can_stage_blocks(locked.segment) ? find_staging_hole(locked, bytes.size()) : kNil;
   if (upper == kNil) return false;
   store_whole(locked, block, site, bytes.size(), type, Step::kStoreStaged, [&](Id id) {
     locked.staged_extents().insert(txn(locked), id, upper);

@@ -215,7 +215,7 @@ bool can_be_staged(Locked& locked, const EvictionRequest& request, std::span<con
   const Segment& segment = locked.segment;
   if (request.spared_group == kNil ||
       segment.pool(request.pool).coldest_outside_group.spared != request.spared_group ||
-      has_failed_blocks(segment)) {
+      !can_stage_blocks(segment)) {
     return false;
   }
   std::uint64_t bytes = 0;

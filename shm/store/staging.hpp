@@ -33,6 +33,10 @@ inline bool has_batch_to_write(const Segment& segment) {
 inline bool has_failed_blocks(const Segment& segment) {
   return !segment.control.staging.failed.empty();
 }
+// Not while it is known that their writes would fail.
+inline bool can_stage_blocks(const Segment& segment) {
+  return !has_failed_blocks(segment) && segment.shape.read_only == 0;
+}
 inline segment::Frame& frame_at(const Segment& segment, Id row) {
   return segment.control.staging.frame_rows[row - segment::kFirstFrameRow];
 }

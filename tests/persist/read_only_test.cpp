@@ -118,6 +118,7 @@ TEST_F(ReadOnly, TakesBlocksThatAreNotToLastWhileThePoolHasRoom) {
     while ((put = put_named(client, std::to_string(owned), kMiB, {.owned = true}))) ++owned;
     EXPECT_THAT(put.message(), HasSubstr("Read-only"));
     EXPECT_EQ(owned, 8);
+    EXPECT_THAT(put_named(client, "small", 10, {.owned = true}).message(), HasSubstr("Read-only"));
     for (int i = 0; i < owned; ++i) EXPECT_TRUE(has_named(client, std::to_string(i), kMiB));
     EXPECT_TRUE(is_filled(client));
   });

@@ -18,7 +18,8 @@ using iouring::kFrameSize;
 // A block that only lacks room in its pool need not wait for the disk, if it is small enough.
 Status write_to_the_end(NameClaim& claim, std::uint64_t first_frame,
                         std::span<const std::byte> bytes) {
-  if (first_frame == 0 && bytes.size() <= kFrameSize && traits(claim.level()).memory) {
+  if (first_frame == 0 && bytes.size() <= kFrameSize && traits(claim.level()).memory &&
+      claim.session.segment.shape.read_only == 0) {
     // A disk that has no space for the blocks before it may still have some for this one.
     if (Status staged = stage_block(claim.session, claim.id(), bytes);
         staged.code() != Code::kNoSpace) {
