@@ -107,6 +107,12 @@ class DiskStore final : public SpillStore {
     return durability_.write_again(file, on_progress);
   }
 
+  Result<SpillFile> open_for_reading(std::uint32_t file) const override {
+    Result<os::Descriptor> fd = directories_.open_file(file, O_RDONLY);
+    if (!fd) return fd.status();
+    return prepare_for_reading(std::move(*fd), directories_.path_of(file), false);
+  }
+
   bool is_lost(std::uint32_t file) const override { return files_.is_lost(file); }
   void note_lost(std::uint32_t file) override {
     files_.note_lost(file);

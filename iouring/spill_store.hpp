@@ -14,6 +14,7 @@
 
 #include "iouring/format/location.hpp"
 #include "iouring/format/version.hpp"
+#include "iouring/read/frames.hpp"
 #include "iouring/request.hpp"
 #include "iouring/spill_options.hpp"
 #include "spillway/status.hpp"
@@ -61,6 +62,9 @@ class SpillStore {
   // These queue a request, which is done within a later poll().
   virtual void write(WriteRequest& request) = 0;
   virtual void read(ReadRequest& request) = 0;
+
+  // From any thread, and waits for the disk. It finds the file though its directory was renamed.
+  virtual Result<SpillFile> open_for_reading(std::uint32_t file) const = 0;
 
   // Gives a copy's space back in the background, after the writes that are queued for it.
   virtual void release(const Location& location) = 0;

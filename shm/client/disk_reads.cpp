@@ -12,8 +12,8 @@ Status read_frames(Session& session, Id block, std::uint64_t first_frame,
     return staged.status();
   store::Location tried;
   session.slot.waiting_for.store(Wait::kDisk, std::memory_order_relaxed);
-  Status read =
-      store::read_copy(session.segment, block, first_frame, into, session.patience(), tried);
+  Status read = store::read_copy(session.segment, session.tenure(), block, first_frame, into,
+                                 session.patience(), tried);
   if (session.inherited()) return read;  // A signal handler's child.
   session.slot.waiting_for.store(Wait::kNothing, std::memory_order_relaxed);
   if (read.code() != Code::kCorrupt) return read;

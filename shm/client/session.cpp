@@ -184,14 +184,17 @@ Status Session::await(segment::Signal& signal, Wait reason, segment::Deadline& d
 Status Session::await_coordinator(segment::Signal& signal, store::Job job,
                                   const std::function<bool()>& ready, Insistence insistence) {
   store::ProgressWatch progress(segment, job);
-  // A read is its reader's work, and a slow disk holds up no pass of the coordinator's.
+  // A read is its reader's work, so the coordinator's counters say nothing of it.
   const bool is_read = progress.kind() == store::Job::Kind::kRead;
   const bool gives_up = insistence == Insistence::kUnlessStalled;
   segment::Deadline deadline(gives_up && is_read ? patience(std::min(options.timeout, kStall))
                                                  : patience());
-  const segment::Counter& passes = segment.control.progress.passes;
-  std::uint64_t pass = passes;
-  auto stalled_from = segment::Clock::now() + (pass == stalled_pass_ ? Timeout::zero() : kStall);
+  const bool is_write = progress.kind() == store::Job::Kind::kWrite;
+  const segment::Progress& counters = segment.control.progress;
+  const segment::Counter& steps = is_write ? counters.oldest_write : counters.passes;
+  std::atomic<std::uint64_t>& stalled_step = is_write ? stalled_write_ : stalled_pass_;
+  std::uint64_t step = steps;
+  auto stalled_from = segment::Clock::now() + (step == stalled_step ? Timeout::zero() : kStall);
   bool stalled = false;
   auto rung = segment::Clock::now();
   const auto ready_or_progressing = [&] {
@@ -202,7 +205,7 @@ Status Session::await_coordinator(segment::Signal& signal, store::Job job,
       rung = now;
       segment.preamble.doorbell.wake_all();
     }
-    if (std::exchange(pass, passes) != pass) stalled_from = segment::Clock::now() + kStall;
+    if (std::exchange(step, steps) != step) stalled_from = segment::Clock::now() + kStall;
     if (ready()) return true;
     return stalled = gives_up && !is_read && segment::Clock::now() >= stalled_from;
   };
@@ -210,8 +213,8 @@ Status Session::await_coordinator(segment::Signal& signal, store::Job job,
   Status waited = await(signal, placing ? Wait::kCompaction : Wait::kDisk, deadline,
                         ready_or_progressing, [&] { return progress.describe(); });
   if (!stalled) return waited;
-  stalled_pass_ = pass;
-  return {Code::kTimedOut, "the coordinator is dead or stopped"};
+  stalled_step = step;
+  return {Code::kTimedOut, "the coordinator or the disk stands still"};
 }
 
 Status SessionLock::await_job(store::Job job, const std::function<bool()>& ready) {

@@ -95,6 +95,7 @@ class Session {
   bool occupied_ = false;
   // What was last seen to stand still, so that it is not waited for again.
   std::atomic<std::uint64_t> stalled_pass_ = UINT64_MAX;
+  std::atomic<std::uint64_t> stalled_write_ = UINT64_MAX;
   std::atomic<std::uint64_t> stalled_lock_ = 0;
   std::atomic<Session*> heir_ = nullptr;
   Session* ancestor_ = nullptr;

@@ -134,8 +134,8 @@ Status Coordinator::State::open_disk(const StoreConfig& config) {
   if (Status requeued = store::requeue_interrupted_jobs(locked, {}); !requeued) return requeued;
   locked.control.statistics.coordinator_starts.add();
   if (Status moved = store::complete_move(locked, {}); !moved) return moved;
-  if (Status started = readers.emplace(segment, claimed.lease.tenure()).start(); !started)
-    return started;
+  readers.emplace(segment, claimed.lease.tenure(), disk->spill_store());
+  if (Status started = readers->start(); !started) return started;
   return saver && claimed.adopted ? store::mark_all_changed(locked, {}) : Status();
 }
 

@@ -140,8 +140,14 @@ Status DiskService::record_results(store::Lock& lock, const segment::Patience& p
   return {};
 }
 
-void DiskService::record(store::Locked& locked, const WriteBatch& batch,
-                         const WriteBatch::Job& job) {
+void DiskService::record(store::Locked& locked, const WriteBatch& batch, WriteBatch::Job& job) {
+  // Or the block would give up its memory for a copy that is gone.
+  const bool is_in_vain = job.request.status && !job.request.stream_frame &&
+                          !job.request.begins_stream && is_lost(job.request.location.file);
+  if (is_in_vain) {
+    unwanted_.push_back(job.request.location);
+    job.request.status = {Code::kIo, "a spill file was lost while it was being written"};
+  }
   if (job.is_kept) return kept_written_(locked, job.block, job.request);
   const auto copy = job.request.status ? std::optional(job.request.location) : std::nullopt;
   const store::Stage stage = locked.entry(job.block).stage;
@@ -152,6 +158,8 @@ void DiskService::record(store::Locked& locked, const WriteBatch& batch,
     const store::Id draft = store::frame_at(segment_, job.block).draft;
     unwanted_.push_back(store::disk_copy_of(locked.entry(draft)));
     store::finish_frame(locked, job.block, copy);
+  } else if (is_in_vain) {
+    store::repeat_write(locked, job.block);
   } else if (copy && job.request.begins_stream) {
     store::enter_stream_file(locked, job.block, *copy);
   } else if (stage.phase == store::Phase::kFrame) {
@@ -159,15 +167,18 @@ void DiskService::record(store::Locked& locked, const WriteBatch& batch,
   } else {
     store::finish_write(locked, job.block, copy);
     if (copy) written_(segment_.keys[job.block].hash);
-    replace_copy_if_lost(locked, job.block);
   }
+}
+
+bool DiskService::is_lost(std::uint32_t file) const {
+  return last_stats_.lost_files != 0 && disk_->is_lost(file);
 }
 
 // Otherwise it would one day be evicted without a write.
 void DiskService::replace_copy_if_lost(store::Locked& locked, store::Id id) {
   const store::BlockEntry& entry = locked.entry(id);
-  if (last_stats_.lost_files == 0 || !store::is_cached(entry.stage) ||
-      entry.copy() != store::Copy::kPresent || !disk_->is_lost(entry.disk_file)) {
+  if (!store::is_cached(entry.stage) || entry.copy() != store::Copy::kPresent ||
+      !is_lost(entry.disk_file)) {
     return;
   }
   given_up_.push_back({store::disk_copy_of(entry), segment_.keys[id].hash});

@@ -65,7 +65,8 @@ class DiskService {
 
  private:
   Status record_results(store::Lock& lock, const segment::Patience& patience);
-  void record(store::Locked& locked, const WriteBatch& batch, const WriteBatch::Job& job);
+  void record(store::Locked& locked, const WriteBatch& batch, WriteBatch::Job& job);
+  bool is_lost(std::uint32_t file) const;
   void replace_copy_if_lost(store::Locked& locked, store::Id id);
   Status replace_lost_copies(store::Lock& lock, const segment::Patience& patience);
   Status queue_deferred(store::Lock& lock, const segment::Patience& patience);

@@ -52,9 +52,7 @@ void ReaderSupport::look() {
 }
 
 void ReaderSupport::run() {
-  const auto open = [this](std::uint32_t file) {
-    return iouring::open_spill_file(store::spill_directories_of(segment_), file, false);
-  };
+  const auto open = [this](std::uint32_t file) { return disk_.open_for_reading(file); };
   while (!stopping_) {
     open_socket_if_wanted();
     if (socket_) iouring::answer_readers(socket_.get(), open);

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <thread>
 
-#include "iouring/spill_options.hpp"
+#include "iouring/spill_store.hpp"
 #include "shm/os/descriptor.hpp"
 #include "shm/store/lock.hpp"
 
@@ -16,8 +16,9 @@ void publish_disk_access(const segment::Segment& segment, iouring::SpillMode mod
 // the blocks that were prefetched, and opens files for workers that cannot see the volume.
 class ReaderSupport {
  public:
-  ReaderSupport(const segment::Segment& segment, segment::Tenure tenure)
-      : segment_(segment), tenure_(tenure) {}
+  ReaderSupport(const segment::Segment& segment, segment::Tenure tenure,
+                const iouring::SpillStore& disk)
+      : segment_(segment), tenure_(tenure), disk_(disk) {}
   ~ReaderSupport();
 
   Status start();
@@ -31,6 +32,7 @@ class ReaderSupport {
 
   const segment::Segment& segment_;
   const segment::Tenure tenure_;
+  const iouring::SpillStore& disk_;
   os::Descriptor wake_;
   os::Descriptor socket_;
   std::atomic<bool> stopping_ = false;

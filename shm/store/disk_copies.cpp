@@ -35,16 +35,14 @@ std::optional<Location> location_of(const Segment& segment, Id id) {
   return location;
 }
 
-Result<Location> await_location(const Segment& segment, Id id, const segment::Patience& patience) {
+// Taking the lock waits the change out, or undoes it if its maker has died.
+Result<Location> await_location(const Segment& segment, segment::Tenure reader, Id id,
+                                const segment::Patience& patience) {
   if (const std::optional<Location> location = location_of(segment, id)) return *location;
-  for (const segment::Deadline deadline(patience); !deadline.passed();) {
-    if (const std::optional<Location> location = location_of(segment, id)) return *location;
-    if (deadline.interrupted()) return segment::Deadline::interruption();
-    request_sweep(
-        segment);  // The coordinator then takes the lock, from its holder if that is dead.
-    std::this_thread::sleep_for(std::chrono::microseconds(100));
-  }
-  return segment::Deadline(patience).timed_out("the holder of the store's lock");
+  Lock lock(segment, reader);
+  const Status acquired = lock.acquire(patience);
+  if (const std::optional<Location> location = location_of(segment, id)) return *location;
+  return acquired ? Result<Location>(disk_copy_of(lock.entry(id))) : acquired;
 }
 
 iouring::FileKey key_of(const Segment& segment, std::uint32_t file) {
@@ -59,8 +57,12 @@ Result<iouring::SpillFile> ask_coordinator(const Segment& segment, std::uint32_t
   const uid_t user = segment.file.name().user;
   const std::string socket = file_socket_path(user, segment.preamble);
   for (const segment::Deadline deadline(patience);;) {
-    if (auto answer = iouring::ask_for_file(socket, user, file, direct, segment::Deadline::kSlice))
-      return std::move(*answer);
+    // The coordinator's own reads have no time to wait, so it never asks itself.
+    auto answer =
+        patience.limit == Timeout::zero()
+            ? std::nullopt
+            : iouring::ask_for_file(socket, user, file, direct, segment::Deadline::kSlice);
+    if (answer) return std::move(*answer);
     if (segment.stopped()) return segment::store_stopped(segment.file.name());
     if (deadline.interrupted()) return segment::Deadline::interruption();
     if (deadline.passed()) {
@@ -88,8 +90,10 @@ Result<SharedFile> open_file(const Segment& segment, std::uint32_t id,
 
 class CopyReader {
  public:
-  CopyReader(const Segment& segment, Id id, const segment::Patience& patience)
+  CopyReader(const Segment& segment, segment::Tenure reader, Id id,
+             const segment::Patience& patience)
       : segment_(segment),
+        reader_(reader),
         id_(id),
         name_(name_of(segment, id)),
         size_(segment.keys[id].extent.length()),
@@ -117,7 +121,7 @@ class CopyReader {
   Status read_frame(std::uint64_t frame, std::span<std::byte> into) {
     for (Location failed_at;; failed_at = location_) {
       if (!file_) {
-        const Result<Location> now = await_location(segment_, id_, patience_);
+        const Result<Location> now = await_location(segment_, reader_, id_, patience_);
         if (!now) return now.status();
         location_ = *now;
         ahead_until_ = frame + 1;
@@ -152,6 +156,7 @@ class CopyReader {
   }
 
   const Segment& segment_;
+  const segment::Tenure reader_;
   const Id id_;
   const std::string name_;
   const std::uint64_t size_;
@@ -180,19 +185,19 @@ void count_failure(segment::DiskStatistics& disk, const Status& failure) {
 
 }  // namespace
 
-Status read_copy(const Segment& segment, Id id, std::uint64_t first_frame,
+Status read_copy(const Segment& segment, segment::Tenure reader, Id id, std::uint64_t first_frame,
                  std::span<std::byte> into, const segment::Patience& patience, Location& tried) {
   segment::DiskStatistics& disk = segment.control.statistics.disk;
   const auto started = static_cast<std::uint64_t>(monotonic_ns());
-  CopyReader reader(segment, id, patience);
+  CopyReader copy(segment, reader, id, patience);
   alloc::crash_point();
-  Status read = reader.read(first_frame, into);
+  Status read = copy.read(first_frame, into);
   alloc::crash_point();
-  tried = reader.location();
+  tried = copy.location();
   if (read) count_read(disk, first_frame == 0, into.size(), started);
   if (read.code() != Code::kIo) return read;
   count_failure(disk, read);
-  return {Code::kIo, "cannot read block " + quoted(reader.name()) + ": " + read.message()};
+  return {Code::kIo, "cannot read block " + quoted(copy.name()) + ": " + read.message()};
 }
 
 Status lose_if_still_at(Locked& locked, Id id, const Location& damaged, const Status& cause) {

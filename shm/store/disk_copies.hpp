@@ -14,7 +14,7 @@ namespace spillway::store {
 
 // Fills `into` with whole frames from `first_frame` on. The row must stay this block's meanwhile,
 // as by a pin. After kCorrupt, `tried` is for lose_if_still_at().
-Status read_copy(const Segment& segment, Id id, std::uint64_t first_frame,
+Status read_copy(const Segment& segment, segment::Tenure reader, Id id, std::uint64_t first_frame,
                  std::span<std::byte> into, const segment::Patience& patience, Location& tried);
 // Removes a damaged block, so that it can be computed again, and returns what its reader is told.
 Status lose_if_still_at(Locked& locked, Id id, const Location& damaged, const Status& cause);

@@ -43,8 +43,9 @@ void request_copy(Locked& locked, Id id) {
 void set_disk_copy(Locked& locked, Id id, const Location& copy) {
   BlockEntry& entry = locked.entry(id);
   // Readers take no lock, and a mix of two locations could lead to an earlier block of this name.
+  // One may still be reading a private copy of a block that is resident by now.
   const bool is_read = (entry.phase() == Phase::kSealed || entry.phase() == Phase::kDoomed) &&
-                       entry.place() != Place::kResident && entry.disk_file != 0 && copy.file != 0;
+                       entry.disk_file != 0 && copy.file != 0;
   if (is_read) withdraw(locked, id);
   txn(locked).set(entry.disk_file, copy.file);
   txn(locked).set(entry.disk_offset, static_cast<std::uint32_t>(copy.offset));
@@ -65,6 +66,8 @@ void finish_write(Locked& locked, Id id, const std::optional<Location>& copy) {
   set_disk_copy(locked, id, *copy);
   record_event(locked, Event::kSpilled, id, locked.segment.keys[id].extent.length());
 }
+
+void repeat_write(Locked& locked, Id id) { take_step(locked, id, Step::kRepeatWrite); }
 
 std::optional<Location> take_discard(Locked& locked) {
   const Id id = start_first(locked, locked.control.discard_queue, Step::kFree);
@@ -96,7 +99,7 @@ Result<std::vector<Location>> all_disk_copies(Lock& lock, const segment::Patienc
 Status requeue_interrupted_jobs(Lock& lock, const segment::Patience& patience) {
   give_up_reads(lock, segment::kCoordinatorSlot);
   return for_each_row(lock, patience, [&](Id id) {
-    if (lock.entry(id).copy() == Copy::kWriting) take_step(lock, id, Step::kRepeatWrite);
+    if (lock.entry(id).copy() == Copy::kWriting) repeat_write(lock, id);
   });
 }
 

@@ -22,6 +22,7 @@ void set_disk_copy(Locked& locked, Id id, const Location& copy);
 Id take_write(Locked& locked);
 // For a block still in Copy::kWriting, or one that was kept. No copy means that the write failed.
 void finish_write(Locked& locked, Id id, const std::optional<Location>& copy);
+void repeat_write(Locked& locked, Id id);
 // Frees the entry first: after a crash, the successor gives back what nothing refers to.
 std::optional<Location> take_discard(Locked& locked);
 

@@ -35,6 +35,7 @@ class Locked {
   static std::size_t name_signal_index(std::uint32_t hash) { return hash >> 26U; }
 
   Id own_slot() const { return self_.slot; }
+  segment::Tenure tenure() const { return self_; }
   BlockEntry& entry(Id id) const { return segment.entries[id]; }
   alloc::Column<alloc::ListLinks> queue_links() const {
     return {segment.entries, segment.entries->in_queue};

@@ -25,6 +25,13 @@ void free_frame(Locked& locked, Id frame) {
   txn(locked).commit();
 }
 
+Id free_frame_row(const Locked& locked) {
+  for (Id row = segment::kFirstFrameRow; row < segment::kFirstBlockRow; ++row) {
+    if (locked.entry(row).phase() == Phase::kFree) return row;
+  }
+  return kNil;
+}
+
 }  // namespace
 
 Id find_staging_hole(Locked& locked, std::uint64_t length) {
@@ -44,7 +51,8 @@ Id find_staging_hole(Locked& locked, std::uint64_t length) {
 }
 
 bool staging_should_grow(const Locked& locked) {
-  return locked.control.staging.outgoing_bytes < 2 * iouring::kFrameSize;
+  return locked.control.staging.outgoing_bytes < 2 * iouring::kFrameSize &&
+         free_frame_row(locked) != kNil;
 }
 
 bool stage_draft(Locked& locked, Id draft, std::uint64_t length) {
@@ -58,9 +66,8 @@ bool stage_draft(Locked& locked, Id draft, std::uint64_t length) {
 }
 
 Id open_frame(Locked& locked, Id draft, std::uint32_t index, std::uint64_t length) {
-  Id row = segment::kFirstFrameRow;
-  while (row < segment::kFirstBlockRow && locked.entry(row).phase() != Phase::kFree) ++row;
-  const Id upper = row < segment::kFirstBlockRow ? find_staging_hole(locked, length) : kNil;
+  const Id row = free_frame_row(locked);
+  const Id upper = row != kNil ? find_staging_hole(locked, length) : kNil;
   if (upper == kNil) return kNil;
   txn(locked).init(frame_at(locked.segment, row).draft, draft);
   txn(locked).init(frame_at(locked.segment, row).index, index);

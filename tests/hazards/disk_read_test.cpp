@@ -246,6 +246,19 @@ TEST(DiskReads, NeverTakeAnEarlierFileOfTheSameName) {
   }
 }
 
+TEST(DiskReads, GoOnAfterTheStoresDirectoryIsRenamed) {
+  const ScratchDirectory parent;
+  StoreConfig config = plain_pool(kMiB);
+  config.persist = fs::path(parent.path()) / "before";
+  const TestStore store(config);
+  const Client client = store.attach();
+  const Series blocks{"b", 8, kMiB};
+  ASSERT_OK(blocks.put(client));
+  fs::rename(fs::path(parent.path()) / "before", fs::path(parent.path()) / "after");
+  EXPECT_TRUE(blocks.read_back(client));
+  fs::rename(fs::path(parent.path()) / "after", fs::path(parent.path()) / "before");
+}
+
 TEST(AWorkerWithoutTheVolume, ReadsAndWritesEverything) {
   const ScratchDirectory volume;
   StoreConfig config = plain_pool(2 * kMiB);

@@ -166,6 +166,33 @@ TEST_P(Staging, ABlockIsPromotedAsSoonAsItsPoolHasRoom) {
   EXPECT_TRUE(client.info("a")->in_memory && client.info("a")->on_disk);
 }
 
+TEST_P(Staging, AGetWithNoTimeoutDoesNotWaitForAHungDisk) {
+  const TestStore store(config(kFilledPool));
+  const Client client = store.attach({.timeout = kForever});
+  fill_the_pool(client);
+  faults_->stall_writes = true;
+  const Series blocks{"b", 100, 100};
+  ASSERT_OK(blocks.put(client, kInFullGroup));
+  ASSERT_OK(client.remove("filler"));
+  EXPECT_TRUE(blocks.read_back(client));
+  faults_->stall_writes = false;
+}
+
+TEST_P(Staging, MoreWritersThanItHasFramesDoNotMakeItGrow) {
+  const TestStore store(config(kFilledPool));
+  const Client client = store.attach();
+  faults_->stall_writes = true;
+  constexpr std::uint64_t kWriters = segment::kFirstBlockRow - segment::kFirstFrameRow + 4;
+  std::vector<std::jthread> writers;
+  writers.reserve(kWriters);
+  for (std::uint64_t i = 0; i < kWriters; ++i)
+    writers.emplace_back([&, i] { EXPECT_OK(put_block(client, std::to_string(i), 100, kOnDisk)); });
+  EXPECT_TRUE(eventually([&] { return store.report().workers.at(0).waits >= kWriters; }));
+  faults_->stall_writes = false;
+  writers.clear();
+  EXPECT_EQ(staging_rows(store), 4U);
+}
+
 TEST_P(Staging, AFullOneMakesPutsWaitForTheDiskAndDoesNotGrow) {
   const TestStore store(config(kFilledPool));
   const Client client = store.attach({.timeout = kBrief});
