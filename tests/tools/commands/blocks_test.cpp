@@ -41,7 +41,7 @@ TEST_F(Blocks, AMissExitsWithOneAndLeavesTheOutputFileAlone) {
   EXPECT_EQ(file_contents(file("out")), "mine");
 }
 
-TEST_F(Blocks, AGetThatTimesOutOnTheDiskLeavesTheOutputFileAlone) {
+TEST_F(Blocks, GetReadsTheDiskWhileTheCoordinatorIsStopped) {
   put(noise(2 * kMiB, 1), {"a", "--level", "disk_only"});
   const auto coordinator = static_cast<pid_t>(report().coordinator_pid);
   ASSERT_EQ(kill(coordinator, SIGSTOP), 0);
@@ -51,8 +51,8 @@ TEST_F(Blocks, AGetThatTimesOutOnTheDiskLeavesTheOutputFileAlone) {
   }));
   const auto result = spillway({"get", "a", write_file("out", "mine"), "--timeout", "100ms"});
   kill(coordinator, SIGCONT);
-  EXPECT_TRUE(exits_with(result, 5));
-  EXPECT_EQ(file_contents(file("out")), "mine");
+  EXPECT_TRUE(exits_with(result, 0));
+  EXPECT_TRUE(file_contents(file("out")) == noise(2 * kMiB, 1));
 }
 
 TEST_F(Blocks, GetWritesThroughToDevicesFifosAndStandardOutput) {
