@@ -84,7 +84,7 @@ Status CopyVerifier::copy(const Location& location, std::string_view name, std::
     const auto payload = record->subspan(header.size());
     // Decoding expands in place, which would overwrite the next records.
     frame_.resize(std::max<std::size_t>(frame_.size(), place.raw_size));
-    std::ranges::copy(payload, frame_.begin());
+    std::copy_n(payload.begin(), payload.size(), frame_.begin());
     const Status decoded =
         codec_.decode(place, header, std::span(frame_).first(place.raw_size), payload.size());
     if (!decoded) return damaged_copy(directories_->path_of(file_), place, decoded);

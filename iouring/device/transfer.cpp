@@ -25,7 +25,7 @@ void Transfer::reset(int fd, std::uint64_t first_byte) {
 
 void Transfer::copy_in(std::uint64_t at, std::span<const std::byte> bytes) {
   std::memset(image(end_), 0, at - end_);
-  std::ranges::copy(bytes, image(at));
+  std::copy_n(bytes.begin(), bytes.size(), image(at));
   end_ = at + bytes.size();
 }
 

@@ -58,7 +58,7 @@ class Window {
     in_place_ = shared && map_again(memory);
     if (in_place_ || (memory.size() >= Loan::kSmallestMapped && map_zeroes(memory.size()))) return;
     bytes_ = allocate(memory.size());
-    std::ranges::fill(bytes_, std::byte{0});
+    std::fill_n(bytes_.data(), bytes_.size(), std::byte{0});
   }
   // Onto memory that `owner` keeps valid.
   Window(std::span<std::byte> memory, nb::object owner)
@@ -168,7 +168,7 @@ nb::object copy_of(std::span<const std::byte> bytes) {
   const nb::object window = new_window(bytes.size());
   const auto copy = nb::inst_ptr<Window>(window)->bytes();
   if (bytes.size() <= kLargestCopiedWithGil) {
-    std::ranges::copy(bytes, copy.begin());
+    std::copy_n(bytes.begin(), bytes.size(), copy.begin());
   } else {
     copy_without_gil(bytes, copy);
   }

@@ -169,7 +169,7 @@ std::optional<Table> lacking_row_beside(const Locked& locked, const NewBlock& bl
   if (upper == kNil) return false;
   store_whole(locked, block, site, bytes.size(), type, Step::kStoreStaged, [&](Id id) {
     locked.staged_extents().insert(txn(locked), id, upper);
-    std::ranges::copy(bytes, payload_of(locked.segment, id).begin());
+    std::copy_n(bytes.begin(), bytes.size(), payload_of(locked.segment, id).begin());
   });
   return true;
 }

@@ -177,7 +177,7 @@ void drop(Locked& locked, Id id) {
   // A late reader of what was there must see the state that ended it.
   std::atomic_thread_fence(std::memory_order_release);
   if (!bytes.empty()) locked.staged_extents().take_over(txn(locked), id, upper);
-  std::ranges::copy(bytes, payload_of(locked.segment, id).begin());
+  std::copy_n(bytes.begin(), bytes.size(), payload_of(locked.segment, id).begin());
   txn(locked).commit();
 }
 

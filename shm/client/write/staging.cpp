@@ -140,7 +140,7 @@ class FrameWriter {
     }
     if (!status) return status;
     lock_.release();
-    std::ranges::copy(bytes, store::payload_of(lock_.segment, frame).begin());
+    std::copy_n(bytes.begin(), bytes.size(), store::payload_of(lock_.segment, frame).begin());
     alloc::crash_point();
     // A disk that keeps up never makes us wait, which is where the hook is otherwise asked.
     if (lock_.session.interrupted()) return segment::Deadline::interruption();
@@ -190,7 +190,7 @@ Status stage_block(Session& session, Id draft, std::span<const std::byte> bytes)
   }
   if (!status) return status;
   lock.release();
-  std::ranges::copy(bytes, store::payload_of(session.segment, draft).begin());
+  std::copy_n(bytes.begin(), bytes.size(), store::payload_of(session.segment, draft).begin());
   return session.slot.waits != waits ? last_chance_to_interrupt(session) : Status();
 }
 
