@@ -107,10 +107,10 @@ class DiskStore final : public SpillStore {
     return durability_.write_again(file, on_progress);
   }
 
-  Result<SpillFile> open_for_reading(std::uint32_t file) const override {
+  Result<SpillFile> open_for_reading(std::uint32_t file, bool direct) const override {
     Result<os::Descriptor> fd = directories_.open_file(file, O_RDONLY);
     if (!fd) return fd.status();
-    return prepare_for_reading(std::move(*fd), directories_.path_of(file), false);
+    return prepare_for_reading(std::move(*fd), directories_.path_of(file), direct);
   }
 
   bool is_lost(std::uint32_t file) const override { return files_.is_lost(file); }

@@ -64,7 +64,7 @@ class SpillStore {
   virtual void read(ReadRequest& request) = 0;
 
   // From any thread, and waits for the disk. It finds the file though its directory was renamed.
-  virtual Result<SpillFile> open_for_reading(std::uint32_t file) const = 0;
+  virtual Result<SpillFile> open_for_reading(std::uint32_t file, bool direct) const = 0;
 
   // Gives a copy's space back in the background, after the writes that are queued for it.
   virtual void release(const Location& location) = 0;

@@ -7,18 +7,11 @@
 
 #include "iouring/device/quiet_thread.hpp"
 #include "iouring/read/file_socket.hpp"
+#include "shm/coordinator/prefetcher.hpp"
 #include "shm/os/system_error.hpp"
 #include "shm/store/disk_copies.hpp"
-#include "shm/store/restores.hpp"
 
 namespace spillway::coordinator {
-namespace {
-
-// Between two looks at the socket. The disk starts on all of them at once.
-constexpr std::size_t kBlocksPerTurn = 256;
-constexpr std::uint64_t kBytesPerTurn = 16 * kMiB;
-
-}  // namespace
 
 void publish_disk_access(const segment::Segment& segment, iouring::SpillMode mode) {
   segment::DiskAccess& access = segment.control.statistics.disk_access;
@@ -52,13 +45,14 @@ void ReaderSupport::look() {
 }
 
 void ReaderSupport::run() {
-  const auto open = [this](std::uint32_t file) { return disk_.open_for_reading(file); };
+  const auto open = [this](std::uint32_t file) { return disk_.open_for_reading(file, false); };
+  Prefetcher prefetcher(segment_, tenure_, disk_, [this] { return stopping_.load(); });
   while (!stopping_) {
     open_socket_if_wanted();
     if (socket_) iouring::answer_readers(socket_.get(), open);
     int pause = -1;
     if (!segment_.control.read_queue.empty())
-      pause = restore_some() ? 0 : static_cast<int>(segment::Deadline::kSlice.count());
+      pause = prefetcher.restore_some() ? 0 : static_cast<int>(segment::Deadline::kSlice.count());
     std::array<pollfd, 2> sources{{{wake_.get(), POLLIN, 0}, {socket_.get(), POLLIN, 0}}};
     ::poll(sources.data(), sources.size(), pause);
     eventfd_t ignored = 0;
@@ -77,36 +71,6 @@ void ReaderSupport::open_socket_if_wanted() {
   } else {
     spdlog::warn("{}", socket.message());
   }
-}
-
-// A block that cannot be read stays on disk, and its reader learns why.
-Status ReaderSupport::restore_some() {
-  const std::function<bool()> stopping = [this] { return stopping_.load(); };
-  // It does not wait for its own socket.
-  const segment::Patience for_files{Timeout::zero(), &stopping};
-  const segment::Patience for_the_lock{segment::Deadline::kSlice, &stopping};
-  store::Lock lock(segment_, tenure_);
-  if (Status acquired = lock.acquire(for_the_lock); !acquired) return acquired;
-  std::vector<store::Id> ids;
-  std::uint64_t bytes = 0;
-  for (store::Id id = lock.control.read_queue.first;
-       id != store::kNil && ids.size() < kBlocksPerTurn && bytes < kBytesPerTurn;
-       id = lock.entry(id).in_queue.next) {
-    ids.push_back(id);
-    bytes += segment_.keys[id].extent.size();
-  }
-  lock.release();
-  store::read_ahead(segment_, ids, for_files);
-  for (const store::Id id : ids) {
-    if (Status acquired = lock.acquire(for_the_lock); !acquired) return acquired;
-    if (stopping_) break;
-    if (lock.entry(id).place() == store::Place::kAwaitingRead && store::take_read(lock, id)) {
-      (void)store::restore(lock, id, for_files, for_the_lock.limit);
-    } else {
-      lock.release();
-    }
-  }
-  return {};
 }
 
 }  // namespace spillway::coordinator

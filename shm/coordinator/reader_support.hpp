@@ -28,7 +28,6 @@ class ReaderSupport {
  private:
   void run();
   void open_socket_if_wanted();
-  Status restore_some();
 
   const segment::Segment& segment_;
   const segment::Tenure tenure_;

@@ -24,8 +24,6 @@ using iouring::SharedFile;
 // How far the disk is kept ahead of a reader, within one block and in a batch.
 constexpr std::uint64_t kFramesAhead = 8;
 constexpr std::uint64_t kBytesAheadInBatch = 32 * kMiB;
-// Reading through a gap this small is cheaper than another request.
-constexpr std::uint64_t kLargestGap = 16 * kKiB;
 
 // Nothing while it is being changed.
 std::optional<Location> location_of(const Segment& segment, Id id) {
@@ -91,13 +89,14 @@ Result<SharedFile> open_file(const Segment& segment, std::uint32_t id,
 class CopyReader {
  public:
   CopyReader(const Segment& segment, segment::Tenure reader, Id id,
-             const segment::Patience& patience)
+             const segment::Patience& patience, const iouring::Run* run)
       : segment_(segment),
         reader_(reader),
         id_(id),
         name_(name_of(segment, id)),
         size_(segment.keys[id].extent.length()),
-        patience_(patience) {}
+        patience_(patience),
+        run_(run) {}
 
   Status read(std::uint64_t first_frame, std::span<std::byte> into) {
     const std::uint64_t end = first_frame + iouring::frame_count(into.size());
@@ -136,14 +135,15 @@ class CopyReader {
 
   Status try_frame(std::uint64_t frame, std::span<std::byte> into) {
     if (Status valid = iouring::check_location(location_, name_, size_); !valid) return valid;
+    const auto place = [&](std::uint64_t index) {
+      return iouring::locate_frame(location_, name_, size_, index);
+    };
+    if (run_ != nullptr && run_->read_frame(location_.file, place(frame), into)) return {};
     if (!file_) {
       Result<SharedFile> opened = open_file(segment_, location_.file, patience_);
       if (!opened) return opened.status();
       file_ = std::move(*opened);
     }
-    const auto place = [&](std::uint64_t index) {
-      return iouring::locate_frame(location_, name_, size_, index);
-    };
     const std::uint64_t until = std::min(frame + kFramesAhead, iouring::frame_count(size_));
     if (ahead_until_ < until) {
       iouring::read_ahead(*file_, place(ahead_until_).offset, place(until - 1).end());
@@ -161,6 +161,7 @@ class CopyReader {
   const std::string name_;
   const std::uint64_t size_;
   const segment::Patience& patience_;
+  const iouring::Run* run_;
   Location location_;
   SharedFile file_;
   std::uint64_t ahead_until_ = 0;
@@ -186,10 +187,11 @@ void count_failure(segment::DiskStatistics& disk, const Status& failure) {
 }  // namespace
 
 Status read_copy(const Segment& segment, segment::Tenure reader, Id id, std::uint64_t first_frame,
-                 std::span<std::byte> into, const segment::Patience& patience, Location& tried) {
+                 std::span<std::byte> into, const segment::Patience& patience, Location& tried,
+                 const iouring::Run* run) {
   segment::DiskStatistics& disk = segment.control.statistics.disk;
   const auto started = static_cast<std::uint64_t>(monotonic_ns());
-  CopyReader copy(segment, reader, id, patience);
+  CopyReader copy(segment, reader, id, patience, run);
   alloc::crash_point();
   Status read = copy.read(first_frame, into);
   alloc::crash_point();

@@ -43,7 +43,8 @@ bool take_read(Locked& locked, Id id) {
   return true;
 }
 
-Status restore(Lock& lock, Id id, const segment::Patience& patience, Timeout for_the_lock) {
+Status restore(Lock& lock, Id id, const segment::Patience& patience, Timeout for_the_lock,
+               const iouring::Run* run) {
   const Segment& segment = lock.segment;
   const alloc::Extent& extent = segment.keys[id].extent;
   const std::span into(segment.writable(extent.start), extent.length());
@@ -52,7 +53,7 @@ Status restore(Lock& lock, Id id, const segment::Patience& patience, Timeout for
   Location tried;
   std::atomic<segment::Wait>& waiting_for = segment.slots[lock.own_slot()].waiting_for;
   waiting_for.store(segment::Wait::kDisk, std::memory_order_relaxed);
-  Status read = read_copy(segment, lock.tenure(), id, 0, into, patience, tried);
+  Status read = read_copy(segment, lock.tenure(), id, 0, into, patience, tried, run);
   if (segment::fork_depth() != process) return read;  // A signal handler's child.
   waiting_for.store(segment::Wait::kNothing, std::memory_order_relaxed);
 

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "iouring/read/run.hpp"
 #include "shm/store/lock.hpp"
 
 // Reading a block back into its extent. Whoever wants it first does that, without the lock, and has
@@ -12,7 +13,8 @@ namespace spillway::store {
 bool take_read(Locked& locked, Id id);
 // For a block that the caller has taken, or got from start_restore(). It unlocks, reads, and ends
 // unlocked. After a failure the block is on disk as before, or lost if its copy is damaged.
-Status restore(Lock& lock, Id id, const segment::Patience& patience, Timeout for_the_lock);
+Status restore(Lock& lock, Id id, const segment::Patience& patience, Timeout for_the_lock,
+               const iouring::Run* run = nullptr);
 
 // The slot that is reading it into a pool. Needs no lock.
 std::optional<Id> reader_of(const Segment& segment, Id id);

@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include <csignal>
+#include <fstream>
 
 #include "iouring/spill_store.hpp"
 #include "shm/store/directory.hpp"
@@ -244,6 +245,36 @@ TEST(DiskReads, NeverTakeAnEarlierFileOfTheSameName) {
     store.kill_coordinator();
     store.start_coordinator();
   }
+}
+
+TEST(Prefetch, ReadsNeighboursTogetherAndLeavesADamagedOneToItsReader) {
+  const TestStore store(16 * kMiB);
+  const Client client = store.attach();
+  if (!store.report().disk.direct) GTEST_SKIP() << "the spill directory refuses direct I/O";
+  constexpr std::size_t kBlocks = 3000;
+  std::vector<std::string> names;
+  for (std::size_t i = 0; i < kBlocks; ++i) {
+    if (i == kBlocks / 2) {
+      ASSERT_OK(client.put(names.emplace_back("damaged"), std::string(3000, 'd')));
+    }
+    ASSERT_OK(put_block(client, names.emplace_back(std::to_string(i)), 3000));
+  }
+  push_out(client, 16 * kMiB);
+  const auto segment = map_segment(store.name());
+  const store::Location damaged = store::disk_copy_of(
+      segment->entries[store::find_visible(*segment, store::Name("damaged")).id]);
+  const fs::path path =
+      iouring::open_spill_file(store::spill_directories_of(*segment), damaged.file, false)->path;
+  std::fstream(path, std::ios::in | std::ios::out)
+          .seekp(static_cast<std::streamoff>(damaged.offset) + 1000)
+      << "other";
+
+  ASSERT_EQ(client.prefetch(names).value(), names.size());
+  ASSERT_TRUE(eventually([&] { return store.report().disk.restored_blocks == kBlocks; }));
+  for (std::size_t i = 0; i < kBlocks; ++i)
+    ASSERT_TRUE(reads_back(client, std::to_string(i), 3000));
+  EXPECT_EQ(store.report().disk.restored_blocks, kBlocks);
+  EXPECT_EQ(client.get("damaged").code(), Code::kCorrupt);
 }
 
 TEST(DiskReads, GoOnAfterTheStoresDirectoryIsRenamed) {
