@@ -62,7 +62,7 @@ Result<std::size_t> read_direct(const SpillFile& file, const FramePlace& place,
   const std::size_t first = in_place == 0 ? size : before;
   std::array buffers{iovec{spare, first}, iovec{payload.data(), in_place},
                      iovec{spare + first, size - first}};
-  const Result<std::size_t> count = read_all(file, buffers, begin);
+  Result<std::size_t> count = read_all(file, buffers, begin);
   if (!count) return count;
   std::copy_n(spare + before - header.size(), header.size(), header.data());
   std::copy_n(spare + before, payload.size() - in_place, payload.data() + in_place);

@@ -40,7 +40,7 @@ class ReadFaults {
  private:
   static ssize_t read(int fd, const iovec* buffers, int count, off_t offset) {
     const int number = ++state_->reads;
-    if (state_->to_stall > 0 && state_->to_stall-- > 0) {
+    if (state_->to_stall > 0 && state_->to_stall.fetch_sub(1) > 0) {
       ++state_->stalled;
       while (!state_->released) std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }

@@ -59,7 +59,7 @@ std::string describe_stagers(const store::Locked& locked) {
 // Nothing is being written, so only other workers can free any.
 Status await_other_stagers(SessionLock& lock, const std::function<bool()>& changed,
                            const Status& refusal) {
-  const std::string what = fmt::format(
+  std::string what = fmt::format(
       "room in the staging area, which {}or other writers and readers hold; continue or kill "
       "those that are stopped. It cannot grow: {}",
       describe_stagers(lock), refusal.message());
