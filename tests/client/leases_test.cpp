@@ -55,7 +55,8 @@ TEST(Leases, ABlockThatWasBeingWrittenAtTheEndGoesToo) {
 
 // For the children of this process.
 bool shift_monotonic_clock(hours by) {
-  return ::unshare(CLONE_NEWTIME) == 0 &&
+  constexpr int kNewTimeNamespace = 0x80;  // CLONE_NEWTIME, which older headers lack.
+  return ::unshare(kNewTimeNamespace) == 0 &&
          (std::ofstream("/proc/self/timens_offsets")
           << "monotonic " + std::to_string(std::chrono::seconds(by).count()) + " 0" << std::flush);
 }
