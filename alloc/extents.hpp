@@ -139,17 +139,6 @@ class ExtentAllocator {
     insert(txn, id, upper);
   }
 
-  // As insert(), but it takes the first bytes of `whole`.
-  void carve(Transaction& txn, Id id, Id whole) {
-    const Range hole = hole_below(whole);
-    const std::uint64_t size = extents_[id].size();
-    link_below(txn, id, whole, hole.end);
-    txn.add(extents_[whole].start, size);
-    txn.subtract(extents_[whole].measure, Extent::of_size(size));
-    rebin(txn, whole, hole.size(), 0);
-    rebin(txn, id, 0, hole.size());
-  }
-
   void remove(Transaction& txn, Id id) {
     const Id upper = above(id);
     const Range lower_hole = hole_below(id);

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <thread>
-
 #include "shm/client/access.hpp"
 #include "shm/client/disk_reads.hpp"
 #include "shm/client/failures.hpp"
@@ -17,10 +15,8 @@ namespace {
 
 // A withdrawal ends with its transaction. If that takes long, the lock tells dead from stopped.
 Status outlast_withdrawal(Session& session, const store::Found& found) {
-  for (int spins = 0; spins < 200; ++spins) {
-    if (store::state_of(session.segment, found.id) != found.state) return {};
-    segment::relax_cpu();
-  }
+  if (segment::spin_until([&] { return store::state_of(session.segment, found.id) != found.state; }))
+    return {};
   return SessionLock(session).lock();
 }
 
@@ -53,11 +49,9 @@ Status no_shared_memory_for(std::string_view name, std::uint64_t size) {
 void give_way_to_compaction(const segment::Segment& segment, Id id) {
   if (segment.control.draining != id) return;
   const auto limit = segment::Clock::now() + store::kObstaclePatience;
-  while (segment.control.draining == id) {
-    // The coordinator would have given up by now, so it is stopped or dead.
-    if (segment::Clock::now() >= limit) segment.control.draining = kNil;
-    std::this_thread::sleep_for(store::kObstaclePoll / 4);
-  }
+  // By then the coordinator would have given up, so it is stopped or dead.
+  if (!segment.control.job_done.wait_until(limit, [&] { return segment.control.draining != id; }))
+    segment.control.draining = kNil;
 }
 
 Result<Pin> pin_block(Session& session, std::string_view name, Pin::Kind kind, Timeout wait) {

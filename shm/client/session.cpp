@@ -226,9 +226,9 @@ Status SessionLock::await_job(store::Job job, const std::function<bool()>& ready
 
 Status SessionLock::lock_unless_stalled() {
   const std::uint64_t stalled = session.stalled_lock_.load(std::memory_order_relaxed);
-  const bool is_known = stalled != 0 && stalled == control.lock;
+  const bool is_known = stalled != 0 && stalled == segment::holder_of(control.lock);
   Status acquired = acquire(session.patience(is_known ? Timeout::zero() : limit()));
-  if (!acquired || stalled != 0) session.stalled_lock_ = acquired ? 0 : control.lock.load();
+  if (!acquired || stalled != 0) session.stalled_lock_ = acquired ? 0 : segment::holder_of(control.lock);
   return acquired;
 }
 

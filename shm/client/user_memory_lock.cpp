@@ -13,7 +13,7 @@ UserMemoryLock::~UserMemoryLock() {
   if (session_ == nullptr || session_->inherited()) return;
   segment::UserMemoryControl& user = session_->segment.control.user_memory;
   user.only_read.store(false, std::memory_order_relaxed);
-  user.lock.store(0, std::memory_order_release);
+  segment::unlock_word(user.lock, session_->tenure());
   session_->release();
 }
 

@@ -20,6 +20,13 @@ Request first_request(const store::Locked& locked) {
           locked.entry(id).place() == store::Place::kGrowing};
 }
 
+// New views of that block hold back, and those that waited for the last go on.
+void drain(store::Locked& locked, store::Id id) {
+  if (locked.control.draining == id) return;
+  locked.control.draining = id;
+  locked.wake_job_waiters();
+}
+
 // First the range in which a draft can grow where it is, or else the one with the largest hole.
 void put_best_first(const store::Locked& locked, const Request& request,
                     std::vector<alloc::ClearRange>& ranges) {
@@ -91,7 +98,7 @@ void Compactor::take_up(store::Locked& locked) {
   if (current_ && current_->request == request) return;
   for (const Pool pool : {Pool::kOnHeap, Pool::kOffHeap})
     store::set_fence(locked, pool, store::kNil, {});
-  if (locked.control.draining != store::kNil) locked.control.draining = store::kNil;
+  drain(locked, store::kNil);
   due_.reset();
   current_.reset();
   if (request.id == store::kNil) return;
@@ -131,24 +138,23 @@ void Compactor::follow_plan(store::Locked& locked) {
   if (current_->plan.empty()) return store::refuse_placement(locked, current_->request.id);
   Sweep& sweep = current_->plan.front();
   const Sweep::State state = sweep.step(locked);
-  if (state == Sweep::State::kObstructed) return await_obstacle(sweep.obstacle());
-  if (std::exchange(current_->obstacle, store::kNil) != store::kNil)
-    locked.control.draining = store::kNil;
+  if (state == Sweep::State::kObstructed) return await_obstacle(locked, sweep.obstacle());
+  drain(locked, current_->obstacle = store::kNil);
   if (state == Sweep::State::kAwaitsDisk) return pause(store::kObstaclePoll);
   locked.control.progress.compaction.add();
   if (state == Sweep::State::kExhausted) current_->plan.pop_front();
   if (state == Sweep::State::kOutdated) drop_plan();
 }
 
-void Compactor::await_obstacle(store::Id id) {
+void Compactor::await_obstacle(store::Locked& locked, store::Id id) {
   const auto now = segment::Clock::now();
   if (std::exchange(current_->obstacle, id) != id) {
     current_->obstructed_since = now;
-    segment_.control.draining = id;
+    drain(locked, id);
   }
   pause(store::kObstaclePoll);
   if (now - current_->obstructed_since < store::kObstaclePatience) return;
-  segment_.control.draining = current_->obstacle = store::kNil;
+  drain(locked, current_->obstacle = store::kNil);
   current_->lasting_met = true;
   drop_plan();
 }

@@ -36,7 +36,7 @@ class Compactor {
   bool try_place(store::Locked& locked) const;
   Status make_plan(store::Lock& lock, const segment::Patience& patience);
   void follow_plan(store::Locked& locked);
-  void await_obstacle(store::Id id);
+  void await_obstacle(store::Locked& locked, store::Id id);
   void drop_plan();
   void pause(segment::Clock::duration length) { due_ = segment::Clock::now() + length; }
 

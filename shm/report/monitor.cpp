@@ -215,7 +215,7 @@ Result<StoreReport> Monitor::report() const {
                                 static_cast<std::uint64_t>(segment.shape.created_unix_seconds));
   report.coordinator_alive = segment.file.is_locked(segment::kCoordinatorSlot);
   report.coordinator_pid = segment.slots[segment::kCoordinatorSlot].pid;
-  if (const std::uint64_t holder = segment.control.lock; holder != 0) {
+  if (const std::uint64_t holder = segment::holder_of(segment.control.lock); holder != 0) {
     report.lock_holder_pid = segment.slots[segment::Tenure::from_word(holder).slot].pid;
   }
   report.segment_bytes = segment.file.backed_bytes();

@@ -135,7 +135,6 @@ struct Control {
   alignas(64) std::atomic<std::uint64_t> lock;  // See word_lock.hpp.
   // Left by destructors that found the lock busy, for its next holder.
   std::atomic<bool> needs_sweep;
-  Hint<bool> lock_wanted;  // Someone sleeps until it is free, so a long job should pause.
 
   // Read by every call, and seldom written.
   // How many rows of each table have memory behind them, and a count that rises after any does.
@@ -144,9 +143,6 @@ struct Control {
   Hint<Id> draining;  // Compaction waits for this block's views to end, so new ones hold back.
   std::atomic<std::uint64_t> pin_handovers;  // See store/pins.hpp.
   std::atomic<Id> slot_limit;                // No slot from here up has been used.
-
-  // A batch spins for a moment of the lock, after which it can copy while the holder goes on.
-  alignas(64) Hint<bool> batch_would_open;
 
   // A table that runs low, which the coordinator is to grow before any worker has to.
   alignas(64) std::array<Hint<bool>, kTableCount> rows_wanted;

@@ -45,7 +45,6 @@ enum class Phase : std::uint8_t {
   kDoomed,     // Nameless, and waits for its last pin.
   kDiscarded,  // Only its disk copy is left.
   kPage,       // Execution memory.
-  kBatch,      // Storage memory that is being filled, to be cut into blocks.
   kFrame,      // Part of a draft, on its way to disk.
 };
 

@@ -26,6 +26,16 @@ class Signal {
   // Returns at once if the word is no longer `token`, and may return early.
   void wait(std::uint32_t token, std::chrono::nanoseconds limit);
   void wait(std::uint32_t token);
+  // Says whether `ready` came to hold in time.
+  template <typename Ready>
+  bool wait_until(std::chrono::steady_clock::time_point limit, Ready ready) {
+    for (std::uint32_t armed = arm(); !ready(); armed = arm()) {
+      const auto left = limit - std::chrono::steady_clock::now();
+      if (left.count() <= 0) return false;
+      wait(armed, left);
+    }
+    return true;
+  }
 
   // No system call unless someone listens.
   void notify() {

@@ -2,82 +2,59 @@
 
 #include <fmt/format.h>
 
-#include <thread>
-
+#include "shm/segment/futex.hpp"
 #include "shm/segment/words.hpp"
 
 namespace spillway::segment {
-namespace {
 
-using std::chrono::microseconds;
-
-constexpr microseconds kSpin(4);
-constexpr microseconds kBusySpell(40);
-constexpr microseconds kCalmSpell(20'000);
-constexpr int kMostTurnsCounted = 8;
-constexpr microseconds kFirstSleep(50);
-constexpr microseconds kLongestSleep(1000);
-
-// How this thread has fared lately.
-struct Contention {
-  Clock::time_point last_won;
-  int turns_given_up = 0;
-};
-thread_local Contention contention;
-
-// A chance collision is over in a microsecond, so it pays to spin. But busy writers that all spin
-// pass every cache line back and forth; one that collides again at once sleeps, and lets the other
-// run with a warm cache.
-bool spin_for(std::atomic<std::uint64_t>& word, Tenure self) {
-  const auto started = Clock::now();
-  if (started - contention.last_won < kBusySpell) {
-    contention.turns_given_up = std::min(contention.turns_given_up + 1, kMostTurnsCounted);
-    return false;
-  }
-  if (started - contention.last_won > kCalmSpell) contention.turns_given_up = 0;
-  for (auto now = started; now - started < kSpin; now = Clock::now()) {
-    if (word.load(std::memory_order_relaxed) == 0 && try_lock_word(word, self)) {
-      contention.last_won = now;
-      return true;
-    }
-    relax_cpu();
-  }
-  return false;
-}
-
-std::string describe_holder(const Segment& segment, Tenure holder, const char* lock_name) {
+Status may_wait_on(const Segment& segment, const Deadline& deadline, Tenure holder,
+                   const std::string& what) {
+  if (segment.stopped()) return store_stopped(segment.file.name());
+  if (deadline.interrupted()) return Deadline::interruption();
+  if (!deadline.passed()) return {};
   const Slot& slot = segment.slots[std::min(holder.slot, segment.layout.slot_count - 1)];
-  return fmt::format("{}, held by pid {} ({}); if that process is stopped, continue or kill it",
-                     lock_name, slot.pid.load(), load_text(slot.command));
+  return deadline.timed_out(
+      fmt::format("{}, held by pid {} ({}); if that process is stopped, continue or kill it", what,
+                  slot.pid.load(), load_text(slot.command)));
 }
-
-}  // namespace
 
 Result<Acquired> lock_word(std::atomic<std::uint64_t>& word, Tenure self, const Segment& segment,
                            const Patience& patience, const char* lock_name) {
-  Deadline deadline(patience);
-  // Even a caller with no patience at all outlasts a live holder's ordinary transaction.
-  constexpr int kRoundsBeforeSuspicion = 4;
-  for (int round = 0;; ++round) {
-    if (spin_for(word, self) || try_lock_word(word, self)) return Acquired::kCleanly;
-    std::uint64_t holder = word.load();
-    if (holder == 0) continue;
-    if (round >= kRoundsBeforeSuspicion) {
+  const Deadline deadline(patience);
+  const Naps naps;
+  // One who has slept cannot tell whether others still do, and so keeps the flag up.
+  for (std::uint64_t slept = 0;; slept = kLockHasSleepers) {
+    std::uint64_t seen = 0;
+    const auto take_if_free = [&] {
+      seen = word.load(std::memory_order_relaxed);
+      return (seen & ~slept) == 0 && word.compare_exchange_strong(seen, self.word() | slept);
+    };
+    if (spin_until(take_if_free)) return Acquired::kCleanly;
+
+    // Reading it again orders the holder's incarnation before our look at that.
+    if (const std::uint64_t holder = holder_of(word); holder != 0 && naps.first_is_over()) {
       if (!is_alive(segment, Tenure::from_word(holder))) {
-        if (word.compare_exchange_strong(holder, self.word())) return Acquired::kFromTheDead;
+        seen = holder | (seen & kLockHasSleepers);
+        if (word.compare_exchange_strong(seen, self.word() | kLockHasSleepers))
+          return Acquired::kFromTheDead;
         continue;
       }
-      if (segment.stopped()) return store_stopped(segment.file.name());
-      if (deadline.interrupted()) return Deadline::interruption();
-      if (deadline.passed()) {
-        return deadline.timed_out(describe_holder(segment, Tenure::from_word(holder), lock_name));
+      if (Status waits = may_wait_on(segment, deadline, Tenure::from_word(holder), lock_name);
+          !waits) {
+        return waits;
       }
     }
-    segment.control.lock_wanted = true;
-    // Longer in a crowd, whose wake-ups would otherwise take the holder's processor.
-    const int steps = std::max(1 + round / 2, contention.turns_given_up);
-    std::this_thread::sleep_for(std::min(kFirstSleep * steps, kLongestSleep));
+    if (seen != 0 && word.compare_exchange_strong(seen, seen | kLockHasSleepers))
+      futex_wait(&word, static_cast<std::uint32_t>(seen | kLockHasSleepers), naps.next());
   }
+}
+
+// A kill in here, or of the sleeper, costs the others one nap.
+void unlock_for_sleepers(std::atomic<std::uint64_t>& word, Next next) {
+  word = next == Next::kASleeper ? kLockHasSleepers : 0;
+  std::uint64_t kept = kLockHasSleepers;
+  if (futex_wake(&word, 1) == 0 && next == Next::kASleeper && word.compare_exchange_strong(kept, 0))
+    futex_wake(&word, 1);  // One who came in between.
 }
 
 }  // namespace spillway::segment

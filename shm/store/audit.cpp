@@ -195,8 +195,7 @@ class Auditor : private Findings {
                  "extent {} does not follow its neighbour", id)) {
       return;
     }
-    require(lock_.entry(id).phase() == Phase::kBatch ||
-                extents[id].start % alloc::alignment_for(extents[id].size()) == 0,
+    require(extents[id].start % alloc::alignment_for(extents[id].size()) == 0,
             "extent {} is not aligned", id);
     const std::size_t bin = bin_below(id, arena);
     if (bin == 0) return;

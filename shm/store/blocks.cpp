@@ -190,35 +190,6 @@ std::optional<Table> lacking_row_beside(const Locked& locked, const NewBlock& bl
   return id;
 }
 
-Id open_batch(Locked& locked, Pool pool, std::uint64_t size) {
-  alloc::ExtentAllocator extents = locked.extents(pool);
-  const Id upper = extents.find_hole(size);
-  if (upper == kNil) return kNil;
-  const Id id = take_row(locked, pool, kNil);
-  txn(locked).init(locked.segment.keys[id].extent.measure, alloc::Extent::of_size(size));
-  extents.insert(txn(locked), id, upper);
-  advance(locked, id, Step::kOpenBatch);
-  txn(locked).commit();
-  return id;
-}
-
-[[gnu::flatten]] void cut_from_batch(Locked& locked, Id batch, const NewBlock& block,
-                                     const NameSite& site, std::uint64_t length, TypeTag type) {
-  store_whole(locked, block, site, length, type, Step::kStore, [&](Id id) {
-    locked.extents(traits(block.level).pool).carve(txn(locked), id, batch);
-    change_charge(locked, batch, -alloc::charge_for(length));
-  });
-}
-
-void skip_in_batch(Locked& locked, Id batch, std::uint64_t length) {
-  alloc::ExtentAllocator extents = locked.extents(locked.entry(batch).pool);
-  const std::uint64_t charge = alloc::charge_for(length);
-  extents.adjust(txn(locked), batch, extents[batch].start + charge,
-                 alloc::Extent::of_size(extents[batch].size() - charge));
-  change_charge(locked, batch, -charge);
-  txn(locked).commit();
-}
-
 [[gnu::noinline]] Status name_taken(std::string_view name) {
   return {Code::kAlreadyExists,
           "block " + quoted(name) + " exists; remove it first, or ask to replace it"};
@@ -281,7 +252,6 @@ void end_unpinned(Locked& locked, Id id) {
 }
 
 void remove_block(Locked& locked, Id id) {
-  if (locked.entry(id).phase() == Phase::kBatch) return bury(locked, id);
   if (locked.entry(id).phase() == Phase::kDraft) drop_frames(locked, id);
   withdraw(locked, id);
   if (is_pinned(locked.segment, id)) return doom(locked, id);

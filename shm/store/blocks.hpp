@@ -42,14 +42,6 @@ bool store_staged(Locked& locked, const NewBlock& block, const NameSite& site,
 Id store_on_disk(Locked& locked, const NewBlock& block, const NameSite& site, std::uint64_t length,
                  TypeTag type, const Times& times, const iouring::Location& copy);
 
-// A batch is one extent that its worker fills without the lock, and then cuts into blocks. It needs
-// a row of blocks to spare, and the ledger's admission. kNil if no hole fits.
-Id open_batch(Locked& locked, Pool pool, std::uint64_t size);
-// Seals the batch's first `length` bytes, as store_small() does.
-void cut_from_batch(Locked& locked, Id batch, const NewBlock& block, const NameSite& site,
-                    std::uint64_t length, TypeTag type);
-void skip_in_batch(Locked& locked, Id batch, std::uint64_t length);
-
 // The draft's bytes are in its pool, in staging or on disk. Fails with kAlreadyExists if a block of
 // its name was sealed meanwhile, unless it may `replace` that. To expire, it must have been opened
 // with a ttl.
@@ -59,7 +51,7 @@ Status name_taken(std::string_view name);
 // Hands a draft's unfinished disk copy to the coordinator, and frees what it has in staging.
 Status discard_draft_copy(Lock& lock, Id id, const segment::Patience& patience);
 
-// For a block, a draft or a batch. Its name goes now, and its memory with its last pin.
+// For a block or a draft. Its name goes now, and its memory with its last pin.
 void remove_block(Locked& locked, Id id);
 // For a destructor that cannot get the lock: its next holder removes the draft or page.
 void abandon(const Segment& segment, Id id);

@@ -16,8 +16,7 @@ enum class Step : std::uint8_t {
   kClaim,
   kClaimInPool,  // With its extent.
   kOpenPage,
-  kOpenBatch,
-  kStore,        // A small put, or a block of a batch: whole at once.
+  kStore,        // A small put: whole at once.
   kStoreOnDisk,  // A block that an earlier store left there.
   kStoreStaged,  // A small put that has no room in its pool.
   kOpenFrame,
@@ -58,9 +57,7 @@ inline constexpr Stage kInMemoryAndOnDisk{Phase::kSealed, Place::kResident, Copy
 constexpr bool is_named(Stage stage) {
   return stage.phase == Phase::kDraft || stage.phase == Phase::kSealed;
 }
-constexpr bool is_unsealed(Stage stage) {
-  return stage.phase == Phase::kDraft || stage.phase == Phase::kBatch;
-}
+constexpr bool is_unsealed(Stage stage) { return stage.phase == Phase::kDraft; }
 constexpr bool is_cached(Stage stage) {
   return stage.phase == Phase::kSealed && stage.place == Place::kResident;
 }
@@ -125,8 +122,6 @@ constexpr std::optional<Stage> after(Stage from, Step step) {
       return when(free, {Phase::kDraft, Place::kResident});
     case Step::kOpenPage:
       return when(free, {Phase::kPage});
-    case Step::kOpenBatch:
-      return when(free, {Phase::kBatch, Place::kResident});
     case Step::kStore:
       return when(free, {Phase::kSealed, Place::kResident});
     case Step::kStoreOnDisk:
@@ -149,7 +144,7 @@ constexpr std::optional<Stage> after(Stage from, Step step) {
     case Step::kEvictToStaging:
       return when(from == kInMemoryOnly, placed(Place::kStaged));
     case Step::kLoseMemory:
-      return when(from.place != Place::kNone && from.marks == 0 && from.phase != Phase::kBatch &&
+      return when(from.place != Place::kNone && from.marks == 0 &&
                       from.phase != Phase::kFrame && (!sealed || from.copy == Copy::kPresent),
                   placed(Place::kNone));
     case Step::kSealInMemory:
@@ -252,9 +247,9 @@ inline std::uint64_t charge_of(const Segment& segment, Id id, Stage stage) {
   return stage.place == Place::kGrowing ? segment.entries[id].type : segment.keys[id].extent.size();
 }
 
-// Whether the allocator has it. An empty block takes no room, but a batch stays until it is closed.
+// Whether the allocator has it. An empty block takes no room.
 inline bool has_extent(const Segment& segment, Id id, Stage stage) {
-  return is_placed(stage) && (segment.keys[id].extent.size() != 0 || stage.phase == Phase::kBatch);
+  return is_placed(stage) && segment.keys[id].extent.size() != 0;
 }
 
 inline bool has_staged_extent(const Segment& segment, Id id, Stage stage) {

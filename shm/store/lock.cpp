@@ -1,7 +1,6 @@
 #include "shm/store/lock.hpp"
 
 #include <bit>
-#include <thread>
 
 #include "shm/store/reaper.hpp"
 
@@ -30,17 +29,6 @@ Status Lock::acquire_slowly(const segment::Patience& patience) {
   return enter();
 }
 
-Status Lock::acquire_eagerly(const segment::Patience& patience) {
-  const auto limit = segment::Clock::now() + std::chrono::microseconds(200);
-  while (!segment.stopped() && segment::Clock::now() < limit) {
-    if (control.lock.load(std::memory_order_relaxed) == 0 &&
-        segment::try_lock_word(control.lock, self_))
-      return enter();
-    segment::relax_cpu();
-  }
-  return acquire(patience);
-}
-
 bool Lock::is_too_late() {
   if (self_.slot < segment::kFirstWorkerSlot || segment.preamble.stop_requested == 0) return false;
   // In this order, as a coordinator marks the store as stopped before it ends.
@@ -65,12 +53,8 @@ Status Lock::catch_up() {
   return {};
 }
 
-// Waiters sleep between their tries, so they would seldom find the lock free without the pause.
 Status Lock::let_others_in(const segment::Patience& patience) {
-  const bool wanted = control.lock_wanted;
-  if (wanted) control.lock_wanted = false;
-  release();
-  if (wanted) std::this_thread::sleep_for(std::chrono::microseconds(60));
+  release(segment::Next::kASleeper);
   return acquire(patience);
 }
 
@@ -79,14 +63,12 @@ void Locked::roll_back() {
   txn_ = alloc::Transaction(control.journal);
 }
 
-void Lock::release() {
+void Lock::release(segment::Next next) {
   if (txn_.open()) roll_back();  // Only an exception gets here.
   held_ = false;
   const std::uint8_t wake = std::exchange(wake_, 0);
-  control.lock.store(0, std::memory_order_release);
-  // These waiters look without the lock, so what we published must precede our reads of their
-  // signals. The others arm theirs under the lock, or before they take it.
-  if (woken_names_ != 0 || (wake & kJobs) != 0) std::atomic_thread_fence(std::memory_order_seq_cst);
+  segment::unlock_word(control.lock, self_, next);
+  // Some waiters look without the lock. The unlock has put what we published before these reads.
   if ((wake & kCoordinator) != 0) segment.preamble.doorbell.notify();
   if ((wake & kMemory) != 0) control.memory_changed.notify();
   if ((wake & kJobs) != 0) control.job_done.notify();

@@ -90,11 +90,9 @@ class Lock : public Locked {
       return acquire_slowly(patience);
     return enter();
   }
-  // The same, for when the holder is likely to be done in less time than a sleep would take.
-  Status acquire_eagerly(const segment::Patience& patience);
   // For destructors: gives up within a millisecond or so.
   bool try_acquire() { return acquire({.limit = Timeout::zero()}).ok(); }
-  void release();
+  void release(segment::Next next = segment::Next::kAnyone);
   bool held() const { return held_; }
 
   // For a long job, between its transactions. A unit of work is about the change of one block, and

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <thread>
-
 #include "shm/store/internal/names.hpp"
 #include "shm/store/staging.hpp"
 
@@ -88,8 +86,7 @@ Status grow(Lock& lock, Table table, const segment::Patience& patience) {
   // The coordinator is at it. If it is stopped or dead, the caller's next try does the work.
   lock.release();
   const auto limit = segment::Clock::now() + std::chrono::milliseconds(50);
-  while (wanted && segment::Clock::now() < limit)
-    std::this_thread::sleep_for(std::chrono::microseconds(100));
+  lock.control.job_done.wait_until(limit, [&] { return !wanted; });
   wanted = false;
   if (Status mapped = segment.catch_up(); !mapped) return mapped;
   return lock.acquire(patience);
@@ -103,6 +100,7 @@ Status grow_ahead(Lock& lock, const segment::Patience& patience) {
     Status grown = add_rows(lock, table, patience);
     wanted = false;
     if (!lock.held()) return grown;
+    lock.wake_job_waiters();
   }
   return {};
 }

@@ -59,15 +59,6 @@ class PoolModel {
     placed[id] = placed.extract(keeper).mapped();
   }
 
-  void carve(Id whole) {
-    if (placed[whole].size() >= alloc::kLargeBlock || placed[whole].size() == 64) return;
-    const Id id = ++last_;
-    txn.init(books_->extents[id].measure, alloc::Extent::of_size(64));
-    extents.carve(txn, id, whole);
-    placed[id] = {placed[whole].start, placed[whole].start + 64};
-    placed[whole].start += 64;
-  }
-
   void verify() const {
     std::map<Id, std::size_t> holes;
     std::size_t count = 0;
@@ -132,8 +123,7 @@ TEST(Extents, StayApartWithEveryHoleInItsBinWhetherAStepCommitsOrRollsBack) {
       const std::uint64_t choice = pool.placed.empty() ? 0 : any_of_range(0, 8);
       if (choice < 4) pool.add(any_charge());
       if (choice == 4) pool.remove(pool.any_extent());
-      if (choice == 5) pool.slide(pool.any_extent(), any_of_range(0, 2) == 0);
-      if (choice == 6) pool.carve(pool.any_extent());
+      if (choice == 5 || choice == 6) pool.slide(pool.any_extent(), any_of_range(0, 2) == 0);
       if (choice == 7) pool.move(pool.any_extent());
       if (choice != 7 && any_of_range(0, 4) == 0) {
         pool.roll_back();

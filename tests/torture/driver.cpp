@@ -187,7 +187,7 @@ class Driver {
       return is_stopped(child);
     });
     ++stops_;
-    const auto holder = segment::Tenure::from_word(segment_->control.lock);
+    const auto holder = segment::Tenure::from_word(segment::holder_of(segment_->control.lock));
     if (holder.word() != 0 && segment_->slots[holder.slot].pid == child.pid()) ++stops_in_lock_;
     (void)report();  // It must answer all the same.
     std::this_thread::sleep_for(random_.below(random_.one_in(20) ? 400 : 10) * 1ms);

@@ -74,7 +74,7 @@ LockWatch LockWatcher::watch(const std::string& store,
     auto last = Clock::now();
     do {
       const auto now = Clock::now();
-      seen.saw(watched->control.lock.load(std::memory_order_relaxed), now - last);
+      seen.saw(segment::holder_of(watched->control.lock), now - last);
       last = now;
     } while (finished < jobs.size());
     seen.saw(0, {});  // Ends a hold that is still open.
