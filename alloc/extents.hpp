@@ -130,6 +130,26 @@ class ExtentAllocator {
     rebin(txn, id, 0, start - hole.start);
   }
 
+  // As insert() for `count` small extents of one size, side by side. It logs as little as for one.
+  // `place` is told the index and the start of each, and returns its id.
+  template <typename Place>
+  void insert_all(Transaction& txn, std::size_t count, std::uint64_t size, Id upper, Place place) {
+    const Range hole = hole_below(upper);
+    Id lower = below(upper);
+    for (std::size_t index = 0; index < count; ++index) {
+      const std::uint64_t start = hole.start + index * size;
+      const Id id = place(index, start);
+      txn.init(extents_[id].start, start);
+      txn.init(extents_[id].measure, Extent::of_size(size));
+      txn.init(links_[id].by_address.previous, lower);
+      if (index == 0) txn.set(links_[lower].by_address.next, id);
+      txn.init(links_[lower].by_address.next, id);
+      lower = id;
+    }
+    join(txn, lower, upper);
+    rebin(txn, upper, hole.size(), hole.size() - count * size);
+  }
+
   // As insert(), for an extent that has left another arena in this transaction.
   void take_over(Transaction& txn, Id id, Id upper) {
     // Logs what insert() does not.

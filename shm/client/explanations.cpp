@@ -43,9 +43,9 @@ std::string explain_full_pool(SessionLock& locked, Pool pool, Id group, std::uin
 
 std::string explain_fragmentation(SessionLock& locked, Pool pool, std::uint64_t reserved) {
   const segment::PoolControl& books = locked.segment.pool(pool);
-  const alloc::ExtentAllocator extents = locked.extents(pool);
+  const store::Extents extents = locked.extents(pool);
   std::uint64_t largest_hole = 0;
-  extents.visit_largest_holes(64, [&](Id upper) {
+  extents.visit_largest_holes(64, [&](store::ExtentId upper) {
     largest_hole = std::max(largest_hole, extents.hole_below(upper).size());
     return false;
   });

@@ -15,7 +15,8 @@ namespace {
 
 // A withdrawal ends with its transaction. If that takes long, the lock tells dead from stopped.
 Status outlast_withdrawal(Session& session, const store::Found& found) {
-  if (segment::spin_until([&] { return store::state_of(session.segment, found.id) != found.state; }))
+  if (segment::spin_until(
+          [&] { return store::state_of(session.segment, found.id) != found.state; }))
     return {};
   return SessionLock(session).lock();
 }

@@ -228,7 +228,8 @@ Status SessionLock::lock_unless_stalled() {
   const std::uint64_t stalled = session.stalled_lock_.load(std::memory_order_relaxed);
   const bool is_known = stalled != 0 && stalled == segment::holder_of(control.lock);
   Status acquired = acquire(session.patience(is_known ? Timeout::zero() : limit()));
-  if (!acquired || stalled != 0) session.stalled_lock_ = acquired ? 0 : segment::holder_of(control.lock);
+  if (!acquired || stalled != 0)
+    session.stalled_lock_ = acquired ? 0 : segment::holder_of(control.lock);
   return acquired;
 }
 

@@ -30,7 +30,7 @@ void drain(store::Locked& locked, store::Id id) {
 // First the range in which a draft can grow where it is, or else the one with the largest hole.
 void put_best_first(const store::Locked& locked, const Request& request,
                     std::vector<alloc::ClearRange>& ranges) {
-  const alloc::ExtentAllocator extents = locked.extents(request.pool);
+  const store::Extents extents = locked.extents(request.pool);
   const auto prefer = [&](alloc::Range inside) {
     const auto best = std::ranges::find_if(
         ranges, [&](const alloc::ClearRange& clear) { return clear.range.overlaps(inside); });
@@ -38,8 +38,9 @@ void put_best_first(const store::Locked& locked, const Request& request,
     return best != ranges.end();
   };
   if (!request.growing || !prefer(extents[request.id].range())) {
-    extents.visit_largest_holes(static_cast<int>(kRangesTried),
-                                [&](store::Id upper) { return prefer(extents.hole_below(upper)); });
+    extents.visit_largest_holes(static_cast<int>(kRangesTried), [&](store::ExtentId upper) {
+      return prefer(extents.hole_below(upper));
+    });
   }
   ranges.resize(std::min(ranges.size(), kRangesTried));
 }
@@ -97,7 +98,7 @@ void Compactor::take_up(store::Locked& locked) {
   const Request request = first_request(locked);
   if (current_ && current_->request == request) return;
   for (const Pool pool : {Pool::kOnHeap, Pool::kOffHeap})
-    store::set_fence(locked, pool, store::kNil, {});
+    store::set_fence(locked, pool, store::ExtentId::kNone, {});
   drain(locked, store::kNil);
   due_.reset();
   current_.reset();
@@ -112,8 +113,10 @@ void Compactor::take_up(store::Locked& locked) {
 bool Compactor::try_place(store::Locked& locked) const {
   const Request& request = current_->request;
   if (store::retry_placement(locked, request.id)) return true;
-  const store::Id upper = request.growing ? store::find_hole_for(locked, request.id) : store::kNil;
-  return upper != store::kNil && store::begin_move(locked, request.id, upper, request.size);
+  const store::ExtentId upper =
+      request.growing ? store::find_hole_for(locked, request.id) : store::ExtentId::kNone;
+  return upper != store::ExtentId::kNone &&
+         store::begin_move(locked, request.id, upper, request.size);
 }
 
 Status Compactor::make_plan(store::Lock& lock, const segment::Patience& patience) {

@@ -10,8 +10,9 @@ Result<StorePlan> plan_store(const StoreConfig& config) {
   if (!shape) return shape.status();
   const std::uint64_t up_front = segment::Segment::up_front_bytes(*shape);
   // The worst case: each block has a long name, and each worker has pinned the last.
-  const std::uint64_t per_block =
-      segment::kDirectoryBytesPerBlock + sizeof(segment::NameTail) + shape->max_workers;
+  const std::uint64_t per_block = segment::kDirectoryBytesPerBlock +
+                                  segment::NameTail::kMostRows * sizeof(segment::NameTail) +
+                                  shape->max_workers;
   return StorePlan{
       .sizes = shape->sizes,
       .max_blocks = shape->max_blocks,

@@ -18,22 +18,22 @@ bool can_grow_within(const segment::Segment& segment, const Request& request, al
 }
 
 bool Sweep::begin(store::Locked& locked) {
-  const alloc::ExtentAllocator extents = locked.extents(request_.pool);
+  const store::Extents extents = locked.extents(request_.pool);
   in_place_ = can_grow_within(locked.segment, request_, clear_.range);
   wanted_ = request_.size + alloc::alignment_for(request_.size) -
             (in_place_ ? extents[request_.id].size() : alloc::kSmallAlignment);
 
-  Id cursor = in_place_ ? extents.above(request_.id) : kNil;
+  store::ExtentId cursor = in_place_ ? extents.above(store::extent_of(locked.segment, request_.id))
+                                     : store::ExtentId::kNone;
   constexpr int kHolesConsidered = 256;
-  extents.visit_largest_holes(in_place_ ? 0 : kHolesConsidered, [&](Id upper) {
+  extents.visit_largest_holes(in_place_ ? 0 : kHolesConsidered, [&](store::ExtentId upper) {
     if (extents.hole_below(upper).overlaps(clear_.range)) cursor = upper;
-    return cursor != kNil;
+    return cursor != store::ExtentId::kNone;
   });
-  if (cursor == kNil) {
-    cursor = clear_.ceiling;
-    const bool stands = cursor == segment::top_row(request_.pool) ||
-                        store::has_extent(locked.segment, cursor, locked.entry(cursor).stage);
-    if (!stands || extents[cursor].start != clear_.range.end) return false;
+  if (cursor == store::ExtentId::kNone) {
+    cursor = store::extent_of(locked.segment, clear_.ceiling);
+    const bool stands = extents.above(extents.below(cursor)) == cursor;
+    if (!stands || extents.range(cursor).start != clear_.range.end) return false;
   }
   const alloc::Range gap = extents.hole_below(cursor);
   upward_ = gap.start + wanted_ <= clear_.range.end;
@@ -42,7 +42,7 @@ bool Sweep::begin(store::Locked& locked) {
 }
 
 // Once the hole is large enough, it heads for the draft.
-void Sweep::steer(const alloc::ExtentAllocator& extents, alloc::Range gap) {
+void Sweep::steer(const store::Extents& extents, alloc::Range gap) {
   const bool draft_is_above = extents[request_.id].start >= gap.end;
   if (gap.size() >= wanted_ && upward_ != draft_is_above && turns_left_-- > 0)
     upward_ = draft_is_above;
@@ -56,25 +56,26 @@ alloc::Range Sweep::fence_around(alloc::Range gap) const {
   return {std::min(start, gap.start), std::max(start + size, gap.end)};
 }
 
-bool Sweep::ends_at(const store::Locked& locked, Id id) const {
+bool Sweep::ends_at(const store::Locked& locked, store::ExtentId extent) const {
+  const Id id = store::row_of(locked.segment, extent);
   return id < segment::kFirstBlockRow || locked.entry(id).phase() == store::Phase::kPage ||
-         !locked.segment.keys[id].extent.range().overlaps(clear_.range);
+         !locked.extents(request_.pool).range(extent).overlaps(clear_.range);
 }
 
 Sweep::State Sweep::step(store::Locked& locked) {
   if (wanted_ == 0) return begin(locked) ? State::kGoing : State::kOutdated;
-  const alloc::ExtentAllocator extents = locked.extents(request_.pool);
-  const Id cursor = locked.segment.pool(request_.pool).arena.cursor;
+  const store::Extents extents = locked.extents(request_.pool);
+  const store::ExtentId cursor{locked.segment.pool(request_.pool).arena.cursor.get()};
   const alloc::Range gap = extents.hole_below(cursor);
   if (in_place_) steer(extents, gap);
 
-  const Id next = upward_ ? cursor : extents.below(cursor);
-  if (ends_at(locked, next)) {
+  const store::ExtentId ahead = upward_ ? cursor : extents.below(cursor);
+  if (ends_at(locked, ahead)) {
     upward_ = !upward_;
     return ++walls_met_ < (in_place_ ? 3 : 2) ? State::kGoing : State::kExhausted;
   }
   store::set_fence(locked, request_.pool, cursor, fence_around(gap));
-  obstacle_ = next;
+  const Id next = obstacle_ = store::row_of(locked.segment, ahead);
   const store::Stage stage = locked.entry(next).stage;
   if (stage.place == store::Place::kAwaitingRead) return State::kAwaitsDisk;
   if (const auto reader = store::reader_of(locked.segment, next))  // A worker may be stopped.
@@ -86,9 +87,11 @@ Sweep::State Sweep::step(store::Locked& locked) {
 
 Sweep::State Sweep::clear_away(store::Locked& locked, Id id, alloc::Range gap) {
   const segment::Segment& segment = locked.segment;
-  const alloc::ExtentAllocator extents = locked.extents(request_.pool);
+  const store::Extents extents = locked.extents(request_.pool);
   const std::uint64_t size = extents[id].size();
-  if (const Id elsewhere = id == request_.id ? kNil : extents.find_hole(size); elsewhere != kNil)
+  if (const store::ExtentId elsewhere =
+          id == request_.id ? store::ExtentId::kNone : extents.find_hole(size);
+      elsewhere != store::ExtentId::kNone)
     return store::begin_move(locked, id, elsewhere, size) ? State::kGoing : State::kObstructed;
 
   if (effort_ == Effort::kEvicting &&
@@ -102,7 +105,8 @@ Sweep::State Sweep::clear_away(store::Locked& locked, Id id, alloc::Range gap) {
   } else if (extents.slide_target(id, !upward_) != extents[id].start) {
     if (!store::begin_slide(locked, id, !upward_)) return State::kObstructed;
   }
-  store::set_fence(locked, request_.pool, upward_ ? extents.above(id) : id,
+  const store::ExtentId passed = store::extent_of(segment, id);
+  store::set_fence(locked, request_.pool, upward_ ? extents.above(passed) : passed,
                    segment.pool(request_.pool).arena.fence());
   return State::kGoing;
 }

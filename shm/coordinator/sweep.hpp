@@ -42,9 +42,9 @@ class Sweep {
 
  private:
   bool begin(store::Locked& locked);
-  void steer(const alloc::ExtentAllocator& extents, alloc::Range gap);
+  void steer(const store::Extents& extents, alloc::Range gap);
   alloc::Range fence_around(alloc::Range gap) const;
-  bool ends_at(const store::Locked& locked, store::Id id) const;
+  bool ends_at(const store::Locked& locked, store::ExtentId extent) const;
   State clear_away(store::Locked& locked, store::Id id, alloc::Range gap);
 
   Request request_;

@@ -151,7 +151,7 @@ struct Control {
   alignas(64) std::atomic<std::uint64_t> bucket_shape;
 
   alignas(64) alloc::Slab blocks;
-  alloc::Slab name_tails;
+  NameTails name_tails;
   alloc::Slab groups;
   alloc::Slab tasks;
   List watched;  // Blocks whose last unpin has work to do.

@@ -79,7 +79,7 @@ class Describer {
         .name_length = field(key.state, sizeof(key), 8, 8),  // See store/block_state.hpp.
         .name = field(key.name.front(), sizeof(key)),
         .name_tail_row = field(key.name.back(), sizeof(key)),
-        .name_tail = field(segment_.name_tails->words.front(), sizeof(NameTail)),
+        .name_tail = field(segment_.name_tails->text, sizeof(NameTail)),
         .longest_whole_name = sizeof(key.name),
         .name_head = sizeof(key.name) - sizeof(key.name.back()),
         .sealed_at = field(entry.holder, sizeof(entry)),

@@ -21,6 +21,8 @@ inline void futex_wait(void* word, std::uint32_t expected,
 }
 
 // Returns how many it woke.
-inline long futex_wake(void* word, int most) { return ::syscall(SYS_futex, word, FUTEX_WAKE, most); }
+inline long futex_wake(void* word, int most) {
+  return ::syscall(SYS_futex, word, FUTEX_WAKE, most);
+}
 
 }  // namespace spillway::segment

@@ -63,9 +63,10 @@ Layout::Layout(const Shape& shape) : slot_count(kFirstWorkerSlot + shape.max_wor
   const std::uint32_t rows = kFirstBlockRow + shape.max_blocks;
   keys = next(rows * sizeof(BlockKey));
   entries = next(rows * sizeof(BlockEntry));
+  extents = next(rows * sizeof(ExtentRecord));
   stamps = next(rows * sizeof(std::uint64_t));
   filings = next(rows * sizeof(std::uint32_t));
-  describe(Table::kBlocks, {keys, entries, stamps, filings}, rows,
+  describe(Table::kBlocks, {keys, entries, extents, stamps, filings}, rows,
            pools.size >= 256 * kMiB ? kHugeStep : kHugeStep / 4, kHugeStep);
   // Enough for a pool of 1 KiB blocks, whose puts then split no bucket.
   first_buckets = static_cast<std::uint32_t>(std::bit_floor(
@@ -73,8 +74,11 @@ Layout::Layout(const Shape& shape) : slot_count(kFirstWorkerSlot + shape.max_wor
   buckets = next(rows * sizeof(std::uint64_t));
   describe(Table::kBuckets, {buckets}, rows,
            std::max(first_buckets, table(Table::kBlocks).first_rows), kHugeStep);
-  name_tails = next(rows * sizeof(NameTail));
-  describe(Table::kNameTails, {name_tails}, rows, 256, 8192);
+  // Every block may have had a tail of each length in turn.
+  const auto tail_rows = static_cast<std::uint32_t>(std::min<std::uint64_t>(
+      rows * NameTail::kMostRows * (NameTail::kMostRows + 1) / 2, std::uint64_t{1} << 31U));
+  name_tails = next(tail_rows * sizeof(NameTail));
+  describe(Table::kNameTails, {name_tails}, tail_rows, 4096, kHugePageSize / sizeof(NameTail));
   constexpr std::uint32_t kGroupRows = kUngrouped + kMaxGroups + 1;
   groups = next(kGroupRows * sizeof(Group));
   describe(Table::kGroups, {groups}, kGroupRows, 128, 4096);
@@ -90,7 +94,8 @@ Layout::Layout(const Shape& shape) : slot_count(kFirstWorkerSlot + shape.max_wor
   total = end + kMappingStep;  // A last page, by which a window tries its far end.
 }
 
-static_assert(kDirectoryBytesPerBlock == sizeof(BlockKey) + sizeof(BlockEntry) + 8 + 4 + 8);
+static_assert(kDirectoryBytesPerBlock ==
+              sizeof(BlockKey) + sizeof(BlockEntry) + sizeof(ExtentRecord) + 8 + 4 + 8);
 
 Result<Shape> parse_header(std::span<const std::byte> bytes, std::uint64_t file_size,
                            const std::string& store) {

@@ -91,6 +91,7 @@ struct Layout {
 
   Region keys;
   Region entries;
+  Region extents;
   Region stamps;
   Region filings;
   Region buckets;
@@ -105,7 +106,7 @@ struct Layout {
 };
 
 // What one more block takes of the directory, with a short name and before any pin.
-inline constexpr std::uint64_t kDirectoryBytesPerBlock = 148;
+inline constexpr std::uint64_t kDirectoryBytesPerBlock = 180;
 
 // Checks the first bytes of a segment of `file_size` bytes. Fails with kNoStore if it is not being
 // served yet or any more, kIncompatible for another layout version, and kCorrupt.

@@ -33,9 +33,27 @@ struct alignas(64) BlockKey {
   Words<4> name;         // Of a longer name, three words and then the row of its tail.
 };
 
+// The rest of a long name takes a run of these rows, and its text goes on through them all.
 struct NameTail {
-  Words<29> words;
-  Logged<Id> next_free;
+  static constexpr std::size_t kMostRows = 15;
+  static constexpr std::uint32_t rows_for(std::size_t text_length) {
+    return static_cast<std::uint32_t>((text_length + 8 + 15) / 16);
+  }
+
+  Logged<Id> next_free;  // Not in the text's place, as a freed block's name is still read.
+  std::atomic<std::uint64_t> text;
+};
+
+// A freed run is used again for a tail of the same length.
+struct NameTails {
+  std::array<Logged<Id>, NameTail::kMostRows + 1> first_free;  // By the run's rows.
+  Logged<Id> high_water;
+  Logged<std::uint32_t> used;  // Rows.
+};
+
+struct ExtentRecord {
+  alloc::Extent extent;
+  alloc::ExtentLinks links;
 };
 
 enum class Phase : std::uint8_t {
@@ -92,7 +110,10 @@ struct alignas(64) BlockEntry {
   static constexpr std::uint8_t kRevoked = 16;
   static constexpr std::uint8_t kLostFrame = 32;  // Of a draft: the write of a frame has failed.
 
-  alloc::ExtentLinks in_pool;
+  // See store/extents.hpp: this row's extent, and the row of this number's extent. Each is XORed
+  // with this number, so that zero bytes pair every row with its own.
+  Logged<Id> extent_link;
+  Logged<Id> row_link;
   ListLinks in_queue;  // Of the coordinator's work, or of the watched.
   ListLinks in_list;   // A worker's drafts, a task's pages, a group's blocks, or the free.
   // A sealed block's type. A draft has none yet, and while it is growing keeps its charge here.
@@ -192,8 +213,9 @@ struct alignas(64) Slot {
   std::atomic<Wait> waiting_for;
 };
 
-static_assert(sizeof(BlockKey) == 64 && sizeof(BlockEntry) == 64 && sizeof(NameTail) == 240 &&
-                  sizeof(Group) == 392 && sizeof(TaskEntry) == 112 && sizeof(Slot) == 320,
+static_assert(sizeof(BlockKey) == 64 && sizeof(BlockEntry) == 64 && sizeof(NameTail) == 16 &&
+                  sizeof(ExtentRecord) == 32 && sizeof(Group) == 392 && sizeof(TaskEntry) == 112 &&
+                  sizeof(Slot) == 320,
               "layout changed: raise kLayoutVersion");
 
 }  // namespace spillway::segment

@@ -96,6 +96,7 @@ class Segment {
       at<std::atomic<std::uint64_t>>(layout.changed_shelves);
   BlockKey* const keys = at<BlockKey>(layout.keys);
   BlockEntry* const entries = at<BlockEntry>(layout.entries);
+  ExtentRecord* const extents = at<ExtentRecord>(layout.extents);
   // When each block was last used. Any reader writes it; it is never rolled back.
   std::atomic<std::uint64_t>* const stamps = at<std::atomic<std::uint64_t>>(layout.stamps);
   // See alloc::Filing. It is the one place that names a block's group.

@@ -48,7 +48,8 @@ class Naps {
   static constexpr std::chrono::microseconds kFirst{500};
 
   Clock::duration next() const {
- return std::clamp<Clock::duration>(Clock::now() - started_, kFirst, kLongest); }
+    return std::clamp<Clock::duration>(Clock::now() - started_, kFirst, kLongest);
+  }
   bool first_is_over() const { return Clock::now() - started_ >= kFirst; }
 
  private:

@@ -80,7 +80,11 @@ class Auditor : private Findings {
               "a table of {} rows has impossible counts", segment_.rows(table));
     };
     within(control_.blocks, Table::kBlocks);
-    within(control_.name_tails, Table::kNameTails);
+    const segment::NameTails& tails = control_.name_tails;
+    require(tails.used <= tails.high_water && tails.high_water < segment_.rows(Table::kNameTails) &&
+                std::ranges::all_of(
+                    tails.first_free, [&](Id id) { return id <= tails.high_water; }),
+            "a table of {} rows has impossible counts", segment_.rows(Table::kNameTails));
     within(control_.groups, Table::kGroups);
     within(control_.tasks, Table::kTasks);
     const BucketShape shape = bucket_shape(segment_);
@@ -96,6 +100,8 @@ class Auditor : private Findings {
     const BlockEntry& entry = lock_.entry(id);
     const Stage stage = entry.stage;
     const Id group = group_of(segment_, id);
+    const auto extent = static_cast<Id>(extent_of(segment_, id));
+    if (!require(owner_of(extent) == id, "entry {} has the extent of another", id)) return;
     const bool expires = expiry_of(segment_, id) != 0;
     require(state_of(segment_, id).flags() == flags_for(stage, entry.type != kRawBytes, expires),
             "readers see a state that entry {} is not in", id);
@@ -113,7 +119,11 @@ class Auditor : private Findings {
     check_membership(id, lock_.queue_links(), [&](Id row) { return queue_for(row); });
     check_membership(id, lock_.list_links(), [&](Id row) { return list_for(row); });
     if (is_named(stage)) check_name(id);
-    if (alloc::Arena* arena = arena_of(id)) check_extent(id, *arena);
+    if (alloc::Arena* arena = arena_of(id)) {
+      require(segment_.keys[id].extent.range() == segment_.extents[extent].extent.range(),
+              "entry {} is not where its extent is", id);
+      check_extent(extent, *arena);
+    }
     if (stage.phase == Phase::kFrame) {
       const Id draft = frame_at(segment_, id).draft;
       require(is_sound_row(draft) && lock_.entry(draft).phase() == Phase::kDraft,
@@ -183,23 +193,31 @@ class Auditor : private Findings {
     return has_extent(segment_, id, entry.stage) ? &segment_.pool(entry.pool).arena : nullptr;
   }
 
+  Id owner_of(Id extent) const {
+    return is_row(extent) ? row_of(segment_, ExtentId{extent}) : kNil;
+  }
+  bool is_in(const alloc::Arena& arena, Id extent) const {
+    return arena_of(owner_of(extent)) == &arena;
+  }
+
   // Each extent lies above the one before, so together they can only be one chain from end to end.
-  void check_extent(Id id, alloc::Arena& arena) {
-    const alloc::ExtentAllocator extents = lock_.extents(arena);
-    const Id below = extents.below(id);
-    const Id above = extents.above(id);
-    if (!require(arena_of(below) == &arena && extents.above(below) == id &&
-                     extents[below].end() <= extents[id].start &&
+  void check_extent(Id id, const alloc::Arena& arena) {
+    const auto extent = [&](Id of) -> auto& { return segment_.extents[of].extent; };
+    const auto beside = [&](Id of) -> auto& { return segment_.extents[of].links.by_address; };
+    const Id below = beside(id).previous;
+    const Id above = beside(id).next;
+    if (!require(is_in(arena, below) && beside(below).next == id &&
+                     extent(below).end() <= extent(id).start &&
                      (id < segment::kFirstFrameRow ||  // The top.
-                      (arena_of(above) == &arena && extents.below(above) == id)),
+                      (is_in(arena, above) && beside(above).previous == id)),
                  "extent {} does not follow its neighbour", id)) {
       return;
     }
-    require(extents[id].start % alloc::alignment_for(extents[id].size()) == 0,
+    require(extent(id).start % alloc::alignment_for(extent(id).size()) == 0,
             "extent {} is not aligned", id);
     const std::size_t bin = bin_below(id, arena);
     if (bin == 0) return;
-    const auto links = [&](Id row) -> auto& { return lock_.entry(row).in_pool.in_bin; };
+    const auto links = [&](Id of) -> auto& { return segment_.extents[of].links.in_bin; };
     const Id previous = links(id).previous;
     const Id next = links(id).next;
     require((previous == kNil ? arena.bins[bin] == id
@@ -208,11 +226,13 @@ class Auditor : private Findings {
             "the hole below extent {} is in the wrong bin", id);
   }
 
-  std::size_t bin_below(Id id, alloc::Arena& arena) const {
-    const alloc::ExtentAllocator extents = lock_.extents(arena);
-    if (arena_of(id) != &arena || !is_row(extents.below(id))) return 0;
-    return std::min(alloc::ExtentAllocator::bin_of(extents.hole_below(id).size()),
-                    alloc::Arena::kBins - 1);
+  std::size_t bin_below(Id id, const alloc::Arena& arena) const {
+    if (!is_in(arena, id)) return 0;
+    const Id below = segment_.extents[id].links.by_address.previous;
+    if (!is_row(below)) return 0;
+    const std::uint64_t hole =
+        segment_.extents[id].extent.start - segment_.extents[below].extent.end();
+    return std::min(alloc::ExtentAllocator::bin_of(hole), alloc::Arena::kBins - 1);
   }
 
   void check_bucket(Id bucket) {
@@ -262,10 +282,11 @@ class Auditor : private Findings {
     for (const Pool pool : {Pool::kOnHeap, Pool::kOffHeap}) {
       const segment::Region region = segment_.layout.arenas[index(pool)];
       check_arena(segment_.pool(pool).arena, segment::top_row(pool), region.offset);
-      expect("end of the pool", segment_.keys[segment::top_row(pool)].extent.end(), region.end());
+      expect("end of the pool", segment_.extents[segment::top_row(pool)].extent.end(),
+             region.end());
     }
     check_arena(control_.staging.arena, segment::kStagingTopRow, segment_.layout.staging.offset);
-    require(segment_.keys[segment::kStagingTopRow].extent.end() <= staging_end(segment_),
+    require(segment_.extents[segment::kStagingTopRow].extent.end() <= staging_end(segment_),
             "the staging area goes beyond its {} rows", segment_.rows(Table::kStaging));
     check(control_.staging.frames, false);
     for (Id slot = segment::kFirstWorkerSlot; slot < control_.slot_limit; ++slot)
@@ -277,8 +298,8 @@ class Auditor : private Findings {
   // The row before `top` marks its bottom.
   void check_arena(alloc::Arena& arena, Id top, std::uint64_t start) {
     check_extent(top, arena);
-    expect("start of an arena", segment_.keys[top - 1].extent.end(), start);
-    require(arena.cursor == kNil || arena_of(arena.cursor) == &arena,
+    expect("start of an arena", segment_.extents[top - 1].extent.end(), start);
+    require(arena.cursor == kNil || is_in(arena, arena.cursor),
             "compaction is at entry {}, which has no extent", arena.cursor);
     for (std::size_t bin = 0; bin < arena.bins.size(); ++bin) {
       const Id first = arena.bins[bin];

@@ -31,7 +31,7 @@ void TotalsAudit::tally_row(Id id) {
   if (is_unsealed(stage)) at(slots_, entry.holder).unsealed += charge;
   if (stage.phase == Phase::kPage) at(paged_, entry.holder)[index(entry.pool)] += extent.size();
   if (is_named(stage) || stage.phase == Phase::kDoomed)
-    long_names_ += state_of(segment_, id).name_length() > kInlineNameLength ? 1 : 0;
+    tail_rows_ += tail_rows_for(state_of(segment_, id).name_length());
   if (!is_named(stage)) return;
 
   ++named_;
@@ -69,7 +69,7 @@ void TotalsAudit::check_group(Id id) {
 void TotalsAudit::check_the_rest() {
   expect("entries in use", control_.blocks.used, rows_in_use_ + segment::kFirstBlockRow - 1);
   expect("names in the directory", linked_, named_);
-  expect("long names", control_.name_tails.used, long_names_);
+  expect("rows of long names", control_.name_tails.used, tail_rows_);
   expect("watched blocks", control_.watched_count, watched_);
   expect("deferred staged bytes", control_.staging.deferred_bytes, deferred_bytes_);
   expect("outgoing staged bytes", control_.staging.outgoing_bytes, outgoing_bytes_);

@@ -63,7 +63,7 @@ void trim_to(Locked& locked, Id id, std::uint64_t length) {
   const std::uint64_t measure = alloc::Extent::for_payload(length);
   const std::uint64_t surplus = extent.size() - alloc::charge_for(length);
   if (surplus != 0) {
-    alloc::ExtentAllocator extents = locked.extents(locked.entry(id).pool);
+    Extents extents = locked.extents(locked.entry(id).pool);
     if (length == 0) {
       extents.remove(txn(locked), id);
     } else {
@@ -124,12 +124,12 @@ std::optional<Table> lacking_row_beside(const Locked& locked, const NewBlock& bl
 [[gnu::flatten]] Id open_draft(Locked& locked, const NewBlock& block, const NameSite& site,
                                bool owned, std::uint64_t charge) {
   const Pool pool = traits(block.level).pool;
-  alloc::ExtentAllocator extents = locked.extents(pool);
+  Extents extents = locked.extents(pool);
   const bool admitted = charge != 0 && charge <= locked.segment.pool(pool).ledger.free();
-  const Id upper = admitted ? extents.find_hole(charge) : kNil;
+  const ExtentId upper = admitted ? extents.find_hole(charge) : ExtentId::kNone;
   const Id id = take_named_row(locked, block);
   txn(locked).init(locked.entry(id).owned, owned);
-  if (upper == kNil) {
+  if (upper == ExtentId::kNone) {
     advance_fresh(locked, id, Step::kClaim);
   } else {
     txn(locked).init(locked.segment.keys[id].extent.measure, alloc::Extent::of_size(charge));
@@ -139,7 +139,8 @@ std::optional<Table> lacking_row_beside(const Locked& locked, const NewBlock& bl
   link_name(locked, id, site);
   txn(locked).commit();
   keep_chains_short(locked);
-  if (upper != kNil) note_pressure(locked, pool, charge, spared_by(group_of(locked.segment, id)));
+  if (upper != ExtentId::kNone)
+    note_pressure(locked, pool, charge, spared_by(group_of(locked.segment, id)));
   return id;
 }
 
@@ -147,9 +148,9 @@ std::optional<Table> lacking_row_beside(const Locked& locked, const NewBlock& bl
                                   std::span<const std::byte> bytes, TypeTag type) {
   const Pool pool = traits(block.level).pool;
   const std::uint64_t charge = alloc::charge_for(bytes.size());
-  alloc::ExtentAllocator extents = locked.extents(pool);
-  const Id upper = bytes.empty() ? kNil : extents.find_hole(charge);
-  if (upper == kNil && !bytes.empty()) return false;
+  Extents extents = locked.extents(pool);
+  const ExtentId upper = bytes.empty() ? ExtentId::kNone : extents.find_hole(charge);
+  if (upper == ExtentId::kNone && !bytes.empty()) return false;
   Id group = kNil;
   store_whole(locked, block, site, bytes.size(), type, Step::kStore, [&](Id id) {
     extents.insert(txn(locked), id, upper);
@@ -164,9 +165,9 @@ std::optional<Table> lacking_row_beside(const Locked& locked, const NewBlock& bl
 [[gnu::flatten, gnu::noinline]] bool store_staged(Locked& locked, const NewBlock& block,
                                                   const NameSite& site,
                                                   std::span<const std::byte> bytes, TypeTag type) {
-  const Id upper =
-      can_stage_blocks(locked.segment) ? find_staging_hole(locked, bytes.size()) : kNil;
-  if (upper == kNil) return false;
+  const ExtentId upper =
+      can_stage_blocks(locked.segment) ? find_staging_hole(locked, bytes.size()) : ExtentId::kNone;
+  if (upper == ExtentId::kNone) return false;
   store_whole(locked, block, site, bytes.size(), type, Step::kStoreStaged, [&](Id id) {
     locked.staged_extents().insert(txn(locked), id, upper);
     std::copy_n(bytes.begin(), bytes.size(), payload_of(locked.segment, id).begin());

@@ -22,17 +22,39 @@ Id next_in_chain(const Segment& segment, Id id) {
   return segment.keys[id].next.load(std::memory_order_relaxed);
 }
 
-alloc::Column<alloc::Logged<Id>> free_tail_links(const Segment& segment) {
-  return {segment.name_tails, segment.name_tails->next_free};
+// Empty if it is out of reach. Without the lock, it may be a later name's bytes.
+std::span<std::atomic<std::uint64_t>> tail_of(const Segment& segment, Id id, std::size_t length) {
+  const Id tail = name_tail_of(segment.keys[id]);
+  const std::uint32_t rows = tail_rows_for(length);
+  if (!segment.reaches(Table::kNameTails, tail) ||
+      !segment.reaches(Table::kNameTails, tail + rows - 1))
+    return {};
+  std::byte* text =
+      segment.writable(segment.layout.name_tails.offset + tail * sizeof(segment::NameTail) +
+                       offsetof(segment::NameTail, text));
+  return {reinterpret_cast<std::atomic<std::uint64_t>*>(text), 2 * rows - 1};
 }
 
-[[gnu::noinline]] void write_long_name(Locked& locked, Id id, std::string_view text) {
-  const Segment& segment = locked.segment;
-  const Id tail = locked.control.name_tails.take(txn(locked), free_tail_links(segment));
-  note_row_taken(locked, Table::kNameTails, locked.control.name_tails);
-  segment::store_text(segment.keys[id].name, text.substr(0, kNameHeadLength));
-  segment.keys[id].name.back().store(tail, std::memory_order_relaxed);
-  segment::store_text(segment.name_tails[tail].words, text.substr(kNameHeadLength));
+[[gnu::noinline]] Id take_tail(Locked& locked, std::uint32_t rows) {
+  segment::NameTails& tails = locked.control.name_tails;
+  txn(locked).add(tails.used, rows);
+  if (const Id freed = tails.first_free[rows]; freed != kNil) {
+    txn(locked).set(tails.first_free[rows], locked.segment.name_tails[freed].next_free);
+    return freed;
+  }
+  txn(locked).add(tails.high_water, rows);
+  note_rows_taken(locked, Table::kNameTails, tails.high_water, rows);
+  return tails.high_water - rows + 1;
+}
+
+[[gnu::noinline]] void fill_long_name(const Segment& segment, Id id, std::string_view text) {
+  segment::store_text(std::span(segment.keys[id].name).first(kNameHeadLength / 8), text);
+  segment::store_text(tail_of(segment, id, text.size()), text.substr(kNameHeadLength));
+}
+
+void set_name_length(segment::BlockKey& key, std::size_t length) {
+  const BlockState state{key.state.load(std::memory_order_relaxed)};
+  key.state.store(state.with_name_length(length).word, std::memory_order_relaxed);
 }
 
 [[gnu::noinline]] bool is_sealed_namesake(const Segment& segment, Id other, Id id) {
@@ -65,10 +87,9 @@ alloc::Column<alloc::Logged<Id>> free_tail_links(const Segment& segment) {
 
 bool has_long_name(const Segment& segment, Id id, std::string_view text) {
   const segment::BlockKey& key = segment.keys[id];
-  const Id tail = name_tail_of(key);  // Without the lock, it may be a later name's bytes.
-  return segment::holds_text(key.name, text.substr(0, kNameHeadLength)) &&
-         segment.reaches(Table::kNameTails, tail) &&
-         segment::holds_text(segment.name_tails[tail].words, text.substr(kNameHeadLength));
+  const auto tail = tail_of(segment, id, text.size());
+  return segment::holds_text(key.name, text.substr(0, kNameHeadLength)) && !tail.empty() &&
+         segment::holds_text(tail, text.substr(kNameHeadLength));
 }
 
 void append_name(const Segment& segment, Id id, std::string& text) {
@@ -76,8 +97,7 @@ void append_name(const Segment& segment, Id id, std::string& text) {
   const std::size_t length = state_of(segment, id).name_length();
   if (length <= kInlineNameLength) return segment::append_text(key.name, length, text);
   segment::append_text(key.name, kNameHeadLength, text);
-  if (const Id tail = name_tail_of(key); segment.reaches(Table::kNameTails, tail))
-    segment::append_text(segment.name_tails[tail].words, length - kNameHeadLength, text);
+  segment::append_text(tail_of(segment, id, length), length - kNameHeadLength, text);
 }
 
 [[gnu::noinline]] std::string name_of(const Segment& segment, Id id) {
@@ -115,13 +135,24 @@ Id find_sealed_namesake(const Locked& locked, Id id) {
   return other;
 }
 
-void write_name(Locked& locked, Id id, const Name& name) {
+void make_room_for_name(Locked& locked, Id id, std::size_t length) {
   segment::BlockKey& key = locked.segment.keys[id];
-  const BlockState state{key.state.load(std::memory_order_relaxed)};
-  key.state.store(state.with_name_length(name.text.size()).word, std::memory_order_relaxed);
+  set_name_length(key, length);
+  if (const std::uint32_t rows = tail_rows_for(length); rows != 0)
+    key.name.back().store(take_tail(locked, rows), std::memory_order_relaxed);
+}
+
+void fill_name(const Segment& segment, Id id, const Name& name) {
+  segment::BlockKey& key = segment.keys[id];
+  set_name_length(key, name.text.size());
   key.hash.store(name.hash, std::memory_order_relaxed);
-  if (name.text.size() > kInlineNameLength) return write_long_name(locked, id, name.text);
+  if (name.text.size() > kInlineNameLength) return fill_long_name(segment, id, name.text);
   segment::store_text(key.name, name.text);
+}
+
+void write_name(Locked& locked, Id id, const Name& name) {
+  make_room_for_name(locked, id, name.text.size());
+  fill_name(locked.segment, id, name);
 }
 
 // A new link breaks no walk under way, so the bucket's version need not rise for it.
@@ -155,9 +186,13 @@ void unlink_name(Locked& locked, Id id) {
 }
 
 void forget_name(Locked& locked, Id id) {
-  if (state_of(locked.segment, id).name_length() <= kInlineNameLength) return;
-  locked.control.name_tails.give_back(txn(locked), free_tail_links(locked.segment),
-                                      name_tail_of(locked.segment.keys[id]));
+  const std::uint32_t rows = tail_rows_for(state_of(locked.segment, id).name_length());
+  if (rows == 0) return;
+  segment::NameTails& tails = locked.control.name_tails;
+  const Id tail = name_tail_of(locked.segment.keys[id]);
+  txn(locked).subtract(tails.used, rows);
+  txn(locked).set(locked.segment.name_tails[tail].next_free, tails.first_free[rows]);
+  txn(locked).set(tails.first_free[rows], tail);
 }
 
 void restart_lookups(Locked& locked, Id id) {

@@ -17,6 +17,13 @@ inline constexpr std::size_t kInlineNameLength = sizeof(segment::BlockKey::name)
 // Of a longer name. The last word has the row of the rest.
 inline constexpr std::size_t kNameHeadLength = kInlineNameLength - 8;
 
+constexpr std::uint32_t tail_rows_for(std::size_t name_length) {
+  return name_length <= kInlineNameLength
+             ? 0
+             : segment::NameTail::rows_for(name_length - kNameHeadLength);
+}
+static_assert(tail_rows_for(kMaxNameLength) == segment::NameTail::kMostRows);
+
 struct BucketShape {
   std::uint64_t word;
 

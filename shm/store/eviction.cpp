@@ -25,10 +25,6 @@ void prefetch_later_victims(const Segment& segment, const alloc::ColdList& list,
   constexpr std::uint32_t kStages = 4;
   if (at + kStages >= list.end) return;
   const auto fetch = [](const auto& word) { __builtin_prefetch(&word, 1); };
-  const auto fetch_row = [&](Id id) {
-    fetch(segment.keys[id]);
-    fetch(segment.entries[id]);
-  };
   const BucketShape shape = bucket_shape(segment);
   const auto bucket = [&](Id id) -> auto& {
     return segment.buckets[shape.index(segment.keys[id].hash.load(std::memory_order_relaxed))];
@@ -38,15 +34,19 @@ void prefetch_later_victims(const Segment& segment, const alloc::ColdList& list,
   };
 
   const Id fourth = list.ids[at + 4];
-  fetch_row(fourth);
+  fetch(segment.keys[fourth]);
+  fetch(segment.entries[fourth]);
   fetch(segment.stamps[fourth]);
   fetch(segment.filings[fourth]);
   const Id third = list.ids[at + 3];
-  fetch_row(segment.entries[third].in_pool.by_address.previous);
-  fetch_row(segment.entries[third].in_pool.by_address.next);
+  fetch(record_of(segment, extent_of(segment, third)));
   fetch(bucket(third));
   fetch(*segment.writable(segment.keys[third].extent.start));  // Where the next put will write.
-  fetch(chain(list.ids[at + 2]));
+  const Id second = list.ids[at + 2];
+  const alloc::ListLinks& beside = record_of(segment, extent_of(segment, second)).links.by_address;
+  fetch(segment.extents[beside.previous]);
+  fetch(segment.extents[beside.next]);
+  fetch(chain(second));
   fetch(segment.keys[chain(list.ids[at + 1]).next.load(std::memory_order_relaxed)]);
 }
 
@@ -171,7 +171,7 @@ void drop(Locked& locked, Id id) {
 }
 
 // The bytes that it leaves are not overwritten before the commit.
-[[gnu::noinline]] void move_to_staging(Locked& locked, Id id, Id upper) {
+[[gnu::noinline]] void move_to_staging(Locked& locked, Id id, ExtentId upper) {
   const std::span<const std::byte> bytes = payload_of(locked.segment, id);
   advance(locked, id, Step::kEvictToStaging);
   // A late reader of what was there must see the state that ended it.
@@ -185,8 +185,8 @@ void drop(Locked& locked, Id id) {
 [[gnu::flatten]] bool push_out(Locked& locked, Id id) {
   const std::uint64_t size = locked.segment.keys[id].extent.length();
   const bool unwritten = lacks_copy(locked.segment, id);
-  const Id staging_hole = unwritten ? find_staging_hole(locked, size) : kNil;
-  if (unwritten && staging_hole == kNil) return false;
+  const ExtentId staging_hole = unwritten ? find_staging_hole(locked, size) : ExtentId::kNone;
+  if (unwritten && staging_hole == ExtentId::kNone) return false;
   withdraw(locked, id);
   if (is_pinned(locked.segment, id)) {
     readmit(locked, id);
@@ -224,7 +224,7 @@ bool can_be_staged(Locked& locked, const EvictionRequest& request, std::span<con
     if (stage.moving() || (lacks_copy(segment, id) && stage != kInMemoryOnly)) return false;
     if (lacks_copy(segment, id)) bytes += segment.keys[id].extent.size();
   }
-  return bytes <= kLargestCopyUnderLock && find_staging_hole(locked, bytes) != kNil;
+  return bytes <= kLargestCopyUnderLock && find_staging_hole(locked, bytes) != ExtentId::kNone;
 }
 
 EvictionOutcome request_missing_copies(Locked& locked, std::span<const Id> victims) {
@@ -242,11 +242,11 @@ EvictionOutcome request_missing_copies(Locked& locked, std::span<const Id> victi
 }
 
 bool leaves_a_hole(const Locked& locked, const EvictionRequest& request, Id last_victim) {
-  const alloc::ExtentAllocator extents = locked.extents(request.pool);
+  const Extents extents = locked.extents(request.pool);
   const alloc::Range freed = extents[last_victim].range();
   return (freed.fits(request.extent) &&
           !freed.overlaps(locked.segment.pool(request.pool).arena.fence())) ||
-         extents.find_hole(request.extent) != kNil;
+         extents.find_hole(request.extent) != ExtentId::kNone;
 }
 
 }  // namespace

@@ -206,9 +206,10 @@ Id take_row(Locked& locked, Pool pool, Id group) {
   const Id next = locked.control.blocks.first_free;
   __builtin_prefetch(&segment.entries[next], 1);
   __builtin_prefetch(&segment.keys[next], 1);
+  __builtin_prefetch(&segment.extents[next], 1);
   __builtin_prefetch(&segment.filings[next], 1);
   __builtin_prefetch(&segment.stamps[next], 1);
-  note_row_taken(locked, Table::kBlocks, locked.control.blocks);
+  note_rows_taken(locked, Table::kBlocks, locked.control.blocks.used, 1);
   BlockEntry& entry = locked.entry(id);
   // A late reader of what was here must see the state and version that ended it.
   std::atomic_thread_fence(std::memory_order_release);

@@ -144,8 +144,8 @@ constexpr std::optional<Stage> after(Stage from, Step step) {
     case Step::kEvictToStaging:
       return when(from == kInMemoryOnly, placed(Place::kStaged));
     case Step::kLoseMemory:
-      return when(from.place != Place::kNone && from.marks == 0 &&
-                      from.phase != Phase::kFrame && (!sealed || from.copy == Copy::kPresent),
+      return when(from.place != Place::kNone && from.marks == 0 && from.phase != Phase::kFrame &&
+                      (!sealed || from.copy == Copy::kPresent),
                   placed(Place::kNone));
     case Step::kSealInMemory:
       return when(draft && !awaits_placement(from) && !is_staged(from), kInMemoryOnly);

@@ -5,6 +5,7 @@
 
 #include "shm/segment/handover.hpp"
 #include "shm/segment/word_lock.hpp"
+#include "shm/store/extents.hpp"
 
 namespace spillway::store {
 
@@ -43,12 +44,8 @@ class Locked {
   alloc::Column<alloc::ListLinks> list_links() const {
     return {segment.entries, segment.entries->in_list};
   }
-  alloc::ExtentAllocator extents(alloc::Arena& arena) const {
-    return {
-        arena, {segment.keys, segment.keys->extent}, {segment.entries, segment.entries->in_pool}};
-  }
-  alloc::ExtentAllocator extents(Pool pool) const { return extents(segment.pool(pool).arena); }
-  alloc::ExtentAllocator staged_extents() const { return extents(control.staging.arena); }
+  Extents extents(Pool pool) const { return {segment, segment.pool(pool).arena}; }
+  Extents staged_extents() const { return {segment, control.staging.arena}; }
 
   const Segment& segment;
   segment::Control& control;

@@ -9,11 +9,11 @@ namespace {
 
 // These two are for a row that has its measure and no extent.
 bool find_extent(Locked& locked, Id id, bool may_overtake) {
-  alloc::ExtentAllocator extents = locked.extents(locked.entry(id).pool);
+  Extents extents = locked.extents(locked.entry(id).pool);
   const std::uint64_t size = extents[id].size();
-  const Id upper = size != 0 && may_overtake ? extents.find_hole(size) : kNil;
-  if (upper != kNil) extents.insert(txn(locked), id, upper);
-  return size == 0 || upper != kNil;
+  const ExtentId upper = size != 0 && may_overtake ? extents.find_hole(size) : ExtentId::kNone;
+  if (upper != ExtentId::kNone) extents.insert(txn(locked), id, upper);
+  return size == 0 || upper != ExtentId::kNone;
 }
 
 void place_or_queue(Locked& locked, Id id, bool may_overtake) {
@@ -22,7 +22,7 @@ void place_or_queue(Locked& locked, Id id, bool may_overtake) {
 
 void extend_or_queue(Locked& locked, Id id, std::uint64_t charge) {
   BlockEntry& entry = locked.entry(id);
-  alloc::ExtentAllocator extents = locked.extents(entry.pool);
+  Extents extents = locked.extents(entry.pool);
   const alloc::Range now = extents[id].range();
   const alloc::Range added{now.end, now.start + charge};
   if (extents.can_extend(id, charge) &&
@@ -93,24 +93,26 @@ std::uint64_t wanted_size(const Segment& segment, Id id) {
   return entry.place() == Place::kGrowing ? entry.type : segment.keys[id].extent.size();
 }
 
-Id find_hole_for(const Locked& locked, Id id) {
+ExtentId find_hole_for(const Locked& locked, Id id) {
   const Pool pool = locked.entry(id).pool;
   const std::uint64_t size = wanted_size(locked.segment, id);
-  const alloc::ExtentAllocator extents = locked.extents(pool);
-  const Id cursor = locked.segment.pool(pool).arena.cursor;
-  return cursor != kNil && extents.hole_below(cursor).fits(size) ? cursor : extents.find_hole(size);
+  const Extents extents = locked.extents(pool);
+  const ExtentId cursor{locked.segment.pool(pool).arena.cursor.get()};
+  return cursor != ExtentId::kNone && extents.hole_below(cursor).fits(size)
+             ? cursor
+             : extents.find_hole(size);
 }
 
 bool retry_placement(Locked& locked, Id id) {
   const BlockEntry& entry = locked.entry(id);
-  alloc::ExtentAllocator extents = locked.extents(entry.pool);
+  Extents extents = locked.extents(entry.pool);
   const std::uint64_t size = wanted_size(locked.segment, id);
   if (entry.place() == Place::kGrowing) {
     if (!extents.can_extend(id, size)) return false;
     extents.adjust(txn(locked), id, extents[id].start, alloc::Extent::of_size(size));
   } else {
-    const Id upper = find_hole_for(locked, id);
-    if (upper == kNil) return false;
+    const ExtentId upper = find_hole_for(locked, id);
+    if (upper == ExtentId::kNone) return false;
     extents.insert(txn(locked), id, upper);
   }
   advance(locked, id, Step::kPlace);

@@ -28,7 +28,7 @@ void give_up_memory(Locked& locked, Id id);
 // The rest is for a row that awaits placement.
 std::uint64_t wanted_size(const Segment& segment, Id id);
 // It may have the hole behind compaction's fence.
-Id find_hole_for(const Locked& locked, Id id);
+ExtentId find_hole_for(const Locked& locked, Id id);
 // Whether it fits now. A growing draft must fit where it is.
 bool retry_placement(Locked& locked, Id id);
 // A growing draft keeps the extent that it had, and that much of its charge.

@@ -52,7 +52,7 @@ void copy_moving_block(const Segment& segment) {
 void finish_move(Locked& locked) {
   segment::Move& move = locked.control.move;
   const Id id = move.block;
-  alloc::ExtentAllocator extents = locked.extents(locked.entry(id).pool);
+  Extents extents = locked.extents(locked.entry(id).pool);
   if (move.slides) {
     extents.adjust(txn(locked), id, move.to, extents[id].measure);
   } else {
@@ -67,9 +67,9 @@ void finish_move(Locked& locked) {
 
 }  // namespace
 
-void set_fence(Locked& locked, Pool pool, Id cursor, alloc::Range fence) {
+void set_fence(Locked& locked, Pool pool, ExtentId cursor, alloc::Range fence) {
   alloc::Arena& arena = locked.segment.pool(pool).arena;
-  txn(locked).set(arena.cursor, cursor);
+  txn(locked).set(arena.cursor, static_cast<Id>(cursor));
   txn(locked).set(arena.fence_start, fence.start);
   txn(locked).set(arena.fence_end, fence.end);
   if (txn(locked).open()) txn(locked).commit();
@@ -81,7 +81,7 @@ bool begin_slide(Locked& locked, Id id, bool upward) {
   return true;
 }
 
-bool begin_move(Locked& locked, Id id, Id upper, std::uint64_t size) {
+bool begin_move(Locked& locked, Id id, ExtentId upper, std::uint64_t size) {
   if (!withdraw_unless_viewed(locked, id)) return false;
   alloc::Extent& target = locked.segment.keys[segment::kMoveTargetRow].extent;
   txn(locked).init(target.measure, alloc::Extent::of_size(size));

@@ -13,7 +13,7 @@
 namespace spillway::store {
 namespace {
 
-void give_staged_extent(Locked& locked, Id id, Id upper, std::uint64_t length) {
+void give_staged_extent(Locked& locked, Id id, ExtentId upper, std::uint64_t length) {
   // A late reader of what was here must see the state that ended it.
   std::atomic_thread_fence(std::memory_order_release);
   txn(locked).set(locked.segment.keys[id].extent.measure, alloc::Extent::for_payload(length));
@@ -34,19 +34,21 @@ Id free_frame_row(const Locked& locked) {
 
 }  // namespace
 
-Id find_staging_hole(Locked& locked, std::uint64_t length) {
+ExtentId find_staging_hole(Locked& locked, std::uint64_t length) {
   segment::Staging& staging = locked.control.staging;
-  alloc::ExtentAllocator extents = locked.staged_extents();
-  if (length == 0) return segment::kStagingTopRow;
-  if (extents[segment::kStagingTopRow].start != staging_end(locked.segment)) {
+  Extents extents = locked.staged_extents();
+  const ExtentId top{segment::kStagingTopRow};
+  if (length == 0) return top;
+  if (extents.range(top).start != staging_end(locked.segment)) {
     extents.raise_top(txn(locked), segment::kStagingTopRow, staging_end(locked.segment));
     txn(locked).commit();
   }
   const std::uint64_t size = alloc::charge_for(length);
   const std::uint64_t awaited = staging.outgoing_bytes != 0 ? staging.wanted.get() : 0;
-  const Id upper =
-      awaited > size && extents.find_hole(awaited) == kNil ? kNil : extents.find_hole(size);
-  staging.wanted = upper == kNil ? std::max(awaited, size) : 0;
+  const ExtentId upper = awaited > size && extents.find_hole(awaited) == ExtentId::kNone
+                             ? ExtentId::kNone
+                             : extents.find_hole(size);
+  staging.wanted = upper == ExtentId::kNone ? std::max(awaited, size) : 0;
   return upper;
 }
 
@@ -57,8 +59,9 @@ bool staging_should_grow(const Locked& locked) {
 
 bool stage_draft(Locked& locked, Id draft, std::uint64_t length) {
   give_up_memory(locked, draft);
-  const Id upper = has_failed_blocks(locked.segment) ? kNil : find_staging_hole(locked, length);
-  if (upper == kNil) return false;
+  const ExtentId upper =
+      has_failed_blocks(locked.segment) ? ExtentId::kNone : find_staging_hole(locked, length);
+  if (upper == ExtentId::kNone) return false;
   give_staged_extent(locked, draft, upper, length);
   advance(locked, draft, Step::kStage);
   txn(locked).commit();
@@ -67,8 +70,8 @@ bool stage_draft(Locked& locked, Id draft, std::uint64_t length) {
 
 Id open_frame(Locked& locked, Id draft, std::uint32_t index, std::uint64_t length) {
   const Id row = free_frame_row(locked);
-  const Id upper = row != kNil ? find_staging_hole(locked, length) : kNil;
-  if (upper == kNil) return kNil;
+  const ExtentId upper = row != kNil ? find_staging_hole(locked, length) : ExtentId::kNone;
+  if (upper == ExtentId::kNone) return kNil;
   txn(locked).init(frame_at(locked.segment, row).draft, draft);
   txn(locked).init(frame_at(locked.segment, row).index, index);
   give_staged_extent(locked, row, upper, length);

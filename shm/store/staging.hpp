@@ -46,7 +46,7 @@ Result<bool> read_staged(const Segment& segment, Id id, std::span<std::byte> int
 
 // The extent above a hole for `length` bytes, or kNil. While a longer one is awaited, writes under
 // way must make that first.
-Id find_staging_hole(Locked& locked, std::uint64_t length);
+ExtentId find_staging_hole(Locked& locked, std::uint64_t length);
 // Whether those writes will free too little, because stopped writers or held blocks have the rest.
 // More room is of no use while there is no row for a frame.
 bool staging_should_grow(const Locked& locked);

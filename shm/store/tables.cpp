@@ -18,6 +18,10 @@ Status table_is_full(const Segment& segment, Table table) {
     case Table::kTasks:
       return {Code::kNoSpace, fmt::format("the store has its limit of {} tasks; end some first",
                                           segment::kMaxTasks)};
+    case Table::kNameTails:
+      return {Code::kNoSpace, "the store has its limit of " +
+                                  format_size(segment.layout.name_tails.size) +
+                                  " of long names; use names of up to 32 bytes"};
     case Table::kStaging:
       return {Code::kNoSpace,
               "the staging area has its largest size, " + format_size(segment.layout.staging.size)};

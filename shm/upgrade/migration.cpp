@@ -190,7 +190,7 @@ std::uint64_t bytes_to_migrate(OldStore& old, const Inventory& inventory,
   if (inventory.any_expires)
     add(segment::Table::kExpiries, segment::kFirstBlockRow + inventory.block_rows.size());
   add(segment::Table::kStaging, inventory.staged_bytes / iouring::kFrameSize);
-  add(segment::Table::kNameTails, inventory.long_names);
+  add(segment::Table::kNameTails, inventory.name_tail_rows);
   add(segment::Table::kGroups, inventory.groups.size());
   return bytes;
 }

@@ -183,7 +183,7 @@ Result<Inventory> OldStore::take_inventory() {
     if (bytes.number(table.owned, row) != 0) continue;
     const bool aligned = found.in_memory && alloc::alignment_for(found.length) == alloc::kPageSize;
     (aligned ? inventory.block_rows : unaligned).push_back(row);
-    inventory.long_names += found.name.size() > store::kInlineNameLength ? 1 : 0;
+    inventory.name_tail_rows += store::tail_rows_for(found.name.size());
     inventory.bytes_in_memory += found.in_memory ? found.length : 0;
     inventory.staged_bytes += found.staged ? alloc::charge_for(found.length) : 0;
     inventory.any_expires = inventory.any_expires || found.times.expires_at != 0;

@@ -42,7 +42,7 @@ struct Inventory {
   std::vector<OldGroup> groups;  // By row.
   // Those that start on a page come first, so that the pools fill with no gaps.
   std::vector<std::uint32_t> block_rows;
-  std::uint64_t long_names = 0;
+  std::uint64_t name_tail_rows = 0;
   std::uint64_t bytes_in_memory = 0;
   std::uint64_t staged_bytes = 0;  // Of those.
   bool any_expires = false;

@@ -40,6 +40,15 @@ class PoolModel {
     return id;
   }
 
+  void add_several(std::size_t count, std::uint64_t size) {
+    const Id upper = extents.find_hole(count * size);
+    if (upper == kNil) return;
+    extents.insert_all(txn, count, size, upper, [&](std::size_t, std::uint64_t start) {
+      placed[++last_] = {start, start + size};
+      return last_;
+    });
+  }
+
   void remove(Id id) {
     extents.remove(txn, id);
     placed.erase(id);
@@ -123,7 +132,8 @@ TEST(Extents, StayApartWithEveryHoleInItsBinWhetherAStepCommitsOrRollsBack) {
       const std::uint64_t choice = pool.placed.empty() ? 0 : any_of_range(0, 8);
       if (choice < 4) pool.add(any_charge());
       if (choice == 4) pool.remove(pool.any_extent());
-      if (choice == 5 || choice == 6) pool.slide(pool.any_extent(), any_of_range(0, 2) == 0);
+      if (choice == 5) pool.slide(pool.any_extent(), any_of_range(0, 2) == 0);
+      if (choice == 6) pool.add_several(any_of_range(1, 5), 64 * any_of_range(1, 40));
       if (choice == 7) pool.move(pool.any_extent());
       if (choice != 7 && any_of_range(0, 4) == 0) {
         pool.roll_back();

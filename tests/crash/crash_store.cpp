@@ -67,7 +67,7 @@ void CrashStore::recover_by_hand() const {
   store::Lock locked(*segment, lease->tenure());
   locked.acquire({}).throw_if_error();
   store::complete_move(locked, {}).throw_if_error();
-  store::set_fence(locked, Pool::kOnHeap, alloc::kNil, {});
+  store::set_fence(locked, Pool::kOnHeap, store::ExtentId::kNone, {});
   locked.release();
   for (alloc::Id slot = segment::kFirstWorkerSlot; slot < segment->control.slot_limit; ++slot) {
     store::reap_if_dead(locked, slot, {}).status().throw_if_error();

@@ -60,7 +60,8 @@ void move_target(const CrashStore& store, const Client&, const Start& start) {
   store::Lock locked(segment, lease->tenure());
   start();
   ASSERT_OK(locked.acquire({}));
-  store::set_fence(locked, Pool::kOnHeap, id, locked.extents(Pool::kOnHeap).hole_below(id));
+  const store::ExtentId extent = store::extent_of(segment, id);
+  store::set_fence(locked, Pool::kOnHeap, extent, locked.extents(Pool::kOnHeap).hole_below(extent));
   if (store::begin_slide(locked, id, false)) {
     ASSERT_OK(store::complete_move(locked, {}));
   }

@@ -62,7 +62,8 @@ TEST_P(AReaderOfTheDisk, GetsTheBlockThatItPinnedWhateverARivalDoes) {
     int points_left = point;
     acted = false;
     at_crash_points([&, rival = rival] {
-      const alloc::Id holder = segment::Tenure::from_word(segment::holder_of(segment_->control.lock)).slot;
+      const alloc::Id holder =
+          segment::Tenure::from_word(segment::holder_of(segment_->control.lock)).slot;
       if (holder == kReadersSlot || --points_left != 0) return;
       act(rival);
       acted = true;

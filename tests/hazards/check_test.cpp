@@ -97,13 +97,15 @@ TEST_F(DamagedBooks, CheckFindsAWrongExpiry) {
 
 TEST_F(DamagedBooks, CheckFindsAWrongAllocator) {
   const alloc::Id id = id_of("rdd_1_0");
-  alloc::Extent& extent = books_->keys[id].extent;
-  alloc::ListLinks& by_address = books_->entries[id].in_pool.by_address;
+  alloc::Extent& extent = books_->extents[id].extent;
+  alloc::ListLinks& by_address = books_->extents[id].links.by_address;
+  expect_found(books_->keys[id].extent.start, extent.end(), "is not where its extent is");
+  expect_found(books_->entries[id].extent_link, 1, "extent of another");
   expect_found(extent.measure, alloc::Extent::of_size(104 * kKiB), "does not follow its neighbour");
   expect_found(by_address.next, id, "neighbour");
   expect_found(by_address.next, 1'000'000, "neighbour");
-  expect_found(books_->keys[id_of("rdd_1_1")].extent.start, extent.start.get(), "neighbour");
-  expect_found(books_->entries[id_of("rdd_1_3")].in_pool.in_bin.previous, id, "wrong bin");
+  expect_found(books_->extents[id_of("rdd_1_1")].extent.start, extent.start.get(), "neighbour");
+  expect_found(books_->extents[id_of("rdd_1_3")].links.in_bin.previous, id, "wrong bin");
   expect_found(books_->pool(Pool::kOnHeap).arena.occupied[0], 2, "wrong mark");
 }
 
@@ -116,6 +118,7 @@ TEST_F(DamagedBooks, NoWrongWordInAnyTableMakesCheckCrashOrHang) {
   const auto add_rows = [&](alloc::Id first, alloc::Id last) {
     add(books_->keys + first, last - first + 1);
     add(books_->entries + first, last - first + 1);
+    add(books_->extents + first, last - first + 1);
     add(books_->filings + first, last - first + 1);
   };
   add_rows(1, segment::kFirstFrameRow);  // The other frames' rows are as this one.
@@ -124,8 +127,8 @@ TEST_F(DamagedBooks, NoWrongWordInAnyTableMakesCheckCrashOrHang) {
   add(books_->tasks + 1, 1);
   add(books_->slots + segment::kFirstWorkerSlot, 1);
   add(books_->buckets, store::bucket_shape(*books_).count());
-  for (alloc::Slab* slab : {&control.blocks, &control.name_tails, &control.groups, &control.tasks})
-    add(slab, 1);
+  for (alloc::Slab* slab : {&control.blocks, &control.groups, &control.tasks}) add(slab, 1);
+  add(&control.name_tails, 1);
   for (alloc::List* list :
        {&control.watched, &control.write_queue, &control.discard_queue, &control.staging.deferred,
         &control.staging.failed, &control.staging.frames}) {

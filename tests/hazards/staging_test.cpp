@@ -22,7 +22,7 @@ void fill_the_pool(const Client& client) {
 bool staging_empties(const TestStore& store) {
   const auto segment = map_segment(store.name());
   return eventually([&] {
-    return segment->entries[segment::kStagingTopRow].in_pool.by_address.previous ==
+    return segment->extents[segment::kStagingTopRow].links.by_address.previous ==
            segment::kStagingBottomRow;
   });
 }

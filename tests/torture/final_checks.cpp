@@ -24,8 +24,7 @@ std::uint64_t count_spill_files(const std::vector<std::string>& directories) {
 std::string still_in_use(const StoreReport& report, const segment::Segment& segment) {
   const segment::Control& control = segment.control;
   segment.catch_up().throw_if_error();
-  const alloc::Id last_staged =
-      segment.entries[segment::kStagingTopRow].in_pool.by_address.previous;
+  const alloc::Id last_staged = segment.extents[segment::kStagingTopRow].links.by_address.previous;
   const std::initializer_list<std::pair<const char*, std::uint64_t>> uses{
       {"storage bytes", report.on_heap.storage_used + report.off_heap.storage_used},
       {"execution bytes", report.on_heap.execution_used + report.off_heap.execution_used},

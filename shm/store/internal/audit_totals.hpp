@@ -72,7 +72,7 @@ class TotalsAudit : public Findings {
   std::deque<SlotTally> slots_;
   std::deque<std::array<std::uint64_t, 2>> paged_;  // By task.
   std::array<PoolTally, 2> pools_;
-  std::uint64_t rows_in_use_ = 0, named_ = 0, linked_ = 0, long_names_ = 0, watched_ = 0;
+  std::uint64_t rows_in_use_ = 0, named_ = 0, linked_ = 0, tail_rows_ = 0, watched_ = 0;
   std::uint64_t groups_in_use_ = 0, lasting_blocks_ = 0, lasting_bytes_ = 0;
   std::uint64_t deferred_bytes_ = 0, outgoing_bytes_ = 0;
 };

@@ -6,8 +6,11 @@
 // Changes to the tables of blocks' and groups' names. They add to the open transaction.
 namespace spillway::store {
 
-// For a fresh row, before its first step. A long name needs a row of name tails to spare.
+// For a fresh row, before its first step. A long name needs rows of name tails to spare.
 void write_name(Locked& locked, Id id, const Name& name);
+// Its two halves. The second needs no lock, and takes any name with a tail of as many rows.
+void make_room_for_name(Locked& locked, Id id, std::size_t length);
+void fill_name(const Segment& segment, Id id, const Name& name);
 // After that step, so that a reader who finds it finds it whole.
 void link_name(Locked& locked, Id id, const NameSite& site);
 void unlink_name(Locked& locked, Id id);

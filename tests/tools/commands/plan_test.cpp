@@ -48,7 +48,7 @@ TEST_F(Plan, SaysWhatTheDirectoryTakesAndMayTake) {
   EXPECT_THAT(spillway({"plan", "--json"}).out, HasSubstr("\"capped\": false"));
   EXPECT_GT(figure({"--memory", "4m"}, "/directory/most_blocks"), 65'536U);
   EXPECT_THAT(spillway({"plan", "--memory", "4m"}).out,
-              AllOf(HasSubstr("148 bytes a block: here up to"), HasSubstr("directory's growth")));
+              AllOf(HasSubstr("180 bytes a block: here up to"), HasSubstr("directory's growth")));
 }
 
 TEST_F(Plan, WarnsOfWhatWillNotWork) {
