@@ -97,12 +97,14 @@ void ColdList::fill(Filter of, const ColdBlocks& cold, std::uint64_t now,
   constexpr std::uint32_t kFew = 512;
   refill_at = count > kFew ? kRoomForReturns + count / 2 : end.get();
   refill_wanted = false;
+  dealt_to = 0;
   passing_group = kNil;
 }
 
 void ColdList::take_in(const Returns& returns, UseColumns columns) {
   bool whole = returns.count - returns_seen <= Returns::kKept;
   int steps_left = 4096;
+  if (returns.count != returns_seen) dealt_to = 0;
   for (std::uint64_t at = returns_seen; whole && at < returns.count; ++at) {
     const Id id = returns.latest[at % Returns::kKept];
     whole = !still_cold(columns, id) || insert(columns, id, steps_left);

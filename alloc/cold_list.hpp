@@ -90,6 +90,7 @@ struct ColdList {
   Hint<std::uint32_t> end;
   Hint<std::uint32_t> refill_at;  // From here on a successor should be made ready.
   Hint<bool> refill_wanted;
+  Hint<std::uint32_t> dealt_to;  // Stashes have copies of the list up to here.
   // Before `passed_to`, only this group's blocks are left. Its puts need not pass them again.
   Hint<Id> passing_group;
   Hint<std::uint32_t> passed_to;

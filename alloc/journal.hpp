@@ -19,7 +19,8 @@
 
 namespace spillway::store {
 class Locked;
-}
+class Turn;
+}  // namespace spillway::store
 namespace spillway::testing {
 struct Tamper;
 }
@@ -67,14 +68,18 @@ class Hint {
 
 // What the lock's holder has done so far, kept in shared memory for whoever takes over.
 struct Journal {
-  // No transaction has a loop in it, and the longest changes two blocks.
+  // The longest transaction sets 32 rows aside for a stash.
   static constexpr std::size_t kMaxUndo = 256;
   static constexpr std::size_t kMaxRedo = 16;
   static constexpr std::uint64_t kCommitted = std::uint64_t{1} << 63U;
   static constexpr unsigned kRedoCountShift = 32;
 
+  // Eight bytes, which are stored only if that makes them greater.
+  static constexpr std::int64_t kRising = 1;
+
   struct Record {
-    std::int64_t target;  // Four times the distance from the journal, plus log2 of the width.
+    std::int64_t
+        target;  // Four times the distance from the journal, plus log2 of the width, or kRising.
     std::uint64_t value;
   };
 
@@ -98,6 +103,9 @@ struct Journal {
     };
     if ((record.target & 3) == 3) {
       store(record.value);
+    } else if ((record.target & 3) == kRising) {
+      if (*reinterpret_cast<std::atomic<std::uint64_t>*>(address) < record.value)
+        store(record.value);
     } else if ((record.target & 3) == 2) {
       store(static_cast<std::uint32_t>(record.value));
     } else {
@@ -139,6 +147,13 @@ class Transaction {
     const T old = field.get();
     if (old != value) change(field, old, value);
   }
+  // For a word that is also changed outside transactions, while nobody else can.
+  template <typename T>
+  void set(std::atomic<T>& word, std::type_identity_t<T> value) {
+    log_undo(record(word, word.load(std::memory_order_relaxed)));
+    word.store(value, std::memory_order_release);
+    crash_point();
+  }
   template <typename T>
   SPILLWAY_HOT_INLINE void add(Logged<T>& field, std::type_identity_t<T> amount) {
     const T old = field.get();
@@ -155,12 +170,19 @@ class Transaction {
     if (redo_count_ == Journal::kMaxRedo) std::abort();
     journal_->redo[redo_count_++] = record(word, value);
   }
+  // The same for a word that only rises, and that others may raise further as soon as they see it.
+  // A recovery that repeats the store then leaves it alone.
+  void publish_rising(std::atomic<std::uint64_t>& word, std::uint64_t value) {
+    publish(word, value);
+    journal_->redo[redo_count_ - 1].target += Journal::kRising - 3;
+  }
   // What `word` will hold after the commit.
   template <typename T>
   T pending(const std::atomic<T>& word) const {
     const std::int64_t target = record(word, T{}).target;
     for (std::size_t i = redo_count_; i-- > 0;) {
-      if (journal_->redo[i].target == target) return static_cast<T>(journal_->redo[i].value);
+      if (journal_->redo[i].target >> 2 == target >> 2)
+        return static_cast<T>(journal_->redo[i].value);
     }
     return word.load(std::memory_order_relaxed);
   }
@@ -189,8 +211,9 @@ class Transaction {
   }
 
  private:
-  // Only a transaction writes a logged word, and only the store's lock has one.
+  // Only a transaction writes a logged word, and only the store's lock and a stash have one.
   friend class store::Locked;
+  friend class store::Turn;
   friend struct testing::Tamper;
   explicit Transaction(Journal& journal)
       : journal_(&journal), origin_(reinterpret_cast<std::uintptr_t>(&journal) * 4) {}

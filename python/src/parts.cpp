@@ -5,6 +5,7 @@
 #include <cstring>
 #include <string>
 
+#include "shm/client/write/put.hpp"
 #include "signals.hpp"
 
 namespace spillway::python {
@@ -83,10 +84,7 @@ std::span<const std::byte> Parts::in_one_piece(std::span<std::byte> spare) const
 Status Parts::put(const Client& client, std::string_view name, const PutOptions& options) const {
   if (size_ > kLargestUnstreamed) return put_as_stream(client, name, options);
   if (pieces_.size() == 1) return client.put(name, pieces_.front(), options);
-  auto writer = client.create(name, size_, options);
-  if (!writer) return writer.status();
-  join_at(writer->bytes().data());
-  return writer->seal();
+  return detail::put_pieces(client, name, pieces_, options);
 }
 
 Status Parts::put_as_stream(const Client& client, std::string_view name,

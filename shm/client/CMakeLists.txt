@@ -4,7 +4,7 @@ add_library(spillway_client_objects OBJECT admission.cpp client.cpp consumer.cpp
             resident_views.cpp take.cpp task_listener.cpp task_page.cpp task_state.cpp
             copy_on_write.cpp user_memory_lock.cpp write/writer.cpp write/name_claim.cpp
             explanations.cpp failures.cpp flush.cpp heirs.cpp page_source.cpp view_copies.cpp
-            computations.cpp disk_reads.cpp promotion.cpp
+            computations.cpp disk_reads.cpp promotion.cpp stashes.cpp
             write/put.cpp write/put_many.cpp write/pool_writer.cpp write/disk_writer.cpp
             write/staging.cpp)
 # On their own, so that they do not use up the inliner's budget for the fast paths.

@@ -12,6 +12,7 @@
 #include "shm/store/groups.hpp"
 #include "shm/store/life.hpp"
 #include "shm/store/obstacles.hpp"
+#include "shm/store/stash/totals.hpp"
 #include "shm/store/tables.hpp"
 #include "shm/store/times.hpp"
 
@@ -81,6 +82,7 @@ class Evictor {
   Result<Room> evict(const Shortfall& shortfall) {
     std::uint64_t need_at_last_expiry = UINT64_MAX;
     while (!verdict_) {
+      store::settle_stashes(locked_, room_.pool);
       const std::optional<std::uint64_t> need = shortfall();
       if (need.value_or(0) == 0) return need ? Room::kMade : Room::kFull;
       // For as long as that helps: the expired blocks may all be elsewhere.

@@ -3,6 +3,7 @@
 #include "shm/client/attachment.hpp"
 #include "shm/client/failures.hpp"
 #include "shm/client/pinning.hpp"
+#include "shm/client/stashes.hpp"
 #include "shm/report/monitor.hpp"
 #include "shm/store/block_info.hpp"
 #include "shm/store/blocks.hpp"
@@ -39,6 +40,7 @@ template <typename Change>
 Status with_block(Attachment& attachment, std::string_view text, Change change) {
   const store::Name name(text);
   return with_lock(attachment, text, "block", [&](SessionLock& locked) -> Status {
+    if (Status latched = locked.latch(name.hash); !latched) return latched;
     const Id id = store::locate_live(locked, name).sealed;
     return id == kNil ? no_such_block(text) : change(locked, id);
   });
@@ -53,11 +55,29 @@ Status remove_named(SessionLock& locked, const store::Name& name) {
     if (Status unsaved = store::require_unsaved_name(locked.segment, name, "remove"); !unsaved)
       return unsaved;
   }
+  if (Status latched = locked.latch(name.hash); !latched) return latched;
   const store::NameSite site = store::locate_live(locked, name);
   if (site.draft != kNil) revoke_named(locked, name.text);
   if (site.sealed == kNil) return no_such_block(name.text);
   store::remove_block(locked, site.sealed);
   return {};
+}
+
+Result<bool> remove_from_stash(Attachment& attachment, const store::Name& name) {
+  Session* session = attachment.session_if_ready();
+  if (session == nullptr || session->segment.shape.persistent != 0 ||
+      name.text.size() > kMaxNameLength)
+    return false;
+  const store::Found found = store::find_visible(session->segment, name);
+  if (!found.state.has(BlockState::kAtRest)) return false;
+  const segment::BlockEntry& entry = session->segment.entries[found.id];
+  if (entry.stage.get() != store::kInMemoryOnly ||
+      !store::suits_stash(session->segment, entry.pool,
+                          session->segment.keys[found.id].extent.size()))
+    return false;
+  return counted(*session, Operation::kOther,
+                 from_stash(*session, entry.pool, Insistence::kFull,
+                            [&](store::Turn& turn) { return turn.remove(name); }));
 }
 
 }  // namespace
@@ -76,6 +96,8 @@ Result<Client> Client::attach(AttachOptions options) {
 
 [[gnu::flatten]] Status Client::remove(std::string_view name) const {
   const store::Name key(name);
+  if (Result<bool> removed = detail::remove_from_stash(*attachment_, key); !removed || *removed)
+    return removed.status();
   return detail::with_lock(*attachment_, name, "block",
                            [&](SessionLock& locked) { return detail::remove_named(locked, key); });
 }
@@ -87,8 +109,10 @@ std::vector<Status> Client::remove_many(std::span<const std::string> names) cons
   Status status = session.status();
   if (session) {
     SessionLock locked(**session);
-    for (status = locked.lock(); status && results.size() < names.size(); status = locked.pace()) {
-      results.push_back(detail::remove_named(locked, store::Name(names[results.size()])));
+    for (status = locked.lock(); status && results.size() < names.size();) {
+      status = detail::remove_named(locked, store::Name(names[results.size()]));
+      if (!locked.held()) break;
+      results.push_back(std::exchange(status, locked.pace()));
     }
     if (!status) status = detail::counted(locked, detail::Operation::kOther, std::move(status));
   }

@@ -18,7 +18,9 @@ Status outlast_withdrawal(Session& session, const store::Found& found) {
   if (segment::spin_until(
           [&] { return store::state_of(session.segment, found.id) != found.state; }))
     return {};
-  return SessionLock(session).lock();
+  SessionLock lock(session);
+  const Status locked = lock.lock();
+  return locked ? store::latch_row(lock, found.id, session.patience()) : locked;
 }
 
 }  // namespace

@@ -1,7 +1,9 @@
 #include "shm/client/promotion.hpp"
 
 #include "shm/client/admission.hpp"
+#include "shm/client/disk_reads.hpp"
 #include "shm/client/failures.hpp"
+#include "shm/client/stashes.hpp"
 #include "shm/client/write/staging.hpp"
 #include "shm/store/cold_blocks.hpp"
 #include "shm/store/groups.hpp"
@@ -9,6 +11,7 @@
 #include "shm/store/memory.hpp"
 #include "shm/store/reaper.hpp"
 #include "shm/store/restores.hpp"
+#include "shm/store/stash/totals.hpp"
 
 namespace spillway::detail {
 namespace {
@@ -23,12 +26,17 @@ bool can_be_promoted(const segment::BlockEntry& entry) {
 // Says whether it has given the block room.
 Result<bool> start_promotion(SessionLock& locked, Id id, store::Reader reader) {
   const segment::BlockEntry& entry = locked.entry(id);
+  const auto latch = [&] {
+    return store::latch_row(locked, id, locked.session.patience(locked.limit()));
+  };
+  if (Status latched = latch(); !latched) return latched;
   if (!store::is_staged_block(entry.stage) && !can_be_promoted(entry)) return false;
   const std::uint64_t charge = locked.segment.keys[id].extent.size();
   const alloc::Ledger& ledger = locked.segment.pool(entry.pool).ledger;
   const Id spared = store::spared_by(store::group_of(locked.segment, id));
   if (store::is_staged_block(entry.stage)) {
     // It is promoted from the disk, so that the pool's contents do not depend on when it got there.
+    store::settle_stashes(locked, entry.pool);
     const std::optional<std::uint64_t> need = ledger.storage_shortfall(charge);
     if (!need || store::evictable_bytes(locked.segment, entry.pool, spared) < *need) return false;
     if (Status written = hurry_staged_block(locked, id); !written) return written;
@@ -36,12 +44,36 @@ Result<bool> start_promotion(SessionLock& locked, Id id, store::Reader reader) {
   const auto shortfall = [&] {
     return can_be_promoted(entry) ? ledger.storage_shortfall(charge) : std::nullopt;
   };
-  const Result<Room> room = make_room(locked, {entry.pool, spared, charge}, std::cref(shortfall));
-  // A full disk must not make a spilled block unreadable: it is then read without promotion.
-  if (!room && !locked.held()) return room.status();
-  if (!room || *room != Room::kMade) return false;
-  store::start_restore(locked, id, reader);
-  return true;
+  for (;;) {  // Either step may unlock, and so undo the other.
+    const Result<Room> room = make_room(locked, {entry.pool, spared, charge}, std::cref(shortfall));
+    // A full disk must not make a spilled block unreadable: it is then read without promotion.
+    if (!room && !locked.held()) return room.status();
+    if (store::try_latch_row(locked, id)) {
+      if (!room || *room != Room::kMade || !can_be_promoted(entry)) return false;
+      store::start_restore(locked, id, reader);
+      return true;
+    }
+    if (Status latched = latch(); !latched) return latched;
+  }
+}
+
+// It reads into a spare before it changes anything, so two readers of one block may both read.
+Result<bool> promote_from_stash(Session& session, const store::Found& block,
+                                Insistence insistence) {
+  const segment::Segment& segment = session.segment;
+  const segment::BlockEntry& entry = segment.entries[block.id];
+  if (!traits(entry.level).memory ||
+      !store::suits_stash(segment, entry.pool, segment.keys[block.id].extent.size()))
+    return false;
+  Status read;
+  Result<bool> promoted = from_stash(session, entry.pool, insistence, [&](store::Turn& turn) {
+    if (const store::Attempt room = turn.begin_promotion(block.id); room != store::Attempt::kDone)
+      return room;
+    read = read_frames(session, block.id, 0, turn.room_for(block.id));
+    if (session.inherited()) turn.forget();  // A signal handler's child.
+    return read && !session.inherited() ? turn.finish_promotion(block) : store::Attempt::kNeedsLock;
+  });
+  return read ? promoted : read;
 }
 
 // Says whether it has undone the read of a process that has died. It may unlock.
@@ -85,12 +117,22 @@ Status promote_under(SessionLock& locked, Id id) {
 
 Status promote(Session& session, Id id, bool insists) {
   const segment::BlockEntry& entry = session.segment.entries[id];
-  if (!store::is_staged_block(entry.stage) && !can_be_promoted(entry) &&
-      !store::is_being_restored(entry.stage)) {
+  // By its state, as its stage changes a moment sooner when a stash promotes it.
+  const store::Found block{id, store::state_of(session.segment, id)};
+  const bool rests_on_disk =
+      block.state.has(store::BlockState::kAtRest) && !block.state.has(store::BlockState::kResident);
+  if (rests_on_disk ? !traits(entry.level).memory
+                    : !store::is_staged_block(entry.stage) && !can_be_promoted(entry) &&
+                          !store::is_being_restored(entry.stage)) {
     return {};
   }
-  SessionLock locked(session, insists ? Insistence::kFull : Insistence::kUnlessStalled);
-  Status status = locked.lock();
+  const Insistence insistence = insists ? Insistence::kFull : Insistence::kUnlessStalled;
+  const bool suits_stash = rests_on_disk && !block.state.has(store::BlockState::kWithdrawn);
+  const Result<bool> promoted =
+      suits_stash ? promote_from_stash(session, block, insistence) : false;
+  if (promoted && *promoted) return {};
+  SessionLock locked(session, insistence);
+  Status status = promoted ? locked.lock() : promoted.status();
   if (status) status = promote_under(locked, id);
   // While a store is being stopped, nobody gets its lock.
   const bool can_do_without = status.code() == Code::kTimedOut ||

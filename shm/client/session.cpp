@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <thread>
 
@@ -114,7 +115,9 @@ Session* Session::heir() const {
 Session::~Session() {
   Heirs::strike_off(*this);
   if (!occupied_) return;
-  if (!pins.has_owned() && !segment.control.needs_sweep && slot.drafts.empty() &&
+  const bool had_stash = std::ranges::any_of(
+      stashes_, [](const auto& pools) { return (pools[0].ticket | pools[1].ticket) != 0; });
+  if (!had_stash && !pins.has_owned() && !segment.control.needs_sweep && slot.drafts.empty() &&
       slot.tasks.empty() && segment.control.lock == 0) {
     segment.control.pin_row_length[tenure().slot] = 0;
     slot.tenancy = Tenancy::kVacant;

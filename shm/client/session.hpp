@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <functional>
 #include <memory>
@@ -8,7 +9,7 @@
 #include <vector>
 
 #include "shm/segment/fork_depth.hpp"
-#include "shm/store/lock.hpp"
+#include "shm/store/latch.hpp"
 #include "shm/store/pins.hpp"
 #include "shm/store/progress.hpp"
 #include "spillway/options.hpp"
@@ -26,6 +27,21 @@ inline constexpr std::size_t kLongestUnaskedCopy = 32 * kMiB;
 // is only until it looks dead or stopped.
 enum class Insistence : std::uint8_t { kFull, kUnlessStalled };
 inline constexpr Timeout kStall = std::chrono::seconds(1);
+
+// A thread's way to its stash in one pool.
+struct StashHandle {
+  // Opening and closing a stash take as long as so many calls, and most workers make few.
+  static constexpr std::uint32_t kCallsToEarnOne = 16;
+
+  std::atomic<std::uint64_t> ticket = 0;
+  std::atomic<std::uint32_t> calls_without = 0;
+
+  bool has_earned_one() {
+    const std::uint32_t calls = calls_without.load(std::memory_order_relaxed) + 1;
+    calls_without.store(calls, std::memory_order_relaxed);
+    return calls % kCallsToEarnOne == 0;
+  }
+};
 
 // One process's tenure of one worker slot. Every handle counts as a reference to it.
 class Session {
@@ -54,6 +70,14 @@ class Session {
   bool interrupted() const { return segment::Deadline(patience()).interrupted(); }
   Pool default_pool() const {
     return segment.shape.sizes.pools[0].unified == 0 ? Pool::kOffHeap : Pool::kOnHeap;
+  }
+
+  // Threads that come to share one take the lock while the other has its turn.
+  StashHandle& own_stash(Pool pool) {
+    static std::atomic<std::size_t> threads = 0;
+    thread_local std::size_t thread = 0;
+    if (thread == 0) thread = ++threads;
+    return stashes_[thread % stashes_.size()][static_cast<std::size_t>(pool)];
   }
 
   // Never waits.
@@ -99,7 +123,8 @@ class Session {
   std::atomic<std::uint64_t> stalled_lock_ = 0;
   std::atomic<Session*> heir_ = nullptr;
   Session* ancestor_ = nullptr;
-  std::atomic<std::uint64_t> references_ = 1;
+  std::array<std::array<StashHandle, 2>, segment::kMaxStashes> stashes_;
+  alignas(64) std::atomic<std::uint64_t> references_ = 1;
 };
 
 struct SessionReleaser {
@@ -134,6 +159,8 @@ class SessionLock : public store::Lock {
     const Timeout timeout = session.options.timeout;
     return insistence_ == Insistence::kFull ? timeout : std::min(timeout, kStall);
   }
+  // It may unlock. After a failure it is unlocked.
+  Status latch(std::uint32_t hash) { return store::latch(*this, hash, session.patience(limit())); }
   Status pace(std::uint32_t work = 1) { return Lock::pace(session.patience(), work); }
   // Unlocks, waits for a job of the coordinator's, and locks again. After a failure it is unlocked.
   Status await_job(store::Job job, const std::function<bool()>& ready);

@@ -34,9 +34,11 @@ Status take(const Client& client, std::string_view name, const GetOptions& optio
     read(*std::move(view));
 
     SessionLock locked(**session);
-    if (Status status = locked.lock(); !status)
-      return counted(locked, Operation::kGet, std::move(status));
-    if (store::locate_live(locked, store::Name(name)).sealed == held->entry()) {
+    const store::Name key(name);
+    Status status = locked.lock();
+    if (status) status = locked.latch(key.hash);
+    if (!status) return counted(locked, Operation::kGet, std::move(status));
+    if (store::locate_live(locked, key).sealed == held->entry()) {
       store::remove_block(locked, held->entry());
       return {};
     }

@@ -38,6 +38,7 @@ Status TaskState::seal_page(Id page, Pool pool, std::string_view name, PutOption
   if (Status status = lock(locked); !status) return status;
   store::NameSite site;
   for (;;) {  // Either step may unlock, and so undo the other.
+    if (Status latched = locked.latch(block.name.hash); !latched) return latched;
     site = store::locate_live(locked, block.name);
     if (Status unused = options.replace ? Status() : require_unused(locked, block.name, site);
         !unused) {

@@ -1,7 +1,7 @@
 find_package(spdlog REQUIRED)
 
 spillway_part(spillway_coordinator check.cpp compactor.cpp config.cpp coordinator.cpp
-              disk_service.cpp event_log.cpp lasting_settings.cpp shape.cpp spill_directories.cpp spill_owner.cpp stop.cpp store_file.cpp
+              disk_service.cpp event_log.cpp idle_stashes.cpp lasting_settings.cpp shape.cpp spill_directories.cpp spill_owner.cpp stop.cpp store_file.cpp
               prefetcher.cpp reader_support.cpp sweep.cpp
               disk_lane.cpp repacker.cpp upgrade.cpp wakeups.cpp
               cleaner.cpp disk_evictor.cpp write_budget.cpp

@@ -6,6 +6,7 @@
 #include "shm/store/life.hpp"
 #include "shm/store/memory.hpp"
 #include "shm/store/moves.hpp"
+#include "shm/store/stash/closing.hpp"
 
 namespace spillway::coordinator {
 namespace {
@@ -72,6 +73,10 @@ std::deque<Sweep> plan_sweeps(const store::Locked& locked, const Request& reques
 
 Result<bool> Compactor::run(store::Lock& lock, const segment::Patience& patience) {
   const auto started = segment::Clock::now();
+  // Spares lie anywhere. No stash opens while a request waits.
+  const std::uint64_t stashes =
+      lock.control.placement_queue.empty() ? 0 : lock.control.open_stashes.get();
+  if (Status closed = store::close_stashes(lock, stashes, patience); !closed) return closed;
   take_up(lock);
   if (due_ && started < *due_) return false;
   due_.reset();

@@ -12,6 +12,7 @@
 #include "shm/coordinator/compactor.hpp"
 #include "shm/coordinator/disk_service.hpp"
 #include "shm/coordinator/event_log.hpp"
+#include "shm/coordinator/idle_stashes.hpp"
 #include "shm/coordinator/lasting_settings.hpp"
 #include "shm/coordinator/persist/reopen.hpp"
 #include "shm/coordinator/persist/saver.hpp"
@@ -61,6 +62,7 @@ struct Coordinator::State {
   EventLog events;
   Compactor compactor;
   Cleaner cleaner{segment};
+  IdleStashes idle_stashes{segment};
   std::vector<os::Descriptor> held_directories;
   const os::Descriptor wake{::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)};
   DoorbellRelay relay{segment.preamble.doorbell};
@@ -154,6 +156,7 @@ Result<bool> Coordinator::State::do_pass() {
   // First, as a write must not be started on a block that is half moved.
   if (Status moved = store::complete_move(locked, kPassPatience); !moved) return moved;
   if (Status grown = store::grow_ahead(locked, kPassPatience); !grown) return grown;
+  if (Status closed = idle_stashes.close(locked, kPassPatience); !closed) return closed;
   Result<bool> placing = compactor.run(locked, kPassPatience);
   if (!placing) return placing;
   for (const Pool pool : {Pool::kOnHeap, Pool::kOffHeap}) {
@@ -208,7 +211,7 @@ Status Coordinator::State::reap(DeathWatch& deaths) {
 
 void Coordinator::State::sleep(DeathWatch& deaths, int timeout_ms) {
   for (const auto& due : {deaths.due(), events.due(), compactor.due(), disk->due(), cleaner.due(),
-                          saver ? saver->due() : std::nullopt}) {
+                          idle_stashes.due(), saver ? saver->due() : std::nullopt}) {
     if (!due) continue;
     const auto until_due = std::chrono::ceil<Timeout>(*due - segment::Clock::now());
     const auto left = std::clamp<Timeout::rep>(until_due.count(), 0, INT_MAX);

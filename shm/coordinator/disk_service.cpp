@@ -2,6 +2,7 @@
 
 #include "iouring/format/record.hpp"
 #include "shm/segment/words.hpp"
+#include "shm/store/latch.hpp"
 #include "shm/store/life.hpp"
 #include "shm/store/shelves.hpp"
 #include "shm/store/staging.hpp"
@@ -187,7 +188,12 @@ void DiskService::replace_copy_if_lost(store::Locked& locked, store::Id id) {
 
 Status DiskService::replace_lost_copies(store::Lock& lock, const segment::Patience& patience) {
   for (store::Id id = segment::kFirstBlockRow; id <= lock.control.blocks.high_water; ++id) {
-    replace_copy_if_lost(lock, id);
+    const bool is_in_lost_file =
+        lock.entry(id).copy() == store::Copy::kPresent && is_lost(lock.entry(id).disk_file);
+    if (Status latched = is_in_lost_file ? store::latch_row(lock, id, patience) : Status();
+        !latched)
+      return latched;
+    if (is_in_lost_file) replace_copy_if_lost(lock, id);
     if (Status paced = lock.pace(patience); !paced) return paced;
   }
   lost_files_seen_ = last_stats_.lost_files;

@@ -54,7 +54,7 @@ void EventLog::collect(store::Locked& locked, bool now) {
   for (std::size_t kind = 0; kind < kEventStyles.size(); ++kind) {
     segment::EventDigest& digest = locked.control.statistics.events[kind];
     const EventStyle& style = kEventStyles[kind];
-    const std::uint64_t shown = std::min<std::uint64_t>(digest.count, digest.samples.size());
+    const std::uint64_t shown = std::min<std::uint64_t>(digest.sampled, digest.samples.size());
     std::uint64_t other_bytes = digest.bytes;
     for (const auto& sample : std::span(digest.samples).first(shown)) {
       lines_.emplace_back(
@@ -68,6 +68,7 @@ void EventLog::collect(store::Locked& locked, bool now) {
       lines_.emplace_back(kind, fmt::format("{} {} more blocks, {} in all", style.verb,
                                             digest.count - shown, format_size(other_bytes)));
     }
+    digest.sampled.set(0);
     digest.count.set(0);
     digest.bytes.set(0);
   }

@@ -6,6 +6,8 @@
 
 #include "shm/store/directory.hpp"
 #include "shm/store/jobs.hpp"
+#include "shm/store/latch.hpp"
+#include "shm/store/life.hpp"
 
 namespace spillway::coordinator {
 namespace {
@@ -156,8 +158,8 @@ Status Repacker::record(store::Lock& lock, const segment::Patience& patience) {
     const Job& job = jobs_[recorded_++];
     if (!job.write.status) continue;
     const store::BlockEntry& entry = lock.entry(job.id);
-    if (has_copy_to_move(entry) && store::disk_copy_of(entry) == job.old &&
-        !disk_.is_lost(job.write.location.file)) {
+    if (store::try_latch_row(lock, job.id) && has_copy_to_move(entry) &&
+        store::disk_copy_of(entry) == job.old && !disk_.is_lost(job.write.location.file)) {
       store::set_disk_copy(lock, job.id, job.write.location);
       given_up_.push_back({job.old, segment_.keys[job.id].hash});
     } else {

@@ -2,6 +2,7 @@
 
 #include "shm/store/eviction.hpp"
 #include "shm/store/groups.hpp"
+#include "shm/store/latch.hpp"
 #include "shm/store/life.hpp"
 #include "shm/store/moves.hpp"
 #include "shm/store/restores.hpp"
@@ -76,6 +77,8 @@ Sweep::State Sweep::step(store::Locked& locked) {
   }
   store::set_fence(locked, request_.pool, cursor, fence_around(gap));
   const Id next = obstacle_ = store::row_of(locked.segment, ahead);
+  if (!store::try_latch_row(locked, next) || store::extent_of(locked.segment, next) != ahead)
+    return State::kObstructed;
   const store::Stage stage = locked.entry(next).stage;
   if (stage.place == store::Place::kAwaitingRead) return State::kAwaitsDisk;
   if (const auto reader = store::reader_of(locked.segment, next))  // A worker may be stopped.

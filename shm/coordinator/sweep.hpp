@@ -33,7 +33,7 @@ class Sweep {
   enum class State : std::uint8_t {
     kGoing,  // It may have begun a move.
     kAwaitsDisk,
-    kObstructed,  // By a view or an open writer.
+    kObstructed,  // By a view, an open writer or a stash.
     kExhausted,
     kOutdated,  // Its range can no longer be found.
   };

@@ -14,6 +14,7 @@
 #include "shm/store/failures.hpp"
 #include "shm/store/groups.hpp"
 #include "shm/store/holders.hpp"
+#include "shm/store/stash/totals.hpp"
 #include "shm/store/times.hpp"
 
 namespace spillway::report {
@@ -22,10 +23,18 @@ namespace {
 using alloc::Id;
 using segment::Segment;
 using segment::Table;
+using segment::Tally;
 
 // Figures are read one by one, so a difference may briefly be negative.
 std::uint64_t minus(std::uint64_t from, std::uint64_t amount) {
   return from - std::min(from, amount);
+}
+
+// A total with what stashes have yet to add to it, which wraps for a fall.
+template <typename Total>
+std::uint64_t settled(const alloc::Logged<Total>& total, std::uint64_t change) {
+  const auto sum = static_cast<std::make_signed_t<Total>>(total + change);
+  return sum < 0 ? 0 : static_cast<std::uint64_t>(sum);
 }
 
 std::optional<std::uint64_t> age_of(std::uint64_t time) {
@@ -45,7 +54,8 @@ const char* wait_name(segment::Wait wait) {
 
 PoolReport report_pool(const Segment& segment, Pool pool, std::uint64_t cached_bytes) {
   const alloc::Ledger& ledger = segment.pool(pool).ledger;
-  const std::uint64_t storage = ledger.storage;
+  const std::uint64_t storage =
+      std::min(settled(ledger.storage, -store::unspent_credit(segment, pool)), ledger.unified);
   const std::uint64_t execution = ledger.execution;
   return {.unified = ledger.unified,
           .storage_region = ledger.storage_region,
@@ -62,19 +72,31 @@ void report_groups_and_pools(const Segment& segment, StoreReport& report) {
   for (Id id = segment::kUngrouped;
        id <= segment.control.groups.high_water && segment.reaches(Table::kGroups, id); ++id) {
     const segment::Group& group = segment.groups[id];
-    if (group.sealed_blocks == 0 && group.expected_blocks == 0) continue;
-    const auto& [on_heap, off_heap] = group.cached;
-    report.groups.push_back({.name = store::group_name(segment, id),
-                             .level = known_or_none(group.level),
-                             .blocks = group.sealed_blocks,
-                             .cached_blocks = on_heap.blocks() + off_heap.blocks(),
-                             .expected_blocks = group.expected_blocks,
-                             .memory_bytes = on_heap.bytes + off_heap.bytes,
-                             .disk_bytes = group.disk_bytes,
-                             .lost_blocks = group.lost_blocks});
-    report.blocks += report.groups.back().blocks;
-    cached[0] += on_heap.bytes;
-    cached[1] += off_heap.bytes;
+    const auto unfolded = [&](Pool pool, Tally tally) {
+      return id == segment::kUngrouped ? store::unfolded(segment, pool, tally) : 0;
+    };
+    const auto in_both = [&](Tally tally) {
+      return unfolded(Pool::kOnHeap, tally) + unfolded(Pool::kOffHeap, tally);
+    };
+    const std::uint64_t blocks = settled(group.sealed_blocks, in_both(Tally::kSealedBlocks));
+    if (blocks == 0 && group.expected_blocks == 0) continue;
+    GroupReport& shown = report.groups.emplace_back(
+        GroupReport{.name = store::group_name(segment, id),
+                    .level = known_or_none(group.level),
+                    .blocks = blocks,
+                    .expected_blocks = group.expected_blocks,
+                    .disk_bytes = group.disk_bytes,
+                    .lost_blocks = group.lost_blocks + in_both(Tally::kDroppedBlocks)});
+    report.blocks += blocks;
+    for (const Pool pool : {Pool::kOnHeap, Pool::kOffHeap}) {
+      const segment::CacheTotals& totals = group.cached[static_cast<std::size_t>(pool)];
+      const std::uint64_t bytes = settled(totals.bytes, unfolded(pool, Tally::kCachedBytes));
+      shown.cached_blocks +=
+          settled(totals.spillable_blocks, unfolded(pool, Tally::kSpillableBlocks)) +
+          settled(totals.droppable_blocks, unfolded(pool, Tally::kDroppableBlocks));
+      shown.memory_bytes += bytes;
+      cached[static_cast<std::size_t>(pool)] += bytes;
+    }
   }
   report.on_heap = report_pool(segment, Pool::kOnHeap, cached[0]);
   report.off_heap = report_pool(segment, Pool::kOffHeap, cached[1]);
@@ -162,10 +184,12 @@ void report_losses_and_failures(const Segment& segment, StoreReport& report) {
   if (refusal != report.failures.end()) report.last_refusal = refusal->message;
 }
 
-CounterReport report_counters(const segment::Statistics& statistics) {
-  return {.puts = statistics.puts,
-          .evictions = statistics.evictions,
-          .drops = statistics.drops,
+CounterReport report_counters(const Segment& segment) {
+  const segment::Statistics& statistics = segment.control.statistics;
+  const std::uint64_t drops = store::sum_of(segment, Tally::kDroppedBlocks);
+  return {.puts = statistics.puts + store::sum_of(segment, Tally::kPuts),
+          .evictions = statistics.evictions + store::sum_of(segment, Tally::kEvictedBlocks) + drops,
+          .drops = statistics.drops + drops,
           .refusals = statistics.refusals,
           .compactions = statistics.compactions,
           .compacted_bytes = statistics.compacted_bytes,
@@ -227,7 +251,7 @@ Result<StoreReport> Monitor::report() const {
   report.huge_pages = segment.shape.huge_pages != 0;
   report.max_blocks = segment.shape.max_blocks;
   report.max_workers = segment.shape.max_workers;
-  report.counters = report_counters(segment.control.statistics);
+  report.counters = report_counters(segment);
   report.restart_flags = segment::load_text(segment.control.statistics.restart_flags);
   report.disk = report_disk(segment);
   report.persistence = report_persistence(segment);

@@ -11,6 +11,7 @@
 #include "shm/segment/records.hpp"
 #include "shm/segment/saving.hpp"
 #include "shm/segment/signal.hpp"
+#include "shm/segment/stash.hpp"
 #include "shm/segment/statistics.hpp"
 
 namespace spillway::segment {
@@ -40,22 +41,24 @@ inline constexpr Id kFirstBlockRow = kFirstFrameRow + kMaxStagedFrames;
 inline constexpr Id kStagingRows = kFirstBlockRow - kStagingBottomRow;
 
 struct alignas(64) PoolControl {
+  // Stashes read this line for each eviction, and it changes little while they evict.
   alloc::Ledger ledger;
-  CacheTotals cached;
+  // A request that keeps losing its victims to others goes first until this monotonic time.
+  std::atomic<std::int64_t> precedence_until_ns;
+
+  alignas(64) CacheTotals cached;
 
   // Asks the coordinator to write ahead of eviction.
   Counter charged_since_hint;
   std::atomic<bool> write_ahead_wanted;
   Hint<Id> write_ahead_spares;
-  // A request that keeps losing its victims to others goes first until this monotonic time.
-  std::atomic<std::int64_t> precedence_until_ns;
 
   Hint<std::int64_t> obstacles_seen_ns;  // When views and drafts were last marked as seen.
   Hint<std::uint64_t> immovable_bytes;   // At the last look, for messages.
   alloc::Arena arena;
 
-  alloc::Returns returns;
-  alloc::ColdList coldest;
+  alignas(64) alloc::Returns returns;
+  alignas(64) alloc::ColdList coldest;
   alloc::ColdList coldest_outside_group;  // For a group whose own blocks fill the first list.
   alloc::ColdList coldest_of_a_kind;      // When only blocks that need no disk can go.
   alloc::Newcomers newcomers_outside_group;
@@ -135,6 +138,9 @@ struct Control {
   alignas(64) std::atomic<std::uint64_t> lock;  // See word_lock.hpp.
   // Left by destructors that found the lock busy, for its next holder.
   std::atomic<bool> needs_sweep;
+  std::atomic<std::uint8_t> latching_holds;  // Rises as one ends; see store/latch.hpp.
+  Logged<std::uint64_t> open_stashes;        // A bit for each.
+  Hint<std::int64_t> stashes_barred_until_ns;
 
   // Read by every call, and seldom written.
   // How many rows of each table have memory behind them, and a count that rises after any does.
@@ -180,6 +186,7 @@ struct Control {
   UserMemoryControl user_memory;
   std::array<Logged<Id>, 8192> group_buckets;
   alignas(64) alloc::Journal journal;
+  std::array<Stash, kMaxStashes> stashes;
 };
 
 }  // namespace spillway::segment

@@ -131,6 +131,19 @@ class Describer {
     return counters;
   }
 
+  Description::Stashes stashes() const {
+    Stash& first = control_.stashes.front();
+    const auto tally = [&](Tally which) { return field(first.tallies[which], sizeof(Stash)); };
+    return {.rows = kMaxStashes,
+            .stride = sizeof(Stash),
+            .first_journal = offset_of(first.journal),
+            .puts = tally(Tally::kPuts),
+            .evictions_to_disk = tally(Tally::kEvictedBlocks),
+            .drops = tally(Tally::kDroppedBlocks),
+            .blocks = tally(Tally::kSealedBlocks),
+            .folded_blocks = field(first.folded[Tally::kSealedBlocks], sizeof(Stash))};
+  }
+
   Description all() const {
     const Group& group = *segment_.groups;
     const DiskStatistics& disk = control_.statistics.disk;
@@ -153,7 +166,8 @@ class Describer {
             .user_memory_only_read = field(control_.user_memory.only_read),
             .staging = {.place = static_cast<std::uint64_t>(Place::kStaged),
                         .start = segment_.layout.staging.offset,
-                        .end = segment_.layout.staging.end()}};
+                        .end = segment_.layout.staging.end()},
+            .stashes = stashes()};
   }
 
  private:

@@ -119,6 +119,14 @@ struct Description {
     std::uint64_t place, start, end;
   };
 
+  // Each has a journal laid out as the store's, and a share of three counters and of the blocks in
+  // no group. The last of those counts less what is folded.
+  struct Stashes {
+    std::uint64_t rows, stride;
+    std::uint64_t first_journal;  // Its origin.
+    Field puts, evictions_to_disk, drops, blocks, folded_blocks;
+  };
+
   std::uint64_t version;
   Settings settings;
   Journal journal;
@@ -136,8 +144,9 @@ struct Description {
   Unsaved unsaved;
   Field user_memory_only_read;  // Its lock's holder changes nothing.
   Staging staging;              // All 0 in a store that has none.
+  Stashes stashes;
 };
-static_assert(offsetof(Description, leases) == 1272 && sizeof(Description) == 1432 &&
+static_assert(offsetof(Description, leases) == 1272 && sizeof(Description) == 1536 &&
                   std::has_unique_object_representations_v<Description>,
               "a released description never changes");
 

@@ -63,6 +63,7 @@ enum class Phase : std::uint8_t {
   kDoomed,     // Nameless, and waits for its last pin.
   kDiscarded,  // Only its disk copy is left.
   kPage,       // Execution memory.
+  kSpare,      // In a stash, to take a block that is yet to be put.
   kFrame,      // Part of a draft, on its way to disk.
 };
 

@@ -101,7 +101,7 @@ class Segment {
   std::atomic<std::uint64_t>* const stamps = at<std::atomic<std::uint64_t>>(layout.stamps);
   // See alloc::Filing. It is the one place that names a block's group.
   Logged<std::uint32_t>* const filings = at<Logged<std::uint32_t>>(layout.filings);
-  // A version in the upper half, the first block in the lower. Published after commit.
+  // See store/bucket.hpp. Published after commit.
   std::atomic<std::uint64_t>* const buckets = at<std::atomic<std::uint64_t>>(layout.buckets);
   NameTail* const name_tails = at<NameTail>(layout.name_tails);
   Group* const groups = at<Group>(layout.groups);

@@ -83,8 +83,9 @@ struct EventDigest {
     Words<32> name;
   };
 
-  std::atomic<bool> wanted;  // Set by the coordinator, from its log level.
-  Counter count;
+  alignas(64) std::atomic<bool> wanted;  // Set by the coordinator, from its log level.
+  Counter sampled;
+  alignas(64) Counter count;
   Counter bytes;
   std::array<Sample, 4> samples;
 };

@@ -2,6 +2,7 @@
 
 #include "shm/store/groups.hpp"
 #include "shm/store/internal/advance.hpp"
+#include "shm/store/latch.hpp"
 #include "shm/store/leases.hpp"
 #include "shm/store/memory.hpp"
 #include "shm/store/staging.hpp"
@@ -34,6 +35,7 @@ Result<Id> enter_block(Lock& lock, const Arrival& arrival) {
     lock.control.rows_wanted[static_cast<std::size_t>(*table)] = false;
     if (Status grown = grow(lock, *table, {}); !grown) return grown;
   }
+  if (Status latched = latch(lock, block.name.hash, {}); !latched) return latched;
   const NameSite site = locate(lock, block.name);
   if (site.sealed != kNil) return name_taken(block.name.text);
   if (!arrival.in_memory)

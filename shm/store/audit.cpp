@@ -7,6 +7,7 @@
 #include "shm/store/life.hpp"
 #include "shm/store/pins.hpp"
 #include "shm/store/staging.hpp"
+#include "shm/store/stash/closing.hpp"
 #include "shm/store/times.hpp"
 
 namespace spillway::store {
@@ -19,9 +20,10 @@ class Auditor : private Findings {
       : lock_(lock), patience_(patience), segment_(lock.segment), control_(lock.control) {}
 
   Result<Audit> run() {
-    const std::uint64_t commits = control_.journal.commits;
     check_tables();
     if (!problems.empty()) return Audit{problems};  // What follows would go out of bounds.
+    if (Status quiet = quiet_stashes(lock_, patience_); !quiet) return quiet;
+    const std::uint64_t commits = control_.journal.commits;
     for_each(segment::kFirstFrameRow, control_.blocks, 1, [&](Id id) { check_row(id); });
     for (Id bucket = 0; status_ && bucket < bucket_shape(segment_).count(); ++bucket) {
       check_bucket(bucket);
@@ -44,6 +46,7 @@ class Auditor : private Findings {
     if (work_ < 2 * Lock::kWorkPerHold) return;
     work_ = 0;
     status_ = lock_.let_others_in(patience_);
+    if (status_) status_ = quiet_stashes(lock_, patience_);
   }
   template <typename Visit>
   void for_each(Id first, const alloc::Slab& table, std::uint32_t work, Visit visit) {
@@ -103,7 +106,9 @@ class Auditor : private Findings {
     const auto extent = static_cast<Id>(extent_of(segment_, id));
     if (!require(owner_of(extent) == id, "entry {} has the extent of another", id)) return;
     const bool expires = expiry_of(segment_, id) != 0;
-    require(state_of(segment_, id).flags() == flags_for(stage, entry.type != kRawBytes, expires),
+    const BlockState shown = state_of(segment_, id);
+    require(stage == kSpare ? !shown.has(BlockState::kVisible)
+                            : shown.flags() == flags_for(segment_, entry, stage, group, expires),
             "readers see a state that entry {} is not in", id);
     if (expires) check_expiry(id);
     require(segment_.filings[id] == filing_for(entry, stage, group),
@@ -236,6 +241,8 @@ class Auditor : private Findings {
   }
 
   void check_bucket(Id bucket) {
+    require(!Bucket{segment_.buckets[bucket]}.stash() || control_.open_stashes != 0,
+            "bucket {} is latched by nobody", bucket);
     std::vector<Id> twins;  // The sealed blocks so far with the last one's hash.
     Id previous = kNil;
     Id length = 0;
@@ -321,7 +328,9 @@ class Auditor : private Findings {
 }  // namespace
 
 Result<Audit> audit(Lock& lock, const segment::Patience& patience) {
-  return Auditor(lock, patience).run();
+  Result<Audit> found = Auditor(lock, patience).run();
+  unbar_stashes(lock.segment);
+  return found;
 }
 
 }  // namespace spillway::store

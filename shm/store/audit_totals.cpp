@@ -1,5 +1,7 @@
 #include "shm/store/internal/audit_totals.hpp"
 
+#include <algorithm>
+
 #include "shm/store/directory.hpp"
 #include "shm/store/life.hpp"
 #include "shm/store/shelves.hpp"
@@ -30,8 +32,8 @@ void TotalsAudit::tally_row(Id id) {
   watched_ += is_watched(stage) ? 1 : 0;
   if (is_unsealed(stage)) at(slots_, entry.holder).unsealed += charge;
   if (stage.phase == Phase::kPage) at(paged_, entry.holder)[index(entry.pool)] += extent.size();
-  if (is_named(stage) || stage.phase == Phase::kDoomed)
-    tail_rows_ += tail_rows_for(state_of(segment_, id).name_length());
+  spares_ += stage == kSpare ? 1 : 0;
+  if (keeps_name(stage)) tail_rows_ += tail_rows_for(state_of(segment_, id).name_length());
   if (!is_named(stage)) return;
 
   ++named_;
@@ -76,6 +78,7 @@ void TotalsAudit::check_the_rest() {
   expect("lasting blocks", control_.saving.lasting_blocks, lasting_blocks_);
   expect("lasting bytes", control_.saving.lasting_bytes, lasting_bytes_);
   check_workers();
+  check_stashes();
   for (const Pool pool : {Pool::kOnHeap, Pool::kOffHeap}) check_ledger(pool);
   expect("groups", control_.groups.used, groups_in_use_);
 }
@@ -114,6 +117,21 @@ void TotalsAudit::check_workers() {
         "slot {} is vacant but holds memory", id);
   }
   expect("tasks", control_.tasks.used, tasks);
+}
+
+void TotalsAudit::check_stashes() {
+  std::uint64_t spares = 0;
+  for (std::size_t at = 0; at < segment::kMaxStashes; ++at) {
+    segment::Stash& stash = segment_.control.stashes[at];
+    const auto held =
+        std::ranges::count_if(stash.spares, [](const auto& word) { return word != 0; });
+    const bool is_open = (control_.open_stashes >> at & 1U) != 0;
+    require(is_open ? stash.credit <= stash.unspent() : held == 0 && stash.unspent() == 0,
+            "stash {} has what it was never given", at);
+    spares += held;
+    pools_[index(stash.pool) % pools_.size()].storage += stash.unspent();
+  }
+  expect("spares", spares, spares_);
 }
 
 void TotalsAudit::check_ledger(Pool which) {

@@ -15,6 +15,10 @@ struct BlockState {
   static constexpr std::uint64_t kTyped = 32;      // Spares most gets a second cache line.
   static constexpr std::uint64_t kExpires = 64;    // And this, a look at the clock.
   static constexpr std::uint64_t kStaged = 128;    // Its extent may be copied, but not viewed.
+  // Sealed, in no group, unowned and with no ttl: what a stash can put.
+  static constexpr std::uint64_t kPlain = 0x10000;
+  // Plain, and in no job of the lock's holder: what a stash can change, under the bucket's latch.
+  static constexpr std::uint64_t kAtRest = 0x20000;
 
   std::uint64_t word = 0;
 
@@ -30,8 +34,8 @@ struct BlockState {
   bool operator==(const BlockState&) const = default;
 
  private:
-  static constexpr std::uint64_t kFlags = 0xff;
-  static constexpr std::uint64_t kGeneration = 0x10000;
+  static constexpr std::uint64_t kFlags = 0x300ff;
+  static constexpr std::uint64_t kGeneration = 0x40000;
 };
 
 }  // namespace spillway::store

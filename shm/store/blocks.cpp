@@ -30,7 +30,7 @@ Id take_named_row(Locked& locked, const NewBlock& block) {
 
 [[gnu::noinline]] void commit_in_place_of(Locked& locked, Id replaced) {
   // A lookup that passed the new block's place must not go on to find the old one gone.
-  restart_lookups(locked, replaced);
+  restart_lookups(locked.segment, txn(locked), replaced);
   advance(locked, replaced, Step::kDoom);
   txn(locked).commit();
   settle(locked, replaced);
@@ -53,7 +53,7 @@ void store_whole(Locked& locked, const NewBlock& block, const NameSite& site, st
   const Id id = take_whole_row(locked, block, length, type, times_from_now(block.ttl));
   if (length != 0) give_extent(id);
   advance_fresh(locked, id, step);
-  link_name(locked, id, site);
+  link_name(locked.segment, txn(locked), id, site);
   commit_sealed(locked, id, site.sealed, length);
   keep_chains_short(locked);
 }
@@ -136,7 +136,7 @@ std::optional<Table> lacking_row_beside(const Locked& locked, const NewBlock& bl
     extents.insert(txn(locked), id, upper);
     advance_fresh(locked, id, Step::kClaimInPool);
   }
-  link_name(locked, id, site);
+  link_name(locked.segment, txn(locked), id, site);
   txn(locked).commit();
   keep_chains_short(locked);
   if (upper != ExtentId::kNone)
@@ -185,7 +185,7 @@ std::optional<Table> lacking_row_beside(const Locked& locked, const NewBlock& bl
   txn(locked).init(entry.disk_length, static_cast<std::uint32_t>(copy.length));
   touch(locked.segment, id);
   advance_fresh(locked, id, Step::kStoreOnDisk);
-  link_name(locked, id, site);
+  link_name(locked.segment, txn(locked), id, site);
   txn(locked).commit();
   keep_chains_short(locked);
   return id;

@@ -5,9 +5,11 @@
 
 #include "shm/store/internal/advance.hpp"
 #include "shm/store/jobs.hpp"
+#include "shm/store/latch.hpp"
 #include "shm/store/memory.hpp"
 #include "shm/store/pins.hpp"
 #include "shm/store/stamps.hpp"
+#include "shm/store/stash/closing.hpp"
 
 namespace spillway::store {
 namespace {
@@ -67,7 +69,7 @@ Status write_ahead(Lock& lock, Pool pool_id, const segment::Patience& patience) 
     if (!listed) return listed;
   }
   for (const Id id : next.unwritten) {
-    if (wants_writing_ahead(segment, id) && !is_pinned(segment, id)) {
+    if (try_latch_row(lock, id) && wants_writing_ahead(segment, id) && !is_pinned(segment, id)) {
       request_copy(lock, id);
     }
     if (Status paced = lock.pace(patience); !paced) return paced;
@@ -87,6 +89,9 @@ std::uint64_t unpinned_shortfall(const Segment& segment, Pool pool, Id spared_gr
       if (filter.admits(segment.filings[id])) pinned.push_back(id);
     });
   }
+  for_each_row_in_hand(segment, [&](const segment::Stash&, Id id) {
+    if (filter.admits(segment.filings[id])) pinned.push_back(id);
+  });
   std::ranges::sort(pinned);
   pinned.erase(std::ranges::unique(pinned).begin(), pinned.end());
   for (const Id id : pinned) need += segment.keys[id].extent.size();
@@ -111,7 +116,8 @@ Result<Id> write_coldest(Lock& lock, Pool pool, Id spared_group, std::uint64_t b
   Status status = lock.acquire(patience);
   Id last = kNil;
   for (auto id = cold.ids.begin(); status && bytes > 0 && id != cold.ids.end(); ++id) {
-    if (filter.admits(segment.filings[*id]) && !is_pinned(segment, *id)) {
+    if (try_latch_row(lock, *id) && filter.admits(segment.filings[*id]) &&
+        !is_pinned(segment, *id)) {
       request_copy(lock, last = *id);
       bytes -= std::min(bytes, segment.keys[*id].extent.size());
     }

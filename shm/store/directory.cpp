@@ -1,20 +1,17 @@
 #include "shm/store/directory.hpp"
 
 #include "shm/store/internal/names.hpp"
+#include "shm/store/latch.hpp"
 #include "shm/store/revocation.hpp"
 #include "shm/store/tables.hpp"
 
 namespace spillway::store {
 namespace {
 
-void publish_head(Locked& locked, std::atomic<std::uint64_t>& bucket, Id first) {
-  const std::uint64_t version = (txn(locked).pending(bucket) >> 32U) + 1;
-  txn(locked).publish(bucket, version << 32U | first);
+void publish_head(alloc::Transaction& changes, std::atomic<std::uint64_t>& bucket, Id first) {
+  changes.publish(bucket, Bucket{changes.pending(bucket)}.next_version().with_first(first).word);
 }
 
-std::uint32_t hash_of(const Segment& segment, Id id) {
-  return segment.keys[id].hash.load(std::memory_order_relaxed);
-}
 Id first_in(const std::atomic<std::uint64_t>& bucket) {
   return static_cast<Id>(bucket.load(std::memory_order_relaxed));
 }
@@ -66,14 +63,17 @@ void set_name_length(segment::BlockKey& key, std::size_t length) {
   const Segment& segment = locked.segment;
   const std::uint32_t bit = std::bit_floor(added);
   auto& source = segment.buckets[added - bit];
+  if (!try_latch(locked, added - bit)) return;
   Id last_to_stay = kNil;
   Id first_to_go = first_in(source);
   while (first_to_go != kNil && (hash_of(segment, first_to_go) & bit) == 0)
     first_to_go = next_in_chain(segment, last_to_stay = first_to_go);
 
-  segment.buckets[added].store(first_to_go, std::memory_order_relaxed);  // Nobody looks there yet.
+  // Nobody looks there yet.
+  segment.buckets[added].store(Bucket{first_to_go}.latched_by(locked.latch()).word,
+                               std::memory_order_relaxed);
   txn(locked).publish(locked.control.bucket_shape, BucketShape::of(added + 1).word);
-  if (first_to_go != kNil && last_to_stay == kNil) publish_head(locked, source, kNil);
+  if (first_to_go != kNil && last_to_stay == kNil) publish_head(txn(locked), source, kNil);
   if (first_to_go != kNil && last_to_stay != kNil)
     txn(locked).publish(segment.keys[last_to_stay].next, kNil);
   txn(locked).commit();
@@ -108,6 +108,7 @@ void append_name(const Segment& segment, Id id, std::string& text) {
 
 NameSite locate(const Locked& locked, const Name& name) {
   const Segment& segment = locked.segment;
+  assert(is_latched(locked, name.hash));
   NameSite site;
   Id id = first_in(bucket_of(segment, name.hash));
   while (id != kNil && comes_before(hash_of(segment, id), name.hash))
@@ -156,33 +157,33 @@ void write_name(Locked& locked, Id id, const Name& name) {
 }
 
 // A new link breaks no walk under way, so the bucket's version need not rise for it.
-void link_name(Locked& locked, Id id, const NameSite& site) {
-  segment::BlockKey* keys = locked.segment.keys;
+void link_name(const Segment& segment, alloc::Transaction& changes, Id id, const NameSite& site) {
+  segment::BlockKey* keys = segment.keys;
   if (site.previous != kNil) {
-    keys[id].next.store(next_in_chain(locked.segment, site.previous), std::memory_order_relaxed);
-    txn(locked).publish(keys[site.previous].next, id);
+    keys[id].next.store(next_in_chain(segment, site.previous), std::memory_order_relaxed);
+    changes.publish(keys[site.previous].next, id);
     return;
   }
-  auto& bucket = bucket_of(locked.segment, hash_of(locked.segment, id));
+  auto& bucket = bucket_of(segment, hash_of(segment, id));
   const std::uint64_t head = bucket.load(std::memory_order_relaxed);
   keys[id].next.store(static_cast<Id>(head), std::memory_order_relaxed);
-  txn(locked).publish(bucket, head >> 32U << 32U | id);
+  changes.publish(bucket, Bucket{head}.with_first(id).word);
 }
 
 // The transaction may have linked this name's successor already.
-void unlink_name(Locked& locked, Id id) {
-  segment::BlockKey* keys = locked.segment.keys;
-  auto& bucket = bucket_of(locked.segment, hash_of(locked.segment, id));
-  const Id next = next_in_chain(locked.segment, id);
-  auto first = static_cast<Id>(txn(locked).pending(bucket));
+void unlink_name(const Segment& segment, alloc::Transaction& changes, Id id) {
+  segment::BlockKey* keys = segment.keys;
+  auto& bucket = bucket_of(segment, hash_of(segment, id));
+  const Id next = next_in_chain(segment, id);
+  auto first = static_cast<Id>(changes.pending(bucket));
   if (first == id) {
     first = next;
   } else {
     Id previous = first;
-    for (Id at; (at = txn(locked).pending(keys[previous].next)) != id;) previous = at;
-    txn(locked).publish(keys[previous].next, next);
+    for (Id at; (at = changes.pending(keys[previous].next)) != id;) previous = at;
+    changes.publish(keys[previous].next, next);
   }
-  publish_head(locked, bucket, first);
+  publish_head(changes, bucket, first);
 }
 
 void forget_name(Locked& locked, Id id) {
@@ -195,9 +196,9 @@ void forget_name(Locked& locked, Id id) {
   txn(locked).set(tails.first_free[rows], tail);
 }
 
-void restart_lookups(Locked& locked, Id id) {
-  auto& bucket = bucket_of(locked.segment, hash_of(locked.segment, id));
-  publish_head(locked, bucket, static_cast<Id>(txn(locked).pending(bucket)));
+void restart_lookups(const Segment& segment, alloc::Transaction& changes, Id id) {
+  auto& bucket = bucket_of(segment, hash_of(segment, id));
+  publish_head(changes, bucket, static_cast<Id>(changes.pending(bucket)));
 }
 
 void keep_chains_short(Locked& locked) {

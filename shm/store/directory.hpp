@@ -62,6 +62,10 @@ inline BlockState state_of(const Segment& segment, Id id) {
   return {segment.keys[id].state.load()};
 }
 
+inline std::uint32_t hash_of(const Segment& segment, Id id) {
+  return segment.keys[id].hash.load(std::memory_order_relaxed);
+}
+
 inline Id name_tail_of(const segment::BlockKey& key) {
   return static_cast<Id>(key.name.back().load(std::memory_order_relaxed));
 }
@@ -118,7 +122,7 @@ inline bool unchanged(const Segment& segment, const Found& found) {
 std::string name_of(const Segment& segment, Id id);
 void append_name(const Segment& segment, Id id, std::string& text);
 
-// All that one walk under the lock tells of a name. It holds until the directory changes.
+// All that one walk of a latched bucket tells of a name. It holds until the directory changes.
 struct NameSite {
   Id sealed = kNil;
   Id draft = kNil;     // One of them: there can be several that replace.

@@ -11,6 +11,7 @@
 #include "shm/segment/words.hpp"
 #include "shm/store/directory.hpp"
 #include "shm/store/groups.hpp"
+#include "shm/store/latch.hpp"
 #include "shm/store/progress.hpp"
 #include "shm/store/times.hpp"
 
@@ -207,6 +208,7 @@ Status lose_if_still_at(Locked& locked, Id id, const Location& damaged, const St
   const std::string action = "cannot read block " + quoted(name_of(locked.segment, id));
   const BlockEntry& entry = locked.entry(id);
   if (disk_copy_of(entry) != damaged) return {Code::kIo, action + ": " + cause.message()};
+  if (!try_latch_row(locked, id)) return {Code::kCorrupt, action + ": " + cause.message()};
   if (entry.phase() == Phase::kSealed) lose_block(locked, id);
   return {Code::kCorrupt,
           action + ", which is now removed so that it can be computed again: " + cause.message()};

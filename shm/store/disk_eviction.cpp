@@ -5,6 +5,7 @@
 #include "shm/store/cold_blocks.hpp"
 #include "shm/store/groups.hpp"
 #include "shm/store/internal/ending.hpp"
+#include "shm/store/latch.hpp"
 #include "shm/store/life.hpp"
 #include "shm/store/pins.hpp"
 #include "shm/store/stamps.hpp"
@@ -39,6 +40,8 @@ bool can_evict_from_disk(const Locked& locked, const ColdOnDisk& list, Id id) {
 }
 
 bool evict_from_disk(Locked& locked, Id id) {
+  // A block with a copy stays that block, whatever a stash does to it.
+  if (!try_latch_row(locked, id)) return false;
   withdraw(locked, id);
   if (is_pinned(locked.segment, id)) {
     readmit(locked, id);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <boost/container/static_vector.hpp>
-#include <ctime>
 
 #include "shm/store/blocks.hpp"
 #include "shm/store/cold_blocks.hpp"
@@ -10,6 +9,7 @@
 #include "shm/store/groups.hpp"
 #include "shm/store/internal/ending.hpp"
 #include "shm/store/jobs.hpp"
+#include "shm/store/latch.hpp"
 #include "shm/store/memory.hpp"
 #include "shm/store/pins.hpp"
 #include "shm/store/staging.hpp"
@@ -19,35 +19,15 @@ namespace {
 
 using Outcome = EvictionOutcome::Kind;
 
-// Victims lie anywhere, so what their eviction will touch is fetched in stages, each of which
-// tells the addresses for the next.
+// Freeing an extent also touches those beside it.
 void prefetch_later_victims(const Segment& segment, const alloc::ColdList& list, std::uint32_t at) {
-  constexpr std::uint32_t kStages = 4;
-  if (at + kStages >= list.end) return;
-  const auto fetch = [](const auto& word) { __builtin_prefetch(&word, 1); };
-  const BucketShape shape = bucket_shape(segment);
-  const auto bucket = [&](Id id) -> auto& {
-    return segment.buckets[shape.index(segment.keys[id].hash.load(std::memory_order_relaxed))];
-  };
-  const auto chain = [&](Id id) -> auto& {
-    return segment.keys[static_cast<Id>(bucket(id).load(std::memory_order_relaxed))];
-  };
-
-  const Id fourth = list.ids[at + 4];
-  fetch(segment.keys[fourth]);
-  fetch(segment.entries[fourth]);
-  fetch(segment.stamps[fourth]);
-  fetch(segment.filings[fourth]);
-  const Id third = list.ids[at + 3];
-  fetch(record_of(segment, extent_of(segment, third)));
-  fetch(bucket(third));
-  fetch(*segment.writable(segment.keys[third].extent.start));  // Where the next put will write.
-  const Id second = list.ids[at + 2];
-  const alloc::ListLinks& beside = record_of(segment, extent_of(segment, second)).links.by_address;
-  fetch(segment.extents[beside.previous]);
-  fetch(segment.extents[beside.next]);
-  fetch(chain(second));
-  fetch(segment.keys[chain(list.ids[at + 1]).next.load(std::memory_order_relaxed)]);
+  const std::span later = std::span(list.ids).first(list.end).subspan(at);
+  if (!prefetch_victims(segment, later)) return;
+  __builtin_prefetch(&record_of(segment, extent_of(segment, later[3])), 1);
+  const alloc::ListLinks& beside =
+      record_of(segment, extent_of(segment, later[2])).links.by_address;
+  __builtin_prefetch(&segment.extents[beside.previous], 1);
+  __builtin_prefetch(&segment.extents[beside.next], 1);
 }
 
 // A pinned block is no candidate until its last unpin, so that no eviction passes it twice.
@@ -79,8 +59,17 @@ class Choice {
     for (int work = 0; at < list.end; ++at, ++work) {
       if (work >= kMostSteps || victims.size() == victims.capacity()) return End::kBatchFull;
       const Id id = list.ids[at];
-      bool cold = request_.in_a_storm ? list.filter().admits(columns.filings[id])
-                                      : list.still_cold(columns, id);
+      const auto is_cold = [&] {
+        return request_.in_a_storm ? list.filter().admits(columns.filings[id])
+                                   : list.still_cold(columns, id);
+      };
+      bool cold = is_cold();
+      if (cold && group_of(segment, id) != request_.spared_group) {
+        // A stash that is changing it counts as a pin. The next list has it again.
+        const bool latched = try_latch_row(locked_, id);
+        has_met_a_latch = has_met_a_latch || !latched;
+        cold = latched && is_cold();
+      }
       if (cold && group_of(segment, id) != request_.spared_group) {
         alloc::crash_point();
         if (!is_pinned(segment, id)) {
@@ -107,6 +96,7 @@ class Choice {
   }
 
   boost::container::static_vector<Id, Lock::kWorkPerHold> victims;
+  bool has_met_a_latch = false;
 
  private:
   static constexpr int kMostSteps = 8192;
@@ -164,8 +154,7 @@ void drop(Locked& locked, Id id) {
   const Id group = group_of(locked.segment, id);
   txn(locked).add(locked.control.statistics.drops, 1);
   end_unpinned(locked, id);
-  note_loss(locked, group);
-  locked.control.statistics.last_drop_at.set(1000 * static_cast<std::uint64_t>(std::time(nullptr)));
+  note_drops(locked, group, 1);
   if (group != segment::kUngrouped && locked.segment.groups[group].sealed_blocks == 0)
     note_lost_group(locked, group);
 }
@@ -258,6 +247,9 @@ EvictionOutcome evict(Locked& locked, const EvictionRequest& request) {
   const std::span<const Id> victims(choice.victims.data(), choice.victims.size());
   if (request.unless_taken != nullptr) prefetch_chain(locked.segment, *request.unless_taken);
   if (end == Choice::End::kTooFew) return {Outcome::kTooFew};
+  if (end == Choice::End::kListSpent && choice.has_met_a_latch && request.counted &&
+      victims.empty())
+    return {Outcome::kCountPins};
   if (end == Choice::End::kListSpent && (victims.empty() || !request.counted))
     return {Outcome::kRefill};
   if (victims.empty()) return {Outcome::kPause};

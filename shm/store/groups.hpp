@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ctime>
 #include <string>
 #include <string_view>
 
@@ -15,9 +16,13 @@ std::string group_name(const Segment& segment, Id group);
 inline Id spared_by(Id group) { return group == segment::kUngrouped ? kNil : group; }
 
 // For reports, once a block has gone that nobody removed. The group may have gone with it.
-inline void note_loss(const Locked& locked, Id group) {
+inline void note_loss(const Locked& locked, Id group, std::uint64_t count = 1) {
   alloc::Hint<std::uint64_t>& lost = locked.segment.groups[group].lost_blocks;
-  lost = lost + 1;
+  lost = lost + count;
+}
+inline void note_drops(const Locked& locked, Id group, std::uint64_t count) {
+  note_loss(locked, group, count);
+  locked.control.statistics.last_drop_at.set(1000 * static_cast<std::uint64_t>(std::time(nullptr)));
 }
 [[gnu::noinline]] void note_lost_group(const Locked& locked, Id group);
 // Removes a block whose only copy is damaged.

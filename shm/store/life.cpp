@@ -5,6 +5,7 @@
 
 #include "shm/store/internal/advance.hpp"
 #include "shm/store/internal/names.hpp"
+#include "shm/store/latch.hpp"
 #include "shm/store/shelves.hpp"
 #include "shm/store/staging.hpp"
 #include "shm/store/stamps.hpp"
@@ -34,6 +35,7 @@ class Transition {
   }
 
   void carry_out() const {
+    require_latch();
     txn_.set(entry_.stage, to_);
     update_memory();
     if (is_staged(from_) || is_staged(to_)) update_staging();
@@ -55,6 +57,18 @@ class Transition {
   template <typename T>
   void count(alloc::Logged<T>& total, int change, std::type_identity_t<T> amount = 1) const {
     if (change != 0) txn_.add(total, static_cast<T>(change) * amount);
+  }
+
+  // The caller has latched a plain block. Any other keeps stashes off its bucket, but only until
+  // this step, which may yet be rolled back.
+  void require_latch() const {
+    if (!is_named(from_)) return;
+    const BlockState shown = state_of(segment_, id_);
+    const bool ends_phase = to_.phase != from_.phase;
+    assert(!shown.has(ends_phase ? BlockState::kPlain : BlockState::kAtRest) ||
+           is_latched(locked_, hash_of(segment_, id_)));
+    if (ends_phase && !shown.has(BlockState::kPlain) && !try_latch(locked_, hash_of(segment_, id_)))
+      std::abort();
   }
 
   void update_memory() const {
@@ -147,18 +161,18 @@ class Transition {
 
   void update_readers() const {
     auto& word = segment_.keys[id_].state;
-    const BlockState shown{word.load(std::memory_order_relaxed)};
+    const BlockState shown{from_.phase == Phase::kFree ? word.load(std::memory_order_relaxed)
+                                                       : txn_.pending(word)};
     const bool was_sealed = from_.phase == Phase::kSealed;
     const bool expires = was_sealed ? shown.has(BlockState::kExpires)
                                     : to_.phase == Phase::kSealed && expiry_of(segment_, id_) != 0;
-    const std::uint64_t flags = flags_for(to_, entry_.type != kRawBytes, expires);
-    if (shown.flags() != flags) txn_.publish(word, shown.successor(flags).word);
+    const std::uint64_t flags = flags_for(segment_, entry_, to_, group_, expires);
+    if (shown.flags() != flags) txn_.publish_rising(word, shown.successor(flags).word);
     // After the state, so that a reader who finds the time gone finds the state changed.
     if (expires && to_.phase != Phase::kSealed) txn_.publish(segment_.expiries[id_], 0);
-    if (is_named(from_) && !is_named(to_)) unlink_name(locked_, id_);
+    if (is_named(from_) && !is_named(to_)) unlink_name(segment_, txn_, id_);
     // A doomed block keeps its name's text, for the disk and for messages.
-    if (change_in([](Stage stage) { return is_named(stage) || stage.phase == Phase::kDoomed; }) < 0)
-      forget_name(locked_, id_);
+    if (change_in(keeps_name) < 0) forget_name(locked_, id_);
   }
 
   void wake_waiters() const {
@@ -238,18 +252,31 @@ void advance_fresh(Locked& locked, Id id, Step step) {
   Transition(locked, id, Stage{}, step).carry_out();
 }
 
-void withdraw(Locked& locked, Id id) {
-  const BlockState shown = state_of(locked.segment, id);
-  const std::uint64_t flags = shown.flags() & ~BlockState::kWithdrawn;
-  const BlockState withdrawn = shown.successor(flags | BlockState::kWithdrawn);
-  txn(locked).announce(locked.segment.keys[id].state, withdrawn.word,
-                       withdrawn.successor(flags).word);
+Id take_spare_row(Locked& locked, Pool pool, std::uint64_t size) {
+  const Id id = take_row(locked, pool, segment::kUngrouped);
+  txn(locked).init(locked.segment.keys[id].extent.measure, alloc::Extent::of_size(size));
+  static_assert(after({}, Step::kSetAside) == kSpare);
+  txn(locked).set(locked.entry(id).stage, kSpare);
+  return id;
 }
 
-void readmit(Locked& locked, Id id) {
-  const BlockState shown = state_of(locked.segment, id);
-  txn(locked).publish(locked.segment.keys[id].state,
-                      shown.successor(shown.flags() & ~BlockState::kWithdrawn).word);
+void withdraw(const Segment& segment, alloc::Transaction& changes, Id id) {
+  const BlockState shown = state_of(segment, id);
+  const std::uint64_t flags = shown.flags() & ~BlockState::kWithdrawn;
+  const BlockState withdrawn = shown.successor(flags | BlockState::kWithdrawn);
+  changes.announce(segment.keys[id].state, withdrawn.word, withdrawn.successor(flags).word);
+}
+
+void withdraw(Locked& locked, Id id) {
+  assert(!state_of(locked.segment, id).has(BlockState::kAtRest) ||
+         is_latched(locked, hash_of(locked.segment, id)));
+  withdraw(locked.segment, txn(locked), id);
+}
+
+void readmit(const Segment& segment, alloc::Transaction& changes, Id id) {
+  const BlockState shown = state_of(segment, id);
+  changes.publish(segment.keys[id].state,
+                  shown.successor(shown.flags() & ~BlockState::kWithdrawn).word);
 }
 
 void change_charge(Locked& locked, Id id, std::uint64_t change) {

@@ -8,8 +8,9 @@
 #include "shm/store/lock.hpp"
 
 // The life of a row of the directory: its stages, the steps between them, and what each stage
-// implies. A stage changes only in advance(), which derives the lists, the totals, the ledger and
-// what readers see from this file. docs/architecture.md has the same steps as a table.
+// implies. Under the lock a stage changes only in advance(), which derives the lists, the totals,
+// the ledger and what readers see from this file. docs/architecture.md has the same steps as a
+// table.
 namespace spillway::store {
 
 enum class Step : std::uint8_t {
@@ -41,6 +42,11 @@ enum class Step : std::uint8_t {
   kStartRead,
   kFinishRead,
 
+  kSetAside,  // The next three are taken by a stash, as is kLoseMemory.
+  kFillSpare,
+  kRetire,
+  kPromote,
+
   kPark,
   kUnpark,
   kBeginMove,
@@ -53,9 +59,15 @@ enum class Step : std::uint8_t {
 
 inline constexpr Stage kInMemoryOnly{Phase::kSealed, Place::kResident};
 inline constexpr Stage kInMemoryAndOnDisk{Phase::kSealed, Place::kResident, Copy::kPresent};
+inline constexpr Stage kOnDiskOnly{Phase::kSealed, Place::kNone, Copy::kPresent};
+inline constexpr Stage kSpare{Phase::kSpare, Place::kResident};
 
 constexpr bool is_named(Stage stage) {
   return stage.phase == Phase::kDraft || stage.phase == Phase::kSealed;
+}
+// Its row has the text of a name, or room for one.
+constexpr bool keeps_name(Stage stage) {
+  return is_named(stage) || stage.phase == Phase::kDoomed || stage.phase == Phase::kSpare;
 }
 constexpr bool is_unsealed(Stage stage) { return stage.phase == Phase::kDraft; }
 constexpr bool is_cached(Stage stage) {
@@ -177,6 +189,15 @@ constexpr std::optional<Stage> after(Stage from, Step step) {
     case Step::kFinishRead:
       return when(from.place == Place::kReading, placed(Place::kResident));
 
+    case Step::kSetAside:
+      return when(free, kSpare);
+    case Step::kFillSpare:
+      return when(from == kSpare, kInMemoryOnly);
+    case Step::kRetire:
+      return when(from == kInMemoryOnly, kSpare);
+    case Step::kPromote:
+      return when(from == kOnDiskOnly, kInMemoryAndOnDisk);
+
     case Step::kPark:
       return when(is_cached(from) && !from.parked(),
                   marked(from.marks | Stage::kParked, Copy::kQueued));
@@ -194,7 +215,7 @@ constexpr std::optional<Stage> after(Stage from, Step step) {
       // It keeps only the memory that someone may be using.
       Place place = from.place == Place::kGrowing ? Place::kResident : from.place;
       if (place == Place::kAwaitingExtent || place == Place::kAwaitingRead) place = Place::kNone;
-      return when(is_named(from) || from == Stage{Phase::kPage, Place::kResident},
+      return when(is_named(from) || from == kSpare || from == Stage{Phase::kPage, Place::kResident},
                   {Phase::kDoomed, place, Copy::kNone,
                    static_cast<std::uint8_t>(from.marks & Stage::kMoving)});
     }
@@ -210,9 +231,10 @@ constexpr std::optional<Stage> after(Stage from, Step step) {
 bool is_reachable(Stage stage);
 
 // What readers are shown.
-constexpr std::uint64_t flags_for(Stage stage, bool typed, bool expires) {
+inline std::uint64_t flags_for(const Segment& segment, const BlockEntry& entry, Stage stage,
+                               Id group, bool expires) {
   std::uint64_t flags = 0;
-  if (stage.phase != Phase::kSealed && stage.phase != Phase::kDoomed) return flags;
+  if (!keeps_name(stage) || stage.phase == Phase::kDraft) return flags;
   if (is_staged(stage)) {
     flags = BlockState::kStaged;
   } else if (stage.moving() || (stage.place != Place::kNone && stage.place != Place::kResident)) {
@@ -223,7 +245,14 @@ constexpr std::uint64_t flags_for(Stage stage, bool typed, bool expires) {
   if (stage.phase == Phase::kSealed) flags |= BlockState::kVisible;
   if (stage.phase == Phase::kSealed && expires) flags |= BlockState::kExpires;
   if (is_watched(stage)) flags |= BlockState::kWatched;
-  return typed ? flags | BlockState::kTyped : flags;
+  if (stage.phase == Phase::kSealed && group == segment::kUngrouped && !expires && !entry.owned) {
+    flags |= BlockState::kPlain;
+    // A save follows the chains and takes blocks that have no copy, and latches neither.
+    if (stage == kOnDiskOnly || stage == kInMemoryAndOnDisk ||
+        (stage == kInMemoryOnly && segment.shape.persistent == 0))
+      flags |= BlockState::kAtRest;
+  }
+  return entry.type != kRawBytes ? flags | BlockState::kTyped : flags;
 }
 
 // What evictors are shown.
@@ -243,7 +272,9 @@ inline Id group_of(const Segment& segment, Id id) {
 
 // What the row is charged as storage.
 inline std::uint64_t charge_of(const Segment& segment, Id id, Stage stage) {
-  if (stage.place == Place::kNone || is_staged(stage) || stage.phase == Phase::kPage) return 0;
+  if (stage.place == Place::kNone || is_staged(stage) || stage.phase == Phase::kPage ||
+      stage.phase == Phase::kSpare)
+    return 0;
   return stage.place == Place::kGrowing ? segment.entries[id].type : segment.keys[id].extent.size();
 }
 

@@ -23,7 +23,7 @@ Status Lock::acquire_slowly(const segment::Patience& patience) {
     control.statistics.lock_takeovers.add();
     // It may have died between two transactions of one job, or before its wake-ups.
     control.needs_sweep = true;
-    wake_ = kCoordinator | kMemory | kJobs;
+    wake_ = kCoordinator | kMemory | kJobs | kLatched;
     woken_names_ = ~std::uint64_t{0};
   }
   return enter();
@@ -67,6 +67,8 @@ void Lock::release(segment::Next next) {
   if (txn_.open()) roll_back();  // Only an exception gets here.
   held_ = false;
   const std::uint8_t wake = std::exchange(wake_, 0);
+  if ((wake & kLatched) != 0)
+    control.latching_holds.store(control.latching_holds + 1, std::memory_order_release);
   segment::unlock_word(control.lock, self_, next);
   // Some waiters look without the lock. The unlock has put what we published before these reads.
   if ((wake & kCoordinator) != 0) segment.preamble.doorbell.notify();

@@ -5,6 +5,7 @@
 
 #include "shm/segment/handover.hpp"
 #include "shm/segment/word_lock.hpp"
+#include "shm/store/bucket.hpp"
 #include "shm/store/extents.hpp"
 
 namespace spillway::store {
@@ -35,6 +36,12 @@ class Locked {
   }
   static std::size_t name_signal_index(std::uint32_t hash) { return hash >> 26U; }
 
+  // What this hold puts in the buckets that it latches.
+  std::uint8_t latch() {
+    wake_ |= kLatched;
+    return Bucket::latch_of_hold(control.latching_holds.load(std::memory_order_relaxed));
+  }
+
   Id own_slot() const { return self_.slot; }
   segment::Tenure tenure() const { return self_; }
   BlockEntry& entry(Id id) const { return segment.entries[id]; }
@@ -58,6 +65,7 @@ class Locked {
   static constexpr std::uint8_t kCoordinator = 1;
   static constexpr std::uint8_t kMemory = 2;
   static constexpr std::uint8_t kJobs = 4;
+  static constexpr std::uint8_t kLatched = 8;
 
   Locked(const Segment& store, segment::Tenure self)
       : segment(store), control(store.control), txn_(store.control.journal), self_(self) {}

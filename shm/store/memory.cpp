@@ -42,12 +42,13 @@ void commit_and_note_pressure(Locked& locked, Id id, std::uint64_t bytes) {
 
 }  // namespace
 
-void note_pressure(Locked& locked, Pool pool_id, std::uint64_t bytes, Id spared_group) {
+void note_pressure(Locked& locked, Pool pool_id, std::uint64_t bytes, Id spared_group,
+                   std::uint64_t blocks) {
   segment::PoolControl& pool = locked.segment.pool(pool_id);
   if (pool.cached.spillable_blocks == 0) return;
   const std::uint64_t window = write_ahead_window(pool);
   if (pool.ledger.free() >= window) return;
-  pool.charged_since_hint.add(std::max(bytes, window / kWriteAheadBlocks));
+  pool.charged_since_hint.add(std::max(bytes, blocks * window / kWriteAheadBlocks));
   if (pool.charged_since_hint < window / 8) return;
   pool.charged_since_hint.set(0);
   pool.write_ahead_spares = spared_group;

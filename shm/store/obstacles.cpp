@@ -4,6 +4,7 @@
 
 #include "shm/store/internal/unlocked_lists.hpp"
 #include "shm/store/pins.hpp"
+#include "shm/store/stash/closing.hpp"
 #include "shm/store/times.hpp"
 
 namespace spillway::store {
@@ -27,6 +28,10 @@ std::vector<alloc::Obstacle> ObstacleWatch::survey(bool mark) const {
     BlockEntry& entry = segment_.entries[id];
     if (mark && entry.pool == pool_) entry.notes |= BlockEntry::kSeen;
     add(id, stage.phase == Phase::kPage || (entry.notes & BlockEntry::kSeen) != 0);
+  });
+  for_each_row_in_hand(segment_, [&](segment::Stash& stash, Id id) {
+    if (mark) stash.seen = true;
+    add(id, stash.seen);
   });
   std::ranges::sort(obstacles, {}, [](const auto& obstacle) { return obstacle.range.start; });
   return obstacles;

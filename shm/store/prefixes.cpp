@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "shm/store/expiry.hpp"
+#include "shm/store/latch.hpp"
 #include "shm/store/revocation.hpp"
 
 namespace spillway::store {
@@ -39,8 +40,9 @@ Result<std::size_t> remove_prefix(Lock& lock, std::string_view prefix,
     }
     if (Status acquired = lock.acquire(patience); !acquired) return acquired;
     for (const Id id : found) {
+      if (Status latched = latch_row(lock, id, patience); !latched) return latched;
       // The row may be another block's by now.
-      if (matches(id) && remove_or_expire(lock, id)) ++removed;
+      if (try_latch_row(lock, id) && matches(id) && remove_or_expire(lock, id)) ++removed;
     }
     if (Status paced = lock.pace(patience, static_cast<std::uint32_t>(found.size())); !paced)
       return paced;

@@ -4,6 +4,7 @@
 #include "shm/store/internal/transaction.hpp"
 #include "shm/store/pins.hpp"
 #include "shm/store/restores.hpp"
+#include "shm/store/stash/closing.hpp"
 #include "shm/store/tasks.hpp"
 
 namespace spillway::store {
@@ -88,6 +89,7 @@ bool settle_more_watched(Locked& locked) {
 
 Status vacate(Lock& lock, Id slot_id, const segment::Patience& patience) {
   segment::Slot& slot = lock.segment.slots[slot_id];
+  if (Status closed = close_stashes_of(lock, slot_id, patience); !closed) return closed;
   give_up_reads(lock, slot_id);
   while (!slot.drafts.empty() || !slot.tasks.empty()) {
     std::uint32_t work = 1;

@@ -4,6 +4,7 @@
 
 #include "shm/store/internal/names.hpp"
 #include "shm/store/staging.hpp"
+#include "shm/store/stash/closing.hpp"
 
 namespace spillway::store {
 namespace {
@@ -86,7 +87,15 @@ void open_books(const Segment& segment) {
 Status grow(Lock& lock, Table table, const segment::Patience& patience) {
   const Segment& segment = lock.segment;
   auto& wanted = lock.control.rows_wanted[static_cast<std::size_t>(table)];
-  if (!wanted) return add_rows(lock, table, patience);
+  if (!wanted) {
+    Status grown = add_rows(lock, table, patience);
+    if (grown || !lock.held() || (table != Table::kBlocks && table != Table::kNameTails))
+      return grown;
+    // The last rows may be spares.
+    if (Status closed = close_stashes(lock, lock.control.open_stashes, patience); !closed)
+      return closed;
+    return has_spare_row(lock, table) ? Status() : grown;
+  }
   // The coordinator is at it. If it is stopped or dead, the caller's next try does the work.
   lock.release();
   const auto limit = segment::Clock::now() + std::chrono::milliseconds(50);

@@ -177,7 +177,7 @@ void seal_page(Locked& locked, Id page, const NewBlock& block, const NameSite& s
   if (times.expires_at != 0) set_expiry(locked, page, times.expires_at);
   advance(locked, page, Step::kSealPage);
   txn(locked).set(entry.holder, times.sealed_at);  // Last, as the step needs the task there.
-  link_name(locked, page, site);
+  link_name(locked.segment, txn(locked), page, site);
   commit_sealed(locked, page, site.sealed, length);
   keep_chains_short(locked);
   note_pressure(locked, entry.pool, alloc::charge_for(length), spared_by(group));

@@ -178,7 +178,8 @@ Description describe_layout_1(OldBytes& bytes) {
           .disk = {},
           .unsaved = {},
           .user_memory_only_read = {},
-          .staging = {}};
+          .staging = {},
+          .stashes = {}};
 }
 
 }  // namespace spillway::upgrade

@@ -142,8 +142,12 @@ class Migration {
     OldBytes& bytes = old_.bytes;
     const segment::Description::Counters& from = old_.description.counters;
     segment::Statistics& statistics = segment_.control.statistics;
-    store::enter_totals(lock_, bytes.number(from.puts), bytes.number(from.evictions),
-                        bytes.number(from.drops));
+    const segment::Description::Stashes& stashes = old_.description.stashes;
+    const std::uint64_t drops = bytes.sum(stashes, stashes.drops);
+    store::enter_totals(
+        lock_, bytes.number(from.puts) + bytes.sum(stashes, stashes.puts),
+        bytes.number(from.evictions) + bytes.sum(stashes, stashes.evictions_to_disk) + drops,
+        bytes.number(from.drops) + drops);
     const auto others = segment::lasting_counters(statistics);
     for (std::size_t i = 0; i < others.size(); ++i) others[i]->set(bytes.number(from.others[i]));
     carry_latency(from.write_latency, statistics.disk.writes.latency);

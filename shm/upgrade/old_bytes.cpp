@@ -79,8 +79,29 @@ std::string OldBytes::text(const segment::Field& field, std::uint64_t row, std::
   return found;
 }
 
+std::uint64_t OldBytes::sum(const segment::Description::Stashes& stashes,
+                            const segment::Field& field) {
+  std::uint64_t total = 0;
+  for (std::uint64_t row = 0; row < stashes.rows; ++row) total += number(field, row);
+  return total;
+}
+
+void OldBytes::recover(const segment::Description& description) {
+  const segment::Description::Journal& first = description.journal;
+  const segment::Description::Stashes& stashes = description.stashes;
+  recovered_.clear();
+  for (Page& page : pages_) page.start = UINT64_MAX;
+  recover_one(first, stashes.rows != 0);
+  for (std::uint64_t row = 0; row < stashes.rows; ++row) {
+    const std::uint64_t further = stashes.first_journal + row * stashes.stride - first.origin;
+    recover_one({first.origin + further, first.progress + further, first.redo + further,
+                 first.most_redo, first.undo + further, first.most_undo},
+                true);
+  }
+}
+
 // These constants belong to the description, and so stay when alloc::Journal changes.
-void OldBytes::recover(const segment::Description::Journal& journal) {
+void OldBytes::recover_one(const segment::Description::Journal& journal, bool has_rising_records) {
   constexpr std::uint64_t kRecordSize = 16;
   constexpr std::uint64_t kMostRecords = 65536;
   std::map<std::uint64_t, std::byte> changes;
@@ -88,8 +109,9 @@ void OldBytes::recover(const segment::Description::Journal& journal) {
     const auto target = static_cast<std::int64_t>(word(record));
     std::uint64_t value = word(record + 8);
     std::uint64_t at = journal.origin + static_cast<std::uint64_t>(target >> 2);
-    const std::span bytes = low_bytes(value, std::size_t{1} << (target & 3));
-    if (!holds(at, bytes.size())) return;
+    const bool rises = has_rising_records && (target & 3) == 1;
+    const std::span bytes = low_bytes(value, rises ? 8 : std::size_t{1} << (target & 3));
+    if (!holds(at, bytes.size()) || (rises && word(at) >= value)) return;
     for (const std::byte byte : bytes) changes[at++] = byte;
   };
 
@@ -106,7 +128,8 @@ void OldBytes::recover(const segment::Description::Journal& journal) {
   } else {
     for (std::uint64_t i = count; i-- > 0;) apply(journal.undo + i * kRecordSize);
   }
-  recovered_ = std::move(changes);
+  if (changes.empty()) return;
+  for (const auto& [at, byte] : changes) recovered_[at] = byte;
   for (Page& page : pages_) page.start = UINT64_MAX;
 }
 

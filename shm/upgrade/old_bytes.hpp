@@ -25,9 +25,11 @@ class OldBytes {
   // For payloads, which no journal changes.
   void copy(std::uint64_t offset, std::span<std::byte> to);
 
-  // Makes numbers and texts read as they would after a dead lock holder's transaction was rolled
+  // Makes numbers and texts read as they would after the transactions of the dead were rolled
   // back or finished.
-  void recover(const segment::Description::Journal& journal);
+  void recover(const segment::Description& description);
+  // Of a field of the stashes.
+  std::uint64_t sum(const segment::Description::Stashes& stashes, const segment::Field& field);
 
   // The first thing found wrong, or empty.
   const std::string& damage() const { return damage_; }
@@ -39,6 +41,7 @@ class OldBytes {
     std::vector<std::byte> bytes;
   };
 
+  void recover_one(const segment::Description::Journal& journal, bool has_rising_records);
   bool holds(std::uint64_t offset, std::uint64_t size);
   const Page& page_at(std::uint64_t offset);
   void read(std::uint64_t offset, std::span<std::byte> to);

@@ -34,7 +34,8 @@ Result<OldStore> OldStore::open(const segment::ShmFile& file, std::uint32_t layo
   old.bytes.require(found.version != 0 && segment::within_limits(old.shape()) &&
                         found.blocks.rows <= 2 * std::uint64_t{segment::kMaxBlocks} &&
                         found.groups.rows <= 2 * std::uint64_t{segment::kMaxGroups} &&
-                        found.slots.rows <= 2 * std::uint64_t{segment::kMaxWorkers},
+                        found.slots.rows <= 2 * std::uint64_t{segment::kMaxWorkers} &&
+                        found.stashes.rows <= segment::kMaxWorkers,
                     "its header is out of range");
   if (Status sound = old.soundness(); !sound) return sound;
   return old;
@@ -101,6 +102,11 @@ std::vector<OldGroup> OldStore::read_groups() {
   for (std::uint64_t row = 1; row <= last; ++row) {
     OldGroup& group = groups[row];
     group.blocks = bytes.number(table.blocks, row);
+    if (const auto& stashes = description.stashes; row == 1) {
+      // The total has 32 bits, and may have wrapped below 0.
+      group.blocks = static_cast<std::uint32_t>(group.blocks + bytes.sum(stashes, stashes.blocks) -
+                                                bytes.sum(stashes, stashes.folded_blocks));
+    }
     group.expected_blocks = bytes.number(table.expected_blocks, row);
     group.lease_ends = row == 1 ? 0 : lease_end(row);
     if (!group.in_use()) continue;
@@ -166,7 +172,7 @@ OldBlock OldStore::block(std::uint64_t row) {
 
 // Drafts, pages and owned blocks belong to workers, all of which are dead.
 Result<Inventory> OldStore::take_inventory() {
-  bytes.recover(description.journal);
+  bytes.recover(description);
   const segment::Description::Blocks& table = description.blocks;
   Inventory inventory;
   inventory.groups = read_groups();

@@ -10,9 +10,9 @@
 namespace spillway::testing {
 namespace {
 
-coordinator::StoreConfig small_and_quick(std::uint64_t pool_size) {
+coordinator::StoreConfig small_and_quick(std::uint64_t pool_size, std::uint32_t max_blocks) {
   coordinator::StoreConfig config = plain_pool(pool_size);
-  config.max_blocks = CrashStore::kMaxBlocks;
+  config.max_blocks = max_blocks;
   config.max_workers = 8;
   // A killed ring takes the kernel tens of milliseconds to free. The torture driver kills those.
   config.spill = {.backend = iouring::Backend::kThreads,
@@ -60,7 +60,8 @@ std::int64_t verified_size(const Client& client, const std::string& name) {
   return static_cast<std::int64_t>(view->size());
 }
 
-CrashStore::CrashStore(std::uint64_t pool_size) : TestStore(small_and_quick(pool_size)) {}
+CrashStore::CrashStore(std::uint64_t pool_size, std::uint32_t max_blocks)
+    : TestStore(small_and_quick(pool_size, max_blocks)) {}
 
 void CrashStore::recover_by_hand() const {
   const auto lease = segment::SlotLease::try_take(*segment, segment::kCheckerSlot).value();
@@ -77,6 +78,10 @@ void CrashStore::recover_by_hand() const {
 ::testing::AssertionResult CrashStore::empties(const Client& client) const {
   for (const BlockInfo& block : client.list().value()) client.remove(block.name).throw_if_error();
   client.expect_blocks("group", 0).throw_if_error();
+  // Sooner than the coordinator would, it closes the stash that those removals may have opened.
+  if (segment->control.open_stashes != 0) {
+    EXPECT_TRUE(check());
+  }
   const segment::Control& control = segment->control;
   const alloc::Ledger& ledger = control.pools[0].ledger;
   const auto empty = [&] {

@@ -41,7 +41,7 @@ class CrashStore : public TestStore {
  public:
   static constexpr std::uint32_t kMaxBlocks = 16;
 
-  explicit CrashStore(std::uint64_t pool_size);
+  explicit CrashStore(std::uint64_t pool_size, std::uint32_t max_blocks = kMaxBlocks);
 
   // Does a missing coordinator's part: ends a move and reaps the dead.
   void recover_by_hand() const;

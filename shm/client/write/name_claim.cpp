@@ -38,6 +38,7 @@ namespace {
 [[gnu::noinline]] Status require_unused(SessionLock& lock, const store::Name& name,
                                         store::NameSite& site) {
   for (;;) {
+    if (Status latched = lock.latch(name.hash); !latched) return latched;
     site = store::locate_live(lock, name);
     if (site.sealed != kNil) return store::name_taken(name.text);
     if (site.draft == kNil) return {};
@@ -97,6 +98,7 @@ Status NameClaim::open(SessionLock& lock, std::string_view name, const PutOption
   if (Status status = lock.lock(); !status) return status;
   store::NameSite site;
   for (;;) {  // Either step may unlock, and so undo the other.
+    if (Status latched = lock.latch(block.name.hash); !latched) return latched;
     site = store::locate_live(lock, block.name);
     if ((site.sealed | site.draft) != kNil) {
       Status named =

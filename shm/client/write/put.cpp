@@ -2,12 +2,14 @@
 
 #include "shm/client/attachment.hpp"
 #include "shm/client/failures.hpp"
+#include "shm/client/stashes.hpp"
 #include "shm/client/write/disk_writer.hpp"
 #include "shm/client/write/pool_writer.hpp"
 #include "shm/store/cold_blocks.hpp"
 #include "shm/store/eviction.hpp"
 #include "shm/store/expiry.hpp"
 #include "shm/store/groups.hpp"
+#include "shm/store/stash/totals.hpp"
 #include "spillway/client.hpp"
 
 namespace spillway {
@@ -27,7 +29,9 @@ enum class QuickRoom : std::uint8_t { kMade, kImpossible, kNotAtOnce };
 [[gnu::noinline]] QuickRoom evict_at_once(store::Locked& locked, const store::NewBlock& block,
                                           std::uint64_t charge) {
   const Pool pool = traits(block.level).pool;
+  store::settle_stashes(locked, pool);
   const auto need = locked.segment.pool(pool).ledger.storage_shortfall(charge);
+  if (need == 0) return QuickRoom::kMade;
   if (!need) return QuickRoom::kImpossible;
   if (locked.segment.pool(pool).precedence_until_ns.load(std::memory_order_relaxed) != 0 ||
       store::expiry_is_due(locked.segment)) {  // Those blocks go first.
@@ -40,10 +44,24 @@ enum class QuickRoom : std::uint8_t { kMade, kImpossible, kNotAtOnce };
                                                              : QuickRoom::kNotAtOnce;
 }
 
+// For a valid put. False if it is one for the lock.
+Result<bool> put_from_stash(Session& session, const store::NewBlock& block, Pieces pieces,
+                            std::uint64_t length, const PutOptions& options) {
+  const LevelTraits& level = traits(block.level);
+  if (!level.memory || options.owned || !block.group.empty() || block.ttl != kForever ||
+      session.segment.shape.persistent != 0 ||
+      !store::suits_stash(session.segment, level.pool, length))
+    return false;
+  return counted(session, Operation::kPut,
+                 from_stash(session, level.pool, Insistence::kFull, [&](store::Turn& turn) {
+                   return turn.put(block, pieces, length, options.type, options.replace);
+                 }));
+}
+
 // In one hold of the lock. False if there is anything to wait for or to explain.
 bool try_put_at_once(store::Locked& locked, const store::NewBlock& block,
                      std::span<const std::byte> bytes, const PutOptions& options) {
-  if (store::lacking_row(locked, block)) return false;
+  if (store::lacking_row(locked, block) || !store::try_latch(locked, block.name.hash)) return false;
   const std::uint64_t charge = alloc::charge_for(bytes.size());
   const bool fits = charge <= locked.segment.pool(traits(block.level).pool).ledger.free();
   const QuickRoom room = fits ? QuickRoom::kMade : evict_at_once(locked, block, charge);
@@ -86,19 +104,38 @@ Status write_and_seal(Session& session, std::string_view name, std::span<const s
 
 [[gnu::flatten]] Status put_block(Session& session, std::string_view name,
                                   std::span<const std::byte> bytes, const PutOptions& options) {
-  if (bytes.size() <= store::kLargestCopyUnderLock && !options.owned) {
-    const store::NewBlock block = new_block(session, name, options);
-    store::prefetch_bucket(session.segment, block.name);
-    if (Status valid = validate_put(session, block, options); !valid) return valid;
-    if (traits(block.level).memory) {
-      touch_pages(bytes);
-      SessionLock lock(session);
-      if (Status status = lock.lock(); !status)
-        return counted(session, Operation::kPut, std::move(status));
-      if (try_put_at_once(lock, block, bytes, options)) return {};
-    }
+  const store::NewBlock block = new_block(session, name, options);
+  store::prefetch_bucket(session.segment, block.name);
+  if (Status valid = validate_put(session, block, options); !valid) return valid;
+  if (Result<bool> put = put_from_stash(session, block, {&bytes, 1}, bytes.size(), options);
+      !put || *put)
+    return put.status();
+  if (bytes.size() <= store::kLargestCopyUnderLock && !options.owned &&
+      traits(block.level).memory) {
+    touch_pages(bytes);
+    SessionLock lock(session);
+    if (Status status = lock.lock(); !status)
+      return counted(session, Operation::kPut, std::move(status));
+    if (try_put_at_once(lock, block, bytes, options)) return {};
   }
   return put_by_draft(session, name, bytes, options);
+}
+
+Status put_pieces(const Client& client, std::string_view name, Pieces pieces,
+                  const PutOptions& options) {
+  const auto session = Access::attachment_of(client).session();
+  if (!session) return session.status();
+  std::uint64_t length = 0;
+  for (const auto piece : pieces) length += piece.size();
+  const store::NewBlock block = new_block(**session, name, options);
+  if (Status valid = validate_put(**session, block, options); !valid) return valid;
+  if (Result<bool> put = put_from_stash(**session, block, pieces, length, options); !put || *put)
+    return put.status();
+  Result<Writer> writer = client.create(name, length, options);
+  if (!writer) return writer.status();
+  std::byte* to = writer->bytes().data();
+  for (const auto piece : pieces) to = std::copy_n(piece.data(), piece.size(), to);
+  return writer->seal();
 }
 
 }  // namespace detail

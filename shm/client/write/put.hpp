@@ -4,10 +4,16 @@
 #include <string_view>
 
 #include "shm/client/session.hpp"
+#include "spillway/client.hpp"
 
 namespace spillway::detail {
 
 Status put_block(Session& session, std::string_view name, std::span<const std::byte> bytes,
                  const PutOptions& options);
+
+using Pieces = std::span<const std::span<const std::byte>>;
+// Puts them end to end, as one block of a size that may be held in memory.
+Status put_pieces(const Client& client, std::string_view name, Pieces pieces,
+                  const PutOptions& options);
 
 }  // namespace spillway::detail

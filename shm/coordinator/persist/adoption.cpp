@@ -6,6 +6,7 @@
 #include "iouring/verify.hpp"
 #include "shm/store/directory.hpp"
 #include "shm/store/jobs.hpp"
+#include "shm/store/latch.hpp"
 #include "shm/store/life.hpp"
 #include "shm/store/shelves.hpp"
 #include "shm/store/times.hpp"
@@ -52,7 +53,12 @@ Result<std::vector<MovedBlock>> distrust_unlisted_copies(store::Lock& lock,
   if (Status acquired = lock.acquire({}); !acquired) return acquired;
   for (store::Id id = segment::kFirstBlockRow; id <= lock.control.blocks.high_water; ++id) {
     const store::BlockEntry& entry = lock.entry(id);
-    if (is_sealed_with_copy(entry) && !is_among(listed, store::disk_copy_of(entry))) {
+    const auto is_unlisted = [&] {
+      return is_sealed_with_copy(entry) && !is_among(listed, store::disk_copy_of(entry));
+    };
+    if (Status latched = is_unlisted() ? store::latch_row(lock, id, {}) : Status(); !latched)
+      return latched;
+    if (is_unlisted()) {
       if (store::is_cached(entry.stage)) {
         store::lose_copy(lock, id);
       } else if (was_saved(segment, id)) {
@@ -87,6 +93,7 @@ Status undo_lost_moves(store::Lock& lock, std::vector<MovedBlock>& moved,
   for (const Listing& listing : listings) {
     if (const auto found = lost.find(listing.name); found != lost.end()) {
       const MovedBlock& block = *found->second;
+      if (Status latched = store::latch_row(lock, block.id, {}); !latched) return latched;
       const store::BlockEntry& entry = lock.entry(block.id);
       if (is_sealed_with_copy(entry) && store::disk_copy_of(entry) == block.copy &&
           listing.size == block.size && listing.type == entry.type &&

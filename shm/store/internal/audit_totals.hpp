@@ -60,6 +60,7 @@ class TotalsAudit : public Findings {
 
   void tally_task(Id id, SlotTally& slot);
   void check_workers();
+  void check_stashes();
   void check_ledger(Pool which);
   static CacheTally recorded(const segment::CacheTotals& totals) {
     return {totals.bytes, totals.parked_bytes, totals.spillable_blocks, totals.droppable_blocks,
@@ -74,7 +75,7 @@ class TotalsAudit : public Findings {
   std::array<PoolTally, 2> pools_;
   std::uint64_t rows_in_use_ = 0, named_ = 0, linked_ = 0, tail_rows_ = 0, watched_ = 0;
   std::uint64_t groups_in_use_ = 0, lasting_blocks_ = 0, lasting_bytes_ = 0;
-  std::uint64_t deferred_bytes_ = 0, outgoing_bytes_ = 0;
+  std::uint64_t deferred_bytes_ = 0, outgoing_bytes_ = 0, spares_ = 0;
 };
 
 }  // namespace spillway::store

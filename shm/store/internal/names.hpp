@@ -12,12 +12,12 @@ void write_name(Locked& locked, Id id, const Name& name);
 void make_room_for_name(Locked& locked, Id id, std::size_t length);
 void fill_name(const Segment& segment, Id id, const Name& name);
 // After that step, so that a reader who finds it finds it whole.
-void link_name(Locked& locked, Id id, const NameSite& site);
-void unlink_name(Locked& locked, Id id);
+void link_name(const Segment& segment, alloc::Transaction& changes, Id id, const NameSite& site);
+void unlink_name(const Segment& segment, alloc::Transaction& changes, Id id);
 void forget_name(Locked& locked, Id id);
 Id find_sealed_namesake(const Locked& locked, Id id);
 // Makes lookups under way in this block's bucket start again.
-void restart_lookups(Locked& locked, Id id);
+void restart_lookups(const Segment& segment, alloc::Transaction& changes, Id id);
 // Adds a bucket if there are more rows than buckets. It commits, and needs no transaction open.
 void keep_chains_short(Locked& locked);
 

@@ -1,0 +1,133 @@
+#pragma once
+
+#include <numeric>
+#include <optional>
+
+#include "shm/store/directory.hpp"
+
+// A spare is a row that has an extent and room for a name, and that is charged to nobody: a pool's
+// headroom covers it. Each is in one slot of a stash.
+namespace spillway::store {
+
+// What a spare must have, to take a block. One of size 0 has no extent.
+struct SpareKind {
+  std::uint16_t word = 0;
+
+  static SpareKind of(std::uint64_t size, std::size_t name_length) {
+    return {static_cast<std::uint16_t>(size / alloc::kSmallAlignment << 4U |
+                                       tail_rows_for(name_length))};
+  }
+  std::uint64_t size() const { return (word >> 4U) * alloc::kSmallAlignment; }
+  SpareKind with_size(std::uint64_t size) const {
+    return {static_cast<std::uint16_t>(of(size, 0).word | (word & 0xfU))};
+  }
+  std::size_t longest_name() const {
+    const std::size_t rows = word & 0xfU;
+    return rows == 0
+               ? kInlineNameLength
+               : std::min(kNameHeadLength + rows * sizeof(segment::NameTail) - 8, kMaxNameLength);
+  }
+  bool operator==(const SpareKind&) const = default;
+};
+
+// The word in a slot, or 0. Its stash and the lock's holder each take it by setting their flag
+// with a compare-and-swap, so that a stash that stands still keeps only what it has in hand.
+struct Spare {
+  static constexpr std::uint64_t kInHand = std::uint64_t{1} << 48U;
+  static constexpr std::uint64_t kTakenBack = kInHand << 1U;
+  // It was a block, and a reader may have pinned it at the last moment. It still needs its charge.
+  static constexpr std::uint64_t kMayBePinned = kInHand << 2U;
+
+  std::uint64_t word = 0;
+
+  static Spare of(Id row, SpareKind kind) { return {std::uint64_t{kind.word} << 32U | row}; }
+  Id row() const { return static_cast<Id>(word); }
+  SpareKind kind() const { return {static_cast<std::uint16_t>(word >> 32U)}; }
+  bool has(std::uint64_t flag) const { return (word & flag) != 0; }
+};
+
+// Finds a stash's slots by the kinds in them. Only for whoever has its turn.
+class Spares {
+ public:
+  using Slot = std::uint16_t;
+  static constexpr Slot kNoSlot = segment::Stash::kMostSpares;
+
+  explicit Spares(segment::Stash& stash) : slots_(stash.spares), index_(stash.index) {}
+
+  // All slots must be empty.
+  void reset() {
+    index_ = {};
+    index_.first.fill(kNoSlot);
+    std::iota(index_.next.begin(), index_.next.end(), 1);
+    index_.empty_count = segment::Stash::kMostSpares;
+  }
+
+  std::uint64_t bytes() const { return index_.bytes; }
+  std::size_t empty_slots() const { return index_.empty_count; }
+  std::atomic<std::uint64_t>& word(Slot slot) const { return slots_[slot]; }
+  Spare operator[](Slot slot) const { return {slots_[slot].load(std::memory_order_relaxed)}; }
+  std::uint8_t& restocks_of(SpareKind kind) const { return index_.restocks[list_of(kind)]; }
+
+  bool has(SpareKind kind, std::size_t count) const {
+    for (Slot slot = index_.first[list_of(kind)]; slot != kNoSlot && count != 0;
+         slot = index_.next[slot]) {
+      count -= (*this)[slot].kind() == kind ? 1 : 0;
+    }
+    return count == 0;
+  }
+
+  // kNoSlot if there is none, or it has been taken back.
+  Slot take(SpareKind kind) {
+    Slot* link = &index_.first[list_of(kind)];
+    while (*link != kNoSlot && (*this)[*link].kind() != kind) link = &index_.next[*link];
+    if (*link == kNoSlot) return kNoSlot;
+    const Slot slot = unlink(*link);
+    Spare spare = Spare::of((*this)[slot].row(), kind);
+    const bool is_ours = spare.row() != kNil && slots_[slot].compare_exchange_strong(
+                                                    spare.word, spare.word | Spare::kInHand);
+    alloc::crash_point();
+    return is_ours ? slot : kNoSlot;
+  }
+  // The row that the next take() may give.
+  Id next_of(SpareKind kind) const {
+    const Slot slot = index_.first[list_of(kind)];
+    return slot == kNoSlot ? kNil : (*this)[slot].row();
+  }
+  // Under the lock, so that nobody else takes it.
+  Slot take_from_list(std::size_t list) {
+    return index_.first[list] == kNoSlot ? kNoSlot : unlink(index_.first[list]);
+  }
+  // There must be one.
+  Slot take_empty() {
+    --index_.empty_count;
+    return std::exchange(index_.first_empty, index_.next[index_.first_empty]);
+  }
+
+  // For a slot that was taken, whatever it has by now.
+  void put_back(Slot slot) {
+    const Spare spare = Spare::of((*this)[slot].row(), (*this)[slot].kind());
+    if (spare.row() == kNil) {
+      index_.next[slot] = std::exchange(index_.first_empty, slot);
+      ++index_.empty_count;
+      return;
+    }
+    index_.next[slot] = std::exchange(index_.first[list_of(spare.kind())], slot);
+    index_.bytes += spare.kind().size();
+    slots_[slot].store(spare.word, std::memory_order_release);
+    alloc::crash_point();
+  }
+
+ private:
+  static std::size_t list_of(SpareKind kind) {
+    return ((kind.word >> 4U) + (kind.word & 0xfU) * 37U) % segment::Stash::SpareIndex::kLists;
+  }
+  Slot unlink(Slot& link) {
+    index_.bytes -= (*this)[link].kind().size();
+    return std::exchange(link, index_.next[link]);
+  }
+
+  decltype(segment::Stash::spares)& slots_;
+  segment::Stash::SpareIndex& index_;
+};
+
+}  // namespace spillway::store

@@ -1,0 +1,221 @@
+#include "shm/store/stash/stocking.hpp"
+
+#include <boost/container/static_vector.hpp>
+
+#include "shm/store/cold_blocks.hpp"
+#include "shm/store/events.hpp"
+#include "shm/store/internal/advance.hpp"
+#include "shm/store/internal/names.hpp"
+#include "shm/store/memory.hpp"
+#include "shm/store/stash/closing.hpp"
+#include "shm/store/stash/totals.hpp"
+
+namespace spillway::store {
+namespace {
+
+using segment::Stash;
+
+// A kind's spares double with each restock up to this, so that a size that is put once costs one.
+constexpr std::uint8_t kMostDoublings = 7;
+// Each logs up to seven words.
+constexpr std::size_t kSparesPerTransaction = 32;
+
+bool stashes_may_open(const Locked& locked) {
+  return locked.control.placement_queue.empty() && !logs_events(locked.segment, Event::kStored) &&
+         !are_stashes_barred(locked.segment);
+}
+
+// Calls that follow one another get Spark's results, whichever workers make them, as long as a
+// pool has one stash. So it gets a second only beside one that is in use at this very moment.
+Status close_idle_stashes(Lock& lock, Pool pool, const segment::Patience& patience) {
+  const std::uint64_t others = open_stashes_of(lock.segment, pool);
+  bool any_in_use = false;
+  for_each_stash(others, [&](std::size_t index) {
+    any_in_use = any_in_use || (lock.control.stashes[index].turn & Stash::kInUse) != 0;
+  });
+  return any_in_use ? Status() : close_stashes(lock, others, patience);
+}
+
+Ticket open_stash(Locked& locked, Pool pool) {
+  segment::Control& control = locked.control;
+  const auto index = static_cast<std::size_t>(std::countr_one(control.open_stashes.get()));
+  if (index == segment::kMaxStashes) return {};
+  Stash& stash = control.stashes[index];
+  const Ticket ticket{(stash.turn / Ticket::kNextOpening + 1) * Ticket::kNextOpening + 2 * index};
+  Spares(stash).reset();
+  stash.victims.next = stash.victims.end = 0;
+  stash.recalled = false;
+  stash.turn = ticket.word;
+  if (control.open_stashes == 0) locked.wake_coordinator();  // To close it once it is idle.
+  txn(locked).set(stash.owner, locked.tenure().word());
+  txn(locked).set(stash.pool, pool);
+  txn(locked).add(control.open_stashes, std::uint64_t{1} << index);
+  txn(locked).commit();
+  return ticket;
+}
+
+class Stocker {
+ public:
+  Stocker(Locked& locked, Stash& stash)
+      : locked_(locked),
+        stash_(stash),
+        spares_(stash),
+        pool_(locked.segment.pool(stash.pool)),
+        size_(stash_size(locked.segment, stash.pool)) {}
+
+  // False if rows or holes are short.
+  bool add_spares(const Stock& wanted) {
+    make_space(wanted.bare_spares + 2, wanted.spare.value_or(SpareKind()).size());
+    if (!wanted.spare) return true;
+    const SpareKind bare = wanted.spare->with_size(0);
+    return add_kind(bare, wanted.bare_spares) && add_kind(*wanted.spare, 1);
+  }
+
+  // False if it must evict, and the list of cold blocks is spent.
+  bool add_credit(std::uint64_t charge) {
+    if (stash_.credit > 2 * size_) take_back_credit(locked_, stash_);
+    if (stash_.credit >= charge) return true;
+    // Ever less as the pool fills, so that little of what is left lies in other stashes.
+    const std::uint64_t free = pool_.ledger.free();
+    const std::uint64_t grant = std::min(free, std::max(charge, std::min(size_, free / 4)));
+    txn(locked_).add(pool_.ledger.storage, grant);
+    txn(locked_).add(stash_.granted, grant);
+    txn(locked_).commit();
+    stash_.credit += grant;
+    if (grant != 0) note_pressure(locked_, stash_.pool, grant, kNil, grant / charge);
+    return stash_.credit >= charge || stash_.victims.next < stash_.victims.end ||
+           deal_victims(charge);
+  }
+
+ private:
+  // Frees about half of the spares once they are too many.
+  void make_space(std::size_t slots, std::uint64_t bytes) {
+    slots += Stock::kMostVictims;
+    if (spares_.empty_slots() >= slots && spares_.bytes() + bytes <= size_) return;
+    const auto has_enough = [&] {
+      return spares_.empty_slots() >= Stash::kMostSpares / 2 && spares_.bytes() <= size_ / 2;
+    };
+    for (std::size_t list = 0; !has_enough(); list = (list + 1) % Stash::SpareIndex::kLists) {
+      // Few from each list in turn, as a call may want any kind next.
+      for (std::size_t most = 1 + (Stash::kMostSpares - spares_.empty_slots()) / 16; most > 0;
+           --most) {
+        const Spares::Slot slot = spares_.take_from_list(list);
+        if (slot == Spares::kNoSlot) break;
+        spares_.restocks_of(spares_[slot].kind()) /= 2;
+        free_spare(locked_, stash_, slot);
+        spares_.put_back(slot);
+      }
+    }
+  }
+
+  bool add_kind(SpareKind kind, std::size_t least) {
+    if (spares_.has(kind, least)) return true;
+    std::uint8_t& restocks = spares_.restocks_of(kind);
+    std::size_t count =
+        std::min(std::size_t{1} << restocks,
+                 spares_.empty_slots() - Stock::kMostVictims - (kind.size() == 0 ? 1 : 0));
+    if (kind.size() != 0) count = std::min(count, (size_ - spares_.bytes()) / kind.size());
+    restocks = std::min<std::uint8_t>(restocks + 1, kMostDoublings);
+    for (count = std::max(count, least); count > 0;) {
+      const std::size_t added = set_aside(kind, std::min(count, kSparesPerTransaction));
+      if (added == 0) break;
+      count -= added;
+    }
+    return spares_.has(kind, least);
+  }
+
+  // As many as the tightest hole takes, so that small blocks fill small holes first.
+  std::size_t set_aside(SpareKind kind, std::size_t count) {
+    Extents extents = locked_.extents(stash_.pool);
+    count =
+        std::min<std::size_t>({count, spares_.empty_slots(), spare_rows(locked_, Table::kBlocks)});
+    if (kind.longest_name() > kInlineNameLength)
+      count = std::min<std::size_t>(count, spare_rows(locked_, Table::kNameTails));
+    const ExtentId upper = kind.size() == 0 ? ExtentId::kNone : extents.find_hole(kind.size());
+    if (kind.size() != 0)
+      count = upper == ExtentId::kNone
+                  ? 0
+                  : std::min(count, extents.hole_below(upper).size() / kind.size());
+    if (count == 0) return 0;
+
+    boost::container::static_vector<Id, kSparesPerTransaction> rows;
+    boost::container::static_vector<Spares::Slot, kSparesPerTransaction> slots;
+    while (rows.size() < count) {
+      const Id row = rows.emplace_back(take_spare_row(locked_, stash_.pool, kind.size()));
+      make_room_for_name(locked_, row, kind.longest_name());
+      txn(locked_).set(spares_.word(slots.emplace_back(spares_.take_empty())),
+                       Spare::of(row, kind).word);
+    }
+    if (kind.size() != 0)
+      extents.insert_all(txn(locked_), {rows.data(), count}, kind.size(), upper);
+    txn(locked_).commit();
+    // The last goes in first, so that puts fill them in the order of their addresses.
+    for (auto slot = slots.rbegin(); slot != slots.rend(); ++slot) {
+      spares_.put_back(*slot);
+      keep_chains_short(locked_);
+    }
+    return count;
+  }
+
+  // The run stays on the list, so an evictor under the lock still starts with the very coldest.
+  bool deal_victims(std::uint64_t charge) {
+    alloc::ColdList& list = pool_.coldest;
+    if (list.returns_seen != pool_.returns.count)
+      list.take_in(pool_.returns, use_columns(locked_.segment));
+    const std::uint32_t from = std::max<std::uint32_t>(list.head, list.dealt_to);
+    if (from >= list.end) return false;
+    // Short enough that the coordinator hears in time to write ahead of it.
+    const auto length = static_cast<std::uint32_t>(
+        std::min<std::uint64_t>({list.end - from, Stash::kMostVictims, 4 * size_ / charge}));
+    Stash::Victims& run = stash_.victims;
+    std::copy_n(list.ids.begin() + from, length, run.ids.begin());
+    run.horizon = list.horizon;
+    run.returns_seen = list.returns_seen;
+    run.next = 0;
+    run.end = length;
+    list.dealt_to = from + length;
+    // What lies further back is gone, or waits in a stash that is slow and for the next list.
+    const auto others = static_cast<std::uint32_t>(
+        std::popcount(open_stashes_of(locked_.segment, stash_.pool)) - 1);
+    list.head = std::max<std::uint32_t>(
+        list.head, from - std::min<std::uint32_t>(from, others * Stash::kMostVictims));
+    if (from >= list.refill_at && !list.refill_wanted) {
+      list.refill_wanted = true;
+      locked_.wake_coordinator();
+    }
+    note_pressure(locked_, stash_.pool, length * charge, kNil, length);
+    return true;
+  }
+
+  Locked& locked_;
+  Stash& stash_;
+  Spares spares_;
+  segment::PoolControl& pool_;
+  std::uint64_t size_;
+};
+
+}  // namespace
+
+Result<bool> restock(Lock& lock, std::atomic<std::uint64_t>& ticket, Pool pool, const Stock& wanted,
+                     const segment::Patience& patience) {
+  const auto stash = [&]() -> Stash& { return lock.control.stashes[Ticket{ticket}.index()]; };
+  const auto is_open = [&] { return ticket != 0 && (stash().turn & ~Stash::kInUse) == ticket; };
+  if (is_open() && stash().recalled) try_close_stash(lock, Ticket{ticket}.index());
+  if (!is_open() && stashes_may_open(lock)) {
+    if (Status closed = close_idle_stashes(lock, pool, patience); !closed) return closed;
+    if (!is_open() && stashes_may_open(lock)) ticket = open_stash(lock, pool).word;
+  }
+  {
+    const Turn turn(lock.segment, {ticket});
+    if (!turn) return false;
+    fold_tallies(lock, stash());
+    Stocker stocker(lock, stash());
+    if (stocker.add_spares(wanted))
+      return !wanted.spare || stocker.add_credit(wanted.spare->size());
+  }
+  // Its other spares may be just what the call lacks.
+  try_close_stash(lock, Ticket{ticket}.index());
+  return false;
+}
+
+}  // namespace spillway::store

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <atomic>
+
+#include "shm/store/stash/turn.hpp"
+
+// Opening a stash, and giving it enough for many calls in one hold of the lock.
+namespace spillway::store {
+
+// Opens a stash unless `ticket` is that of an open one, and gives it `wanted` and more. False if
+// that cannot be had at once; the call is then one for the lock.
+Result<bool> restock(Lock& lock, std::atomic<std::uint64_t>& ticket, Pool pool, const Stock& wanted,
+                     const segment::Patience& patience);
+
+}  // namespace spillway::store

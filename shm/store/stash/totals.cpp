@@ -1,0 +1,90 @@
+#include "shm/store/stash/totals.hpp"
+
+#include "shm/store/events.hpp"
+#include "shm/store/groups.hpp"
+#include "shm/store/internal/transaction.hpp"
+#include "shm/store/stash/closing.hpp"
+
+namespace spillway::store {
+
+using segment::Tally;
+
+// The stash may be in the middle of a transaction. If that rolls back, the next fold takes it off.
+void fold_tallies(Locked& locked, segment::Stash& stash) {
+  alloc::Transaction& changes = txn(locked);
+  const auto fold = [&](Tally tally) {
+    const std::uint64_t change = stash.unfolded(tally);
+    changes.add(stash.folded[tally], change);
+    return change;
+  };
+  const std::uint64_t bytes = fold(Tally::kCachedBytes);
+  const auto spillable = static_cast<std::uint32_t>(fold(Tally::kSpillableBlocks));
+  const auto droppable = static_cast<std::uint32_t>(fold(Tally::kDroppableBlocks));
+  segment::Group& ungrouped = locked.segment.groups[segment::kUngrouped];
+  for (segment::CacheTotals* totals :
+       {&locked.segment.pool(stash.pool).cached,
+        &ungrouped.cached[static_cast<std::size_t>(stash.pool.get())]}) {
+    changes.add(totals->bytes, bytes);
+    changes.add(totals->spillable_blocks, spillable);
+    changes.add(totals->droppable_blocks, droppable);
+  }
+  changes.add(ungrouped.sealed_blocks, static_cast<std::uint32_t>(fold(Tally::kSealedBlocks)));
+  if (fold(Tally::kPuts) != 0) changes.set(ungrouped.level, stash.level);
+  const auto evicted = static_cast<std::int64_t>(fold(Tally::kEvictedBlocks));
+  const auto dropped = static_cast<std::int64_t>(fold(Tally::kDroppedBlocks));
+  const std::uint64_t evicted_bytes = fold(Tally::kEvictedBytes);
+  const std::uint64_t dropped_bytes = fold(Tally::kDroppedBytes);
+  if (!changes.open()) return;
+  changes.commit();
+
+  if (evicted > 0) count_events(locked, Event::kEvicted, evicted, evicted_bytes);
+  if (dropped > 0) {
+    count_events(locked, Event::kDropped, dropped, dropped_bytes);
+    note_drops(locked, segment::kUngrouped, dropped);
+  }
+}
+
+void uncharge_stash(Locked& locked, segment::Stash& stash, std::uint64_t bytes) {
+  txn(locked).subtract(stash.granted, bytes);
+  txn(locked).subtract(locked.segment.pool(stash.pool).ledger.storage, bytes);
+  if (bytes != 0) locked.wake_memory_waiters();
+}
+
+// A kill between the two leaves the bytes charged until the stash is closed.
+void take_back_credit(Locked& locked, segment::Stash& stash) {
+  if (stash.credit == 0) return;
+  const std::uint64_t bytes = stash.credit.exchange(0);
+  alloc::crash_point();
+  uncharge_stash(locked, stash, bytes);
+  txn(locked).commit();
+}
+
+// In this order, so that no credit becomes a block unseen.
+void settle_open_stashes(Locked& locked, Pool pool) {
+  for_each_stash(open_stashes_of(locked.segment, pool), [&](std::size_t index) {
+    take_back_credit(locked, locked.control.stashes[index]);
+    fold_tallies(locked, locked.control.stashes[index]);
+  });
+}
+
+std::uint64_t unspent_credit(const Segment& segment, Pool pool) {
+  std::uint64_t bytes = 0;
+  for_each_stash(open_stashes_of(segment, pool),
+                 [&](std::size_t index) { bytes += segment.control.stashes[index].unspent(); });
+  return bytes;
+}
+
+std::uint64_t unfolded(const Segment& segment, Pool pool, Tally tally) {
+  std::uint64_t sum = 0;
+  for_each_stash(open_stashes_of(segment, pool),
+                 [&](std::size_t index) { sum += segment.control.stashes[index].unfolded(tally); });
+  return sum;
+}
+
+std::uint64_t sum_of(const Segment& segment, Tally tally) {
+  std::uint64_t sum = 0;
+  for (segment::Stash& stash : segment.control.stashes) sum += stash.tallies[tally];
+  return sum;
+}
+
+}  // namespace spillway::store

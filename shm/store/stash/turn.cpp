@@ -1,0 +1,373 @@
+#include "shm/store/stash/turn.hpp"
+
+#include <boost/container/static_vector.hpp>
+
+#include "shm/store/cold_blocks.hpp"
+#include "shm/store/events.hpp"
+#include "shm/store/expiry.hpp"
+#include "shm/store/internal/advance.hpp"
+#include "shm/store/internal/names.hpp"
+#include "shm/store/pins.hpp"
+#include "shm/store/stamps.hpp"
+
+namespace spillway::store {
+namespace {
+
+using segment::Stash;
+using segment::Tally;
+
+// A bucket that changes this often under one call is left to the lock.
+constexpr int kLatchTries = 4;
+
+bool is_latched_now(const segment::Control& control, Bucket bucket) {
+  if (bucket.latch() == Bucket::kUnlatched) return false;
+  return bucket.stash() ||
+         (bucket.latch() == Bucket::latch_of_hold(control.latching_holds) && control.lock != 0);
+}
+
+SpareKind kind_of_block(const Segment& segment, Id id) {
+  return SpareKind::of(segment.keys[id].extent.size(), state_of(segment, id).name_length());
+}
+
+}  // namespace
+
+Turn::Turn(const Segment& segment, Ticket ticket, std::vector<Eviction>* evictions)
+    : segment_(segment),
+      stash_(segment.control.stashes[ticket.index()]),
+      ticket_(ticket),
+      evictions_(evictions) {
+  // The read spares another's stash a write from each call with an old ticket.
+  is_ours_ = ticket.word != 0 && stash_.turn.load(std::memory_order_relaxed) == ticket.word &&
+             stash_.turn.compare_exchange_strong(ticket.word, ticket.word | Stash::kInUse);
+}
+
+// Those who wait for a turn's end sleep only after a spin, and then in naps, so no fence is spent.
+Turn::~Turn() {
+  if (!is_ours_) return;
+  if (hand_ != Spares::kNoSlot) spares_.put_back(hand_);
+  if (credit_ != 0) stash_.credit += credit_;
+  stash_.seen = false;
+  stash_.turn.store(ticket_.word, std::memory_order_release);
+  stash_.turn_ended.notify();
+}
+
+// What it finds holds if the bucket can then be latched as it was seen.
+Turn::Site Turn::look(std::uint32_t hash, const Name* name) const {
+  const std::uint32_t index = bucket_shape(segment_).index(hash);
+  if (!segment_.reaches(Table::kBuckets, index)) return {};
+  Site site{&segment_.buckets[index], {}, {}, {}};
+  const auto walk = [&] {
+    site = {site.bucket, {site.bucket->load()}, {}, {}};
+    if (is_latched_now(segment_.control, site.seen)) return false;
+    alloc::crash_point();
+    for (Id id = site.seen.first(); id != kNil; id = segment_.keys[id].next.load()) {
+      const bool is_mapped = segment_.reaches(Table::kBlocks, id);
+      const BlockState state = is_mapped ? state_of(segment_, id) : BlockState();
+      if (site.bucket->load() != site.seen.word) return false;
+      if (!state.has(BlockState::kPlain)) {
+        site.bucket = nullptr;
+        break;
+      }
+      if (comes_before(hash_of(segment_, id), hash)) site.name.previous = id;
+      if (name == nullptr || !has_name(segment_, id, state, *name)) continue;
+      site.name.sealed = id;
+      site.sealed = state;
+    }
+    return true;
+  };
+  // A split shows in the shape before its latch ends.
+  return segment::spin_until(walk) && bucket_shape(segment_).index(hash) == index ? site : Site();
+}
+
+// Whoever recalls a stash sets the flag and then reads its bucket, so one sees the other.
+bool Turn::latch(const Site& site) {
+  stash_.bucket.store(static_cast<std::uint32_t>(site.bucket - segment_.buckets),
+                      std::memory_order_release);
+  std::uint64_t seen = site.seen.word;
+  alloc::crash_point();
+  if (!site.bucket->compare_exchange_strong(
+          seen, site.seen.latched_by(Bucket::latch_of_stash(ticket_.index())).word)) {
+    return false;
+  }
+  alloc::crash_point();
+  if (!stash_.recalled) return true;
+  commit_and_unlatch(site);
+  return false;
+}
+
+bool Turn::latch_block(const Found& block, Site& site) {
+  for (int tries = 0; tries < kLatchTries; ++tries) {
+    site = look(hash_of(segment_, block.id), nullptr);
+    if (site.bucket == nullptr || !unchanged(segment_, block)) return false;
+    if (!latch(site)) continue;
+    if (unchanged(segment_, block)) return true;
+    commit_and_unlatch(site);
+  }
+  return false;
+}
+
+// The latch is in no transaction, as a recovery may repeat a store. The fence puts the new states
+// before our reads of the pins and of the signals.
+void Turn::commit_and_unlatch(const Site& site) {
+  txn_.commit();
+  const Bucket now{site.bucket->load(std::memory_order_relaxed)};
+  site.bucket->store(now.latched_by(Bucket::kUnlatched).word, std::memory_order_release);
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  alloc::crash_point();
+}
+
+// As advance() does under the lock. A stash's steps touch no list, and their totals wait here.
+void Turn::take_step(Id id, Stage from, Step step) {
+  const Stage to = after(from, step).value_or(from);
+  BlockEntry& entry = segment_.entries[id];
+  assert(entry.stage.get() == from && to != from);
+  txn_.set(entry.stage, to);
+  const auto change_in = [&](auto holds) {
+    return std::uint64_t{holds(to)} - std::uint64_t{holds(from)};
+  };
+  const std::uint64_t cached = change_in(is_cached);
+  txn_.add(stash_.tallies[Tally::kCachedBytes], cached * segment_.keys[id].extent.size());
+  txn_.add(
+      stash_.tallies[traits(entry.level).disk ? Tally::kSpillableBlocks : Tally::kDroppableBlocks],
+      cached);
+  txn_.add(stash_.tallies[Tally::kSealedBlocks], change_in(is_named));
+  if (is_cached(to)) touch(segment_, id);
+  txn_.set(segment_.filings[id], filing_for(entry, to, segment::kUngrouped));
+  auto& state = segment_.keys[id].state;
+  txn_.publish(state, BlockState{state.load(std::memory_order_relaxed)}
+                          .successor(flags_for(segment_, entry, to, segment::kUngrouped, false))
+                          .word);
+}
+
+// A block with a disk copy leaves work for the coordinator, and one with a pin for its last reader.
+bool Turn::can_retire(const Site& site) const {
+  const Id id = site.name.sealed;
+  const BlockEntry& entry = segment_.entries[id];
+  return site.sealed.has(BlockState::kAtRest) && entry.stage.get() == kInMemoryOnly &&
+         entry.pool == stash_.pool.get() &&
+         suits_stash(segment_, entry.pool, segment_.keys[id].extent.size()) &&
+         !is_pinned(segment_, id);
+}
+
+// Makes a block a spare, which is in hand until the journal is closed.
+void Turn::retire(Id id, Spares::Slot slot, std::uint64_t flags) {
+  take_step(id, kInMemoryOnly, Step::kRetire);
+  unlink_name(segment_, txn_, id);
+  txn_.publish(spares_.word(slot),
+               Spare::of(id, kind_of_block(segment_, id)).word | Spare::kInHand | flags);
+}
+
+// No reader waits for a replacement or a removal, so its pins are certain only afterwards.
+void Turn::cash_retired() {
+  const Spare retired = spares_[hand_];
+  if (is_pinned(segment_, retired.row())) {
+    stash_.recalled = has_doomed_ = true;
+    hand_ = Spares::kNoSlot;
+    return;
+  }
+  // First, so that no kill leaves a spare that needs a charge which has gone elsewhere.
+  spares_.put_back(std::exchange(hand_, Spares::kNoSlot));
+  stash_.credit += retired.kind().size();
+  segment_.control.memory_changed.notify();
+}
+
+[[gnu::flatten]] Attempt Turn::put(const NewBlock& block,
+                                   std::span<const std::span<const std::byte>> pieces,
+                                   std::uint64_t length, TypeTag type, bool replace) {
+  const auto suits = [&](const Site& site) {
+    return site.bucket != nullptr && (site.name.sealed == kNil || (replace && can_retire(site)));
+  };
+  Site site = look(block.name.hash, &block.name);
+  if (!suits(site)) return Attempt::kNeedsLock;
+  const SpareKind kind = SpareKind::of(alloc::charge_for(length), block.name.text.size());
+  if (const Attempt room = take_room(kind, site.name.sealed); room != Attempt::kDone) return room;
+
+  const Id id = spares_[hand_].row();
+  BlockEntry& entry = segment_.entries[id];
+  alloc::Extent& extent = segment_.keys[id].extent;
+  // A late reader of what was here must see the state that ended it.
+  std::atomic_thread_fence(std::memory_order_release);
+  std::byte* to = segment_.writable(extent.start);
+  for (const auto piece : pieces) to = std::copy_n(piece.data(), piece.size(), to);
+  fill_name(segment_, id, block.name);
+  txn_.init(extent.measure, alloc::Extent::for_payload(length));
+  txn_.init(entry.type, type);
+  txn_.init(entry.level, block.level);
+  txn_.init(entry.holder, times_from_now().sealed_at);
+  entry.notes.store(0, std::memory_order_relaxed);
+
+  for (int tries = 1; !latch(site); ++tries) {
+    site = look(block.name.hash, &block.name);
+    if (tries == kLatchTries || !suits(site)) return Attempt::kNeedsLock;
+  }
+  const Id replaced = site.name.sealed;
+  take_step(id, kSpare, Step::kFillSpare);
+  link_name(segment_, txn_, id, site.name);
+  txn_.add(stash_.tallies[Tally::kPuts], 1);
+  if (replaced == kNil) {
+    txn_.publish(spares_.word(hand_), 0);
+  } else {
+    restart_lookups(segment_, txn_, replaced);
+    retire(replaced, hand_, Spare::kMayBePinned);
+  }
+  commit_and_unlatch(site);
+  credit_ -= kind.size();
+  stash_.level = block.level;
+  if (replaced != kNil) cash_retired();
+  segment_.control.name_changed[Locked::name_signal_index(block.name.hash)].notify();
+  return Attempt::kDone;
+}
+
+[[gnu::flatten]] Attempt Turn::remove(const Name& name) {
+  for (int tries = 0; tries < kLatchTries; ++tries) {
+    const Site site = look(name.hash, &name);
+    if (site.bucket == nullptr || site.name.sealed == kNil || !can_retire(site)) break;
+    if (spares_.empty_slots() == 0 || spares_.bytes() > stash_size(segment_, stash_.pool))
+      return Attempt::kLacksStock;
+    if (!latch(site)) continue;
+    hand_ = spares_.take_empty();
+    retire(site.name.sealed, hand_, Spare::kMayBePinned);
+    commit_and_unlatch(site);
+    cash_retired();
+    return Attempt::kDone;
+  }
+  return Attempt::kNeedsLock;
+}
+
+Attempt Turn::begin_promotion(Id id) {
+  return take_room(SpareKind::of(segment_.keys[id].extent.size(), 0), kNil);
+}
+
+std::span<std::byte> Turn::room_for(Id id) const {
+  return {segment_.writable(segment_.keys[spares_[hand_].row()].extent.start),
+          segment_.keys[id].extent.length()};
+}
+
+[[gnu::flatten]] Attempt Turn::finish_promotion(const Found& block) {
+  Site site;
+  if (!latch_block(block, site)) return Attempt::kNeedsLock;
+  const Spare spare = spares_[hand_];
+  trade_extents(segment_, txn_, spare.row(), block.id);
+  txn_.set(segment_.keys[spare.row()].extent.measure, 0);
+  take_step(block.id, kOnDiskOnly, Step::kPromote);
+  txn_.publish(spares_.word(hand_),
+               Spare::of(spare.row(), spare.kind().with_size(0)).word | Spare::kInHand);
+  commit_and_unlatch(site);
+  credit_ -= spare.kind().size();
+  return Attempt::kDone;
+}
+
+// The spare comes first, so that nothing is evicted for a block that then finds no place.
+Attempt Turn::take_room(SpareKind kind, Id kept) {
+  wanted_.spare = kind;
+  if (spares_.bytes() > stash_size(segment_, stash_.pool)) return Attempt::kLacksStock;
+  hand_ = spares_.take(kind);
+  if (hand_ == Spares::kNoSlot) return Attempt::kLacksStock;
+  const Id next = spares_.next_of(kind);
+  __builtin_prefetch(&segment_.stamps[next], 1);
+  __builtin_prefetch(&segment_.filings[next], 1);
+
+  for (std::uint64_t credit = stash_.credit.load(std::memory_order_relaxed);
+       credit >= kind.size();) {
+    if (!stash_.credit.compare_exchange_weak(credit, credit - kind.size())) continue;
+    credit_ = kind.size();
+    alloc::crash_point();
+    return Attempt::kDone;
+  }
+  return evict_for(kind, kept);
+}
+
+std::optional<Turn::Victim> Turn::as_victim(Id id) const {
+  const Found block{id, state_of(segment_, id)};
+  const BlockEntry& entry = segment_.entries[id];
+  const bool stays_on_disk = traits(entry.level).disk;
+  const bool suits = block.state.has(BlockState::kAtRest) &&
+                     !block.state.has(BlockState::kWithdrawn) &&
+                     entry.stage.get() == (stays_on_disk ? kInMemoryAndOnDisk : kInMemoryOnly) &&
+                     entry.pool == stash_.pool.get() &&
+                     suits_stash(segment_, entry.pool, segment_.keys[id].extent.size()) &&
+                     !wants_sample(segment_, stays_on_disk ? Event::kEvicted : Event::kDropped) &&
+                     !is_pinned(segment_, id);
+  return suits ? std::optional(Victim{block, stays_on_disk}) : std::nullopt;
+}
+
+// The victims are those that evict() would choose under the lock. It leaves that any doubt.
+[[gnu::noinline, gnu::flatten]] Attempt Turn::evict_for(SpareKind kind, Id kept) {
+  const segment::PoolControl& pool = segment_.pool(stash_.pool);
+  if (pool.ledger.free() != 0) return Attempt::kLacksStock;
+  if (pool.precedence_until_ns.load(std::memory_order_relaxed) != 0 || expiry_is_due(segment_))
+    return Attempt::kNeedsLock;
+  Stash::Victims& run = stash_.victims;
+  if (run.returns_seen != pool.returns.count) run.next = run.end;  // A colder one has come back.
+  if (stash_.credit.load(std::memory_order_relaxed) != 0) credit_ = stash_.credit.exchange(0);
+
+  const alloc::UseColumns columns = use_columns(segment_);
+  const alloc::Filter candidates = candidates_of(stash_.pool, kNil);
+  boost::container::static_vector<Victim, Stock::kMostVictims> victims;
+  std::uint64_t total = credit_;
+  for (std::uint32_t at = run.next; at < run.end && total < kind.size(); ++at) {
+    const Id id = run.ids[at];
+    prefetch_victims(segment_, std::span(run.ids).first(run.end).subspan(at));
+    if (columns.stamp(id) > run.horizon || !candidates.admits(columns.filings[id])) {
+      if (victims.empty()) run.next = at + 1;
+      continue;
+    }
+    const std::optional<Victim> victim = id == kept ? std::nullopt : as_victim(id);
+    if (!victim || victims.size() == victims.capacity()) return Attempt::kNeedsLock;
+    victims.push_back(*victim);
+    wanted_.bare_spares += victim->stays_on_disk ? 1 : 0;
+    total += segment_.keys[id].extent.size();
+  }
+  if (total < kind.size()) return victims.empty() ? Attempt::kLacksStock : Attempt::kNeedsLock;
+  if (spares_.empty_slots() < victims.size() ||
+      !spares_.has(kind.with_size(0), wanted_.bare_spares))
+    return Attempt::kLacksStock;
+  for (const Victim& victim : victims) {
+    if (!evict(victim, kind.with_size(0))) return Attempt::kNeedsLock;
+  }
+  return Attempt::kDone;
+}
+
+// A pinned block must stay, so readers are turned away before the pins are read.
+bool Turn::evict(const Victim& victim, SpareKind bare) {
+  const Id id = victim.block.id;
+  const Spares::Slot slot = victim.stays_on_disk ? spares_.take(bare) : spares_.take_empty();
+  if (slot == Spares::kNoSlot) return false;
+  Site site;
+  if (!latch_block(victim.block, site)) {
+    spares_.put_back(slot);
+    return false;
+  }
+  const alloc::Extent& extent = segment_.keys[id].extent;
+  withdraw(segment_, txn_, id);
+  const bool goes = !is_pinned(segment_, id);
+  if (!goes) {
+    readmit(segment_, txn_, id);
+  } else if (victim.stays_on_disk) {
+    const Id heir = spares_[slot].row();
+    take_step(id, kInMemoryAndOnDisk, Step::kLoseMemory);
+    trade_extents(segment_, txn_, id, heir);
+    txn_.set(segment_.keys[heir].extent.measure, alloc::Extent::of_size(extent.size()));
+    txn_.publish(spares_.word(slot),
+                 Spare::of(heir, bare.with_size(extent.size())).word | Spare::kInHand);
+  } else {
+    retire(id, slot, 0);
+  }
+  const std::uint64_t size = extent.size();
+  const std::uint64_t length = extent.length();
+  if (goes) {
+    txn_.add(stash_.tallies[victim.stays_on_disk ? Tally::kEvictedBlocks : Tally::kDroppedBlocks],
+             1);
+    txn_.add(stash_.tallies[victim.stays_on_disk ? Tally::kEvictedBytes : Tally::kDroppedBytes],
+             length);
+  }
+  std::string name = goes && evictions_ != nullptr ? name_of(segment_, id) : std::string();
+  commit_and_unlatch(site);
+  spares_.put_back(slot);
+  if (!goes) return false;
+  credit_ += size;
+  if (evictions_ != nullptr) evictions_->push_back({std::move(name), length, victim.stays_on_disk});
+  return true;
+}
+
+}  // namespace spillway::store

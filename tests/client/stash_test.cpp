@@ -1,0 +1,239 @@
+#include <csignal>
+#include <map>
+#include <random>
+
+#include "shm/store/events.hpp"
+#include "shm/store/name.hpp"
+#include "shm/store/stash/totals.hpp"
+#include "tests/support/test_store.hpp"
+
+namespace spillway::testing {
+namespace {
+
+using segment::Tally;
+
+constexpr PutOptions kReplacing{.level = Level::kMemoryOnly, .replace = true};
+
+Status put(const Client& client, const std::string& name, std::uint64_t size,
+           const PutOptions& options = kReplacing) {
+  return client.put(name, pattern(size, size), options);
+}
+
+class StoreWithStashes : public TestStore {
+ public:
+  explicit StoreWithStashes(std::uint64_t pool_size) : TestStore(pool_size) {}
+
+  std::uint64_t by_stashes(Tally tally) const { return store::sum_of(*segment, tally); }
+
+  const std::shared_ptr<segment::Segment> segment = segment::Segment::open(name()).value();
+};
+
+// Two clients that take turns, and all that they can tell of their store.
+class Player {
+ public:
+  explicit Player(const TestStore& store) {
+    const auto note = [this](const Eviction& eviction) { story.push_back(eviction.name); };
+    for (int count = 0; count < 2; ++count) clients_.push_back(store.attach({.on_eviction = note}));
+  }
+
+  void play(std::mt19937_64& random, Level level, std::uint64_t names) {
+    if (random() % 500 == 0) std::swap(clients_[0], clients_[1]);
+    const Client& client = clients_[0];
+    const std::uint64_t number = random() % names;
+    const std::string name =
+        std::to_string(number) + std::string(number % 5 == 0 ? number % 200 : 0, 'x');
+    const std::uint64_t size = random() % 4 == 0 ? random() % 1100 : 1000;
+    const std::uint64_t roll = random() % 1000;
+    Code code = Code::kOk;
+    if (roll < 550) {
+      code = put(client, name, size, {.level = level, .replace = roll < 450}).code();
+    } else if (roll < 900) {
+      Result<View> view = client.get(name);
+      code = view.code();
+      EXPECT_TRUE(!view || is_pattern(view->bytes(), view->size())) << name;
+      if (view && roll < 560) views_[random() % views_.size()] = *std::move(view);
+    } else if (roll < 990) {
+      code = client.remove(name).code();
+    } else if (roll < 999) {
+      code = put(client, name, size, {.level = level, .group = "group", .replace = true}).code();
+    } else {
+      story.push_back(
+          std::to_string(client.start_task()->reserve_up_to(random() % 40'000).value()));
+    }
+    story.push_back(std::to_string(static_cast<int>(code)));
+    if (random() % 50 != 0) return;
+    const StoreReport report = client.report().value();
+    for (const std::uint64_t figure :
+         {report.on_heap.storage_used, report.on_heap.in_flight, report.blocks,
+          report.counters.puts, report.counters.evictions, report.counters.drops}) {
+      story.push_back(std::to_string(figure));
+    }
+  }
+
+  std::vector<std::string> story;
+
+ private:
+  std::vector<Client> clients_;
+  std::array<View, 4> views_;
+};
+
+class CallsInTurn : public ::testing::TestWithParam<Level> {};
+
+TEST_P(CallsInTurn, GetTheSameResultsFromStashesAsUnderTheLock) {
+  const StoreWithStashes with(1280 * kKiB);
+  const StoreWithStashes without(1280 * kKiB);
+  store::digest_of(*without.segment, store::Event::kStored).wanted = true;  // As for a debug log.
+  Player ours(with);
+  Player reference(without);
+  // NOLINTNEXTLINE(cert-msc32-c,cert-msc51-cpp): the same calls in every run.
+  std::mt19937_64 random(1);
+  for (int step = 0; step < 25'000; ++step) {
+    std::mt19937_64 same = random;
+    ours.play(random, GetParam(), 2500);
+    reference.play(same, GetParam(), 2500);
+    ASSERT_EQ(std::exchange(ours.story, {}), std::exchange(reference.story, {}))
+        << "at step " << step;
+  }
+  EXPECT_EQ(without.by_stashes(Tally::kPuts), 0);
+  EXPECT_GT(with.by_stashes(Tally::kPuts), 1000);
+  EXPECT_GT(
+      with.by_stashes(traits(GetParam()).disk ? Tally::kEvictedBlocks : Tally::kDroppedBlocks),
+      100);
+}
+
+INSTANTIATE_TEST_SUITE_P(Levels, CallsInTurn,
+                         ::testing::Values(Level::kMemoryOnly, Level::kMemoryAndDiskSer));
+
+TEST(Stash, PutsReplacesAndRemovesWhileAnotherHasTheLock) {
+  const StoreWithStashes store(64 * kMiB);
+  const Client client = store.attach({.timeout = Timeout::zero()});
+  ASSERT_TRUE(store.stop_outside_the_lock(store.coordinator_pid()));
+  const std::string long_name(100, 'n');
+  const auto work = [&] {
+    for (const std::string& name : {std::string("short"), long_name}) {
+      for (const std::uint64_t size : {100, 16'000, 100}) ASSERT_OK(put(client, name, size));
+      ASSERT_OK(client.remove(name));
+    }
+  };
+  for (int round = 0; round < 10; ++round) work();
+  {
+    const auto lease = segment::SlotLease::try_take(*store.segment, segment::kCheckerSlot).value();
+    store::Lock lock(*store.segment, lease->tenure());
+    ASSERT_OK(lock.acquire({}));
+    for (int round = 0; round < 1000 && !HasFailure(); ++round) work();
+    EXPECT_EQ(put(client, "grouped", 1, {.group = "group"}).code(), Code::kTimedOut);
+  }
+  ::kill(store.coordinator_pid(), SIGCONT);
+}
+
+TEST(Stash, ThatLiesIdleCausesNoRefusal) {
+  constexpr std::uint64_t kPool = 16 * kMiB;
+  const StoreWithStashes store(kPool);
+  const Client idle = store.attach();
+  const Client other = store.attach();
+  const auto leave_a_stash = [&] {
+    for (int number = 0; number < 200; ++number) ASSERT_OK(put(idle, std::to_string(number), 4000));
+    for (int number = 0; number < 200; ++number) ASSERT_OK(idle.remove(std::to_string(number)));
+    EXPECT_EQ(store.report().on_heap.free, kPool);
+  };
+  leave_a_stash();
+  EXPECT_EQ(other.start_task()->reserve_up_to(kPool).value(), kPool);
+  leave_a_stash();
+  EXPECT_OK(put(other, "all", kPool));
+  EXPECT_OK(other.remove("all"));
+  leave_a_stash();
+  EXPECT_GT(store.by_stashes(Tally::kPuts), 300);
+  EXPECT_TRUE(eventually(
+      [&] { return store.segment->control.blocks.used == segment::kFirstBlockRow - 1; }));
+  EXPECT_EQ(store.segment->pool(Pool::kOnHeap).ledger.storage, 0);
+}
+
+TEST(Stash, GivesUpItsRowsAtTheLimitOfBlocks) {
+  constexpr int kMost = 300;
+  coordinator::StoreConfig config = plain_pool(16 * kMiB);
+  config.max_blocks = kMost;
+  const TestStore store(config);
+  const Client first = store.attach();
+  const Client second = store.attach();
+  for (int number = 0; number < kMost; ++number) {
+    const PutOptions options{.group = number < 170 ? "" : "group"};
+    ASSERT_OK(put(number < 170 ? first : second, std::to_string(number), 100, options));
+  }
+  EXPECT_EQ(put(first, "one more", 100, {}).code(), Code::kNoSpace);
+}
+
+TEST(Stash, WakesOneWhoWaitsForABlock) {
+  const StoreWithStashes store(16 * kMiB);
+  const Client client = store.attach();
+  Child waiter(
+      [&] { EXPECT_OK(store.attach().get("awaited", {.wait = std::chrono::minutes(1)})); });
+  ASSERT_TRUE(eventually([&] {
+    return std::ranges::count(store.report().workers, "block", &WorkerReport::waiting_for) == 1;
+  }));
+  for (int round = 0; round < 40; ++round) ASSERT_OK(put(client, "other", 10));
+  segment::Signal& signal =
+      store.segment->control
+          .name_changed[store::Locked::name_signal_index(store::Name("awaited").hash)];
+  const std::uint32_t before = signal.arm();
+  ASSERT_OK(put(client, "awaited", 10));
+  EXPECT_TRUE(segment::Signal::notified_between(before, signal.token()));
+  EXPECT_EQ(waiter.wait(), 0);
+}
+
+TEST(Stashes, OfManyWritersKeepTheBudgetAndEveryByte) {
+  constexpr std::uint64_t kPool = 4 * kMiB;
+  const StoreWithStashes store(kPool);
+  std::vector<Child> writers;
+  writers.reserve(6);
+  for (std::uint64_t seed = 0; seed < 6; ++seed) {
+    writers.emplace_back([&] {
+      const Client client = store.attach();
+      std::mt19937_64 random(seed);
+      for (int step = 0; step < 15'000 && !HasFailure(); ++step) {
+        const std::string name = std::to_string(random() % 3000);
+        const Level level = random() % 8 == 0 ? Level::kMemoryAndDiskSer : Level::kMemoryOnly;
+        const std::uint64_t size = random() % 3000 == 0 ? 300 * kKiB : 1000 * (1 + random() % 4);
+        ASSERT_OK(put(client, name, size, {.level = level, .replace = true}));
+        if (random() % 8 == 0) (void)client.remove(name);
+        const Result<View> view = client.get(std::to_string(random() % 3000));
+        ASSERT_TRUE(view ? is_pattern(view->bytes(), view->size()) : view.code() == Code::kNotFound)
+            << view.message();
+        if (step % 5000 == 0) {
+          ASSERT_OK(client.remove_prefix("11"));
+        }
+      }
+    });
+  }
+  EXPECT_TRUE(store.check());
+  for (Child& writer : writers) EXPECT_EQ(writer.wait(), 0);
+  EXPECT_GT(store.by_stashes(Tally::kDroppedBlocks), 1000);
+
+  std::uint64_t in_memory = 0;
+  const std::vector<BlockInfo> blocks = store.attach().list().value();
+  for (const BlockInfo& block : blocks)
+    in_memory += block.in_memory ? alloc::charge_for(block.size) : 0;
+  EXPECT_LE(in_memory, kPool);
+  EXPECT_TRUE(eventually([&] { return store.report().on_heap.storage_used == in_memory; }));
+  EXPECT_EQ(store.report().blocks, blocks.size());
+}
+
+TEST(LongNames, CostAboutTheirLength) {
+  const StoreWithStashes store(16 * kMiB);
+  const Client client = store.attach();
+  const segment::NameTails& tails = store.segment->control.name_tails;
+  for (std::size_t length = 1; length <= kMaxNameLength; ++length) {
+    const std::uint64_t before = tails.used;
+    ASSERT_OK(put(client, std::string(length, 'n'), length, {.group = "group"}));
+    EXPECT_LE((tails.used - before) * sizeof(segment::NameTail), length <= 32 ? 0 : length);
+  }
+  const std::uint64_t high_water = tails.high_water;
+  ASSERT_OK(client.remove_group("group"));
+  for (std::size_t length = kMaxNameLength; length > 0; --length)
+    ASSERT_OK(put(client, std::string(length, 'm'), length, {.group = "group"}));
+  EXPECT_EQ(tails.high_water, high_water);
+  for (const BlockInfo& block : client.list().value())
+    EXPECT_EQ(block.name, std::string(block.size, 'm'));
+}
+
+}  // namespace
+}  // namespace spillway::testing
