@@ -12,6 +12,7 @@
 #include "tools/bench/group_work.hpp"
 #include "tools/bench/spilled_gets.hpp"
 #include "tools/bench/stall_work.hpp"
+#include "tools/bench/writers_work.hpp"
 
 namespace spillway::bench {
 namespace {
@@ -40,9 +41,35 @@ std::string figures_of(const SpilledGets& work) {
          figure("p99", times.p99_call_us) + ", " + figure("reached", times.reached_device ? 1 : 0);
 }
 
+// As `replace-1024-2`, by the block's size and the count of processes, or `replace-1024-stops`.
+std::optional<std::string> run_writers(const std::string& name,
+                                       const std::string& spill_directory) {
+  for (const auto& [start, writing] :
+       {std::pair<std::string_view, Writing>("replace-", Writing::kReplacing),
+        {"evicting-", Writing::kEvicting},
+        {"fill-", Writing::kFilling},
+        {"grouped-", Writing::kGrouped}}) {
+    if (!name.starts_with(start)) continue;
+    const std::size_t size = std::stoul(name.substr(start.size()));
+    const std::size_t bytes = writing == Writing::kEvicting ? 64 * kMiB : 8 * kMiB;
+    MemoryWork work{{.block_size = size, .blocks = bytes / std::max(size, kKiB)},
+                    {spill_directory}};
+    if (name.ends_with("-stops")) {
+      const Stops stops = measure_stops(writing, work);
+      return figure("value", 100 * stops.holding_up) + ", " +
+             figure("in-lock", 100 * stops.in_lock);
+    }
+    work.processes = std::stoul(name.substr(name.rfind('-') + 1));
+    const WritersTimes times = measure_writers(writing, work);
+    return figure("value", times.call) + ", " + figure("least", times.least_share);
+  }
+  return std::nullopt;
+}
+
 std::string run_case(const std::string& name, const std::string& spill_directory,
                      std::uint64_t shrink) {
   discard_coordinator_logs();
+  if (const auto figures = run_writers(name, spill_directory)) return *figures;
   if (const bool cold = name.starts_with("cold-"); cold || name.starts_with("warm-")) {
     const std::size_t block_size = std::stoul(name.substr(name.find('-') + 1));
     return figures_of(measure_random_reads({block_size, cold, shrink}, spill_directory));

@@ -194,7 +194,7 @@ def _small_block_rows() -> Iterator[Row]:
 
 def _full_pool_rows() -> Iterator[Row]:
     plain = _pool("room", label="with room")
-    for name, blocks, bound in (("100k", "100,000", 2), ("1m", "1,000,000", 3)):
+    for name, blocks, bound in (("100k", "100,000", 2), ("1m", "1,000,000", 2.5)):
         work = f"Put that evicts after random gets, {blocks} blocks"
         yield Row(f"full-evict-{name}", work, _pool(f"evict-{name}"), plain, Goal.COSTS, bound)
     for call in ("put", "get", "remove", "remove-group"):
@@ -208,6 +208,29 @@ def _full_pool_rows() -> Iterator[Row]:
     work = "256 KiB puts among a million 256-byte blocks read at random"
     in_order = _pool("large-in-order", RATE, "read in order")
     yield Row("full-large", work, _pool("large-random", RATE), in_order, bound=0.1)
+
+
+def _writer_rows() -> Iterator[Row]:
+    for case, work, bounds in (
+        ("replace", "Replacing with room", (1.5, 1.6)),
+        ("evicting", "Puts that evict", (1.3, 1.6)),
+        ("fill", "Filling and emptying", (None, None)),
+        ("grouped", "Replacing in a group", (None, None)),
+    ):
+        for kib, bound in zip((1, 16), bounds, strict=True):
+            name, probe, what = f"writers-{case}-{kib}k", f"{case}-{kib << 10}", f"{work}, {kib} KiB"
+            two, alone = _pool(f"{probe}-2"), _pool(f"{probe}-1", label="1 process")
+            yield Row(f"{name}-2", f"{what}, 2 processes", two, alone, bound=bound)
+            many, most = _pool(f"{probe}-16"), bound and 1
+            two = _pool(f"{probe}-2", label="2 processes")
+            yield Row(f"{name}-16", f"{what}, 16 processes", many, two, bound=most)
+            least = Figure(many.probe, "least", "times the mean")
+            yield Row(f"{name}-least", "The fewest calls among them", least, None)
+            stops = _pool(f"{probe}-stops", "%")
+            work_held_up = f"{what}: stops of a writer that hold up another"
+            yield Row(f"{name}-stops", work_held_up, stops, None, Goal.AT_MOST, bound and 5)
+            in_lock = Figure(stops.probe, "in-lock", "%")
+            yield Row(f"{name}-in-lock", "Those that find it with the lock", in_lock, None)
 
 
 def _c_rows() -> Iterator[Row]:
@@ -352,7 +375,7 @@ def _spark_cache_rows() -> Iterator[Row]:
 
 
 ROWS = [*_speed_rows(), *_disk_rows(), *_scale_rows(), *_small_block_rows(), *_full_pool_rows()]
-ROWS += [*_heap_rows(), *_c_rows()]
+ROWS += [*_writer_rows(), *_heap_rows(), *_c_rows()]
 ROWS += [*_outgrown_rows(), *_persistence_rows()]
 ROWS += [*_redis_rows(), *_variant_rows(), *_ray_rows(), *_sharing_rows()]
 ROWS += [*_python_cache_rows(), *_spark_cache_rows()]

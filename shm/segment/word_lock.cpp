@@ -2,10 +2,31 @@
 
 #include <fmt/format.h>
 
+#include <thread>
+#include <utility>
+
 #include "shm/segment/futex.hpp"
 #include "shm/segment/words.hpp"
 
 namespace spillway::segment {
+namespace {
+
+// Threads that need the lock for every call would pass each line of the books back and forth, at a
+// fifth of the rate of one. So one that collides again at once sits out a spell, in which no unlock
+// wakes it. When it comes back it insists for a moment, so that another sits out next.
+void take_turns() {
+  constexpr std::chrono::microseconds kAtOnce(10);
+  constexpr std::chrono::microseconds kSpell(200);
+  constexpr std::chrono::microseconds kInsisting(30);
+  thread_local Clock::time_point collided;
+  thread_local Clock::time_point came_back;
+  const auto now = Clock::now();
+  if (now - std::exchange(collided, now) > kAtOnce || now - came_back < kInsisting) return;
+  std::this_thread::sleep_for(kSpell);
+  came_back = Clock::now();
+}
+
+}  // namespace
 
 Status may_wait_on(const Segment& segment, const Deadline& deadline, Tenure holder,
                    const std::string& what) {
@@ -21,6 +42,7 @@ Status may_wait_on(const Segment& segment, const Deadline& deadline, Tenure hold
 Result<Acquired> lock_word(std::atomic<std::uint64_t>& word, Tenure self, const Segment& segment,
                            const Patience& patience, const char* lock_name) {
   const Deadline deadline(patience);
+  if (word.load(std::memory_order_relaxed) != 0) take_turns();
   const Naps naps;
   // One who has slept cannot tell whether others still do, and so keeps the flag up.
   for (std::uint64_t slept = 0;; slept = kLockHasSleepers) {

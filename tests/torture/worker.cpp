@@ -49,8 +49,9 @@ class Worker {
   };
 
   void step() {
-    static constexpr std::array<std::pair<std::uint64_t, void (Worker::*)()>, 15> kMix{{
-        {25, &Worker::write},
+    static constexpr std::array<std::pair<std::uint64_t, void (Worker::*)()>, 16> kMix{{
+        {22, &Worker::write},
+        {3, &Worker::burst},
         {19, &Worker::get},
         {5, &Worker::batch},
         {1, &Worker::fork},
@@ -99,25 +100,39 @@ class Worker {
     ++record_.interrupted_writes;
   }
 
-  void write() {
-    const std::size_t index = random_.one_in(8) ? lane_ * kNamesPerLane : own_index();
+  void write() { write(random_.one_in(8) ? lane_ * kNamesPerLane : own_index(), false); }
+
+  // Enough calls on small, plain blocks to earn a stash, and to be killed or stopped in it.
+  void burst() {
+    for (int calls = 0; calls < 60;) {
+      const std::size_t index = own_index();
+      if (!group_of(index).empty()) continue;
+      ++calls;
+      random_.one_in(10) ? remove(index) : write(index, true);
+      if (random_.one_in(3)) get();
+    }
+  }
+
+  void write(std::size_t index, bool plain) {
     History& history = record_.names[index];
     const Version old = history.latest();
     Version next;
-    next.size = any_size();
+    next.size = plain ? 1000 * random_.below(3) + random_.below(24) : any_size();
     next.level = any_level(random_);
-    next.owned = random_.one_in(8);
+    next.owned = !plain && random_.one_in(8);
     next.typed = random_.one_in(3);
     next.life = life_;
     next.nonce = random_.next();
     const std::string group = group_of(index);
     PutOptions options{Level{next.level}, group.starts_with("rdd") ? "" : group.c_str(), next.owned,
                        !random_.one_in(old.exists() ? 8 : 2), next.type()};
-    if (random_.one_in(4)) options.ttl = 1000h;
+    if (!plain && random_.one_in(4)) options.ttl = 1000h;
     testing::fill_pattern({source_.get(), next.size}, next.seed());
 
     history.begin(next);
-    const Status written = write_somehow(block_name(index), next, options);
+    const Status written = plain
+                               ? client_.put(block_name(index), {source_.get(), next.size}, options)
+                               : write_somehow(block_name(index), next, options);
     if (written) {
       if (!options.replace && !record_.may_be_missing(index, old)) {
         throw Failure("lost block " + block_name(index) + ": its name was free");
@@ -229,8 +244,8 @@ class Worker {
     if (random_.one_in(20)) allow(client_.report(), "report");
   }
 
-  void remove() {
-    const std::size_t index = own_index();
+  void remove() { remove(own_index()); }
+  void remove(std::size_t index) {
     const std::string name = block_name(index);
     History& history = record_.names[index];
     const Version old = history.latest();

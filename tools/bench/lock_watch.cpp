@@ -4,7 +4,7 @@
 #include <cerrno>
 
 #include "shm/os/system_error.hpp"
-#include "shm/segment/segment.hpp"
+#include "shm/segment/word_lock.hpp"
 #include "tools/bench/crew.hpp"
 
 namespace spillway::bench {
