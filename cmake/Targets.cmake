@@ -24,6 +24,11 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 24)
 add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${SPILLWAY_WERROR}>:-Werror>)
 # GCC takes a source file that a unity build includes for a header.
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+# Otherwise a line that is fetched for writing comes shared, and is asked for again. Processors that
+# lack the instruction skip it.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  add_compile_options(-mprfchw)
+endif()
 if(SPILLWAY_SANITIZE)
   add_compile_options(-fsanitize=${SPILLWAY_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)

@@ -68,16 +68,24 @@ Result<bool> remove_from_stash(Attachment& attachment, const store::Name& name) 
   if (session == nullptr || session->segment.shape.persistent != 0 ||
       name.text.size() > kMaxNameLength)
     return false;
+  const auto remove_in = [&](Pool pool) {
+    return counted(*session, Operation::kOther,
+                   from_stash(*session, pool, Insistence::kFull,
+                              [&](store::Turn& turn) { return turn.remove(name); }));
+  };
+  // Most blocks are in that pool, and a look beforehand would be a third of the call.
+  const Pool usual = session->default_pool();
+  const bool has_usual = store::Ticket{session->own_stash(usual).ticket}.is_open(session->segment);
+  if (Result<bool> removed = has_usual ? remove_in(usual) : false; !removed || *removed)
+    return removed;
   const store::Found found = store::find_visible(session->segment, name);
-  if (!found.state.has(BlockState::kAtRest)) return false;
   const segment::BlockEntry& entry = session->segment.entries[found.id];
-  if (entry.stage.get() != store::kInMemoryOnly ||
-      !store::suits_stash(session->segment, entry.pool,
-                          session->segment.keys[found.id].extent.size()))
-    return false;
-  return counted(*session, Operation::kOther,
-                 from_stash(*session, entry.pool, Insistence::kFull,
-                            [&](store::Turn& turn) { return turn.remove(name); }));
+  const bool suits = found.state.has(BlockState::kAtRest) &&
+                     entry.stage.get() == store::kInMemoryOnly &&
+                     !(has_usual && entry.pool == usual) &&
+                     store::suits_stash(session->segment, entry.pool,
+                                        session->segment.keys[found.id].extent.size());
+  return suits ? remove_in(entry.pool) : false;
 }
 
 }  // namespace

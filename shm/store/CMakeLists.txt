@@ -9,8 +9,9 @@ spillway_part(spillway_store block_info.cpp blocks.cpp cold_blocks.cpp directory
 # Only its header is used, inlined.
 target_include_directories(spillway_store SYSTEM PRIVATE ${xxhash_INCLUDE_DIRS})
 target_compile_definitions(spillway_store PRIVATE SPILLWAY_INSIDE_STORE)
+set_target_properties(spillway_store PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 # On their own, so that they do not use up the inliner's budget for the fast paths.
 set_source_files_properties(arrivals.cpp audit.cpp audit_totals.cpp prefixes.cpp disk_eviction.cpp
                             failures.cpp flush.cpp holders.cpp revocation.cpp shelves.cpp
-                            disk_copies.cpp read_only.cpp stash/closing.cpp stash/totals.cpp
+                            disk_copies.cpp read_only.cpp
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -270,6 +270,7 @@ EvictionOutcome evict(Locked& locked, const EvictionRequest& request) {
     return outcome;
   }
   if (request.unless_taken != nullptr) {
+    if (!try_latch(locked, request.unless_taken->hash)) return {Outcome::kTooFew};
     const NameSite site = locate(locked, *request.unless_taken);
     if ((site.sealed | site.draft) != kNil) return {Outcome::kTooFew};
   }

@@ -15,8 +15,7 @@ struct EvictionRequest {
   std::uint64_t need = 0;  // 0 asks for one victim, of any size.
   // The extent that the room is for, until it is known that one can be had.
   std::uint64_t extent = 0;
-  // Evicts nothing if this name, which is latched, is in use. It is looked up late, while its rows
-  // are being fetched.
+  // Evicts nothing if this name is in use. It is looked up late, while its rows are being fetched.
   const Name* unless_taken = nullptr;
   // Flags of alloc::Filing that victims must have. With any, the order is no longer Spark's.
   std::uint32_t kind = 0;

@@ -9,15 +9,18 @@
 //
 // Its latches last until it unlocks, and need no release: each names the hold that took it. A stash
 // keeps off a bucket that has any row but plain blocks, so a latch on any other row never fails.
+// It need look for those only where a hold has left its name.
 namespace spillway::store {
 
 // False if a stash has had the latch for longer than a spin.
-bool try_latch_among_stashes(Locked& locked, std::uint32_t hash);
+[[gnu::noinline]] bool try_latch_among_stashes(Locked& locked, std::uint32_t hash);
 inline bool try_latch(Locked& locked, std::uint32_t hash) {
-#ifdef NDEBUG  // Other builds check that no latch is forgotten.
-  if (locked.control.open_stashes == 0) return true;
-#endif
-  return try_latch_among_stashes(locked, hash);
+  if (locked.control.open_stashes != 0) return try_latch_among_stashes(locked, hash);
+  auto& bucket = bucket_of(locked.segment, hash);
+  const Bucket seen{bucket.load(std::memory_order_relaxed)};
+  if (const std::uint8_t own = locked.latch(); seen.latch() != own)
+    bucket.store(seen.latched_by(own).word, std::memory_order_relaxed);
+  return true;
 }
 // After true, no stash changes that row while the lock is held. Look at it only then.
 bool try_latch_row(Locked& locked, Id id);

@@ -61,12 +61,13 @@ Result<bool> put_from_stash(Session& session, const store::NewBlock& block, Piec
 // In one hold of the lock. False if there is anything to wait for or to explain.
 bool try_put_at_once(store::Locked& locked, const store::NewBlock& block,
                      std::span<const std::byte> bytes, const PutOptions& options) {
-  if (store::lacking_row(locked, block) || !store::try_latch(locked, block.name.hash)) return false;
+  if (store::lacking_row(locked, block)) return false;
   const std::uint64_t charge = alloc::charge_for(bytes.size());
   const bool fits = charge <= locked.segment.pool(traits(block.level).pool).ledger.free();
   const QuickRoom room = fits ? QuickRoom::kMade : evict_at_once(locked, block, charge);
   if (room != QuickRoom::kMade && (room == QuickRoom::kNotAtOnce || !traits(block.level).disk))
     return false;
+  if (!store::try_latch(locked, block.name.hash)) return false;
   const store::NameSite site = store::locate_live(locked, block.name);
   if (!options.replace && (site.sealed | site.draft) != kNil) return false;
   return room == QuickRoom::kMade ? store::store_small(locked, block, site, bytes, options.type)

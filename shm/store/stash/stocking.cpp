@@ -125,7 +125,7 @@ class Stocker {
   }
 
   // As many as the tightest hole takes, so that small blocks fill small holes first.
-  std::size_t set_aside(SpareKind kind, std::size_t count) {
+  [[gnu::flatten]] std::size_t set_aside(SpareKind kind, std::size_t count) {
     Extents extents = locked_.extents(stash_.pool);
     count =
         std::min<std::size_t>({count, spares_.empty_slots(), spare_rows(locked_, Table::kBlocks)});
@@ -199,7 +199,7 @@ class Stocker {
 Result<bool> restock(Lock& lock, std::atomic<std::uint64_t>& ticket, Pool pool, const Stock& wanted,
                      const segment::Patience& patience) {
   const auto stash = [&]() -> Stash& { return lock.control.stashes[Ticket{ticket}.index()]; };
-  const auto is_open = [&] { return ticket != 0 && (stash().turn & ~Stash::kInUse) == ticket; };
+  const auto is_open = [&] { return Ticket{ticket}.is_open(lock.segment); };
   if (is_open() && stash().recalled) try_close_stash(lock, Ticket{ticket}.index());
   if (!is_open() && stashes_may_open(lock)) {
     if (Status closed = close_idle_stashes(lock, pool, patience); !closed) return closed;

@@ -60,6 +60,8 @@ Turn::Site Turn::look(std::uint32_t hash, const Name* name) const {
     site = {site.bucket, {site.bucket->load()}, {}, {}};
     if (is_latched_now(segment_.control, site.seen)) return false;
     alloc::crash_point();
+    const bool is_all_plain = site.seen.latch() == Bucket::kUnlatched;
+    if (is_all_plain && name == nullptr) return true;
     for (Id id = site.seen.first(); id != kNil; id = segment_.keys[id].next.load()) {
       const bool is_mapped = segment_.reaches(Table::kBlocks, id);
       const BlockState state = is_mapped ? state_of(segment_, id) : BlockState();
@@ -68,10 +70,14 @@ Turn::Site Turn::look(std::uint32_t hash, const Name* name) const {
         site.bucket = nullptr;
         break;
       }
-      if (comes_before(hash_of(segment_, id), hash)) site.name.previous = id;
-      if (name == nullptr || !has_name(segment_, id, state, *name)) continue;
-      site.name.sealed = id;
-      site.sealed = state;
+      if (comes_before(hash_of(segment_, id), hash)) {
+        site.name.previous = id;
+      } else if (name != nullptr && has_name(segment_, id, state, *name)) {
+        site.name.sealed = id;
+        site.sealed = state;
+      }
+      if (is_all_plain && (site.name.sealed != kNil || comes_before(hash, hash_of(segment_, id))))
+        break;
     }
     return true;
   };
@@ -177,18 +183,24 @@ void Turn::cash_retired() {
   const auto suits = [&](const Site& site) {
     return site.bucket != nullptr && (site.name.sealed == kNil || (replace && can_retire(site)));
   };
-  Site site = look(block.name.hash, &block.name);
-  if (!suits(site)) return Attempt::kNeedsLock;
   const SpareKind kind = SpareKind::of(alloc::charge_for(length), block.name.text.size());
-  if (const Attempt room = take_room(kind, site.name.sealed); room != Attempt::kDone) return room;
-
+  if (!take_spare(kind)) return Attempt::kLacksStock;
   const Id id = spares_[hand_].row();
   BlockEntry& entry = segment_.entries[id];
   alloc::Extent& extent = segment_.keys[id].extent;
+  const auto copy = [&] {
+    std::byte* to = segment_.writable(extent.start);
+    for (const auto piece : pieces) to = std::copy_n(piece.data(), piece.size(), to);
+  };
   // A late reader of what was here must see the state that ended it.
   std::atomic_thread_fence(std::memory_order_release);
-  std::byte* to = segment_.writable(extent.start);
-  for (const auto piece : pieces) to = std::copy_n(piece.data(), piece.size(), to);
+  // While the bucket is on its way. A longer copy is not risked in vain.
+  const bool copies_first = length <= kLargestCopyUnderLock;
+  if (copies_first) copy();
+  Site site = look(block.name.hash, &block.name);
+  if (!suits(site)) return Attempt::kNeedsLock;
+  if (const Attempt paid = pay(kind, site.name.sealed); paid != Attempt::kDone) return paid;
+  if (!copies_first) copy();
   fill_name(segment_, id, block.name);
   txn_.init(extent.measure, alloc::Extent::for_payload(length));
   txn_.init(entry.type, type);
@@ -235,7 +247,9 @@ void Turn::cash_retired() {
 }
 
 Attempt Turn::begin_promotion(Id id) {
-  return take_room(SpareKind::of(segment_.keys[id].extent.size(), 0), kNil);
+  const SpareKind kind = SpareKind::of(segment_.keys[id].extent.size(), 0);
+  __builtin_prefetch(&bucket_of(segment_, hash_of(segment_, id)), 1);
+  return take_spare(kind) ? pay(kind, kNil) : Attempt::kLacksStock;
 }
 
 std::span<std::byte> Turn::room_for(Id id) const {
@@ -258,15 +272,17 @@ std::span<std::byte> Turn::room_for(Id id) const {
 }
 
 // The spare comes first, so that nothing is evicted for a block that then finds no place.
-Attempt Turn::take_room(SpareKind kind, Id kept) {
+bool Turn::take_spare(SpareKind kind) {
   wanted_.spare = kind;
-  if (spares_.bytes() > stash_size(segment_, stash_.pool)) return Attempt::kLacksStock;
+  if (spares_.bytes() > stash_size(segment_, stash_.pool)) return false;
   hand_ = spares_.take(kind);
-  if (hand_ == Spares::kNoSlot) return Attempt::kLacksStock;
   const Id next = spares_.next_of(kind);
   __builtin_prefetch(&segment_.stamps[next], 1);
   __builtin_prefetch(&segment_.filings[next], 1);
+  return hand_ != Spares::kNoSlot;
+}
 
+Attempt Turn::pay(SpareKind kind, Id kept) {
   for (std::uint64_t credit = stash_.credit.load(std::memory_order_relaxed);
        credit >= kind.size();) {
     if (!stash_.credit.compare_exchange_weak(credit, credit - kind.size())) continue;

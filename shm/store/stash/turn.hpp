@@ -19,6 +19,9 @@ struct Ticket {
   std::uint64_t word = 0;
 
   std::size_t index() const { return word / 2 % segment::kMaxStashes; }
+  bool is_open(const Segment& segment) const {
+    return word != 0 && (segment.control.stashes[index()].turn & ~segment::Stash::kInUse) == word;
+  }
 };
 
 // So much credit, and so many bytes of spares, may a stash keep.
@@ -97,7 +100,8 @@ class Turn {
   void cash_retired();
   void take_step(Id id, Stage from, Step step);
 
-  Attempt take_room(SpareKind kind, Id kept);
+  bool take_spare(SpareKind kind);
+  Attempt pay(SpareKind kind, Id kept);
   Attempt evict_for(SpareKind kind, Id kept);
   std::optional<Victim> as_victim(Id id) const;
   bool evict(const Victim& victim, SpareKind bare);
