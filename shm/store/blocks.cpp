@@ -271,7 +271,7 @@ Status discard_draft_copy(Lock& lock, Id id, const segment::Patience& patience) 
 // Owners' marks are in no transaction, so they go only once the block is doomed for good.
 void end_unpinned(Locked& locked, Id id) {
   const BlockEntry& entry = locked.entry(id);
-  if (is_in_coordinators_hands(entry.stage)) return doom(locked, id);
+  if (is_being_moved_or_read(entry.stage)) return doom(locked, id);
   if (entry.owned) {
     advance(locked, id, Step::kDoom);
     txn(locked).commit();
@@ -301,7 +301,7 @@ void abandon(const Segment& segment, Id id) {
   const BlockEntry& entry = locked.entry(id);
   const Stage stage = entry.stage;
   // The coordinator settles a doomed block again when it is done with the extent.
-  if (!is_watched(stage) || (!stage.parked() && is_in_coordinators_hands(stage))) return;
+  if (!is_watched(stage) || (!stage.parked() && is_being_moved_or_read(stage))) return;
   // Orders the published kWatched before the pins: an unpin that we miss will see that flag.
   std::atomic_thread_fence(std::memory_order_seq_cst);
   if (is_pinned(locked.segment, id)) return;

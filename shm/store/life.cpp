@@ -164,7 +164,7 @@ class Transition {
   void wake_waiters() const {
     const auto is_a_job = [](Stage stage) {
       return is_being_written(stage) || stage.place == Place::kAwaitingRead ||
-             is_in_coordinators_hands(stage) || stage.phase == Phase::kDiscarded;
+             is_being_moved_or_read(stage) || stage.phase == Phase::kDiscarded;
     };
     if (change_in(is_a_job) < 0 || change_in(awaits_placement) < 0 || from_.moving())
       locked_.wake_job_waiters();

@@ -95,7 +95,7 @@ constexpr bool is_being_restored(Stage stage) {
          stage.place == Place::kReading;
 }
 // A move or a read may write to its extent, which therefore cannot be freed.
-constexpr bool is_in_coordinators_hands(Stage stage) {
+constexpr bool is_being_moved_or_read(Stage stage) {
   return stage.moving() || stage.place == Place::kReading;
 }
 
@@ -106,7 +106,7 @@ constexpr std::optional<Stage> after(Stage from, Step step) {
   const bool sealed = from.phase == Phase::kSealed;
   const bool wants_memory = (draft || sealed || from.phase == Phase::kPage) && !is_staged(from);
   const bool writable = is_cached(from) || is_staged_block(from);
-  const bool at_rest = !is_in_coordinators_hands(from);
+  const bool at_rest = !is_being_moved_or_read(from);
   const auto when = [](bool allowed, Stage to) {
     return allowed ? std::optional(to) : std::nullopt;
   };

@@ -249,7 +249,7 @@ TEST(Life, NoStageLosesASealedBlockOrIsOnTwoQueues) {
                   (stage.copy == store::Copy::kQueued) + store::is_deferred(stage),
               1);
     EXPECT_FALSE(stage.moving() && stage.copy == store::Copy::kWriting);
-    EXPECT_FALSE(store::is_in_coordinators_hands(stage) && store::after(stage, store::Step::kFree));
+    EXPECT_FALSE(store::is_being_moved_or_read(stage) && store::after(stage, store::Step::kFree));
   }
   EXPECT_GT(reachable, 20);
 }
