@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -41,10 +40,6 @@ class CopyVerifier {
               std::uint64_t wanted_until, const TakeRecord& take);
 
  private:
-  struct alignas(kPage) Page {
-    std::array<std::byte, kPage> bytes;
-  };
-
   Status open(std::uint32_t file);
   // What the file has of that record.
   Result<std::span<const std::byte>> fetch(const FramePlace& place, std::uint64_t wanted_until);
@@ -53,7 +48,7 @@ class CopyVerifier {
   Source source_;
   std::uint32_t file_ = 0;
   std::optional<Result<os::Descriptor>> fd_;
-  std::vector<Page> window_;
+  std::vector<AlignedPage> window_;
   std::uint64_t window_begin_ = 0;
   std::uint64_t window_end_ = 0;
   std::uint64_t unreadable_until_ = 0;  // A read ahead failed, so records are read one by one.

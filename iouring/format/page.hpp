@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <cstddef>
 #include <cstdint>
 
 namespace spillway::iouring {
@@ -9,6 +11,11 @@ namespace spillway::iouring {
 inline constexpr std::uint64_t kPage = 4096;
 // The least that direct I/O may accept. Reads take no more than their volume demands.
 inline constexpr std::uint64_t kSector = 512;
+
+// For the buffers of direct I/O.
+struct alignas(kPage) AlignedPage {
+  std::array<std::byte, kPage> bytes;
+};
 
 constexpr std::uint64_t round_down(std::uint64_t value, std::uint64_t unit) {
   return value - value % unit;

@@ -2,7 +2,7 @@ pkg_check_modules(lz4 REQUIRED IMPORTED_TARGET liblz4)
 
 # All that a worker needs of the disk.
 spillway_part(spillway_spill_reader ../format/file_names.cpp ../format/record.cpp
-              descriptor_cache.cpp file_socket.cpp finding.cpp frames.cpp run.cpp
+              descriptor_cache.cpp direct_reads.cpp file_socket.cpp finding.cpp frames.cpp
               USES Threads::Threads)
 target_link_libraries(spillway_spill_reader PRIVATE PkgConfig::lz4 PkgConfig::xxhash)
 

@@ -14,6 +14,7 @@ struct FileKey {
   std::uint64_t store = 0;
   std::uint64_t coordinator = 0;  // The next one may use an id again.
   std::uint32_t file = 0;
+  bool direct = false;
 
   auto operator<=>(const FileKey&) const = default;
 };

@@ -1,6 +1,7 @@
 #include "iouring/read/frames.hpp"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <array>
@@ -10,10 +11,6 @@
 
 namespace spillway::iouring {
 namespace {
-
-struct alignas(kPage) AlignedPage {
-  std::array<std::byte, kPage> bytes;
-};
 
 // Returns the count, which is short only at the end of the file.
 Result<std::size_t> read_all(const SpillFile& file, std::span<iovec> buffers,
@@ -93,6 +90,38 @@ Status read_frame(const SpillFile& file, const FramePlace& place, std::span<std:
   const Status decoded =
       RecordCodec().decode(place, header.first(of_header), frame, *count - of_header);
   return decoded ? Status() : damaged_copy(file.path, place, decoded);
+}
+
+bool copy_frame(std::span<const std::byte> record, const FramePlace& place,
+                std::span<std::byte> frame) {
+  const std::size_t header = header_size(place.name);
+  if (record.size() < header) return false;
+  const std::size_t available = std::min<std::size_t>(record.size() - header, place.payload_room);
+  std::copy_n(record.data() + header, available, frame.data());
+  return RecordCodec().decode(place, record.first(header), frame, available).ok();
+}
+
+bool is_cached(const SpillFile& file, std::uint64_t offset) {
+  const auto system_page = static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE));
+  void* page = ::mmap(nullptr, 1, PROT_READ, MAP_SHARED, file.fd.get(),
+                      static_cast<off_t>(round_down(offset, system_page)));
+  if (page == MAP_FAILED) return false;
+  unsigned char state = 0;
+  ::mincore(page, 1, &state);
+  ::munmap(page, 1);
+  return (state & 1U) != 0;
+}
+
+bool can_read_at_once([[maybe_unused]] const SpillFile& file,
+                      [[maybe_unused]] std::uint64_t offset) {
+#ifdef RWF_NOWAIT
+  std::byte byte{};
+  const iovec into{&byte, 1};
+  return !file.direct &&
+         ::preadv2(file.fd.get(), &into, 1, static_cast<off_t>(offset), RWF_NOWAIT) == 1;
+#else
+  return false;
+#endif
 }
 
 // One call fetches no more than the device takes in a request.

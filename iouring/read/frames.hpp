@@ -26,6 +26,16 @@ SpillFile prepare_for_reading(os::Descriptor fd, std::string path, bool direct);
 // record is not this block's or is damaged; with kIo if the device failed and a retry might work.
 Status read_frame(const SpillFile& file, const FramePlace& place, std::span<std::byte> frame);
 
+// The same from what has been read of the file, from the record's start on. After false,
+// read_frame() will tell why.
+bool copy_frame(std::span<const std::byte> record, const FramePlace& place,
+                std::span<std::byte> frame);
+
+// Whether the page cache has this byte, so that it probably has its neighbours too. The first reads
+// nothing, but tells the truth only to a process that may write the file. The second is quicker,
+// and starts to read the page if it is missing.
+bool is_cached(const SpillFile& file, std::uint64_t offset);
+bool can_read_at_once(const SpillFile& file, std::uint64_t offset);
 // Has the kernel start to read these bytes into the page cache.
 void read_ahead(const SpillFile& file, std::uint64_t begin, std::uint64_t end);
 // So that the next read of them asks the device.

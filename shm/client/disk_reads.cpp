@@ -1,19 +1,18 @@
 #include "shm/client/disk_reads.hpp"
 
-#include "shm/store/disk_copies.hpp"
 #include "shm/store/staging.hpp"
 
 namespace spillway::detail {
 
-Status read_frames(Session& session, Id block, std::uint64_t first_frame,
-                   std::span<std::byte> into) {
+Status read_frames(Session& session, Id block, std::uint64_t first_frame, std::span<std::byte> into,
+                   store::ReadBatch* batch) {
   if (const Result<bool> staged = store::read_staged(session.segment, block, into);
       !staged || *staged)
     return staged.status();
   store::Location tried;
   session.slot.waiting_for.store(Wait::kDisk, std::memory_order_relaxed);
   Status read = store::read_copy(session.segment, session.tenure(), block, first_frame, into,
-                                 session.patience(), tried);
+                                 session.patience(), tried, batch);
   if (session.inherited()) return read;  // A signal handler's child.
   session.slot.waiting_for.store(Wait::kNothing, std::memory_order_relaxed);
   if (read.code() != Code::kCorrupt) return read;

@@ -5,12 +5,13 @@
 #include <span>
 
 #include "shm/client/session.hpp"
+#include "shm/store/disk_copies.hpp"
 
 namespace spillway::detail {
 
 // Fills the caller's own memory with whole frames of a block that it has pinned, and that is not in
 // a pool. A damaged block is removed.
-Status read_frames(Session& session, Id block, std::uint64_t first_frame,
-                   std::span<std::byte> into);
+Status read_frames(Session& session, Id block, std::uint64_t first_frame, std::span<std::byte> into,
+                   store::ReadBatch* batch = nullptr);
 
 }  // namespace spillway::detail

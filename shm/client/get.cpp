@@ -5,8 +5,8 @@
 #include "shm/client/disk_reads.hpp"
 #include "shm/client/failures.hpp"
 #include "shm/client/promotion.hpp"
-#include "shm/store/disk_copies.hpp"
 #include "shm/store/expiry.hpp"
+#include "shm/store/read_batch.hpp"
 #include "shm/store/stamps.hpp"
 #include "spillway/client.hpp"
 
@@ -14,66 +14,97 @@ namespace spillway {
 namespace detail {
 namespace {
 
-// Gives a buffer to each of those pins, if it can.
-void map_copies(Session& session, std::span<const Result<Pin>> pins,
-                std::span<const std::size_t> indexes,
-                std::span<std::unique_ptr<PrivateBuffer>> copies) {
-  constexpr std::size_t kLargestMappedTogether = 64 * kKiB;
-  std::vector<std::size_t> small;
-  std::vector<std::size_t> sizes;
-  for (const std::size_t index : indexes) {
-    const std::size_t size = session.segment.keys[pins[index]->entry()].extent.length();
-    if (size <= kLargestMappedTogether) {
-      small.push_back(index);
-      sizes.push_back(size);
-    } else if (auto buffer = PrivateBuffer::map(session, size)) {
-      copies[index] = std::move(*buffer);
+// Makes the private copies of one batch, which are read-only once it has gone. Small ones share
+// buffers, since mapping and unmapping each would take longer than reading it.
+class PrivateCopies {
+ public:
+  PrivateCopies(Session& session, std::span<const Id> ids) : session_(session) {
+    for (const Id id : ids) shared_bytes_left_ += shared_size_of(id);
+  }
+  PrivateCopies(const PrivateCopies&) = delete;
+  PrivateCopies& operator=(const PrivateCopies&) = delete;
+  ~PrivateCopies() { finish_buffer(); }
+
+  // One of these two is called for each of the blocks.
+  void skip(Id id) { shared_bytes_left_ -= shared_size_of(id); }
+  Result<View> read(Id id, store::ReadBatch& batch) {
+    const std::size_t size = session_.segment.keys[id].extent.length();
+    const std::size_t room = shared_size_of(id);
+    const TypeTag type = session_.segment.entries[id].type;
+    const std::size_t wanted = room == 0 ? size : std::min(shared_bytes_left_, kSharedBuffer);
+    skip(id);
+    if (room == 0 || room > unused_.size()) {
+      Result<std::unique_ptr<PrivateBuffer>> buffer = PrivateBuffer::map(session_, wanted);
+      if (!buffer) return buffer.status();
+      if (room == 0) {
+        if (Status read = read_frames(session_, id, 0, (*buffer)->bytes(), &batch); !read)
+          return read;
+        return view_of_copy(std::move(*buffer), size, type);
+      }
+      finish_buffer();
+      shared_ = buffer->release();
+      unused_ = shared_->bytes();
     }
+    const std::span<std::byte> bytes = unused_.first(size);
+    if (Status read = read_frames(session_, id, 0, bytes, &batch); !read) return read;
+    unused_ = unused_.subspan(room);
+    return Access::make<View>(Pin(shared_->add_owner()), bytes, type);
   }
-  if (small.empty()) return;
-  auto buffers = PrivateBuffer::map_together(session, sizes);
-  for (std::size_t at = 0; at < buffers.size(); ++at) copies[small[at]] = std::move(buffers[at]);
-}
 
-// By the pin's index, a whole and read-only copy of each block that is not in a pool, or null. A
-// read that fails takes the place of its pin.
-std::vector<std::unique_ptr<PrivateBuffer>> copy_from_disk(Session& session,
-                                                           std::span<Result<Pin>> pins,
-                                                           std::span<const std::size_t> spilled) {
-  std::vector<std::size_t> on_disk;
-  for (const std::size_t index : spilled) {
-    if (pins[index] &&
-        session.segment.entries[pins[index]->entry()].place() == segment::Place::kNone)
-      on_disk.push_back(index);
-  }
-  std::vector<std::unique_ptr<PrivateBuffer>> copies(pins.size());
-  map_copies(session, pins, on_disk, copies);
-  Status fatal;
-  for (const std::size_t index : on_disk) {
-    if (!copies[index]) continue;
-    if (fatal && session.interrupted()) fatal = segment::Deadline::interruption();
-    const Status read =
-        fatal ? read_frames(session, pins[index]->entry(), 0, copies[index]->bytes()) : fatal;
-    if (read) continue;
-    if (ends_batch(read)) fatal = read;
-    pins[index] = read;
-    copies[index].reset();
-  }
-  PrivateBuffer::make_read_only(copies);
-  return copies;
-}
+ private:
+  // One view that lives on keeps this much.
+  static constexpr std::size_t kSharedBuffer = 64 * kKiB;
+  static constexpr std::size_t kViewAlignment = 64;
 
-// Starts the disk on them all, and then promotes one after another.
-Status restore_many(Session& session, std::span<Result<Pin>> pins,
-                    std::span<const std::size_t> spilled, const GetOptions& options) {
+  // 0 if it gets a buffer of its own.
+  std::size_t shared_size_of(Id id) const {
+    const std::size_t size = std::max<std::size_t>(session_.segment.keys[id].extent.length(), 1);
+    return size <= kSharedBuffer / 2 ? alloc::round_up(size, kViewAlignment) : 0;
+  }
+  void finish_buffer() {
+    if (shared_ == nullptr) return;
+    shared_->make_read_only();
+    std::exchange(shared_, nullptr)->release();
+  }
+
+  Session& session_;
+  std::size_t shared_bytes_left_ = 0;
+  PrivateBuffer* shared_ = nullptr;
+  std::span<std::byte> unused_;
+};
+
+// Promotes each of the `spilled` pins, or else puts a copy at its index in `copies`. A failure
+// takes the place of its pin. That of a promotion is returned if it ends the batch.
+Status read_many(Session& session, std::span<Result<Pin>> pins,
+                 std::span<const std::size_t> spilled, const GetOptions& options,
+                 std::span<std::optional<View>> copies) {
   std::vector<Id> ids;
   for (const std::size_t index : spilled) ids.push_back(pins[index]->entry());
-  store::read_ahead(session.segment, ids, session.patience());
-  for (std::size_t at = 0; options.promote && at < spilled.size(); ++at) {
+  store::ReadBatch batch(session.segment, session.patience(),
+                         store::ReadBatch::LongRuns::kFillTheCache);
+  batch.add(ids);
+  PrivateCopies private_copies(session, ids);
+  Status can_copy;
+  for (const std::size_t index : spilled) {
     if (session.interrupted()) return segment::Deadline::interruption();
-    Status promoted = promote(session, ids[at], options.shared_only);
-    if (ends_batch(promoted)) return promoted;
-    if (!promoted) pins[spilled[at]] = std::move(promoted);
+    if (!can_copy) {
+      pins[index] = can_copy;
+      continue;
+    }
+    const Id id = batch.next();
+    Status status = options.promote ? promote(session, id, options.shared_only, &batch) : Status();
+    if (ends_batch(status)) return status;
+    if (!status || options.shared_only ||
+        session.segment.entries[id].place() != segment::Place::kNone) {
+      private_copies.skip(id);
+    } else if (Result<View> copy = private_copies.read(id, batch)) {
+      copies[index] = std::move(*copy);
+    } else {
+      status = copy.status();
+      if (status.code() == Code::kInterrupted) return status;
+      if (ends_batch(status)) can_copy = status;
+    }
+    if (!status) pins[index] = std::move(status);
   }
   return {};
 }
@@ -176,11 +207,9 @@ std::vector<Result<View>> Client::get_many(std::span<const std::string> names,
     if (pin && !store::state_of((*attached)->segment, pin->entry()).has(BlockState::kResident))
       spilled.push_back(pins.size() - 1);
   }
-  std::vector<std::unique_ptr<detail::PrivateBuffer>> copies;
-  if (fatal && !spilled.empty()) {
-    fatal = detail::restore_many(**attached, pins, spilled, options);
-    if (fatal && !options.shared_only) copies = detail::copy_from_disk(**attached, pins, spilled);
-  }
+  std::vector<std::optional<View>> copies(spilled.empty() ? 0 : pins.size());
+  if (fatal && !spilled.empty())
+    fatal = detail::read_many(**attached, pins, spilled, options, copies);
 
   std::vector<Result<View>> views;
   views.reserve(names.size());
@@ -190,9 +219,7 @@ std::vector<Result<View>> Client::get_many(std::span<const std::string> names,
       continue;
     }
     if (const std::size_t index = views.size(); index < copies.size() && copies[index]) {
-      const std::size_t size = copies[index]->bytes().size();
-      views.emplace_back(detail::view_of_read_only(
-          std::move(copies[index]), size, (*attached)->segment.entries[pin->entry()].type));
+      views.emplace_back(std::move(*copies[index]));
       continue;
     }
     views.push_back(detail::view_wherever(**attached, std::move(*pin), options.shared_only));

@@ -28,7 +28,7 @@ Status outlast_withdrawal(Session& session, const store::Found& found) {
 
 [[gnu::flatten]] void Pin::release() noexcept {
   if (kind_ == Kind::kPrivate) {
-    delete static_cast<PrivateBuffer*>(owner_);
+    static_cast<PrivateBuffer*>(owner_)->release();
     return;
   }
   auto* session = static_cast<Session*>(owner_);
@@ -110,14 +110,10 @@ Result<BlockState> await_at_rest(Session& session, Id id) {
   }
 }
 
-View view_of_read_only(std::unique_ptr<PrivateBuffer> buffer, std::size_t size, TypeTag type) {
+View view_of_copy(std::unique_ptr<PrivateBuffer> buffer, std::size_t size, TypeTag type) {
+  buffer->make_read_only();
   const std::span<const std::byte> bytes = buffer->bytes().first(size);
   return Access::make<View>(Pin(buffer.release()), bytes, type);
-}
-
-View view_of_copy(std::unique_ptr<PrivateBuffer> buffer, std::size_t size, TypeTag type) {
-  PrivateBuffer::make_read_only({&buffer, 1});
-  return view_of_read_only(std::move(buffer), size, type);
 }
 
 Result<View> view_wherever(Session& session, Pin pin, bool shared_only) {

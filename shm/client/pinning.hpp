@@ -55,8 +55,6 @@ inline View view_in_place(const segment::Segment& segment, Pin pin, BlockState s
       std::move(pin), std::span(segment.read_only(key.extent.start), key.extent.length()), type);
 }
 View view_of_copy(std::unique_ptr<PrivateBuffer> buffer, std::size_t size, TypeTag type);
-// The same, of a buffer that has been made read-only already.
-View view_of_read_only(std::unique_ptr<PrivateBuffer> buffer, std::size_t size, TypeTag type);
 // In place if the block is resident, else a private copy from disk. `pin` is a view.
 Result<View> view_wherever(Session& session, Pin pin, bool shared_only);
 [[gnu::noinline]] Status no_shared_memory_for(std::string_view name, std::uint64_t size);

@@ -3,11 +3,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
 #include <cstddef>
 #include <memory>
 #include <span>
-#include <vector>
 
 #include "shm/client/session.hpp"
 #include "shm/segment/mapping.hpp"
@@ -21,30 +21,14 @@ class PrivateBuffer {
  public:
   [[gnu::noinline]] static Result<std::unique_ptr<PrivateBuffer>> map(Session& session,
                                                                       std::size_t size) {
-    void* memory = ::mmap(nullptr, std::max<std::size_t>(size, 1), PROT_READ | PROT_WRITE,
-                          MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    // Its user is about to write it all, and small pages are cheaper together than a fault each.
+    const int populate = size < 2 * kMiB ? MAP_POPULATE : 0;
+    void* memory = ::mmap(nullptr, pages_for(size), PROT_READ | PROT_WRITE,
+                          MAP_PRIVATE | MAP_ANONYMOUS | populate, -1, 0);
     if (memory == MAP_FAILED) return segment::mapping_failed(errno, size);
     if (size >= 2 * kMiB) ::madvise(memory, size, MADV_HUGEPAGE);
     return std::unique_ptr<PrivateBuffer>(
         new PrivateBuffer(session, {static_cast<std::byte*>(memory), size}));
-  }
-  // With one system call and no page faults to come, which for small ones is most of the cost. Each
-  // has pages of its own. None if they cannot all be had.
-  static std::vector<std::unique_ptr<PrivateBuffer>> map_together(
-      Session& session, std::span<const std::size_t> sizes) {
-    std::size_t total = 0;
-    for (const std::size_t size : sizes) total += pages_for(size);
-    std::vector<std::unique_ptr<PrivateBuffer>> buffers;
-    buffers.reserve(sizes.size());
-    void* memory = ::mmap(nullptr, total, PROT_READ | PROT_WRITE,
-                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
-    if (memory == MAP_FAILED) return buffers;
-    auto* next = static_cast<std::byte*>(memory);
-    for (const std::size_t size : sizes) {
-      buffers.push_back(std::unique_ptr<PrivateBuffer>(new PrivateBuffer(session, {next, size})));
-      next += pages_for(size);
-    }
-    return buffers;
   }
   PrivateBuffer(const PrivateBuffer&) = delete;
   PrivateBuffer& operator=(const PrivateBuffer&) = delete;
@@ -55,21 +39,16 @@ class PrivateBuffer {
   }
 
   std::span<std::byte> bytes() const { return bytes_; }
-  // With one system call for each run of neighbours. Any may be null.
-  static void make_read_only(std::span<const std::unique_ptr<PrivateBuffer>> buffers) {
-    std::span<std::byte> run;
-    const auto protect = [&run] {
-      if (!run.empty()) ::mprotect(run.data(), run.size(), PROT_READ);
-    };
-    for (const auto& buffer : buffers) {
-      if (!buffer) continue;
-      if (buffer->bytes_.data() != run.data() + run.size()) {
-        protect();
-        run = buffer->bytes_.first(0);
-      }
-      run = {run.data(), run.size() + pages_for(buffer->bytes_.size())};
-    }
-    protect();
+  void make_read_only() const { ::mprotect(bytes_.data(), pages_for(bytes_.size()), PROT_READ); }
+
+  // For the pins of its views. It begins with one owner, and goes with the last.
+  PrivateBuffer* add_owner() {
+    owners_.fetch_add(1, std::memory_order_relaxed);
+    return this;
+  }
+  void release() {
+    // Every owner's reads precede the unmapping.
+    if (owners_.fetch_sub(1, std::memory_order_acq_rel) == 1) delete this;
   }
 
  private:
@@ -84,6 +63,7 @@ class PrivateBuffer {
 
   SessionRef session_;
   std::span<std::byte> bytes_;
+  std::atomic<std::size_t> owners_ = 1;
 };
 
 }  // namespace spillway::detail

@@ -58,7 +58,7 @@ Result<bool> outlive_reader(SessionLock& locked, Id id) {
   return again ? reaped : again;
 }
 
-Status promote_under(SessionLock& locked, Id id) {
+Status promote_under(SessionLock& locked, Id id, store::ReadBatch* batch) {
   const segment::BlockEntry& entry = locked.entry(id);
   for (bool may_start = true;;) {
     bool is_ours = false;
@@ -68,7 +68,7 @@ Status promote_under(SessionLock& locked, Id id) {
       is_ours = *started && entry.place() == Place::kReading;
     }
     if (is_ours || (entry.place() == Place::kAwaitingRead && store::take_read(locked, id)))
-      return store::restore(locked, id, locked.session.patience(), locked.limit());
+      return store::restore(locked, id, locked.session.patience(), locked.limit(), batch);
     const Place place = entry.place();
     if (!store::is_being_restored(entry.stage)) return {};
     const Result<bool> undone = outlive_reader(locked, id);
@@ -83,7 +83,7 @@ Status promote_under(SessionLock& locked, Id id) {
 
 }  // namespace
 
-Status promote(Session& session, Id id, bool insists) {
+Status promote(Session& session, Id id, bool insists, store::ReadBatch* batch) {
   const segment::BlockEntry& entry = session.segment.entries[id];
   if (!store::is_staged_block(entry.stage) && !can_be_promoted(entry) &&
       !store::is_being_restored(entry.stage)) {
@@ -91,7 +91,7 @@ Status promote(Session& session, Id id, bool insists) {
   }
   SessionLock locked(session, insists ? Insistence::kFull : Insistence::kUnlessStalled);
   Status status = locked.lock();
-  if (status) status = promote_under(locked, id);
+  if (status) status = promote_under(locked, id, batch);
   // While a store is being stopped, nobody gets its lock.
   const bool can_do_without = status.code() == Code::kTimedOut ||
                               (status.code() == Code::kNoStore && !session.segment.stopped());

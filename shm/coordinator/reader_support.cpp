@@ -46,15 +46,19 @@ void ReaderSupport::look() {
 
 void ReaderSupport::run() {
   const auto open = [this](std::uint32_t file) { return disk_.open_for_reading(file, false); };
-  Prefetcher prefetcher(segment_, tenure_, disk_, [this] { return stopping_.load(); });
+  constexpr int kKeepBuffersMs = 1000;
+  std::optional<Prefetcher> prefetcher;
   while (!stopping_) {
     open_socket_if_wanted();
     if (socket_) iouring::answer_readers(socket_.get(), open);
-    int pause = -1;
-    if (!segment_.control.read_queue.empty())
-      pause = prefetcher.restore_some() ? 0 : static_cast<int>(segment::Deadline::kSlice.count());
+    if (!prefetcher && !segment_.control.read_queue.empty())
+      prefetcher.emplace(segment_, tenure_, [this] { return stopping_.load(); });
+    int pause = prefetcher ? kKeepBuffersMs : -1;
+    if (prefetcher && prefetcher->has_work())
+      pause = prefetcher->restore_some() ? 0 : static_cast<int>(segment::Deadline::kSlice.count());
     std::array<pollfd, 2> sources{{{wake_.get(), POLLIN, 0}, {socket_.get(), POLLIN, 0}}};
-    ::poll(sources.data(), sources.size(), pause);
+    if (::poll(sources.data(), sources.size(), pause) == 0 && pause == kKeepBuffersMs)
+      prefetcher.reset();
     eventfd_t ignored = 0;
     ::eventfd_read(wake_.get(), &ignored);
   }

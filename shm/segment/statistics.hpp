@@ -34,12 +34,13 @@ class Counter {
 // Reports publish these buckets.
 using LatencyHistogram = BasicLatencyHistogram<Counter, 8, 320>;
 
+// In this order, a read changes two cache lines: its bucket's, and the one after the buckets.
 struct DiskTraffic {
+  LatencyHistogram latency;
   Counter blocks;
   Counter bytes;
   Counter busy_ns;
   Counter errors;
-  LatencyHistogram latency;
 };
 
 // How workers get at the spill files. A coordinator sets it as it starts.
@@ -53,9 +54,9 @@ struct alignas(64) DiskAccess {
 
 struct DiskStatistics {
   DiskTraffic writes;
-  DiskTraffic reads;      // Whoever reads adds to it.
-  Counter read_until_ns;  // When the latest read ended.
-  Counter pending_writes;
+  alignas(64) DiskTraffic reads;  // Whoever reads adds to it.
+  Counter read_until_ns;          // When the latest read ended.
+  alignas(64) Counter pending_writes;
   Counter write_submissions;
   Counter used_bytes;
   Counter limit_bytes;

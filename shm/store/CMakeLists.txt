@@ -3,7 +3,7 @@ spillway_part(spillway_store block_info.cpp blocks.cpp cold_blocks.cpp directory
               obstacles.cpp pins.cpp progress.cpp reaper.cpp tables.cpp tasks.cpp staging.cpp audit.cpp
               audit_totals.cpp arrivals.cpp expiry.cpp prefixes.cpp disk_eviction.cpp
               failures.cpp flush.cpp holders.cpp revocation.cpp shelves.cpp
-              disk_copies.cpp read_only.cpp restores.cpp
+              disk_copies.cpp read_batch.cpp read_only.cpp restores.cpp
               USES spillway_segment spillway_spill_reader)
 # Only its header is used, inlined.
 target_include_directories(spillway_store SYSTEM PRIVATE ${xxhash_INCLUDE_DIRS})
@@ -11,5 +11,5 @@ target_compile_definitions(spillway_store PRIVATE SPILLWAY_INSIDE_STORE)
 # On their own, so that they do not use up the inliner's budget for the fast paths.
 set_source_files_properties(arrivals.cpp audit.cpp audit_totals.cpp prefixes.cpp disk_eviction.cpp
                             failures.cpp flush.cpp holders.cpp revocation.cpp shelves.cpp
-                            disk_copies.cpp read_only.cpp
+                            disk_copies.cpp read_batch.cpp read_only.cpp
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -4,34 +4,23 @@
 
 #include <algorithm>
 #include <thread>
-#include <vector>
 
-#include "iouring/read/descriptor_cache.hpp"
 #include "iouring/read/file_socket.hpp"
 #include "shm/segment/words.hpp"
 #include "shm/store/directory.hpp"
 #include "shm/store/groups.hpp"
 #include "shm/store/progress.hpp"
+#include "shm/store/read_batch.hpp"
 #include "shm/store/times.hpp"
 
 namespace spillway::store {
 namespace {
 
 using iouring::kFrameSize;
-using iouring::kFrameStride;
 using iouring::SharedFile;
 
-// How far the disk is kept ahead of a reader, within one block and in a batch.
+// How far the disk is kept ahead of a reader within one block.
 constexpr std::uint64_t kFramesAhead = 8;
-constexpr std::uint64_t kBytesAheadInBatch = 32 * kMiB;
-
-// Nothing while it is being changed.
-std::optional<Location> location_of(const Segment& segment, Id id) {
-  const Found found{id, state_of(segment, id)};
-  const Location location = disk_copy_of(segment.entries[id]);
-  if (found.state.has(BlockState::kWithdrawn) || !unchanged(segment, found)) return std::nullopt;
-  return location;
-}
 
 // Taking the lock waits the change out, or undoes it if its maker has died.
 Result<Location> await_location(const Segment& segment, segment::Tenure reader, Id id,
@@ -43,10 +32,10 @@ Result<Location> await_location(const Segment& segment, segment::Tenure reader, 
   return acquired ? Result<Location>(disk_copy_of(lock.entry(id))) : acquired;
 }
 
-iouring::FileKey key_of(const Segment& segment, std::uint32_t file) {
+iouring::FileKey key_of(const Segment& segment, std::uint32_t file, bool direct) {
   const auto& id = segment.preamble.id_text;
   return {std::hash<std::string_view>()({id.data(), id.size()}),
-          segment.control.statistics.coordinator_starts, file};
+          segment.control.statistics.coordinator_starts, file, direct};
 }
 
 Result<iouring::SpillFile> ask_coordinator(const Segment& segment, std::uint32_t file, bool direct,
@@ -73,30 +62,17 @@ Result<iouring::SpillFile> ask_coordinator(const Segment& segment, std::uint32_t
   }
 }
 
-Result<SharedFile> open_file(const Segment& segment, std::uint32_t id,
-                             const segment::Patience& patience) {
-  const iouring::FileKey key = key_of(segment, id);
-  if (SharedFile file = iouring::find_open(key)) return file;
-  const bool direct = segment.control.statistics.disk_access.reads_are_direct != 0;
-  Result<iouring::SpillFile> file =
-      iouring::open_spill_file(spill_directories_of(segment), id, direct);
-  if (file.code() == Code::kIo)
-    file = ask_coordinator(segment, id, direct, file.status(), patience);
-  if (!file) return file.status();
-  return iouring::keep_open(key, std::move(*file));
-}
-
 class CopyReader {
  public:
   CopyReader(const Segment& segment, segment::Tenure reader, Id id,
-             const segment::Patience& patience, const iouring::Run* run)
+             const segment::Patience& patience, ReadBatch* batch)
       : segment_(segment),
         reader_(reader),
         id_(id),
         name_(name_of(segment, id)),
         size_(segment.keys[id].extent.length()),
         patience_(patience),
-        run_(run) {}
+        batch_(batch) {}
 
   Status read(std::uint64_t first_frame, std::span<std::byte> into) {
     const std::uint64_t end = first_frame + iouring::frame_count(into.size());
@@ -116,6 +92,8 @@ class CopyReader {
   const Location& location() const { return location_; }
 
  private:
+  bool is_direct() const { return segment_.control.statistics.disk_access.reads_are_direct != 0; }
+
   // A failure counts once it has come twice at one location, the second time from the device.
   Status read_frame(std::uint64_t frame, std::span<std::byte> into) {
     for (Location failed_at;; failed_at = location_) {
@@ -128,7 +106,7 @@ class CopyReader {
       if (location_.file == 0) return {Code::kIo, "it has lost its disk copy meanwhile; try again"};
       Status read = try_frame(frame, into);
       if (read.code() != Code::kCorrupt || failed_at == location_) return read;
-      iouring::forget_open(key_of(segment_, location_.file));
+      iouring::forget_open(key_of(segment_, location_.file, is_direct()));
       file_.reset();
     }
   }
@@ -138,15 +116,17 @@ class CopyReader {
     const auto place = [&](std::uint64_t index) {
       return iouring::locate_frame(location_, name_, size_, index);
     };
-    if (run_ != nullptr && run_->read_frame(location_.file, place(frame), into)) return {};
+    if (batch_ != nullptr && batch_->read_frame(id_, location_, place(frame), into)) return {};
     if (!file_) {
-      Result<SharedFile> opened = open_file(segment_, location_.file, patience_);
+      Result<SharedFile> opened = open_file(segment_, location_.file, is_direct(), patience_);
       if (!opened) return opened.status();
       file_ = std::move(*opened);
     }
     const std::uint64_t until = std::min(frame + kFramesAhead, iouring::frame_count(size_));
     if (ahead_until_ < until) {
-      iouring::read_ahead(*file_, place(ahead_until_).offset, place(until - 1).end());
+      // Reading ahead looks up every page, which costs a sixth as much as copying them.
+      if (!iouring::can_read_at_once(*file_, place(until - 1).payload_offset()))
+        iouring::read_ahead(*file_, place(ahead_until_).offset, place(until - 1).end());
       ahead_until_ = until;
     }
     Status read = iouring::read_frame(*file_, place(frame), into);
@@ -161,15 +141,28 @@ class CopyReader {
   const std::string name_;
   const std::uint64_t size_;
   const segment::Patience& patience_;
-  const iouring::Run* run_;
+  ReadBatch* batch_;
   Location location_;
   SharedFile file_;
   std::uint64_t ahead_until_ = 0;
 };
 
+// Asking for the clock's offset takes two more readings of a clock, so a thread does that once a
+// millisecond. A move to another time namespace shows as a jump.
+std::uint64_t on_the_hosts_clock(segment::Clock::time_point now) {
+  static thread_local segment::Clock::time_point asked;
+  static thread_local std::int64_t then_ns = 0;
+  if (now < asked || now - asked > std::chrono::milliseconds(1))
+    then_ns = monotonic_ns(asked = now);
+  return static_cast<std::uint64_t>(then_ns + std::chrono::nanoseconds(now - asked).count());
+}
+
 void count_read(segment::DiskStatistics& disk, bool begins_block, std::uint64_t bytes,
-                std::uint64_t started) {
-  const auto ended = static_cast<std::uint64_t>(monotonic_ns());
+                segment::Clock::time_point began) {
+  const segment::Clock::time_point now = segment::Clock::now();
+  const std::uint64_t ended = on_the_hosts_clock(now);
+  const std::uint64_t started =
+      ended - std::min<std::uint64_t>(ended, std::chrono::nanoseconds(now - began).count());
   if (begins_block) disk.reads.blocks.add_among_other_writers();
   disk.reads.bytes.add_among_other_writers(bytes);
   disk.reads.latency.record_among_other_writers(ended - started);
@@ -188,10 +181,10 @@ void count_failure(segment::DiskStatistics& disk, const Status& failure) {
 
 Status read_copy(const Segment& segment, segment::Tenure reader, Id id, std::uint64_t first_frame,
                  std::span<std::byte> into, const segment::Patience& patience, Location& tried,
-                 const iouring::Run* run) {
+                 ReadBatch* batch) {
   segment::DiskStatistics& disk = segment.control.statistics.disk;
-  const auto started = static_cast<std::uint64_t>(monotonic_ns());
-  CopyReader copy(segment, reader, id, patience, run);
+  const segment::Clock::time_point started = segment::Clock::now();
+  CopyReader copy(segment, reader, id, patience, batch);
   alloc::crash_point();
   Status read = copy.read(first_frame, into);
   alloc::crash_point();
@@ -212,31 +205,23 @@ Status lose_if_still_at(Locked& locked, Id id, const Location& damaged, const St
           action + ", which is now removed so that it can be computed again: " + cause.message()};
 }
 
-void read_ahead(const Segment& segment, std::span<const Id> ids,
-                const segment::Patience& patience) {
-  std::vector<Location> ranges;
-  std::uint64_t total = 0;
-  for (const Id id : ids) {
-    std::optional<Location> range = location_of(segment, id);
-    if (!range || range->file == 0 || total >= kBytesAheadInBatch) continue;
-    const std::uint64_t most = kFramesAhead * kFrameStride;
-    range->length = std::min(iouring::has_own_file(*range) ? most : range->length, most);
-    total += ranges.emplace_back(*range).length;
-  }
-  std::ranges::sort(ranges, {}, [](const Location& at) { return std::pair(at.file, at.offset); });
-  Result<SharedFile> file = Status(Code::kNotFound, "");
-  for (auto first = ranges.begin(), next = first; first != ranges.end(); first = next) {
-    if (first == ranges.begin() || std::prev(first)->file != first->file)
-      file = open_file(segment, first->file, patience);
-    // The reads that follow say why.
-    if (file.code() == Code::kTimedOut || file.code() == Code::kInterrupted) return;
-    std::uint64_t end = first->offset;
-    for (; next != ranges.end() && next->file == first->file && next->offset <= end + kLargestGap;
-         ++next) {
-      end = std::max(end, next->offset + next->length);
-    }
-    if (file) iouring::read_ahead(**file, first->offset, end);
-  }
+std::optional<Location> location_of(const Segment& segment, Id id) {
+  const Found found{id, state_of(segment, id)};
+  const Location location = disk_copy_of(segment.entries[id]);
+  if (found.state.has(BlockState::kWithdrawn) || !unchanged(segment, found)) return std::nullopt;
+  return location;
+}
+
+Result<SharedFile> open_file(const Segment& segment, std::uint32_t id, bool direct,
+                             const segment::Patience& patience) {
+  const iouring::FileKey key = key_of(segment, id, direct);
+  if (SharedFile file = iouring::find_open(key)) return file;
+  Result<iouring::SpillFile> file =
+      iouring::open_spill_file(spill_directories_of(segment), id, direct);
+  if (file.code() == Code::kIo)
+    file = ask_coordinator(segment, id, direct, file.status(), patience);
+  if (!file) return file.status();
+  return iouring::keep_open(key, std::move(*file));
 }
 
 iouring::SpillDirectories spill_directories_of(const Segment& segment) {

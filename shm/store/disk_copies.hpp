@@ -1,11 +1,12 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string>
 
+#include "iouring/read/descriptor_cache.hpp"
 #include "iouring/read/finding.hpp"
-#include "iouring/read/run.hpp"
 #include "shm/store/jobs.hpp"
 
 // Reading a block's disk copy in the calling process, with no lock and no help from the
@@ -13,19 +14,21 @@
 // the row again.
 namespace spillway::store {
 
-// Reading through a gap this small is cheaper than another request.
-inline constexpr std::uint64_t kLargestGap = 16 * kKiB;
+class ReadBatch;
 
 // Fills `into` with whole frames from `first_frame` on. The row must stay this block's meanwhile,
-// as by a pin. After kCorrupt, `tried` is for lose_if_still_at(). `run` is looked in first.
+// as by a pin. After kCorrupt, `tried` is for lose_if_still_at(). `batch` is looked in first.
 Status read_copy(const Segment& segment, segment::Tenure reader, Id id, std::uint64_t first_frame,
                  std::span<std::byte> into, const segment::Patience& patience, Location& tried,
-                 const iouring::Run* run = nullptr);
+                 ReadBatch* batch = nullptr);
 // Removes a damaged block, so that it can be computed again, and returns what its reader is told.
 Status lose_if_still_at(Locked& locked, Id id, const Location& damaged, const Status& cause);
 
-// Has the disk start on these blocks together, for reads that follow soon.
-void read_ahead(const Segment& segment, std::span<const Id> ids, const segment::Patience& patience);
+// Nothing while it is being changed.
+std::optional<Location> location_of(const Segment& segment, Id id);
+// With no patience it does not ask the coordinator for a file that this process cannot see.
+Result<iouring::SharedFile> open_file(const Segment& segment, std::uint32_t id, bool direct,
+                                      const segment::Patience& patience);
 
 iouring::SpillDirectories spill_directories_of(const Segment& segment);
 // See iouring/read/file_socket.hpp.

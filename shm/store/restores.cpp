@@ -44,7 +44,7 @@ bool take_read(Locked& locked, Id id) {
 }
 
 Status restore(Lock& lock, Id id, const segment::Patience& patience, Timeout for_the_lock,
-               const iouring::Run* run) {
+               ReadBatch* batch) {
   const Segment& segment = lock.segment;
   const alloc::Extent& extent = segment.keys[id].extent;
   const std::span into(segment.writable(extent.start), extent.length());
@@ -53,7 +53,7 @@ Status restore(Lock& lock, Id id, const segment::Patience& patience, Timeout for
   Location tried;
   std::atomic<segment::Wait>& waiting_for = segment.slots[lock.own_slot()].waiting_for;
   waiting_for.store(segment::Wait::kDisk, std::memory_order_relaxed);
-  Status read = read_copy(segment, lock.tenure(), id, 0, into, patience, tried, run);
+  Status read = read_copy(segment, lock.tenure(), id, 0, into, patience, tried, batch);
   if (segment::fork_depth() != process) return read;  // A signal handler's child.
   waiting_for.store(segment::Wait::kNothing, std::memory_order_relaxed);
 
@@ -61,12 +61,14 @@ Status restore(Lock& lock, Id id, const segment::Patience& patience, Timeout for
     abandon(segment, id);
     return read ? acquired : read;
   }
-  // A prefetch leaves a damaged block to its reader, who is to be told.
-  if (read.code() == Code::kCorrupt && lock.own_slot() != segment::kCoordinatorSlot)
-    read = lose_if_still_at(lock, id, tried, read);
-  end_read(lock, *find_read(segment.slots[lock.own_slot()], id), read.ok());
+  if (read.code() == Code::kCorrupt) read = lose_if_still_at(lock, id, tried, read);
+  finish_restore(lock, id, read.ok());
   lock.release();
   return read;
+}
+
+void finish_restore(Locked& locked, Id id, bool succeeded) {
+  end_read(locked, *find_read(locked.segment.slots[locked.own_slot()], id), succeeded);
 }
 
 std::optional<Id> reader_of(const Segment& segment, Id id) {

@@ -2,19 +2,23 @@
 
 #include <optional>
 
-#include "iouring/read/run.hpp"
 #include "shm/store/lock.hpp"
 
 // Reading a block back into its extent. Whoever wants it first does that, without the lock, and has
 // it noted in its slot meanwhile: if it dies, the block is on disk as before.
 namespace spillway::store {
 
+class ReadBatch;
+
 // For a block in Place::kAwaitingRead. False if this slot has too many under way.
 bool take_read(Locked& locked, Id id);
 // For a block that the caller has taken, or got from start_restore(). It unlocks, reads, and ends
 // unlocked. After a failure the block is on disk as before, or lost if its copy is damaged.
 Status restore(Lock& lock, Id id, const segment::Patience& patience, Timeout for_the_lock,
-               const iouring::Run* run = nullptr);
+               ReadBatch* batch = nullptr);
+// For a block that the caller has taken and read by itself. After a failure it is on disk as
+// before.
+void finish_restore(Locked& locked, Id id, bool succeeded);
 
 // The slot that is reading it into a pool. Needs no lock.
 std::optional<Id> reader_of(const Segment& segment, Id id);

@@ -1,5 +1,5 @@
 #include "shm/store/directory.hpp"
-#include "shm/store/jobs.hpp"
+#include "shm/store/disk_copies.hpp"
 #include "tests/crash/crash_store.hpp"
 
 namespace spillway::testing {
@@ -84,6 +84,36 @@ INSTANTIATE_TEST_SUITE_P(
     ::testing::Combine(::testing::Values(Meanwhile::kRemoves, Meanwhile::kReplaces,
                                          Meanwhile::kRepacks, Meanwhile::kReads),
                        ::testing::Bool()));
+
+// A reader may have begun its private copy before another made the block resident.
+TEST(ALocationThatChanges, IsNeverSeenHalfChangedEvenIfItsBlockIsResident) {
+  TestStore store(kMiB);
+  const Client client = store.attach();
+  const auto segment = segment::Segment::open(store.name()).value();
+  ASSERT_OK(put_sized(client, "a", kWantedSize));
+  ASSERT_OK(client.create("pressure", kMiB, kInMemory));
+  const store::Id id = store::find_visible(*segment, store::Name("a")).id;
+  const store::Location old = copy_of_the_wanted(*segment);
+  const store::Location moved{old.file + 1, old.offset + 4096, old.length + 1};
+  for (const bool resident : {false, true}) {
+    ASSERT_EQ(client.get("a", {.promote = resident})->in_shared_memory(), resident);
+    const store::Id slot = segment::kFirstWorkerSlot;
+    store::Lock lock(*segment, {slot, segment->slots[slot].incarnation});
+    ASSERT_OK(lock.acquire({}));
+    int half_changed = 0;
+    at_crash_points([&] {
+      const store::Location stored = store::disk_copy_of(segment->entries[id]);
+      if (stored == old || stored == moved) return;
+      ++half_changed;
+      EXPECT_FALSE(store::location_of(*segment, id).has_value());
+    });
+    store::set_disk_copy(lock, id, moved);
+    at_crash_points({});
+    EXPECT_GT(half_changed, 0);
+    EXPECT_TRUE(store::location_of(*segment, id) == moved);
+    store::set_disk_copy(lock, id, old);
+  }
+}
 
 }  // namespace
 }  // namespace spillway::testing

@@ -23,6 +23,7 @@ spillway_test(hazards_test
   old_store.cpp
   progress_test.cpp
   quiet_test.cpp
+  read_batch_test.cpp
   repacking_test.cpp
   restart_test.cpp
   sandbox.cpp

@@ -290,6 +290,30 @@ TEST(DiskReads, GoOnAfterTheStoresDirectoryIsRenamed) {
   fs::rename(fs::path(parent.path()) / "after", fs::path(parent.path()) / "before");
 }
 
+// The thread that would wait for the answer is the one that gives it.
+TEST(Prefetch, NeverAsksTheCoordinatorsOwnSocketForAFile) {
+  const ScratchDirectory parent;
+  StoreConfig config = plain_pool(kMiB);
+  config.persist = fs::path(parent.path()) / "before";
+  const TestStore store(config);
+  const Client client = store.attach();
+  ASSERT_OK(put_block(client, "spilled", 1000));
+  push_out(client, kMiB);
+  const auto segment = map_segment(store.name());
+  const store::Id id = store::find_visible(*segment, store::Name("spilled")).id;
+  fs::rename(fs::path(parent.path()) / "before", fs::path(parent.path()) / "after");
+  for (const bool has_socket : {false, true}) {
+    ASSERT_EQ(client.prefetch(Words{"spilled"}).value(), 1U);
+    ASSERT_TRUE(eventually([&] { return segment->entries[id].place() == store::Place::kNone; }));
+    EXPECT_EQ(fs::exists(socket_of(store)), has_socket);
+    EXPECT_OK(client.get("spilled", {.promote = false}));
+  }
+  // It would be answered now, if it asked.
+  const std::uint32_t file = segment->entries[id].disk_file;
+  EXPECT_EQ(store::open_file(*segment, file, false, {Timeout::zero()}).code(), Code::kTimedOut);
+  fs::rename(fs::path(parent.path()) / "after", fs::path(parent.path()) / "before");
+}
+
 TEST(AWorkerWithoutTheVolume, ReadsAndWritesEverything) {
   const ScratchDirectory volume;
   StoreConfig config = plain_pool(2 * kMiB);
