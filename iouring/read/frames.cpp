@@ -40,6 +40,10 @@ Result<std::size_t> read_all(const SpillFile& file, std::span<iovec> buffers,
 
 Result<std::size_t> read_buffered(const SpillFile& file, const FramePlace& place,
                                   std::span<std::byte> header, std::span<std::byte> payload) {
+  // An evicted block's place is cold. Its first lines can come in while the kernel finds the page.
+  constexpr std::size_t kCacheLine = 64;
+  for (std::size_t at = 0; at < std::min(payload.size(), 32 * kCacheLine); at += kCacheLine)
+    __builtin_prefetch(&payload[at], 1);
   std::array buffers{iovec{header.data(), header.size()}, iovec{payload.data(), payload.size()}};
   return read_all(file, buffers, place.offset);
 }
