@@ -58,8 +58,8 @@ Result<bool> start_promotion(SessionLock& locked, Id id, store::Reader reader) {
 }
 
 // It reads into a spare before it changes anything, so two readers of one block may both read.
-Result<bool> promote_from_stash(Session& session, const store::Found& block,
-                                Insistence insistence) {
+Result<bool> promote_from_stash(Session& session, const store::Found& block, Insistence insistence,
+                                store::ReadBatch* batch) {
   const segment::Segment& segment = session.segment;
   const segment::BlockEntry& entry = segment.entries[block.id];
   if (!traits(entry.level).memory ||
@@ -69,7 +69,7 @@ Result<bool> promote_from_stash(Session& session, const store::Found& block,
   Result<bool> promoted = from_stash(session, entry.pool, insistence, [&](store::Turn& turn) {
     if (const store::Attempt room = turn.begin_promotion(block.id); room != store::Attempt::kDone)
       return room;
-    read = read_frames(session, block.id, 0, turn.room_for(block.id));
+    read = read_frames(session, block.id, 0, turn.room_for(block.id), batch);
     if (session.inherited()) turn.forget();  // A signal handler's child.
     return read && !session.inherited() ? turn.finish_promotion(block) : store::Attempt::kNeedsLock;
   });
@@ -90,7 +90,7 @@ Result<bool> outlive_reader(SessionLock& locked, Id id) {
   return again ? reaped : again;
 }
 
-Status promote_under(SessionLock& locked, Id id) {
+Status promote_under(SessionLock& locked, Id id, store::ReadBatch* batch) {
   const segment::BlockEntry& entry = locked.entry(id);
   for (bool may_start = true;;) {
     bool is_ours = false;
@@ -100,7 +100,7 @@ Status promote_under(SessionLock& locked, Id id) {
       is_ours = *started && entry.place() == Place::kReading;
     }
     if (is_ours || (entry.place() == Place::kAwaitingRead && store::take_read(locked, id)))
-      return store::restore(locked, id, locked.session.patience(), locked.limit());
+      return store::restore(locked, id, locked.session.patience(), locked.limit(), batch);
     const Place place = entry.place();
     if (!store::is_being_restored(entry.stage)) return {};
     const Result<bool> undone = outlive_reader(locked, id);
@@ -115,7 +115,7 @@ Status promote_under(SessionLock& locked, Id id) {
 
 }  // namespace
 
-Status promote(Session& session, Id id, bool insists) {
+Status promote(Session& session, Id id, bool insists, store::ReadBatch* batch) {
   const segment::BlockEntry& entry = session.segment.entries[id];
   // By its state, as its stage changes a moment sooner when a stash promotes it.
   const store::Found block{id, store::state_of(session.segment, id)};
@@ -129,11 +129,11 @@ Status promote(Session& session, Id id, bool insists) {
   const Insistence insistence = insists ? Insistence::kFull : Insistence::kUnlessStalled;
   const bool suits_stash = rests_on_disk && !block.state.has(store::BlockState::kWithdrawn);
   const Result<bool> promoted =
-      suits_stash ? promote_from_stash(session, block, insistence) : false;
+      suits_stash ? promote_from_stash(session, block, insistence, batch) : false;
   if (promoted && *promoted) return {};
   SessionLock locked(session, insistence);
   Status status = promoted ? locked.lock() : promoted.status();
-  if (status) status = promote_under(locked, id);
+  if (status) status = promote_under(locked, id, batch);
   // While a store is being stopped, nobody gets its lock.
   const bool can_do_without = status.code() == Code::kTimedOut ||
                               (status.code() == Code::kNoStore && !session.segment.stopped());
