@@ -50,7 +50,7 @@ class State:
 
     def _find_files(self, walk: Walk) -> None:
         largest_tree = files.LARGEST_TREE + 4 * (length_of(self._dataset) or 0)
-        self._files = files.with_trees(files.named_by(walk.words, walk.paths), largest_tree)
+        self._files = files.with_trees(walk.named_files(), largest_tree)
         self._files_digest = _digest_of(self._files)
 
     def refresh(self) -> None:

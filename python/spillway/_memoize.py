@@ -296,8 +296,7 @@ class _Memo(StandIn):
             raise _NoKeyError(_changed(f"variable {foreign!r}", foreign))
         variables = self._changes.effective(walk, under_way)
         name = self._prefix + _native.digest(b"".join(digests + variables)).hex()
-        named_files = files.named_by(walk.words, walk.paths)
-        return _Key(name, walk, bound, digests, variables, named_files)
+        return _Key(name, walk, bound, digests, variables, walk.named_files())
 
 
 class _NoKeyError(Exception):

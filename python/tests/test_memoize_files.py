@@ -12,13 +12,16 @@ import tempfile
 import threading
 import types
 from concurrent.futures import ThreadPoolExecutor
+from os.path import expanduser
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
-from spillway._fingerprint.files import LARGEST_TREE
+from spillway import _native
+from spillway._fingerprint import Walk, files
 from support import computations, module_from
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -45,6 +48,8 @@ WAYS = {
     "bytes": ("read(x)", lambda: b"folder/input"),
     "path": ("read(x)", lambda: Path("folder/input")),
     "nested": ("read(x[0].path)", lambda: [types.SimpleNamespace(path="folder/input")]),
+    "NumPy string": ("read(x)", lambda: np.str_("folder/input")),
+    "URI": ("read(x[7:].replace('%69', 'i'))", lambda: Path.cwd().as_uri() + "/folder/%69nput"),
     "constant": ("read('folder/input')", lambda: None),
     "global": ("read(PATH)", lambda: None),
     "environment": ("read(os.environ['INPUT'])", lambda: None),
@@ -80,6 +85,64 @@ def test_a_result_follows_its_file(store, folder, monkeypatch, way):
     assert not cached(argument())
 
 
+def polars():
+    return pytest.importorskip("polars")
+
+
+def views(names):
+    if not hasattr(pa, "string_view"):
+        pytest.skip("this pyarrow has no view types")
+    return pa.array(names, pa.string_view())
+
+
+# How some strings are held, and how the last is taken out again.
+COLUMNS = {
+    "NumPy": (np.array, "x[-1]"),
+    "NumPy bytes": (lambda names: np.array([*map(os.fsencode, names)]), "x[-1]"),
+    "NumPy strided": (lambda names: np.array([names, names], ">U999").T[:, 0], "x[-1]"),
+    "NumPy masked": (np.ma.array, "x[-1]"),
+    "NumPy records": (lambda names: np.rec.fromarrays([range(len(names)), names]), "x[-1][1]"),
+    "Arrow": (lambda names: pa.array([None, "", *names, "more"])[1:-1], "x[-1].as_py()"),
+    "Arrow chunks": (lambda names: pa.chunked_array([["first"], names]), "x[-1].as_py()"),
+    "Arrow views": (views, "x[-1].as_py()"),
+    "Arrow dictionary": (lambda names: pa.array(names).dictionary_encode(), "x[-1].as_py()"),
+    "Arrow nested": (lambda names: pa.table({"a": [{"b": names}]}), "x[0][0].as_py()['b'][-1]"),
+    "pandas": (lambda names: pd.DataFrame({"a": names}, dtype="string[pyarrow]"), "x.iat[-1, 0]"),
+    "pandas categories": (lambda names: pd.Series(names, dtype="category"), "x.iat[-1]"),
+    "Polars": (lambda names: polars().DataFrame({"a": [None, *names], "b": 1}), "x[-1, 0]"),
+    "Polars lists": (lambda names: polars().Series([names]), "x[0][-1]"),
+    "Polars categories": (lambda names: polars().Series(names).cast(polars().Categorical), "x[-1]"),
+}
+
+
+@pytest.mark.parametrize("column", COLUMNS)
+def test_a_result_follows_a_file_that_a_column_names(store, folder, monkeypatch, column):
+    make, last = COLUMNS[column]
+    monkeypatch.setenv("HOME", str(folder))
+    module = module_from(f"def f(x, root): return read(os.path.join(root, expand({last})))")
+    vars(module).update(read=read_unseen, os=os, expand=lambda x: expanduser(os.fsdecode(x)))
+    cached = store.memoize(module.f)
+    # The temporary directory holds everything, so nothing in it counts unless it is named.
+    above = tempfile.gettempdir()
+    names = "a", "é", "folder/input", "./b", "~/c", f"{folder}/d"
+    for name, root in [*((name, "") for name in names), (f"{folder.relative_to(above)}/e", above)]:
+        for text in ("one", "two"):
+            Path(root, expanduser(name)).write_text(text)
+            assert [cached(make(["other", "1/2", name]), root) for _ in range(2)] == [text] * 2
+    assert computations(store) == 2 * (len(names) + 1)
+
+
+@pytest.mark.parametrize("column", ["NumPy", "Arrow", "Polars"])
+def test_the_ordinary_strings_of_a_column_are_not_looked_up(folder, monkeypatch, column):
+    forms = "fo{}", "{}/01/2020", "/api/{}", "https://example.org/{}", "${}"
+    strings = [form.format(number) for form in forms for number in range(1000)]
+    (walk := Walk()).digests([COLUMNS[column][0]([*strings, "folder"])])
+    asked = set()
+    monkeypatch.setattr(files, "state_of", lambda path: asked.add(path) or _native.state_of(path))
+    assert [*walk.named_files()] == ["folder"]
+    assert asked.isdisjoint(strings)
+
+
 def test_a_file_that_appears_or_lies_elsewhere(store, folder, monkeypatch):
     cached = store.memoize(read_unseen)
     assert cached("input") is None
@@ -109,11 +172,11 @@ def test_only_what_is_named_counts_of_a_directory_that_holds_everything(store, f
     assert computations(store) == 2
 
 
-@pytest.mark.parametrize("files", [2, LARGEST_TREE + 1])
-def test_a_listing_follows_its_directory(store, folder, files):
+@pytest.mark.parametrize("entries", [2, files.LARGEST_TREE + 1])
+def test_a_listing_follows_its_directory(store, folder, entries):
     count = store.memoize(lambda: len([*Path().glob("fol*/*")]))
     by_name = store.memoize(lambda path: len(os.listdir(path)))
-    for total in (files, files + 1):
+    for total in (entries, entries + 1):
         for number in range(total):
             (folder / str(number)).touch()
         assert [count(), count(), by_name(folder), by_name(folder)] == [total] * 4

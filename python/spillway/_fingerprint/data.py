@@ -8,6 +8,9 @@ from collections.abc import Callable
 from pickle import PickleBuffer
 from typing import Any
 
+OF_ARROW = [("pyarrow", name) for name in ("Table", "RecordBatch", "Array", "ChunkedArray")]
+OF_POLARS = [("polars", name) for name in ("DataFrame", "Series")]
+
 _OF_EVERY_MASKED_ARRAY = {
     *("_mask", "_sharedmask", "_fill_value", "_isfield", "_baseclass", "_basedict", "_optinfo")
 }
@@ -100,21 +103,30 @@ def _backed_array_parts(value: Any) -> list[object]:
     return [value.dtype, value._ndarray, getattr(value, "_freq", None)]
 
 
+def arrow_table(value: Any) -> Any:
+    arrow = sys.modules["pyarrow"]
+    if isinstance(value, arrow.Array | arrow.ChunkedArray):
+        return arrow.table({"": value})
+    return arrow.Table.from_batches([value]) if isinstance(value, arrow.RecordBatch) else value
+
+
 def _arrow_parts(value: Any) -> list[object]:
     """IPC writes only what a slice covers."""
     arrow = sys.modules["pyarrow"]
-    is_column = isinstance(value, arrow.Array | arrow.ChunkedArray)
-    table = arrow.Table.from_batches([value]) if isinstance(value, arrow.RecordBatch) else value
-    table = (arrow.table({"": value}) if is_column else table).combine_chunks()
+    table = arrow_table(value).combine_chunks()
     sink = arrow.BufferOutputStream()
     with arrow.ipc.new_stream(sink, table.schema) as writer:
         writer.write_table(table)
     return [PickleBuffer(sink.getvalue())]
 
 
+def polars_frame(value: Any) -> Any:
+    return value.to_frame() if isinstance(value, sys.modules["polars"].Series) else value
+
+
 def _polars_parts(value: Any) -> list[object]:
     polars = sys.modules["polars"]
-    frame = value.to_frame() if isinstance(value, polars.Series) else value
+    frame = polars_frame(value)
     if polars.Object in frame.dtypes:  # IPC would write their addresses.
         return [str(frame.schema), frame.rows()]
     # The newer layout of strings depends on how they came about.
@@ -126,15 +138,13 @@ def _polars_parts(value: Any) -> list[object]:
 RULES: dict[tuple[str, str], Callable[[Any], list[object]]] = {
     ("numpy", "ndarray"): _array_parts,
     ("numpy", "MaskedArray"): _masked_array_parts,
+    ("numpy", "str_"): lambda text: [str.__str__(text)],  # Its pickle would hide a file's name.
     ("torch", "Tensor"): _tensor_parts,
     ("pandas", "DataFrame"): _frame_parts,
     ("pandas", "Series"): _series_parts,
     ("pandas", "Index"): _index_parts,
     ("pandas", "NDArrayBackedExtensionArray"): _backed_array_parts,
     ("pandas", "ArrowExtensionArray"): lambda value: [value.dtype, value.__arrow_array__()],
-    **{
-        ("pyarrow", name): _arrow_parts
-        for name in ("Table", "RecordBatch", "Array", "ChunkedArray")
-    },
-    **{("polars", name): _polars_parts for name in ("DataFrame", "Series")},
+    **dict.fromkeys(OF_ARROW, _arrow_parts),
+    **dict.fromkeys(OF_POLARS, _polars_parts),
 }

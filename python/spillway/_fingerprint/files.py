@@ -13,8 +13,10 @@ import time
 from collections.abc import Collection, Iterable, Iterator
 from contextvars import ContextVar
 from typing import Any, TypeAlias
+from urllib.parse import unquote
 
 from spillway import _native
+from spillway._fingerprint.columns import Strings
 from spillway._fingerprint.installed import users_files
 
 State: TypeAlias = tuple[bool, int, int, int, int] | None  # None if there is no such file.
@@ -39,15 +41,27 @@ def _seconds_until_settled(state: State) -> float:
 
 def _those_in(directory: str, words: Collection[str]) -> Iterable[str]:
     """Spares a system call for each of many words that name no file."""
-    if len(words) < 2 or (state := state_of(directory)) is None:
+    if len(words) < 2 or (entries := _entries(directory)) is None:
         return words
-    list_entries = _entries.__wrapped__ if _seconds_until_settled(state) else _entries
-    entries = list_entries(directory, state)
-    return words if entries is None else entries.intersection(words)
+    return entries.intersection(words)
 
 
-@functools.lru_cache(maxsize=16)
-def _entries(directory: str, _: State) -> frozenset[str] | None:
+def _those_of(columns: Collection[Strings], directory: str, *others: str) -> list[str]:
+    """Those that lead into the directory, or that begin with one of the other components."""
+    entries = _entries(directory) if columns else None
+    heads = () if entries is None else (*entries, ".", "..", *others)
+    return [name for strings in columns for name in strings(heads)]
+
+
+def _entries(directory: str) -> frozenset[str] | None:
+    """None if there are too many, or they cannot be known."""
+    if (state := state_of(directory)) is None:
+        return None
+    return (_list.__wrapped__ if _seconds_until_settled(state) else _list)(directory, state)
+
+
+@functools.lru_cache(maxsize=32)
+def _list(directory: str, _: State) -> frozenset[str] | None:
     try:
         with os.scandir(directory) as entries:
             names = [entry.name for entry, _ in zip(entries, range(_LARGEST_LISTING), strict=False)]
@@ -57,16 +71,23 @@ def _entries(directory: str, _: State) -> frozenset[str] | None:
 
 
 def _meant_by(paths: Collection[str]) -> Iterator[str]:
-    """With `~` and variables filled in. A pattern stands for the directory that it looks in."""
+    """With `~`, variables and URIs resolved. A pattern stands for the directory it looks in."""
     for path in paths:
         if path[0] in "~$":
             yield (path := os.path.expandvars(os.path.expanduser(path)))
+        elif path.startswith("file:/"):
+            yield (path := unquote(path.removeprefix("file:").removeprefix("//")))
         if wildcard := _WILDCARD.search(path):
             yield os.path.dirname(path[: wildcard.start()])
 
 
-def named_by(words: Collection[str], paths: Collection[str]) -> States:
+def named_by(
+    words: Collection[str], paths: Collection[str], columns: Collection[Strings]
+) -> States:
     """The files and directories that these strings name, alone or joined to such a directory."""
+    if columns:
+        roots = (f"/{name}" for name in ("", ".", "..", *(_entries("/") or ())))
+        paths = [*paths, *_those_of(columns, ".", "file:", *roots)]
     if not (candidates := [*_those_in(".", words), *(paths and (*paths, *_meant_by(paths)))]):
         return {}
     names = {name for name in candidates if name.strip("./")}  # Those alone are separators.
@@ -74,7 +95,8 @@ def named_by(words: Collection[str], paths: Collection[str]) -> States:
     directories = [name for name, state in found.items() if state[0]]
     # Where many directories are named, so are their files.
     for directory in directories if len(directories) <= 16 else ():
-        for name in (*_those_in(directory, words), *(p for p in paths if p[0] != "/")):
+        relative = (path for path in (*paths, *_those_of(columns, directory)) if path[0] != "/")
+        for name in (*_those_in(directory, words), *relative):
             if name.strip("./") and (state := state_of(path := os.path.join(directory, name))):
                 found[path] = state
     return {path: state for path, state in found.items() if not path.startswith(_NO_FILES)}

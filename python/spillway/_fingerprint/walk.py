@@ -10,7 +10,7 @@ from types import FunctionType
 from typing import Any, NamedTuple
 
 from spillway import _native
-from spillway._fingerprint import parts
+from spillway._fingerprint import columns, files, parts
 from spillway._fingerprint.program import DEFINITIONS, Program, Variable, library_label, values_of
 
 _MOST_CACHED = 256
@@ -30,6 +30,7 @@ class Walk:
         self._objects: list[tuple[Any, int]] = []  # With how many attributes each had.
         # The strings that could name a file: those with no slash, and those with one.
         self.words, self.paths = self._hasher.words, self._hasher.paths
+        self.columns: list[columns.Strings] = []  # More of both, in arrays and tables.
         self.reached: list[Code] = []
         self.variables: list[Variable] = []
         self.values: list[Any] = []  # Of those variables, as are the digests.
@@ -60,6 +61,9 @@ class Walk:
         ends = tuple(name for name in names if name[:-1].startswith("_"))
         read = (n for n in os.environ if n in names or n.startswith(starts) or n.endswith(ends))
         return self.digests([{name: os.environ.get(name) for name in sorted(read)}])
+
+    def named_files(self) -> files.States:
+        return files.named_by(self.words, self.paths, self.columns)
 
     def filled_caches(self) -> dict[int, list[str]]:
         """The attributes that objects have since made on first use, by the ids of those."""
@@ -157,7 +161,12 @@ def _is_cache(kind: Any, name: str) -> bool:
     return isinstance(inspect.getattr_static(kind, name, None), functools.cached_property)
 
 
+def _note_strings(find: Callable[[Any], list[columns.Strings]], walk: Walk, value: Any) -> None:
+    walk.columns += find(value)
+
+
 _NOTES: dict[tuple[str, str], Callable[[Walk, Any], object]] = {
+    **{name: functools.partial(_note_strings, find) for name, find in columns.FINDERS.items()},
     ("os", "_Environ"): lambda walk, _: setattr(walk, "_reads_environment", True),
     ("spillway", "Opaque"): lambda walk, opaque: walk.opaque.append(opaque.kind),
     ("torch", "Tensor"): lambda walk, it: walk.parameters.extend([it] if it.requires_grad else []),
