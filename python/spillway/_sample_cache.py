@@ -165,8 +165,8 @@ class SampleCache(StandIn):
         older_than = 0 if self._group else versions.A_DAY
         with contextlib.suppress(Error):
             versions.remove_unread(self._store, prefix, self._name, older_than)
-        for index, sample in reading.samples.items():
-            self._fetch(self._name_of(index), partial(_itself, sample), private=False)
+        for index in reading.samples:
+            self._fetch(self._name_of(index), partial(reading.samples.get, index), private=False)
 
     def _has_any(self, reading: Reading) -> bool:
         with contextlib.suppress(Error):
@@ -242,10 +242,6 @@ def _key_of(index: Any) -> Any:
     with contextlib.suppress(TypeError):
         return operator.index(index) if type(index).__module__ in ("numpy", "torch") else None
     return None
-
-
-def _itself(value: Any) -> Any:
-    return value
 
 
 def _private_copy(sample: Any) -> Any:

@@ -1,8 +1,8 @@
 #include "bindings.hpp"
 
 // Reading many of a program's variables at once, as each call of a memoized function must. A slot
-// is a tuple: a mapping or a tuple and a key, a function and one of its attributes, or a cell and a
-// name.
+// is a tuple: a mapping or a tuple and a key, a function and the name of its code or its defaults,
+// any object and the descriptor of one of its fields, or a cell and a name.
 namespace spillway::python {
 namespace {
 
@@ -18,14 +18,18 @@ nb::object read(nb::handle slot, nb::handle unset) {
   PyObject* key = PyTuple_GetItem(slot.ptr(), 1);
   if (key == nullptr) throw nb::python_error();
   nb::object value;
-  if (PyFunction_Check(holder)) {
-    value = nb::borrow(attribute_of(holder, key));
+  if (PyDict_CheckExact(holder)) {
+    value = nb::borrow(PyDict_GetItem(holder, key));
   } else if (PyCell_Check(holder)) {
     value = nb::steal(PyCell_Get(holder));
-  } else if (PyDict_CheckExact(holder)) {
-    value = nb::borrow(PyDict_GetItem(holder, key));
-  } else if (value = nb::steal(PyObject_GetItem(holder, key)); !value.is_valid()) {
-    PyErr_Clear();
+  } else if (PyFunction_Check(holder) && PyUnicode_Check(key)) {
+    value = nb::borrow(attribute_of(holder, key));
+  } else {
+    const bool is_field =
+        Py_IS_TYPE(key, &PyMemberDescr_Type) || Py_IS_TYPE(key, &PyGetSetDescr_Type);
+    value = nb::steal(is_field ? Py_TYPE(key)->tp_descr_get(key, holder, nullptr)
+                               : PyObject_GetItem(holder, key));
+    if (!value.is_valid()) PyErr_Clear();
   }
   return value.is_valid() ? value : nb::borrow(unset);
 }

@@ -112,6 +112,102 @@ EDITS = {
         "K = 1\ndef g(): return K\nR = [lambda: g(), lambda: -g()]\ndef f(x): return R[1]()",
         "def g(): return 2",
     ),
+    "result of a wait": (
+        "import threading\nE = threading.Event()\ndef f(x): return E.wait(0)",
+        "E.set()",
+    ),
+    "wait in a condition": (
+        "import multiprocessing as m\nE = m.Event()\ndef f(x): return 1 if E.wait(0) else 2",
+        "E.set()",
+    ),
+    "no longer a container": (
+        "L = []\nclass C:\n  def append(s, d): d.append(1)\n"
+        "def f(x):\n  d = []\n  L.append(d)\n  return d",
+        "L = C()",
+    ),
+    "full queue": (
+        "import queue\nQ = queue.Queue(2)\n"
+        "def f(x):\n  try: Q.put_nowait(x)\n  except queue.Full: return 'full'",
+        "Q.put(1)",
+    ),
+    "unknown key": (
+        "N = {}\ndef f(x):\n  try: N[x] += 1\n  except KeyError: return 'unknown'",
+        "N[3] = 0",
+    ),
+    "as the key of a sum": ("K = 0\ndef f(x):\n  d = [0, 0]\n  d[K] += x\n  return d", "K = 1"),
+    "swapped out": ("K = 1\ndef f(x):\n  global K\n  K, y = K + 0, K\n  return y", "K = 2"),
+    "special attribute": (
+        "class C: __k__ = {'a': 1}\ndef f(x): return C.__k__['a']",
+        "C.__k__['a'] = 2",
+    ),
+    "within a special tuple": (
+        "class C: _k_ = ([1],)\ndef f(x): return C._k_[0][0]",
+        "C._k_[0][0] = 2",
+    ),
+    "private attribute of a tuple": (
+        "class C(tuple): _k = [1]\ndef f(x): return C._k[0]",
+        "C._k[0] = 2",
+    ),
+    "callable object as a method": (
+        "class M:\n  def __call__(s): return s.k\nm = M()\nm.k = 1\nclass C: __len__ = m\n"
+        "def f(x): return len(C())",
+        "m.k = 2",
+    ),
+    "class's annotations": (
+        "class C: k: int\ndef f(x): return str(C.__annotations__)",
+        "C.__annotations__['k'] = str",
+    ),
+    "helper's annotations": (
+        "import typing\ndef g(k: int): pass\ndef f(x): return typing.get_type_hints(g)['k'](x)",
+        "def g(k: str): pass",
+    ),
+    "field's metadata": (
+        "from dataclasses import *\nM = {'k': [1]}\n@dataclass\n"
+        "class C: a: int = field(metadata=M)\ndef f(x): return fields(C)[0].metadata['k'][0]",
+        "M['k'][0] = 2",
+    ),
+    "member's value": (
+        "import enum\nclass E(enum.Enum): A = [1]\ndef f(x): return sum(E.A.value)",
+        "E.A.value.append(2)",
+    ),
+    "member's attribute": (
+        "import enum\nclass E(enum.Enum): A = 1\nE.A.k = 1\ndef f(x): return E(1).k",
+        "E.A.k = 2",
+    ),
+    "member's new attribute": (
+        "import enum\nclass E(enum.Enum): A = 1\ndef f(x): return getattr(E.A, 'k', 1)",
+        "E.A.k = 2",
+    ),
+    "property's attribute": (
+        "class P(property):\n  def __get__(s, *_): return s.k\np = P()\np.k = 1\n"
+        "class C: k = p\ndef f(x): return C().k",
+        "p.k = 2",
+    ),
+    "method named as ours": (
+        "class C: cache_clear = lambda: 1\ndef f(x): return C.cache_clear()",
+        "C.cache_clear = lambda: 2",
+    ),
+    "helper's text": ("def g(): 'one'\ndef f(x): return g.__doc__", "g.__doc__ = 'two'"),
+    "own text": ("def f(x): return f.__doc__", "f.__doc__ = 'two'"),
+    "helper's name": ("def g(): pass\ndef f(x): return g.__name__", "g.__name__ = 'h'"),
+    "class's name": ("class C: pass\ndef f(x): return C.__name__", "C.__name__ = 'D'"),
+    "text that begins like a call": (
+        "class C: 'C(1)'\ndef f(x): return C.__doc__",
+        "C.__doc__ = 'C(2)'",
+    ),
+    "other bases": (
+        "class A: k = 1\nclass B: k = 2\nclass C(A): pass\ndef f(x): return C.k",
+        "C.__bases__ = (B,)",
+    ),
+    "module's special name": (
+        "import types\nM = [types.ModuleType('m')]\nM[0].__version__ = 1\n"
+        "def f(x): return M[0].__version__",
+        "M[0].__version__ = 2",
+    ),
+    "module's name": (
+        "import types\nM = [types.ModuleType('a')]\ndef f(x): return M[0].__name__",
+        "M[0] = types.ModuleType('b')",
+    ),
     "own update": (
         "class C:\n  def update(s, d): d.append(s.k)\nc = C()\nc.k = 1\n"
         "def f(x):\n  d = []\n  c.update(d)\n  return d",

@@ -25,6 +25,8 @@ COUNTS = {
     "counter": ("import collections; n = collections.Counter()", "n[x] += 1", "n.total()"),
     "attribute": ("import types; n = types.SimpleNamespace(k=0)", "n.k += 1", "n.k"),
     "class's": ("class n: k = 0", "n.k += 1", "n.k"),
+    "class's special": ("class n: __k__ = []", "n.__k__.append(x)", "len(n.__k__)"),
+    "in an expression": ("n = []", "_ = n.append(x)", "len(n)"),
     "helper's": ("n = []\ndef note(log): log.append(1)", "note(n)", "len(n)"),
     "method's": ("class C:\n  k = 0\n  def note(s): s.k += 1\nn = C()", "n.note()", "n.k"),
     "iterator": ("import itertools; n = itertools.count()", "next(n)", "next(n)"),
@@ -149,6 +151,11 @@ def test_working_out_a_cached_property_is_no_change(store):
 # The source of a module with an argument `x`, and what the function does with that.
 LEFT_ALIKE = {
     "flag": ("import enum\nx = enum.Flag('F', 'a b').a", "(~x).value"),
+    "member's cached property": (
+        "import enum, functools\nclass E(enum.Enum):\n  A = 1\n"
+        "  k = functools.cached_property(lambda s: [1])\nx = E.A",
+        "x.k",
+    ),
     "network": ("import ipaddress\nx = ipaddress.ip_network('10.0.0.0/8')", "x.num_addresses"),
     "partial": ("import functools\nx = functools.partial(abs, 1)", "x()"),
     "pool": (

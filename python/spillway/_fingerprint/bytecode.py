@@ -24,7 +24,10 @@ _ASSIGNMENTS = {"STORE_GLOBAL", "DELETE_GLOBAL", "STORE_DEREF", "DELETE_DEREF"}
 _ATTRIBUTES = {"LOAD_ATTR", "LOAD_METHOD"}
 # How far below its target each of these leaves the stack: a store also takes the value.
 _CHANGES_IN_PLACE = {"STORE_ATTR": -1, "STORE_SUBSCR": -1, "DELETE_ATTR": 0, "DELETE_SUBSCR": 0}
-_SWAPS = {"SWAP", "ROT_TWO", "ROT_THREE"}  # One comes before the store of `x.y += z`.
+# How deep each reaches, unless its argument says. One comes before the store of `x.y += z`.
+_SWAPS = {"SWAP": 0, "ROT_N": 0, "ROT_TWO": 2, "ROT_THREE": 3, "ROT_FOUR": 4}
+# By catching one of these, code learns from a change what the container held.
+_REFUSALS = {"KeyError", "IndexError", "LookupError", "Full", "QueueFull"}
 _CALLS = ("CALL", "CALL_METHOD", "CALL_FUNCTION", "CALL_KW", "CALL_FUNCTION_KW", "CALL_FUNCTION_EX")
 _NO_OPERATION = {"EXTENDED_ARG", "NOP"}
 _JUMPS = {*dis.hasjrel, *dis.hasjabs}
@@ -38,6 +41,7 @@ class Use(NamedTuple):
     attributes: tuple[str, ...]  # As in `name.first.second`.
     kind: str  # "read", "assign", or "change" for `name[...] = `, `name.x += ` and the like.
     method: str | None = None  # The one that is called on it, or on a part of it.
+    is_heeded: bool = True  # False if what comes of the change or the call is discarded.
 
 
 class Import(NamedTuple):
@@ -66,6 +70,8 @@ def summarize(code: CodeType) -> Summary:
     """Of the code and of the functions and classes that are defined in it."""
     steps = [step for step in dis.get_instructions(code) if step.opname not in _NO_OPERATION]
     uses, imports, names = list(_uses(steps)), list(_imports(steps)), set(code.co_names)
+    if names & _REFUSALS:
+        uses = [use._replace(is_heeded=use.kind != "assign") for use in uses]
     keys = {
         step.argval
         for step, after in pairwise(steps)
@@ -113,7 +119,7 @@ def passes_arguments_on(code: CodeType, callee: str) -> bool:
 def _uses(steps: list[dis.Instruction]) -> Iterator[Use]:
     for at, step in enumerate(steps):
         if step.opname in _ASSIGNMENTS:
-            yield Use(step.argval, step.opname.endswith("DEREF"), (), "assign")
+            yield Use(step.argval, step.opname.endswith("DEREF"), (), "assign", is_heeded=False)
         elif step.opname in _LOADS_OF_GLOBALS or step.opname in _LOADS_OF_CELLS:
             later = (steps[index] for index in range(at + 1, len(steps)))
             chain = takewhile(lambda load: load.opname in _ATTRIBUTES, later)
@@ -121,19 +127,21 @@ def _uses(steps: list[dis.Instruction]) -> Iterator[Use]:
             yield Use(step.argval, step.opname in _LOADS_OF_CELLS, attributes, *_fate(steps, at))
 
 
-def _fate(steps: list[dis.Instruction], start: int) -> tuple[str, str | None]:
+def _fate(steps: list[dis.Instruction], start: int) -> tuple[str, str | None, bool]:
     """Follows a loaded value up the stack to the step that takes it. In doubt, it is read."""
     height, attribute = 0, None
     for at in range(start, len(steps)):
         step = steps[at]
-        if step.opcode in _JUMPS:
+        if step.opcode in _JUMPS or step.opname == "YIELD_VALUE":
             break
+        if step.opname in _SWAPS and (_SWAPS[step.opname] or step.argval) > height:
+            break  # Another value takes its place, as in `counts[KEY] += 1`.
         # One that is loaded from an argument has that and the callee below it.
         if step.opname in _ATTRIBUTES and height <= 2:
             attribute = step.argval
         height += dis.stack_effect(step.opcode, step.arg)
         if step.opname in _CALLS and height == 1:
-            return "read", attribute
+            return "read", attribute, steps[at + 1].opname != "POP_TOP"
         if height > 0 and not step.opname.startswith("STORE_"):
             continue
         if (
@@ -145,14 +153,14 @@ def _fate(steps: list[dis.Instruction], start: int) -> tuple[str, str | None]:
                 steps[start].argval,
             )
         ):
-            return "assign", None  # As in `count += 1`, where it feeds only itself.
+            return "assign", None, False  # As in `count += 1`, where it feeds only itself.
         augmented = height == 0 and steps[at - 1].opname in _SWAPS
         if step.opname in _CHANGES_IN_PLACE and (
             augmented or height == _CHANGES_IN_PLACE[step.opname]
         ):
-            return "change", None
+            return "change", None, False
         break
-    return "read", None
+    return "read", None, True
 
 
 def _imports(steps: list[dis.Instruction]) -> Iterator[Import]:

@@ -27,6 +27,10 @@ def module_of(value: Any) -> str:
     return "__main__" if module == "__mp_main__" else module if isinstance(module, str) else ""
 
 
+def package_of(value: Any) -> str:
+    return module_of(value).partition(".")[0]
+
+
 def named(module: str, qualified_name: str) -> object:
     """What pickle would find under this name, without importing anything."""
     found: object = sys.modules.get(module)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import copyreg
+import functools
+import inspect
 import os
 import re
 import secrets
@@ -17,7 +19,7 @@ from types import FunctionType, MappingProxyType, MemberDescriptorType, ModuleTy
 from typing import Any, TypeAlias
 
 from spillway._fingerprint import bytecode, data
-from spillway._fingerprint.installed import module_of, version_of
+from spillway._fingerprint.installed import module_of, package_of, version_of
 
 Rule: TypeAlias = Callable[[Any], Iterable[object]]
 
@@ -161,11 +163,21 @@ def _method_parts(method: Any) -> list[object]:
     return [getattr(method, "__func__", f"\0{name}"), owner]
 
 
-def _member_parts(member: Any) -> list[object]:
+def is_cached_property(kind: type, name: str) -> bool:
+    return isinstance(inspect.getattr_static(kind, name, None), functools.cached_property)
+
+
+def own_attributes_of_member(member: Any) -> dict[str, Any]:
     """Of an enumeration, which keeps its own notes in names such as `_inverted_`."""
-    attributes = attributes_of(member).items()
-    own = {name: item for name, item in attributes if not name[0] == name[-1] == "_"}
-    return [f"\0{member._name_}", member._value_, own]
+    return {
+        name: item
+        for name, item in attributes_of(member).items()
+        if not name[0] == name[-1] == "_" and not is_cached_property(type(member), name)
+    }
+
+
+def _member_parts(member: Any) -> list[object]:
+    return [f"\0{member._name_}", member._value_, own_attributes_of_member(member)]
 
 
 def _pool_parts(pool: Any) -> list[object]:
@@ -256,7 +268,7 @@ _RULES: dict[tuple[str, str], Rule] = {
 
 
 def lineage(kind: type) -> list[tuple[str, str]]:
-    return [(module_of(base).partition(".")[0], base.__name__) for base in kind.__mro__]
+    return [(package_of(base), base.__name__) for base in kind.__mro__]
 
 
 def rule_for(kind: type, is_users: bool) -> Rule:

@@ -8,19 +8,21 @@ from __future__ import annotations
 
 import builtins
 import contextlib
-import enum
 import functools
+import re
 import sys
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Sized
 from dataclasses import dataclass
 from types import FunctionType, ModuleType
 from typing import Any, TypeAlias
 
 from spillway import _native
 from spillway._fingerprint import bytecode
-from spillway._fingerprint.installed import loaded_version, module_of, named, version_of
+from spillway._fingerprint.constants import Constants
+from spillway._fingerprint.installed import loaded_version, module_of, named, package_of, version_of
 
-# What holds a value, and under which key: a mapping, a tuple, a function or a cell.
+# What holds a value, and under which key: a container, a function, a cell, or an object
+# with the descriptor of a field.
 Slot: TypeAlias = tuple[Any, Any]
 
 DEFINITIONS = (FunctionType, type, ModuleType)
@@ -28,22 +30,41 @@ _METHOD_WRAPPERS = (classmethod, staticmethod, property, functools.cached_proper
 _UNSET = "\0unset"
 _IS_HEAP_TYPE = 1 << 9
 _FINDERS_OF_MODULES = ("import_module", "__import__", "__subclasses__")
+_READERS_OF_ANNOTATIONS = ("__annotations__", "get_annotations", "get_type_hints", "signature")
 
 # They say nothing of what a class does, or Python fills them in on first use.
 _IDLE_ATTRIBUTES = {
     *("__dict__", "__weakref__", "__module__", "__doc__", "__slotnames__", "__firstlineno__"),
     *("_abc_impl", "_value2member_map_", "__annotations_cache__", "_hashable_values_"),
-    *("__signature__", "cache_clear", "cache_remove"),
     # Made from the rest, with addresses in them.
+    "__signature__",
     *(f"__pydantic_{name}__" for name in ("core_schema", "validator", "serializer")),
     *("__pydantic_parent_namespace__", "__pydantic_setattr_handlers__"),
 }
-# Methods of Python's containers, queues, streams and events that tell nothing of their contents.
+_IDLE_ATTRIBUTES_OF_FUNCTIONS = {*_IDLE_ATTRIBUTES, "cache_clear", "cache_remove"}
+# Python's notes on a module, which depend on how and where that was loaded.
+_IDLE_GLOBALS = {
+    *("__name__", "__package__", "__loader__", "__spec__", "__path__", "__file__", "__cached__"),
+    *("__builtins__", "__warningregistry__", "__annotations__", "__conditional_annotations__"),
+    "__annotate__",
+}
+_TEXTS_OF_FUNCTIONS = [vars(FunctionType)[name] for name in ("__name__", "__qualname__", "__doc__")]
+_NAMES_OF_CLASSES = [vars(type)[name] for name in ("__name__", "__qualname__")]
+# Methods of Python's containers, queues, streams and events that tell nothing of their contents,
+# but by what they return.
 _BLIND_METHODS = {
     *("add", "append", "appendleft", "clear", "discard", "extend", "insert", "update"),
-    *("put", "put_nowait", "write", "flush", "set", "wait", "get_lock"),
+    *("put", "put_nowait", "write", "flush", "set", "wait"),
 }
-_CHANGING_METHODS = {*_BLIND_METHODS, "move_to_end", "pop", "popitem", "popleft", "setdefault"}
+_CHANGING_METHODS = {
+    *_BLIND_METHODS,
+    "get_lock",
+    "move_to_end",
+    "pop",
+    "popitem",
+    "popleft",
+    "setdefault",
+}
 _PACKAGES_OF_CONTAINERS = {
     *("builtins", "collections", "queue", "_queue", "_io", "threading", "multiprocessing"),
     *("asyncio", "gevent"),
@@ -119,12 +140,15 @@ class Program:
         self._variables: dict[tuple[int, str], Variable] = {}
         self._guards: list[Slot] = []
         self._expected: list[Any] = []
-        self._namespaces: list[Mapping[str, Any]] = []
+        self._namespaces: list[Sized] = []
         self._sizes: list[int] = []
         self._added = 0
         # Of the classes' attributes. cloudpickle changes it, so it counts only if it can be seen.
         self._orders: list[str] = []
         self._sees_order: bool = earlier is not None and earlier._sees_order
+        # Annotations are slow to hash, and may run code, so they too count only then.
+        self._annotations: list[Slot] = []
+        self._sees_annotations: bool = earlier is not None and earlier._sees_annotations
         self._note(self.refer(entry))
         self._add_definitions()
 
@@ -147,6 +171,8 @@ class Program:
         if self._sees_order and self._orders:
             self._note(*self._orders)
             self._orders.clear()
+        while self._sees_annotations and self._annotations:
+            self._add_use(self._annotations.pop(), _reading("__annotations__"))
         self._sizes = [*map(len, self._namespaces)]
         self.variables = [variable for variable in self._variables.values() if variable.is_read]
 
@@ -180,11 +206,13 @@ class Program:
     def _add_function(self, function: FunctionType) -> None:
         code = self._guarded((function, "__code__"))
         summary = bytecode.summarize(code)
-        self._note(f"\0function {module_of(function)}.{function.__qualname__}", code)
+        texts = [self._guarded((function, field)) for field in _TEXTS_OF_FUNCTIONS]
+        self._note(f"\0function {module_of(function)} {texts}", code)
         self.keys |= summary.keys
         self.patterns |= summary.patterns
+        self._annotations.append((function, vars(FunctionType)["__annotations__"]))
         self._add_defaults(function)
-        self._add_namespace(vars(function), lambda name: name not in _IDLE_ATTRIBUTES)
+        self._add_namespace(vars(function), lambda name: name not in _IDLE_ATTRIBUTES_OF_FUNCTIONS)
 
         follows_globals = not _is_in_library(function)
         cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
@@ -201,10 +229,11 @@ class Program:
             return
         self.reads_environment |= not summary.names.isdisjoint(("environ", "getenv"))
         self._sees_order |= not summary.names.isdisjoint(("vars", "__dict__"))
+        self._sees_annotations |= not summary.names.isdisjoint(_READERS_OF_ANNOTATIONS)
         looks_up = any((use.name, *use.attributes) == ("sys", "modules") for use in summary.uses)
         self.finds_modules |= looks_up or not summary.names.isdisjoint(_FINDERS_OF_MODULES)
         if looks_up or any(use.name in ("globals", "eval", "exec") for use in summary.uses):
-            self._add_namespace(function.__globals__, _is_ordinary)
+            self._add_namespace(function.__globals__, _is_own_global)
         for statement in summary.imports:
             self._add_import(statement, function.__globals__)
 
@@ -225,31 +254,39 @@ class Program:
             self._add_namespace(keywords)
 
     def _add_class(self, kind: type) -> None:
-        bases = map(self.refer, (type(kind), *kind.__bases__))
-        self._note(f"\0class {module_of(kind)}.{kind.__qualname__}", *bases)
-        attributes = vars(kind)
+        bases = map(self.refer, (type(kind), *self._guarded((kind, vars(type)["__bases__"]))))
+        names = [self._guarded((kind, field)) for field in _NAMES_OF_CLASSES]
+        self._note(f"\0class {module_of(kind)} {names}", *bases)
+        attributes, constants = vars(kind), Constants()
         self._namespaces.append(attributes)
+        if sys.version_info >= (3, 14):  # Before that, they are among its attributes.
+            self._annotations.append((kind, vars(type)["__annotations__"]))
         text = self._guarded((attributes, "__doc__"))
         # That of a data class is made up, and may show addresses.
-        if isinstance(text, str) and not text.startswith(f"{kind.__name__}("):
+        is_made_up = "__dataclass_fields__" in attributes and re.fullmatch(r"\w+\(.*\)", str(text))
+        if isinstance(text, str) and not is_made_up:
             self._note(f"\0{text}")
         self._orders.append(f"\0{[name for name in attributes if _is_ordinary(name)]}")
         for name, value in sorted(attributes.items(), key=lambda item: item[0]):
             slot = attributes, name
             if name in _IDLE_ATTRIBUTES or (name == "__annotations__" and not value):
                 continue
-            if isinstance(value, _METHOD_WRAPPERS):
-                self._note(f"\0{name}", self.refer(type(self._guarded(slot))))
+            if isinstance(value, _METHOD_WRAPPERS) and library_label(type(value)):
+                self._note(f"\0{name} {value.__doc__}", self.refer(type(self._guarded(slot))))
                 fields = ("__func__", "fget", "fset", "fdel", "func")
                 self._add_namespace({f: getattr(value, f) for f in fields if hasattr(value, f)})
-            elif isinstance(value, DEFINITIONS) or not _is_fixed(kind, name, value):
+            elif isinstance(value, DEFINITIONS) or not constants.admit(kind, name, value):
                 self._add_use(slot, _reading(name))
             else:
                 self._note(f"\0{name}", self._guarded(slot))
+        for slot in constants.slots:
+            self._guarded(slot)
+        self._namespaces += constants.containers
 
     def _add_module(self, module: ModuleType) -> None:
-        self._note("\0module")
-        self._add_namespace(vars(module), lambda name: _is_ordinary(name) or name == "__getattr__")
+        name = str(vars(module).get("__name__")).replace("__mp_main__", "__main__")
+        self._note(f"\0module {name}", self.refer(type(module)))
+        self._add_namespace(vars(module), _is_own_global)
 
     def _add_namespace(
         self, names: dict[str, Any], counts: Callable[[str], bool] = lambda _: True
@@ -296,9 +333,10 @@ class Program:
         else:
             key = id(slot[0]), name
             variable = self._variables.setdefault(key, Variable(key, len(self._variables), slot))
-            is_container = module_of(type(value)).partition(".")[0] in _PACKAGES_OF_CONTAINERS
-            is_blind = is_container and value is not None and use.method in _BLIND_METHODS
-            variable.is_read |= use.kind == "read" and not (is_blind and len(attributes) == 1)
+            if len(attributes) != 1 or not _is_blind_call(use, value):
+                variable.is_read |= use.kind == "read" or use.is_heeded
+            elif not is_assigned:
+                self._guarded(slot)  # The next one may be no container.
             variable.is_assigned |= use.kind == "assign"
             variable.is_changed |= use.kind == "change" or use.method in _CHANGING_METHODS
             self._note(f"\0{name} {variable.place}")
@@ -320,11 +358,11 @@ def _is_ordinary(name: str) -> bool:
     return not name.startswith("__")
 
 
-def _is_fixed(kind: type, name: str, value: object) -> bool:
-    """What describes a class is not changed in place, and would be slow to hash at every call."""
-    return (
-        (name.startswith("_") and name.endswith("_"))
-        or isinstance(value, enum.Enum)
-        or type(value).__name__ in ("member_descriptor", "getset_descriptor", "_tuplegetter")
-        or (issubclass(kind, tuple) and name.startswith("_"))
-    )
+def _is_own_global(name: str) -> bool:
+    return name not in _IDLE_GLOBALS
+
+
+def _is_blind_call(use: bytecode.Use, value: object) -> bool:
+    if value is None or package_of(type(value)) not in _PACKAGES_OF_CONTAINERS:
+        return False
+    return use.method == "get_lock" or (use.method in _BLIND_METHODS and not use.is_heeded)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import os
 from collections.abc import Callable, Collection, Iterable
 from types import FunctionType
@@ -158,7 +157,7 @@ class Code:
 def _is_cache(kind: Any, name: str) -> bool:
     if _plan_for(kind).label and name.startswith("_"):
         return True
-    return isinstance(inspect.getattr_static(kind, name, None), functools.cached_property)
+    return parts.is_cached_property(kind, name)
 
 
 def _note_strings(find: Callable[[Any], list[columns.Strings]], walk: Walk, value: Any) -> None:
