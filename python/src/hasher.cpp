@@ -102,8 +102,7 @@ class Hasher {
 
   nb::list* names_like(std::string_view text) {
     if (text.empty() || text.size() >= PATH_MAX || text.find('\0') != text.npos) return nullptr;
-    if (text.find('/') != text.npos) return &paths;
-    return text.size() <= NAME_MAX ? &words : nullptr;
+    return text.find('/') != text.npos ? &paths : &words;
   }
 
   bool add_if_atom(nb::handle value) {

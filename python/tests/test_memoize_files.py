@@ -1,6 +1,7 @@
 """A memoized result follows the files that its values name, and those that its call opens."""
 
 import contextlib
+import functools
 import importlib
 import logging
 import os
@@ -42,6 +43,11 @@ def folder(tmp_path, monkeypatch):
     return folder
 
 
+def closed(path):
+    with open(path) as file:
+        return file
+
+
 # How the file "folder/input" is found from the argument, and that argument.
 WAYS = {
     "str": ("read(x)", lambda: os.path.abspath("folder/input")),
@@ -50,6 +56,9 @@ WAYS = {
     "nested": ("read(x[0].path)", lambda: [types.SimpleNamespace(path="folder/input")]),
     "NumPy string": ("read(x)", lambda: np.str_("folder/input")),
     "URI": ("read(x[7:].replace('%69', 'i'))", lambda: Path.cwd().as_uri() + "/folder/%69nput"),
+    "directory entry": ("read(x.path)", functools.cache(lambda: [*os.scandir("folder")].pop())),
+    "closed file": ("read(x.name)", functools.cache(lambda: closed("folder/input"))),
+    "quoted": ("read(x.split(chr(39))[1])", lambda: "select * from 'folder/input'"),
     "constant": ("read('folder/input')", lambda: None),
     "global": ("read(PATH)", lambda: None),
     "environment": ("read(os.environ['INPUT'])", lambda: None),
@@ -83,6 +92,43 @@ def test_a_result_follows_its_file(store, folder, monkeypatch, way):
     assert (computations(store), len(store)) == (3, 1)
     file.unlink()
     assert not cached(argument())
+
+
+# How the file "input.csv" is found where everything lies, and from what.
+WAYS_AMONG_ALL = {
+    "f-string": ("f'{x}.csv'", "input"),
+    "longer ending": ("x + '_1.csv'", "input"),
+    "other ending": ("Path(x).with_suffix('.csv')", "input.json"),
+    "pattern": ("glob.glob(x)[0]", "*t.csv"),
+    "pattern in a directory": ("glob.glob(x)[0]", "./in*t.csv"),
+    "long query": ("x.split(chr(39))[1]", f"select {'column, ' * 40} from 'input.csv'"),
+}
+
+
+@pytest.mark.parametrize("way", WAYS_AMONG_ALL)
+def test_a_result_follows_a_file_whose_name_is_made_of_a_value(store, folder, way):
+    expression, argument = WAYS_AMONG_ALL[way]
+    module = module_from(f"import glob\ndef f(x): return read({expression})")
+    vars(module).update(read=read_unseen, Path=Path)
+    cached = store.memoize(module.f)
+    for text in ("one", "two"):
+        for name in ("input.csv", "input_1.csv"):
+            Path(name).write_text(text)
+        assert cached(argument) == cached(argument) == text
+    assert computations(store) == 2
+
+
+def test_a_result_follows_a_file_beside_the_code(store, folder):
+    module = module_from("def f(): return read(Path(__file__).parent / 'input')")
+    (source := folder / "job.py").touch()
+    vars(module).update(read=read_unseen, Path=Path, __file__=str(source))
+    cached = store.memoize(module.f)
+    for text in ("one", "two"):
+        (folder / "input").write_text(text)
+        assert cached() == text
+        (folder / f"other-{text}").touch()
+        assert cached() == text
+    assert computations(store) == 2
 
 
 def polars():

@@ -208,6 +208,43 @@ EDITS = {
         "import types\nM = [types.ModuleType('a')]\ndef f(x): return M[0].__name__",
         "M[0] = types.ModuleType('b')",
     ),
+    "frame's attribute": (
+        "import pandas\nK = pandas.DataFrame({'a': [1]})\nK.unit = 'm'\ndef f(x): return K.unit",
+        "K.unit = 'km'",
+    ),
+    "attribute of a kind of series": (
+        "import pandas\nclass S(pandas.Series): pass\nK = S([1])\nK._k = 1\ndef f(x): return K._k",
+        "K._k = 2",
+    ),
+    "index's attribute": (
+        "import pandas\nK = pandas.Index([1])\nK.unit = 'm'\ndef f(x): return K.unit",
+        "K.unit = 'km'",
+    ),
+    "Polars frame's attribute": (
+        "import pytest\nK = pytest.importorskip('polars').DataFrame()\nK.k = 1\n"
+        "def f(x): return K.k",
+        "K.k = 2",
+    ),
+    "what a progress bar wraps": (
+        "class tqdm:\n  __module__ = 'tqdm'\n  __iter__ = lambda s: iter(s.iterable)\n"
+        "B = tqdm()\nB.iterable = [1]\ndef f(x): return sum(B)",
+        "B.iterable = [2]",
+    ),
+    "running hash": (
+        "import hashlib\nH = hashlib.md5()\nf = lambda x: H.digest()",
+        "H.update(b'a')",
+    ),
+    "function within a ufunc": (
+        "import numpy\nK = 1\ng = numpy.frompyfunc(lambda x: K, 1, 1)\ndef f(x): return g(x)",
+        "K = 2",
+    ),
+    "subclasses": ("class B: pass\ndef f(x): return len(B.__subclasses__())", "class C(B): pass"),
+    "frame's globals": ("import sys\nK = 1\nf = lambda x: sys._getframe().f_globals['K']", "K = 2"),
+    "table in a query": (
+        "import sys\nT = 1\nsql = eval('lambda q: getattr(s._getframe(1), n)[q[-1]]',"
+        " {'s': sys, 'n': 'f_globals'})\ndef f(x): return sql('select * FROM T')",
+        "T = 2",
+    ),
     "own update": (
         "class C:\n  def update(s, d): d.append(s.k)\nc = C()\nc.k = 1\n"
         "def f(x):\n  d = []\n  c.update(d)\n  return d",
@@ -315,6 +352,17 @@ def test_a_network_counts_with_the_order_of_its_layers(store):
     assert computations(store) == 2
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_compiled_network_counts_with_its_weights(store):
+    torch = pytest.importorskip("torch")
+    network = torch.jit.trace(torch.nn.Linear(1, 1, bias=False), torch.ones(1))
+    predict = store.memoize(lambda network: network(torch.ones(1)).item())
+    for weight in (1.0, 2.0):
+        network.load_state_dict({"weight": torch.tensor([[weight]])})
+        assert predict(network) == predict(network) == weight
+    assert computations(store) == 2
+
+
 def test_a_decorator_s_call_is_taken_as_it_is_made(store):
     def supplying(function):
         return functools.wraps(function)(
@@ -414,11 +462,19 @@ def test_the_environment_and_the_context_count_where_they_are_read(store, monkey
 
 
 @pytest.mark.parametrize(
-    "read", ["E.get('APP_K')", "os.getenv(f'APP_{x}')", "os.getenv(f'{x[:0]}APP' + x[:0] + '_K')"]
+    "read",
+    [
+        *("E.get('APP_K')", "os.getenv(f'APP_{x}')", "os.getenv(f'{x[:0]}APP' + x[:0] + '_K')"),
+        *("os.getenv('app_k'.upper())", "os.environb[b'APP_K'].decode()", "get('APP_K')"),
+        *("os.path.expandvars('${APP_K}')", "G[0]('APP_K')", "os.path.expanduser('~')"),
+        *("dict(os.environ)['K_PPA'[::-1]]", "os.environ.copy()['K_PPA'[::-1]]"),
+    ],
 )
 def test_the_environment_counts_however_it_is_read(store, monkeypatch, read):
-    cached = store.memoize(module_from(f"import os\nE = os.environ\nf = lambda x: {read}").f)
+    aliases = "E, get, G = os.environ, os.getenv, [os.getenv]"
+    cached = store.memoize(module_from(f"import os\n{aliases}\nf = lambda x: {read}").f)
     for value in "ab":
+        monkeypatch.setenv("HOME", value)
         monkeypatch.setenv("APP_K", value)
         assert cached("K") == value
 

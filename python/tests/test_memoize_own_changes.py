@@ -8,9 +8,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from support import computations, module_from
+from support import computations, module_from, python
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -156,6 +157,14 @@ LEFT_ALIKE = {
         "  k = functools.cached_property(lambda s: [1])\nx = E.A",
         "x.k",
     ),
+    "groups": (
+        "import pandas\nx = pandas.DataFrame({'a': [1], 'b': 2}).groupby('a')",
+        "x.sum().size",
+    ),
+    "accessor": (
+        "import pandas\nx = pandas.Series(['a'], ['b'])",
+        "x.str.len().size, x.index.str.len().size",
+    ),
     "network": ("import ipaddress\nx = ipaddress.ip_network('10.0.0.0/8')", "x.num_addresses"),
     "partial": ("import functools\nx = functools.partial(abs, 1)", "x()"),
     "pool": (
@@ -177,3 +186,40 @@ def test_what_objects_keep_for_themselves_causes_no_miss(store, case):
         cached = store.memoize(module.f)
         assert cached(module.x) == cached(module.x)
     assert [store.info(name).owned for name in store] == [False]
+
+
+def test_groups_that_have_kept_old_rows_are_not_fresh_ones(store):
+    total = store.memoize(lambda groups: int(groups.sum().iat[0, 0]))
+    frame = pd.DataFrame({"a": [1], "b": [2]})
+    assert total(groups := frame.groupby("a")) == 2
+    frame["b"] = 3
+    assert total(groups) == groups.sum().iat[0, 0]
+    assert total(frame.groupby("a")) == 3
+
+
+MODELS = """
+import numpy as np, spillway
+from scipy.spatial import KDTree
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.neighbors import KNeighborsClassifier
+
+@spillway.attach().memoize
+def use(model, method, data):
+    print("computed")
+    return getattr(model, method)(data)
+
+for seed in (0, 1):
+    points, texts = np.random.default_rng(seed).random((99, 2)), ["aa bb", f"cc{seed}"]
+    for model, method, data in [
+        (KDTree(points), "query", [[0, 0]]),
+        (KNeighborsClassifier(algorithm="kd_tree").fit(points, range(99)), "predict", [[0, 0]]),
+        (TfidfVectorizer(stop_words=["the"]).fit(texts), "transform", ["aa"]),
+    ]:
+        assert str(use(model, method, data)) == str(getattr(model, method)(data))
+        use(model, method, data)
+"""
+
+
+def test_the_counts_and_addresses_in_models_cause_no_miss(store):
+    pytest.importorskip("sklearn")
+    assert [python("-c", MODELS).count("computed") for _ in range(2)] == [6, 0]

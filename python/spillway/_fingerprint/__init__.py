@@ -10,6 +10,7 @@ constants  tells which attributes of a class need not be hashed at every call
 installed  tells the user's own code from libraries, which count by their versions
 columns    picks the strings that could name a file out of arrays and tables
 files      finds the files that values name and that a call opens
+environ    finds the environment variables that they name
 """
 
 from spillway._fingerprint.parts import UnhashableError

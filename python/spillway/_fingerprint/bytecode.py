@@ -29,6 +29,10 @@ _SWAPS = {"SWAP": 0, "ROT_N": 0, "ROT_TWO": 2, "ROT_THREE": 3, "ROT_FOUR": 4}
 # By catching one of these, code learns from a change what the container held.
 _REFUSALS = {"KeyError", "IndexError", "LookupError", "Full", "QueueFull"}
 _CALLS = ("CALL", "CALL_METHOD", "CALL_FUNCTION", "CALL_KW", "CALL_FUNCTION_KW", "CALL_FUNCTION_EX")
+_TAKERS_OF_ALL = {*_CALLS, "PRECALL", "GET_ITER", "DICT_MERGE", "DICT_UPDATE", "RETURN_VALUE"}
+# Libraries look `@name` and `from name` up among the variables of whoever runs a query.
+_RUNNERS_OF_QUERIES = {"eval", "execute", "query", "sql"}
+_VARIABLE_IN_QUERY = re.compile(r"(?:@|\b(?:from|join)\s+)(\w+)", re.IGNORECASE)
 _NO_OPERATION = {"EXTENDED_ARG", "NOP"}
 _JUMPS = {*dis.hasjrel, *dis.hasjabs}
 
@@ -57,6 +61,7 @@ class Summary:
     names: frozenset[str]  # Of its globals and attributes.
     keys: frozenset[str]  # The strings that stand between square brackets.
     patterns: frozenset[str]  # For each f-string that begins like a path, as `data/part-*`.
+    lists_environment: bool  # It takes all of `os.environ`, and not one variable.
 
 
 def code_parts(code: CodeType) -> list[object]:
@@ -86,18 +91,26 @@ def summarize(code: CodeType) -> Summary:
         and "/" in step.argval
         and any(later.opname.startswith("FORMAT_") for later in steps[at + 2 : at + 5])
     }
-    if names & {"query", "eval"}:  # pandas looks `@name` up among its caller's variables.
+    lists_environment = any(
+        step.argval in ("environ", "environb")
+        and step.opname != "LOAD_CONST"
+        and (after.opname in _TAKERS_OF_ALL or after.argval in ("copy", "items", "keys", "values"))
+        for step, after in pairwise(steps)
+    )
+    if names & _RUNNERS_OF_QUERIES:
         texts = " ".join(item for item in code.co_consts if isinstance(item, str))
-        uses += [Use(name, False, (), "read") for name in re.findall(r"@(\w+)", texts)]
+        uses += [Use(name, False, (), "read") for name in _VARIABLE_IN_QUERY.findall(texts)]
     for inner in (summarize(item) for item in code.co_consts if isinstance(item, CodeType)):
         uses += inner.uses
         imports += inner.imports
         names |= inner.names
         keys |= inner.keys
         patterns |= inner.patterns
+        lists_environment |= inner.lists_environment
     outer = (use for use in uses if not use.captured or use.name in code.co_freevars)
     return Summary(
-        tuple(dict.fromkeys(outer)), tuple(imports), *map(frozenset, (names, keys, patterns))
+        *(tuple(dict.fromkeys(outer)), tuple(imports)),
+        *(frozenset(names), frozenset(keys), frozenset(patterns), lists_environment),
     )
 
 

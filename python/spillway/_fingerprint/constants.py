@@ -62,7 +62,7 @@ class Constants:
         if kind in (dict, list, types.MappingProxyType):
             keys = range(len(value)) if kind is list else value
             return self._pin_slots(value, [(value, key) for key in keys], value)
-        if (package_of(kind), kind.__name__) == ("dataclasses", "Field"):
+        if (package_of(kind), kind.__name__) in (("dataclasses", "Field"), ("attr", "Attribute")):
             names = "default", "metadata", "type"
             return self._pin_slots(value, [(value, vars(kind)[name]) for name in names])
         return package_of(kind) in _PACKAGES_OF_DESCRIPTIONS

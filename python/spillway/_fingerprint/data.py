@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import mmap
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pickle import PickleBuffer
 from typing import Any
 
@@ -14,6 +14,7 @@ OF_POLARS = [("polars", name) for name in ("DataFrame", "Series")]
 _OF_EVERY_MASKED_ARRAY = {
     *("_mask", "_sharedmask", "_fill_value", "_isfield", "_baseclass", "_basedict", "_optinfo")
 }
+_OF_EVERY_FRAME = {"_attrs", "_metadata", "_typ"}
 _OF_EVERY_MEMORY_MAP = {"_mmap", "filename", "offset", "mode"}
 
 
@@ -31,7 +32,8 @@ def _array_parts(value: Any) -> list[object]:
         data = PickleBuffer(array.ravel().view("u1"))
     is_simple = dtype.kind in "biufcmMOSU" and not dtype.metadata
     described = f"\0{type(dtype).__name__} {dtype.str}" if is_simple else dtype
-    return [described, array.shape, data, _attributes(value)]
+    of_library = _OF_EVERY_MASKED_ARRAY if hasattr(value, "_mask") else _OF_EVERY_MEMORY_MAP
+    return [described, array.shape, data, _attributes(value, of_library)]
 
 
 def _place_in_file(array: Any) -> list[object] | None:
@@ -45,10 +47,14 @@ def _place_in_file(array: Any) -> list[object] | None:
     return root.filename and [str(root.filename), start, array.strides]
 
 
-def _attributes(array: Any) -> dict[str, object]:
-    own = _OF_EVERY_MASKED_ARRAY if hasattr(array, "_mask") else _OF_EVERY_MEMORY_MAP
-    names = getattr(array, "__dict__", {})
-    return {name: names[name] for name in sorted(names.keys() - own)}
+def _attributes(value: Any, of_library: Collection[str]) -> dict[str, object]:
+    """Those that the user has set. An accessor, as pandas has, is kept there on first use."""
+    names = getattr(value, "__dict__", {})
+    return {
+        name: names[name]
+        for name in sorted(names.keys() - of_library)
+        if not isinstance(getattr(type(value), name, None), type) or isinstance(names[name], type)
+    }
 
 
 def _masked_array_parts(value: Any) -> list[object]:
@@ -87,15 +93,19 @@ def _series_parts(value: Any) -> list[object]:
 
 def _pandas_attributes(value: Any) -> list[object]:
     named = [getattr(value, name, None) for name in value._metadata]
-    return [value.attrs, value.flags.allows_duplicate_labels, named]
+    own = _attributes(value, {*value._internal_names_set, *value._metadata, *_OF_EVERY_FRAME})
+    return [value.attrs, value.flags.allows_duplicate_labels, named, own]
 
 
 def _index_parts(value: Any) -> list[object]:
+    own = _attributes(
+        value, [name for name in vars(value) if name[0] == "_" or name == "sortorder"]
+    )
     if value.nlevels > 1 or hasattr(value, "levels"):
-        return [[*value.names], [*value.levels], [*value.codes]]
+        return [own, [*value.names], [*value.levels], [*value.codes]]
     if hasattr(value, "step"):
-        return [value.name, value.start, value.stop, value.step]
-    return [value.name, value.array, getattr(value, "freq", None)]
+        return [own, value.name, value.start, value.stop, value.step]
+    return [own, value.name, value.array, getattr(value, "freq", None)]
 
 
 def _backed_array_parts(value: Any) -> list[object]:
@@ -127,11 +137,12 @@ def polars_frame(value: Any) -> Any:
 def _polars_parts(value: Any) -> list[object]:
     polars = sys.modules["polars"]
     frame = polars_frame(value)
+    own = _attributes(value, ("_df", "_s"))
     if polars.Object in frame.dtypes:  # IPC would write their addresses.
-        return [str(frame.schema), frame.rows()]
+        return [own, str(frame.schema), frame.rows()]
     # The newer layout of strings depends on how they came about.
     stream = frame.rechunk().write_ipc_stream(None, compat_level=polars.CompatLevel.oldest())
-    return [str(frame.schema), PickleBuffer(stream.getbuffer())]
+    return [own, str(frame.schema), PickleBuffer(stream.getbuffer())]
 
 
 # By the package and the name of a class, which covers its subclasses.

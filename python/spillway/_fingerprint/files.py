@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import fnmatch
 import functools
 import os
 import re
@@ -25,10 +26,14 @@ States: TypeAlias = dict[str, Any]
 
 LARGEST_TREE = 1000  # A directory with more entries below it counts only by its own time.
 _LARGEST_LISTING = 10_000
+_MOST_SEARCHED = 200
 _CLOCK_TICK_NS = 10_000_000  # Two writes within one may leave a file with the same times.
 _NO_FILES = ("/dev/", "/proc/", "/sys/")
 _BOOKKEEPERS = ("importlib", "linecache", "spillway._fingerprint", "spillway._codec")
 _WILDCARD = re.compile(r"[*?{]|%[0-9sd]")
+_ENDING = re.compile(r"([_-][\w-]*)?(\.[a-zA-Z]\w*)+")
+_QUOTED_NAME = re.compile(r"""['"]([^'"\s\0]+[./][^'"\s\0]+)['"]""")
+_PATTERN_OF_FILES = re.compile(r"(?<![^\0])[^\0*]*\*[^\0/]*\.\w+(?![^\0])")
 
 # The time of the last change also shows a file whose modification time was set back.
 state_of = _native.state_of
@@ -81,10 +86,45 @@ def _meant_by(paths: Collection[str]) -> Iterator[str]:
             yield os.path.dirname(path[: wildcard.start()])
 
 
+def endings_among(words: Iterable[str]) -> list[str]:
+    """Such as the `.csv` of `f"{name}.csv"`."""
+    return [*filter(_ENDING.fullmatch, words)]
+
+
+def _made_of(strings: list[str], endings: Collection[str]) -> list[str]:
+    """The names that they quote, as a query does, or match, or have with another ending."""
+    # Many strings are data, and slow to search. The code's come first, and the arguments' last.
+    ends = strings[:_MOST_SEARCHED] + strings[_MOST_SEARCHED:][-_MOST_SEARCHED:]
+    text, names = "\0".join(ends), []
+    if "'" in text or '"' in text:
+        names += _QUOTED_NAME.findall(text)
+        text = "\0".join([text, *names])
+    # In a directory that holds everything, nothing else would show these.
+    for pattern in _PATTERN_OF_FILES.findall(text) if "*" in text else ():
+        directory, pattern = os.path.split(pattern)
+        matches = fnmatch.filter(_entries(directory or ".") or (), pattern)
+        names += [os.path.join(directory, match) for match in matches]
+    if endings:
+        stems = {*strings, *(string.rpartition(".")[0] for string in strings)} - {""}
+        names += [stem + ending for ending in {*endings} for stem in stems]
+    return names
+
+
+def _around_sources(found: States) -> list[str]:
+    """Code finds its data from `__file__`."""
+    above = {os.path.dirname(name) for name in found if name.endswith(".py")}
+    return [*{*above, *map(os.path.dirname, above)} - {"", "/"}] if len(above) <= 4 else []
+
+
 def named_by(
-    words: Collection[str], paths: Collection[str], columns: Collection[Strings]
+    words: list[str], paths: list[str], columns: Collection[Strings], endings: Collection[str]
 ) -> States:
     """The files and directories that these strings name, alone or joined to such a directory."""
+    if not (words or paths or columns):
+        return {}
+    if made := _made_of(words + paths, endings):
+        words = words + [name for name in made if "/" not in name]
+        paths = paths + [name for name in made if "/" in name]
     if columns:
         roots = (f"/{name}" for name in ("", ".", "..", *(_entries("/") or ())))
         paths = [*paths, *_those_of(columns, ".", "file:", *roots)]
@@ -94,7 +134,7 @@ def named_by(
     found = {name: state for name in names if (state := state_of(name))}
     directories = [name for name, state in found.items() if state[0]]
     # Where many directories are named, so are their files.
-    for directory in directories if len(directories) <= 16 else ():
+    for directory in [*directories, *_around_sources(found)] if len(directories) <= 16 else ():
         relative = (path for path in (*paths, *_those_of(columns, directory)) if path[0] != "/")
         for name in (*_those_in(directory, words), *relative):
             if name.strip("./") and (state := state_of(path := os.path.join(directory, name))):

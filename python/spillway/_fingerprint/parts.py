@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copyreg
 import functools
+import gc
 import inspect
 import os
 import re
@@ -48,7 +49,7 @@ class StandIn:
         raise NotImplementedError
 
 
-# Attributes that do not count for now, by the id of their object.
+# Attributes that do not count for now, by the id of their object or of its dict of such.
 hidden: ContextVar[Mapping[int, Collection[str]]] = ContextVar(
     "hidden", default=MappingProxyType({})
 )
@@ -80,9 +81,13 @@ def dict_of(value: Any) -> dict[str, Any]:
 
 
 def _shown(value: object, attributes: Any) -> Any:
-    if (names := hidden.get().get(id(value))) and type(attributes) is dict:
-        return {name: item for name, item in attributes.items() if name not in names}
-    return attributes
+    if not (by_id := hidden.get()) or type(attributes) is not dict:
+        return attributes
+    return {
+        name: _shown(item, item) if id(item) in by_id else item
+        for name, item in attributes.items()
+        if name not in by_id.get(id(value), ())
+    }
 
 
 def attributes_of(value: Any) -> dict[str, Any]:
@@ -106,7 +111,10 @@ def attribute_parts(value: Any) -> list[object]:
 def _opaque_parts(value: Any) -> list[object]:
     if hasattr(type(value), "__next__"):
         raise UnhashableError(f"a {type(value).__name__} is used up as it is read")
-    parts = [_opaque_for(value), *attribute_parts(value)]
+    functions = [held for held in gc.get_referents(value) if type(held) is FunctionType]
+    parts = [_opaque_for(value), functions, *attribute_parts(value)]
+    if isinstance(value, os.PathLike):
+        parts.append(os.fspath(value))
     with contextlib.suppress(TypeError, ValueError, BufferError):
         parts.append(PickleBuffer(memoryview(value).cast("B")))
     return parts
@@ -116,8 +124,10 @@ def _pickle_parts(value: Any) -> list[object]:
     reducer = copyreg.dispatch_table.get(type(value))
     reduced = reducer(value) if reducer else value.__reduce_ex__(4)
     if isinstance(reduced, str):
-        module = module_of(value)
-        return [f"\0{module}.{reduced} {version_of(module)}", getattr(value, "__wrapped__", None)]
+        module, wrapped = module_of(value), getattr(value, "__wrapped__", None)
+        if wrapped is None and not reduced.replace(".", "").isidentifier():
+            return _opaque_parts(value)  # It could never be found by that name.
+        return [f"\0{module}.{reduced} {version_of(module)}", wrapped]
     build, arguments, state, items, pairs = (*reduced, None, None, None)[:5]
     if isinstance(value, set | frozenset):
         arguments = set(value)
@@ -144,7 +154,11 @@ def _nothing(_: object) -> tuple[()]:
 def _stream_parts(stream: Any) -> list[object]:
     """One that is only written is a log."""
     logs = (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__)
-    if any(stream is log for log in logs) or stream.closed or not stream.readable():
+    if any(stream is log for log in logs):
+        return []
+    if stream.closed:
+        return [getattr(stream, "name", None)]
+    if not stream.readable():
         return []
     if hasattr(stream, "getvalue"):
         return [stream.getvalue(), stream.tell()]
@@ -198,6 +212,34 @@ def _lazy_frame_parts(frame: Any) -> list[object]:
     return [*_pickle_parts(frame), [source.split(", ") for source in sources]]
 
 
+def _progress_parts(bar: Any) -> list[object]:
+    """One that wraps something gives its items."""
+    return [getattr(bar, "iterable", None)]
+
+
+def _compiled_network_parts(network: Any) -> list[object]:
+    """Its code cannot be followed, but its weights can change."""
+    return [_opaque_for(network), network.training, [*network.state_dict().values()]]
+
+
+def _vectorizer_parts(vectorizer: Any) -> list[object]:
+    """It notes the address of the stop words that it has checked."""
+    attributes = attributes_of(vectorizer)
+    attributes.pop("_stop_words_id", None)
+    return [attributes]
+
+
+def _tree_parts(tree: Any) -> list[object]:
+    """scikit-learn's counts the steps of its queries in four numbers."""
+    state = tree.__getstate__()
+    return [*state[:7], *state[11:]] if len(state) == 13 else [*state]
+
+
+def _linked_tree_parts(tree: Any) -> list[object]:
+    """SciPy's nodes have addresses. The order of the points shows how it was split."""
+    return [tree.data, tree.indices, tree.boxsize, tree.leafsize, tree.size, attributes_of(tree)]
+
+
 def _set_parts(members: Iterable[object]) -> list[object]:
     return sorted(members, key=_rank)
 
@@ -223,7 +265,7 @@ def _of(package: str, *names: str, rule: Rule) -> dict[tuple[str, str], Rule]:
 _RULES: dict[tuple[str, str], Rule] = {
     **data.RULES,
     # Locks, loggers and progress bars decide no result.
-    **_of("tqdm", "tqdm", rule=_nothing),
+    **_of("tqdm", "tqdm", rule=_progress_parts),
     **_of("_thread", "lock", "RLock", rule=_nothing),
     **_of("threading", "Barrier", "Condition", "Semaphore", "_RLock", rule=_nothing),
     **_of("multiprocessing", "Condition", "SemLock", rule=_nothing),
@@ -238,6 +280,11 @@ _RULES: dict[tuple[str, str], Rule] = {
     **_of("enum", "Enum", rule=_member_parts),
     **_of("numpy", "RandomState", rule=_random_state_parts),
     **_of("polars", "LazyFrame", rule=_lazy_frame_parts),
+    **_of("torch", "ScriptModule", rule=_compiled_network_parts),
+    **_of("sklearn", "CountVectorizer", "HashingVectorizer", rule=_vectorizer_parts),
+    **_of("sklearn", "BallTree", "KDTree", rule=_tree_parts),
+    **_of("scipy", "cKDTree", rule=_linked_tree_parts),
+    **_of("_hashlib", "HASH", rule=lambda state: [state.name, state.digest()]),
     **_of("dataclasses", "Field", "_DataclassParams", rule=attribute_parts),
     **_of("pydantic", "Decorator", rule=lambda it: [it.cls_var_name, it.func, it.info]),
     **_of("typing", "ForwardRef", rule=lambda reference: [reference.__forward_arg__]),
@@ -276,7 +323,7 @@ def rule_for(kind: type, is_users: bool) -> Rule:
     if kind is set or kind is frozenset:
         return _set_parts
     if rule := next((_RULES[name] for name in lineage(kind) if name in _RULES), None):
-        if not is_users or rule in (_nothing, _member_parts) or rule in data.RULES.values():
+        if not is_users or rule in (_nothing, _progress_parts, _member_parts, *data.RULES.values()):
             return rule
     elif not is_users:
         return _pickle_parts

@@ -17,9 +17,10 @@ from types import FunctionType, ModuleType
 from typing import Any, TypeAlias
 
 from spillway import _native
-from spillway._fingerprint import bytecode
+from spillway._fingerprint import bytecode, environ
 from spillway._fingerprint.constants import Constants
 from spillway._fingerprint.installed import loaded_version, module_of, named, package_of, version_of
+from spillway._fingerprint.parts import StandIn
 
 # What holds a value, and under which key: a container, a function, a cell, or an object
 # with the descriptor of a field.
@@ -31,6 +32,7 @@ _UNSET = "\0unset"
 _IS_HEAP_TYPE = 1 << 9
 _FINDERS_OF_MODULES = ("import_module", "__import__", "__subclasses__")
 _READERS_OF_ANNOTATIONS = ("__annotations__", "get_annotations", "get_type_hints", "signature")
+_INSPECTORS = {*_READERS_OF_ANNOTATIONS, "vars", "__dict__", "__subclasses__"}
 
 # They say nothing of what a class does, or Python fills them in on first use.
 _IDLE_ATTRIBUTES = {
@@ -86,6 +88,14 @@ class Variable:
         return self.key[1]
 
 
+@dataclass
+class _Subclasses(StandIn):
+    base: type
+
+    def stands_for(self) -> list[type]:
+        return type.__subclasses__(self.base)
+
+
 def library_label(value: Any) -> str | None:
     """For a definition that its name and its library's version identify."""
     if isinstance(value, ModuleType):
@@ -130,7 +140,7 @@ class Program:
         self.names: set[str] = set()  # Of all its global and captured variables.
         self.keys: set[str] = set()  # Strings in the code that name no file.
         self.patterns: set[str] = set()
-        self.reads_environment = False
+        self.reads_environment = self.lists_environment = False
         self.finds_modules = False  # By names that it works out as it runs.
         self.is_complete = True  # Every name that it uses has a value.
         self._ignore = ignore
@@ -145,10 +155,10 @@ class Program:
         self._added = 0
         # Of the classes' attributes. cloudpickle changes it, so it counts only if it can be seen.
         self._orders: list[str] = []
-        self._sees_order: bool = earlier is not None and earlier._sees_order
-        # Annotations are slow to hash, and may run code, so they too count only then.
+        # These are slow to hash, and so they too count only then.
         self._annotations: list[Slot] = []
-        self._sees_annotations: bool = earlier is not None and earlier._sees_annotations
+        self._subclasses: list[Slot] = []
+        self._mentions: set[str] = {*earlier._mentions} if earlier else set()
         self._note(self.refer(entry))
         self._add_definitions()
 
@@ -168,11 +178,13 @@ class Program:
                 self._add_class(definition)
             else:
                 self._add_module(definition)
-        if self._sees_order and self._orders:
+        if self._orders and not self._mentions.isdisjoint(("vars", "__dict__")):
             self._note(*self._orders)
             self._orders.clear()
-        while self._sees_annotations and self._annotations:
+        while self._annotations and not self._mentions.isdisjoint(_READERS_OF_ANNOTATIONS):
             self._add_use(self._annotations.pop(), _reading("__annotations__"))
+        while self._subclasses and "__subclasses__" in self._mentions:
+            self._add_use(self._subclasses.pop(), _reading("__subclasses__"))
         self._sizes = [*map(len, self._namespaces)]
         self.variables = [variable for variable in self._variables.values() if variable.is_read]
 
@@ -189,6 +201,7 @@ class Program:
         return None
 
     def refer(self, definition: Any) -> str:
+        self.reads_environment |= id(definition) in environ.READERS
         if label := self.place_of(definition) or library_label(definition):
             return f"\0{label}"
         place = self._places[id(definition)] = f"{len(self._all_places)}.{len(self._definitions)}"
@@ -227,11 +240,12 @@ class Program:
                 self._add_use((function.__globals__, use.name), use, is_assigned)
         if not follows_globals:
             return
-        self.reads_environment |= not summary.names.isdisjoint(("environ", "getenv"))
-        self._sees_order |= not summary.names.isdisjoint(("vars", "__dict__"))
-        self._sees_annotations |= not summary.names.isdisjoint(_READERS_OF_ANNOTATIONS)
+        self.reads_environment |= not summary.names.isdisjoint(environ.NAMES)
+        self.lists_environment |= summary.lists_environment
+        self._mentions |= summary.names & _INSPECTORS
         looks_up = any((use.name, *use.attributes) == ("sys", "modules") for use in summary.uses)
         self.finds_modules |= looks_up or not summary.names.isdisjoint(_FINDERS_OF_MODULES)
+        looks_up |= not summary.names.isdisjoint(("__globals__", "f_globals"))
         if looks_up or any(use.name in ("globals", "eval", "exec") for use in summary.uses):
             self._add_namespace(function.__globals__, _is_own_global)
         for statement in summary.imports:
@@ -259,6 +273,7 @@ class Program:
         self._note(f"\0class {module_of(kind)} {names}", *bases)
         attributes, constants = vars(kind), Constants()
         self._namespaces.append(attributes)
+        self._subclasses.append(((_Subclasses(kind),), 0))
         if sys.version_info >= (3, 14):  # Before that, they are among its attributes.
             self._annotations.append((kind, vars(type)["__annotations__"]))
         text = self._guarded((attributes, "__doc__"))

@@ -9,7 +9,7 @@ from types import FunctionType
 from typing import Any, NamedTuple
 
 from spillway import _native
-from spillway._fingerprint import columns, files, parts
+from spillway._fingerprint import columns, environ, files, parts
 from spillway._fingerprint.program import DEFINITIONS, Program, Variable, library_label, values_of
 
 _MOST_CACHED = 256
@@ -27,9 +27,11 @@ class Walk:
         self._waiting: list[Variable] = []
         self._latest: Code | None = None  # Of those that later code may refer to.
         self._objects: list[tuple[Any, int]] = []  # With how many attributes each had.
+        self._caches: list[tuple[dict[str, Any], int]] = []  # In which libraries keep more.
         # The strings that could name a file: those with no slash, and those with one.
         self.words, self.paths = self._hasher.words, self._hasher.paths
         self.columns: list[columns.Strings] = []  # More of both, in arrays and tables.
+        self._endings: list[str] = []  # Of the names of files, from the code.
         self.reached: list[Code] = []
         self.variables: list[Variable] = []
         self.values: list[Any] = []  # Of those variables, as are the digests.
@@ -55,18 +57,19 @@ class Walk:
         """Digests of the variables that any string names, if the code reads any. Call it last."""
         if not self._reads_environment:
             return []
-        names = {*self.words, *(key for code in self.reached for key in code.program.keys)}
-        starts = tuple(name for name in names if name[1:].endswith("_"))  # As in f"APP_{name}".
-        ends = tuple(name for name in names if name[:-1].startswith("_"))
-        read = (n for n in os.environ if n in names or n.startswith(starts) or n.endswith(ends))
+        programs = [code.program for code in self.reached]
+        words = {*self.words, *(key for program in programs for key in program.keys)}
+        is_whole = any(program.lists_environment for program in programs)
+        read = os.environ if is_whole else environ.named_by(words, self.paths)
         return self.digests([{name: os.environ.get(name) for name in sorted(read)}])
 
     def named_files(self) -> files.States:
-        return files.named_by(self.words, self.paths, self.columns)
+        return files.named_by(self.words, self.paths, self.columns, self._endings)
 
     def filled_caches(self) -> dict[int, list[str]]:
         """The attributes that objects have since made on first use, by the ids of those."""
-        return {
+        entries = {id(it): [*it][count:] for it, count in self._caches if len(it) > count}
+        return entries | {
             id(value): names
             for value, count in self._objects
             if (names := [n for n in [*parts.dict_of(value)][count:] if _is_cache(type(value), n)])
@@ -90,18 +93,23 @@ class Walk:
         self._reads_environment |= code.program.reads_environment
         self.words += code.words
         self.paths += code.paths
+        self._endings += code.endings
 
     def _describe(self, value: Any) -> tuple[str, Iterable[object]]:
         kind: Any = type(value)
         label, rule, note = _plan_for(kind)
         if rule is None:
+            self._reads_environment |= id(value) in environ.READERS
             return self._label_of(value), ()
         if kind is parts.Opaque and self._trusts_opaque:
             return "", [value.kind]
         if note is not None:
             note(self, value)
         if kind.__dictoffset__:  # First, as it makes the dict of an object that had none yet.
-            self._objects.append((value, len(parts.dict_of(value))))
+            attributes = parts.dict_of(value)
+            self._objects.append((value, len(attributes)))
+            if label and type(cache := attributes.get("_cache")) is dict:
+                self._caches.append((cache, len(cache)))
         found = parts.parts_by(rule, value)
         return (label, found) if label else ("", [kind, *found])
 
@@ -140,6 +148,7 @@ class Code:
         self.digest = _native.digest(b"".join(digests)).hex()
         self.words = [*{*hasher.words} - program.keys]
         self.paths = [*{*hasher.paths} - program.keys, *program.patterns]
+        self.endings = files.endings_among(self.words)
 
     def _describe(self, value: Any) -> tuple[str, Iterable[object]]:
         kind: Any = type(value)
