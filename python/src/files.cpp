@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bitset>
 #include <climits>
 #include <cstring>
 #include <deque>
@@ -83,18 +82,22 @@ class NameSieve {
   // `heads` are joined by NULs, and encoded as the strings are. With none, any head passes.
   explicit NameSieve(const nb::bytes& heads) {
     Text rest(static_cast<const Char*>(heads.data()), heads.size() / sizeof(Char));
-    if (rest.empty()) starts_.set();
+    if (rest.empty()) starts_.fill(true);
+    for (const char sign : {'~', '$'}) std::fill_n(&starts_[sign << 8], 1 << 8, true);
     while (!rest.empty()) {
       const Text head = rest.substr(0, rest.find(Char{}));
-      if (!head.empty()) starts_.set(start_of(head));
+      if (!head.empty()) starts_[start_of(head)] = true;
       heads_.insert(head);
       rest.remove_prefix(std::min(head.size() + 1, rest.size()));
     }
   }
 
-  // It may be padded with NULs, and must outlive the sieve.
-  [[gnu::always_inline]] void offer(Text text) {
-    if (!text.empty() && (starts_[start_of(text)] || is_expanded(text))) examine(text);
+  // The strings may be padded with NULs, and must outlive the sieve. The module is compiled for
+  // size, which would leave several calls for each.
+  [[gnu::flatten]] void offer(std::int64_t count, auto string_at) {
+    for (std::int64_t at = 0; at < count; ++at) {
+      if (const Text text = string_at(at); !text.empty() && starts_[start_of(text)]) examine(text);
+    }
   }
 
   nb::list passed() const {
@@ -105,24 +108,22 @@ class NameSieve {
   }
 
  private:
-  void examine(Text text) {
+  [[gnu::noinline]] void examine(Text text) {
     text = text.substr(0, std::min<std::size_t>(text.size(), PATH_MAX));
     text = text.substr(0, text.find(Char{}));
     if (text.empty() || text.size() == PATH_MAX) return;
     const Text head = text.substr(0, text.find(Char{'/'}, 1));
-    if (heads_.empty() || heads_.contains(head) || (is_expanded(text) && head != text))
-      passed_.insert(text);
+    const bool is_expanded = (text[0] == '~' || text[0] == '$') && head != text;
+    if (heads_.empty() || is_expanded || heads_.contains(head)) passed_.insert(text);
   }
 
-  static bool is_expanded(Text text) { return text[0] == '~' || text[0] == '$'; }
-
   // Two characters rule out nearly all strings, far sooner than a hash of the head does.
-  [[gnu::always_inline]] static std::uint16_t start_of(Text text) {
+  static std::uint16_t start_of(Text text) {
     const Char second = text.size() > 1 && text[1] != '/' ? text[1] : Char{};
     return static_cast<std::uint8_t>(text[0]) << 8 | static_cast<std::uint8_t>(second);
   }
 
-  std::bitset<1 << 16> starts_;
+  std::array<bool, 1 << 16> starts_{};
   std::unordered_set<Text> heads_;
   std::unordered_set<Text> passed_;
 };
@@ -134,8 +135,9 @@ nb::list names_in_cells(nb::handle cells, std::size_t width, const nb::bytes& he
   const auto* text = reinterpret_cast<const Char*>(buffer.bytes().data());
   const std::size_t size = buffer.bytes().size() / sizeof(Char);
   NameSieve<Char> sieve(heads);
-  for (std::size_t at = 0; width != 0 && at + width <= size; at += width)
-    sieve.offer({text + at, width});
+  sieve.offer(width == 0 ? 0 : static_cast<std::int64_t>(size / width), [=](std::int64_t at) {
+    return std::basic_string_view<Char>(text + at * width, width);
+  });
   return sieve.passed();
 }
 
@@ -203,9 +205,11 @@ std::string_view string_in_view(const ArrowData& data, std::int64_t row) {
 template <auto kStringAt>
 void offer_rows(const ArrowData& data, NameSieve<char>& sieve) {
   const auto* valid = static_cast<const std::uint8_t*>(data.buffers[0]);
-  for (std::int64_t row = data.offset; row < data.offset + data.length; ++row) {
-    if (valid == nullptr || (valid[row / 8] >> row % 8 & 1) != 0) sieve.offer(kStringAt(data, row));
-  }
+  sieve.offer(data.length, [=](std::int64_t at) {
+    const std::int64_t row = data.offset + at;
+    const bool is_null = valid != nullptr && (valid[row / 8] >> row % 8 & 1) == 0;
+    return is_null ? std::string_view() : kStringAt(data, row);
+  });
 }
 
 void offer_strings(const ArrowType& type, const ArrowData& data, NameSieve<char>& sieve) {

@@ -7,19 +7,19 @@ namespace spillway::python {
 namespace {
 
 PyObject* attribute_of(PyObject* function, PyObject* name) {
-  if (PyUnicode_CompareWithASCIIString(name, "__code__") == 0) return PyFunction_GetCode(function);
-  if (PyUnicode_CompareWithASCIIString(name, "__defaults__") == 0)
-    return PyFunction_GetDefaults(function);
-  return PyFunction_GetKwDefaults(function);
+  const Py_UCS4 letter = PyUnicode_ReadChar(name, 2);  // Of __code__, __defaults__, __kwdefaults__.
+  if (letter == 'c') return PyFunction_GetCode(function);
+  return letter == 'd' ? PyFunction_GetDefaults(function) : PyFunction_GetKwDefaults(function);
 }
 
 nb::object read(nb::handle slot, nb::handle unset) {
-  PyObject* holder = PyTuple_GetItem(slot.ptr(), 0);
-  PyObject* key = PyTuple_GetItem(slot.ptr(), 1);
-  if (key == nullptr) throw nb::python_error();
+  if (!PyTuple_Check(slot.ptr()) || PyTuple_GET_SIZE(slot.ptr()) != 2)
+    throw nb::type_error("a slot is a tuple of two");
+  PyObject* holder = PyTuple_GET_ITEM(slot.ptr(), 0);
+  PyObject* key = PyTuple_GET_ITEM(slot.ptr(), 1);
   nb::object value;
   if (PyDict_CheckExact(holder)) {
-    value = nb::borrow(PyDict_GetItem(holder, key));
+    value = nb::borrow(PyDict_GetItemWithError(holder, key));
   } else if (PyCell_Check(holder)) {
     value = nb::steal(PyCell_Get(holder));
   } else if (PyFunction_Check(holder) && PyUnicode_Check(key)) {
@@ -29,9 +29,10 @@ nb::object read(nb::handle slot, nb::handle unset) {
         Py_IS_TYPE(key, &PyMemberDescr_Type) || Py_IS_TYPE(key, &PyGetSetDescr_Type);
     value = nb::steal(is_field ? Py_TYPE(key)->tp_descr_get(key, holder, nullptr)
                                : PyObject_GetItem(holder, key));
-    if (!value.is_valid()) PyErr_Clear();
   }
-  return value.is_valid() ? value : nb::borrow(unset);
+  if (value.is_valid()) return value;
+  PyErr_Clear();
+  return nb::borrow(unset);
 }
 
 nb::list read_all(const nb::list& slots, nb::handle unset) {
@@ -41,7 +42,8 @@ nb::list read_all(const nb::list& slots, nb::handle unset) {
 }
 
 // Whether each has the very object that stands in its place in `expected`.
-bool still_hold(const nb::list& slots, const nb::list& expected, nb::handle unset) {
+[[gnu::flatten]] bool still_hold(const nb::list& slots, const nb::list& expected,
+                                 nb::handle unset) {
   for (std::size_t at = 0; at < slots.size() && at < expected.size(); ++at) {
     if (!read(PyList_GET_ITEM(slots.ptr(), at), unset).is(PyList_GET_ITEM(expected.ptr(), at)))
       return false;

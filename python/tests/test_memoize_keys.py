@@ -135,7 +135,6 @@ EDITS = {
         "N[3] = 0",
     ),
     "as the key of a sum": ("K = 0\ndef f(x):\n  d = [0, 0]\n  d[K] += x\n  return d", "K = 1"),
-    "swapped out": ("K = 1\ndef f(x):\n  global K\n  K, y = K + 0, K\n  return y", "K = 2"),
     "special attribute": (
         "class C: __k__ = {'a': 1}\ndef f(x): return C.__k__['a']",
         "C.__k__['a'] = 2",

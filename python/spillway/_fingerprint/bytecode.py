@@ -109,8 +109,12 @@ def summarize(code: CodeType) -> Summary:
         lists_environment |= inner.lists_environment
     outer = (use for use in uses if not use.captured or use.name in code.co_freevars)
     return Summary(
-        *(tuple(dict.fromkeys(outer)), tuple(imports)),
-        *(frozenset(names), frozenset(keys), frozenset(patterns), lists_environment),
+        tuple(dict.fromkeys(outer)),
+        tuple(imports),
+        frozenset(names),
+        frozenset(keys),
+        frozenset(patterns),
+        lists_environment,
     )
 
 

@@ -94,8 +94,9 @@ def endings_among(words: Iterable[str]) -> list[str]:
 def _made_of(strings: list[str], endings: Collection[str]) -> list[str]:
     """The names that they quote, as a query does, or match, or have with another ending."""
     # Many strings are data, and slow to search. The code's come first, and the arguments' last.
-    ends = strings[:_MOST_SEARCHED] + strings[_MOST_SEARCHED:][-_MOST_SEARCHED:]
-    text, names = "\0".join(ends), []
+    is_many = len(strings) > 2 * _MOST_SEARCHED
+    text = "\0".join(strings[:_MOST_SEARCHED] + strings[-_MOST_SEARCHED:] if is_many else strings)
+    names = []
     if "'" in text or '"' in text:
         names += _QUOTED_NAME.findall(text)
         text = "\0".join([text, *names])
