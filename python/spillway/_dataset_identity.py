@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import operator
 import random
 import sys
@@ -10,11 +11,11 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
-from spillway import _native
 from spillway._fingerprint import UnhashableError, Walk, files, fingerprint
 from spillway._fingerprint.parts import attribute_parts, attributes_of, rule_for
 
 _REPEATS = 2  # Of each sample, to find randomness that the global generators do not show.
+_BYTES_OF_MT19937 = 4 * (624 + 1)  # Its words, and its place among them.
 _MOST_FILES_PER_EPOCH = 10_000  # More would take each worker long on a network file system.
 
 
@@ -33,20 +34,29 @@ class State:
 
     def __init__(self, dataset: Any, trusts_opaque: bool) -> None:
         self._dataset, self._trusts_opaque = dataset, trusts_opaque
-        self._changed_by_reading: set[str] = set()
+        # The parts that reading changes, each as it was left. None after reads that were not seen.
+        self._left_by_reading: dict[str, bytes | None] = {}
         self._parts, walk = self._hash()
         self._seen = self._parts
         self.opaque = walk.opaque
         self._find_files(walk)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A global generator may not pickle, and a worker finds its own at its first `refresh`."""
+        return vars(self) | {"generators": []}
+
     def _hash(self) -> tuple[dict[str, bytes], Walk]:
-        """A digest for each attribute, and one for all else."""
+        """A digest for each attribute and each variable's name, and one for all else."""
         dataset = self._dataset
         attributes = attributes_of(dataset) if _is_plain(dataset) else {"itself": dataset}
         walk = Walk(trusts_opaque=self._trusts_opaque)
         kind, *digests = walk.digests([(type(dataset), length_of(dataset)), *attributes.values()])
-        rest = _native.digest(b"".join([kind, *walk.environment(), *walk.variable_digests]))
-        return {"": rest, **dict(zip(attributes, digests, strict=True))}, walk
+        parts = {"": b"".join([kind, *walk.environment()])}
+        for variable, digest in zip(walk.variables, walk.variable_digests, strict=True):
+            name = f"\0{variable.name}"
+            parts[name] = parts.get(name, b"") + digest
+        self.generators = walk.random_generators
+        return parts | dict(zip(attributes, digests, strict=True)), walk
 
     def _find_files(self, walk: Walk) -> None:
         largest_tree = files.LARGEST_TREE + 4 * (length_of(self._dataset) or 0)
@@ -56,17 +66,31 @@ class State:
     def refresh(self) -> None:
         """Takes in what was changed in place, but not by reading."""
         self._seen, walk = self._hash()
-        own = self._changed_by_reading
+        left = self._left_by_reading
+        own = {name for name in left if left[name] in (None, self._seen.get(name))}
         parts = {name: now for name, now in self._seen.items() if name not in own}
         parts |= {name: first for name, first in self._parts.items() if name in own}
         if parts != self._parts or len(self._files) <= _MOST_FILES_PER_EPOCH:
             self._find_files(walk)
         self._parts = parts
+        self._left_by_reading = {name: self._seen.get(name) for name in left}
 
     def note_reading(self) -> None:
         """After a `refresh` and then some reads."""
         now = self._hash()[0]
-        self._changed_by_reading |= {name for name in now if now[name] != self._seen.get(name)}
+        changed = (
+            name for name in now.keys() | self._seen if now.get(name) != self._seen.get(name)
+        )
+        self._left_by_reading |= {name: now.get(name) for name in changed}
+
+    def expect_reading(self) -> None:
+        self._left_by_reading = dict.fromkeys(self._left_by_reading)
+
+    def end_reading(self) -> None:
+        """From now on a change is the user's, also to a part that reading changes."""
+        if None in self._left_by_reading.values():
+            now = self._hash()[0]
+            self._left_by_reading = {name: now.get(name) for name in self._left_by_reading}
 
     def digest(self, reading: Reading | None = None) -> bytes:
         """Without the counts and the logs that reading was seen to keep."""
@@ -88,20 +112,24 @@ def _digest_of(states: files.States) -> bytes:
 
 
 class Reading:
-    """A spot check: the first and the last sample, made afresh."""
+    """A spot check: the first and the last sample, or without `ends` that one, made afresh."""
 
-    def __init__(self, dataset: Any, first_wanted: Any) -> None:
-        self._dataset = dataset
+    def __init__(
+        self, dataset: Any, first_wanted: Any, generators: list[Any], ends: bool = True
+    ) -> None:
+        self._dataset, self._generators = dataset, generators
         self.samples: dict[Any, Any] = {}
         length = length_of(dataset)
         counts = _counts_in(dataset)
-        with files.Watch({}) as self.watch, _generators_restored() as have_advanced:
-            self._has_places = bool(length) and type(first_wanted) is int
+        with files.Watch({}) as self.watch, _generators_restored():
+            before = state_of_generators(generators)
+            self._has_places = ends and bool(length) and type(first_wanted) is int
             for index in {0, length - 1} if length and self._has_places else [first_wanted]:
                 with contextlib.suppress(Exception):  # It is raised again if that one is wanted.
                     self.samples[index] = dataset[index]
-            self._may_draw = have_advanced()
-        self.counts = {name for name, now in _counts_in(dataset).items() if counts.get(name) != now}
+            self.may_draw = state_of_generators(generators) != before
+        now = _counts_in(dataset)
+        self.counts = {name for name in counts if counts[name] != now.get(name)}
         self._digests = {
             index: _digest_of_sample(self.samples[index]) for index in sorted(self.samples)
         }
@@ -111,8 +139,8 @@ class Reading:
         return fingerprint(self._has_places and self._digests)
 
     def is_random(self, thorough: bool) -> bool:
-        """Unless `thorough`, it reads again only if it has seen a global generator at work."""
-        if not thorough and not self._may_draw:
+        """Unless `thorough`, it reads again only if it has seen a generator at work."""
+        if not thorough and not self.may_draw:
             return False
         with _generators_restored():
             for index, digest in self._digests.items():
@@ -120,8 +148,8 @@ class Reading:
                 for _ in range(_REPEATS):
                     if _digest_of_sample(self._dataset[index]) != digest:
                         return True
-                    ends.add(_state_of_generators())
-                if self._may_draw and len(ends) > 1:  # It draws, and does not seed them first.
+                    ends.add(state_of_generators(self._generators))
+                if self.may_draw and len(ends) > 1:  # It draws, and does not seed them first.
                     return True
         return False
 
@@ -152,16 +180,30 @@ def _generators() -> list[tuple[Callable[[], Any], Callable[[Any], object]]]:
     return [*generators, (numpy.random.get_state, numpy.random.set_state)] if numpy else generators
 
 
-def _state_of_generators() -> bytes:
-    return fingerprint([get() for get, _ in _generators()])
+def state_of_generators(own: list[Any]) -> tuple[object, ...]:
+    """Of the global ones too. It is taken around each sample that is made, so it hashes little."""
+    of_torch, numpy = sys.modules["torch"].get_rng_state(), sys.modules.get("numpy")
+    return (
+        random.getstate(),
+        ctypes.string_at(of_torch.data_ptr(), of_torch.numel()),
+        numpy and _state_of_bits(numpy.random.get_bit_generator()),
+        fingerprint(own),
+    )
+
+
+def _state_of_bits(generator: Any) -> bytes:
+    """Asking NumPy's usual generator for its state takes as long as storing a sample."""
+    if type(generator).__name__ == "MT19937":
+        return ctypes.string_at(generator.ctypes.state_address, _BYTES_OF_MT19937)
+    return fingerprint(generator)
 
 
 @contextlib.contextmanager
-def _generators_restored() -> Iterator[Callable[[], bool]]:
+def _generators_restored() -> Iterator[None]:
     """A seeded run draws the same numbers with the cache as without it."""
     states = [get() for get, _ in _generators()]
     try:
-        yield lambda: _state_of_generators() != fingerprint(states)
+        yield
     finally:
         for (_, restore), state in zip(_generators(), states, strict=True):
             restore(state)

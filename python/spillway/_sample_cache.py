@@ -15,7 +15,7 @@ from typing import Any
 
 from spillway import _caching, _codec, _native
 from spillway import _dataset_versions as versions
-from spillway._dataset_identity import Outline, Reading, State, length_of
+from spillway._dataset_identity import Outline, Reading, State, length_of, state_of_generators
 from spillway._dependencies import current_values
 from spillway._errors import Error, NoMemoryError, NoSpaceError
 from spillway._fingerprint import UnhashableError, fingerprint
@@ -23,6 +23,7 @@ from spillway._fingerprint.parts import StandIn
 from spillway._store import Store
 
 _LONGEST_KEY = 32
+_RANDOM = "its samples are random; move what is random to transform"
 # Extra looks at a data set take this share of the time at most, and can save up this many seconds.
 _SHARE_OF_LOOKS, _MOST_SAVED = 0.02, 0.5
 
@@ -43,6 +44,7 @@ class SampleCache(StandIn):
         self._making = 0  # While a sample is being made, changes to the data set are its own.
         self.may_begin_epoch = False  # Counting reads misses one that follows part of another.
         self._next_look = -math.inf
+        self._generators_left: tuple[object, ...] = ()  # By the last sample made for this batch.
         self._outline: Outline | None = None
         self._identify(dataset)
 
@@ -69,17 +71,22 @@ class SampleCache(StandIn):
             self._check(first, workers)
         elif self.may_begin_epoch and not workers:
             self._check_if_changed(first)
-        self.may_begin_epoch = False
+        self.may_begin_epoch, self._generators_left = False, ()
         self._reads_until_check -= len(keys)
         names = [*map(self._name_of, keys)]
         found = self._get_many([name for name in names if name])
         # A repeated index is read again, so that no two places in the batch share a sample.
-        return [
+        samples = [
             found.pop(name)
             if name in found
             else self._fetch(name, partial(self._make, index if key is None else key), private)
             for index, key, name in zip(indices, keys, names, strict=True)
         ]
+        # A loader may drop a last batch that is not full.
+        if self._state is not None and not workers and self._reads_until_check < len(keys):
+            with self._uncached_if_unhashable():
+                self._state.end_reading()
+        return samples
 
     def _name_of(self, key: Any) -> str | None:
         if key is None or self._prefix is None:
@@ -101,6 +108,7 @@ class SampleCache(StandIn):
         self._prefix: str | None = None  # None if nothing is cached.
         self._state: State | None = None
         self._reading: Reading | None = None  # The latest spot check.
+        self._seeds_itself = False  # It has been seen to draw numbers, and always the same.
         with self._uncached_if_unhashable():
             # What cannot be hashed matches only itself, unless `depends_on` speaks for it.
             self._state = State(dataset, trusts_opaque=self._depends_on is not None)
@@ -131,14 +139,14 @@ class SampleCache(StandIn):
             # Once a worker has started, nobody else can change its copy.
             if not workers or self._checked_by != os.getpid():
                 self._state.refresh()
-            reading = Reading(self._dataset, first_wanted)
-            if not workers:
-                self._state.note_reading()
+            reading = Reading(self._dataset, first_wanted, self._state.generators)
             parts = self._state.digest(reading), reading.digest(), current_values(self._depends_on)
             earlier, self._prefix = self._prefix, versions.prefix_of(self._name, fingerprint(parts))
             is_new = self._prefix != earlier and not self._has_any(reading)
             if reading.is_random(thorough=is_new):
-                self._stop_caching("its samples are random; move what is random to transform")
+                self._stop_caching(_RANDOM)
+            elif not workers:
+                self._state.note_reading()
         if self._prefix is None:
             return
         self._checked_by, self._has_made_room = os.getpid(), False
@@ -146,7 +154,7 @@ class SampleCache(StandIn):
         if is_new:
             self._begin_version(self._prefix, reading)
         reading.samples.clear()
-        self._reading = reading
+        self._reading, self._seeds_itself = reading, reading.may_draw
 
     def _check_if_changed(self, first_wanted: Any) -> None:
         start = time.monotonic()
@@ -194,14 +202,31 @@ class SampleCache(StandIn):
             self._making -= 1
 
     def _make(self, index: Any) -> Any:
+        """Only some samples may be random, and none of those that the spot check makes."""
         with self._own_changes():
-            return self._dataset[index]
+            if (state := self._state) is None:
+                return self._dataset[index]
+            state.expect_reading()
+            if self._seeds_itself:
+                return self._dataset[index]
+            before = self._generators_left or state_of_generators(state.generators)
+            sample = self._dataset[index]
+            self._generators_left = state_of_generators(state.generators)
+            if self._generators_left != before:
+                reading = Reading(self._dataset, index, state.generators, ends=False)
+                if reading.is_random(thorough=True):
+                    self._stop_caching(_RANDOM)
+                else:
+                    self._seeds_itself = reading.may_draw  # Or another thread has drawn.
+            return sample
 
     def _fetch(self, name: str | None, make: Callable[[], Any], private: bool) -> Any:
         made = []
 
         def make_and_keep() -> Any:
             made.append(make())
+            if name is not None and self._prefix is None:
+                raise _caching.NotKeptError("the data set is no longer cached", made[0])
             return made[0]
 
         if name is not None:
@@ -221,7 +246,7 @@ class SampleCache(StandIn):
                 if versions.remove_unread(self._store, self._prefix):
                     return
         # A full pool is what a level without disk is chosen for.
-        if not isinstance(reason, NoMemoryError):
+        if self._prefix and not isinstance(reason, NoMemoryError):
             self._warn(type(reason), f"has a sample that could not be stored: {reason}")
 
     def _warn(self, kind: type | str, message: str) -> None:

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import pickle
 import random
 import re
 import sqlite3
@@ -12,11 +13,17 @@ import numpy as np
 import pytest
 
 import spillway
-from support import MIB, ROOT, command, eventually, pins, python, snippets_of
+from support import MIB, ROOT, command, eventually, module_from, pins, python, snippets_of
 
 torch = pytest.importorskip("torch")
 
-from torch.utils.data import BatchSampler, DataLoader, Subset, TensorDataset  # noqa: E402
+from torch.utils.data import (  # noqa: E402
+    BatchSampler,
+    ConcatDataset,
+    DataLoader,
+    Subset,
+    TensorDataset,
+)
 
 from spillway.torch import CachedDataset  # noqa: E402
 
@@ -239,6 +246,45 @@ def test_a_data_set_that_is_changed_after_part_of_an_epoch(store):
         assert torch.cat(read).equal(numbers[:6])
 
 
+# What a data set does before it reads `s.k` and `K`, and a change to it.
+BUSY = {
+    "count in a dict": ("s.k['reads'] = s.k.get('reads', 0) + 1", "s.k[2] = 1"),
+    "count in a wrapped data set": ("s.reads += 1", "s.k = {2: 1}"),
+    "global count": ("CALLS.append(len(CALLS))", "K[2] = 1"),
+    "samples that it keeps": ("s.k.setdefault(i, 0)", "s.k[2] = 1"),
+}
+
+
+@pytest.mark.parametrize("case", BUSY)
+def test_what_reading_changes_hides_no_other_change(store, case):
+    step, edit = BUSY[case]
+    module = module_from(
+        "K, CALLS = {}, []\nclass D:\n  __len__ = lambda s: 7\n"
+        f"  def __getitem__(s, i):\n    {step}\n    return s.k.get(i, 0) + K.get(i, 0)\n"
+        "s = D()\ns.k, s.reads = {}, 0"
+    )
+    dataset = CachedDataset(ConcatDataset([module.s]), store, "train")
+    loader = DataLoader(dataset, 3, drop_last=True)
+    for samples, stored in [([0] * 6, 7), ([0, 0, 1, 0, 0, 0], 14), ([0, 0, 1, 0, 0, 0], 14)]:
+        assert torch.cat([*loader]).tolist() == samples
+        assert len(store.keys(prefix="train/")) == stored
+        if stored == 7:
+            exec(edit, vars(module))
+
+
+def test_a_list_that_is_loaded_on_first_use_is_no_count(store):
+    class Lazy(Scaled):
+        rows = None
+
+        def __getitem__(self, index):
+            self.rows = self.rows or [*self.numbers]
+            return self.rows[index]
+
+    dataset = CachedDataset(Lazy([1, 2, 3]), store, "train")
+    assert list(dataset) == list(dataset) == [1, 2, 3]
+    assert len(store.keys(prefix="train/")) == 3
+
+
 class Files:
     def __init__(self, folder):
         self.folder, self.file = folder, None
@@ -294,11 +340,33 @@ def test_a_random_data_set_is_not_cached(store, draw):
     assert len(store) == 0
 
 
+@pytest.mark.parametrize("generator", [random, np.random, np.random.default_rng(0)])
+@pytest.mark.parametrize("numbers", [[0, 1, 1, 0], [1] * 4])
+def test_samples_that_only_at_times_come_out_otherwise_are_not_cached(store, generator, numbers):
+    source = Scaled(numbers, lambda draws: draws and generator.random() < 1e-9)
+    with pytest.warns(RuntimeWarning, match="random") as caught:
+        assert CachedDataset(source, store, "noisy").__getitems__(range(4)) == [0] * 4
+    assert (len(caught), len(store.keys(prefix="noisy/"))) == (1, numbers.count(0))
+
+
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-def test_a_data_set_that_seeds_each_sample_is_cached(store):
-    source = Scaled([0, 1, 2], lambda seed: [random.seed(seed), random.random()])
+@pytest.mark.parametrize("seeds", [[1, 2, 3], [0, 2, 0]])
+def test_a_data_set_that_seeds_each_sample_is_cached(store, seeds):
+    source = Scaled(seeds, lambda seed: seed and [random.seed(seed), random.random()])
     assert list(CachedDataset(source, store, "seeded")) == [*source]
     assert len(store.keys(prefix="seeded/")) == 3
+
+
+SYSTEM_RANDOM = random.SystemRandom()
+
+
+def jitter_if_negative(number):
+    return number if number >= 0 else SYSTEM_RANDOM.random()
+
+
+def test_a_data_set_pickles_though_a_generator_that_it_reaches_does_not(store):
+    dataset = CachedDataset(Scaled([1, 2], jitter_if_negative), store, "train", depends_on=1)
+    assert list(pickle.loads(pickle.dumps(dataset))) == [1, 2]
 
 
 def test_depends_on_speaks_for_what_cannot_be_hashed(store):
