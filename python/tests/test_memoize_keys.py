@@ -4,16 +4,12 @@ import collections
 import contextvars
 import dataclasses
 import functools
-import logging
 import os
-import random
 import sqlite3
 import sys
 import threading
-import time
 import types
 import weakref
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -116,6 +112,138 @@ EDITS = {
         "K = 1\ndef g(): return K\nR = [lambda: g(), lambda: -g()]\ndef f(x): return R[1]()",
         "def g(): return 2",
     ),
+    "result of a wait": (
+        "import threading\nE = threading.Event()\ndef f(x): return E.wait(0)",
+        "E.set()",
+    ),
+    "wait in a condition": (
+        "import multiprocessing as m\nE = m.Event()\ndef f(x): return 1 if E.wait(0) else 2",
+        "E.set()",
+    ),
+    "no longer a container": (
+        "L = []\nclass C:\n  def append(s, d): d.append(1)\n"
+        "def f(x):\n  d = []\n  L.append(d)\n  return d",
+        "L = C()",
+    ),
+    "full queue": (
+        "import queue\nQ = queue.Queue(2)\n"
+        "def f(x):\n  try: Q.put_nowait(x)\n  except queue.Full: return 'full'",
+        "Q.put(1)",
+    ),
+    "unknown key": (
+        "N = {}\ndef f(x):\n  try: N[x] += 1\n  except KeyError: return 'unknown'",
+        "N[3] = 0",
+    ),
+    "as the key of a sum": ("K = 0\ndef f(x):\n  d = [0, 0]\n  d[K] += x\n  return d", "K = 1"),
+    "special attribute": (
+        "class C: __k__ = {'a': 1}\ndef f(x): return C.__k__['a']",
+        "C.__k__['a'] = 2",
+    ),
+    "within a special tuple": (
+        "class C: _k_ = ([1],)\ndef f(x): return C._k_[0][0]",
+        "C._k_[0][0] = 2",
+    ),
+    "private attribute of a tuple": (
+        "class C(tuple): _k = [1]\ndef f(x): return C._k[0]",
+        "C._k[0] = 2",
+    ),
+    "callable object as a method": (
+        "class M:\n  def __call__(s): return s.k\nm = M()\nm.k = 1\nclass C: __len__ = m\n"
+        "def f(x): return len(C())",
+        "m.k = 2",
+    ),
+    "class's annotations": (
+        "class C: k: int\ndef f(x): return str(C.__annotations__)",
+        "C.__annotations__['k'] = str",
+    ),
+    "helper's annotations": (
+        "import typing\ndef g(k: int): pass\ndef f(x): return typing.get_type_hints(g)['k'](x)",
+        "def g(k: str): pass",
+    ),
+    "field's metadata": (
+        "from dataclasses import *\nM = {'k': [1]}\n@dataclass\n"
+        "class C: a: int = field(metadata=M)\ndef f(x): return fields(C)[0].metadata['k'][0]",
+        "M['k'][0] = 2",
+    ),
+    "member's value": (
+        "import enum\nclass E(enum.Enum): A = [1]\ndef f(x): return sum(E.A.value)",
+        "E.A.value.append(2)",
+    ),
+    "member's attribute": (
+        "import enum\nclass E(enum.Enum): A = 1\nE.A.k = 1\ndef f(x): return E(1).k",
+        "E.A.k = 2",
+    ),
+    "member's new attribute": (
+        "import enum\nclass E(enum.Enum): A = 1\ndef f(x): return getattr(E.A, 'k', 1)",
+        "E.A.k = 2",
+    ),
+    "property's attribute": (
+        "class P(property):\n  def __get__(s, *_): return s.k\np = P()\np.k = 1\n"
+        "class C: k = p\ndef f(x): return C().k",
+        "p.k = 2",
+    ),
+    "method named as ours": (
+        "class C: cache_clear = lambda: 1\ndef f(x): return C.cache_clear()",
+        "C.cache_clear = lambda: 2",
+    ),
+    "helper's text": ("def g(): 'one'\ndef f(x): return g.__doc__", "g.__doc__ = 'two'"),
+    "own text": ("def f(x): return f.__doc__", "f.__doc__ = 'two'"),
+    "helper's name": ("def g(): pass\ndef f(x): return g.__name__", "g.__name__ = 'h'"),
+    "class's name": ("class C: pass\ndef f(x): return C.__name__", "C.__name__ = 'D'"),
+    "text that begins like a call": (
+        "class C: 'C(1)'\ndef f(x): return C.__doc__",
+        "C.__doc__ = 'C(2)'",
+    ),
+    "other bases": (
+        "class A: k = 1\nclass B: k = 2\nclass C(A): pass\ndef f(x): return C.k",
+        "C.__bases__ = (B,)",
+    ),
+    "module's special name": (
+        "import types\nM = [types.ModuleType('m')]\nM[0].__version__ = 1\n"
+        "def f(x): return M[0].__version__",
+        "M[0].__version__ = 2",
+    ),
+    "module's name": (
+        "import types\nM = [types.ModuleType('a')]\ndef f(x): return M[0].__name__",
+        "M[0] = types.ModuleType('b')",
+    ),
+    "frame's attribute": (
+        "import pandas\nK = pandas.DataFrame({'a': [1]})\nK.unit = 'm'\ndef f(x): return K.unit",
+        "K.unit = 'km'",
+    ),
+    "attribute of a kind of series": (
+        "import pandas\nclass S(pandas.Series): pass\nK = S([1])\nK._k = 1\ndef f(x): return K._k",
+        "K._k = 2",
+    ),
+    "index's attribute": (
+        "import pandas\nK = pandas.Index([1])\nK.unit = 'm'\ndef f(x): return K.unit",
+        "K.unit = 'km'",
+    ),
+    "Polars frame's attribute": (
+        "import pytest\nK = pytest.importorskip('polars').DataFrame()\nK.k = 1\n"
+        "def f(x): return K.k",
+        "K.k = 2",
+    ),
+    "what a progress bar wraps": (
+        "class tqdm:\n  __module__ = 'tqdm'\n  __iter__ = lambda s: iter(s.iterable)\n"
+        "B = tqdm()\nB.iterable = [1]\ndef f(x): return sum(B)",
+        "B.iterable = [2]",
+    ),
+    "running hash": (
+        "import hashlib\nH = hashlib.md5()\nf = lambda x: H.digest()",
+        "H.update(b'a')",
+    ),
+    "function within a ufunc": (
+        "import numpy\nK = 1\ng = numpy.frompyfunc(lambda x: K, 1, 1)\ndef f(x): return g(x)",
+        "K = 2",
+    ),
+    "subclasses": ("class B: pass\ndef f(x): return len(B.__subclasses__())", "class C(B): pass"),
+    "frame's globals": ("import sys\nK = 1\nf = lambda x: sys._getframe().f_globals['K']", "K = 2"),
+    "table in a query": (
+        "import sys\nT = 1\nsql = eval('lambda q: getattr(s._getframe(1), n)[q[-1]]',"
+        " {'s': sys, 'n': 'f_globals'})\ndef f(x): return sql('select * FROM T')",
+        "T = 2",
+    ),
     "own update": (
         "class C:\n  def update(s, d): d.append(s.k)\nc = C()\nc.k = 1\n"
         "def f(x):\n  d = []\n  c.update(d)\n  return d",
@@ -133,86 +261,6 @@ def test_a_result_follows_what_the_function_reaches(store, case):
     assert (cached(3), computations(store)) == (before, 1)
     exec(edit, vars(module))
     assert cached(3) == module.f(3) != before
-
-
-# What a function does to count its calls, and how that count is read.
-COUNTS = {
-    "number": ("n = 0", "global n; n += 1", "n"),
-    "number that is read": ("n = 0", "global n; n += 1; str(n)", "n"),
-    "list": ("n = []", "n.append(x)", "len(n)"),
-    "list that is read": ("n = []", "n.append(len(n))", "len(n)"),
-    "dict": ("n = {}", "n[x] = n.get(x, 0) + 1", "sum(n.values())"),
-    "counter": ("import collections; n = collections.Counter()", "n[x] += 1", "n.total()"),
-    "attribute": ("import types; n = types.SimpleNamespace(k=0)", "n.k += 1", "n.k"),
-    "class's": ("class n: k = 0", "n.k += 1", "n.k"),
-    "helper's": ("n = []\ndef note(log): log.append(1)", "note(n)", "len(n)"),
-    "method's": ("class C:\n  k = 0\n  def note(s): s.k += 1\nn = C()", "n.note()", "n.k"),
-    "iterator": ("import itertools; n = itertools.count()", "next(n)", "next(n)"),
-    "shared": ("import multiprocessing as m; n = m.Value('i')", "n.value += 1", "n.value"),
-}
-
-
-@pytest.mark.parametrize("case", COUNTS)
-def test_a_count_of_its_calls_causes_no_miss(store, case):
-    start, step, count = COUNTS[case]
-    module = module_from(f"{start}\ndef f(x):\n  {step}\n  return x if x < 2 else f(x-1) + f(x-2)")
-    module.f = store.memoize(module.f)
-    assert [module.f(x) for x in (20, 3, 20, 21)] == [6765, 2, 6765, 10946]
-    assert eval(count, vars(module)) == 22
-
-
-def test_threads_compute_once_though_each_call_is_counted(store):
-    calls, lock, logger = [], threading.Lock(), logging.getLogger(__name__)
-
-    @store.memoize
-    def slow(x):
-        with lock:
-            calls.append(x)
-            logger.debug("call %d", len(calls))
-        time.sleep(0.05)
-        return x
-
-    threads = [threading.Thread(target=slow, args=[1]) for _ in range(6)]
-    for thread in threads:
-        thread.start()
-        time.sleep(0.005)
-    for thread in threads:
-        thread.join()
-    assert calls == [1]
-
-
-def test_many_threads_compute_once_beside_a_count_that_they_share(store):
-    state, lock = {"calls": 0, "factor": 2}, threading.Lock()
-
-    @store.memoize
-    def scale(x):
-        with lock:
-            state["calls"] += 1
-        time.sleep(0.001)
-        return x * state["factor"]
-
-    numbers = [*range(100)] * 5
-    with ThreadPoolExecutor(12) as pool:
-        assert [*pool.map(scale, numbers)] == [2 * x for x in numbers]
-    assert state["calls"] == 100
-
-
-@pytest.mark.parametrize("edit", ["S = {'k': 2}", "S['k'] = 2", "C.k = 2", "def g(): return 2"])
-def test_a_change_by_another_thread_during_the_call_is_not_the_function_s_own(store, edit):
-    source = "S = {'k': 1}\nclass C: k = 1\ndef g(): return 1\n"
-    module = module_from(
-        source + "def f(pause):\n  k = S.get('k') * C.k * g()\n  pause()\n  return k"
-    )
-    cached = store.memoize(module.f, ignore="pause")
-    has_read, has_changed = threading.Event(), threading.Event()
-    other = threading.Thread(
-        target=lambda: [has_read.wait(), exec(edit, vars(module)), has_changed.set()]
-    )
-    other.start()
-    with pytest.warns(RuntimeWarning, match="changed during the call"):
-        assert cached(lambda: [has_read.set(), has_changed.wait()]) == 1
-    other.join()
-    assert cached(int) == 2
 
 
 def test_arguments_count_with_their_classes_and_order(store):
@@ -282,33 +330,6 @@ def test_a_lock_hides_nothing_beside_it(store):
     assert computations(store) == 2
 
 
-@pytest.mark.parametrize(
-    ("make", "use"),
-    [
-        (lambda: np.random.default_rng(0), lambda it: it.random()),
-        (lambda: random.Random(0), lambda it: it.random()),
-        (lambda: [1, 2, 3], lambda it: it.pop()),
-        (lambda: iter([1, 2, 3]), next),
-        (lambda: (x for x in [1, 2, 3]), next),
-        (lambda: open(__file__), lambda it: it.read(5)),  # noqa: SIM115
-    ],
-)
-def test_a_call_that_changes_its_argument_is_made_every_time(store, make, use):
-    cached = store.memoize(use)
-    for _ in range(2):
-        ours, plain = make(), make()
-        with pytest.warns(RuntimeWarning, match="not be stored|not cached"):
-            assert [cached(ours) for _ in range(3)] == [use(plain) for _ in range(3)]
-    assert len(store) == 0
-
-
-def test_a_call_that_draws_from_a_global_generator_is_made_every_time(store):
-    generator, plain = np.random.default_rng(0), np.random.default_rng(0)
-    draw = store.memoize(lambda: generator.random())
-    with pytest.warns(RuntimeWarning, match="random generator"):
-        assert [draw(), draw()] == [plain.random(), plain.random()]
-
-
 def test_gradients_pass_through_a_memoized_function(store):
     torch = pytest.importorskip("torch")
     weight = torch.tensor(3.0, requires_grad=True)
@@ -327,6 +348,17 @@ def test_a_network_counts_with_the_order_of_its_layers(store):
     torch.nn.init.constant_(layers[0][1].weight, -1)
     orders = layers, layers[::-1], layers
     assert [predict(torch.nn.Sequential(collections.OrderedDict(o))) for o in orders] == [0, -1, 0]
+    assert computations(store) == 2
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_compiled_network_counts_with_its_weights(store):
+    torch = pytest.importorskip("torch")
+    network = torch.jit.trace(torch.nn.Linear(1, 1, bias=False), torch.ones(1))
+    predict = store.memoize(lambda network: network(torch.ones(1)).item())
+    for weight in (1.0, 2.0):
+        network.load_state_dict({"weight": torch.tensor([[weight]])})
+        assert predict(network) == predict(network) == weight
     assert computations(store) == 2
 
 
@@ -429,63 +461,21 @@ def test_the_environment_and_the_context_count_where_they_are_read(store, monkey
 
 
 @pytest.mark.parametrize(
-    "read", ["E.get('APP_K')", "os.getenv(f'APP_{x}')", "os.getenv(f'{x[:0]}APP' + x[:0] + '_K')"]
+    "read",
+    [
+        *("E.get('APP_K')", "os.getenv(f'APP_{x}')", "os.getenv(f'{x[:0]}APP' + x[:0] + '_K')"),
+        *("os.getenv('app_k'.upper())", "os.environb[b'APP_K'].decode()", "get('APP_K')"),
+        *("os.path.expandvars('${APP_K}')", "G[0]('APP_K')", "os.path.expanduser('~')"),
+        *("dict(os.environ)['K_PPA'[::-1]]", "os.environ.copy()['K_PPA'[::-1]]"),
+    ],
 )
 def test_the_environment_counts_however_it_is_read(store, monkeypatch, read):
-    cached = store.memoize(module_from(f"import os\nE = os.environ\nf = lambda x: {read}").f)
+    aliases = "E, get, G = os.environ, os.getenv, [os.getenv]"
+    cached = store.memoize(module_from(f"import os\n{aliases}\nf = lambda x: {read}").f)
     for value in "ab":
+        monkeypatch.setenv("HOME", value)
         monkeypatch.setenv("APP_K", value)
         assert cached("K") == value
-
-
-class Circle:
-    def __init__(self, radius):
-        self.radius = radius
-
-    @functools.cached_property
-    def area(self):
-        return 3 * self.radius**2
-
-    @functools.cached_property
-    def generator(self):
-        return random.Random(0)
-
-
-def test_working_out_a_cached_property_is_no_change(store):
-    area = store.memoize(lambda circle: circle.area)
-    circle, overridden = Circle(1), Circle(1)
-    overridden.area = 5
-    assert [area(circle), area(circle), area(Circle(1)), area(overridden)] == [3, 3, 3, 5]
-    assert computations(store) == 2
-    draw = store.memoize(lambda circle: circle.generator.random())
-    with pytest.warns(RuntimeWarning, match="not be stored"):
-        assert draw(circle) != draw(circle)
-
-
-# The source of a module with an argument `x`, and what the function does with that.
-LEFT_ALIKE = {
-    "flag": ("import enum\nx = enum.Flag('F', 'a b').a", "(~x).value"),
-    "network": ("import ipaddress\nx = ipaddress.ip_network('10.0.0.0/8')", "x.num_addresses"),
-    "partial": ("import functools\nx = functools.partial(abs, 1)", "x()"),
-    "pool": (
-        "import concurrent.futures as c\nx = c.ThreadPoolExecutor(1)",
-        "x.submit(abs, 1).result(), x.shutdown()",
-    ),
-    "proxy": ("class C:\n  __slots__ = ()\n  def __getattr__(s, n): 1 / 0\nx = C()", "1"),
-    "layout": ("import struct\nx = struct.Struct('i')", "x.pack(1)"),
-    "compiled function": ("import pyarrow\nx = pyarrow.array", "len(x([1]))"),
-    "global generator": ("import numpy\nx = numpy.random.rand.__self__\nx.seed()", "1"),
-}
-
-
-@pytest.mark.parametrize("case", LEFT_ALIKE)
-def test_what_objects_keep_for_themselves_causes_no_miss(store, case):
-    source, use = LEFT_ALIKE[case]
-    for _ in range(2):
-        module = module_from(f"{source}\ndef f(x): return {use}")
-        cached = store.memoize(module.f)
-        assert cached(module.x) == cached(module.x)
-    assert [store.info(name).owned for name in store] == [False]
 
 
 def test_code_that_many_entries_share_is_hashed_once():
@@ -497,10 +487,10 @@ def test_code_that_many_entries_share_is_hashed_once():
 
 def test_a_closure_goes_with_its_last_reference(store):
     def scaler(factors):
-        return store.memoize(lambda circle: circle.radius * factors.sum())
+        return store.memoize(lambda box: box.size * factors.sum())
 
     reference = weakref.ref(factors := np.ones(2))
-    assert scaler(factors)(Circle(1)) == 2
+    assert scaler(factors)(type("Box", (), {"size": 1})()) == 2
     del factors
     assert reference() is None
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import fnmatch
 import functools
 import os
 import re
@@ -13,8 +14,10 @@ import time
 from collections.abc import Collection, Iterable, Iterator
 from contextvars import ContextVar
 from typing import Any, TypeAlias
+from urllib.parse import unquote
 
 from spillway import _native
+from spillway._fingerprint.columns import Strings
 from spillway._fingerprint.installed import users_files
 
 State: TypeAlias = tuple[bool, int, int, int, int] | None  # None if there is no such file.
@@ -23,10 +26,14 @@ States: TypeAlias = dict[str, Any]
 
 LARGEST_TREE = 1000  # A directory with more entries below it counts only by its own time.
 _LARGEST_LISTING = 10_000
+_MOST_SEARCHED = 200
 _CLOCK_TICK_NS = 10_000_000  # Two writes within one may leave a file with the same times.
 _NO_FILES = ("/dev/", "/proc/", "/sys/")
 _BOOKKEEPERS = ("importlib", "linecache", "spillway._fingerprint", "spillway._codec")
 _WILDCARD = re.compile(r"[*?{]|%[0-9sd]")
+_ENDING = re.compile(r"([_-][\w-]*)?(\.[a-zA-Z]\w*)+")
+_QUOTED_NAME = re.compile(r"""['"]([^'"\s\0]+[./][^'"\s\0]+)['"]""")
+_PATTERN_OF_FILES = re.compile(r"(?<![^\0])[^\0*]*\*[^\0/]*\.\w+(?![^\0])")
 
 # The time of the last change also shows a file whose modification time was set back.
 state_of = _native.state_of
@@ -39,15 +46,27 @@ def _seconds_until_settled(state: State) -> float:
 
 def _those_in(directory: str, words: Collection[str]) -> Iterable[str]:
     """Spares a system call for each of many words that name no file."""
-    if len(words) < 2 or (state := state_of(directory)) is None:
+    if len(words) < 2 or (entries := _entries(directory)) is None:
         return words
-    list_entries = _entries.__wrapped__ if _seconds_until_settled(state) else _entries
-    entries = list_entries(directory, state)
-    return words if entries is None else entries.intersection(words)
+    return entries.intersection(words)
 
 
-@functools.lru_cache(maxsize=16)
-def _entries(directory: str, _: State) -> frozenset[str] | None:
+def _those_of(columns: Collection[Strings], directory: str, *others: str) -> list[str]:
+    """Those that lead into the directory, or that begin with one of the other components."""
+    entries = _entries(directory) if columns else None
+    heads = () if entries is None else (*entries, ".", "..", *others)
+    return [name for strings in columns for name in strings(heads)]
+
+
+def _entries(directory: str) -> frozenset[str] | None:
+    """None if there are too many, or they cannot be known."""
+    if (state := state_of(directory)) is None:
+        return None
+    return (_list.__wrapped__ if _seconds_until_settled(state) else _list)(directory, state)
+
+
+@functools.lru_cache(maxsize=32)
+def _list(directory: str, _: State) -> frozenset[str] | None:
     try:
         with os.scandir(directory) as entries:
             names = [entry.name for entry, _ in zip(entries, range(_LARGEST_LISTING), strict=False)]
@@ -57,24 +76,68 @@ def _entries(directory: str, _: State) -> frozenset[str] | None:
 
 
 def _meant_by(paths: Collection[str]) -> Iterator[str]:
-    """With `~` and variables filled in. A pattern stands for the directory that it looks in."""
+    """With `~`, variables and URIs resolved. A pattern stands for the directory it looks in."""
     for path in paths:
         if path[0] in "~$":
             yield (path := os.path.expandvars(os.path.expanduser(path)))
+        elif path.startswith("file:/"):
+            yield (path := unquote(path.removeprefix("file:").removeprefix("//")))
         if wildcard := _WILDCARD.search(path):
             yield os.path.dirname(path[: wildcard.start()])
 
 
-def named_by(words: Collection[str], paths: Collection[str]) -> States:
+def endings_among(words: Iterable[str]) -> list[str]:
+    """Such as the `.csv` of `f"{name}.csv"`."""
+    return [*filter(_ENDING.fullmatch, words)]
+
+
+def _made_of(strings: list[str], endings: Collection[str]) -> list[str]:
+    """The names that they quote, as a query does, or match, or have with another ending."""
+    # Many strings are data, and slow to search. The code's come first, and the arguments' last.
+    is_many = len(strings) > 2 * _MOST_SEARCHED
+    text = "\0".join(strings[:_MOST_SEARCHED] + strings[-_MOST_SEARCHED:] if is_many else strings)
+    names = []
+    if "'" in text or '"' in text:
+        names += _QUOTED_NAME.findall(text)
+        text = "\0".join([text, *names])
+    # In a directory that holds everything, nothing else would show these.
+    for pattern in _PATTERN_OF_FILES.findall(text) if "*" in text else ():
+        directory, pattern = os.path.split(pattern)
+        matches = fnmatch.filter(_entries(directory or ".") or (), pattern)
+        names += [os.path.join(directory, match) for match in matches]
+    if endings:
+        stems = {*strings, *(string.rpartition(".")[0] for string in strings)} - {""}
+        names += [stem + ending for ending in {*endings} for stem in stems]
+    return names
+
+
+def _around_sources(found: States) -> list[str]:
+    """Code finds its data from `__file__`."""
+    above = {os.path.dirname(name) for name in found if name.endswith(".py")}
+    return [*{*above, *map(os.path.dirname, above)} - {"", "/"}] if len(above) <= 4 else []
+
+
+def named_by(
+    words: list[str], paths: list[str], columns: Collection[Strings], endings: Collection[str]
+) -> States:
     """The files and directories that these strings name, alone or joined to such a directory."""
+    if not (words or paths or columns):
+        return {}
+    if made := _made_of(words + paths, endings):
+        words = words + [name for name in made if "/" not in name]
+        paths = paths + [name for name in made if "/" in name]
+    if columns:
+        roots = (f"/{name}" for name in ("", ".", "..", *(_entries("/") or ())))
+        paths = [*paths, *_those_of(columns, ".", "file:", *roots)]
     if not (candidates := [*_those_in(".", words), *(paths and (*paths, *_meant_by(paths)))]):
         return {}
     names = {name for name in candidates if name.strip("./")}  # Those alone are separators.
     found = {name: state for name in names if (state := state_of(name))}
     directories = [name for name, state in found.items() if state[0]]
     # Where many directories are named, so are their files.
-    for directory in directories if len(directories) <= 16 else ():
-        for name in (*_those_in(directory, words), *(p for p in paths if p[0] != "/")):
+    for directory in [*directories, *_around_sources(found)] if len(directories) <= 16 else ():
+        relative = (path for path in (*paths, *_those_of(columns, directory)) if path[0] != "/")
+        for name in (*_those_in(directory, words), *relative):
             if name.strip("./") and (state := state_of(path := os.path.join(directory, name))):
                 found[path] = state
     return {path: state for path, state in found.items() if not path.startswith(_NO_FILES)}
