@@ -9,6 +9,7 @@
 
 #include "iouring/catalog/commit_note.hpp"
 #include "iouring/format/page.hpp"
+#include "shm/os/files.hpp"
 #include "shm/os/system_error.hpp"
 
 namespace spillway::iouring {
@@ -39,18 +40,8 @@ bool read_what_is_readable(int fd, std::string& bytes) {
   return whole;
 }
 
-bool write_whole(int fd, std::string_view bytes, std::uint64_t at) {
-  while (!bytes.empty()) {
-    const ssize_t written = ::pwrite(fd, bytes.data(), bytes.size(), static_cast<off_t>(at));
-    if (written < 0) return false;
-    bytes.remove_prefix(static_cast<std::size_t>(written));
-    at += static_cast<std::uint64_t>(written);
-  }
-  return true;
-}
-
 bool write_zeros(int fd, std::uint64_t begin, std::uint64_t end) {
-  return begin >= end || write_whole(fd, std::string(end - begin, '\0'), begin);
+  return begin >= end || os::write_whole(fd, std::string(end - begin, '\0'), begin);
 }
 
 void reserve_room(int fd, std::uint64_t end) {
@@ -175,6 +166,7 @@ Status Catalog::resume(const Contents& contents, const Manifest& manifest) {
   if (manifest_ != *replay.manifest) chunks.add(manifest_);
   if (Status opened = open_copies(); !opened)
     return chunks.bytes().empty() && is_on_read_only_volume(directory_) ? Status() : opened;
+  if (!chunks.bytes().empty() && (!is_intact(0) || !is_intact(1))) return rewrite(replay);
   if (Status committed = commit(chunks, {}); !committed) return committed;
   // The last to have it may have died between a rename and this.
   return sync_(directory_) == 0 ? Status() : failed("sync", 0);
@@ -189,11 +181,12 @@ Status Catalog::open_copies() {
   return {};
 }
 
-// What is written to a deleted file would vanish with its descriptor.
+// What is written to a deleted file would vanish with its descriptor, and one with a second name is
+// also another store's catalog.
 bool Catalog::is_intact(std::size_t copy) const {
   struct stat now{};
   return ::fstat(files_[copy].get(), &now) != 0 ||
-         (now.st_nlink != 0 &&
+         (now.st_nlink == 1 &&
           round_up(static_cast<std::uint64_t>(now.st_size), kPage) >= ends_[copy]);
 }
 
@@ -234,7 +227,7 @@ Status Catalog::append_chunks(const ChunkWriter& chunks) {
   const std::string& bytes = chunks.bytes();
   begin_change(chunks);
   for (std::size_t copy = 0; copy < files_.size() && !bytes.empty(); ++copy) {
-    if (!write_whole(files_[copy].get(), bytes, ends_[copy])) return failed("write", copy);
+    if (!os::write_whole(files_[copy].get(), bytes, ends_[copy])) return failed("write", copy);
     reserve_room(files_[copy].get(), ends_[copy] + bytes.size());
   }
   for (std::size_t copy = 0; copy < files_.size(); ++copy) {
@@ -289,7 +282,7 @@ Status Catalog::replace(std::size_t copy, const ChunkWriter& chunks) {
   ::unlinkat(directory_, kUnfinishedCopy, 0);
   os::Descriptor file(
       ::openat(directory_, kUnfinishedCopy, O_WRONLY | O_CREAT | O_EXCL | kCopyFlags, 0600));
-  if (!file || ::fchmod(file.get(), 0600) != 0 || !write_whole(file.get(), chunks.bytes(), 0) ||
+  if (!file || ::fchmod(file.get(), 0600) != 0 || !os::write_whole(file.get(), chunks.bytes(), 0) ||
       sync_(file.get()) != 0 ||
       ::renameat(directory_, kUnfinishedCopy, directory_, kCopyNames[copy]) != 0) {
     Status failure = failed("rewrite", copy);
@@ -307,15 +300,15 @@ Status Catalog::overwrite(std::size_t copy, const ChunkWriter& chunks) {
   const int fd = files_[copy].get();
   const std::uint64_t end = chunks.bytes().size();
   struct stat now{};
-  errno = ENOSPC;  // Which is why a deleted one could not be replaced.
-  if (::fstat(fd, &now) != 0 || now.st_nlink == 0) return failed("rewrite", copy);
+  errno = ENOSPC;  // Which is why a deleted or hard-linked one could not be replaced.
+  if (::fstat(fd, &now) != 0 || now.st_nlink != 1) return failed("rewrite", copy);
   const auto size = static_cast<std::uint64_t>(now.st_size);
   // Nothing is overwritten until all of it is sure to fit.
   if (!write_zeros(fd, size, end)) return failed("rewrite", copy);
   if (sync_(files_[1 - copy].get()) != 0) return failed("sync", 1 - copy);
   begin_change(chunks);
   const std::uint64_t kept = std::min(size, end + 2 * kReserve);
-  if (!write_whole(fd, chunks.bytes(), 0) || !write_zeros(fd, end, kept) ||
+  if (!os::write_whole(fd, chunks.bytes(), 0) || !write_zeros(fd, end, kept) ||
       (kept < size && ::ftruncate(fd, static_cast<off_t>(kept)) != 0) || sync_(fd) != 0) {
     return failed("rewrite", copy);
   }

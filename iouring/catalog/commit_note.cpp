@@ -6,7 +6,7 @@
 
 #include <sstream>
 
-#include "shm/os/descriptor.hpp"
+#include "shm/os/files.hpp"
 
 namespace spillway::iouring {
 namespace {
@@ -31,8 +31,13 @@ std::optional<CommitNote> read_commit_note(int directory) {
 }
 
 void write_commit_note(int directory, const CommitNote& note, const std::function<int(int)>& sync) {
-  const os::Descriptor file(
-      ::openat(directory, CommitNote::kFileName, O_WRONLY | O_CREAT | kNoteFlags, 0600));
+  const auto open = [&] {
+    return os::Descriptor(
+        ::openat(directory, CommitNote::kFileName, O_WRONLY | O_CREAT | kNoteFlags, 0600));
+  };
+  os::Descriptor file = open();
+  if (file && os::has_other_names(file.get()))
+    file = ::unlinkat(directory, CommitNote::kFileName, 0) == 0 ? open() : os::Descriptor();
   if (!file) return;
   const bool is_new = ::lseek(file.get(), 0, SEEK_END) < static_cast<off_t>(kNoteLength);
   std::string text = std::to_string(note.last_chunk) + " " + note.store_id;

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <map>
 
+#include "shm/os/files.hpp"
 #include "shm/os/system_error.hpp"
 
 namespace spillway::iouring {
@@ -204,11 +205,8 @@ Result<os::Descriptor> Directories::create_file(std::uint32_t file, int flags) c
 Result<os::Descriptor> Directories::open_file(std::uint32_t file, int flags) const {
   const std::string name = file_name(file);
   const os::Descriptor parent = open_sub_directory(place_of(file));
-  struct stat found{};
-  // Looking first keeps us from opening, and hanging on, a FIFO.
-  if (parent && fstatat(parent.get(), name.c_str(), &found, AT_SYMLINK_NOFOLLOW) == 0) {
-    if (!S_ISREG(found.st_mode)) return missing(file);
-    if (os::Descriptor fd(openat(parent.get(), name.c_str(), flags | kNoLinks)); fd) return fd;
+  if (parent) {
+    if (os::Descriptor fd = os::open_regular_file(parent.get(), name.c_str(), flags)) return fd;
   }
   return failed_to_find(file, errno);
 }
@@ -259,11 +257,13 @@ Status Directories::replace_file(std::uint32_t file, const std::function<Status(
 }
 
 Status Directories::remove_file(std::uint32_t file) const {
-  // A worker's open descriptor would keep its space.
-  (void)open_file(file, O_WRONLY | O_TRUNC);
+  const Result<os::Descriptor> fd = open_file(file, O_WRONLY);
   const std::string name = file_name(file);
   const os::Descriptor parent = open_sub_directory(place_of(file));
-  if (parent && unlinkat(parent.get(), name.c_str(), 0) == 0) return {};
+  if (parent && unlinkat(parent.get(), name.c_str(), 0) == 0) {
+    if (fd) os::empty_if_deleted(fd->get());
+    return {};
+  }
   const int error = errno;
   return error == ENOENT
              ? Status()

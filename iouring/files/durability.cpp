@@ -5,6 +5,7 @@
 #include <set>
 
 #include "iouring/files/sparse_copy.hpp"
+#include "shm/os/files.hpp"
 #include "shm/os/system_error.hpp"
 
 namespace spillway::iouring {
@@ -52,8 +53,8 @@ Status Durability::write_again(std::uint32_t file, const std::function<void()>& 
     failed_.erase(file);
   }
   Status durable = make_durable({&file, 1});
-  // A worker may have the old one open. Only now can no power cut bring it back.
-  [[maybe_unused]] const int emptied = durable ? ::ftruncate(source->get(), 0) : 0;
+  // Only now can no power cut bring the old one back.
+  if (durable) os::empty_if_deleted(source->get());
   return durable;
 }
 

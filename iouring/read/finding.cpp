@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "iouring/format/file_names.hpp"
+#include "shm/os/files.hpp"
 #include "shm/os/system_error.hpp"
 
 namespace spillway::iouring {
@@ -37,11 +38,8 @@ Result<SpillFile> open_at(const SpillDirectories& directories, const HashedPlace
   if (!root) return root.status();
   std::string path = path_of(directories, place, name);
   const os::Descriptor parent(::openat(root->get(), place.sub_directory.c_str(), kToLookInside));
-  struct stat found{};
-  // Looking first keeps us from opening, and hanging on, a FIFO.
-  if (parent && ::fstatat(parent.get(), name.c_str(), &found, AT_SYMLINK_NOFOLLOW) == 0) {
-    if (!S_ISREG(found.st_mode)) return missing_file(path);
-    os::Descriptor fd(::openat(parent.get(), name.c_str(), O_RDONLY | O_NOFOLLOW | O_CLOEXEC));
+  if (parent) {
+    os::Descriptor fd = os::open_regular_file(parent.get(), name.c_str(), O_RDONLY);
     if (fd) return prepare_for_reading(std::move(fd), std::move(path), direct);
   }
   const int error = errno;

@@ -60,6 +60,37 @@ TEST_F(HomeDirectory, ACopyGoesItsOwnWay) {
   EXPECT_TRUE(is_filled(other.attach(), "a"));
 }
 
+TEST_F(HomeDirectory, AHardLinkedCopyAndItsOriginalDoNotChangeEachOther) {
+  config_.spill_directories = {path("second")};
+  fill(reopen(), "a");
+  store_.reset();
+  fs::create_directory(path("copies"));
+  ASSERT_EQ(RunningCommand({"cp", "-al", home_, path("second"), path("copies")}).wait().status, 0);
+  const auto contents_of = [](const std::vector<std::string>& directories) {
+    std::map<fs::path, std::size_t> hashes;
+    for (const std::string& directory : directories) {
+      for (const auto& entry : fs::recursive_directory_iterator(directory)) {
+        if (entry.is_regular_file())
+          hashes[entry.path()] = std::hash<std::string>()(file_contents(entry.path()));
+      }
+    }
+    return hashes;
+  };
+  const auto original = contents_of({home_, path("second")});
+  {
+    StoreConfig config = another_on(path("copies/home"));
+    config.spill_directories = {path("copies/second")};
+    const TestStore other(config);
+    const Client client = other.attach();
+    EXPECT_TRUE(is_filled(client, "a"));
+    ASSERT_OK(client.remove_prefix("a"));
+    ASSERT_OK(client.flush());
+    EXPECT_TRUE(eventually([&] { return other.report().disk.used_bytes == 0; }));
+  }
+  EXPECT_EQ(contents_of({home_, path("second")}), original);
+  EXPECT_TRUE(is_filled(reopen(), "a"));
+}
+
 TEST_F(HomeDirectory, ACopyCannotTakeTheOriginalsOtherDirectories) {
   config_.spill_directories = {path("second")};
   fill(reopen(), "a");

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "iouring/format/record.hpp"
+#include "shm/os/files.hpp"
 #include "shm/os/system_error.hpp"
 
 namespace spillway::tools {
@@ -81,13 +82,9 @@ Status RecordWriter::create(File& file) {
 Status RecordWriter::write_pending(File& file) {
   if (file.pending.empty()) return {};
   const auto begin = static_cast<off_t>(file.pending_at);
-  for (std::span rest(file.pending); !rest.empty();) {
-    const ssize_t count =
-        ::pwrite(file.fd.get(), rest.data(), rest.size(), static_cast<off_t>(file.pending_at));
-    if (count < 0) return failed(file);
-    file.pending_at += static_cast<std::uint64_t>(count);
-    rest = rest.subspan(static_cast<std::size_t>(count));
-  }
+  const std::span bytes(reinterpret_cast<const char*>(file.pending.data()), file.pending.size());
+  if (!os::write_whole(file.fd.get(), bytes, file.pending_at)) return failed(file);
+  file.pending_at += bytes.size();
   // So that the disk writes while we read on.
   ::sync_file_range(file.fd.get(), begin, static_cast<off_t>(file.pending.size()),
                     SYNC_FILE_RANGE_WRITE);

@@ -111,8 +111,13 @@ Status claim_annex(const std::string& home, const std::string& annex,
                    const iouring::Catalog::Sync& sync) {
   if (home_of(annex) == home) return {};
   if (Status made = make_lasting_directory(annex, sync); !made) return made;
-  const bool written = (std::ofstream(annex + kHomeFile) << home << std::flush).good();
-  if (written && sync_path(annex + kHomeFile, sync) && sync_path(annex, sync)) return {};
+  // Not in place, as a hard-linked copy of the directory shares the file.
+  const std::string draft = annex + kHomeFile + ".new";
+  ::unlink(draft.c_str());
+  if ((std::ofstream(draft) << home << std::flush).good() && sync_path(draft, sync) &&
+      ::rename(draft.c_str(), (annex + kHomeFile).c_str()) == 0 && sync_path(annex, sync)) {
+    return {};
+  }
   return cannot_keep_in(annex);
 }
 
