@@ -63,7 +63,7 @@ Listing read_listing(FieldReader& fields) {
       .type = fields.number(),
       .size = fields.number(Listing::kLargestSize),
       .sealed_at = fields.number<std::uint32_t>(),
-      .expires_at = std::min(fields.number(), Listing::kLatestExpiry),
+      .expires_at = std::min(fields.number(), kLastExpiry),
       .copy = {fields.number<std::uint32_t>(), fields.number(UINT32_MAX),
                fields.number(UINT32_MAX)}};
   fields.require(!listing.name.empty() && traits(listing.level).disk && listing.copy.file != 0);
@@ -80,7 +80,7 @@ void append_record(std::uint32_t shelf, const std::vector<Listing>& listings, st
     put_text(listing.group, bytes);
     for (const std::uint64_t number :
          {static_cast<std::uint64_t>(listing.level), listing.type, listing.size,
-          std::uint64_t{listing.sealed_at}, std::min(listing.expires_at, Listing::kLatestExpiry),
+          std::uint64_t{listing.sealed_at}, std::min(listing.expires_at, kLastExpiry),
           std::uint64_t{listing.copy.file}, listing.copy.offset, listing.copy.length}) {
       put_number(number, bytes);
     }

@@ -13,7 +13,6 @@ namespace spillway::iouring {
 
 struct Listing {
   static constexpr std::uint64_t kLargestSize = std::uint64_t{1} << 50U;
-  static constexpr std::uint64_t kLatestExpiry = INT64_MAX;  // A later one is kept as this.
 
   std::string_view name;
   std::string_view group;

@@ -5,7 +5,7 @@ spillway_part(spillway_coordinator check.cpp compactor.cpp config.cpp coordinato
               prefetcher.cpp reader_support.cpp sweep.cpp
               disk_lane.cpp repacker.cpp upgrade.cpp wakeups.cpp
               cleaner.cpp disk_evictor.cpp write_budget.cpp
-              persist/adoption.cpp persist/advice.cpp persist/unsynced_copies.cpp
+              persist/adoption.cpp persist/unsynced_copies.cpp
               persist/annexes.cpp persist/committer.cpp persist/home.cpp persist/reopen.cpp
               persist/saver.cpp persist/shelf_notes.cpp persist/pinned_shelves.cpp
               USES spillway_store spillway_upgrade spillway_iouring spdlog::spdlog)

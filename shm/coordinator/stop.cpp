@@ -6,7 +6,6 @@
 #include "iouring/device/quiet_thread.hpp"
 #include "shm/coordinator/admin.hpp"
 #include "shm/coordinator/coordinator.hpp"
-#include "shm/coordinator/persist/advice.hpp"
 #include "shm/coordinator/store_file.hpp"
 #include "shm/coordinator/upgrade.hpp"
 #include "shm/segment/deadline.hpp"
@@ -75,8 +74,21 @@ Status erase_persistent(const segment::ShmFile& file, const std::string& home, T
 }
 
 Status store_goes_on(const segment::Segment& segment, const Status& failure) {
-  return {failure.code(),
-          failure.message() + ". " + advice_after_failed_stop(segment, failure.code())};
+  const std::int64_t pid = segment.slots[segment::kCoordinatorSlot].pid;
+  std::string advice = failure.message() + ". The store goes on. ";
+  // Only a new coordinator takes a new limit, and this one cannot be stopped in the usual way.
+  if (failure.code() == Code::kNoSpace) {
+    advice += fmt::format(
+        "To change the limit, which loses nothing, run `kill -KILL {}` and then `spillway serve "
+        "--store {}{} --spill-limit SIZE`. ",
+        pid, segment.file.name().text(),
+        segment::load_text(segment.control.statistics.restart_flags));
+  }
+  advice += fmt::format(
+      "To stop it and keep only what is saved, run `kill -KILL {}` and delete {}. "
+      "`spillway stop --erase` deletes all of it",
+      pid, segment.file.name().path());
+  return {failure.code(), advice};
 }
 
 // Ends early if the coordinator dies, or drops the request, as it does when its last save fails.

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <ctime>
 
+#include "iouring/format/location.hpp"
 #include "shm/os/host_clock.hpp"
 #include "shm/store/lock.hpp"
 
@@ -12,8 +13,7 @@
 // meaning through a reboot.
 namespace spillway::store {
 
-// A ttl that would end later ends then, so that every time fits a signed count.
-inline constexpr std::uint64_t kLastExpiry = INT64_MAX;
+using iouring::kLastExpiry;
 
 struct Times {
   std::uint32_t sealed_at = 0;   // Unix seconds.

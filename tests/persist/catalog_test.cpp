@@ -123,8 +123,7 @@ TEST_F(CatalogFiles, WhateverCanBeWrittenCanBeRead) {
       listings.resize(extreme(0, 130));
       std::ranges::generate(listings, any_listing);
       iouring::append_record(shelf, listings, records);
-      for (Listing& one : listings)
-        one.expires_at = std::min(one.expires_at, Listing::kLatestExpiry);
+      for (Listing& one : listings) one.expires_at = std::min(one.expires_at, iouring::kLastExpiry);
       if (listings.empty()) written.erase(shelf);
     }
     ASSERT_OK(catalog_.append(records));
