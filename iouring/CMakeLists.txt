@@ -13,13 +13,11 @@ spillway_part(spillway_iouring
   files/fence.cpp
   files/file_maker.cpp
   files/packs.cpp
-  files/reclaimer.cpp
   files/sparse_copy.cpp
   files/spill_files.cpp
   files/volumes.cpp
   files/watcher.cpp
   probe.cpp
-  read_queue.cpp
   spill_store.cpp
   verify.cpp
   write_queue.cpp

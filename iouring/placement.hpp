@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string_view>
 
@@ -25,11 +26,20 @@ inline bool is_batched(const WriteRequest& job) {
   return !job.stream_frame && !job.begins_stream && job.bytes.size() <= kFrameSize;
 }
 
-// The first place at or after `from` for a batched job's record.
+// The first place at or after `from` for a record with a payload of that size.
+inline std::uint64_t record_offset(std::string_view name, std::uint64_t size, std::uint64_t from) {
+  if (size < kMinPayloadOnSector) return from;
+  const std::size_t header = header_size(name);
+  return round_up(from + header, size < kMinPayloadOnPage ? kSector : kPage) - header;
+}
 inline std::uint64_t record_offset(const WriteRequest& job, std::uint64_t from) {
-  if (job.bytes.size() < kMinPayloadOnSector) return from;
-  const std::size_t header = header_size(job.name);
-  return round_up(from + header, job.bytes.size() < kMinPayloadOnPage ? kSector : kPage) - header;
+  return record_offset(job.name, job.bytes.size(), from);
+}
+
+// A persistent store keeps its bound on disk use only if it can repack a small part of itself at
+// a time.
+inline std::uint64_t pack_size_for(std::uint64_t live_bytes) {
+  return std::clamp(live_bytes / 16, kMiB, kPackSize);
 }
 
 // At most: compression may save some.

@@ -21,14 +21,36 @@ struct Tally {
   std::size_t requests_done = 0;
 };
 
-struct Request {
+// A whole block, of any size from 0, whose `location` is the result. Or one frame of the stream at
+// `location`. If the bytes change meanwhile, only this copy is spoiled. No byte outside them is
+// read. Fails with kNoSpace or kIo; a whole block then leaves nothing to release.
+struct WriteRequest {
   std::string_view name;
   Location location;
   Tally* tally = nullptr;
+  std::span<const std::byte> bytes;
+  std::optional<std::uint64_t> stream_frame;
+  // In place of a write, makes the file of a block whose frames arrive one by one: in any order,
+  // and again after a restart. All but the last are whole. Release it if a frame fails. If
+  // `location` is a stream's already, the result is a copy of that in another, working directory.
+  bool begins_stream = false;
+  // It is part of a round of repacking, which has set room aside. So it goes first, and fails
+  // rather than wait.
+  bool repacks = false;
+  // In place of `bytes`: this copy, which is read into `buffer`. Fails with kCorrupt if it is
+  // damaged.
+  Location source;
+  std::span<std::byte> buffer;
 
   // The rest is the store's to write. Until it is done, read neither `status` nor `location`.
   bool done = false;
   Status status;
+  bool met_full_disk = false;
+  std::uint8_t files_lost = 0;
+  std::uint32_t in_flight = 0;
+  std::uint64_t frames_started = 0;
+  std::optional<std::uint64_t> removals_when_short;
+  std::vector<std::size_t> failed_in;
 
   void finish() {
     done = true;
@@ -36,46 +58,24 @@ struct Request {
   }
 };
 
-// A whole block, of any size from 0, whose `location` is the result. Or one frame of the stream at
-// `location`. If the bytes change meanwhile, only this copy is spoiled. No byte outside them is
-// read. Fails with kNoSpace or kIo; a whole block then leaves nothing to release.
-struct WriteRequest : Request {
-  std::span<const std::byte> bytes;
-  std::optional<std::uint64_t> stream_frame;
-  // In place of a write, makes the file of a block whose frames arrive one by one: in any order,
-  // and again after a restart. All but the last are whole. Release it if a frame fails. If
-  // `location` is a stream's already, the result is a copy of that in another, working directory.
-  bool begins_stream = false;
-  // For a block that is on disk already. It goes first, may overdraw the room by a little, and
-  // fails rather than wait for more.
-  bool repacks = false;
-
-  // The store's.
-  bool met_full_disk = false;
-  std::uint8_t files_lost = 0;
-  std::uint32_t in_flight = 0;
-  std::uint64_t frames_started = 0;
-  std::optional<std::uint64_t> reclaimed_when_short;
-  std::vector<std::size_t> failed_in;
-};
-
-// For repacking: fills `into` with a whole block. Fails with kCorrupt if the file is missing or
-// short, or a record is not this block's or is damaged; with kIo if a retry might work.
-struct ReadRequest : Request {
-  std::span<std::byte> into;
-};
-
 // What the store's thread tells its caller's of a request.
 struct Event {
   enum class Kind : std::uint8_t { kFrameStarted, kFrameEnded, kDone };
-  Request* request;
+  WriteRequest* request;
   Kind kind;
 };
 
-// A pack whose live records keep much more space than they fill.
-struct ThinPack {
-  std::uint32_t file = 0;
-  bool keeps_dead_pages = false;  // Then its large records, too, have to move.
+// Why packs are to be emptied.
+struct RepackingNeed {
+  std::uint64_t most_bytes = UINT64_MAX;  // Of live records. The first pack may have more.
+  bool at_rest = false;                   // No space is on its way back.
+  bool last_resort = false;               // Otherwise a write is refused, so any waste counts.
+};
+
+// The packs whose live records the caller writes again and releases.
+struct Round {
+  std::vector<std::uint32_t> packs;
+  std::uint64_t live_bytes = 0;
 };
 
 }  // namespace spillway::iouring

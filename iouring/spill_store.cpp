@@ -82,7 +82,6 @@ class DiskStore final : public SpillStore {
     }
     request.finish();
   }
-  void read(ReadRequest& request) override { orders_.reads.push_back(&request); }
 
   void release(const Location& location) override {
     files_.release(location);
@@ -108,9 +107,7 @@ class DiskStore final : public SpillStore {
   }
 
   Result<SpillFile> open_for_reading(std::uint32_t file, bool direct) const override {
-    Result<os::Descriptor> fd = directories_.open_file(file, O_RDONLY);
-    if (!fd) return fd.status();
-    return prepare_for_reading(std::move(*fd), directories_.path_of(file), direct);
+    return directories_.open_for_reading(file, direct);
   }
 
   bool is_lost(std::uint32_t file) const override { return files_.is_lost(file); }
@@ -126,8 +123,19 @@ class DiskStore final : public SpillStore {
     return files_.was_taken_as_thin(file);
   }
 
-  std::vector<ThinPack> take_thin_packs(std::uint64_t most_bytes) override {
-    return files_.take_thin_packs(most_bytes);
+  Round begin_round(const RepackingNeed& need) override {
+    // Packs from before the limit was lowered can be emptied only by passing it, one at a time.
+    const bool may_overdraw =
+        need.at_rest && (files_.used_bytes() <= state_.limit_bytes || !files_.has_stranded_pack());
+    SpillFiles::Room room = state_.room_to_repack;
+    if (!may_overdraw) room.for_one_pack = room.usual;
+    Round round = files_.begin_round(need, state_.shortfall, room);
+    if (!round.packs.empty()) forget_shortfall();
+    return round;
+  }
+  void end_round() override {
+    files_.end_round();
+    forget_shortfall();
   }
 
   void poll() override {
@@ -145,11 +153,12 @@ class DiskStore final : public SpillStore {
 
   SpillStats stats() const override {
     // First, or space that returns meanwhile would be neither back nor on its way.
-    const bool reclaiming = files_.has_dead_space();
+    const bool reclaiming = files_.next_dead_file().has_value();
     return {.backend = backend_,
             .direct = direct_,
             .used_bytes = files_.used_bytes() + unadopted_bytes_,
             .copy_bytes = files_.copy_bytes(),
+            .dead_bytes = files_.dead_bytes(),
             .write_submissions = state_.write_submissions,
             .failed_directories = state_.failed_directories,
             .ended_writes = state_.ended_writes,

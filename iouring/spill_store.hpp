@@ -27,11 +27,12 @@ struct SpillStats {
   bool direct = false;
   std::uint64_t used_bytes = 0;
   std::uint64_t copy_bytes = 0;  // Of those, what the copies that are not released fill.
+  std::uint64_t dead_bytes = 0;  // And what repacking could free.
   std::uint64_t write_submissions = 0;
   std::uint64_t failed_directories = 0;
   std::uint64_t ended_writes = 0;
   std::uint64_t lost_files = 0;  // Only rises.
-  bool reclaiming = false;       // Released space is on its way back.
+  bool reclaiming = false;       // Files are about to be removed.
 };
 
 // Blocks on disk. One thread calls it, and a thread of its own does the work. Only open(),
@@ -43,7 +44,7 @@ class SpillStore {
     SpillOptions options;
     std::optional<gid_t> share_with;
     // The copies that an earlier coordinator left and that are still wanted, open streams
-    // included. All other spill files and ranges are given back. Foreign file names are left alone.
+    // included. All other spill files are removed. Foreign file names are left alone.
     std::vector<Location> live;
     Timeout fence_timeout = kDefaultTimeout;
     int held_fence = -1;     // See Fence::take().
@@ -59,14 +60,13 @@ class SpillStore {
   // Waits for the I/O in flight, and finishes no request.
   virtual ~SpillStore() = default;
 
-  // These queue a request, which is done within a later poll().
+  // Queues a request, which is done within a later poll().
   virtual void write(WriteRequest& request) = 0;
-  virtual void read(ReadRequest& request) = 0;
 
   // From any thread, and waits for the disk. It finds the file though its directory was renamed.
   virtual Result<SpillFile> open_for_reading(std::uint32_t file, bool direct) const = 0;
 
-  // Gives a copy's space back in the background, after the writes that are queued for it.
+  // A file is removed in the background once it has no copy left, and no write is queued for it.
   virtual void release(const Location& location) = 0;
   // Its share of SpillStats::copy_bytes.
   virtual std::uint64_t size_of(const Location& location) const = 0;
@@ -96,13 +96,14 @@ class SpillStore {
 
   // Whether packs keep a third more space than their live records fill.
   virtual bool has_thin_packs() const = 0;
-  // The thinnest, whose records the caller writes again and releases: one, and more while their
-  // records fit in `most_bytes`. These take no more writes, and count again only once they change,
-  // or after reconsider_packs().
-  virtual std::vector<ThinPack> take_thin_packs(std::uint64_t most_bytes) = 0;
+  // Takes the thinnest that there is room to empty, if any, and sets that room aside until
+  // end_round(). They take no more writes, and count again only once they change, or after
+  // reconsider_packs(). With a shortfall() it takes enough for that.
+  virtual Round begin_round(const RepackingNeed& need) = 0;
+  virtual void end_round() = 0;
   virtual bool was_taken_as_thin(std::uint32_t file) const = 0;
   virtual void reconsider_packs() = 0;
-  // A pack is closed once it has this much.
+  // A pack holds no more than this, unless one block does.
   virtual void set_pack_size(std::uint64_t bytes) = 0;
 
   // Finishes the requests that have ended, and hands over what is queued. Call it after queueing

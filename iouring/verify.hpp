@@ -31,7 +31,7 @@ class CopyVerifier {
   }
 
   // It may read ahead up to `wanted_until`: the end of the last copy to come in this file, all of
-  // which are written by now. `on_frame` is told each one's size. Fails as a ReadRequest does.
+  // which are written by now. `on_frame` is told each one's size. Fails as read_frame() does.
   Status verify(const Location& location, std::string_view name, std::uint64_t block_size,
                 std::uint64_t wanted_until = 0,
                 const std::function<void(std::uint64_t)>& on_frame = {});

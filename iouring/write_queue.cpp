@@ -6,6 +6,7 @@
 
 #include "iouring/files/sparse_copy.hpp"
 #include "iouring/placement.hpp"
+#include "iouring/read/frames.hpp"
 #include "shm/os/system_error.hpp"
 
 namespace spillway::iouring {
@@ -13,8 +14,6 @@ namespace {
 
 constexpr std::uint64_t kStreamStart = 16 * kMiB;
 constexpr std::uint64_t kBytesPerSubmission = 2 * kMiB;
-// Without it, a store that is full of waste could never shed any.
-constexpr std::uint64_t kRepackingOverdraft = 64 * kKiB;
 constexpr int kMaxFilesLost = 3;
 
 Status check_write(const WriteRequest& job) {
@@ -41,10 +40,36 @@ void append_record(Transfer& transfer, std::uint64_t at, const RecordCodec::Enco
   }
 }
 
+Status read_source(const SpillFile& file, const WriteRequest& job) {
+  Status status = check_location(job.source, job.name, job.buffer.size());
+  for (std::uint64_t frame = 0; status && frame < frame_count(job.buffer.size()); ++frame) {
+    const FramePlace place = locate_frame(job.source, job.name, job.buffer.size(), frame);
+    const auto into = job.buffer.subspan(frame * kFrameSize, place.raw_size);
+    if (read_frame(file, place, into)) continue;
+    // The page cache may have zeros from before the write.
+    drop_from_cache(file, place.offset, place.end());
+    status = read_frame(file, place, into);
+  }
+  return status;
+}
+
+// Starts all the reads at once, one for each run of neighbours.
+void read_all_ahead(const SpillFile& file, std::span<WriteRequest* const> jobs) {
+  std::uint64_t begin = 0;
+  std::uint64_t end = 0;
+  for (const WriteRequest* job : jobs) {
+    if (job->source.offset > round_up(end, kPage) + kPage)
+      read_ahead(file, std::exchange(begin, job->source.offset), end);
+    end = std::min(job->source.offset + job->source.length, kPackSize);
+  }
+  read_ahead(file, begin, end);
+}
+
 }  // namespace
 
 void WriteQueue::write(WriteRequest& job) {
   job.status = check_write(job);
+  if (job.status && job.source.file != 0) return unread_.push_back(&job);
   if (job.status && !job.begins_stream) return queue_of(job).push_back(&job);
   if (job.status && job.location.file == 0) {
     begin_stream(job);
@@ -54,10 +79,34 @@ void WriteQueue::write(WriteRequest& job) {
   finish(&job);
 }
 
+// They come in the order of the files.
+void WriteQueue::read_sources() {
+  for (auto first = unread_.begin(); first != unread_.end();) {
+    const std::uint32_t id = (*first)->source.file;
+    const auto is_elsewhere = [id](const Job* job) { return job->source.file != id; };
+    const std::span jobs(first, std::find_if(first, unread_.end(), is_elsewhere));
+    const Result<SpillFile> file = directories_.open_for_reading(id, false);
+    if (file) read_all_ahead(*file, jobs);
+    for (Job* job : jobs) {
+      job->bytes = job->buffer;
+      job->status = file ? read_source(*file, *job) : file.status();
+      job->status ? queue_of(*job).push_back(job) : finish(job);
+    }
+    first += std::ssize(jobs);
+  }
+  unread_.clear();
+}
+
+// A copy that moves must not grow, whatever the setting is now.
+bool WriteQueue::compresses(const Job& job) const {
+  return job.source.file == 0 ? compress_
+                              : job.source.length < header_size(job.name) + job.bytes.size();
+}
+
 // Says whether the room is now exact. Writes in flight may be counted twice, or fail and leave
 // their space.
 bool WriteQueue::settle() {
-  if (!reclaimer_.expedite() || pool_.bytes_being_written() != 0) return false;
+  if (files_.next_dead_file() || pool_.bytes_being_written() != 0) return false;
   volumes_.measure();
   return true;
 }
@@ -71,6 +120,7 @@ WriteQueue::Job* WriteQueue::take(Job& oldest) {
 
 bool WriteQueue::dispatch() {
   shortfall_ = 0;
+  read_sources();
   const std::uint64_t enough = pool_.bytes_being_written() + kBytesPerSubmission;
   while (pool_.has_room()) {
     if (pool_.bytes_being_written() >= enough) return true;
@@ -96,8 +146,8 @@ std::vector<std::size_t> WriteQueue::candidates(const Job& job) const {
 bool WriteQueue::place(Job& job) {
   if (job.met_full_disk && !settle()) return false;
   // Space that was given back in answer to a shortfall earns a full disk another try.
-  if (job.reclaimed_when_short.value_or(reclaimer_.steps()) != reclaimer_.steps()) {
-    job.reclaimed_when_short.reset();
+  if (job.removals_when_short.value_or(files_.removals()) != files_.removals()) {
+    job.removals_when_short.reset();
     job.failed_in.clear();
   }
   if (try_to_place(job) == 0) return true;
@@ -106,7 +156,7 @@ bool WriteQueue::place(Job& job) {
   if (lacking == 0) return true;
   if (!job.repacks && lacking < refused_shortfall_) {
     shortfall_ = lacking;
-    job.reclaimed_when_short = reclaimer_.steps();
+    job.removals_when_short = files_.removals();
     return false;
   }
   const std::vector<std::size_t> order = candidates(job);
@@ -120,7 +170,7 @@ std::uint64_t WriteQueue::try_to_place(Job& job) {
   const std::uint64_t needed = space_needed(job);
   std::uint64_t most_room = 0;
   for (const std::size_t directory : candidates(job)) {
-    const std::uint64_t room = volumes_.room(directory, job.repacks ? kRepackingOverdraft : 0);
+    const std::uint64_t room = job.repacks ? UINT64_MAX : volumes_.room(directory);
     most_room = std::max(most_room, room);
     if (room < needed) continue;
     if (Status placed = place_in(job, directory, room); !placed) {
@@ -139,7 +189,7 @@ Status WriteQueue::place_in(Job& job, std::size_t directory, std::uint64_t room)
     Result<OpenFile> file = maker_.open(job.location.file, (*job.stream_frame + 1) * kFrameStride);
     if (!file) return file.status();
     current_file_ = std::move(*file);
-  } else if (is_batched(job) || (!compress_ && job.bytes.size() <= kMaxPackedBlock)) {
+  } else if (is_batched(job) || (!compresses(job) && job.bytes.size() <= kMaxPackedBlock)) {
     volumes_.take_turn(directory);
     const Result<Packs::Pack*> held = packs_.hold(directory, job.repacks, needed);
     if (!held) return held.status();
@@ -223,7 +273,7 @@ void WriteQueue::start_batch(Job& first, std::size_t directory, Packs::Pack& pac
   const std::deque<Job*>& queue = queue_of(first);
   Transfer& transfer = pool_.prepare(pack.file.fd->get(), pack.end);
   const std::uint64_t limit =
-      std::min(kPackSize, pack.end + std::min(round_down(room, kPage), Transfer::kCapacity));
+      std::min(packs_.size(), pack.end + std::min(round_down(room, kPage), Transfer::kCapacity));
   const auto joins = [&](const Job& job) {
     return is_batched(job) && std::ranges::count(job.failed_in, directory) == 0 &&
            record_offset(job, transfer.end()) + header_size(job.name) + job.bytes.size() <= limit;
@@ -232,7 +282,7 @@ void WriteQueue::start_batch(Job& first, std::size_t directory, Packs::Pack& pac
   std::uint64_t raw_bytes = 0;  // Bounds the time spent compressing for one transfer.
   do {
     Job& job = *jobs.emplace_back(take(*queue.front()));
-    const RecordCodec::Encoded record = codec_.encode(job.name, 0, job.bytes, compress_);
+    const RecordCodec::Encoded record = codec_.encode(job.name, 0, job.bytes, compresses(job));
     const std::uint64_t at =
         record.codec == Codec::kRaw ? record_offset(job, transfer.end()) : transfer.end();
     append_record(transfer, at, record);
@@ -254,7 +304,7 @@ void WriteQueue::start_frame() {
   const auto rest = job->bytes.subspan(index * kFrameSize);
   const auto bytes = rest.first(std::min<std::size_t>(rest.size(), kFrameSize));
   Transfer& transfer = pool_.prepare(file.fd->get(), at);
-  append_record(transfer, at, codec_.encode(job->name, frame, bytes, compress_));
+  append_record(transfer, at, codec_.encode(job->name, frame, bytes, compresses(*job)));
   if (has_own_file(job->location)) files_.charge_frame(file.id, frame, transfer.size());
   start(file, directories_.directory_of(file.id), {job});
 }

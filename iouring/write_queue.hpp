@@ -7,7 +7,6 @@
 #include "iouring/device/transfer.hpp"
 #include "iouring/files/file_maker.hpp"
 #include "iouring/files/packs.hpp"
-#include "iouring/files/reclaimer.hpp"
 #include "iouring/files/spill_files.hpp"
 #include "iouring/files/volumes.hpp"
 #include "iouring/format/record.hpp"
@@ -23,7 +22,6 @@ class WriteQueue {
     const Directories& directories;
     SpillFiles& files;
     Volumes& volumes;
-    Reclaimer& reclaimer;
     FileMaker& maker;
     Packs& packs;
     TransferPool& pool;
@@ -34,7 +32,6 @@ class WriteQueue {
       : directories_(parts.directories),
         files_(parts.files),
         volumes_(parts.volumes),
-        reclaimer_(parts.reclaimer),
         maker_(parts.maker),
         packs_(parts.packs),
         pool_(parts.pool),
@@ -57,6 +54,8 @@ class WriteQueue {
 
   std::deque<Job*>& queue_of(const Job& job) { return job.repacks ? repacking_ : waiting_; }
   Job* take(Job& oldest);
+  void read_sources();
+  bool compresses(const Job& job) const;
   bool settle();
   std::vector<std::size_t> candidates(const Job& job) const;
 
@@ -81,7 +80,6 @@ class WriteQueue {
   const Directories& directories_;
   SpillFiles& files_;
   Volumes& volumes_;
-  Reclaimer& reclaimer_;
   FileMaker& maker_;
   Packs& packs_;
   TransferPool& pool_;
@@ -90,6 +88,7 @@ class WriteQueue {
   const std::function<void()> publish_;
   RecordCodec codec_;
   std::deque<Job*> waiting_;
+  std::vector<Job*> unread_;
   std::deque<Job*> repacking_;
   Job* current_ = nullptr;  // Placed, with frames still to start.
   OpenFile current_file_;

@@ -34,12 +34,10 @@ Writer::Writer(const SpillStore::Setup& setup, Directories& directories, SpillFi
       fence_(std::move(fence)),
       pool_(std::move(device)),
       watcher_(directories, files),
-      reclaimer_(directories, files, warn_),
       volumes_(directories, files, setup.options.limit, warn_),
       maker_(directories, files, fence_, pool_.device(), watcher_, direct, setup.restore_directory),
       packs_(directories.count(), files, maker_),
-      reads_(directories, events_),
-      writes_({directories, files, volumes_, reclaimer_, maker_, packs_, pool_, events_},
+      writes_({directories, files, volumes_, maker_, packs_, pool_, events_},
               setup.options.compress, [this] { publish(); }),
       news_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {}
 
@@ -87,10 +85,9 @@ Writer::State Writer::exchange(Orders& orders, std::vector<Event>& events) {
   eventfd_t signals = 0;
   eventfd_read(news_.get(), &signals);
   std::unique_lock lock(mutex_);
-  const bool has_orders = std::exchange(orders_.revision, orders.revision) != orders.revision ||
-                          !orders.writes.empty() || !orders.reads.empty();
+  const bool has_orders =
+      std::exchange(orders_.revision, orders.revision) != orders.revision || !orders.writes.empty();
   move_to_end(orders.writes, orders_.writes);
-  move_to_end(orders.reads, orders_.reads);
   if (orders.refused_shortfall)
     orders_.refused_shortfall = std::exchange(orders.refused_shortfall, {});
   events.swap(published_);
@@ -108,30 +105,37 @@ void Writer::run() {
     if (directories_.any_away()) directories_.reopen_those_away();
     if (watcher_.look(heard)) mend_directories();
     pool_.reap();
-    volumes_.measure_now_and_then(pool_.bytes_being_written());
+    volumes_.tend(pool_.bytes_being_written());
+    packs_.set_size(std::min(pack_size_.load(), volumes_.largest_pack()));
     // The disk starts on the first writes while the later ones are hashed.
     for (bool more = true; more; publish()) {
       more = writes_.dispatch();
       pool_.submit();
     }
-    reads_.step();
-    const std::uint64_t steps = reclaimer_.steps();
-    reclaimer_.step();
     packs_.close_those_gone();
-    // A write may be waiting for this space.
-    if (reclaimer_.steps() != steps) eventfd_write(pool_.device().event_fd(), 1);
+    remove_a_dead_file();
     publish();
   }
-  reclaimer_.finish();
+  while (files_.next_dead_file()) remove_a_dead_file();
+}
+
+// One at a time, so that writes go on in between.
+void Writer::remove_a_dead_file() {
+  const std::optional<std::uint32_t> file = files_.next_dead_file();
+  if (!file) return;
+  const Status removed = directories_.remove_file(*file);
+  if (!removed && !std::exchange(warned_of_removal_, true))
+    warn_(removed.message() + "; the next coordinator tries again");
+  files_.note_removed(*file);
+  // A write may be waiting for this space.
+  eventfd_write(pool_.device().event_fd(), 1);
 }
 
 bool Writer::sleep() {
-  Timeout::rep timeout = reads_.empty() ? -1 : 0;
-  for (const auto& due : {reclaimer_.due(), watcher_.due()}) {
-    if (!due) continue;
-    const Timeout::rep left = std::max<Timeout::rep>(
+  Timeout::rep timeout = -1;
+  if (const auto due = watcher_.due()) {
+    timeout = std::max<Timeout::rep>(
         std::chrono::ceil<Timeout>(*due - std::chrono::steady_clock::now()).count(), 0);
-    if (timeout < 0 || left < timeout) timeout = left;
   }
   std::array<pollfd, 2> sources{
       {{pool_.device().event_fd(), POLLIN, 0}, {watcher_.fd(), POLLIN, 0}}};
@@ -145,13 +149,11 @@ bool Writer::take_orders() {
   {
     const std::lock_guard lock(mutex_);
     if (stopping_) return false;
-    orders = std::exchange(orders_, {{}, {}, {}, orders_.revision});
+    orders = std::exchange(orders_, {{}, {}, orders_.revision});
   }
   if (std::exchange(revision_, orders.revision) != orders.revision) writes_.forget_shortfall();
   if (orders.refused_shortfall) writes_.refuse(*orders.refused_shortfall);
-  packs_.set_size(pack_size_);
   for (WriteRequest* job : orders.writes) writes_.write(*job);
-  for (ReadRequest* job : orders.reads) reads_.read(*job);
   return true;
 }
 
@@ -171,10 +173,11 @@ void Writer::publish() {
   const State now{.shortfall = writes_.shortfall(),
                   .limit_bytes = volumes_.limit_bytes(),
                   .limit_is_stale_at = volumes_.next_measurement(),
+                  .room_to_repack = volumes_.room_to_repack(),
                   .write_submissions = pool_.write_submissions(),
                   .ended_writes = pool_.ended_writes(),
                   .failed_directories = volumes_.count_aside()};
-  const std::uint64_t changes = reclaimer_.steps() + files_.lost_files();
+  const std::uint64_t changes = files_.removals() + files_.lost_files();
   bool has_news = std::exchange(changes_published_, changes) != changes ||
                   std::ranges::any_of(events_, [](const Event& event) {
                     return event.kind != Event::Kind::kFrameStarted;

@@ -5,7 +5,6 @@
 #include <thread>
 #include <vector>
 
-#include "iouring/read_queue.hpp"
 #include "iouring/spill_store.hpp"
 #include "iouring/write_queue.hpp"
 
@@ -17,7 +16,6 @@ class Writer {
  public:
   struct Orders {
     std::vector<WriteRequest*> writes;
-    std::vector<ReadRequest*> reads;
     std::optional<std::uint64_t> refused_shortfall;
     std::uint64_t revision = 0;  // Rises with each change that may end a shortfall.
   };
@@ -25,6 +23,7 @@ class Writer {
     std::uint64_t shortfall = 0;
     std::uint64_t limit_bytes = 0;
     std::chrono::steady_clock::time_point limit_is_stale_at;
+    SpillFiles::Room room_to_repack;
     std::uint64_t write_submissions = 0;
     std::uint64_t ended_writes = 0;
     std::uint64_t failed_directories = 0;
@@ -50,6 +49,7 @@ class Writer {
   // False once the store is closing.
   bool take_orders();
   void mend_directories();
+  void remove_a_dead_file();
   void publish();
 
   Directories& directories_;
@@ -58,15 +58,14 @@ class Writer {
   Fence fence_;  // Lifted only once the pool's device has waited for its I/O.
   TransferPool pool_;
   Watcher watcher_;
-  Reclaimer reclaimer_;
   Volumes volumes_;
   FileMaker maker_;
   Packs packs_;
   std::vector<Event> events_;
-  ReadQueue reads_;
   WriteQueue writes_;
   std::uint64_t revision_ = 0;
   std::uint64_t changes_published_ = 0;
+  bool warned_of_removal_ = false;
   std::atomic<std::uint64_t> pack_size_ = kPackSize;
   const os::Descriptor news_;
   std::thread thread_;

@@ -13,6 +13,7 @@
 namespace spillway::iouring {
 namespace {
 
+constexpr const char* kReserveFile = "reserve";
 constexpr int kNoLinks = O_NOFOLLOW | O_CLOEXEC;
 constexpr int kDirectoryFlags = O_RDONLY | O_DIRECTORY | kNoLinks;
 
@@ -211,6 +212,12 @@ Result<os::Descriptor> Directories::open_file(std::uint32_t file, int flags) con
   return failed_to_find(file, errno);
 }
 
+Result<SpillFile> Directories::open_for_reading(std::uint32_t file, bool direct) const {
+  Result<os::Descriptor> fd = open_file(file, O_RDONLY);
+  if (!fd) return fd.status();
+  return prepare_for_reading(std::move(*fd), path_of(file), direct);
+}
+
 Result<std::uint64_t> Directories::size_of(std::uint32_t file) const {
   const std::string name = file_name(file);
   const os::Descriptor parent = open_sub_directory(place_of(file));
@@ -268,6 +275,25 @@ Status Directories::remove_file(std::uint32_t file) const {
   return error == ENOENT
              ? Status()
              : os::io_error(error, "cannot remove spill file " + path_of(file), kFullVolumeRemedy);
+}
+
+std::uint64_t Directories::reserve_size() const {
+  struct stat found{};
+  if (fstatat(root(0)->get(), kReserveFile, &found, AT_SYMLINK_NOFOLLOW) != 0) return 0;
+  return static_cast<std::uint64_t>(found.st_blocks) * S_BLKSIZE;
+}
+
+void Directories::resize_reserve(std::uint64_t bytes) const {
+  const Root parent = root(0);
+  const int flags = O_WRONLY | O_NONBLOCK | kNoLinks | (bytes == 0 ? 0 : O_CREAT);
+  const os::Descriptor fd(openat(parent->get(), kReserveFile, flags, S_IRUSR | S_IWUSR));
+  // Unlike a removal, a cut frees the space at once.
+  if (fd && bytes < reserve_size() && ftruncate(fd.get(), 0) != 0) return;
+  if (bytes == 0) {
+    unlinkat(parent->get(), kReserveFile, 0);
+  } else if (fd && set_access(fd.get(), S_IRUSR | S_IWUSR)) {
+    fallocate(fd.get(), FALLOC_FL_KEEP_SIZE, 0, static_cast<off_t>(bytes));
+  }
 }
 
 std::vector<Directories::Found> Directories::scan() {

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "iouring/format/file_names.hpp"
+#include "iouring/read/frames.hpp"
 #include "shm/os/descriptor.hpp"
 #include "spillway/status.hpp"
 
@@ -64,11 +65,17 @@ class Directories {
   Result<os::Descriptor> create_file(std::uint32_t file, int flags) const;
   // These fail with kCorrupt if it is missing or no regular file.
   Result<os::Descriptor> open_file(std::uint32_t file, int flags) const;
+  Result<SpillFile> open_for_reading(std::uint32_t file, bool direct) const;
   Result<std::uint64_t> size_of(std::uint32_t file) const;
   // Puts a new file in its place, unless `fill` fails, which is given the new one's descriptor.
   Status replace_file(std::uint32_t file, const std::function<Status(int)>& fill) const;
   // Succeeds if it is missing.
   Status remove_file(std::uint32_t file) const;
+
+  // The first directory has an empty file to which space is allocated, so that packs can be emptied
+  // on a volume that others have filled. It takes what it can get, and goes at 0.
+  std::uint64_t reserve_size() const;
+  void resize_reserve(std::uint64_t bytes) const;
 
   struct Found {
     std::uint32_t file;

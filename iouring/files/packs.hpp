@@ -21,8 +21,10 @@ class Packs {
   Packs(std::size_t directories, SpillFiles& files, FileMaker& maker)
       : files_(files), maker_(maker), packs_(2 * directories) {}
 
-  // One with room for `needed` bytes. The caller lets go of its file.
+  // One with room for `needed` bytes, which may be more than size(). The caller lets go of its
+  // file.
   Result<Pack*> hold(std::size_t directory, bool repacking, std::uint64_t needed);
+  std::uint64_t size() const { return size_; }
   void set_size(std::uint64_t bytes) { size_ = std::min(bytes, kPackSize); }
   // It takes no more writes.
   void close(std::uint32_t file);

@@ -14,22 +14,33 @@ constexpr std::uint64_t kToleratedPackWaste = 256 * kKiB;
 // Bounds the list that the caller makes of them.
 constexpr std::uint64_t kMaxCopiesToRepack = 1U << 17U;
 
-static_assert(kPage / kFixedHeaderSize + 1 <= UINT8_MAX, "a page's copies are counted in a byte");
+}  // namespace
 
-struct PageRange {
-  std::uint64_t first;
-  std::uint64_t end;
-};
-
-// Empty for a file of its own, and for a location that no pack can hold.
-PageRange pages_of(const Location& location) {
-  if (has_own_file(location) || location.offset > kPackSize || location.length > kPackSize) {
-    return {0, 0};
-  }
-  return {location.offset / kPage, round_up(location.offset + location.length, kPage) / kPage};
+// The padding in a dense pack would only be written again.
+std::uint64_t SpillFiles::File::waste() const {
+  if (!dense) return charged - std::min(charged, live);
+  const double dead_part = static_cast<double>(added - live) / static_cast<double>(added);
+  return static_cast<std::uint64_t>(static_cast<double>(charged) * dead_part);
 }
 
-}  // namespace
+void SpillFiles::count(const File& file, int sign) {
+  const auto add = [sign](std::uint64_t& total, std::uint64_t bytes) {
+    total = sign > 0 ? total + bytes : total - bytes;
+  };
+  if (!file.removing) add(totals_.copy_bytes, file.is_pack() ? file.live : file.charged);
+  if (!file.can_be_repacked()) return;
+  add(totals_.waste, file.waste());
+  if (file.passed_over) return;
+  add(totals_.fresh_waste, file.waste());
+  add(totals_.fresh_charged, file.charged);
+}
+
+template <typename Edit>
+void SpillFiles::change(File& file, Edit edit) {
+  count(file, -1);
+  edit();
+  count(file, 1);
+}
 
 void SpillFiles::adopt(std::span<const Location> live, std::span<const Directories::Found> on_disk,
                        Directories& directories) {
@@ -37,16 +48,16 @@ void SpillFiles::adopt(std::span<const Location> live, std::span<const Directori
     if (location.file != 0) add_copy(location);
     last_id_ = std::max(last_id_, location.file);
   }
+  largest_pack_ = 0;
   for (const Directories::Found& found : on_disk) {
     if (found.file != kUnfinishedFile) last_id_ = std::max(last_id_, found.file);
     File& file = files_[found.file];
     file.written = found.size;
-    if (file.copies_on_page.empty()) {
-      charge(file, found.allocated);
-    } else {
-      note_gaps(found.file, file);
-      if (found.size < file.copies_on_page.size() * kPage) note_lost(found.file);
-    }
+    // So far it is charged up to its last copy.
+    if (found.size < file.charged) note_lost(found.file);
+    // Earlier releases punched holes in packs, so the length says little.
+    change(file, [&] { used_ -= std::exchange(file.charged, 0); });
+    charge(file, std::max(found.allocated, file.live));
     remove_if_unused(found.file, file);
   }
   note_absent(on_disk, directories);
@@ -60,22 +71,10 @@ void SpillFiles::note_absent(std::span<const Directories::Found> on_disk,
     if (present.contains(id)) continue;
     note_lost(id);
     if (!directories.any_away()) continue;
-    file.unseen = true;
+    change(file, [&file = file] { file.unseen = true; });
     ++unseen_files_;
     directories.note_unseen(id);
   }
-}
-
-void SpillFiles::note_gaps(std::uint32_t id, const File& pack) {
-  std::uint64_t gap = 0;
-  for (std::uint64_t page = 0; page < pack.copies_on_page.size(); ++page) {
-    if (pack.copies_on_page[page] == 0) continue;
-    if (gap < page * kPage)
-      note_dead({.file = id, .begin = gap, .end = page * kPage, .urgent = true});
-    gap = (page + 1) * kPage;
-  }
-  if (gap < pack.written)
-    note_dead({.file = id, .begin = gap, .end = round_up(pack.written, kPage), .urgent = true});
 }
 
 // A file's name decides its directory, so ids are skipped until one lands there.
@@ -105,6 +104,11 @@ SpillFiles::File* SpillFiles::find(std::uint32_t file) {
 void SpillFiles::add_file(std::uint32_t file) {
   const Guard guard(mutex_);
   files_[file].holds = 1;
+}
+
+void SpillFiles::note_repacked_into(std::uint32_t file) {
+  const Guard guard(mutex_);
+  files_.at(file).dense = true;
 }
 
 bool SpillFiles::hold(std::uint32_t file) {
@@ -147,11 +151,6 @@ void SpillFiles::note_written(std::uint32_t file, std::uint64_t end) {
   if (File* const found = find(file)) found->written = std::max(found->written, end);
 }
 
-bool SpillFiles::is_being_removed(std::uint32_t file) const {
-  const Guard guard(mutex_);
-  return find(file) == nullptr;
-}
-
 bool SpillFiles::is_lost(std::uint32_t file) const {
   if (lost_files_ == 0) return false;
   const Guard guard(mutex_);
@@ -162,58 +161,69 @@ bool SpillFiles::is_lost(std::uint32_t file) const {
 void SpillFiles::note_lost(std::uint32_t file) {
   const Guard guard(mutex_);
   File* const found = find(file);
-  if (found == nullptr || std::exchange(found->lost, true)) return;
-  ++lost_files_;
-  pass_over(*found);
+  if (found != nullptr && !std::exchange(found->lost, true)) ++lost_files_;
 }
 
-void SpillFiles::change_density(File& pack, std::uint64_t live, std::uint64_t kept) {
-  copy_bytes_ += live;
-  pack.density.live += live;
-  pack.density.kept += kept;
-  if (pack.lost || pack.removing) return;
-  const bool returns = std::exchange(pack.passed_over, false);
-  density_.live += returns ? pack.density.live : live;
-  density_.kept += returns ? pack.density.kept : kept;
+std::uint64_t SpillFiles::copy_bytes() const {
+  const Guard guard(mutex_);
+  return totals_.copy_bytes;
 }
 
-void SpillFiles::pass_over(File& pack) {
-  if (std::exchange(pack.passed_over, true)) return;
-  density_.live -= pack.density.live;
-  density_.kept -= pack.density.kept;
+std::uint64_t SpillFiles::dead_bytes() const {
+  const Guard guard(mutex_);
+  return totals_.waste;
 }
 
 bool SpillFiles::has_thin_packs() const {
   const Guard guard(mutex_);
-  return density_.kept > density_.live + density_.live / 3 + kToleratedPackWaste;
+  return totals_.fresh_waste > totals_.fresh_charged / 4 + kToleratedPackWaste;
 }
 
-// The thinnest first, and only until the whole is well below the mark, as the others get cheaper
-// by waiting.
-std::vector<ThinPack> SpillFiles::take_thin_packs(std::uint64_t most_bytes) {
+bool SpillFiles::has_stranded_pack() const {
   const Guard guard(mutex_);
-  std::vector<std::pair<double, std::uint32_t>> by_use;
+  return std::ranges::any_of(files_, [](const auto& entry) {
+    return entry.second.passed_over && !entry.second.removing && !entry.second.lost;
+  });
+}
+
+// The thinnest first, and no more than is needed, as the others get cheaper by waiting.
+Round SpillFiles::begin_round(const RepackingNeed& need, std::uint64_t shortfall, Room room) {
+  const Guard guard(mutex_);
+  std::vector<std::pair<double, std::uint32_t>> by_waste;
+  std::uint64_t all_waste = 0;
   for (const auto& [id, file] : files_) {
-    const auto [live, kept] = file.density;
-    if (!file.passed_over && kept > live + live / 3)
-      by_use.emplace_back(static_cast<double>(live) / static_cast<double>(kept), id);
+    if (!file.can_be_repacked() || file.passed_over) continue;
+    const std::uint64_t waste = file.waste();
+    // Aligning large records takes up to 1/64.
+    if (waste <= file.charged / (need.last_resort ? 64 : 4) || (shortfall != 0 && waste < kPage))
+      continue;
+    by_waste.emplace_back(static_cast<double>(waste) / static_cast<double>(file.charged), id);
+    all_waste += waste;
   }
-  std::ranges::sort(by_use);
-  const std::uint64_t acceptable_waste = density_.live / 5;
-  std::vector<ThinPack> packs;
+  if (need.last_resort && all_waste < shortfall) return {};
+  std::ranges::sort(by_waste, std::greater());
+
+  // Until the whole is well below the mark, and a write that waits has room to spare.
+  const std::uint64_t acceptable = (totals_.fresh_charged - totals_.fresh_waste) / 5;
+  std::uint64_t wanted = totals_.fresh_waste - std::min(totals_.fresh_waste, acceptable);
+  if (shortfall != 0) wanted = shortfall + (need.last_resort ? 0 : reserve_bytes());
+  Round round;
   std::uint64_t copies = 0;
-  std::uint64_t bytes = 0;
-  for (const auto& [use, id] : by_use) {
-    if (density_.kept <= density_.live + acceptable_waste || copies >= kMaxCopiesToRepack) break;
+  std::uint64_t freed = 0;
+  for (const auto& [part, id] : by_waste) {
     File& pack = files_.at(id);
-    bytes += pack.density.live;
-    if (bytes > most_bytes && !packs.empty()) break;
-    packs.push_back({id, pack.keeps_dead_pages});
-    pack.taken_as_thin = true;
+    const std::uint64_t most =
+        round.packs.empty() ? room.for_one_pack : std::min(room.usual, need.most_bytes);
+    if (freed >= wanted || copies >= kMaxCopiesToRepack || round.live_bytes + pack.live > most)
+      break;
+    round.packs.push_back(id);
+    round.live_bytes += pack.live;
     copies += pack.copies;
-    pass_over(pack);
+    freed += pack.waste();
+    change(pack, [&] { pack.taken_as_thin = pack.passed_over = true; });
   }
-  return packs;
+  being_repacked_ = round.live_bytes;
+  return round;
 }
 
 bool SpillFiles::was_taken_as_thin(std::uint32_t file) const {
@@ -231,28 +241,28 @@ std::uint64_t SpillFiles::size_of(const Location& location) const {
 
 void SpillFiles::reconsider_packs() {
   const Guard guard(mutex_);
-  for (auto& [id, file] : files_) change_density(file, 0, 0);
+  for (auto& [id, file] : files_) change(file, [&file = file] { file.passed_over = false; });
 }
 
 void SpillFiles::charge(File& file, std::uint64_t bytes) {
-  file.charged += bytes;
+  change(file, [&] { file.charged += bytes; });
   used_ += bytes;
   ever_charged_ += bytes;
-  if (file.copies_on_page.empty()) copy_bytes_ += bytes;
+  if (file.shared && file.charged > largest_pack_) largest_pack_ = file.charged;
 }
 
 void SpillFiles::add_copy(const Location& location) {
   const Guard guard(mutex_);
   File& file = files_[location.file];
   file.copies = has_own_file(location) ? 1 : file.copies + 1;
-  const PageRange pages = pages_of(location);
-  if (file.copies_on_page.size() < pages.end) file.copies_on_page.resize(pages.end);
-  std::uint64_t fresh = 0;
-  for (std::uint64_t page = pages.first; page < pages.end; ++page) {
-    if (file.copies_on_page[page]++ == 0) fresh += kPage;
-  }
-  charge(file, fresh);
-  if (pages.end != 0) change_density(file, location.length, fresh);
+  if (has_own_file(location)) return;
+  file.shared = file.is_pack();
+  change(file, [&] {
+    file.live += location.length;
+    file.added += location.length;
+  });
+  const std::uint64_t end = round_up(location.offset + location.length, kPage);
+  charge(file, end - std::min(end, file.charged));
 }
 
 void SpillFiles::charge_frame(std::uint32_t file, std::uint64_t frame, std::uint64_t bytes) {
@@ -273,72 +283,42 @@ void SpillFiles::charge_like(std::uint32_t file, std::uint32_t original) {
 void SpillFiles::release(const Location& location) {
   const Guard guard(mutex_);
   File* const file = find(location.file);
-  if (file == nullptr || file->copies == 0) return;
-  if (has_own_file(location) ? file->copies_on_page.empty() : drop_pages(*file, location))
-    --file->copies;
+  if (file == nullptr || file->copies == 0 || file->is_pack() == has_own_file(location) ||
+      file->live < location.length) {
+    return;
+  }
+  --file->copies;
+  change(*file, [&] {
+    file->live -= location.length;
+    file->passed_over = false;
+  });
   remove_if_unused(location.file, *file);
-}
-
-// False if the location is plainly no live copy of this pack.
-bool SpillFiles::drop_pages(File& pack, const Location& location) {
-  const PageRange pages = pages_of(location);
-  if (pages.end == 0 || pages.end > pack.copies_on_page.size()) return false;
-  const auto counts = std::span(pack.copies_on_page).subspan(pages.first, pages.end - pages.first);
-  if (std::find(counts.begin(), counts.end(), 0) != counts.end()) return false;
-  for (std::uint8_t& count : counts) --count;
-  // Only the first and last page can be shared with a neighbour.
-  const std::uint64_t begin = (pages.first + (counts.front() == 0 ? 0 : 1)) * kPage;
-  const std::uint64_t end = (pages.end - (counts.back() == 0 ? 0 : 1)) * kPage;
-  if (begin < end) note_dead({location.file, false, begin, end, end - begin});
-  change_density(pack, -location.length, begin < end ? begin - end : 0);
-  return true;
 }
 
 void SpillFiles::remove_if_unused(std::uint32_t id, File& file) {
   if (file.copies != 0 || file.holds != 0) return;
-  file.removing = true;
-  if (file.copies_on_page.empty()) copy_bytes_ -= file.charged;
-  pass_over(file);
+  change(file, [&] { file.removing = true; });
   if (file.unseen) --unseen_files_;
-  put_off_.erase(id);
-  note_dead({.file = id, .whole = true});
+  dead_.push_back(id);
 }
 
-void SpillFiles::note_dead(const DeadSpace& dead) {
-  dead_.push_back(dead);
-  ++unreclaimed_;
-}
-
-std::vector<DeadSpace> SpillFiles::take_dead_space() {
+std::optional<std::uint32_t> SpillFiles::next_dead_file() const {
   const Guard guard(mutex_);
-  return std::exchange(dead_, {});
+  return dead_.empty() ? std::nullopt : std::optional(dead_.front());
 }
 
-void SpillFiles::note_reclaimed(const DeadSpace& dead, Outcome outcome) {
+void SpillFiles::note_removed(std::uint32_t file) {
   const Guard guard(mutex_);
-  if (dead.whole) {
-    used_ -= files_.at(dead.file).charged;
-    files_.erase(dead.file);
-  } else if (File* const pack = find(dead.file); pack != nullptr && outcome == Outcome::kFreed) {
-    pack->charged -= dead.charged;
-    used_ -= dead.charged;
-  } else if (pack != nullptr && dead.charged != 0) {
-    pack->keeps_dead_pages = true;
-    change_density(*pack, 0, dead.charged);
-    if (outcome == Outcome::kPutOff) put_off_[dead.file].push_back(dead);
+  const File removed = std::move(files_.extract(file).mapped());
+  dead_.pop_front();
+  used_ -= removed.charged;
+  ++removals_;
+  if (!removed.shared || removed.charged < largest_pack_) return;
+  std::uint64_t largest = 0;
+  for (const auto& [id, other] : files_) {
+    if (other.shared) largest = std::max(largest, other.charged);
   }
-  --unreclaimed_;
-}
-
-void SpillFiles::recall_put_off() {
-  const Guard guard(mutex_);
-  for (auto& [file, holes] : std::exchange(put_off_, {})) {
-    for (DeadSpace& hole : holes) {
-      change_density(files_.at(file), 0, -hole.charged);
-      hole.urgent = true;
-      note_dead(hole);
-    }
-  }
+  largest_pack_ = largest;
 }
 
 }  // namespace spillway::iouring

@@ -1,8 +1,8 @@
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <cstdint>
-#include <optional>
 #include <vector>
 
 #include "iouring/device/device.hpp"
@@ -13,6 +13,9 @@ namespace spillway::iouring {
 
 // Which directory takes the next write: how much room each has, and which are set aside. What has
 // been charged since the volumes were measured is taken off.
+//
+// Emptying a pack takes room before it frees any. So writes leave a reserve: under the limit by
+// counting, and on the volume as a file.
 class Volumes {
  public:
   Volumes(const Directories& directories, const SpillFiles& files, std::uint64_t limit, Warn warn)
@@ -24,14 +27,19 @@ class Volumes {
 
   // `unwritten` bytes are charged already but perhaps not yet seen by the file system.
   void measure(std::uint64_t unwritten = 0);
-  void measure_now_and_then(std::uint64_t unwritten);
+  // Measures if that is due, and fits the reserve to the packs and to the round under way.
+  void tend(std::uint64_t unwritten);
   std::chrono::steady_clock::time_point next_measurement() const { return next_measurement_; }
 
   // All directories, taking turns, with those set aside last.
   std::vector<std::size_t> in_order_of_preference() const;
   void take_turn(std::size_t directory) { turn_ = directory + 1; }
 
-  std::uint64_t room(std::size_t directory, std::uint64_t overdraft = 0) const;
+  // For a write that is not part of a round of repacking.
+  std::uint64_t room(std::size_t directory) const;
+  SpillFiles::Room room_to_repack() const;
+  // So that the reserve is a small part of what the store may use.
+  std::uint64_t largest_pack() const;
   Status no_room(std::size_t directory, std::uint64_t needed) const;
   std::uint64_t limit_bytes() const;
 
@@ -42,12 +50,17 @@ class Volumes {
 
  private:
   struct Measurement {
-    std::vector<std::optional<std::uint64_t>> room;  // Nothing if a volume does not tell its size.
+    std::vector<std::uint64_t> room;  // Until each volume is 95% full.
+    std::vector<std::uint64_t> free;
+    std::uint64_t reserve = 0;
     std::uint64_t total_room = 0;
     std::uint64_t least_overrun = UINT64_MAX;  // What must go before any volume has room.
     std::uint64_t ever_written = 0;
     std::uint64_t used = 0;
   };
+
+  std::uint64_t less_new_writes(std::uint64_t measured) const;
+  std::uint64_t room_under_limit() const;
 
   const Directories& directories_;
   const SpillFiles& files_;
@@ -56,8 +69,8 @@ class Volumes {
   std::vector<bool> aside_;
   std::size_t turn_ = 0;
   Measurement latest_;
-  std::chrono::steady_clock::time_point next_measurement_ =
-      std::chrono::steady_clock::time_point::max();
+  std::array<std::uint64_t, 3> tended_for_{};
+  std::chrono::steady_clock::time_point next_measurement_;
 };
 
 }  // namespace spillway::iouring

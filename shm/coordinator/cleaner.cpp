@@ -13,10 +13,11 @@ Result<bool> Cleaner::run(store::Lock& lock, DiskService& disk, SpaceOutlook out
   Result<bool> sweeping = remove_expired(lock, shortfall != 0, patience);
   if (!sweeping) return sweeping;
   if (Status removed = remove_lapsed_groups(lock, patience); !removed) return removed;
-  const auto outcome = tend_disk(lock, shortfall, outlook, patience);
+  const auto outcome = tend_disk(lock, shortfall, disk.stats().dead_bytes, outlook, patience);
   if (lock.held()) lock.release();
   if (!outcome) return outcome.status();
-  if (*outcome == DiskEvictor::Outcome::kRefuse) disk.refuse_for_lack_of_room();
+  if (*outcome == DiskEvictor::Outcome::kRefuse)
+    disk.refuse_for_lack_of_room(outlook == SpaceOutlook::kNoneComing);
   return *sweeping || *outcome != DiskEvictor::Outcome::kIdle;
 }
 
@@ -50,7 +51,7 @@ Status Cleaner::remove_lapsed_groups(store::Lock& lock, const segment::Patience&
 }
 
 Result<DiskEvictor::Outcome> Cleaner::tend_disk(store::Lock& lock, std::uint64_t shortfall,
-                                                SpaceOutlook outlook,
+                                                std::uint64_t dead_bytes, SpaceOutlook outlook,
                                                 const segment::Patience& patience) {
   using Outcome = DiskEvictor::Outcome;
   const bool evicts = store::evicts_when_full(segment_);
@@ -58,7 +59,7 @@ Result<DiskEvictor::Outcome> Cleaner::tend_disk(store::Lock& lock, std::uint64_t
   if (!segment_.control.discard_queue.empty()) return Outcome::kRunAgain;
   if (outlook == SpaceOutlook::kComing) return Outcome::kIdle;
   if (outlook == SpaceOutlook::kUnfreeable) return Outcome::kRefuse;
-  return evicts ? evictor_.make_room(lock, shortfall, patience) : Outcome::kRefuse;
+  return evicts ? evictor_.make_room(lock, shortfall, dead_bytes, patience) : Outcome::kRefuse;
 }
 
 std::optional<segment::Clock::time_point> Cleaner::due() const {

@@ -30,7 +30,8 @@ class Cleaner {
   Result<bool> remove_expired(store::Lock& lock, bool urgently, const segment::Patience& patience);
   Status remove_lapsed_groups(store::Lock& lock, const segment::Patience& patience) const;
   Result<DiskEvictor::Outcome> tend_disk(store::Lock& lock, std::uint64_t shortfall,
-                                         SpaceOutlook outlook, const segment::Patience& patience);
+                                         std::uint64_t dead_bytes, SpaceOutlook outlook,
+                                         const segment::Patience& patience);
 
   const segment::Segment& segment_;
   DiskEvictor evictor_;

@@ -171,11 +171,11 @@ Result<bool> Coordinator::State::do_pass() {
   if (saver) saver->drive();
   disk->drive();
   if (saver) saver->update_budget();
-  disk->plan_repacking();
+  const auto outlook = [&] { return saver ? saver->outlook() : SpaceOutlook::kNoneComing; };
+  disk->plan_repacking(outlook() == SpaceOutlook::kNoneComing);
   events.write();
   if (!exchanged) return exchanged;
-  const SpaceOutlook outlook = saver ? saver->outlook() : SpaceOutlook::kNoneComing;
-  Result<bool> cleaning = cleaner.run(locked, *disk, outlook, kPassPatience);
+  Result<bool> cleaning = cleaner.run(locked, *disk, outlook(), kPassPatience);
   if (!cleaning) return cleaning;
   return *placing || settling || *cleaning || disk->has_results() || (saver && saver->has_more());
 }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "shm/store/jobs.hpp"
+#include "iouring/format/location.hpp"
 
 namespace spillway::coordinator {
 namespace {
@@ -15,27 +15,12 @@ std::uint64_t excess_over(std::uint64_t bytes, std::uint64_t limit) {
   return bytes - std::min(bytes, limit);
 }
 
-// The most that each of a run of copies can free. Neighbours on disk tend to be neighbours in the
-// order of use too, and a page that they share is counted once.
-class PageEstimate {
- public:
-  std::uint64_t add(const store::Locked& locked, store::Id id) {
-    constexpr std::uint64_t kPage = alloc::kPageSize;
-    const iouring::Location copy = store::disk_copy_of(locked.entry(id));
-    if (copy.length == 0) {  // It has a file of its own.
-      const std::uint64_t size = locked.segment.keys[id].extent.length();
-      return alloc::round_up(size, kPage) + (size / iouring::kFrameSize + 1) * kPage;
-    }
-    const bool shares_a_page = copy.file == file_ && copy.offset / kPage == last_page_;
-    file_ = copy.file;
-    last_page_ = (copy.offset + copy.length - 1) / kPage;
-    return (last_page_ - copy.offset / kPage + (shares_a_page ? 0 : 1)) * kPage;
-  }
-
- private:
-  std::uint32_t file_ = 0;
-  std::uint64_t last_page_ = 0;
-};
+std::uint64_t space_of(const store::Locked& locked, store::Id id) {
+  if (const std::uint64_t length = locked.entry(id).disk_length; length != 0) return length;
+  const std::uint64_t size = locked.segment.keys[id].extent.length();  // It has a file of its own.
+  return alloc::round_up(size, alloc::kPageSize) +
+         (size / iouring::kFrameSize + 1) * alloc::kPageSize;
+}
 
 Status hold_lock(store::Lock& lock, const segment::Patience& patience) {
   return lock.held() ? Status() : lock.acquire(patience);
@@ -60,10 +45,11 @@ bool DiskEvictor::note_writes() {
   return true;
 }
 
-// Of what is used, too, since a volume can be full well below the limit.
+// Four packs: the reserve, the one that is dying, and room to write in. Of what is used, too, since
+// a volume can be full well below the limit.
 std::uint64_t DiskEvictor::margin() const {
   const std::uint64_t size = std::min<std::uint64_t>(disk_.limit_bytes, disk_.used_bytes);
-  return std::min(size / 32, 64 * kMiB);
+  return std::min(size / 16, 256 * kMiB);
 }
 
 // Space has come back and the write still lacks room: a quota, or another program takes it all. The
@@ -81,6 +67,7 @@ bool DiskEvictor::is_in_vain() {
 }
 
 Result<DiskEvictor::Outcome> DiskEvictor::make_room(store::Lock& lock, std::uint64_t shortfall,
+                                                    std::uint64_t dead_bytes,
                                                     const segment::Patience& patience) {
   // The blocks just written can be dropped once the next pass has entered their copies.
   if (note_writes()) return Outcome::kRunAgain;
@@ -90,8 +77,11 @@ Result<DiskEvictor::Outcome> DiskEvictor::make_room(store::Lock& lock, std::uint
   // The shortfall counts from no room at all, and a limit may have fallen below what is used.
   const std::uint64_t need = shortfall + excess_over(disk_.used_bytes, disk_.limit_bytes);
   if (need > disk_.used_bytes) return Outcome::kRefuse;
+  // With so much waste, repacking is failing, and more drops would free nothing either.
+  if (dead_bytes > need + disk_.used_bytes / 3) return Outcome::kRefuse;
   if (Status begun = begin_round(lock, patience); !begun) return begun;
-  const Result<bool> possible = could_free(lock, need, patience);
+  const Result<bool> possible =
+      could_free(lock, std::max<std::uint64_t>(excess_over(need, dead_bytes), 1), patience);
   if (!possible) return possible.status();
   if (!*possible) return Outcome::kRefuse;
   to_free_ = need + margin();
@@ -140,10 +130,9 @@ Status DiskEvictor::list_again(store::Lock& lock, const segment::Patience& patie
 Result<bool> DiskEvictor::could_free(store::Lock& lock, std::uint64_t bytes,
                                      const segment::Patience& patience) {
   for (;;) {
-    PageEstimate pages;
     std::uint64_t found = 0;
     for (const store::Id id : std::span(cold_.ids).subspan(next_)) {
-      if (store::can_evict_from_disk(lock, cold_, id)) found += pages.add(lock, id);
+      if (store::can_evict_from_disk(lock, cold_, id)) found += space_of(lock, id);
       if (found >= bytes) return true;
       if (Status paced = lock.pace(patience); !paced) return paced;
     }
@@ -156,7 +145,6 @@ Result<bool> DiskEvictor::could_free(store::Lock& lock, std::uint64_t bytes,
 Result<DiskEvictor::Outcome> DiskEvictor::drop_some(store::Lock& lock,
                                                     const segment::Patience& patience) {
   if (Status held = hold_lock(lock, patience); !held) return held;
-  PageEstimate pages;
   for (std::size_t left = kDropsPerPass; left > 0 && to_free_ != 0; --left) {
     if (next_ == cold_.ids.size()) {
       if (cold_.complete) return end_round_early();
@@ -164,7 +152,7 @@ Result<DiskEvictor::Outcome> DiskEvictor::drop_some(store::Lock& lock,
       continue;
     }
     if (const store::Id id = cold_.ids[next_]; store::can_evict_from_disk(lock, cold_, id)) {
-      const std::uint64_t bytes = pages.add(lock, id);
+      const std::uint64_t bytes = space_of(lock, id);
       // The margin alone is not worth a block that exceeds it.
       if (to_free_ <= margin() && bytes > margin()) return end_round_early();
       const auto payload = static_cast<std::int64_t>(segment_.keys[id].extent.length());

@@ -11,7 +11,7 @@ namespace spillway::coordinator {
 // For --when-full evict: makes room on disk by dropping the least recently used blocks there. What
 // it knows is only a plan, so a successor starts afresh.
 //
-// Space returns late, and only in whole pages, so it is never told what a drop has freed. For a
+// Space returns late, and only in whole files, so it is never told what a drop has freed. For a
 // write that waits it drops by an estimate, and is asked again if that was too little. Ahead of
 // need it drops no more than has been written.
 class DiskEvictor {
@@ -20,8 +20,9 @@ class DiskEvictor {
 
   enum class Outcome : std::uint8_t { kIdle, kRunAgain, kRefuse };
   // These take the lock if they need it, and may keep it.
-  // A write lacks `shortfall` bytes, and none are on their way back.
-  Result<Outcome> make_room(store::Lock& lock, std::uint64_t shortfall,
+  // A write lacks `shortfall` bytes, and none are on their way back. Repacking could free
+  // `dead_bytes`, but no pack is thin enough to be worth it.
+  Result<Outcome> make_room(store::Lock& lock, std::uint64_t shortfall, std::uint64_t dead_bytes,
                             const segment::Patience& patience);
   // No write waits. It never refuses.
   Result<Outcome> keep_ahead(store::Lock& lock, const segment::Patience& patience);

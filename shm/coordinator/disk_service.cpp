@@ -96,20 +96,18 @@ Status DiskService::queue_deferred(store::Lock& lock, const segment::Patience& p
   return {};
 }
 
-void DiskService::refuse_for_lack_of_room() {
+void DiskService::refuse_for_lack_of_room(bool at_rest) {
   if (shortfall() == 0) return;
-  disk_->refuse_for_lack_of_room();
+  if (!at_rest || !repacker_.try_last_resort()) disk_->refuse_for_lack_of_room();
   drive();
 }
 
 void DiskService::drive() {
-  // Before the releases, which wait only for the reads that the disk knows of.
-  repacker_.submit_reads();
   for (const auto& [copy, name_hash] : given_up_) give_up_(copy, name_hash);
   given_up_.clear();
   for (const iouring::Location& copy : unwanted_) disk_->release(copy);
   unwanted_.clear();
-  repacker_.submit_writes();
+  repacker_.submit();
   writes_.submit(*disk_);
   kept_batch_ = nullptr;
   disk_->poll();
@@ -234,12 +232,13 @@ std::uint32_t DiskService::take_writes(store::Locked& locked) {
   return static_cast<std::uint32_t>(batch.jobs.size());
 }
 
-void DiskService::write_kept(store::Id id) {
+void DiskService::write_kept(store::Id id, bool repacks) {
   if (kept_batch_ == nullptr) {
     kept_batch_ = &writes_.open();
     kept_batch_bytes_ = 0;
   }
   kept_batch_->add(segment_, id, id).bytes = bytes_to_write(segment_, id);
+  kept_batch_->jobs.back().request.repacks = repacks;
   kept_batch_->jobs.back().is_kept = true;
   kept_batch_bytes_ += segment_.keys[id].extent.length();
   if (kept_batch_bytes_ >= kBatchBytes || kept_batch_->jobs.size() == WriteBatch::kMaxJobs)

@@ -25,7 +25,7 @@ class DiskService {
   // Without the lock: starts what was taken on, and collects results.
   void drive();
   // After drive().
-  void plan_repacking() { repacker_.look(budget_); }
+  void plan_repacking(bool at_rest) { repacker_.look(budget_, at_rest && !last_stats_.reclaiming); }
 
   // Whether another pass has more to do at once.
   bool has_results() const;
@@ -36,8 +36,9 @@ class DiskService {
   // What the oldest write lacks as of the last drive(), or 0. It waits until blocks are discarded
   // or it is refused; see SpillStore::shortfall(). Repacking comes first, as it loses nothing.
   std::uint64_t shortfall() const { return repacker_.is_at_work() ? 0 : disk_->shortfall(); }
-  // Without the lock. Does nothing if there is no shortfall.
-  void refuse_for_lack_of_room();
+  // Without the lock. Does nothing if there is no shortfall. If `at_rest`, so that no copy is about
+  // to be released, it first repacks whatever would make the room.
+  void refuse_for_lack_of_room(bool at_rest);
 
   // Gets each copy that a row has named and names no more, with the hash of its block's name, from
   // drive(). It owes that copy a release(). Without one, copies are released at once.
@@ -51,7 +52,7 @@ class DiskService {
 
   // Under the lock. Writes a block that the caller keeps in memory, past the queue and the budget.
   // The hook gets the result from exchange(), whatever has become of the block.
-  void write_kept(store::Id id);
+  void write_kept(store::Id id, bool repacks);
   using KeptWritten = std::function<void(store::Locked&, store::Id, const iouring::WriteRequest&)>;
   void report_kept_writes_to(KeptWritten hook) { kept_written_ = std::move(hook); }
 

@@ -18,8 +18,7 @@ constexpr std::chrono::seconds kFirstRepackingRetry{1};
 constexpr std::chrono::seconds kLongestRepackingRetry{64};
 constexpr store::Id kRowsListedPerPass = 16384;
 constexpr std::size_t kMostRepackedAtOnce = 4096;
-// A longer record fills most of the pages that it keeps.
-constexpr std::uint32_t kLongestRepackedRecord = 32 * kKiB;
+constexpr std::size_t kBytesRepackedAtOnce = 4 * kMiB;
 
 // A view may keep a doomed block for long, and its copy would keep a whole pack.
 bool has_copy_to_move(const store::BlockEntry& entry) {
@@ -34,34 +33,52 @@ std::uint64_t position_in_files(const store::BlockEntry& entry) {
 }  // namespace
 
 bool Repacker::has_more() const {
-  if (state_ == State::kReading || state_ == State::kWriting) return batch_has_ended();
-  return is_at_work();
+  return state_ == State::kWriting ? batch_has_ended() : is_at_work();
 }
 
 std::optional<segment::Clock::time_point> Repacker::due() const {
-  return retry_at_ ? retry_at_ : start_at_;
+  if (is_at_work()) return std::nullopt;
+  return retry_at_ ? retry_at_ : start_at_ ? start_at_ : reconsider_at_;
 }
 
-void Repacker::look(const WriteBudget& budget) {
+void Repacker::look(const WriteBudget& budget, bool at_rest) {
   if (is_at_work()) return;
-  if (retry_at_) {
-    if (segment::Clock::now() < *retry_at_) return;
-    retry_at_.reset();
+  const auto now = segment::Clock::now();
+  if (retry_at_ && now < *retry_at_ && disk_.stats().copy_bytes >= retry_below_) return;
+  if (retry_at_ || (reconsider_at_ && now >= *reconsider_at_)) {
+    retry_at_ = reconsider_at_ = std::nullopt;
     disk_.reconsider_packs();
   }
+  if (disk_.shortfall() != 0) {
+    start_at_.reset();
+    lacks_room_ = !begin_round({.at_rest = at_rest}) && at_rest;
+    return;
+  }
   if (!disk_.has_thin_packs() || budget.room_to_repack() == 0) return start_at_.reset();
-  const auto now = segment::Clock::now();
   if (!start_at_) {
     start_at_ = now + kPauseBeforeRepacking +
                 kRepackingPausePerRow * segment_.control.blocks.high_water.get();
   }
-  if (now < *start_at_ && disk_.shortfall() == 0 && !budget.is_spent()) return;
-  start_at_.reset();
-  packs_ = disk_.take_thin_packs(budget.room_to_repack());
+  if (now < *start_at_ && !budget.is_spent()) return;
+  const bool begun = begin_round({.most_bytes = budget.room_to_repack(), .at_rest = at_rest});
+  lacks_room_ = !begun && at_rest;
+  start_at_ = begun ? std::nullopt : std::optional(now + kFirstRepackingRetry);
+}
+
+bool Repacker::try_last_resort() {
+  return !retry_at_ && begin_round({.at_rest = true, .last_resort = true});
+}
+
+bool Repacker::begin_round(const iouring::RepackingNeed& need) {
+  iouring::Round round = disk_.begin_round(need);
+  if (round.packs.empty()) return false;
+  packs_ = std::move(round.packs);
+  std::ranges::sort(packs_);
+  unlisted_bytes_ = round.live_bytes;
   ++rounds_begun_;
-  std::ranges::sort(packs_, {}, &iouring::ThinPack::file);
   next_row_ = segment::kFirstBlockRow;
   state_ = State::kListing;
+  return true;
 }
 
 // It needs no lock, as fill() looks again at what it finds.
@@ -70,16 +87,13 @@ void Repacker::list_some() {
                                             segment_.mapped_rows(segment::Table::kBlocks));
   for (store::Id left = kRowsListedPerPass; left > 0 && next_row_ < end; --left, ++next_row_) {
     const store::BlockEntry& entry = segment_.entries[next_row_];
-    if (!has_copy_to_move(entry)) continue;
-    const std::uint32_t file = entry.disk_file;
-    const auto pack = std::ranges::lower_bound(packs_, file, {}, &iouring::ThinPack::file);
-    if (pack != packs_.end() && pack->file == file &&
-        (pack->keeps_dead_pages || entry.disk_length <= kLongestRepackedRecord)) {
-      listed_.push_back({position_in_files(entry), next_row_});
-    }
+    if (!has_copy_to_move(entry) || !std::ranges::binary_search(packs_, entry.disk_file.get()))
+      continue;
+    listed_.push_back({position_in_files(entry), next_row_});
+    unlisted_bytes_ -= std::min<std::uint64_t>(unlisted_bytes_, entry.disk_length);
   }
   if (next_row_ < end) return;
-  // In the order of the files, reads are few and each batch frees whole pages.
+  // In the order of the files, reads are few and one pack after another is freed.
   std::ranges::sort(listed_, std::greater(), &Listed::position);
   state_ = State::kEmpty;
 }
@@ -93,8 +107,8 @@ Status Repacker::exchange(store::Lock& lock, const segment::Patience& patience) 
 
 Status Repacker::fill(store::Lock& lock, const segment::Patience& patience) {
   Status status;
-  for (std::size_t bytes = 0; status && failure_ && !listed_.empty() &&
-                              bytes < iouring::kFrameSize && jobs_.size() < kMostRepackedAtOnce;) {
+  for (std::size_t bytes = 0; status && failure_.ok() && !listed_.empty() &&
+                              bytes < kBytesRepackedAtOnce && jobs_.size() < kMostRepackedAtOnce;) {
     const auto [position, id] = listed_.back();
     listed_.pop_back();
     const store::BlockEntry& entry = lock.entry(id);
@@ -109,42 +123,19 @@ Status Repacker::fill(store::Lock& lock, const segment::Patience& patience) {
   return status;
 }
 
-void Repacker::submit_reads() {
+void Repacker::submit() {
   if (state_ == State::kListing) return list_some();
   if (state_ != State::kFilled) return;
   if (jobs_.empty()) return end_round();
   buffer_.resize(std::max(buffer_.size(), jobs_.back().offset + jobs_.back().size));
   tally_ = {};
-  for (Job& job : jobs_) {
-    job.read.name = job.name;
-    job.read.location = job.old;
-    job.read.tally = &tally_;
-    job.read.into = std::span(buffer_).subspan(job.offset, job.size);
-    disk_.read(job.read);
-  }
-  state_ = State::kReading;
-}
-
-// A damaged copy stays where it is, for its reader or `check` to report.
-void Repacker::drop_unread() {
-  for (const Job& job : jobs_) {
-    if (job.read.status.code() == Code::kIo) failure_ = job.read.status;
-  }
-  std::erase_if(jobs_, [](const Job& job) { return !job.read.status; });
-  state_ = State::kRead;
-}
-
-void Repacker::submit_writes() {
-  if (state_ == State::kReading && batch_has_ended()) drop_unread();
-  if (state_ != State::kRead) return;
-  tally_ = {};
   recorded_ = 0;
   for (Job& job : jobs_) {
-    job.write = {};
     job.write.name = job.name;
     job.write.tally = &tally_;
-    job.write.bytes = std::span(buffer_).subspan(job.offset, job.size);
     job.write.repacks = true;
+    job.write.source = job.old;
+    job.write.buffer = std::span(buffer_).subspan(job.offset, job.size);
     disk_.write(job.write);
   }
   state_ = State::kWriting;
@@ -154,7 +145,11 @@ void Repacker::submit_writes() {
 Status Repacker::record(store::Lock& lock, const segment::Patience& patience) {
   while (recorded_ < jobs_.size()) {
     const Job& job = jobs_[recorded_++];
-    if (!job.write.status) continue;
+    if (!job.write.status) {
+      // A damaged copy stays where it is, for its reader or `check` to report.
+      if (job.write.status.code() != Code::kCorrupt) failure_ = job.write.status;
+      continue;
+    }
     const store::BlockEntry& entry = lock.entry(job.id);
     if (has_copy_to_move(entry) && store::disk_copy_of(entry) == job.old &&
         !disk_.is_lost(job.write.location.file)) {
@@ -165,14 +160,8 @@ Status Repacker::record(store::Lock& lock, const segment::Patience& patience) {
     }
     if (Status paced = lock.pace(patience); !paced) return paced;
   }
-  // Those that moved make room for the rest.
-  const bool got_on =
-      std::erase_if(jobs_, [](const Job& job) { return job.write.status.ok(); }) > 0;
-  if (!got_on && !jobs_.empty()) {
-    failure_ = jobs_.front().write.status;
-    jobs_.clear();
-  }
-  state_ = jobs_.empty() ? State::kEmpty : State::kRead;
+  jobs_.clear();
+  state_ = State::kEmpty;
   return {};
 }
 
@@ -181,12 +170,16 @@ void Repacker::end_round() {
   listed_ = std::vector<Listed>();
   jobs_ = std::vector<Job>();
   buffer_ = std::vector<std::byte>();
-  if (failure_) {
+  disk_.end_round();
+  if (failure_.ok()) {
+    // A copy that was still being written, or was a draft's, keeps its pack.
+    if (unlisted_bytes_ != 0) reconsider_at_ = segment::Clock::now() + kFirstRepackingRetry;
     retry_pause_ = {};
     return;
   }
   if (retry_pause_ == segment::Clock::duration::zero() && failure_.code() != Code::kNoSpace)
     spdlog::warn("repacking is put off: {}", failure_.message());
+  retry_below_ = failure_.code() == Code::kNoSpace ? disk_.stats().copy_bytes : 0;
   failure_ = {};
   retry_pause_ = std::clamp<segment::Clock::duration>(2 * retry_pause_, kFirstRepackingRetry,
                                                       kLongestRepackingRetry);

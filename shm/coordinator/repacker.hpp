@@ -29,23 +29,23 @@ class Repacker {
 
   // Enters a batch's new copies, and fills the next.
   Status exchange(store::Lock& lock, const segment::Patience& patience);
-  // Without the lock. The first comes before the releases of copies that exchange() saw, and the
-  // second after them, so that it can use their space.
-  void submit_reads();
-  void submit_writes();
-  // After the disk's poll. Starts a round when one is due, and at once for a write that lacks room.
-  void look(const WriteBudget& budget);
+  // Without the lock, and before the disk's poll.
+  void submit();
+  // After it. Starts a round when one is due, and at once for a write that lacks room. `at_rest`:
+  // no copy is about to be released.
+  void look(const WriteBudget& budget, bool at_rest);
+  // For a write that would be refused, while at rest. Says whether a round has begun.
+  bool try_last_resort();
 
   bool has_more() const;
   bool is_at_work() const { return state_ != State::kIdle; }
-  bool wants_a_round() const { return !retry_at_ && disk_.has_thin_packs(); }
+  bool wants_a_round() const { return !retry_at_ && !lacks_room_ && disk_.has_thin_packs(); }
   std::uint64_t rounds_begun() const { return rounds_begun_; }
   std::optional<segment::Clock::time_point> due() const;
 
  private:
-  // idle -> listing -> (empty -> filled -> reading -> writing -> empty)* -> idle. A batch that
-  // found room for only some goes from writing to read, and on to writing.
-  enum class State : std::uint8_t { kIdle, kListing, kEmpty, kFilled, kReading, kRead, kWriting };
+  // idle -> listing -> (empty -> filled -> writing -> empty)* -> idle
+  enum class State : std::uint8_t { kIdle, kListing, kEmpty, kFilled, kWriting };
 
   struct Listed {
     std::uint64_t position;  // The file above the offset.
@@ -57,14 +57,13 @@ class Repacker {
     std::string name;
     std::size_t offset = 0;  // In the buffer.
     std::size_t size = 0;
-    iouring::ReadRequest read = {};
     iouring::WriteRequest write = {};
   };
 
   bool batch_has_ended() const { return tally_.requests_done == jobs_.size(); }
+  bool begin_round(const iouring::RepackingNeed& need);
   void list_some();
   Status fill(store::Lock& lock, const segment::Patience& patience);
-  void drop_unread();
   Status record(store::Lock& lock, const segment::Patience& patience);
   void end_round();
 
@@ -74,7 +73,8 @@ class Repacker {
   std::vector<iouring::Location>& unwanted_;
   State state_ = State::kIdle;
   std::uint64_t rounds_begun_ = 0;
-  std::vector<iouring::ThinPack> packs_;  // By file.
+  std::vector<std::uint32_t> packs_;  // Sorted.
+  std::uint64_t unlisted_bytes_ = 0;  // Of their live copies.
   store::Id next_row_ = store::kNil;
   std::vector<Listed> listed_;  // The next to move is last.
   std::vector<Job> jobs_;
@@ -82,7 +82,10 @@ class Repacker {
   std::vector<std::byte> buffer_;
   iouring::Tally tally_;
   std::optional<segment::Clock::time_point> start_at_;
-  Status failure_;  // Of this round.
+  std::optional<segment::Clock::time_point> reconsider_at_;
+  bool lacks_room_ = false;
+  Status failure_;                 // Of this round.
+  std::uint64_t retry_below_ = 0;  // With fewer live bytes, a round may find room.
   std::optional<segment::Clock::time_point> retry_at_;
   segment::Clock::duration retry_pause_{};
 };

@@ -8,17 +8,15 @@ namespace spillway::coordinator {
 namespace {
 
 // Repacking can always bring packs to 4/3 of their records. It moves two packs at a time, which
-// makes 1.6, and the catalog has the rest of twice the live bytes.
+// makes 1.6, and the reserve and the catalog have the rest of twice the live bytes.
 std::uint64_t budget_for(std::uint64_t live) { return live + live / 20 * 9 + 2 * kMiB; }
 
 std::uint64_t excess(std::uint64_t of, std::uint64_t over) { return of - std::min(of, over); }
 
 }  // namespace
 
-std::uint64_t WriteBudget::pack_size(std::uint64_t live) { return std::max(live / 16, kMiB); }
-
 void WriteBudget::update(const Usage& now) {
-  const std::uint64_t pack = pack_size(now.live);
+  const std::uint64_t pack = std::max(now.live / 16, kMiB);
   // After many removals it comes down only as space returns, so that writes go on meanwhile.
   const std::uint64_t returned = excess(used_, now.used);
   budget_ =

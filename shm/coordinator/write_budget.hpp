@@ -31,8 +31,6 @@ class WriteBudget {
   // The live bytes that a round of repacking may move. With 0, none starts.
   std::uint64_t room_to_repack() const { return room_to_repack_; }
 
-  static std::uint64_t pack_size(std::uint64_t live);
-
  private:
   std::uint64_t budget_ = UINT64_MAX;
   std::uint64_t used_ = 0;

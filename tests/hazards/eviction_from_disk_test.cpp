@@ -107,6 +107,20 @@ TEST_P(EvictWhenFull, TinyBlocksThatWereReadAtRandomAreNotDroppedWholesale) {
   EXPECT_GT(store.report().blocks, first.count / 3);
 }
 
+TEST_P(EvictWhenFull, ColdBlocksThatLieAmongHotOnesGoAndTheHotOnesStay) {
+  const TestStore store(evicting(32 * kMiB));
+  const Client client = store.attach();
+  const Series blocks{"b", 1200, 60 * kKiB};
+  constexpr int kAmongFirst = 480;
+  for (int i = 0; i < blocks.count; ++i) {
+    ASSERT_OK(put_block(client, blocks[i], blocks.size, kOnDisk)) << i;
+    ASSERT_LE(store.report().disk.used_bytes, 32 * kMiB);
+    for (int hot = 0; i % 40 == 0 && hot < std::min(i, kAmongFirst); hot += 2)
+      ASSERT_OK(client.open_stream(blocks[hot])) << hot << " after " << i;
+  }
+  EXPECT_GT(store.report().blocks * blocks.size, 22 * kMiB);
+}
+
 TEST_P(EvictWhenFull, ALimitBelowOneEvictionFromMemoryStillWorks) {
   const TestStore store(evicting(kMiB, 8 * kMiB));
   const Client client = store.attach();

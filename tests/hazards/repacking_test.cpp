@@ -1,6 +1,7 @@
 #include <random>
 
 #include "tests/hazards/fixture.hpp"
+#include "tests/hazards/sandbox.hpp"
 
 namespace spillway::testing {
 namespace {
@@ -113,8 +114,9 @@ TEST_P(Repacking, ADamagedRecordIsNotPassedOffAsWhole) {
   ASSERT_OK(put_block(client, "damaged", 100, kOnDisk));
   flip_byte(spill_files(spill_.path()).at(0), 100);
   ASSERT_OK(tiny_.put(client, kOnDisk));
-  EXPECT_TRUE(becomes_dense());
+  ASSERT_TRUE(eventually([&] { return spill_files(spill_.path()).size() > 1; }));
   EXPECT_TRUE(fails_with(client.get("damaged"), Code::kCorrupt, {"checksum"}));
+  EXPECT_TRUE(becomes_dense());
   EXPECT_TRUE(reads_back(client, tiny_[1], tiny_.size));
 }
 
@@ -126,6 +128,40 @@ TEST_P(Repacking, AtTheSpillLimitItMakesRoomBeforeAPutIsRefused) {
   ASSERT_OK(tiny_.put(client, kOnDisk));
   EXPECT_TRUE(tiny_.read_back(client));
   EXPECT_TRUE(fails_with(put_block(client, "large", kMiB, kOnDisk), Code::kNoSpace));
+}
+
+TEST_P(Repacking, AtTheSpillLimitEachRemovalMakesRoomForAPutOfItsSize) {
+  StoreConfig limited = config(kMiB);
+  limited.spill.limit = 32 * kMiB;
+  const TestStore store(limited);
+  const Client client = store.attach();
+  const Series blocks{"b", 1000, 60 * kKiB - 100};
+  int count = 0;
+  while (put_block(client, blocks[count], blocks.size, kOnDisk)) ++count;
+  EXPECT_GT(count * blocks.size, 31 * kMiB);
+  for (int i = 0; i < count; i += 20) {
+    ASSERT_OK(client.remove(blocks[i]));
+    ASSERT_OK(put_block(client, blocks[i], blocks.size, kOnDisk)) << i;
+    ASSERT_LE(store.report().disk.used_bytes, 32 * kMiB);
+  }
+  EXPECT_TRUE((Series{"b", count, blocks.size}.read_back(client)));
+}
+
+TEST_P(Repacking, OnAVolumeThatTheStoreHasFilledScatteredRemovalsLetPutsResume) {
+  with_private_mounts([&] {
+    mount_tmpfs(spill_.path(), 32 * kMiB);
+    StoreConfig optimistic = config(kMiB);
+    optimistic.spill.limit = kGiB;
+    const TestStore store(optimistic);
+    const Client client = store.attach();
+    const Series blocks{"b", 1000, 60 * kKiB};
+    int count = 0;
+    while (put_block(client, blocks[count], blocks.size, kOnDisk)) ++count;
+    fill_volume(spill_.path());
+    for (int i = 0; i < count; i += 2) ASSERT_OK(client.remove(blocks[i]));
+    EXPECT_OK((Series{"later", count * 2 / 5, blocks.size}.put(client, kOnDisk)));
+    for (int i = 1; i < count; i += 2) ASSERT_TRUE(reads_back(client, blocks[i], blocks.size));
+  });
 }
 
 }  // namespace

@@ -94,8 +94,8 @@ void Disk::run_until(const std::function<bool()>& condition) {
   }
 }
 
-const Request& Disk::start_write(std::string_view name, std::span<const std::byte> bytes,
-                                 const Location& stream, std::optional<std::uint64_t> frame) {
+const WriteRequest& Disk::start_write(std::string_view name, std::span<const std::byte> bytes,
+                                      const Location& stream, std::optional<std::uint64_t> frame) {
   WriteRequest& request = write_requests.emplace_back();
   request.name = name;
   request.location = stream;
@@ -106,24 +106,38 @@ const Request& Disk::start_write(std::string_view name, std::span<const std::byt
   return request;
 }
 
-const Request& Disk::start_read(const Location& from, std::string_view name,
-                                std::span<std::byte> into) {
-  ReadRequest& request = read_requests.emplace_back();
-  request.name = name;
-  request.location = from;
-  request.tally = &tally;
-  request.into = into;
-  store->read(request);
-  return request;
+Status Disk::read_into(const Location& from, std::string_view name,
+                       std::span<std::byte> into) const {
+  Status status = check_location(from, name, into.size());
+  const Result<SpillFile> file = store->open_for_reading(from.file, false);
+  if (status) status = file.status();
+  for (std::uint64_t frame = 0; status && frame < frame_count(into.size()); ++frame) {
+    const FramePlace place = locate_frame(from, name, into.size(), frame);
+    status = read_frame(*file, place, into.subspan(frame * kFrameSize, place.raw_size));
+  }
+  return status;
 }
 
-Status Disk::await(const Request& request) {
+Status Disk::move(Block& block) {
+  Bytes buffer(block.content.bytes().size());
+  WriteRequest& request = write_requests.emplace_back();
+  request.name = block.name;
+  request.tally = &tally;
+  request.repacks = true;
+  request.source = block.location;
+  request.buffer = buffer;
+  store->write(request);
+  if (await(request)) store->release(std::exchange(block.location, request.location));
+  return request.status;
+}
+
+Status Disk::await(const WriteRequest& request) {
   if (!request.done) run_until([&] { return request.done; });
   return request.status;
 }
 
 Status Disk::write(std::span<Block> blocks) {
-  std::vector<const Request*> requests;
+  std::vector<const WriteRequest*> requests;
   for (const Block& block : blocks)
     requests.push_back(&start_write(block.name, block.content.bytes()));
   Status first_failure;
@@ -135,19 +149,13 @@ Status Disk::write(std::span<Block> blocks) {
   return first_failure;
 }
 
-Status Disk::read(std::span<const Block> blocks, std::size_t shift) {
-  std::vector<const Request*> requests;
-  std::vector<Buffer> buffers;
-  for (const Block& block : blocks) {
-    const auto into = buffers.emplace_back(block.content.bytes().size(), shift).bytes();
-    requests.push_back(&start_read(block.location, block.name, into));
-  }
+Status Disk::read(std::span<const Block> blocks, std::size_t shift) const {
   Status first_failure;
-  for (std::size_t i = 0; i < blocks.size(); ++i) {
-    const Status status = await(*requests[i]);
-    EXPECT_TRUE(buffers[i].guards_intact()) << blocks[i].name;
-    EXPECT_TRUE(!status || same_bytes(buffers[i].bytes(), blocks[i].content.bytes()))
-        << blocks[i].name;
+  for (const Block& block : blocks) {
+    const Buffer buffer(block.content.bytes().size(), shift);
+    const Status status = read_into(block.location, block.name, buffer.bytes());
+    EXPECT_TRUE(buffer.guards_intact()) << block.name;
+    EXPECT_TRUE(!status || same_bytes(buffer.bytes(), block.content.bytes())) << block.name;
     if (first_failure) first_failure = status;
   }
   return first_failure;

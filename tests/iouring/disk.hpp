@@ -60,15 +60,18 @@ class Disk {
   Status write(std::span<Block> blocks);
   Status write(Block& block) { return write({&block, 1}); }
   // Also expects the right bytes from each read that succeeds.
-  Status read(std::span<const Block> blocks, std::size_t shift = 0);
-  Status read(const Block& block, std::size_t shift = 0) { return read({&block, 1}, shift); }
+  Status read(std::span<const Block> blocks, std::size_t shift = 0) const;
+  Status read(const Block& block, std::size_t shift = 0) const { return read({&block, 1}, shift); }
+  Status read_into(const Location& from, std::string_view name, std::span<std::byte> into) const;
+  // As repacking does.
+  Status move(Block& block);
   Location begin_stream(std::string_view name);
   Status write_frame(const Block& stream, std::uint64_t frame);
-  // These only queue. The request lasts as long as this does.
-  const Request& start_write(std::string_view name, std::span<const std::byte> bytes,
-                             const Location& stream = {}, std::optional<std::uint64_t> frame = {});
-  const Request& start_read(const Location& from, std::string_view name, std::span<std::byte> into);
-  Status await(const Request& request);
+  // It only queues. The request lasts as long as this does.
+  const WriteRequest& start_write(std::string_view name, std::span<const std::byte> bytes,
+                                  const Location& stream = {},
+                                  std::optional<std::uint64_t> frame = {});
+  Status await(const WriteRequest& request);
   // Reads one frame of a stream's file with no help from the store.
   Bytes frame_of(const Location& stream, std::string_view name, std::uint64_t frame,
                  std::size_t size) const;
@@ -90,7 +93,6 @@ class Disk {
   bool refuses = true;  // Whether run_until() refuses the writes that lack room.
   Tally tally;
   std::list<WriteRequest> write_requests;
-  std::list<ReadRequest> read_requests;
   std::unique_ptr<SpillStore> store;
 };
 

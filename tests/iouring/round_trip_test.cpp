@@ -120,7 +120,7 @@ TEST_P(SpillRoundTrip, AStreamOutgrowsItsFirstSize) {
   const Location stream = begin_stream("long");
   const Bytes frame = pattern(kMiB, 3);
   for (const std::uint64_t index : {0, 15, 16, 17, 100}) start_write("long", frame, stream, index);
-  for (const Request& request : write_requests) ASSERT_OK(await(request));
+  for (const WriteRequest& request : write_requests) ASSERT_OK(await(request));
   for (const std::uint64_t index : {0, 15, 16, 17, 100})
     EXPECT_EQ(frame_of(stream, "long", index, kMiB), frame);
 }
@@ -135,14 +135,14 @@ TEST_P(SpillRoundTrip, ReadsPassAStalledBacklogOfWritesWhoseDepthIsBounded) {
   ASSERT_TRUE(comes_about([&] { return faults->held >= 16; }));
   EXPECT_EQ(faults->held, 16);
   faults->stall_writes = false;
-  for (const Request& request : write_requests) EXPECT_OK(await(request));
+  for (const WriteRequest& request : write_requests) EXPECT_OK(await(request));
 }
 
 TEST_P(SpillRoundTrip, LargeAlignedBlocksAreNotCopied) {
   // A copy made when the write was placed would not see what happens during the stall.
   Block block = make_block("lent", 256 * kKiB);
   faults->stall_writes = true;
-  const Request& lent = start_write(block.name, block.content.bytes());
+  const WriteRequest& lent = start_write(block.name, block.content.bytes());
   ASSERT_TRUE(comes_about([&] { return faults->held == 1; }));
   block.content.bytes()[30'000] ^= std::byte{1};
   faults->stall_writes = false;
@@ -176,9 +176,9 @@ TEST_P(SpillRoundTrip, NoByteBeyondABlockIsTouched) {
   ASSERT_EQ(mprotect(pages + kPage, kMapped, PROT_READ | PROT_WRITE), 0);
   const std::span all(pages + kPage, kMapped);
   for (const auto bytes : {all, all.subspan(13), all.last(100)}) {
-    const Request& written = start_write("edge", bytes);
+    const WriteRequest& written = start_write("edge", bytes);
     ASSERT_OK(await(written));
-    EXPECT_OK(await(start_read(written.location, "edge", bytes)));
+    EXPECT_OK(read_into(written.location, "edge", bytes));
   }
   munmap(pages, kMapped + 2 * kPage);
 }
@@ -191,7 +191,7 @@ TEST_P(SpillRoundTrip, OneCopyServesSeveralReadsAtOnce) {
 
 TEST_P(SpillRoundTrip, ClosingWithIoInFlightFinishesNoRequest) {
   const Bytes bytes = pattern(4 * kMiB, 1);
-  const Request& unfinished = start_write("unfinished", bytes);
+  const WriteRequest& unfinished = start_write("unfinished", bytes);
   store->poll();
   ASSERT_TRUE(testing::eventually([&] { return faults->writes == 4; }));
   store.reset();

@@ -2,6 +2,7 @@
 #include <sys/file.h>
 
 #include <fstream>
+#include <map>
 
 #include "tests/persist/fixture.hpp"
 

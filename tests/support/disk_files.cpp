@@ -31,6 +31,7 @@ std::uint64_t disk_use(const std::filesystem::path& directory) {
 }
 
 std::uint64_t allocated_bytes(const std::filesystem::path& directory) {
+  if (!std::filesystem::is_directory(directory)) return allocated_to(directory);
   std::uint64_t bytes = 0;
   for (const auto& entry : std::filesystem::recursive_directory_iterator(directory))
     bytes += allocated_to(entry.path());

@@ -9,7 +9,7 @@
 namespace spillway::testing {
 
 std::vector<std::filesystem::path> spill_files(const std::filesystem::path& directory);
-// What the volume has allocated to those files, and to all in the directory.
+// What the volume has allocated to those files, and to all in the directory or to one file.
 std::uint64_t disk_use(const std::filesystem::path& directory);
 std::uint64_t allocated_bytes(const std::filesystem::path& directory);
 

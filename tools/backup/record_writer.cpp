@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "iouring/format/record.hpp"
+#include "iouring/placement.hpp"
 #include "shm/os/files.hpp"
 #include "shm/os/system_error.hpp"
 
@@ -14,20 +14,19 @@ namespace {
 
 constexpr const char* kNoRoomRemedy = "free space there, or back up to another volume";
 
-// The store aligns larger payloads too, for direct reads.
+// A compressed record is aligned by its own size.
 std::uint64_t first_record_offset(const iouring::Listing& block, std::uint64_t from) {
-  if (block.size < 64 * kKiB) return from;
-  const std::size_t header = iouring::header_size(block.name);
-  return iouring::round_up(from + header, iouring::kSector) - header;
+  const std::uint64_t stored =
+      iouring::has_own_file(block.copy) ? block.size : std::min(block.size, block.copy.length);
+  return iouring::record_offset(block.name, stored, from);
 }
 
 }  // namespace
 
-// A store keeps its bound on disk use only if it can repack a small part of itself at a time.
 RecordWriter::RecordWriter(iouring::Directories files, std::uint64_t total_bytes,
                            iouring::Catalog::Sync sync)
     : files_(std::move(files)),
-      pack_size_(std::clamp(total_bytes / 16, kMiB, iouring::kPackSize)),
+      pack_size_(iouring::pack_size_for(total_bytes)),
       sync_(std::move(sync)) {}
 
 Status RecordWriter::begin_block(const iouring::Listing& block, bool prefers_own_file) {

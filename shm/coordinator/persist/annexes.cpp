@@ -127,6 +127,7 @@ Status remove_spill_files(const std::string& directory) {
   for (const iouring::Directories::Found& found : files->scan()) {
     if (Status removed = files->remove_file(found.file); !removed) return removed;
   }
+  files->resize_reserve(0);
   std::error_code error;
   for (std::filesystem::directory_iterator child(directory, error), end; !error && child != end;
        child.increment(error)) {

@@ -7,8 +7,8 @@
 namespace spillway::coordinator {
 
 PinnedShelves::Shelf& PinnedShelves::add(store::Locked& locked, DiskService& disk,
-                                         std::uint32_t shelf,
-                                         const std::vector<store::Id>& blocks) {
+                                         std::uint32_t shelf, const std::vector<store::Id>& blocks,
+                                         std::uint64_t room) {
   Shelf& added = shelves_[shelf];
   added.notes.take(locked, shelf, blocks);
   added.blocks.assign(blocks.size(), store::kNil);
@@ -18,7 +18,7 @@ PinnedShelves::Shelf& PinnedShelves::add(store::Locked& locked, DiskService& dis
     added.blocks[index] = blocks[index];
     added.bytes += listing.size;
     store::begin_keeping(locked, blocks[index]);
-    disk.write_kept(blocks[index]);
+    disk.write_kept(blocks[index], added.bytes < room);
   }
   bytes_ += added.bytes;
   return added;

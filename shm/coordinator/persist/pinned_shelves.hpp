@@ -30,9 +30,10 @@ class PinnedShelves {
   bool has(std::uint32_t shelf) const { return !empty() && shelves_.contains(shelf); }
   bool has_room() const { return empty() || (bytes_ < most_bytes_ && shelves_.size() < kMost); }
 
-  // Has those of its blocks written that lack a copy.
+  // Has those of its blocks written that lack a copy: as part of a round of repacking, while they
+  // fit in `room`.
   Shelf& add(store::Locked& locked, DiskService& disk, std::uint32_t shelf,
-             const std::vector<store::Id>& blocks);
+             const std::vector<store::Id>& blocks, std::uint64_t room);
   // Returns the shelf if that was its last write. The caller then removes it.
   Shelf* note_written(std::uint32_t shelf, store::Id block, const iouring::WriteRequest& write);
   void remove(std::uint32_t shelf);

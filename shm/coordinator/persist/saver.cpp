@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "iouring/format/record.hpp"
+#include "iouring/placement.hpp"
 #include "shm/store/life.hpp"
 #include "shm/store/shelves.hpp"
 
@@ -101,8 +101,13 @@ bool Saver::can_pin(const store::Locked& locked) const {
   return pinned_.has_room() && std::ranges::none_of(blocks_, moving);
 }
 
-void Saver::pin(store::Locked& locked, std::uint32_t shelf) {
-  retired_.take(shelf, pinned_.add(locked, *disk_, shelf, blocks_).frees);
+void Saver::pin(store::Locked& locked, std::uint32_t shelf, bool frees_pack) {
+  std::vector<RetiredCopy> frees;
+  retired_.take(shelf, frees);
+  // A round has set room aside for the old copies, and a larger successor waits as any write.
+  std::uint64_t room = 0;
+  for (const RetiredCopy& retired : frees) room += frees_pack ? retired.bytes : 0;
+  pinned_.add(locked, *disk_, shelf, blocks_, room).frees = std::move(frees);
 }
 
 void Saver::unpin(store::Locked& locked, Id block, const iouring::WriteRequest& write) {
@@ -159,7 +164,7 @@ bool Saver::free_pack(store::Locked& locked) {
     if (read_shelf(locked, shelf) == kNil) {
       list_shelf(locked, shelf);
     } else if (can_pin(locked)) {
-      pin(locked, shelf);
+      pin(locked, shelf, true);
     } else {
       return false;
     }
@@ -204,7 +209,7 @@ bool Saver::list_next(store::Locked& locked) {
     fail({disk.last_write_code, segment::load_text(disk.last_error)}, next.shelf);
   } else {
     if (!can_pin(locked) || !disk_->budget().admits(next.bytes)) return false;
-    pin(locked, next.shelf);
+    pin(locked, next.shelf, false);
   }
   queued_bytes_ -= next.bytes;
   ++listed_;
@@ -252,7 +257,7 @@ void Saver::update_budget() {
                           .space_is_returning = returning,
                           .round_is_unfinished = !keeping_packs_.empty(),
                           .wants_repacking = repacker.wants_a_round()});
-  disk_->spill_store().set_pack_size(WriteBudget::pack_size(live));
+  disk_->spill_store().set_pack_size(iouring::pack_size_for(live));
 }
 
 void Saver::collect_commit() {

@@ -69,7 +69,7 @@ class Saver {
   store::Id read_shelf(const store::Locked& locked, std::uint32_t shelf);
   void list_shelf(const store::Locked& locked, std::uint32_t shelf);
   bool can_pin(const store::Locked& locked) const;
-  void pin(store::Locked& locked, std::uint32_t shelf);
+  void pin(store::Locked& locked, std::uint32_t shelf, bool frees_pack);
   void unpin(store::Locked& locked, store::Id block, const iouring::WriteRequest& write);
 
   const segment::Segment& segment_;

@@ -23,41 +23,57 @@ std::vector<Block> thin_out(std::vector<Block>& blocks, std::size_t step) {
   return removed;
 }
 
-TEST_P(SpillSpace, DiskUseFallsToWhatIsLive) {
+TEST_P(SpillSpace, APackKeepsItsSpaceUntilItsLastCopyHasMoved) {
   auto blocks = make_blocks(500, 16 * kKiB);
   ASSERT_OK(write(blocks));
-  EXPECT_GE(allocated_bytes(), 500 * 16 * kKiB);
+  const std::uint64_t before = store->stats().used_bytes;
   release(thin_out(blocks, 100));
-  run_until([&] { return store->stats().used_bytes <= 5 * 24 * kKiB; });
-  EXPECT_LE(allocated_bytes(), 6 * 24 * kKiB);
-  EXPECT_OK(read(blocks));
+  EXPECT_EQ(store->stats().used_bytes, before);
+  ASSERT_TRUE(store->has_thin_packs());
 
+  const Round round = store->begin_round({});
+  EXPECT_THAT(round.packs, ::testing::ElementsAre(blocks[0].location.file));
+  for (Block& block : blocks) ASSERT_OK(move(block));
+  store->end_round();
+  run_until([&] { return store->stats().used_bytes <= 5 * 20 * kKiB; });
+  EXPECT_LE(allocated_bytes(), 6 * 20 * kKiB);
+  EXPECT_OK(read(blocks));
   release(blocks);
   EXPECT_TRUE(all_is_given_back());
 }
 
-TEST_P(SpillSpace, SmallHolesAreLeftToRepackingUntilAWriteLacksRoom) {
-  setup.options.limit = kMiB;
+TEST_P(SpillSpace, ACopyThatMovesKeepsItsSizeWhateverTheSettingAndIsNotMovedAgain) {
+  setup.options.compress = true;
   ASSERT_OK(open());
-  auto blocks = make_blocks(600, 1500);
+  std::vector<Block> blocks(100, Block{"zeros", Buffer(64 * kKiB)});
   ASSERT_OK(write(blocks));
-  const std::uint64_t before = store->stats().used_bytes;
-  release(thin_out(blocks, 7));
-  run_until([&] { return !store->stats().reclaiming; });
-  EXPECT_EQ(store->stats().used_bytes, before);
-  EXPECT_TRUE(store->has_thin_packs());
+  const std::uint64_t before = store->stats().copy_bytes;
+  setup.options.compress = false;
+  ASSERT_OK(open(blocks));
+  for (Block& block : blocks) ASSERT_OK(move(block));
+  EXPECT_EQ(store->stats().copy_bytes, before);
+  EXPECT_FALSE(store->has_thin_packs());  // Though each has a page to itself.
+  EXPECT_OK(read(blocks));
+}
 
-  Block next = make_block("next", 400 * kKiB);
-  ASSERT_OK(write(next));
-  EXPECT_LE(allocated_bytes(), kMiB + kPage);
-  EXPECT_OK(read(blocks));  // A page is kept while any record on it lives.
+TEST_P(SpillSpace, TheReserveIsWithinTheLimitAndGoesWithTheLastPack) {
+  setup.options.limit = 16 * kMiB;
+  ASSERT_OK(open());
+  auto blocks = make_blocks(1100, 16 * kKiB);
+  EXPECT_THAT(write(blocks).message(), HasSubstr("is kept for repacking"));
+  const auto reserve = [&] { return testing::allocated_bytes(setup.directories[0] + "/reserve"); };
+  EXPECT_TRUE(comes_about([&] { return reserve() >= 192 * kKiB; }));
+  EXPECT_LE(allocated_bytes() + reserve(), 16 * kMiB);
+  EXPECT_GE(allocated_bytes(), 15 * kMiB + kMiB / 2);
+  release(blocks);
+  EXPECT_TRUE(comes_about([&] { return reserve() == 0; }));
 }
 
 TEST_P(SpillSpace, AReleaseWaitsForTheFramesOfItsStream) {
   Block stream = make_block("stream", 100);
   stream.location = begin_stream(stream.name);
   faults->stall_writes = true;
-  const Request& frame = start_write(stream.name, stream.content.bytes(), stream.location, 0);
+  const WriteRequest& frame = start_write(stream.name, stream.content.bytes(), stream.location, 0);
   release({&stream, 1});
   ASSERT_TRUE(comes_about([&] { return faults->held == 1; }));
   EXPECT_FALSE(store->stats().reclaiming);
@@ -106,8 +122,8 @@ TEST_P(SpillSpace, AWriteWithoutRoomWaitsForAReleaseOrARefusal) {
   ASSERT_OK(write(old));
   const Block huge = make_block("huge", 12 * kPage - 100);
   const Block next = make_block("next", 5 * kPage - 100);
-  const Request& hopeless = start_write(huge.name, huge.content.bytes());
-  const Request& waiting = start_write(next.name, next.content.bytes());
+  const WriteRequest& hopeless = start_write(huge.name, huge.content.bytes());
+  const WriteRequest& waiting = start_write(next.name, next.content.bytes());
   run_until([&] { return store->shortfall() != 0; });
   EXPECT_EQ(store->shortfall(), 10 * kPage);
 
@@ -161,7 +177,7 @@ TEST_P(SpillSpace, AFileIsSyncedEachTimeAndItsDirectoriesOnce) {
   EXPECT_TRUE(store->is_lost(block.location.file));
 }
 
-TEST_P(SpillSpace, AdoptionKeepsTheLiveCopiesAndGivesBackTheRest) {
+TEST_P(SpillSpace, AdoptionKeepsTheFilesWithLiveCopiesAndRemovesTheRest) {
   auto blocks = make_blocks(200, 16 * kKiB);
   ASSERT_OK(write(blocks));
   Block abandoned = make_block("abandoned", kMiB);
@@ -173,8 +189,8 @@ TEST_P(SpillSpace, AdoptionKeepsTheLiveCopiesAndGivesBackTheRest) {
 
   thin_out(blocks, 50);
   ASSERT_OK(open(blocks));
-  run_until([&] { return store->stats().used_bytes <= 4 * 24 * kKiB; });
-  EXPECT_TRUE(spillway::testing::eventually([&] { return allocated_bytes() <= 5 * 24 * kKiB; }));
+  run_until([&] { return !store->stats().reclaiming; });
+  EXPECT_TRUE(store->has_thin_packs());
   EXPECT_TRUE(file_of(abandoned).empty());
   for (const auto& path : foreign) EXPECT_TRUE(std::filesystem::exists(path)) << path;
   EXPECT_OK(read(blocks));
@@ -182,6 +198,23 @@ TEST_P(SpillSpace, AdoptionKeepsTheLiveCopiesAndGivesBackTheRest) {
   release(blocks);
   run_until([&] { return store->stats().used_bytes == 0; });
   EXPECT_TRUE(file_of(blocks[0]).empty());
+}
+
+TEST_P(SpillSpace, TheHolesThatAnEarlierReleasePunchedAreNotCharged) {
+  auto blocks = make_blocks(200, 16 * kKiB);
+  ASSERT_OK(write(blocks));
+  store.reset();
+  const std::vector kept{blocks.front(), blocks.back()};
+  const os::Descriptor pack(::open(file_of(kept[0]).c_str(), O_WRONLY));
+  const std::uint64_t begin = round_up(kept[0].location.length, kPage);
+  const std::uint64_t end = round_down(kept[1].location.offset, kPage);
+  ASSERT_EQ(fallocate(pack.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                      static_cast<off_t>(begin), static_cast<off_t>(end - begin)),
+            0);
+  ASSERT_OK(open(kept));
+  EXPECT_EQ(store->stats().used_bytes, allocated_bytes());
+  EXPECT_FALSE(store->has_thin_packs());
+  EXPECT_OK(read(kept));
 }
 
 TEST_P(SpillSpace, TheIdOfALiveCopyIsNotReusedEvenIfItsFileIsGoneOrIdsWrap) {
@@ -206,7 +239,7 @@ TEST_P(SpillSpace, ManyFilesNeedFewDescriptors) {
     for (Block& stream : streams) stream.location = begin_stream(stream.name);
     for (const Block& stream : streams)
       start_write(stream.name, stream.content.bytes(), stream.location, 0);
-    for (const Request& request : write_requests) ASSERT_OK(await(request));
+    for (const WriteRequest& request : write_requests) ASSERT_OK(await(request));
     EXPECT_OK(read(streams));
     store.reset();
   });
