@@ -40,6 +40,16 @@ void fill_the_disk(const Client& client, const Arm& arm) {
   must_put(client, "b", 50'000, kOnDiskOnly);
 }
 
+// Their pack goes only once both have a new location.
+void thin_out_a_pack(const Client& client, const Arm& arm) {
+  must_put(client, "a", 1000, kOnDiskOnly);
+  must_put(client, "removed", 500'000, kOnDiskOnly);
+  must_put(client, "b", 2000, kOnDiskOnly);
+  arm();
+  EXPECT_OK(client.remove("removed"));
+  EXPECT_TRUE(eventually([&] { return client.report()->disk.used_bytes < 100'000; }));
+}
+
 void fill_the_directory_from_disk(const Client& client, const Arm& arm) {
   must_put(client, "cold", 100, kOnDiskOnly);
   for (std::uint32_t i = 1; i < CrashStore::kMaxBlocks; ++i)
@@ -70,6 +80,7 @@ std::vector<Scenario> cleaning_scenarios() {
        disk_evictions,
        evict_at_a_small_limit},
       {"Expire", kCoordinator, let_a_block_expire, {{"a", 0, kAbsent}, {"kept", 0, 100}}},
+      {"Repack", kCoordinator, thin_out_a_pack, {{"a", 0, 1000}, {"b", 0, 2000}}},
       {"EvictFromDisk",
        kCoordinator,
        fill_the_disk,

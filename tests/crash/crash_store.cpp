@@ -8,11 +8,10 @@
 #include "shm/store/reaper.hpp"
 
 namespace spillway::testing {
-namespace {
 
-coordinator::StoreConfig small_and_quick(std::uint64_t pool_size) {
+coordinator::StoreConfig CrashStore::small_and_quick(std::uint64_t pool_size) {
   coordinator::StoreConfig config = plain_pool(pool_size);
-  config.max_blocks = CrashStore::kMaxBlocks;
+  config.max_blocks = kMaxBlocks;
   config.max_workers = 8;
   // A killed ring takes the kernel tens of milliseconds to free. The torture driver kills those.
   config.spill = {.backend = iouring::Backend::kThreads,
@@ -20,8 +19,6 @@ coordinator::StoreConfig small_and_quick(std::uint64_t pool_size) {
                   .sub_directories = 1};
   return config;
 }
-
-}  // namespace
 
 void at_crash_points(std::function<void()> hook) {
   thread_local std::function<void()> current;

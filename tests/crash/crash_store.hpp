@@ -41,6 +41,7 @@ class CrashStore : public TestStore {
  public:
   static constexpr std::uint32_t kMaxBlocks = 16;
 
+  static coordinator::StoreConfig small_and_quick(std::uint64_t pool_size);
   explicit CrashStore(std::uint64_t pool_size);
 
   // Does a missing coordinator's part: ends a move and reaps the dead.

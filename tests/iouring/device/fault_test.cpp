@@ -88,6 +88,44 @@ TEST_P(SpillFaults, AFailedFrameFailsAloneAndItsStreamCanBeReleased) {
   EXPECT_EQ(write_frame(stream, 1).code(), Code::kIo);
 }
 
+TEST_P(SpillFaults, NoWriteIsLeftInAPackThatIsLost) {
+  // Deleted before the write, known to be lost before it, and lost while it is under way.
+  for (const int when : {0, 1, 2}) {
+    Block first = make_block("first", 100);
+    Block next = make_block("next", 100);
+    ASSERT_OK(write(first));
+    if (when == 0) std::filesystem::remove(file_of(first));
+    if (when == 1) store->note_lost(first.location.file);
+    faults->stall_writes = true;
+    const WriteRequest& request = start_write(next.name, next.content.bytes());
+    ASSERT_TRUE(comes_about([&] { return faults->held == 1; }));
+    if (when == 2) store->note_lost(first.location.file);
+    faults->stall_writes = false;
+    ASSERT_OK(await(request));
+    next.location = request.location;
+    EXPECT_NE(next.location.file, first.location.file) << when;
+    EXPECT_OK(read(next));
+    EXPECT_EQ(store->stats().failed_directories, 0);
+    release(std::array{first, next});
+    ASSERT_TRUE(all_is_given_back());
+  }
+}
+
+TEST_P(SpillFaults, AFrameForAFileThatIsLostFailsAndBlamesNoDirectory) {
+  for (const bool cut : {false, true}) {
+    Block stream = make_block("stream", 2 * kMiB);
+    stream.location = begin_stream(stream.name);
+    ASSERT_OK(write_frame(stream, 0));
+    if (cut) std::filesystem::resize_file(file_of(stream), 100);
+    if (!cut) std::filesystem::remove(file_of(stream));
+    for (int again = 0; again < 2; ++again) EXPECT_EQ(write_frame(stream, 1).code(), Code::kIo);
+    EXPECT_TRUE(store->is_lost(stream.location.file));
+    EXPECT_EQ(store->stats().failed_directories, 0);
+    release({&stream, 1});
+    ASSERT_TRUE(all_is_given_back());
+  }
+}
+
 TEST_P(SpillFaults, AFailingDirectoryIsSetAsideAndGetsAnotherChanceWhenNoneIsLeft) {
   const std::string first = setup.directories[0];
   const std::string second = add_directory("second");
