@@ -60,7 +60,7 @@ class DiskStore final : public SpillStore {
         backend_(device->name()),
         direct_(direct),
         read_only_(setup.read_only),
-        durability_(directories_, setup.options.sync),
+        durability_(directories_, files_, setup.options.sync),
         writer_(setup, directories_, files_, std::move(fence), direct, std::move(device)) {}
 
   Status start(const Setup& setup) {
@@ -111,10 +111,7 @@ class DiskStore final : public SpillStore {
   }
 
   bool is_lost(std::uint32_t file) const override { return files_.is_lost(file); }
-  void note_lost(std::uint32_t file) override {
-    files_.note_lost(file);
-    forget_shortfall();
-  }
+  void note_lost(std::uint32_t file) override { files_.note_lost(file); }
   bool has_thin_packs() const override { return files_.has_thin_packs(); }
   void reconsider_packs() override { files_.reconsider_packs(); }
   void set_pack_size(std::uint64_t bytes) override { writer_.set_pack_size(bytes); }
@@ -139,7 +136,6 @@ class DiskStore final : public SpillStore {
   }
 
   void poll() override {
-    for (const std::uint32_t file : durability_.take_unsound()) note_lost(file);
     state_ = writer_.exchange(orders_, events_);
     for (const auto& [request, kind] : events_) {
       if (kind == Event::Kind::kFrameStarted) ++request->tally->frames_started;
@@ -179,8 +175,8 @@ class DiskStore final : public SpillStore {
   const bool direct_;
   const bool read_only_;
   std::uint64_t unadopted_bytes_ = 0;
-  Durability durability_;
   SpillFiles files_;
+  Durability durability_;
   Writer::Orders orders_;
   Writer::State state_;
   std::vector<Event> events_;

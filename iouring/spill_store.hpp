@@ -80,7 +80,7 @@ class SpillStore {
 
   // From any thread, and waits for the disk. What has been written to these files, and the
   // directory entries that lead to them, then survive a power cut. A file that fails counts as
-  // lost from the next poll() on, and one that is gone fails only the first time.
+  // lost, and one that is gone fails only the first time.
   virtual Status make_durable(std::span<const std::uint32_t> files) = 0;
   // From any thread. Linux reports a failed write-back once, so the later syncs of such a file say
   // nothing of the bytes that it had, until it has been written again.

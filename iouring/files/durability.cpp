@@ -22,11 +22,6 @@ Status Durability::sync(int fd, const std::string& path) const {
   return os::io_error(error, "cannot sync " + path, kFullVolumeRemedy);
 }
 
-std::vector<std::uint32_t> Durability::take_unsound() {
-  const std::lock_guard guard(unsound_mutex_);
-  return std::exchange(unsound_, {});
-}
-
 bool Durability::has_failed(std::uint32_t file) {
   const std::lock_guard lock(mutex_);
   return failed_.contains(file);
@@ -72,8 +67,7 @@ Status Durability::make_durable(std::span<const std::uint32_t> files) {
     const Status synced =
         gone ? Status(Code::kIo, fd.message()) : sync(fd->get(), directories_.path_of(file));
     if (!synced) {
-      const std::lock_guard guard(unsound_mutex_);
-      unsound_.push_back(file);
+      files_.note_lost(file);
       failed_.insert(file);
       failure = synced;
       continue;

@@ -6,8 +6,8 @@
 
 #include <algorithm>
 #include <chrono>
-#include <thread>
 
+#include "shm/os/files.hpp"
 #include "shm/os/system_error.hpp"
 
 namespace spillway::iouring {
@@ -15,18 +15,11 @@ namespace {
 
 Status lock_fence(int fd, const std::string& directory, std::chrono::steady_clock::time_point start,
                   Timeout timeout) {
-  while (flock(fd, LOCK_EX | LOCK_NB) != 0) {
-    if (errno != EWOULDBLOCK && errno != EINTR) {
-      return os::io_error(errno, "cannot lock " + directory);
-    }
-    if (std::chrono::duration_cast<Timeout>(std::chrono::steady_clock::now() - start) >= timeout) {
-      return {Code::kTimedOut, "an earlier coordinator or its disk I/O still holds " + directory +
-                                   " after " + std::to_string(timeout.count()) +
-                                   " ms; check that it has exited and that the disk responds"};
-    }
-    std::this_thread::sleep_for(std::chrono::milliseconds(2));
-  }
-  return {};
+  if (os::lock_file(fd, LOCK_EX, start + timeout)) return {};
+  if (errno != EWOULDBLOCK) return os::io_error(errno, "cannot lock " + directory);
+  return {Code::kTimedOut, "an earlier coordinator or its disk I/O still holds " + directory +
+                               " after " + std::to_string(timeout.count()) +
+                               " ms; check that it has exited and that the disk responds"};
 }
 
 }  // namespace

@@ -14,9 +14,9 @@
 #include <chrono>
 #include <cstdio>
 #include <fstream>
-#include <thread>
 
 #include "shm/coordinator/store_file.hpp"
+#include "shm/os/files.hpp"
 
 namespace spillway::coordinator {
 namespace {
@@ -111,10 +111,8 @@ int record_owner(const std::string& directory, const segment::StoreName& store) 
 os::Descriptor hold_directory(const std::string& directory) {
   os::Descriptor fd(::open(directory.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
   // Whoever looks at the directory has the lock for a moment.
-  for (int tries = 0; fd && tries < 200; ++tries) {
-    if (::flock(fd.get(), LOCK_SH | LOCK_NB) == 0 || errno != EWOULDBLOCK) break;
-    std::this_thread::sleep_for(std::chrono::milliseconds(10));
-  }
+  if (fd)
+    os::lock_file(fd.get(), LOCK_SH, std::chrono::steady_clock::now() + std::chrono::seconds(2));
   return fd;
 }
 

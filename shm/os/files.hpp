@@ -1,12 +1,15 @@
 #pragma once
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <chrono>
 #include <cstdint>
 #include <span>
+#include <thread>
 
 #include "shm/os/descriptor.hpp"
 
@@ -30,6 +33,15 @@ inline bool write_whole(int fd, std::span<const char> bytes, std::uint64_t at) {
     if (written < 0) return false;
     bytes = bytes.subspan(static_cast<std::size_t>(written));
     at += static_cast<std::uint64_t>(written);
+  }
+  return true;
+}
+
+// A killed process's lock can outlast the kill. Fails with EWOULDBLOCK once `deadline` has passed.
+inline bool lock_file(int fd, int kind, std::chrono::steady_clock::time_point deadline) {
+  while (::flock(fd, kind | LOCK_NB) != 0) {
+    if (errno != EWOULDBLOCK || std::chrono::steady_clock::now() >= deadline) return false;
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }
   return true;
 }

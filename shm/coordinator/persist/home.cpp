@@ -6,10 +6,10 @@
 #include <sys/stat.h>
 
 #include <filesystem>
-#include <thread>
 
 #include "shm/coordinator/persist/annexes.hpp"
 #include "shm/coordinator/store_file.hpp"
+#include "shm/os/files.hpp"
 #include "shm/os/system_error.hpp"
 #include "shm/segment/deadline.hpp"
 #include "shm/store/name.hpp"
@@ -22,19 +22,13 @@ constexpr Timeout kLockPatience = std::chrono::seconds(2);
 constexpr Timeout kFencePatience = std::chrono::seconds(5);
 
 Status lock_for(const std::string& path, int fd, bool shared, Timeout patience) {
-  const segment::Deadline deadline({patience});
-  while (::flock(fd, (shared ? LOCK_SH : LOCK_EX) | LOCK_NB) != 0) {
-    const int error = errno;
-    if (error != EWOULDBLOCK) return os::io_error(error, "cannot lock " + store::quoted(path));
-    if (deadline.passed()) {
-      return {Code::kAlreadyExists,
-              store::quoted(path) +
-                  " is in use by another store, here or on a host that shares it; `spillway stop` "
-                  "that, or choose another directory"};
-    }
-    std::this_thread::sleep_for(std::chrono::milliseconds(10));
-  }
-  return {};
+  if (os::lock_file(fd, shared ? LOCK_SH : LOCK_EX, segment::Clock::now() + patience)) return {};
+  const int error = errno;
+  if (error != EWOULDBLOCK) return os::io_error(error, "cannot lock " + store::quoted(path));
+  return {Code::kAlreadyExists,
+          store::quoted(path) +
+              " is in use by another store, here or on a host that shares it; `spillway stop` "
+              "that, or choose another directory"};
 }
 
 // Every coordinator leaves this file, so an empty mount point lacks it.

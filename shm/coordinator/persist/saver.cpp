@@ -54,10 +54,16 @@ void Saver::inherit(const Inheritance& inheritance) {
 void Saver::retire(RetiredCopy retired) {
   retired.bytes = disk_->spill_store().size_of(retired.copy);
   unreleased_bytes_ += retired.bytes;
-  retired_.add(retired);
+  retired_.emplace(retired.shelf, retired);
   to_look_at_.push_back(retired.shelf);
   note_pack_of(retired);
   store::mark_changed(segment_, retired.shelf);
+}
+
+void Saver::take_retired(std::uint32_t shelf, std::vector<RetiredCopy>& into) {
+  const auto [first, end] = retired_.equal_range(shelf);
+  for (auto at = first; at != end; ++at) into.push_back(at->second);
+  retired_.erase(first, end);
 }
 
 void Saver::note_pack_of(const RetiredCopy& retired) {
@@ -66,7 +72,7 @@ void Saver::note_pack_of(const RetiredCopy& retired) {
 }
 
 void Saver::look_again_at(std::uint32_t shelf) {
-  if (retired_.has(shelf)) to_look_at_.push_back(shelf);
+  if (retired_.contains(shelf)) to_look_at_.push_back(shelf);
 }
 
 Status Saver::exchange(store::Lock& lock, const segment::Patience& patience) {
@@ -92,7 +98,7 @@ Id Saver::read_shelf(const store::Locked& locked, std::uint32_t shelf) {
 void Saver::list_shelf(const store::Locked& locked, std::uint32_t shelf) {
   notes_.take(locked, shelf, blocks_);
   notes_.add_to(next_commit_);
-  retired_.take(shelf, next_commit_.frees);
+  take_retired(shelf, next_commit_.frees);
 }
 
 // These two follow read_shelf().
@@ -103,7 +109,7 @@ bool Saver::can_pin(const store::Locked& locked) const {
 
 void Saver::pin(store::Locked& locked, std::uint32_t shelf, bool frees_pack) {
   std::vector<RetiredCopy> frees;
-  retired_.take(shelf, frees);
+  take_retired(shelf, frees);
   // A round has set room aside for the old copies, and a larger successor waits as any write.
   std::uint64_t room = 0;
   for (const RetiredCopy& retired : frees) room += frees_pack ? retired.bytes : 0;
@@ -124,7 +130,7 @@ void Saver::unpin(store::Locked& locked, Id block, const iouring::WriteRequest& 
     look_again_at(shelf);
   } else {
     fail(written->outcome, shelf);
-    for (const RetiredCopy& retired : written->frees) retired_.add(retired);
+    for (const RetiredCopy& retired : written->frees) retired_.emplace(retired.shelf, retired);
   }
   pinned_.remove(shelf);
   unpinned_ = true;
@@ -151,7 +157,7 @@ bool Saver::look_at_retired(store::Locked& locked) {
   if (to_look_at_.empty() || !is_listing() || !is_short_of_space()) return false;
   const std::uint32_t shelf = to_look_at_.back();
   to_look_at_.pop_back();
-  if (retired_.has(shelf) && !pinned_.has(shelf) && read_shelf(locked, shelf) == kNil)
+  if (retired_.contains(shelf) && !pinned_.has(shelf) && read_shelf(locked, shelf) == kNil)
     list_shelf(locked, shelf);
   return true;
 }
@@ -159,7 +165,7 @@ bool Saver::look_at_retired(store::Locked& locked) {
 // What this writes was counted in its round of repacking, so it needs no budget.
 bool Saver::free_pack(store::Locked& locked) {
   if (keeping_packs_.empty() || !is_listing()) return false;
-  if (const std::uint32_t shelf = keeping_packs_.back(); retired_.has(shelf)) {
+  if (const std::uint32_t shelf = keeping_packs_.back(); retired_.contains(shelf)) {
     if (pinned_.has(shelf)) return false;
     if (read_shelf(locked, shelf) == kNil) {
       list_shelf(locked, shelf);
@@ -225,7 +231,7 @@ void Saver::drive() {
   collect_commit();
   if (const std::uint64_t rounds = disk_->repacker().rounds_begun();
       std::exchange(repacking_rounds_, rounds) != rounds) {
-    retired_.for_each([this](const RetiredCopy& retired) { note_pack_of(retired); });
+    for (const auto& [shelf, retired] : retired_) note_pack_of(retired);
     got_on_ = true;
   }
   if (stage_ == Stage::kOrdering) {
@@ -280,7 +286,7 @@ void Saver::collect_commit() {
       disk_->release(retired.copy);
       unreleased_bytes_ -= retired.bytes;
     } else {
-      retired_.add(retired);
+      retired_.emplace(retired.shelf, retired);
     }
   }
 }

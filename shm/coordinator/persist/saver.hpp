@@ -2,13 +2,13 @@
 
 #include <cstdint>
 #include <optional>
+#include <unordered_map>
 #include <vector>
 
 #include "shm/coordinator/cleaner.hpp"
 #include "shm/coordinator/disk_service.hpp"
 #include "shm/coordinator/persist/committer.hpp"
 #include "shm/coordinator/persist/pinned_shelves.hpp"
-#include "shm/coordinator/persist/retired_copies.hpp"
 
 namespace spillway::coordinator {
 
@@ -46,6 +46,7 @@ class Saver {
   };
 
   void retire(RetiredCopy retired);
+  void take_retired(std::uint32_t shelf, std::vector<RetiredCopy>& into);
   bool should_begin() const;
   void begin();
   void end();
@@ -76,7 +77,9 @@ class Saver {
   segment::Saving& saving_;
   DiskService* disk_ = nullptr;
   Committer* committer_ = nullptr;
-  RetiredCopies retired_;
+  // By shelf. They wait for its next record, without which a power cut could bring back a block
+  // whose bytes are gone.
+  std::unordered_multimap<std::uint32_t, RetiredCopy> retired_;
   std::uint64_t unreleased_bytes_ = 0;  // Of retired copies, whichever list they are in.
   // Shelves with a retired copy: those that have changed since they were looked at, and those whose
   // copy is in a pack that is being emptied.
