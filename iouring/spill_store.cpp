@@ -83,6 +83,11 @@ class DiskStore final : public SpillStore {
     request.finish();
   }
 
+  void hurry(WriteRequest& request) override {
+    orders_.hurried.push_back(&request);
+    forget_shortfall();
+  }
+
   void release(const Location& location) override {
     files_.release(location);
     forget_shortfall();

@@ -62,6 +62,8 @@ class SpillStore {
 
   // Queues a request, which is done within a later poll().
   virtual void write(WriteRequest& request) = 0;
+  // If it still waits at the next poll(), it becomes part of the round; see WriteRequest::repacks.
+  virtual void hurry(WriteRequest& request) = 0;
 
   // From any thread, and waits for the disk. It finds the file though its directory was renamed.
   virtual Result<SpillFile> open_for_reading(std::uint32_t file, bool direct) const = 0;

@@ -79,6 +79,15 @@ void WriteQueue::write(WriteRequest& job) {
   finish(&job);
 }
 
+void WriteQueue::hurry(std::vector<WriteRequest*> jobs) {
+  if (jobs.empty()) return;
+  std::ranges::sort(jobs);
+  for (Job* job : std::exchange(waiting_, {})) {
+    job->repacks = std::ranges::binary_search(jobs, job);
+    queue_of(*job).push_back(job);
+  }
+}
+
 // They come in the order of the files.
 void WriteQueue::read_sources() {
   for (auto first = unread_.begin(); first != unread_.end();) {

@@ -41,6 +41,8 @@ class WriteQueue {
 
   // The file of a stream's frame is held, until the frame is done.
   void write(WriteRequest& job);
+  // Those that have ended are not touched, as they may be gone.
+  void hurry(std::vector<WriteRequest*> jobs);
   // Starts a few transfers, and says whether it could start more.
   bool dispatch();
 

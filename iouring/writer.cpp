@@ -88,6 +88,7 @@ Writer::State Writer::exchange(Orders& orders, std::vector<Event>& events) {
   const bool has_orders =
       std::exchange(orders_.revision, orders.revision) != orders.revision || !orders.writes.empty();
   move_to_end(orders.writes, orders_.writes);
+  move_to_end(orders.hurried, orders_.hurried);
   if (orders.refused_shortfall)
     orders_.refused_shortfall = std::exchange(orders.refused_shortfall, {});
   events.swap(published_);
@@ -149,11 +150,12 @@ bool Writer::take_orders() {
   {
     const std::lock_guard lock(mutex_);
     if (stopping_) return false;
-    orders = std::exchange(orders_, {{}, {}, orders_.revision});
+    orders = std::exchange(orders_, {{}, {}, {}, orders_.revision});
   }
   if (std::exchange(revision_, orders.revision) != orders.revision) writes_.forget_shortfall();
   if (orders.refused_shortfall) writes_.refuse(*orders.refused_shortfall);
   for (WriteRequest* job : orders.writes) writes_.write(*job);
+  writes_.hurry(std::move(orders.hurried));
   return true;
 }
 

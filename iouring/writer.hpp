@@ -16,6 +16,7 @@ class Writer {
  public:
   struct Orders {
     std::vector<WriteRequest*> writes;
+    std::vector<WriteRequest*> hurried;
     std::optional<std::uint64_t> refused_shortfall;
     std::uint64_t revision = 0;  // Rises with each change that may end a shortfall.
   };

@@ -232,17 +232,18 @@ std::uint32_t DiskService::take_writes(store::Locked& locked) {
   return static_cast<std::uint32_t>(batch.jobs.size());
 }
 
-void DiskService::write_kept(store::Id id, bool repacks) {
+iouring::WriteRequest& DiskService::write_kept(store::Id id) {
   if (kept_batch_ == nullptr) {
     kept_batch_ = &writes_.open();
     kept_batch_bytes_ = 0;
   }
-  kept_batch_->add(segment_, id, id).bytes = bytes_to_write(segment_, id);
-  kept_batch_->jobs.back().request.repacks = repacks;
+  iouring::WriteRequest& write = kept_batch_->add(segment_, id, id);
+  write.bytes = bytes_to_write(segment_, id);
   kept_batch_->jobs.back().is_kept = true;
   kept_batch_bytes_ += segment_.keys[id].extent.length();
   if (kept_batch_bytes_ >= kBatchBytes || kept_batch_->jobs.size() == WriteBatch::kMaxJobs)
     kept_batch_ = nullptr;
+  return write;
 }
 
 void DiskService::publish_statistics(const iouring::SpillStats& now) {

@@ -52,7 +52,7 @@ class DiskService {
 
   // Under the lock. Writes a block that the caller keeps in memory, past the queue and the budget.
   // The hook gets the result from exchange(), whatever has become of the block.
-  void write_kept(store::Id id, bool repacks);
+  iouring::WriteRequest& write_kept(store::Id id);
   using KeptWritten = std::function<void(store::Locked&, store::Id, const iouring::WriteRequest&)>;
   void report_kept_writes_to(KeptWritten hook) { kept_written_ = std::move(hook); }
 

@@ -102,6 +102,33 @@ TEST_F(Persistent, AtTheLimitAFlushFailsAndARemovalMakesRoomAtOnce) {
   EXPECT_TRUE(has_named(client, "fifth", kMiB));
 }
 
+// The old copies keep every pack, and their successors wait for the space of one.
+TEST_F(Persistent, NearTheLimitBlocksCanBeReplacedAgainAndAgain) {
+  constexpr std::uint64_t kLimit = 32 * kMiB;
+  constexpr std::uint64_t kSize = 4 * kKiB;
+  config_.spill.limit = kLimit;
+  config_.spill.sync = [](int) { return 0; };
+  const Client client = reopen();
+  std::vector<std::uint64_t> versions(6700);
+  std::minstd_rand random(1);
+  std::vector<View> views;  // A save has to keep these blocks while it writes them.
+  for (std::uint64_t put = 0; put < 3 * versions.size(); ++put) {
+    const std::uint64_t which = put < versions.size() ? put : random() % versions.size();
+    const std::string name = std::to_string(which);
+    ASSERT_OK(put_named(client, name, kSize, {}, ++versions[which])) << put;
+    if (put % 10 == 0) views.push_back(client.get(name).value());
+    if (put % 3000 != 0) continue;
+    ASSERT_OK(client.flush()) << put;
+    ASSERT_LE(store_->report().disk.used_bytes, kLimit + kLimit / 64);
+    views.clear();
+  }
+  ASSERT_OK(client.flush());
+  views.clear();
+  const Client reopened = reboot();
+  for (std::uint64_t which = 0; which < versions.size(); ++which)
+    ASSERT_TRUE(has_named(reopened, std::to_string(which), kSize, versions[which]));
+}
+
 TEST_F(Persistent, ACacheEvictsAtTheLimitButNotWhileThatFreesNothing) {
   const std::string broken = path("broken");
   config_.spill.limit = 8 * kMiB;

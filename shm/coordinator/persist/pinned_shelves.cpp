@@ -8,7 +8,7 @@ namespace spillway::coordinator {
 
 PinnedShelves::Shelf& PinnedShelves::add(store::Locked& locked, DiskService& disk,
                                          std::uint32_t shelf, const std::vector<store::Id>& blocks,
-                                         std::uint64_t room) {
+                                         bool frees_pack) {
   Shelf& added = shelves_[shelf];
   added.notes.take(locked, shelf, blocks);
   added.blocks.assign(blocks.size(), store::kNil);
@@ -18,9 +18,11 @@ PinnedShelves::Shelf& PinnedShelves::add(store::Locked& locked, DiskService& dis
     added.blocks[index] = blocks[index];
     added.bytes += listing.size;
     store::begin_keeping(locked, blocks[index]);
-    disk.write_kept(blocks[index], added.bytes < room);
+    added.unhurried.push_back(&disk.write_kept(blocks[index]));
   }
-  bytes_ += added.bytes;
+  added.frees_pack = frees_pack;
+  Load& load = loads_[frees_pack ? 1 : 0];
+  load = {load.shelves + 1, load.bytes + added.bytes};
   return added;
 }
 
@@ -29,6 +31,7 @@ PinnedShelves::Shelf* PinnedShelves::note_written(std::uint32_t shelf, store::Id
   Shelf& pinned = shelves_.at(shelf);
   const auto found = std::ranges::find(pinned.blocks, block);
   *found = store::kNil;
+  std::erase(pinned.unhurried, &write);
   pinned.notes.listings[found - pinned.blocks.begin()].copy = write.location;
   if (pinned.outcome) pinned.outcome = write.status;
   const auto is_written = [](store::Id id) { return id == store::kNil; };
@@ -36,7 +39,8 @@ PinnedShelves::Shelf* PinnedShelves::note_written(std::uint32_t shelf, store::Id
 }
 
 void PinnedShelves::remove(std::uint32_t shelf) {
-  bytes_ -= shelves_.at(shelf).bytes;
+  Load& load = loads_[at(shelf).frees_pack ? 1 : 0];
+  load = {load.shelves - 1, load.bytes - at(shelf).bytes};
   shelves_.erase(shelf);
 }
 

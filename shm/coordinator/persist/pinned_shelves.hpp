@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <unordered_map>
 #include <vector>
@@ -18,7 +19,9 @@ class PinnedShelves {
     ShelfNotes notes;
     std::vector<RetiredCopy> frees;
     std::vector<store::Id> blocks;  // One for each listing, or kNil once that has its copy.
+    std::vector<iouring::WriteRequest*> unhurried;
     std::uint64_t bytes = 0;
+    bool frees_pack = false;
     Status outcome;  // After a failure the notes are of no use.
   };
 
@@ -28,12 +31,17 @@ class PinnedShelves {
 
   bool empty() const { return shelves_.empty(); }
   bool has(std::uint32_t shelf) const { return !empty() && shelves_.contains(shelf); }
-  bool has_room() const { return empty() || (bytes_ < most_bytes_ && shelves_.size() < kMost); }
+  // Those that free a pack have room of their own, as the others may wait for that pack's space.
+  bool has_room(bool frees_pack) const {
+    const Load& load = loads_[frees_pack ? 1 : 0];
+    return load.shelves == 0 || (load.bytes < most_bytes_ && load.shelves < kMost);
+  }
+  Shelf& at(std::uint32_t shelf) { return shelves_.at(shelf); }
+  const std::unordered_map<std::uint32_t, Shelf>& all() const { return shelves_; }
 
-  // Has those of its blocks written that lack a copy: as part of a round of repacking, while they
-  // fit in `room`.
+  // Has those of its blocks written that lack a copy.
   Shelf& add(store::Locked& locked, DiskService& disk, std::uint32_t shelf,
-             const std::vector<store::Id>& blocks, std::uint64_t room);
+             const std::vector<store::Id>& blocks, bool frees_pack);
   // Returns the shelf if that was its last write. The caller then removes it.
   Shelf* note_written(std::uint32_t shelf, store::Id block, const iouring::WriteRequest& write);
   void remove(std::uint32_t shelf);
@@ -41,9 +49,14 @@ class PinnedShelves {
  private:
   static constexpr std::size_t kMost = 4096;
 
+  struct Load {
+    std::size_t shelves = 0;
+    std::uint64_t bytes = 0;
+  };
+
   const std::uint64_t most_bytes_;
   std::unordered_map<std::uint32_t, Shelf> shelves_;
-  std::uint64_t bytes_ = 0;
+  std::array<Load, 2> loads_;
 };
 
 }  // namespace spillway::coordinator

@@ -102,18 +102,23 @@ void Saver::list_shelf(const store::Locked& locked, std::uint32_t shelf) {
 }
 
 // These two follow read_shelf().
-bool Saver::can_pin(const store::Locked& locked) const {
+bool Saver::can_pin(const store::Locked& locked, bool frees_pack) const {
   const auto moving = [&](Id id) { return locked.entry(id).stage.get().moving(); };
-  return pinned_.has_room() && std::ranges::none_of(blocks_, moving);
+  return pinned_.has_room(frees_pack) && std::ranges::none_of(blocks_, moving);
 }
 
 void Saver::pin(store::Locked& locked, std::uint32_t shelf, bool frees_pack) {
-  std::vector<RetiredCopy> frees;
-  take_retired(shelf, frees);
-  // A round has set room aside for the old copies, and a larger successor waits as any write.
-  std::uint64_t room = 0;
-  for (const RetiredCopy& retired : frees) room += frees_pack ? retired.bytes : 0;
-  pinned_.add(locked, *disk_, shelf, blocks_, room).frees = std::move(frees);
+  take_retired(shelf, pinned_.add(locked, *disk_, shelf, blocks_, frees_pack).frees);
+}
+
+// Its writes may be waiting for the very space that its old copies keep. The round has set room
+// aside for those, and larger successors can have what is left of the reserve.
+void Saver::hurry(PinnedShelves::Shelf& pinned) {
+  iouring::SpillStore& disk = disk_->spill_store();
+  std::uint64_t room = disk.limit_bytes() - std::min(disk.limit_bytes(), disk_->stats().used_bytes);
+  for (const RetiredCopy& retired : pinned.frees) room += retired.bytes;
+  if (pinned.bytes > room) return;
+  for (iouring::WriteRequest* write : std::exchange(pinned.unhurried, {})) disk.hurry(*write);
 }
 
 void Saver::unpin(store::Locked& locked, Id block, const iouring::WriteRequest& write) {
@@ -165,16 +170,16 @@ bool Saver::look_at_retired(store::Locked& locked) {
 // What this writes was counted in its round of repacking, so it needs no budget.
 bool Saver::free_pack(store::Locked& locked) {
   if (keeping_packs_.empty() || !is_listing()) return false;
-  if (const std::uint32_t shelf = keeping_packs_.back(); retired_.contains(shelf)) {
-    if (pinned_.has(shelf)) return false;
+  const std::uint32_t shelf = keeping_packs_.back();
+  if (retired_.contains(shelf) && !pinned_.has(shelf)) {
     if (read_shelf(locked, shelf) == kNil) {
       list_shelf(locked, shelf);
-    } else if (can_pin(locked)) {
+    } else if (can_pin(locked, true)) {
       pin(locked, shelf, true);
-    } else {
-      return false;
     }
   }
+  if (pinned_.has(shelf)) hurry(pinned_.at(shelf));
+  if (retired_.contains(shelf)) return false;
   keeping_packs_.pop_back();
   return true;
 }
@@ -214,7 +219,7 @@ bool Saver::list_next(store::Locked& locked) {
     const segment::DiskStatistics& disk = segment_.control.statistics.disk;
     fail({disk.last_write_code, segment::load_text(disk.last_error)}, next.shelf);
   } else {
-    if (!can_pin(locked) || !disk_->budget().admits(next.bytes)) return false;
+    if (!can_pin(locked, false) || !disk_->budget().admits(next.bytes)) return false;
     pin(locked, next.shelf, false);
   }
   queued_bytes_ -= next.bytes;
@@ -232,6 +237,9 @@ void Saver::drive() {
   if (const std::uint64_t rounds = disk_->repacker().rounds_begun();
       std::exchange(repacking_rounds_, rounds) != rounds) {
     for (const auto& [shelf, retired] : retired_) note_pack_of(retired);
+    for (const auto& [shelf, pinned] : pinned_.all()) {
+      for (const RetiredCopy& retired : pinned.frees) note_pack_of(retired);
+    }
     got_on_ = true;
   }
   if (stage_ == Stage::kOrdering) {

@@ -69,8 +69,9 @@ class Saver {
   // Fills `blocks_`, and returns the first with no copy.
   store::Id read_shelf(const store::Locked& locked, std::uint32_t shelf);
   void list_shelf(const store::Locked& locked, std::uint32_t shelf);
-  bool can_pin(const store::Locked& locked) const;
+  bool can_pin(const store::Locked& locked, bool frees_pack) const;
   void pin(store::Locked& locked, std::uint32_t shelf, bool frees_pack);
+  void hurry(PinnedShelves::Shelf& pinned);
   void unpin(store::Locked& locked, store::Id block, const iouring::WriteRequest& write);
 
   const segment::Segment& segment_;
