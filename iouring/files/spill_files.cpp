@@ -176,7 +176,8 @@ std::uint64_t SpillFiles::dead_bytes() const {
 
 bool SpillFiles::has_thin_packs() const {
   const Guard guard(mutex_);
-  return totals_.fresh_waste > totals_.fresh_charged / 4 + kToleratedPackWaste;
+  const std::uint64_t needed = totals_.fresh_charged - totals_.fresh_waste;
+  return totals_.fresh_waste > needed / 3 + kToleratedPackWaste;
 }
 
 bool SpillFiles::has_stranded_pack() const {

@@ -23,9 +23,9 @@ TEST(Names, AreNeverPathsAndSurviveASpillAndARestart) {
     EXPECT_EQ(client.list(name)->at(0).name, name);
   }
   for (const auto& entry : fs::recursive_directory_iterator(root.path())) {
-    EXPECT_THAT(
-        entry.path().filename().string(),
-        ::testing::MatchesRegex("deep|down|blockmgr-.*|owner|fence|[0-9a-f]{2}|spill_[0-9]+"));
+    EXPECT_THAT(entry.path().filename().string(),
+                ::testing::MatchesRegex(
+                    "deep|down|blockmgr-.*|owner|fence|reserve|[0-9a-f]{2}|spill_[0-9]+"));
   }
 }
 
