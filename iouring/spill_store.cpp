@@ -60,7 +60,7 @@ class DiskStore final : public SpillStore {
         backend_(device->name()),
         direct_(direct),
         read_only_(setup.read_only),
-        durability_(directories_, setup.options.sync),
+        durability_(directories_, files_, setup.options.sync),
         writer_(setup, directories_, files_, std::move(fence), direct, std::move(device)) {}
 
   Status start(const Setup& setup) {
@@ -82,7 +82,11 @@ class DiskStore final : public SpillStore {
     }
     request.finish();
   }
-  void read(ReadRequest& request) override { orders_.reads.push_back(&request); }
+
+  void hurry(WriteRequest& request) override {
+    orders_.hurried.push_back(&request);
+    forget_shortfall();
+  }
 
   void release(const Location& location) override {
     files_.release(location);
@@ -108,16 +112,11 @@ class DiskStore final : public SpillStore {
   }
 
   Result<SpillFile> open_for_reading(std::uint32_t file, bool direct) const override {
-    Result<os::Descriptor> fd = directories_.open_file(file, O_RDONLY);
-    if (!fd) return fd.status();
-    return prepare_for_reading(std::move(*fd), directories_.path_of(file), direct);
+    return directories_.open_for_reading(file, direct);
   }
 
   bool is_lost(std::uint32_t file) const override { return files_.is_lost(file); }
-  void note_lost(std::uint32_t file) override {
-    files_.note_lost(file);
-    forget_shortfall();
-  }
+  void note_lost(std::uint32_t file) override { files_.note_lost(file); }
   bool has_thin_packs() const override { return files_.has_thin_packs(); }
   void reconsider_packs() override { files_.reconsider_packs(); }
   void set_pack_size(std::uint64_t bytes) override { writer_.set_pack_size(bytes); }
@@ -126,12 +125,22 @@ class DiskStore final : public SpillStore {
     return files_.was_taken_as_thin(file);
   }
 
-  std::vector<ThinPack> take_thin_packs(std::uint64_t most_bytes) override {
-    return files_.take_thin_packs(most_bytes);
+  Round begin_round(const RepackingNeed& need) override {
+    // Packs from before the limit was lowered can be emptied only by passing it, one at a time.
+    const bool may_overdraw =
+        need.at_rest && (files_.used_bytes() <= state_.limit_bytes || !files_.has_stranded_pack());
+    SpillFiles::Room room = state_.room_to_repack;
+    if (!may_overdraw) room.for_one_pack = room.usual;
+    Round round = files_.begin_round(need, state_.shortfall, room);
+    if (!round.packs.empty()) forget_shortfall();
+    return round;
+  }
+  void end_round() override {
+    files_.end_round();
+    forget_shortfall();
   }
 
   void poll() override {
-    for (const std::uint32_t file : durability_.take_unsound()) note_lost(file);
     state_ = writer_.exchange(orders_, events_);
     for (const auto& [request, kind] : events_) {
       if (kind == Event::Kind::kFrameStarted) ++request->tally->frames_started;
@@ -145,11 +154,12 @@ class DiskStore final : public SpillStore {
 
   SpillStats stats() const override {
     // First, or space that returns meanwhile would be neither back nor on its way.
-    const bool reclaiming = files_.has_dead_space();
+    const bool reclaiming = files_.next_dead_file().has_value();
     return {.backend = backend_,
             .direct = direct_,
             .used_bytes = files_.used_bytes() + unadopted_bytes_,
             .copy_bytes = files_.copy_bytes(),
+            .dead_bytes = files_.dead_bytes(),
             .write_submissions = state_.write_submissions,
             .failed_directories = state_.failed_directories,
             .ended_writes = state_.ended_writes,
@@ -170,8 +180,8 @@ class DiskStore final : public SpillStore {
   const bool direct_;
   const bool read_only_;
   std::uint64_t unadopted_bytes_ = 0;
-  Durability durability_;
   SpillFiles files_;
+  Durability durability_;
   Writer::Orders orders_;
   Writer::State state_;
   std::vector<Event> events_;

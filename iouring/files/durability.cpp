@@ -5,6 +5,7 @@
 #include <set>
 
 #include "iouring/files/sparse_copy.hpp"
+#include "shm/os/files.hpp"
 #include "shm/os/system_error.hpp"
 
 namespace spillway::iouring {
@@ -19,11 +20,6 @@ Status Durability::sync(int fd, const std::string& path) const {
   if (fd >= 0 && sync_(fd) == 0) return {};
   const int error = errno;
   return os::io_error(error, "cannot sync " + path, kFullVolumeRemedy);
-}
-
-std::vector<std::uint32_t> Durability::take_unsound() {
-  const std::lock_guard guard(unsound_mutex_);
-  return std::exchange(unsound_, {});
 }
 
 bool Durability::has_failed(std::uint32_t file) {
@@ -52,8 +48,8 @@ Status Durability::write_again(std::uint32_t file, const std::function<void()>& 
     failed_.erase(file);
   }
   Status durable = make_durable({&file, 1});
-  // A worker may have the old one open. Only now can no power cut bring it back.
-  [[maybe_unused]] const int emptied = durable ? ::ftruncate(source->get(), 0) : 0;
+  // Only now can no power cut bring the old one back.
+  if (durable) os::empty_if_deleted(source->get());
   return durable;
 }
 
@@ -71,8 +67,7 @@ Status Durability::make_durable(std::span<const std::uint32_t> files) {
     const Status synced =
         gone ? Status(Code::kIo, fd.message()) : sync(fd->get(), directories_.path_of(file));
     if (!synced) {
-      const std::lock_guard guard(unsound_mutex_);
-      unsound_.push_back(file);
+      files_.note_lost(file);
       failed_.insert(file);
       failure = synced;
       continue;

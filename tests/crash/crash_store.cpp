@@ -8,9 +8,9 @@
 #include "shm/store/reaper.hpp"
 
 namespace spillway::testing {
-namespace {
 
-coordinator::StoreConfig small_and_quick(std::uint64_t pool_size, std::uint32_t max_blocks) {
+coordinator::StoreConfig CrashStore::small_and_quick(std::uint64_t pool_size,
+                                                     std::uint32_t max_blocks) {
   coordinator::StoreConfig config = plain_pool(pool_size);
   config.max_blocks = max_blocks;
   config.max_workers = 8;
@@ -20,8 +20,6 @@ coordinator::StoreConfig small_and_quick(std::uint64_t pool_size, std::uint32_t 
                   .sub_directories = 1};
   return config;
 }
-
-}  // namespace
 
 void at_crash_points(std::function<void()> hook) {
   thread_local std::function<void()> current;

@@ -41,6 +41,8 @@ class CrashStore : public TestStore {
  public:
   static constexpr std::uint32_t kMaxBlocks = 16;
 
+  static coordinator::StoreConfig small_and_quick(std::uint64_t pool_size,
+                                                  std::uint32_t max_blocks = kMaxBlocks);
   explicit CrashStore(std::uint64_t pool_size, std::uint32_t max_blocks = kMaxBlocks);
 
   // Does a missing coordinator's part: ends a move and reaps the dead.

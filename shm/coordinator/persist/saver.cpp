@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "iouring/format/record.hpp"
+#include "iouring/placement.hpp"
 #include "shm/store/life.hpp"
 #include "shm/store/shelves.hpp"
 
@@ -54,10 +54,16 @@ void Saver::inherit(const Inheritance& inheritance) {
 void Saver::retire(RetiredCopy retired) {
   retired.bytes = disk_->spill_store().size_of(retired.copy);
   unreleased_bytes_ += retired.bytes;
-  retired_.add(retired);
+  retired_.emplace(retired.shelf, retired);
   to_look_at_.push_back(retired.shelf);
   note_pack_of(retired);
   store::mark_changed(segment_, retired.shelf);
+}
+
+void Saver::take_retired(std::uint32_t shelf, std::vector<RetiredCopy>& into) {
+  const auto [first, end] = retired_.equal_range(shelf);
+  for (auto at = first; at != end; ++at) into.push_back(at->second);
+  retired_.erase(first, end);
 }
 
 void Saver::note_pack_of(const RetiredCopy& retired) {
@@ -66,7 +72,7 @@ void Saver::note_pack_of(const RetiredCopy& retired) {
 }
 
 void Saver::look_again_at(std::uint32_t shelf) {
-  if (retired_.has(shelf)) to_look_at_.push_back(shelf);
+  if (retired_.contains(shelf)) to_look_at_.push_back(shelf);
 }
 
 Status Saver::exchange(store::Lock& lock, const segment::Patience& patience) {
@@ -92,17 +98,27 @@ Id Saver::read_shelf(const store::Locked& locked, std::uint32_t shelf) {
 void Saver::list_shelf(const store::Locked& locked, std::uint32_t shelf) {
   notes_.take(locked, shelf, blocks_);
   notes_.add_to(next_commit_);
-  retired_.take(shelf, next_commit_.frees);
+  take_retired(shelf, next_commit_.frees);
 }
 
 // These two follow read_shelf().
-bool Saver::can_pin(const store::Locked& locked) const {
+bool Saver::can_pin(const store::Locked& locked, bool frees_pack) const {
   const auto moving = [&](Id id) { return locked.entry(id).stage.get().moving(); };
-  return pinned_.has_room() && std::ranges::none_of(blocks_, moving);
+  return pinned_.has_room(frees_pack) && std::ranges::none_of(blocks_, moving);
 }
 
-void Saver::pin(store::Locked& locked, std::uint32_t shelf) {
-  retired_.take(shelf, pinned_.add(locked, *disk_, shelf, blocks_).frees);
+void Saver::pin(store::Locked& locked, std::uint32_t shelf, bool frees_pack) {
+  take_retired(shelf, pinned_.add(locked, *disk_, shelf, blocks_, frees_pack).frees);
+}
+
+// Its writes may be waiting for the very space that its old copies keep. The round has set room
+// aside for those, and larger successors can have what is left of the reserve.
+void Saver::hurry(PinnedShelves::Shelf& pinned) {
+  iouring::SpillStore& disk = disk_->spill_store();
+  std::uint64_t room = disk.limit_bytes() - std::min(disk.limit_bytes(), disk_->stats().used_bytes);
+  for (const RetiredCopy& retired : pinned.frees) room += retired.bytes;
+  if (pinned.bytes > room) return;
+  for (iouring::WriteRequest* write : std::exchange(pinned.unhurried, {})) disk.hurry(*write);
 }
 
 void Saver::unpin(store::Locked& locked, Id block, const iouring::WriteRequest& write) {
@@ -119,7 +135,7 @@ void Saver::unpin(store::Locked& locked, Id block, const iouring::WriteRequest& 
     look_again_at(shelf);
   } else {
     fail(written->outcome, shelf);
-    for (const RetiredCopy& retired : written->frees) retired_.add(retired);
+    for (const RetiredCopy& retired : written->frees) retired_.emplace(retired.shelf, retired);
   }
   pinned_.remove(shelf);
   unpinned_ = true;
@@ -146,7 +162,7 @@ bool Saver::look_at_retired(store::Locked& locked) {
   if (to_look_at_.empty() || !is_listing() || !is_short_of_space()) return false;
   const std::uint32_t shelf = to_look_at_.back();
   to_look_at_.pop_back();
-  if (retired_.has(shelf) && !pinned_.has(shelf) && read_shelf(locked, shelf) == kNil)
+  if (retired_.contains(shelf) && !pinned_.has(shelf) && read_shelf(locked, shelf) == kNil)
     list_shelf(locked, shelf);
   return true;
 }
@@ -154,16 +170,16 @@ bool Saver::look_at_retired(store::Locked& locked) {
 // What this writes was counted in its round of repacking, so it needs no budget.
 bool Saver::free_pack(store::Locked& locked) {
   if (keeping_packs_.empty() || !is_listing()) return false;
-  if (const std::uint32_t shelf = keeping_packs_.back(); retired_.has(shelf)) {
-    if (pinned_.has(shelf)) return false;
+  const std::uint32_t shelf = keeping_packs_.back();
+  if (retired_.contains(shelf) && !pinned_.has(shelf)) {
     if (read_shelf(locked, shelf) == kNil) {
       list_shelf(locked, shelf);
-    } else if (can_pin(locked)) {
-      pin(locked, shelf);
-    } else {
-      return false;
+    } else if (can_pin(locked, true)) {
+      pin(locked, shelf, true);
     }
   }
+  if (pinned_.has(shelf)) hurry(pinned_.at(shelf));
+  if (retired_.contains(shelf)) return false;
   keeping_packs_.pop_back();
   return true;
 }
@@ -203,8 +219,8 @@ bool Saver::list_next(store::Locked& locked) {
     const segment::DiskStatistics& disk = segment_.control.statistics.disk;
     fail({disk.last_write_code, segment::load_text(disk.last_error)}, next.shelf);
   } else {
-    if (!can_pin(locked) || !disk_->budget().admits(next.bytes)) return false;
-    pin(locked, next.shelf);
+    if (!can_pin(locked, false) || !disk_->budget().admits(next.bytes)) return false;
+    pin(locked, next.shelf, false);
   }
   queued_bytes_ -= next.bytes;
   ++listed_;
@@ -220,7 +236,10 @@ void Saver::drive() {
   collect_commit();
   if (const std::uint64_t rounds = disk_->repacker().rounds_begun();
       std::exchange(repacking_rounds_, rounds) != rounds) {
-    retired_.for_each([this](const RetiredCopy& retired) { note_pack_of(retired); });
+    for (const auto& [shelf, retired] : retired_) note_pack_of(retired);
+    for (const auto& [shelf, pinned] : pinned_.all()) {
+      for (const RetiredCopy& retired : pinned.frees) note_pack_of(retired);
+    }
     got_on_ = true;
   }
   if (stage_ == Stage::kOrdering) {
@@ -252,7 +271,7 @@ void Saver::update_budget() {
                           .space_is_returning = returning,
                           .round_is_unfinished = !keeping_packs_.empty(),
                           .wants_repacking = repacker.wants_a_round()});
-  disk_->spill_store().set_pack_size(WriteBudget::pack_size(live));
+  disk_->spill_store().set_pack_size(iouring::pack_size_for(live));
 }
 
 void Saver::collect_commit() {
@@ -275,7 +294,7 @@ void Saver::collect_commit() {
       disk_->release(retired.copy);
       unreleased_bytes_ -= retired.bytes;
     } else {
-      retired_.add(retired);
+      retired_.emplace(retired.shelf, retired);
     }
   }
 }
