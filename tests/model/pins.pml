@@ -14,7 +14,7 @@
 #include "memory.pml"
 
 /* Each value of the state has a generation of its own, so none returns. */
-mtype = { visible, withdrawn, watched, gone };
+mtype = { visible, withdrawn, retired, watched, gone };
 bool doomed, freed;
 
 inline lock() {
@@ -101,8 +101,27 @@ proctype writer() {
   unlock()
 }
 
+/* Turn::put() and Turn::remove(), which turn no reader away, and free_spare(). */
+proctype stash() {
+  byte pinned, scrap;
+  store(BYTES, RELAXED, 1);
+  publish(visible);
+  publish(retired);
+  fence(NEEDED(SEQ_CST, ACQ_REL));
+  is_pinned();
+  if
+  :: pinned -> lock(); doomed = true; publish(watched); settle(); unlock()
+  :: else -> free_and_reuse()
+  fi
+}
+
 init {
-  atomic { choose_what_to_weaken(); run reader(); run reader(); run writer() }
+  atomic {
+    choose_what_to_weaken();
+    run reader();
+    run reader();
+    if :: run writer() :: run stash() fi
+  }
   _nr_pr == 1;
   assert(freed)
 }
