@@ -71,7 +71,7 @@ void SpillFiles::note_absent(std::span<const Directories::Found> on_disk,
     if (present.contains(id)) continue;
     note_lost(id);
     if (!directories.any_away()) continue;
-    change(file, [&file = file] { file.unseen = true; });
+    change(file, [&absent = file] { absent.unseen = true; });
     ++unseen_files_;
     directories.note_unseen(id);
   }
@@ -242,7 +242,7 @@ std::uint64_t SpillFiles::size_of(const Location& location) const {
 
 void SpillFiles::reconsider_packs() {
   const Guard guard(mutex_);
-  for (auto& [id, file] : files_) change(file, [&file = file] { file.passed_over = false; });
+  for (auto& [id, file] : files_) change(file, [&pack = file] { pack.passed_over = false; });
 }
 
 void SpillFiles::charge(File& file, std::uint64_t bytes) {

@@ -69,7 +69,8 @@ class DeathInAStreamsMove : public ::testing::TestWithParam<bool> {
     *points_left = -1;
     const auto light_fuse = [&] {
       at_crash_points([&] {
-        if (*points_left > 0 && --*points_left == 0) die();
+        if (*points_left <= 0) return;
+        if (--*points_left == 0) die();
       });
     };
     coordinator::StoreConfig config = CrashStore::small_and_quick(kMiB);
