@@ -53,8 +53,16 @@ struct ExtentLinks {
 
 // A hole has no record: it goes by the extent above it, so freeing never needs a row. Holes are in
 // bins of sixteen to a doubling of size, with a bit for each bin that has any.
+//
+// Small extents keep together, so that they do not cut up the space for large ones. They take the
+// holes that follow other small ones, which have bins of their own, and otherwise start a chunk at
+// the top of the largest hole. Large ones take the other holes, from the bottom. Either takes any
+// hole rather than none.
 struct Arena {
-  static constexpr std::size_t kBins = 768;
+  static constexpr std::size_t kSizeBins = 768;
+  static constexpr std::size_t kBins = 2 * kSizeBins;
+
+  Logged<std::uint64_t> chunk;  // With 0, small extents are placed as large ones are.
 
   // For compaction: the hole that it is enlarging, and the range in which nobody may allocate.
   Logged<Id> cursor;
@@ -74,47 +82,56 @@ class ExtentAllocator {
       : arena_(arena), extents_(extents), links_(links) {}
 
   // Two empty extents mark the ends, so every other has both neighbours.
-  void format(Transaction& txn, Id bottom, Id top, Range range) {
+  void format(Transaction& txn, Id bottom, Id top, Range range, std::uint64_t chunk) {
+    txn.set(arena_.chunk, chunk);
     txn.set(extents_[bottom].start, range.start);
     txn.set(extents_[top].start, range.end);
     join(txn, bottom, top);
-    rebin(txn, top, 0, range.size());
+    rebin(txn, top, 0, bin_below(top));
   }
 
   // Makes the arena longer.
   void raise_top(Transaction& txn, Id top, std::uint64_t end) {
-    const Range hole = hole_below(top);
+    const std::size_t was = bin_below(top);
     txn.set(extents_[top].start, end);
-    rebin(txn, top, hole.size(), end - hole.start);
+    rebin(txn, top, was, bin_below(top));
   }
 
   const Extent& operator[](Id id) const { return extents_[id]; }
   Id below(Id id) const { return links_[id].by_address.previous; }
   Id above(Id id) const { return links_[id].by_address.next; }
   Range hole_below(Id id) const { return {extents_[below(id)].end(), extents_[id].start}; }
+  // 0 if there is no hole.
+  std::size_t bin_below(Id id) const { return bin_for(hole_below(id).size(), below(id)); }
 
   // The extent above a hole outside the fence that fits, or kNil. The search is bounded, so it may
   // overlook a tight one.
   Id find_hole(std::uint64_t size) const {
-    constexpr int kHolesTriedPerBin = 8;
-    for (std::size_t bin = occupied_bin_from(bin_of(size)); bin < Arena::kBins;
-         bin = occupied_bin_from(bin + 1)) {
-      Id id = arena_.bins[bin];
-      for (int tried = 0; id != kNil && tried < kHolesTriedPerBin; ++tried) {
-        const Range hole = hole_below(id);
-        if (hole.fits(size) && !hole.overlaps(arena_.fence())) return id;
-        id = links_[id].in_bin.next;
-      }
-    }
-    return kNil;
+    const bool is_small = keeps_to_chunks(size);
+    Id found = find_tightest(size, is_small ? Arena::kSizeBins : 0);
+    if (found != kNil || !is_small)
+      return found != kNil ? found : find_tightest(size, Arena::kSizeBins);
+    for (std::size_t bin = Arena::kSizeBins;
+         found == kNil && (bin = occupied_bin_below(bin)) >= bin_of(size);)
+      found = find_in_bin(bin, size);
+    return found;
+  }
+  // The part of a hole that extents of this size fill, from its start.
+  Range room_for(std::uint64_t size, Id upper) const {
+    const Range hole = hole_below(upper);
+    if (!keeps_to_chunks(size) || keeps_to_chunks(extents_[below(upper)].size()))
+      return {hole.start_for(size), hole.end};
+    return {hole.end - std::min(hole.size(), arena_.chunk.get()), hole.end};
   }
 
   // Shows `visit` up to `most` holes, about in falling size, until it returns true.
   template <typename Visit>
   void visit_largest_holes(int most, Visit visit) const {
-    for (std::size_t bin = Arena::kBins; bin-- > 0;) {
-      for (Id id = arena_.bins[bin]; id != kNil; id = links_[id].in_bin.next) {
-        if (most-- == 0 || visit(id)) return;
+    for (std::size_t size_bin = Arena::kSizeBins; size_bin-- > 0;) {
+      for (const std::size_t bin : {size_bin, size_bin + Arena::kSizeBins}) {
+        for (Id id = arena_.bins[bin]; id != kNil; id = links_[id].in_bin.next) {
+          if (most-- == 0 || visit(id)) return;
+        }
       }
     }
   }
@@ -122,22 +139,22 @@ class ExtentAllocator {
   // Puts an extent that has its measure in the hole below `upper`, which must fit it. It must have
   // been out of the pool when the transaction began.
   void insert(Transaction& txn, Id id, Id upper) {
-    const Range hole = hole_below(upper);
-    const std::uint64_t size = extents_[id].size();
-    const std::uint64_t start = hole.start_for(size);
-    link_below(txn, id, upper, start);
-    rebin(txn, upper, hole.size(), hole.end - start - size);
-    rebin(txn, id, 0, start - hole.start);
+    const std::size_t was = bin_below(upper);
+    link_below(txn, id, upper, room_for(extents_[id].size(), upper).start);
+    rebin(txn, upper, was, bin_below(upper));
+    rebin(txn, id, 0, bin_below(id));
   }
 
   // As insert() for `count` small extents of one size, side by side. It logs as little as for one.
   // `place` is told the index and the start of each, and returns its id.
   template <typename Place>
   void insert_all(Transaction& txn, std::size_t count, std::uint64_t size, Id upper, Place place) {
-    const Range hole = hole_below(upper);
-    Id lower = below(upper);
+    const std::size_t was = bin_below(upper);
+    const std::uint64_t first_start = room_for(size, upper).start;
+    const Id before = below(upper);
+    Id lower = before;
     for (std::size_t index = 0; index < count; ++index) {
-      const std::uint64_t start = hole.start + index * size;
+      const std::uint64_t start = first_start + index * size;
       const Id id = place(index, start);
       txn.init(extents_[id].start, start);
       txn.init(extents_[id].measure, Extent::of_size(size));
@@ -147,7 +164,8 @@ class ExtentAllocator {
       lower = id;
     }
     join(txn, lower, upper);
-    rebin(txn, upper, hole.size(), hole.size() - count * size);
+    rebin(txn, upper, was, bin_below(upper));
+    rebin(txn, above(before), 0, bin_below(above(before)));
   }
 
   // As insert(), for an extent that has left another arena in this transaction.
@@ -161,11 +179,10 @@ class ExtentAllocator {
 
   void remove(Transaction& txn, Id id) {
     const Id upper = above(id);
-    const Range lower_hole = hole_below(id);
-    const Range upper_hole = hole_below(upper);
-    rebin(txn, id, lower_hole.size(), 0);
-    rebin(txn, upper, upper_hole.size(), upper_hole.end - lower_hole.start);
+    const std::size_t was = bin_below(upper);
+    rebin(txn, id, bin_below(id), 0);
     join(txn, below(id), upper);
+    rebin(txn, upper, was, bin_below(upper));
     if (arena_.cursor == id) txn.set(arena_.cursor, upper);
   }
 
@@ -178,12 +195,12 @@ class ExtentAllocator {
   // Changes an extent within the room between its neighbours.
   void adjust(Transaction& txn, Id id, std::uint64_t start, std::uint64_t measure) {
     const Id upper = above(id);
-    const Range lower_hole = hole_below(id);
-    const Range upper_hole = hole_below(upper);
+    const std::size_t lower_was = bin_below(id);
+    const std::size_t upper_was = bin_below(upper);
     txn.set(extents_[id].start, start);
     txn.set(extents_[id].measure, measure);
-    rebin(txn, id, lower_hole.size(), start - lower_hole.start);
-    rebin(txn, upper, upper_hole.size(), upper_hole.end - extents_[id].end());
+    rebin(txn, id, lower_was, bin_below(id));
+    rebin(txn, upper, upper_was, bin_below(upper));
   }
 
   // Moves an extent to the place of `keeper`, which is at least as large and leaves the pool.
@@ -193,12 +210,12 @@ class ExtentAllocator {
     const bool at_cursor = arena_.cursor == keeper;
     remove(txn, keeper);
     if (at_cursor) txn.set(arena_.cursor, id);
-    const Range hole = hole_below(upper);
+    const std::size_t was = bin_below(upper);
     txn.set(extents_[id].start, extents_[keeper].start);
     join(txn, below(upper), id);
     join(txn, id, upper);
-    rebin(txn, upper, hole.size(), hole.end - extents_[id].end());
-    rebin(txn, id, 0, extents_[id].start - hole.start);
+    rebin(txn, upper, was, bin_below(upper));
+    rebin(txn, id, 0, bin_below(id));
   }
 
   // Where a slide across the hole above or below would put an extent.
@@ -216,6 +233,41 @@ class ExtentAllocator {
   }
 
  private:
+  // The ends are empty, and so are not small.
+  bool keeps_to_chunks(std::uint64_t size) const {
+    return size - 1 < kLargeBlock - 1 && arena_.chunk != 0;
+  }
+  std::size_t bin_for(std::uint64_t hole, Id lower) const {
+    if (hole == 0) return 0;
+    return bin_of(hole) + (keeps_to_chunks(extents_[lower].size()) ? Arena::kSizeBins : 0);
+  }
+
+  Id find_in_bin(std::size_t bin, std::uint64_t size) const {
+    constexpr int kHolesTriedPerBin = 8;
+    Id id = arena_.bins[bin];
+    for (int tried = 0; id != kNil && tried < kHolesTriedPerBin; ++tried) {
+      const Range hole = hole_below(id);
+      if (hole.fits(size) && !hole.overlaps(arena_.fence())) return id;
+      id = links_[id].in_bin.next;
+    }
+    return kNil;
+  }
+  Id find_tightest(std::uint64_t size, std::size_t first_bin) const {
+    for (std::size_t bin = occupied_bin_from(first_bin + bin_of(size));
+         bin < first_bin + Arena::kSizeBins; bin = occupied_bin_from(bin + 1)) {
+      if (const Id id = find_in_bin(bin, size); id != kNil) return id;
+    }
+    return kNil;
+  }
+
+  // 0 if there is none.
+  std::size_t occupied_bin_below(std::size_t bin) const {
+    for (; bin > 0; bin = round_down(bin - 1, 64)) {
+      const std::uint64_t bits = arena_.occupied[(bin - 1) / 64] << (63 - (bin - 1) % 64);
+      if (bits != 0) return bin - 1 - static_cast<std::size_t>(std::countl_zero(bits));
+    }
+    return 0;
+  }
   std::size_t occupied_bin_from(std::size_t bin) const {
     while (bin < Arena::kBins) {
       const std::uint64_t bits = arena_.occupied[bin / 64] >> (bin % 64);
@@ -239,10 +291,8 @@ class ExtentAllocator {
     txn.set(links_[upper].by_address.previous, id);
   }
 
-  // For a change in the size of the hole below `id`. Bin 0 stands for none.
-  void rebin(Transaction& txn, Id id, std::uint64_t old_size, std::uint64_t new_size) {
-    const std::size_t from = bin_of(old_size);
-    const std::size_t to = bin_of(new_size);
+  // For a change in the hole below `id`. Bin 0 stands for none.
+  void rebin(Transaction& txn, Id id, std::size_t from, std::size_t to) {
     if (from == to) return;
     ListLinks& own = links_[id].in_bin;
     if (from != 0) {

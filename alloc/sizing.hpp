@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 
@@ -54,6 +55,11 @@ constexpr std::uint64_t round_up(std::uint64_t value, std::uint64_t power_of_two
 }
 constexpr std::uint64_t alignment_for(std::uint64_t size) {
   return size > kLargeBlock - kSmallAlignment ? kPageSize : kSmallAlignment;
+}
+// How much of a pool small blocks take at a time. It is within the headroom.
+constexpr std::uint64_t chunk_for(std::uint64_t unified) {
+  return unified < kMiB ? 0
+                        : std::clamp(round_down(unified / 64, kPageSize), kLargeBlock, 4 * kMiB);
 }
 // What a block of `size` bytes occupies and is charged.
 constexpr std::uint64_t charge_for(std::uint64_t size) {

@@ -51,10 +51,11 @@ std::optional<std::string> run_writers(const std::string& name,
         {"grouped-", Writing::kGrouped}}) {
     if (!name.starts_with(start)) continue;
     const std::size_t size = std::stoul(name.substr(start.size()));
-    const std::size_t bytes = writing == Writing::kEvicting ? 64 * kMiB : 8 * kMiB;
+    const std::size_t bytes = writing == Writing::kEvicting ? 64 * kMiB : 16 * kMiB;
     MemoryWork work{{.block_size = size, .blocks = bytes / std::max(size, kKiB)},
                     {spill_directory}};
     if (name.ends_with("-stops")) {
+      work.processes = 2;
       const Stops stops = measure_stops(writing, work);
       return figure("value", 100 * stops.holding_up) + ", " +
              figure("in-lock", 100 * stops.in_lock);

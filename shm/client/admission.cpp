@@ -11,7 +11,9 @@
 #include "shm/store/expiry.hpp"
 #include "shm/store/groups.hpp"
 #include "shm/store/life.hpp"
+#include "shm/store/memory.hpp"
 #include "shm/store/obstacles.hpp"
+#include "shm/store/stash/closing.hpp"
 #include "shm/store/stash/totals.hpp"
 #include "shm/store/tables.hpp"
 #include "shm/store/times.hpp"
@@ -65,9 +67,8 @@ Status spill_failed(const segment::DiskStatistics& disk) {
 }
 
 // No live block goes while an expired one could, whether or not the coordinator keeps up.
-Status remove_some_expired(SessionLock& locked) {
-  return store::remove_expired(locked, store::Lock::kWorkPerHold, locked.session.patience())
-      .status();
+Result<std::size_t> remove_some_expired(SessionLock& locked) {
+  return store::remove_expired(locked, store::Lock::kWorkPerHold, locked.session.patience());
 }
 
 // Asks the store to evict until it has, and does without the lock whatever it needs done first.
@@ -88,7 +89,7 @@ class Evictor {
       // For as long as that helps: the expired blocks may all be elsewhere.
       if (*need < need_at_last_expiry && store::expiry_is_due(locked_.segment)) {
         need_at_last_expiry = *need;
-        if (Status removed = remove_some_expired(locked_); !removed) return removed;
+        if (const auto removed = remove_some_expired(locked_); !removed) return removed.status();
         continue;
       }
       request_.need = *need;
@@ -146,6 +147,11 @@ class Evictor {
     }
     if (refills_ >= 2 && !request_.counted) return count_pins();
     request_.in_a_storm = refills_ >= 2;
+    if (refills_ == 2) storm_began_ = segment::Clock::now();
+    // A few are no sign of a hang, even to a caller with no patience.
+    if (refills_ > 8 &&
+        std::chrono::floor<Timeout>(segment::Clock::now() - storm_began_) > locked_.limit())
+      return segment::Deadline({locked_.limit()}).timed_out("a block that can be evicted");
     return store::refill_for(locked_, request_, refills_++, locked_.session.patience());
   }
 
@@ -217,6 +223,7 @@ class Evictor {
   store::EvictionRequest request_;
   Precedence precedence_;
   std::optional<Room> verdict_;
+  segment::Clock::time_point storm_began_;
   Id queued_ = kNil;  // The victim last waited for, if it was we who queued its write.
   int refills_ = 0;
   int waits_ = 0;
@@ -238,7 +245,10 @@ Status make_room_in_table(SessionLock& locked, segment::Table table, std::string
       return locked.control.discard_queue.first != first || store::has_spare_row(locked, table);
     });
   }
-  if (store::expiry_is_due(locked.segment)) return remove_some_expired(locked);
+  if (store::expiry_is_due(locked.segment)) {
+    const Result<std::size_t> removed = remove_some_expired(locked);
+    if (!removed || *removed != 0) return removed.status();
+  }
   for (const Pool pool : {Pool::kOnHeap, Pool::kOffHeap}) {
     const Id spared = store::spared_by(store::find_group(locked, group));
     const auto& own = locked.segment.groups[spared].cached[static_cast<std::size_t>(pool)];
@@ -261,6 +271,13 @@ Status await_placement(SessionLock& locked, Id id, const std::atomic<bool>* canc
   const auto settled = [&] {
     return !store::awaits_placement(locked.entry(id).stage) || (cancelled != nullptr && *cancelled);
   };
+  // Spares may be all that is in the way, and the coordinator may be down.
+  if (const std::uint64_t stashes = locked.control.open_stashes; stashes != 0) {
+    if (Status closed = store::close_stashes(locked, stashes, locked.session.patience()); !closed)
+      return closed;
+    if (locked.control.placement_queue.first == id && locked.control.move.block == kNil)
+      store::retry_placement(locked, id);
+  }
   while (!settled()) {  // What we saw without the lock may have been rolled back.
     if (Status waited = locked.await_job({store::Job::Kind::kPlacement}, settled); !waited)
       return waited;

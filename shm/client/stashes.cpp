@@ -16,8 +16,9 @@ Result<bool> restock(Session& session, Pool pool, const store::Stock& wanted,
 // The call has succeeded, so it does not wait: the coordinator closes a stash that lies idle.
 void close_own_stash(Session& session, Pool pool) {
   SessionLock lock(session);
-  if (lock.try_acquire())
-    store::try_close_stash(lock, store::Ticket{session.own_stash(pool).ticket}.index());
+  const store::Ticket ticket{session.own_stash(pool).ticket};
+  if (!lock.try_acquire() || !store::try_close_stash(lock, ticket.index()))
+    store::request_sweep(session.segment);
 }
 
 }  // namespace spillway::detail

@@ -17,7 +17,9 @@ Result<bool> from_stash(Session& session, Pool pool, Insistence insistence, Call
   constexpr std::size_t kMostRestocks = alloc::ColdList::kCapacity / segment::Stash::kMostVictims;
   StashHandle& handle = session.own_stash(pool);
   for (std::size_t restocks = 0; restocks < kMostRestocks; ++restocks) {
-    if (session.segment.preamble.stop_requested.load(std::memory_order_relaxed) != 0) break;
+    if (session.inherited() ||
+        session.segment.preamble.stop_requested.load(std::memory_order_relaxed) != 0)
+      break;
     std::vector<Eviction> evicted;
     store::Stock wanted;
     auto attempt = store::Attempt::kLacksStock;

@@ -13,7 +13,7 @@ class IdleStashes {
   explicit IdleStashes(const segment::Segment& segment) : segment_(segment) {}
 
   Status close(store::Lock& lock, const segment::Patience& patience);
-  // The first stash to open rings the doorbell.
+  // A pool's second stash rings the doorbell.
   std::optional<segment::Clock::time_point> due() const {
     return segment_.control.open_stashes != 0 ? std::optional(next_look_) : std::nullopt;
   }

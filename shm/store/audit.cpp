@@ -206,7 +206,7 @@ class Auditor : private Findings {
   }
 
   // Each extent lies above the one before, so together they can only be one chain from end to end.
-  void check_extent(Id id, const alloc::Arena& arena) {
+  void check_extent(Id id, alloc::Arena& arena) {
     const auto extent = [&](Id of) -> auto& { return segment_.extents[of].extent; };
     const auto beside = [&](Id of) -> auto& { return segment_.extents[of].links.by_address; };
     const Id below = beside(id).previous;
@@ -231,13 +231,11 @@ class Auditor : private Findings {
             "the hole below extent {} is in the wrong bin", id);
   }
 
-  std::size_t bin_below(Id id, const alloc::Arena& arena) const {
+  std::size_t bin_below(Id id, alloc::Arena& arena) const {
     if (!is_in(arena, id)) return 0;
     const Id below = segment_.extents[id].links.by_address.previous;
     if (!is_row(below)) return 0;
-    const std::uint64_t hole =
-        segment_.extents[id].extent.start - segment_.extents[below].extent.end();
-    return std::min(alloc::ExtentAllocator::bin_of(hole), alloc::Arena::kBins - 1);
+    return std::min(Extents(segment_, arena).bin_below(ExtentId{id}), alloc::Arena::kBins - 1);
   }
 
   void check_bucket(Id bucket) {

@@ -10,6 +10,7 @@
 #include "shm/store/internal/ending.hpp"
 #include "shm/store/internal/expiring.hpp"
 #include "shm/store/internal/names.hpp"
+#include "shm/store/latch.hpp"
 #include "shm/store/memory.hpp"
 #include "shm/store/pins.hpp"
 #include "shm/store/revocation.hpp"
@@ -199,6 +200,7 @@ std::optional<Table> lacking_row_beside(const Locked& locked, const NewBlock& bl
 [[gnu::flatten]] Status seal(Locked& locked, Id id, std::uint64_t size, TypeTag type, bool replace,
                              const Times& times) {
   if (is_revoked(locked, id)) return revoked(locked.segment, id);
+  latch_beside(locked, id);
   Id replaced = find_sealed_namesake(locked, id);
   if (replaced != kNil && has_expired(locked, replaced))
     expire(locked, std::exchange(replaced, kNil));

@@ -10,6 +10,7 @@
 #include "shm/store/pins.hpp"
 #include "shm/store/stamps.hpp"
 #include "shm/store/stash/closing.hpp"
+#include "shm/store/stash/totals.hpp"
 
 namespace spillway::store {
 namespace {
@@ -89,8 +90,10 @@ std::uint64_t unpinned_shortfall(const Segment& segment, Pool pool, Id spared_gr
       if (filter.admits(segment.filings[id])) pinned.push_back(id);
     });
   }
-  for_each_row_in_hand(segment, [&](const segment::Stash&, Id id) {
-    if (filter.admits(segment.filings[id])) pinned.push_back(id);
+  for_each_row_in_hand(segment, [&](const segment::Stash& stash, Id id) {
+    // A new block is tallied after its stage is set, and before it is filed.
+    const bool is_new = stash.pool == pool && is_cached(segment.entries[id].stage) && flags == 0;
+    if (is_new || filter.admits(segment.filings[id])) pinned.push_back(id);
   });
   std::ranges::sort(pinned);
   pinned.erase(std::ranges::unique(pinned).begin(), pinned.end());
@@ -126,10 +129,19 @@ Result<Id> write_coldest(Lock& lock, Pool pool, Id spared_group, std::uint64_t b
   return status ? Result<Id>(last) : status;
 }
 
+bool group_fills_pool(const Segment& segment, Pool pool_id) {
+  const segment::PoolControl& pool = segment.pool(pool_id);
+  const Id group = pool.coldest_outside_group.spared;
+  const std::uint64_t own =
+      segment.groups[group].cached[static_cast<std::size_t>(pool_id)].blocks();
+  return own != 0 && pool.cached.blocks() <= own + std::min(own / 3, alloc::Newcomers::kKept);
+}
+
 bool relist_outside_group(Locked& locked, Pool pool_id) {
   const Segment& segment = locked.segment;
   segment::PoolControl& pool = segment.pool(pool_id);
   alloc::ColdList& list = pool.coldest_outside_group;
+  settle_stashes(locked, pool_id);  // Their blocks are no newcomers, and must not go uncounted.
   const auto& own = segment.groups[list.spared].cached[static_cast<std::size_t>(pool_id)];
   const std::uint64_t now = next_stamp(segment);
   const std::optional<alloc::ColdBlocks> cold =
@@ -150,6 +162,9 @@ Status refill(Lock& lock, Pool pool, alloc::ColdList& list, alloc::Filter filter
       relist_outside_group(lock, pool)) {
     return {};
   }
+  const std::uint64_t stashes =
+      group_fills_pool(segment, pool) ? open_stashes_of(segment, pool) : 0;
+  if (Status closed = close_stashes(lock, stashes, patience); !closed) return closed;
   books.passes_over_all_rows.add();
   const std::uint64_t now = next_stamp(segment);
   const std::uint64_t returns = books.returns.count;

@@ -64,6 +64,8 @@ inline constexpr std::size_t kColdBlocksInAHurry = 4096;
 // While a group has all but a few of a pool's blocks, its list is spent after a put or two. This
 // makes that list again from those few, and says whether it could.
 bool relist_outside_group(Locked& locked, Pool pool);
+// Whether it is that time. The pool then has no stashes, as they tell nobody of new blocks.
+bool group_fills_pool(const Segment& segment, Pool pool);
 // Unlocks if it has to look at every block.
 Status refill(Lock& lock, Pool pool, alloc::ColdList& list, alloc::Filter filter,
               std::size_t wanted, const segment::Patience& patience);

@@ -4,6 +4,7 @@
 
 #include "shm/store/blocks.hpp"
 #include "shm/store/internal/expiring.hpp"
+#include "shm/store/latch.hpp"
 
 namespace spillway::store {
 namespace {
@@ -32,15 +33,19 @@ std::size_t stripes_in_use(const Segment& segment) {
                   segment.mapped_rows(Table::kExpiries) / ExpiryHints::kRun + 1);
 }
 
-// A hint rises only here, each in one store and one hold, so a kill leaves none too late.
+// A hint rises only here. A stash sets a time and then reads the hint, so a second look finds any
+// that the first has missed. Whoever takes the lock from the dead makes all hints due.
 void renew_hint(const Locked& locked, std::size_t stripe) {
-  std::uint64_t soonest = 0;
-  for_each_in_stripe(locked.segment, stripe, [&](Id, std::uint64_t time) {
-    if (is_sooner(time, soonest)) soonest = time;
-    return true;
-  });
-  locked.control.expiry.stripes[stripe] = soonest;
-  alloc::crash_point();
+  for (int look = 0; look < (locked.control.open_stashes != 0 ? 2 : 1); ++look) {
+    std::uint64_t soonest = look == 0 ? 0 : locked.control.expiry.stripes[stripe].get();
+    for_each_in_stripe(locked.segment, stripe, [&](Id, std::uint64_t time) {
+      if (is_sooner(time, soonest)) soonest = time;
+      return true;
+    });
+    locked.control.expiry.stripes[stripe] = soonest;
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    alloc::crash_point();
+  }
 }
 
 void renew_soonest(const Locked& locked) {
@@ -70,6 +75,25 @@ void set_expiry(Locked& locked, Id id, std::uint64_t expires_at) {
   auto& of_stripe = hints.stripes[ExpiryHints::stripe_of(id)];
   if (is_sooner(expires_at, of_stripe)) of_stripe = expires_at;
   txn(locked).announce(locked.segment.expiries[id], expires_at, 0);
+}
+
+bool try_set_expiry(const Segment& segment, alloc::Transaction& changes, Id id,
+                    std::uint64_t expires_at) {
+  if (id >= segment.mapped_rows(Table::kExpiries)) return false;
+  changes.announce(segment.expiries[id], expires_at, 0);
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  if (!is_sooner(expires_at, segment.control.expiry.stripes[ExpiryHints::stripe_of(id)]))
+    return true;
+  segment.expiries[id] = 0;
+  return false;
+}
+
+void distrust_expiry_hints(const Locked& locked) {
+  if (locked.segment.mapped_rows(Table::kExpiries) == 0) return;
+  ExpiryHints& hints = locked.control.expiry;
+  hints.soonest = 1;
+  for (auto& of_stripe : std::span(hints.stripes).first(stripes_in_use(locked.segment)))
+    of_stripe = 1;
 }
 
 void expire(Locked& locked, Id id) {
@@ -103,7 +127,10 @@ Result<std::size_t> remove_expired(Lock& lock, std::size_t most,
     hints.cursor = static_cast<std::uint32_t>(stripe + 1);
     if (!has_come(hints.stripes[stripe], now)) continue;
     for_each_in_stripe(lock.segment, stripe, [&](Id id, std::uint64_t time) {
-      if (!has_come(time, now)) return true;
+      // One that a stash is changing keeps its stripe due.
+      if (!has_come(time, now) || !try_latch_row(lock, id) ||
+          !has_come(expiry_of(lock.segment, id), now))
+        return true;
       expire(lock, id);
       status = lock.pace(patience);
       return ++removed < most && status.ok();

@@ -48,6 +48,9 @@ inline bool expiry_is_due(const Segment& segment) {
   return soonest != 0 && soonest <= unix_milliseconds();
 }
 
+// For whoever takes the lock from the dead.
+void distrust_expiry_hints(const Locked& locked);
+
 // Removes expired blocks, `most` at most, and returns how many.
 Result<std::size_t> remove_expired(Lock& lock, std::size_t most, const segment::Patience& patience);
 

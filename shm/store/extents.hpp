@@ -53,6 +53,10 @@ class Extents {
   ExtentId below(ExtentId extent) const { return ExtentId{allocator_.below(id(extent))}; }
   ExtentId above(ExtentId extent) const { return ExtentId{allocator_.above(id(extent))}; }
   Range hole_below(ExtentId extent) const { return allocator_.hole_below(id(extent)); }
+  std::size_t bin_below(ExtentId extent) const { return allocator_.bin_below(id(extent)); }
+  Range room_for(std::uint64_t size, ExtentId upper) const {
+    return allocator_.room_for(size, id(upper));
+  }
   ExtentId find_hole(std::uint64_t size) const { return ExtentId{allocator_.find_hole(size)}; }
   template <typename Visit>
   void visit_largest_holes(int most, Visit visit) const {
@@ -64,8 +68,8 @@ class Extents {
   }
 
   // The rows that mark the ends never trade.
-  void format(Transaction& txn, Id bottom, Id top, Range range) {
-    allocator_.format(txn, bottom, top, range);
+  void format(Transaction& txn, Id bottom, Id top, Range range, std::uint64_t chunk) {
+    allocator_.format(txn, bottom, top, range, chunk);
   }
   void raise_top(Transaction& txn, Id top, std::uint64_t end) {
     allocator_.raise_top(txn, top, end);

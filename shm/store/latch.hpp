@@ -22,6 +22,10 @@ inline bool try_latch(Locked& locked, std::uint32_t hash) {
     bucket.store(seen.latched_by(own).word, std::memory_order_relaxed);
   return true;
 }
+// For a row that has a name and is not plain.
+inline void latch_beside(Locked& locked, Id id) {
+  if (!try_latch(locked, hash_of(locked.segment, id))) std::abort();
+}
 // After true, no stash changes that row while the lock is held. Look at it only then.
 bool try_latch_row(Locked& locked, Id id);
 

@@ -67,8 +67,7 @@ class Transition {
     const bool ends_phase = to_.phase != from_.phase;
     assert(!shown.has(ends_phase ? BlockState::kPlain : BlockState::kAtRest) ||
            is_latched(locked_, hash_of(segment_, id_)));
-    if (ends_phase && !shown.has(BlockState::kPlain) && !try_latch(locked_, hash_of(segment_, id_)))
-      std::abort();
+    if (ends_phase && !shown.has(BlockState::kPlain)) latch_beside(locked_, id_);
   }
 
   void update_memory() const {

@@ -245,7 +245,7 @@ inline std::uint64_t flags_for(const Segment& segment, const BlockEntry& entry, 
   if (stage.phase == Phase::kSealed) flags |= BlockState::kVisible;
   if (stage.phase == Phase::kSealed && expires) flags |= BlockState::kExpires;
   if (is_watched(stage)) flags |= BlockState::kWatched;
-  if (stage.phase == Phase::kSealed && group == segment::kUngrouped && !expires && !entry.owned) {
+  if (stage.phase == Phase::kSealed && group == segment::kUngrouped && !entry.owned) {
     flags |= BlockState::kPlain;
     // A save follows the chains and takes blocks that have no copy, and latches neither.
     if (stage == kOnDiskOnly || stage == kInMemoryAndOnDisk ||

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "shm/store/expiry.hpp"
 #include "shm/store/reaper.hpp"
 
 namespace spillway::store {
@@ -20,6 +21,7 @@ Status Lock::acquire_slowly(const segment::Patience& patience) {
     }
     control.journal.recover();
     for (segment::PoolControl& pool : control.pools) pool.returns.void_all_lists();
+    if (control.open_stashes != 0) distrust_expiry_hints(*this);
     control.statistics.lock_takeovers.add();
     // It may have died between two transactions of one job, or before its wake-ups.
     control.needs_sweep = true;

@@ -73,10 +73,11 @@ void open_books(const Segment& segment) {
     segment.pool(pool).ledger.storage_region = segment.shape.sizes.pool(pool).storage_region;
     const segment::Region arena = segment.layout.arenas[static_cast<std::size_t>(pool)];
     lock.extents(pool).format(txn(lock), segment::bottom_row(pool), segment::top_row(pool),
-                              {arena.offset, arena.end()});
+                              {arena.offset, arena.end()},
+                              alloc::chunk_for(segment.pool(pool).ledger.unified));
   }
   lock.staged_extents().format(txn(lock), segment::kStagingBottomRow, segment::kStagingTopRow,
-                               {segment.layout.staging.offset, staging_end(segment)});
+                               {segment.layout.staging.offset, staging_end(segment)}, 0);
   txn(lock).set(control.blocks.high_water, segment::kFirstBlockRow - 1);
   txn(lock).set(control.blocks.used, segment::kFirstBlockRow - 1);
   control.groups.take(txn(lock), {segment.groups, segment.groups->next});  // kUngrouped.

@@ -20,8 +20,8 @@ class PoolModel {
   static constexpr Id kTop = 2;
   static constexpr std::uint64_t kSize = 4 * kMiB;
 
-  PoolModel() {
-    extents.format(txn, kBottom, kTop, {0, kSize});
+  explicit PoolModel(std::uint64_t chunk = 0) {
+    extents.format(txn, kBottom, kTop, {0, kSize}, chunk);
     txn.commit();
   }
 
@@ -74,7 +74,13 @@ class PoolModel {
     for (Id id = extents.above(kBottom);; id = extents.above(id), ++count) {
       const alloc::Range hole = extents.hole_below(id);
       RC_ASSERT(hole.start <= hole.end && extents.above(extents.below(id)) == id);
-      if (hole.size() != 0) holes[id] = alloc::ExtentAllocator::bin_of(hole.size());
+      if (hole.size() != 0) {
+        const std::uint64_t lower = extents[extents.below(id)].size();
+        const bool follows_small =
+            books_->arena.chunk != 0 && lower != 0 && lower < alloc::kLargeBlock;
+        holes[id] = alloc::ExtentAllocator::bin_of(hole.size()) +
+                    (follows_small ? alloc::Arena::kSizeBins : 0);
+      }
       if (id == kTop) break;
       RC_ASSERT(extents[id].start == placed.at(id).start && extents[id].end() == placed.at(id).end);
       RC_ASSERT(extents[id].start % alloc::alignment_for(extents[id].size()) == 0U);
@@ -126,7 +132,7 @@ std::uint64_t any_charge() {
 
 TEST(Extents, StayApartWithEveryHoleInItsBinWhetherAStepCommitsOrRollsBack) {
   EXPECT_TRUE(holds([] {
-    PoolModel pool;
+    PoolModel pool(any_of_range(0, 4) * alloc::kLargeBlock);
     for (int step = 0; step < 80; ++step) {
       const auto before = pool.placed;
       const std::uint64_t choice = pool.placed.empty() ? 0 : any_of_range(0, 8);
@@ -143,6 +149,28 @@ TEST(Extents, StayApartWithEveryHoleInItsBinWhetherAStepCommitsOrRollsBack) {
       pool.verify();
     }
   }));
+}
+
+TEST(Extents, SmallOnesKeepTogetherAndEitherKindTakesAnyHoleRatherThanNone) {
+  PoolModel pool(alloc::kLargeBlock);
+  const auto add = [&](std::uint64_t size) {
+    const Id id = pool.add(size);
+    pool.txn.commit();
+    return id;
+  };
+  std::vector<Id> large;
+  for (int round = 0; round < 20; ++round) {
+    large.push_back(add(100 * kKiB));
+    for (int small = 0; small < 10; ++small)
+      EXPECT_GE(pool.placed.at(add(kKiB)).start, PoolModel::kSize - 256 * kKiB);
+  }
+  for (const Id id : large) {
+    pool.remove(id);
+    pool.txn.commit();
+  }
+  EXPECT_NE(add(PoolModel::kSize - 256 * kKiB), kNil);
+  for (int small = 0; small < 56; ++small) EXPECT_NE(add(kKiB), kNil);
+  EXPECT_EQ(add(64), kNil);
 }
 
 TEST(Extents, NoHoleAtTheFenceIsHandedOut) {

@@ -1,6 +1,6 @@
 #include <csignal>
-#include <map>
 #include <random>
+#include <thread>
 
 #include "shm/store/events.hpp"
 #include "shm/store/name.hpp"
@@ -47,11 +47,15 @@ class Player {
     Code code = Code::kOk;
     if (roll < 550) {
       code = put(client, name, size, {.level = level, .replace = roll < 450}).code();
+    } else if (roll < 600) {
+      code =
+          put(client, name, size, {.level = level, .replace = true, .ttl = std::chrono::hours(1)})
+              .code();
     } else if (roll < 900) {
       Result<View> view = client.get(name);
       code = view.code();
       EXPECT_TRUE(!view || is_pattern(view->bytes(), view->size())) << name;
-      if (view && roll < 560) views_[random() % views_.size()] = *std::move(view);
+      if (view && roll < 610) views_[random() % views_.size()] = *std::move(view);
     } else if (roll < 990) {
       code = client.remove(name).code();
     } else if (roll < 999) {
@@ -138,11 +142,14 @@ TEST(Stash, ThatLiesIdleCausesNoRefusal) {
   };
   leave_a_stash();
   EXPECT_EQ(other.start_task()->reserve_up_to(kPool).value(), kPool);
+  ASSERT_TRUE(store.stop_outside_the_lock(store.coordinator_pid()));
   leave_a_stash();
   EXPECT_OK(put(other, "all", kPool));
+  ::kill(store.coordinator_pid(), SIGCONT);
   EXPECT_OK(other.remove("all"));
   leave_a_stash();
   EXPECT_GT(store.by_stashes(Tally::kPuts), 300);
+  store::request_sweep(*store.segment);  // Once awake, the coordinator closes it.
   EXPECT_TRUE(eventually(
       [&] { return store.segment->control.blocks.used == segment::kFirstBlockRow - 1; }));
   EXPECT_EQ(store.segment->pool(Pool::kOnHeap).ledger.storage, 0);
@@ -160,6 +167,33 @@ TEST(Stash, GivesUpItsRowsAtTheLimitOfBlocks) {
     ASSERT_OK(put(number < 170 ? first : second, std::to_string(number), 100, options));
   }
   EXPECT_EQ(put(first, "one more", 100, {}).code(), Code::kNoSpace);
+}
+
+TEST(Stash, EvictsBlocksThatLieBesideRowsWhichAreNewToItsProcess) {
+  const StoreWithStashes store(4 * kMiB);
+  const Latch stocked;
+  const Latch grown;
+  Child evictor([&] {
+    const Client client = store.attach();
+    for (int number = 0; number < 1500; ++number)
+      ASSERT_OK(put(client, std::to_string(number), 4000));
+    stocked.post();
+    ASSERT_TRUE(grown.wait());
+    for (int number = 1500; number < 1700; ++number)
+      ASSERT_OK(put(client, std::to_string(number), 4000));
+  });
+  ASSERT_TRUE(stocked.wait());
+  // Empty blocks take rows and no room. Seen in use, the evictor's stash is left open.
+  ASSERT_TRUE(store.stop_outside_the_lock(store.coordinator_pid()));
+  segment::Stash& stash = store.segment->control.stashes.front();
+  stash.turn += segment::Stash::kInUse;
+  const Client client = store.attach();
+  for (int number = 0; number < 100'000; ++number)
+    ASSERT_OK(put(client, "e" + std::to_string(number), 0));
+  stash.turn -= segment::Stash::kInUse;
+  grown.post();
+  EXPECT_EQ(evictor.wait(), 0);
+  ::kill(store.coordinator_pid(), SIGCONT);
 }
 
 TEST(Stash, WakesOneWhoWaitsForABlock) {
@@ -180,6 +214,23 @@ TEST(Stash, WakesOneWhoWaitsForABlock) {
   EXPECT_EQ(waiter.wait(), 0);
 }
 
+TEST(Stash, PutsBlocksThatExpire) {
+  const StoreWithStashes store(16 * kMiB);
+  const Client client = store.attach();
+  const auto put_for = [&](int number, Timeout ttl) {
+    ASSERT_OK(put(client, std::to_string(number), 100, {.replace = true, .ttl = ttl}));
+  };
+  for (int number = 0; number < 6000; ++number) put_for(number % 3000, std::chrono::hours(1));
+  EXPECT_GT(store.by_stashes(Tally::kPuts), 5000);
+  for (int number = 0; number < 2000; ++number) put_for(number, Timeout(50));
+  for (int number = 2000; number < 2500; ++number)
+    ASSERT_OK(put(client, std::to_string(number), 100));
+  EXPECT_TRUE(eventually([&] { return store.report().blocks == 1000; }));
+  EXPECT_EQ(store.report().counters.expirations, 2000);
+  EXPECT_FALSE(client.info("2499")->ttl);
+  EXPECT_TRUE(client.info("2500")->ttl);
+}
+
 TEST(Stashes, OfManyWritersKeepTheBudgetAndEveryByte) {
   constexpr std::uint64_t kPool = 4 * kMiB;
   const StoreWithStashes store(kPool);
@@ -193,7 +244,9 @@ TEST(Stashes, OfManyWritersKeepTheBudgetAndEveryByte) {
         const std::string name = std::to_string(random() % 3000);
         const Level level = random() % 8 == 0 ? Level::kMemoryAndDiskSer : Level::kMemoryOnly;
         const std::uint64_t size = random() % 3000 == 0 ? 300 * kKiB : 1000 * (1 + random() % 4);
-        ASSERT_OK(put(client, name, size, {.level = level, .replace = true}));
+        const auto ttl = random() % 4 == 0 ? std::optional(Timeout(step < 10'000 ? 20 : 3'600'000))
+                                           : std::nullopt;
+        ASSERT_OK(put(client, name, size, {.level = level, .replace = true, .ttl = ttl}));
         if (random() % 8 == 0) (void)client.remove(name);
         const Result<View> view = client.get(std::to_string(random() % 3000));
         ASSERT_TRUE(view ? is_pattern(view->bytes(), view->size()) : view.code() == Code::kNotFound)
@@ -208,13 +261,14 @@ TEST(Stashes, OfManyWritersKeepTheBudgetAndEveryByte) {
   for (Child& writer : writers) EXPECT_EQ(writer.wait(), 0);
   EXPECT_GT(store.by_stashes(Tally::kDroppedBlocks), 1000);
 
+  std::this_thread::sleep_for(Timeout(20));  // So that none is yet to expire.
   std::uint64_t in_memory = 0;
   const std::vector<BlockInfo> blocks = store.attach().list().value();
   for (const BlockInfo& block : blocks)
     in_memory += block.in_memory ? alloc::charge_for(block.size) : 0;
   EXPECT_LE(in_memory, kPool);
   EXPECT_TRUE(eventually([&] { return store.report().on_heap.storage_used == in_memory; }));
-  EXPECT_EQ(store.report().blocks, blocks.size());
+  EXPECT_TRUE(eventually([&] { return store.report().blocks == blocks.size(); }));
 }
 
 TEST(LongNames, CostAboutTheirLength) {

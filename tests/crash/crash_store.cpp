@@ -6,6 +6,7 @@
 
 #include "shm/store/moves.hpp"
 #include "shm/store/reaper.hpp"
+#include "tests/support/tamper.hpp"
 
 namespace spillway::testing {
 
@@ -31,6 +32,10 @@ void at_crash_points(std::function<void()> hook) {
     current();
     alloc::crash_point_hook = self;
   };
+}
+
+void place_in_order(const segment::Segment& segment) {
+  Tamper::set(segment.pool(Pool::kOnHeap).arena.chunk, 0);
 }
 
 void die_at_point(int point) {

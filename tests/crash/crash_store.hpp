@@ -36,6 +36,9 @@ Status put_sized(const Client& client, const std::string& name, std::uint64_t si
 // The size of a block whose bytes are right, or kAbsent.
 std::int64_t verified_size(const Client& client, const std::string& name);
 
+// For an empty pool that a test lays out by hand, with small blocks between large ones.
+void place_in_order(const segment::Segment& segment);
+
 // So small, and so quick to restart, that it can be checked after each of many deaths.
 class CrashStore : public TestStore {
  public:

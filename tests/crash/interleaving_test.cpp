@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "shm/store/directory.hpp"
+#include "shm/store/latch.hpp"
 #include "shm/store/moves.hpp"
 #include "tests/crash/crash_store.hpp"
 
@@ -60,6 +61,7 @@ void move_target(const CrashStore& store, const Client&, const Start& start) {
   store::Lock locked(segment, lease->tenure());
   start();
   ASSERT_OK(locked.acquire({}));
+  ASSERT_TRUE(store::try_latch_row(locked, id));
   const store::ExtentId extent = store::extent_of(segment, id);
   store::set_fence(locked, Pool::kOnHeap, extent, locked.extents(Pool::kOnHeap).hole_below(extent));
   if (store::begin_slide(locked, id, false)) {

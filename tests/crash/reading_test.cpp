@@ -1,5 +1,6 @@
 #include "shm/store/directory.hpp"
 #include "shm/store/disk_copies.hpp"
+#include "shm/store/latch.hpp"
 #include "tests/crash/crash_store.hpp"
 
 namespace spillway::testing {
@@ -101,6 +102,7 @@ TEST(ALocationThatChanges, IsNeverSeenHalfChangedEvenIfItsBlockIsResident) {
     const store::Id slot = segment::kFirstWorkerSlot;
     store::Lock lock(*segment, {slot, segment->slots[slot].incarnation});
     ASSERT_OK(lock.acquire({}));
+    ASSERT_TRUE(store::try_latch_row(lock, id));
     int half_changed = 0;
     at_crash_points([&] {
       const store::Location stored = store::disk_copy_of(segment->entries[id]);

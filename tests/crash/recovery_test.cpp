@@ -116,6 +116,7 @@ TEST(Adoption, FinishesAMoveThoughEachSuccessorIsKilled) {
   CrashStore store(2 * kMiB);
   const Client client = store.attach();
   const segment::Move& move = store.segment->control.move;
+  place_in_order(*store.segment);
   store.start_coordinator([&] {
     at_crash_points([&] {
       if (move.copied != 0) die();

@@ -6,6 +6,7 @@ namespace spillway::testing {
 
 TEST_P(DeathAtEveryPoint, LeavesTheBooksAndTheBytesRight) {
   const Scenario& scenario = GetParam();
+  place_in_order(*store_.segment);
   if (scenario.prepare != nullptr) scenario.prepare(*store_.segment);
   if (scenario.victim == Victim::kCoordinator) restart_coordinator();
   const std::span slots(store_.segment->slots, store_.segment->layout.slot_count);

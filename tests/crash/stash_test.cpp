@@ -1,7 +1,9 @@
 #include <csignal>
 
+#include "shm/segment/version.hpp"
 #include "shm/store/stash/closing.hpp"
 #include "shm/store/stash/totals.hpp"
+#include "shm/upgrade/old_store.hpp"
 #include "tests/crash/scenario.hpp"
 
 // A worker is killed, or stands still, at each point of each call that it makes from a stash.
@@ -13,6 +15,7 @@ using segment::Tally;
 constexpr std::uint64_t kPool = kMiB;
 constexpr std::uint64_t kSize = kKiB;
 constexpr PutOptions kReplacing{.level = Level::kMemoryOnly, .replace = true};
+constexpr PutOptions kExpiring{.replace = true, .ttl = std::chrono::hours(1)};
 const std::string kName = "a name that is so long that it has a tail";
 
 struct Call {
@@ -56,9 +59,19 @@ void put_block(const Client& client) { must_put(client, kName, kSize, kReplacing
 const std::array kCalls{
     Call{"Put", earn_a_stash, put_block, kAbsent, kSize, Tally::kPuts},
     Call{"Replace", put_and_earn, put_block, kSize - 1, kSize, Tally::kPuts},
+    Call{"ReplaceWithATtl",
+         [](const Client& client) {
+           for (int round = 0; round < 20; ++round) must_put(client, kName, kSize - 1, kExpiring);
+         },
+         [](const Client& client) { must_put(client, kName, kSize, kExpiring); }, kSize - 1, kSize,
+         Tally::kPuts},
     Call{"Remove", put_and_earn,
-         [](const Client& client) { client.remove(kName).throw_if_error(); }, kSize - 1, kAbsent,
-         Tally::kSealedBlocks},
+         [](const Client& client) {
+           const Status removed = client.remove(kName);
+           EXPECT_TRUE(removed.ok() ||
+                       removed.code() == Code::kNotFound);  // A rival may have dropped it.
+         },
+         kSize - 1, kAbsent, Tally::kSealedBlocks},
     Call{"Restock", earn_a_stash, [](const Client& client) { must_put(client, kName, 10); },
          kAbsent, 10, Tally::kPuts},
     Call{"Drop", [](const Client& client) { fill(client, Level::kMemoryOnly); }, put_block, kAbsent,
@@ -79,13 +92,13 @@ class StashAtEveryPoint : public ::testing::TestWithParam<Call> {
       GetParam().prepare(client);
       const std::uint64_t before = store::sum_of(*store_.segment, GetParam().proof);
       at_crash_points([&, left = point]() mutable {
+        if (store::sum_of(*store_.segment, GetParam().proof) != before) *used_a_stash_ = true;
         if (--left != 0) return;
         *reached = true;
         at_point();
       });
       GetParam().run(client);
       at_crash_points({});
-      *used_a_stash_ = *used_a_stash_ || store::sum_of(*store_.segment, GetParam().proof) != before;
       *ended = true;
     });
     EXPECT_TRUE(eventually([&] { return *reached || *ended; }));
@@ -140,8 +153,17 @@ TEST_P(StashAtEveryPoint, ADeathHoldsUpNobodyWhileTheCoordinatorIsStopped) {
         const bool stops = store_.stop_outside_the_lock(store_.coordinator_pid());
         may_die.post();
         worker.wait();
+        // As a later release would read it, if all had died now.
+        auto old = upgrade::OldStore::open(store_.segment->file, segment::kLayoutVersion).value();
+        const Result<upgrade::Inventory> inventory = old.take_inventory();
+        EXPECT_OK(inventory);
+        std::ptrdiff_t namesakes = 0;
+        for (const std::uint32_t row :
+             inventory ? inventory->block_rows : std::vector<std::uint32_t>())
+          namesakes += old.block(row).name == kName ? 1 : 0;
         // It takes the name's latch, and changes nothing.
         EXPECT_NE(client_.own(kName).code(), Code::kTimedOut);
+        EXPECT_EQ(namesakes, client_.contains(kName) ? 1 : 0);
         for (const BlockInfo& block : client_.list().value()) verified_size(client_, block.name);
         EXPECT_TRUE(stops && ::kill(store_.coordinator_pid(), SIGCONT) == 0);
       });
@@ -150,25 +172,29 @@ TEST_P(StashAtEveryPoint, ADeathHoldsUpNobodyWhileTheCoordinatorIsStopped) {
 TEST_P(StashAtEveryPoint, OneThatStandsStillKeepsOnlyWhatItHasInHand) {
   const Latch may_go_on;
   may_be_dropped_ = true;
-  at_each_point([&] { EXPECT_TRUE(may_go_on.wait()); },
-                [&](const Child& worker) {
-                  if (!has_the_lock(worker)) {
-                    const PoolReport pool = store_.report().on_heap;
-                    // Its new block, and those in the bucket that it has latched.
-                    const std::uint64_t rest = kPool - pool.execution_used - 4 * kSize;
-                    const Client rival = store_.attach();
-                    EXPECT_OK(put_sized(rival, "rival", std::min(rest, kPool / 3), kInMemory));
-                    EXPECT_OK(rival.remove("rival"));
-                    if (pool.execution_used == 0) {
-                      EXPECT_EQ(rival.start_task()->reserve_up_to(rest).value(), rest);
-                    }
-                    EXPECT_TRUE(eventually([&] {
-                      return store::unspent_credit(*store_.segment, Pool::kOnHeap) + kSize <=
-                             3 * kSize;
-                    }));
-                  }
-                  may_go_on.post();
-                });
+  at_each_point(
+      [&] { EXPECT_TRUE(may_go_on.wait()); },
+      [&](const Child& worker) {
+        if (!has_the_lock(worker)) {
+          const PoolReport pool = store_.report().on_heap;
+          // Its new block, and those in the bucket that it has latched.
+          const std::uint64_t rest = kPool - pool.execution_used - 4 * kSize;
+          const Client rival = store_.attach();
+          EXPECT_OK(put_sized(rival, "rival", std::min(rest, kPool / 3), kInMemory));
+          EXPECT_OK(rival.remove("rival"));
+          // All of it may be refused, but at once.
+          const Status all = put_sized(rival, "all", kPool - pool.execution_used, kInMemory);
+          EXPECT_TRUE(all ? rival.remove("all").ok() : all.code() == Code::kNoMemory)
+              << all.message();
+          if (pool.execution_used == 0) {
+            EXPECT_EQ(rival.start_task()->reserve_up_to(rest).value(), rest);
+          }
+          EXPECT_TRUE(eventually([&] {
+            return store::unspent_credit(*store_.segment, Pool::kOnHeap) + kSize <= 3 * kSize;
+          }));
+        }
+        may_go_on.post();
+      });
 }
 
 INSTANTIATE_TEST_SUITE_P(Calls, StashAtEveryPoint, ::testing::ValuesIn(kCalls),

@@ -13,6 +13,7 @@
 #include "shm/coordinator/coordinator.hpp"
 #include "shm/report/monitor.hpp"
 #include "shm/store/directory.hpp"
+#include "shm/store/stash/totals.hpp"
 #include "tests/support/tamper.hpp"
 #include "tests/support/test_store.hpp"
 #include "tests/torture/final_checks.hpp"
@@ -258,8 +259,9 @@ class Driver {
   void require_whole_mix(const StoreReport& totals) const {
     if (record_->operations() >= kOperationsForWholeMix &&
         std::min({stops_, record_->batches.load(), record_->inherited_views.load(),
-                  totals.counters.expirations}) == 0) {
-      throw Failure("the mix lacked stops, batches, inherited views or expiry");
+                  totals.counters.expirations, store::sum_of(*segment_, segment::Tally::kPuts)}) ==
+            0) {
+      throw Failure("the mix lacked stops, batches, inherited views, expiry or stashes");
     }
   }
 
@@ -293,8 +295,9 @@ class Driver {
     fmt::print("  coordinator kills  {} ({} in a move)\n", coordinator_kills_, interrupted_moves_);
     fmt::print("  stops              {} ({} with the lock)\n", stops_, stops_in_lock_);
     fmt::print("  lock takeovers     {}\n", counters.lock_takeovers);
-    fmt::print("  operations         {} ({} puts, {} refused)\n", record_->operations(),
-               counters.puts, counters.refusals);
+    fmt::print("  operations         {} ({} puts, {} from stashes, {} refused)\n",
+               record_->operations(), counters.puts,
+               store::sum_of(*segment_, segment::Tally::kPuts), counters.refusals);
     fmt::print("  verified reads     {} ({})\n", record_->verified_reads.load(),
                format_size(record_->verified_bytes));
     fmt::print("  batches            {}\n", record_->batches.load());

@@ -10,10 +10,8 @@
 namespace spillway::bench {
 namespace {
 
-coordinator::StoreConfig store_for(Writing writing, MemoryWork work) {
-  if (writing == Writing::kEvicting) return exact_fit(work);
-  work.blocks *= std::max<std::size_t>(work.processes, 2);
-  return ample_room(work);
+coordinator::StoreConfig store_for(Writing writing, const MemoryWork& work) {
+  return writing == Writing::kEvicting ? exact_fit(work) : ample_room(work);
 }
 
 class BusyWriter {
@@ -26,10 +24,10 @@ class BusyWriter {
         options_{.level = writing == Writing::kEvicting ? kDroppable.level : std::nullopt,
                  .group = writing == Writing::kGrouped ? "group" : "",
                  .replace = true},
-        order_(shuffled_ids(work.blocks, rank)) {}
+        order_(shuffled_ids(work.blocks / work.processes, rank)) {}
 
   void warm_up() {
-    for (std::size_t call = 0; call < 2 * work_.blocks; ++call) step().throw_if_error();
+    for (std::size_t call = 0; call < 2 * order_.size(); ++call) step().throw_if_error();
   }
 
   Status step() {
@@ -133,7 +131,7 @@ Stops measure_stops(Writing writing, const MemoryWork& work) {
       return stops;
     }
     for (int stop = 0; stop < kStops; ++stop) {
-      for (const std::uint64_t until = busy.calls + 2 * work.blocks; busy.calls < until;)
+      for (const std::uint64_t until = busy.calls + 10'000; busy.calls < until;)
         std::this_thread::sleep_for(std::chrono::microseconds(200));
       ::kill(busy.pid, SIGSTOP);
       while (std::ranges::count(client.report()->workers, true, &WorkerReport::stopped) == 0)

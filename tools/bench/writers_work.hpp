@@ -7,9 +7,9 @@
 namespace spillway::bench {
 
 enum class Writing : std::uint8_t {
-  kReplacing,  // `blocks` names for each process, at the default level and with room.
+  kReplacing,  // `blocks` names among them all, at the default level and with room.
   kEvicting,   // New names, into a pool that `blocks` of them fill.
-  kFilling,    // `blocks` new names, which it then removes, in turn.
+  kFilling,    // They put `blocks` new names and remove them, in turn.
   kGrouped,    // As kReplacing, in a group.
 };
 

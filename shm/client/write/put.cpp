@@ -48,7 +48,7 @@ enum class QuickRoom : std::uint8_t { kMade, kImpossible, kNotAtOnce };
 Result<bool> put_from_stash(Session& session, const store::NewBlock& block, Pieces pieces,
                             std::uint64_t length, const PutOptions& options) {
   const LevelTraits& level = traits(block.level);
-  if (!level.memory || options.owned || !block.group.empty() || block.ttl != kForever ||
+  if (!level.memory || options.owned || !block.group.empty() ||
       session.segment.shape.persistent != 0 ||
       !store::suits_stash(session.segment, level.pool, length))
     return false;

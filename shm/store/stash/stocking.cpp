@@ -20,9 +20,9 @@ constexpr std::uint8_t kMostDoublings = 7;
 // Each logs up to seven words.
 constexpr std::size_t kSparesPerTransaction = 32;
 
-bool stashes_may_open(const Locked& locked) {
+bool stashes_may_open(const Locked& locked, Pool pool) {
   return locked.control.placement_queue.empty() && !logs_events(locked.segment, Event::kStored) &&
-         !are_stashes_barred(locked.segment);
+         !are_stashes_barred(locked.segment) && !group_fills_pool(locked.segment, pool);
 }
 
 // Calls that follow one another get Spark's results, whichever workers make them, as long as a
@@ -46,7 +46,8 @@ Ticket open_stash(Locked& locked, Pool pool) {
   stash.victims.next = stash.victims.end = 0;
   stash.recalled = false;
   stash.turn = ticket.word;
-  if (control.open_stashes == 0) locked.wake_coordinator();  // To close it once it is idle.
+  // To close them once they are idle. One alone changes no result.
+  if (std::has_single_bit(open_stashes_of(locked.segment, pool))) locked.wake_coordinator();
   txn(locked).set(stash.owner, locked.tenure().word());
   txn(locked).set(stash.pool, pool);
   txn(locked).add(control.open_stashes, std::uint64_t{1} << index);
@@ -135,7 +136,7 @@ class Stocker {
     if (kind.size() != 0)
       count = upper == ExtentId::kNone
                   ? 0
-                  : std::min(count, extents.hole_below(upper).size() / kind.size());
+                  : std::min(count, extents.room_for(kind.size(), upper).size() / kind.size());
     if (count == 0) return 0;
 
     boost::container::static_vector<Id, kSparesPerTransaction> rows;
@@ -201,9 +202,9 @@ Result<bool> restock(Lock& lock, std::atomic<std::uint64_t>& ticket, Pool pool, 
   const auto stash = [&]() -> Stash& { return lock.control.stashes[Ticket{ticket}.index()]; };
   const auto is_open = [&] { return Ticket{ticket}.is_open(lock.segment); };
   if (is_open() && stash().recalled) try_close_stash(lock, Ticket{ticket}.index());
-  if (!is_open() && stashes_may_open(lock)) {
+  if (!is_open() && stashes_may_open(lock, pool)) {
     if (Status closed = close_idle_stashes(lock, pool, patience); !closed) return closed;
-    if (!is_open() && stashes_may_open(lock)) ticket = open_stash(lock, pool).word;
+    if (!is_open() && stashes_may_open(lock, pool)) ticket = open_stash(lock, pool).word;
   }
   {
     const Turn turn(lock.segment, {ticket});

@@ -6,6 +6,7 @@
 #include "shm/store/events.hpp"
 #include "shm/store/expiry.hpp"
 #include "shm/store/internal/advance.hpp"
+#include "shm/store/internal/expiring.hpp"
 #include "shm/store/internal/names.hpp"
 #include "shm/store/pins.hpp"
 #include "shm/store/stamps.hpp"
@@ -96,7 +97,8 @@ bool Turn::latch(const Site& site) {
     return false;
   }
   alloc::crash_point();
-  if (!stash_.recalled) return true;
+  // Rows that are new since the last hold of the lock may be linked with ours, and not be mapped.
+  if (!stash_.recalled && !segment_.has_grown()) return true;
   commit_and_unlatch(site);
   return false;
 }
@@ -139,10 +141,10 @@ void Turn::take_step(Id id, Stage from, Step step) {
   txn_.add(stash_.tallies[Tally::kSealedBlocks], change_in(is_named));
   if (is_cached(to)) touch(segment_, id);
   txn_.set(segment_.filings[id], filing_for(entry, to, segment::kUngrouped));
-  auto& state = segment_.keys[id].state;
-  txn_.publish(state, BlockState{state.load(std::memory_order_relaxed)}
-                          .successor(flags_for(segment_, entry, to, segment::kUngrouped, false))
-                          .word);
+  const bool expires = expiry_of(segment_, id) != 0;
+  const std::uint64_t flags = flags_for(segment_, entry, to, segment::kUngrouped, expires);
+  txn_.publish(segment_.keys[id].state, state_of(segment_, id).successor(flags).word);
+  if (expires && !is_named(to)) txn_.publish(segment_.expiries[id], 0);
 }
 
 // A block with a disk copy leaves work for the coordinator, and one with a pin for its last reader.
@@ -152,7 +154,7 @@ bool Turn::can_retire(const Site& site) const {
   return site.sealed.has(BlockState::kAtRest) && entry.stage.get() == kInMemoryOnly &&
          entry.pool == stash_.pool.get() &&
          suits_stash(segment_, entry.pool, segment_.keys[id].extent.size()) &&
-         !is_pinned(segment_, id);
+         !has_expired(segment_, {id, site.sealed}) && !is_pinned(segment_, id);
 }
 
 // Makes a block a spare, which is in hand until the journal is closed.
@@ -205,12 +207,17 @@ void Turn::cash_retired() {
   txn_.init(extent.measure, alloc::Extent::for_payload(length));
   txn_.init(entry.type, type);
   txn_.init(entry.level, block.level);
-  txn_.init(entry.holder, times_from_now().sealed_at);
+  const Times times = times_from_now(block.ttl);
+  txn_.init(entry.holder, times.sealed_at);
   entry.notes.store(0, std::memory_order_relaxed);
 
   for (int tries = 1; !latch(site); ++tries) {
     site = look(block.name.hash, &block.name);
     if (tries == kLatchTries || !suits(site)) return Attempt::kNeedsLock;
+  }
+  if (times.expires_at != 0 && !try_set_expiry(segment_, txn_, id, times.expires_at)) {
+    commit_and_unlatch(site);
+    return Attempt::kNeedsLock;
   }
   const Id replaced = site.name.sealed;
   take_step(id, kSpare, Step::kFillSpare);
@@ -296,15 +303,14 @@ Attempt Turn::pay(SpareKind kind, Id kept) {
 std::optional<Turn::Victim> Turn::as_victim(Id id) const {
   const Found block{id, state_of(segment_, id)};
   const BlockEntry& entry = segment_.entries[id];
-  const bool stays_on_disk = traits(entry.level).disk;
-  const bool suits = block.state.has(BlockState::kAtRest) &&
-                     !block.state.has(BlockState::kWithdrawn) &&
-                     entry.stage.get() == (stays_on_disk ? kInMemoryAndOnDisk : kInMemoryOnly) &&
-                     entry.pool == stash_.pool.get() &&
-                     suits_stash(segment_, entry.pool, segment_.keys[id].extent.size()) &&
-                     !wants_sample(segment_, stays_on_disk ? Event::kEvicted : Event::kDropped) &&
-                     !is_pinned(segment_, id);
-  return suits ? std::optional(Victim{block, stays_on_disk}) : std::nullopt;
+  const Victim victim{block, traits(entry.level).disk};
+  const bool suits =
+      block.state.has(BlockState::kAtRest) && !block.state.has(BlockState::kWithdrawn) &&
+      entry.stage.get() == victim.stage() && entry.pool == stash_.pool.get() &&
+      suits_stash(segment_, entry.pool, segment_.keys[id].extent.size()) &&
+      !wants_sample(segment_, victim.stays_on_disk ? Event::kEvicted : Event::kDropped) &&
+      !is_pinned(segment_, id);
+  return suits ? std::optional(victim) : std::nullopt;
 }
 
 // The victims are those that evict() would choose under the lock. It leaves that any doubt.
@@ -347,6 +353,8 @@ std::optional<Turn::Victim> Turn::as_victim(Id id) const {
 // A pinned block must stay, so readers are turned away before the pins are read.
 bool Turn::evict(const Victim& victim, SpareKind bare) {
   const Id id = victim.block.id;
+  std::string name =
+      evictions_ != nullptr ? name_of(segment_, id) : std::string();  // It may throw.
   const Spares::Slot slot = victim.stays_on_disk ? spares_.take(bare) : spares_.take_empty();
   if (slot == Spares::kNoSlot) return false;
   Site site;
@@ -356,7 +364,8 @@ bool Turn::evict(const Victim& victim, SpareKind bare) {
   }
   const alloc::Extent& extent = segment_.keys[id].extent;
   withdraw(segment_, txn_, id);
-  const bool goes = !is_pinned(segment_, id);
+  // A stage can change, and change back, under one state.
+  const bool goes = segment_.entries[id].stage.get() == victim.stage() && !is_pinned(segment_, id);
   if (!goes) {
     readmit(segment_, txn_, id);
   } else if (victim.stays_on_disk) {
@@ -377,7 +386,6 @@ bool Turn::evict(const Victim& victim, SpareKind bare) {
     txn_.add(stash_.tallies[victim.stays_on_disk ? Tally::kEvictedBytes : Tally::kDroppedBytes],
              length);
   }
-  std::string name = goes && evictions_ != nullptr ? name_of(segment_, id) : std::string();
   commit_and_unlatch(site);
   spares_.put_back(slot);
   if (!goes) return false;

@@ -89,6 +89,8 @@ class Turn {
   struct Victim {
     Found block;
     bool stays_on_disk;
+
+    Stage stage() const { return stays_on_disk ? kInMemoryAndOnDisk : kInMemoryOnly; }
   };
 
   Site look(std::uint32_t hash, const Name* name) const;

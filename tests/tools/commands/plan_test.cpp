@@ -42,7 +42,7 @@ TEST_F(Plan, SharesExecutionMemoryAmongTasks) {
 TEST_F(Plan, SaysWhatTheDirectoryTakesAndMayTake) {
   const Words capped = {"--memory", "4m", "--max-blocks", "1000"};
   EXPECT_EQ(figure(capped, "/directory/most_blocks"), 1000U);
-  EXPECT_EQ(figure(capped, "/directory/bytes_per_block"), 148U);
+  EXPECT_EQ(figure(capped, "/directory/bytes_per_block"), 180U);
   EXPECT_LT(figure(capped, "/directory/up_front_bytes"), figure(capped, "/up_front_bytes"));
   EXPECT_THAT(spillway({"plan", "--json", "--max-blocks", "9"}).out, HasSubstr("\"capped\": true"));
   EXPECT_THAT(spillway({"plan", "--json"}).out, HasSubstr("\"capped\": false"));
