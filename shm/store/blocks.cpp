@@ -53,6 +53,7 @@ void store_whole(Locked& locked, const NewBlock& block, const NameSite& site, st
                  TypeTag type, Step step, GiveExtent give_extent) {
   const Id id = take_whole_row(locked, block, length, type, times_from_now(block.ttl));
   if (length != 0) give_extent(id);
+  if (site.sealed != kNil) prefetch_neighbours(locked.segment, site.sealed);
   advance_fresh(locked, id, step);
   link_name(locked.segment, txn(locked), id, site);
   commit_sealed(locked, id, site.sealed, length);

@@ -44,9 +44,9 @@ bool prefetch_victims(const Segment& segment, const Ids& ids) {
   fetch(segment.filings[ids[4]]);
   fetch(segment.buckets[bucket(ids[3])]);
   fetch(*segment.writable(segment.keys[ids[3]].extent.start));  // Where a later put will write.
-  fetch(segment.keys[first_of(ids[2])]);
+  __builtin_prefetch(&segment.keys[first_of(ids[2])]);
   if (const Id first = first_of(ids[1]); first < segment.mapped_rows(Table::kBlocks))
-    fetch(segment.keys[segment.keys[first].next.load(std::memory_order_relaxed)]);
+    __builtin_prefetch(&segment.keys[segment.keys[first].next.load(std::memory_order_relaxed)]);
   return true;
 }
 

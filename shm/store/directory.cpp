@@ -118,6 +118,11 @@ NameSite locate(const Locked& locked, const Name& name) {
     if (!has_name(segment, id, state, name)) continue;
     if (state.has(BlockState::kVisible)) {
       site.sealed = id;
+      // Whoever looks under the lock may well free it, and most rows have the extent of their
+      // number.
+      __builtin_prefetch(&segment.entries[id], 1);
+      __builtin_prefetch(&segment.extents[id], 1);
+      __builtin_prefetch(&segment.filings[id], 1);
     } else if (!is_revoked(locked, id)) {
       site.draft = id;
     }

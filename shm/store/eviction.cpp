@@ -19,15 +19,11 @@ namespace {
 
 using Outcome = EvictionOutcome::Kind;
 
-// Freeing an extent also touches those beside it.
 void prefetch_later_victims(const Segment& segment, const alloc::ColdList& list, std::uint32_t at) {
   const std::span later = std::span(list.ids).first(list.end).subspan(at);
   if (!prefetch_victims(segment, later)) return;
   __builtin_prefetch(&record_of(segment, extent_of(segment, later[3])), 1);
-  const alloc::ListLinks& beside =
-      record_of(segment, extent_of(segment, later[2])).links.by_address;
-  __builtin_prefetch(&segment.extents[beside.previous], 1);
-  __builtin_prefetch(&segment.extents[beside.next], 1);
+  prefetch_neighbours(segment, later[2]);
 }
 
 // A pinned block is no candidate until its last unpin, so that no eviction passes it twice.

@@ -21,6 +21,13 @@ inline segment::ExtentRecord& record_of(const segment::Segment& segment, ExtentI
   return segment.extents[static_cast<alloc::Id>(extent)];
 }
 
+// Freeing an extent changes those beside it.
+inline void prefetch_neighbours(const segment::Segment& segment, alloc::Id row) {
+  const alloc::ListLinks& beside = record_of(segment, extent_of(segment, row)).links.by_address;
+  __builtin_prefetch(&segment.extents[beside.previous], 1);
+  __builtin_prefetch(&segment.extents[beside.next], 1);
+}
+
 // For two rows of the same size, of which one is in a pool. They trade places.
 inline void trade_extents(const segment::Segment& segment, alloc::Transaction& txn,
                           alloc::Id placed, alloc::Id unplaced) {

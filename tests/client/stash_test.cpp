@@ -155,6 +155,17 @@ TEST(Stash, ThatLiesIdleCausesNoRefusal) {
   EXPECT_EQ(store.segment->pool(Pool::kOnHeap).ledger.storage, 0);
 }
 
+TEST(Stash, ThatOnlyRemovesGivesTheRoomBackAsItGoes) {
+  constexpr std::uint64_t kPool = 16 * kMiB;
+  const StoreWithStashes store(kPool);
+  const Client client = store.attach();
+  for (int number = 0; number < 3000; ++number)
+    ASSERT_OK(client.create(std::to_string(number), 4000, kReplacing)->seal());
+  for (int number = 0; number < 3000; ++number) ASSERT_OK(client.remove(std::to_string(number)));
+  EXPECT_NE(store.by_stashes(Tally::kSealedBlocks), 0);
+  EXPECT_LE(store.segment->pool(Pool::kOnHeap).ledger.storage, kPool / 64);
+}
+
 TEST(Stash, GivesUpItsRowsAtTheLimitOfBlocks) {
   constexpr int kMost = 300;
   coordinator::StoreConfig config = plain_pool(16 * kMiB);

@@ -103,10 +103,9 @@ Status write_and_seal(Session& session, std::string_view name, std::span<const s
 
 }  // namespace
 
-[[gnu::flatten]] Status put_block(Session& session, std::string_view name,
-                                  std::span<const std::byte> bytes, const PutOptions& options) {
-  const store::NewBlock block = new_block(session, name, options);
-  store::prefetch_bucket(session.segment, block.name);
+[[gnu::flatten, gnu::noinline]] Status put_block(Session& session, const store::NewBlock& block,
+                                                 std::span<const std::byte> bytes,
+                                                 const PutOptions& options) {
   if (Status valid = validate_put(session, block, options); !valid) return valid;
   if (Result<bool> put = put_from_stash(session, block, {&bytes, 1}, bytes.size(), options);
       !put || *put)
@@ -119,7 +118,7 @@ Status write_and_seal(Session& session, std::string_view name, std::span<const s
       return counted(session, Operation::kPut, std::move(status));
     if (try_put_at_once(lock, block, bytes, options)) return {};
   }
-  return put_by_draft(session, name, bytes, options);
+  return put_by_draft(session, block.name.text, bytes, options);
 }
 
 Status put_pieces(const Client& client, std::string_view name, Pieces pieces,
@@ -141,10 +140,13 @@ Status put_pieces(const Client& client, std::string_view name, Pieces pieces,
 
 }  // namespace detail
 
-Status Client::put(std::string_view name, std::span<const std::byte> bytes,
-                   const PutOptions& options) const {
+[[gnu::flatten]] Status Client::put(std::string_view name, std::span<const std::byte> bytes,
+                                    const PutOptions& options) const {
   const auto session = attachment_->session();
-  return session ? detail::put_block(**session, name, bytes, options) : session.status();
+  if (!session) return session.status();
+  const store::NewBlock block = detail::new_block(**session, name, options);
+  store::prefetch_bucket((*session)->segment, block.name);
+  return detail::put_block(**session, block, bytes, options);
 }
 
 }  // namespace spillway

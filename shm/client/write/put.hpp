@@ -4,11 +4,12 @@
 #include <string_view>
 
 #include "shm/client/session.hpp"
+#include "shm/store/blocks.hpp"
 #include "spillway/client.hpp"
 
 namespace spillway::detail {
 
-Status put_block(Session& session, std::string_view name, std::span<const std::byte> bytes,
+Status put_block(Session& session, const store::NewBlock& block, std::span<const std::byte> bytes,
                  const PutOptions& options);
 
 using Pieces = std::span<const std::span<const std::byte>>;

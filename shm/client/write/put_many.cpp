@@ -1,5 +1,8 @@
+#include <boost/container/static_vector.hpp>
+
 #include "shm/client/access.hpp"
 #include "shm/client/attachment.hpp"
+#include "shm/client/write/name_claim.hpp"
 #include "shm/client/write/put.hpp"
 #include "shm/store/directory.hpp"
 #include "spillway/client.hpp"
@@ -11,21 +14,26 @@ namespace {
 // Returns the failure that ends the batch, if any.
 Status put_all(Session& session, std::span<const NamedBytes> items, const PutOptions& options,
                std::vector<Status>& results) {
-  // Far enough for a bucket to arrive from memory before its put.
-  constexpr std::size_t kAhead = 2;
-  // The hook reads a clock, which would be much of a small put.
-  constexpr std::uint64_t kBytesPerAsking = 256 * kKiB;
-  std::uint64_t unasked = 0;
-  for (std::size_t at = 0; at < items.size(); ++at) {
-    if (at + kAhead < items.size() && items[at + kAhead].name.size() <= kMaxNameLength)
-      store::prefetch_bucket(session.segment, store::Name(items[at + kAhead].name));
-    if (unasked >= kBytesPerAsking) {
-      if (session.interrupted()) return segment::Deadline::interruption();
-      unasked = 0;
+  // Their buckets and chains are fetched together, and the hook is asked once for them all.
+  constexpr std::size_t kTogether = 32;
+  constexpr std::uint64_t kBytesTogether = kMiB;
+  boost::container::static_vector<store::NewBlock, kTogether> blocks;
+  for (; !items.empty(); items = items.subspan(blocks.size())) {
+    if (!results.empty() && session.interrupted()) return segment::Deadline::interruption();
+    blocks.clear();
+    for (std::uint64_t bytes = 0;
+         blocks.size() < std::min(kTogether, items.size()) && bytes < kBytesTogether;) {
+      const NamedBytes& item = items[blocks.size()];
+      store::prefetch_bucket(session.segment,
+                             blocks.emplace_back(new_block(session, item.name, options)).name);
+      bytes += item.bytes.size();
     }
-    unasked += items[at].bytes.size() + kKiB;
-    results.push_back(put_block(session, items[at].name, items[at].bytes, options));
-    if (ends_batch(results.back())) return results.back();
+    for (const store::NewBlock& block : blocks) store::prefetch_chain(session.segment, block.name);
+    for (std::size_t at = 0; at < blocks.size(); ++at) {
+      if (ends_batch(
+              results.emplace_back(put_block(session, blocks[at], items[at].bytes, options))))
+        return results.back();
+    }
   }
   return {};
 }

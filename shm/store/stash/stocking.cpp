@@ -74,7 +74,6 @@ class Stocker {
 
   // False if it must evict, and the list of cold blocks is spent.
   bool add_credit(std::uint64_t charge) {
-    if (stash_.credit > 2 * size_) take_back_credit(locked_, stash_);
     if (stash_.credit >= charge) return true;
     // Ever less as the pool fills, so that little of what is left lies in other stashes.
     const std::uint64_t free = pool_.ledger.free();
@@ -210,6 +209,7 @@ Result<bool> restock(Lock& lock, std::atomic<std::uint64_t>& ticket, Pool pool, 
     const Turn turn(lock.segment, {ticket});
     if (!turn) return false;
     fold_tallies(lock, stash());
+    if (stash().credit > stash_size(lock.segment, pool)) take_back_credit(lock, stash());
     Stocker stocker(lock, stash());
     if (stocker.add_spares(wanted))
       return !wanted.spare || stocker.add_credit(wanted.spare->size());

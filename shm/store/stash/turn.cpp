@@ -75,6 +75,7 @@ Turn::Site Turn::look(std::uint32_t hash, const Name* name) const {
         site.name.previous = id;
       } else if (name != nullptr && has_name(segment_, id, state, *name)) {
         site.name.sealed = id;
+        __builtin_prefetch(&segment_.filings[id], 1);
         site.sealed = state;
       }
       if (is_all_plain && (site.name.sealed != kNil || comes_before(hash, hash_of(segment_, id))))
