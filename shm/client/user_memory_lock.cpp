@@ -42,8 +42,11 @@ Result<detail::UserMemoryLock> Client::lock_user_memory(bool reset) const {
   }
 
   segment::UserMemoryControl& user = segment.control.user_memory;
-  const auto acquired = segment::lock_word(user.lock, session.tenure(), segment, session.patience(),
-                                           "the lock on user memory");
+  const Result<segment::Acquired> acquired =
+      segment::try_lock_word(user.lock, session.tenure())
+          ? segment::Acquired::kCleanly
+          : segment::lock_word(user.lock, session.tenure(), segment, session.patience(),
+                               "the lock on user memory");
   if (!acquired) return detail::counted(session, detail::Operation::kOther, acquired.status());
   auto lock = detail::Access::make<detail::UserMemoryLock>(detail::share(session).release());
   // If we die before these stores, the next holder takes over from the dead in turn.

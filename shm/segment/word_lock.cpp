@@ -16,7 +16,7 @@ namespace {
 // wakes it. When it comes back it insists for a moment, so that another sits out next.
 void take_turns() {
   constexpr std::chrono::microseconds kAtOnce(10);
-  constexpr std::chrono::microseconds kSpell(200);
+  constexpr std::chrono::microseconds kSpell(800);
   constexpr std::chrono::microseconds kInsisting(30);
   thread_local Clock::time_point collided;
   thread_local Clock::time_point came_back;
@@ -41,8 +41,9 @@ Status may_wait_on(const Segment& segment, const Deadline& deadline, Tenure hold
 
 Result<Acquired> lock_word(std::atomic<std::uint64_t>& word, Tenure self, const Segment& segment,
                            const Patience& patience, const char* lock_name) {
+  constexpr int kSpins = 512;  // Outlasts the restocking of a stash.
   const Deadline deadline(patience);
-  if (word.load(std::memory_order_relaxed) != 0) take_turns();
+  if (patience.limit > Timeout::zero()) take_turns();
   const Naps naps;
   // One who has slept cannot tell whether others still do, and so keeps the flag up.
   for (std::uint64_t slept = 0;; slept = kLockHasSleepers) {
@@ -51,7 +52,7 @@ Result<Acquired> lock_word(std::atomic<std::uint64_t>& word, Tenure self, const 
       seen = word.load(std::memory_order_relaxed);
       return (seen & ~slept) == 0 && word.compare_exchange_strong(seen, self.word() | slept);
     };
-    if (spin_until(take_if_free)) return Acquired::kCleanly;
+    if (spin_until(take_if_free, kSpins)) return Acquired::kCleanly;
 
     // Reading it again orders the holder's incarnation before our look at that.
     if (const std::uint64_t holder = holder_of(word); holder != 0 && naps.first_is_over()) {

@@ -26,7 +26,8 @@ inline bool try_lock_word(std::atomic<std::uint64_t>& word, Tenure self) {
 
 enum class Acquired : std::uint8_t { kCleanly, kFromTheDead };
 
-// Waits for the lock, and takes it over if its holder is dead. A timeout names the holder.
+// After a try has failed: waits for the lock, and takes it over if its holder is dead. A timeout
+// names the holder.
 Result<Acquired> lock_word(std::atomic<std::uint64_t>& word, Tenure self, const Segment& segment,
                            const Patience& patience, const char* lock_name);
 
@@ -69,11 +70,11 @@ inline void relax_cpu() {
 #endif
 }
 
-// A chance collision is over in about a microsecond, which is less than a sleep would cost.
+// A chance collision is over in less time than a sleep would take. So many spins are about a
+// microsecond, which outlasts one transaction.
 template <typename Done>
-bool spin_until(Done done) {
-  constexpr int kSpins = 64;
-  for (int spin = 0; spin < kSpins; ++spin) {
+bool spin_until(Done done, int spins = 64) {
+  for (int spin = 0; spin < spins; ++spin) {
     if (done()) return true;
     relax_cpu();
   }

@@ -29,10 +29,11 @@ Id take_named_row(Locked& locked, const NewBlock& block) {
   return id;
 }
 
-[[gnu::noinline]] void commit_in_place_of(Locked& locked, Id replaced) {
+[[gnu::flatten, gnu::noinline]] void commit_in_place_of(Locked& locked, Id replaced) {
   // A lookup that passed the new block's place must not go on to find the old one gone.
   restart_lookups(locked.segment, txn(locked), replaced);
-  advance(locked, replaced, Step::kDoom);
+  prefetch_neighbours(locked.segment, replaced);
+  advance_from(locked, replaced, kInMemoryOnly, Step::kDoom);
   txn(locked).commit();
   settle(locked, replaced);
 }
@@ -53,7 +54,6 @@ void store_whole(Locked& locked, const NewBlock& block, const NameSite& site, st
                  TypeTag type, Step step, GiveExtent give_extent) {
   const Id id = take_whole_row(locked, block, length, type, times_from_now(block.ttl));
   if (length != 0) give_extent(id);
-  if (site.sealed != kNil) prefetch_neighbours(locked.segment, site.sealed);
   advance_fresh(locked, id, step);
   link_name(locked.segment, txn(locked), id, site);
   commit_sealed(locked, id, site.sealed, length);
@@ -79,6 +79,8 @@ void trim_to(Locked& locked, Id id, std::uint64_t length) {
 [[gnu::flatten, gnu::noinline]] void bury(Locked& locked, Id id) {
   if (locked.entry(id).disk_file != 0) {
     advance(locked, id, Step::kDiscard);
+  } else if (locked.entry(id).phase() == Phase::kDoomed) {
+    advance_from(locked, id, {Phase::kDoomed, Place::kResident}, Step::kFree);
   } else {
     advance_from(locked, id, kInMemoryOnly, Step::kFree);
   }

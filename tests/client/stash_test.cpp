@@ -56,6 +56,15 @@ class Player {
       code = view.code();
       EXPECT_TRUE(!view || is_pattern(view->bytes(), view->size())) << name;
       if (view && roll < 610) views_[random() % views_.size()] = *std::move(view);
+    } else if (roll < 905) {
+      const std::vector<std::byte> bytes = pattern(size, size);
+      std::array<std::string, 40> batch;
+      std::array<NamedBytes, batch.size()> blocks;
+      for (std::size_t at = 0; at < batch.size(); ++at)
+        blocks[at] = {batch[at] = std::to_string(random() % names), bytes};
+      for (const Status& status :
+           client.put_many(blocks, {.level = level, .replace = roll % 2 == 0}))
+        story.push_back(std::to_string(static_cast<int>(status.code())));
     } else if (roll < 990) {
       code = client.remove(name).code();
     } else if (roll < 999) {

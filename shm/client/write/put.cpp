@@ -44,18 +44,23 @@ enum class QuickRoom : std::uint8_t { kMade, kImpossible, kNotAtOnce };
                                                              : QuickRoom::kNotAtOnce;
 }
 
+bool can_be_stashed(const Session& session, const store::NewBlock& block, std::uint64_t length,
+                    const PutOptions& options) {
+  const LevelTraits& level = traits(block.level);
+  return level.memory && !options.owned && block.group.empty() &&
+         session.segment.shape.persistent == 0 &&
+         store::suits_stash(session.segment, level.pool, length);
+}
+
 // For a valid put. False if it is one for the lock.
 Result<bool> put_from_stash(Session& session, const store::NewBlock& block, Pieces pieces,
                             std::uint64_t length, const PutOptions& options) {
-  const LevelTraits& level = traits(block.level);
-  if (!level.memory || options.owned || !block.group.empty() ||
-      session.segment.shape.persistent != 0 ||
-      !store::suits_stash(session.segment, level.pool, length))
-    return false;
-  return counted(session, Operation::kPut,
-                 from_stash(session, level.pool, Insistence::kFull, [&](store::Turn& turn) {
-                   return turn.put(block, pieces, length, options.type, options.replace);
-                 }));
+  if (!can_be_stashed(session, block, length, options)) return false;
+  return counted(
+      session, Operation::kPut,
+      from_stash(session, traits(block.level).pool, Insistence::kFull, [&](store::Turn& turn) {
+        return turn.put(block, pieces, length, options.type, options.replace);
+      }));
 }
 
 // In one hold of the lock. False if there is anything to wait for or to explain.
@@ -119,6 +124,28 @@ Status write_and_seal(Session& session, std::string_view name, std::span<const s
     if (try_put_at_once(lock, block, bytes, options)) return {};
   }
   return put_by_draft(session, block.name.text, bytes, options);
+}
+
+[[gnu::flatten]] std::size_t put_in_one_turn(Session& session,
+                                             std::span<const store::NewBlock> blocks,
+                                             std::span<const NamedBytes> items,
+                                             const PutOptions& options) {
+  std::size_t done = 0;
+  const auto next_suits = [&] {
+    return done < blocks.size() && validate_put(session, blocks[done], options) &&
+           can_be_stashed(session, blocks[done], items[done].bytes.size(), options);
+  };
+  if (!next_suits()) return 0;
+  (void)in_one_turn(session, traits(blocks.front().level).pool, [&](store::Turn& turn) {
+    store::Attempt attempt = store::Attempt::kDone;
+    do {
+      const std::span<const std::byte>& bytes = items[done].bytes;
+      attempt = turn.put(blocks[done], {&bytes, 1}, bytes.size(), options.type, options.replace);
+      done += attempt == store::Attempt::kDone ? 1 : 0;
+    } while (attempt == store::Attempt::kDone && next_suits());
+    return attempt;
+  });
+  return done;
 }
 
 Status put_pieces(const Client& client, std::string_view name, Pieces pieces,

@@ -12,6 +12,10 @@ namespace spillway::detail {
 Status put_block(Session& session, const store::NewBlock& block, std::span<const std::byte> bytes,
                  const PutOptions& options);
 
+// Puts as many of the first as this thread's stash has stock for, and returns how many.
+std::size_t put_in_one_turn(Session& session, std::span<const store::NewBlock> blocks,
+                            std::span<const NamedBytes> items, const PutOptions& options);
+
 using Pieces = std::span<const std::span<const std::byte>>;
 // Puts them end to end, as one block of a size that may be held in memory.
 Status put_pieces(const Client& client, std::string_view name, Pieces pieces,

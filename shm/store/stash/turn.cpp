@@ -26,6 +26,17 @@ bool is_latched_now(const segment::Control& control, Bucket bucket) {
          (bucket.latch() == Bucket::latch_of_hold(control.latching_holds) && control.lock != 0);
 }
 
+// Each atomic operation waits for the stores before it, so a copy should not miss the cache.
+void prefetch_for_filling(const Segment& segment, Id id, std::uint64_t size) {
+  constexpr std::uint64_t kMostBytes = 2 * kKiB;  // The processor sees a longer copy coming.
+  if (id == kNil) return;
+  __builtin_prefetch(&segment.stamps[id], 1);
+  __builtin_prefetch(&segment.filings[id], 1);
+  const std::byte* bytes = segment.writable(segment.keys[id].extent.start);
+  for (std::uint64_t at = 0; at < std::min(size, kMostBytes); at += 64)
+    __builtin_prefetch(bytes + at, 1);
+}
+
 SpareKind kind_of_block(const Segment& segment, Id id) {
   return SpareKind::of(segment.keys[id].extent.size(), state_of(segment, id).name_length());
 }
@@ -45,11 +56,15 @@ Turn::Turn(const Segment& segment, Ticket ticket, std::vector<Eviction>* evictio
 // Those who wait for a turn's end sleep only after a spin, and then in naps, so no fence is spent.
 Turn::~Turn() {
   if (!is_ours_) return;
-  if (hand_ != Spares::kNoSlot) spares_.put_back(hand_);
-  if (credit_ != 0) stash_.credit += credit_;
+  empty_hands();
   stash_.seen = false;
   stash_.turn.store(ticket_.word, std::memory_order_release);
   stash_.turn_ended.notify();
+}
+
+void Turn::empty_hands() {
+  if (hand_ != Spares::kNoSlot) spares_.put_back(std::exchange(hand_, Spares::kNoSlot));
+  if (credit_ != 0) stash_.credit += std::exchange(credit_, 0);
 }
 
 // What it finds holds if the bucket can then be latched as it was seen.
@@ -75,7 +90,6 @@ Turn::Site Turn::look(std::uint32_t hash, const Name* name) const {
         site.name.previous = id;
       } else if (name != nullptr && has_name(segment_, id, state, *name)) {
         site.name.sealed = id;
-        __builtin_prefetch(&segment_.filings[id], 1);
         site.sealed = state;
       }
       if (is_all_plain && (site.name.sealed != kNil || comes_before(hash, hash_of(segment_, id))))
@@ -202,6 +216,7 @@ void Turn::cash_retired() {
   if (copies_first) copy();
   Site site = look(block.name.hash, &block.name);
   if (!suits(site)) return Attempt::kNeedsLock;
+  prefetch_for_filling(segment_, site.name.sealed, kind.size());  // It will be the next spare.
   if (const Attempt paid = pay(kind, site.name.sealed); paid != Attempt::kDone) return paid;
   if (!copies_first) copy();
   fill_name(segment_, id, block.name);
@@ -234,6 +249,8 @@ void Turn::cash_retired() {
   credit_ -= kind.size();
   stash_.level = block.level;
   if (replaced != kNil) cash_retired();
+  empty_hands();
+  wanted_ = {};
   segment_.control.name_changed[Locked::name_signal_index(block.name.hash)].notify();
   return Attempt::kDone;
 }
@@ -284,9 +301,7 @@ bool Turn::take_spare(SpareKind kind) {
   wanted_.spare = kind;
   if (spares_.bytes() > stash_size(segment_, stash_.pool)) return false;
   hand_ = spares_.take(kind);
-  const Id next = spares_.next_of(kind);
-  __builtin_prefetch(&segment_.stamps[next], 1);
-  __builtin_prefetch(&segment_.filings[next], 1);
+  prefetch_for_filling(segment_, spares_.next_of(kind), kind.size());
   return hand_ != Spares::kNoSlot;
 }
 
@@ -338,6 +353,7 @@ std::optional<Turn::Victim> Turn::as_victim(Id id) const {
     const std::optional<Victim> victim = id == kept ? std::nullopt : as_victim(id);
     if (!victim || victims.size() == victims.capacity()) return Attempt::kNeedsLock;
     victims.push_back(*victim);
+    prefetch_for_filling(segment_, id, kind.size());
     wanted_.bare_spares += victim->stays_on_disk ? 1 : 0;
     total += segment_.keys[id].extent.size();
   }

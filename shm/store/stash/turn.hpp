@@ -50,7 +50,7 @@ enum class Attempt : std::uint8_t {
   kNeedsLock,   // It is no ordinary case. Only evictions that the call would make anyway stand.
 };
 
-// One thread's use of a stash, for one call.
+// One thread's use of a stash: for one call, or for puts in a row as long as each is done.
 class Turn {
  public:
   // `evictions`, if set, receives those that it makes.
@@ -93,6 +93,7 @@ class Turn {
     Stage stage() const { return stays_on_disk ? kInMemoryAndOnDisk : kInMemoryOnly; }
   };
 
+  void empty_hands();
   Site look(std::uint32_t hash, const Name* name) const;
   bool latch(const Site& site);
   bool latch_block(const Found& block, Site& site);
