@@ -16,14 +16,17 @@ inline constexpr std::uint64_t kMinPayloadOnSector = 64 * kKiB;
 // One that starts on a page is also written straight from them, which from here on is worth a
 // page for each header.
 inline constexpr std::uint64_t kMinPayloadOnPage = 256 * kKiB;
-inline constexpr std::uint64_t kMaxPackedBlock = 16 * kMiB;
+// A larger block has a file of its own, which costs less than repacking it once.
+inline constexpr std::uint64_t kMaxPackedBlock = 512 * kKiB;
 
 // Puts the payload that follows on a page boundary.
 inline std::uint64_t first_frame_offset(std::string_view name) { return kPage - header_size(name); }
 
-// Whether it can share a transfer with others.
+// Whether it goes to a pack, where it can share a transfer with others. A copy that moves must not
+// grow, as one compressed frame would in a file of its own.
 inline bool is_batched(const WriteRequest& job) {
-  return !job.stream_frame && !job.begins_stream && job.bytes.size() <= kFrameSize;
+  return !job.stream_frame && !job.begins_stream &&
+         job.bytes.size() <= (job.source.file == 0 ? kMaxPackedBlock : kFrameSize);
 }
 
 // The first place at or after `from` for a record with a payload of that size.

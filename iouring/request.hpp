@@ -69,6 +69,7 @@ struct Event {
 struct RepackingNeed {
   std::uint64_t most_bytes = UINT64_MAX;  // Of live records. The first pack may have more.
   bool at_rest = false;                   // No space is on its way back.
+  bool can_evict = false;                 // Room can be made by dropping blocks too.
   bool last_resort = false;               // Otherwise a write is refused, so any waste counts.
 };
 

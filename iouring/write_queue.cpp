@@ -198,23 +198,13 @@ Status WriteQueue::place_in(Job& job, std::size_t directory, std::uint64_t room)
     Result<OpenFile> file = maker_.open(job.location.file, (*job.stream_frame + 1) * kFrameStride);
     if (!file) return file.status();
     current_file_ = std::move(*file);
-  } else if (is_batched(job) || (!compresses(job) && job.bytes.size() <= kMaxPackedBlock)) {
+  } else if (is_batched(job)) {
     volumes_.take_turn(directory);
     const Result<Packs::Pack*> held = packs_.hold(directory, job.repacks, needed);
     if (!held) return held.status();
-    Packs::Pack& pack = **held;
-    if (is_batched(job)) {
-      start_batch(job, directory, pack, room);
-    } else {
-      const std::uint64_t gaps = (frame_count(job.bytes.size()) - 1) * kPage;
-      job.location = {pack.file.id, pack.end + first_frame_offset(job.name),
-                      header_size(job.name) + job.bytes.size() + gaps};
-      pack.end += needed;
-      files_.add_copy(job.location);
-      current_file_ = pack.file;
-    }
-    files_.let_go(pack.file.id);
-    if (is_batched(job)) return {};
+    start_batch(job, directory, **held, room);
+    files_.let_go((*held)->file.id);
+    return {};
   } else if (Status made = create_own_file(job, directory, needed, current_file_); !made) {
     return made;
   }
@@ -314,8 +304,13 @@ void WriteQueue::start_frame() {
   const auto bytes = rest.first(std::min<std::size_t>(rest.size(), kFrameSize));
   Transfer& transfer = pool_.prepare(file.fd->get(), at);
   append_record(transfer, at, codec_.encode(job->name, frame, bytes, compresses(*job)));
-  if (has_own_file(job->location)) files_.charge_frame(file.id, frame, transfer.size());
+  files_.charge_frame(file.id, frame, transfer.size());
   start(file, directories_.directory_of(file.id), {job});
+}
+
+std::uint64_t WriteQueue::uncharged_bytes() const {
+  if (current_ == nullptr) return 0;
+  return space_needed(*current_) - current_->frames_started * kFrameStride;
 }
 
 void WriteQueue::drop_current() {

@@ -45,6 +45,8 @@ class WriteQueue {
   void hurry(std::vector<WriteRequest*> jobs);
   // Starts a few transfers, and says whether it could start more.
   bool dispatch();
+  // The most that the frames still to start of a placed block will take.
+  std::uint64_t uncharged_bytes() const;
 
   // These are as in SpillStore.
   std::uint64_t shortfall() const { return shortfall_; }

@@ -175,7 +175,7 @@ void Writer::publish() {
   const State now{.shortfall = writes_.shortfall(),
                   .limit_bytes = volumes_.limit_bytes(),
                   .limit_is_stale_at = volumes_.next_measurement(),
-                  .room_to_repack = volumes_.room_to_repack(),
+                  .room_to_repack = volumes_.room_to_repack(writes_.uncharged_bytes()),
                   .write_submissions = pool_.write_submissions(),
                   .ended_writes = pool_.ended_writes(),
                   .failed_directories = volumes_.count_aside()};

@@ -23,6 +23,10 @@ std::uint64_t SpillFiles::File::waste() const {
   return static_cast<std::uint64_t>(static_cast<double>(charged) * dead_part);
 }
 
+bool SpillFiles::Totals::are_thin() const {
+  return fresh_waste > (fresh_charged - fresh_waste) / 3 + kToleratedPackWaste;
+}
+
 void SpillFiles::count(const File& file, int sign) {
   const auto add = [sign](std::uint64_t& total, std::uint64_t bytes) {
     total = sign > 0 ? total + bytes : total - bytes;
@@ -176,8 +180,7 @@ std::uint64_t SpillFiles::dead_bytes() const {
 
 bool SpillFiles::has_thin_packs() const {
   const Guard guard(mutex_);
-  const std::uint64_t needed = totals_.fresh_charged - totals_.fresh_waste;
-  return totals_.fresh_waste > needed / 3 + kToleratedPackWaste;
+  return totals_.are_thin();
 }
 
 bool SpillFiles::has_stranded_pack() const {
@@ -192,11 +195,13 @@ Round SpillFiles::begin_round(const RepackingNeed& need, std::uint64_t shortfall
   const Guard guard(mutex_);
   std::vector<std::pair<double, std::uint32_t>> by_waste;
   std::uint64_t all_waste = 0;
+  // A pack that is a quarter dead moves three bytes to free one, so a cache drops more blocks
+  // first. Aligning large records takes up to 1/64.
+  const std::uint64_t part_dead = need.last_resort ? 64 : need.can_evict && !totals_.are_thin() ? 2 : 4;
   for (const auto& [id, file] : files_) {
     if (!file.can_be_repacked() || file.passed_over) continue;
     const std::uint64_t waste = file.waste();
-    // Aligning large records takes up to 1/64.
-    if (waste <= file.charged / (need.last_resort ? 64 : 4) || (shortfall != 0 && waste < kPage))
+    if (waste <= file.charged / part_dead || (shortfall != 0 && waste < kPage))
       continue;
     by_waste.emplace_back(static_cast<double>(waste) / static_cast<double>(file.charged), id);
     all_waste += waste;

@@ -110,6 +110,8 @@ class SpillFiles {
     // Of the packs that are not passed over.
     std::uint64_t fresh_waste = 0;
     std::uint64_t fresh_charged = 0;
+
+    bool are_thin() const;
   };
   using Guard = std::lock_guard<std::mutex>;
 

@@ -106,12 +106,13 @@ std::uint64_t Volumes::room(std::size_t directory) const {
   return std::min(room, minus_or_zero(less_new_writes(latest_.free[directory]), 2 * moving));
 }
 
-SpillFiles::Room Volumes::room_to_repack() const {
-  const std::uint64_t free = less_new_writes(std::ranges::max(latest_.free));
-  const std::uint64_t reserve = std::min(files_.reserve_bytes(), room_under_limit());
+SpillFiles::Room Volumes::room_to_repack(std::uint64_t promised) const {
+  const std::uint64_t free = minus_or_zero(less_new_writes(std::ranges::max(latest_.free)), promised);
+  const std::uint64_t under_limit = minus_or_zero(room_under_limit(), promised);
+  const std::uint64_t reserve = std::min(files_.reserve_bytes(), under_limit);
   // Half, as other writes go on until the round begins.
   const std::uint64_t usual =
-      std::min(free / 2 + latest_.reserve, (room_under_limit() + reserve) / 2);
+      std::min(free / 2 + latest_.reserve, (under_limit + reserve) / 2);
   // A round that fails halfway would use up the reserve. With none, there is nothing to lose.
   return {usual, latest_.reserve == 0 ? kAmple : free + latest_.reserve};
 }

@@ -37,7 +37,8 @@ class Volumes {
 
   // For a write that is not part of a round of repacking.
   std::uint64_t room(std::size_t directory) const;
-  SpillFiles::Room room_to_repack() const;
+  // `promised` bytes are a write's that has been placed, and are not charged yet.
+  SpillFiles::Room room_to_repack(std::uint64_t promised) const;
   // So that the reserve is a small part of what the store may use.
   std::uint64_t largest_pack() const;
   Status no_room(std::size_t directory, std::uint64_t needed) const;

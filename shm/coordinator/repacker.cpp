@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "shm/store/directory.hpp"
+#include "shm/store/disk_eviction.hpp"
 #include "shm/store/jobs.hpp"
 
 namespace spillway::coordinator {
@@ -51,7 +52,8 @@ void Repacker::look(const WriteBudget& budget, bool at_rest) {
   }
   if (disk_.shortfall() != 0) {
     start_at_.reset();
-    lacks_room_ = !begin_round({.at_rest = at_rest}) && at_rest;
+    const bool can_evict = store::evicts_when_full(segment_);
+    lacks_room_ = !begin_round({.at_rest = at_rest, .can_evict = can_evict}) && at_rest;
     return;
   }
   if (!disk_.has_thin_packs() || budget.room_to_repack() == 0) return start_at_.reset();

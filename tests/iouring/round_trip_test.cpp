@@ -44,15 +44,15 @@ TEST_P(SpillRoundTrip, NamesAreDataAndNeverPaths) {
   blocks.push_back(make_block(std::string(255, 'n'), kMiB));
   ASSERT_OK(write(blocks));
   EXPECT_OK(read(blocks));
-  EXPECT_EQ(files().size(), 1);
+  EXPECT_EQ(files().size(), 2);
 
   Block too_long = make_block(std::string(256, 'n'), 1);
   EXPECT_EQ(write(too_long).code(), Code::kInvalidArgument);
 }
 
-TEST_P(SpillRoundTrip, AVeryLargeBlockGetsItsOwnFile) {
-  std::vector blocks{make_block("small", 10), make_block("large", 17 * kMiB + 5),
-                     make_block("medium", 4 * kMiB)};
+TEST_P(SpillRoundTrip, ALargeBlockGetsItsOwnFile) {
+  std::vector blocks{make_block("small", 10), make_block("large", 512 * kKiB + 1),
+                     make_block("medium", 512 * kKiB)};
   ASSERT_OK(write(blocks));
   EXPECT_NE(blocks[1].location.file, blocks[0].location.file);
   EXPECT_EQ(blocks[2].location.file, blocks[0].location.file);

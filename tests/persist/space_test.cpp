@@ -66,7 +66,8 @@ INSTANTIATE_TEST_SUITE_P(
     , PersistentSpace,
     ::testing::Values(Replacement{kKiB, 32768, 8 * kMiB}, Replacement{kKiB, 32768, 64 * kMiB},
                       Replacement{10 * kKiB, 3200, 8 * kMiB},
-                      Replacement{100 * kKiB, 320, 8 * kMiB}, Replacement{17 * kMiB, 3, 40 * kMiB}),
+                      Replacement{100 * kKiB, 320, 8 * kMiB}, Replacement{kMiB, 32, 8 * kMiB},
+                      Replacement{17 * kMiB, 3, 40 * kMiB}),
     [](const auto& test) {
       return std::to_string(test.param.size) + "_in_" + std::to_string(test.param.pool);
     });

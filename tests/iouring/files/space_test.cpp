@@ -2,6 +2,7 @@
 #include <sys/resource.h>
 
 #include <fstream>
+#include <map>
 
 #include "iouring/format/page.hpp"
 #include "shm/os/descriptor.hpp"
@@ -42,6 +43,48 @@ TEST_P(SpillSpace, APackKeepsItsSpaceUntilItsLastCopyHasMoved) {
   EXPECT_TRUE(all_is_given_back());
 }
 
+TEST_P(SpillSpace, LargeBlocksGiveTheirSpaceBackWithoutRepacking) {
+  auto blocks = make_blocks(8, 600 * kKiB);
+  ASSERT_OK(write(blocks));
+  release(thin_out(blocks, 2));
+  run_until([&] { return store->stats().used_bytes == 4 * (600 * kKiB + kPage); });
+  EXPECT_EQ(files().size(), 4);
+  EXPECT_EQ(store->stats().dead_bytes, 0);
+  EXPECT_OK(read(blocks));
+}
+
+TEST_P(SpillSpace, ACacheLeavesPacksThatAreUnderHalfDeadUntilAQuarterOfAllIsDead) {
+  refuses = false;
+  setup.options.limit = 16 * kMiB;
+  ASSERT_OK(open());
+  auto blocks = make_blocks(900, 16 * kKiB);
+  ASSERT_OK(write(blocks));
+  std::map<std::uint32_t, std::vector<Block>> packs;
+  for (const Block& block : blocks) packs[block.location.file].push_back(block);
+  const auto release_fifth = [&](std::vector<Block>& pack, std::size_t fifth) {
+    const std::size_t count = pack.size() / 5;
+    release(std::span(pack).subspan(fifth * count, count));
+  };
+  const auto packs_taken = [&](bool can_evict) {
+    run_until([&] { return store->shortfall() != 0; });
+    const Round round = store->begin_round({.at_rest = true, .can_evict = can_evict});
+    store->end_round();
+    store->reconsider_packs();
+    return round.packs.size();
+  };
+  const Block large = make_block("large", 2 * kMiB);
+  start_write(large.name, large.content.bytes());
+
+  for (const std::size_t fifth : {0, 1}) release_fifth(packs.begin()->second, fifth);
+  EXPECT_EQ(packs_taken(true), 0);
+  EXPECT_EQ(packs_taken(false), 1);
+  for (auto pack = std::next(packs.begin()); pack != packs.end(); ++pack) {
+    for (const std::size_t fifth : {0, 1}) release_fifth(pack->second, fifth);
+  }
+  EXPECT_GE(packs_taken(true), 1);
+  store.reset();  // Before the block that still waits.
+}
+
 TEST_P(SpillSpace, ACopyThatMovesKeepsItsSizeWhateverTheSettingAndIsNotMovedAgain) {
   setup.options.compress = true;
   ASSERT_OK(open());
@@ -54,6 +97,19 @@ TEST_P(SpillSpace, ACopyThatMovesKeepsItsSizeWhateverTheSettingAndIsNotMovedAgai
   EXPECT_EQ(store->stats().copy_bytes, before);
   EXPECT_FALSE(store->has_thin_packs());  // Though each has a page to itself.
   EXPECT_OK(read(blocks));
+}
+
+// Earlier releases packed them, and a backup does.
+TEST_P(SpillSpace, ALargeCompressedFrameThatMovesTakesNoFileOfItsOwn) {
+  setup.options.compress = true;
+  ASSERT_OK(open());
+  Block block{"zeros", Buffer(kMiB)};
+  ASSERT_OK(write(block));
+  block.location.length = 8 * kKiB;
+  ASSERT_OK(open({&block, 1}));
+  ASSERT_OK(move(block));
+  EXPECT_FALSE(has_own_file(block.location));
+  EXPECT_OK(read(block));
 }
 
 TEST_P(SpillSpace, TheReserveIsWithinTheLimitAndGoesWithTheLastPack) {
