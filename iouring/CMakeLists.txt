@@ -13,6 +13,7 @@ spillway_part(spillway_iouring
   files/fence.cpp
   files/file_maker.cpp
   files/packs.cpp
+  files/remover.cpp
   files/sparse_copy.cpp
   files/spill_files.cpp
   files/volumes.cpp

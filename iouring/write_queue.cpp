@@ -116,6 +116,7 @@ bool WriteQueue::compresses(const Job& job) const {
 // their space.
 bool WriteQueue::settle() {
   if (files_.next_dead_file() || pool_.bytes_being_written() != 0) return false;
+  volumes_.tend(0);
   volumes_.measure();
   return true;
 }
@@ -153,7 +154,7 @@ std::vector<std::size_t> WriteQueue::candidates(const Job& job) const {
 }
 
 bool WriteQueue::place(Job& job) {
-  if (job.met_full_disk && !settle()) return false;
+  if ((job.met_full_disk || volumes_.owes_reserve()) && !settle()) return false;
   // Space that was given back in answer to a shortfall earns a full disk another try.
   if (job.removals_when_short.value_or(files_.removals()) != files_.removals()) {
     job.removals_when_short.reset();

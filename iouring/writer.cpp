@@ -33,6 +33,7 @@ Writer::Writer(const SpillStore::Setup& setup, Directories& directories, SpillFi
       warn_(setup.warn),
       fence_(std::move(fence)),
       pool_(std::move(device)),
+      remover_(directories, files, warn_, pool_.device().event_fd()),
       watcher_(directories, files),
       volumes_(directories, files, setup.options.limit, warn_),
       maker_(directories, files, fence_, pool_.device(), watcher_, direct, setup.restore_directory),
@@ -57,6 +58,7 @@ Status Writer::start(const SpillStore::Setup& setup) {
   volumes_.measure();
   publish();
   if (setup.read_only) return {};
+  if (Status started = remover_.start(); !started) return started;
   auto thread = start_quiet_thread("spill-writer", [this] { run(); });
   if (thread) thread_ = std::move(*thread);
   return thread.status();
@@ -106,6 +108,7 @@ void Writer::run() {
     if (directories_.any_away()) directories_.reopen_those_away();
     if (watcher_.look(heard)) mend_directories();
     pool_.reap();
+    remover_.wake();
     volumes_.tend(pool_.bytes_being_written());
     packs_.set_size(std::min(pack_size_.load(), volumes_.largest_pack()));
     // The disk starts on the first writes while the later ones are hashed.
@@ -114,22 +117,8 @@ void Writer::run() {
       pool_.submit();
     }
     packs_.close_those_gone();
-    remove_a_dead_file();
-    publish();
+    remover_.wake();
   }
-  while (files_.next_dead_file()) remove_a_dead_file();
-}
-
-// One at a time, so that writes go on in between.
-void Writer::remove_a_dead_file() {
-  const std::optional<std::uint32_t> file = files_.next_dead_file();
-  if (!file) return;
-  const Status removed = directories_.remove_file(*file);
-  if (!removed && !std::exchange(warned_of_removal_, true))
-    warn_(removed.message() + "; the next coordinator tries again");
-  files_.note_removed(*file);
-  // A write may be waiting for this space.
-  eventfd_write(pool_.device().event_fd(), 1);
 }
 
 bool Writer::sleep() {

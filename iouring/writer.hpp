@@ -5,13 +5,14 @@
 #include <thread>
 #include <vector>
 
+#include "iouring/files/remover.hpp"
 #include "iouring/spill_store.hpp"
 #include "iouring/write_queue.hpp"
 
 namespace spillway::iouring {
 
-// The one thread that changes spill files. It may wait for a file system, so it uses plain calls
-// for all but the writes themselves, of which it keeps several in flight.
+// The one thread that makes and writes spill files. It may wait for a file system, so it uses plain
+// calls for all but the writes themselves, of which it keeps several in flight.
 class Writer {
  public:
   struct Orders {
@@ -50,7 +51,6 @@ class Writer {
   // False once the store is closing.
   bool take_orders();
   void mend_directories();
-  void remove_a_dead_file();
   void publish();
 
   Directories& directories_;
@@ -58,6 +58,7 @@ class Writer {
   const Warn warn_;
   Fence fence_;  // Lifted only once the pool's device has waited for its I/O.
   TransferPool pool_;
+  Remover remover_;  // It signals the pool's device.
   Watcher watcher_;
   Volumes volumes_;
   FileMaker maker_;
@@ -66,7 +67,6 @@ class Writer {
   WriteQueue writes_;
   std::uint64_t revision_ = 0;
   std::uint64_t changes_published_ = 0;
-  bool warned_of_removal_ = false;
   std::atomic<std::uint64_t> pack_size_ = kPackSize;
   const os::Descriptor news_;
   std::thread thread_;

@@ -197,12 +197,13 @@ Round SpillFiles::begin_round(const RepackingNeed& need, std::uint64_t shortfall
   std::uint64_t all_waste = 0;
   // A pack that is a quarter dead moves three bytes to free one, so a cache drops more blocks
   // first. Aligning large records takes up to 1/64.
-  const std::uint64_t part_dead = need.last_resort ? 64 : need.can_evict && !totals_.are_thin() ? 2 : 4;
+  const std::uint64_t part_dead = need.last_resort                        ? 64
+                                  : need.can_evict && !totals_.are_thin() ? 2
+                                                                          : 4;
   for (const auto& [id, file] : files_) {
     if (!file.can_be_repacked() || file.passed_over) continue;
     const std::uint64_t waste = file.waste();
-    if (waste <= file.charged / part_dead || (shortfall != 0 && waste < kPage))
-      continue;
+    if (waste <= file.charged / part_dead || (shortfall != 0 && waste < kPage)) continue;
     by_waste.emplace_back(static_cast<double>(waste) / static_cast<double>(file.charged), id);
     all_waste += waste;
   }

@@ -88,6 +88,11 @@ void Volumes::tend(std::uint64_t unwritten) {
   measure(unwritten);
 }
 
+bool Volumes::owes_reserve() const {
+  const std::uint64_t wanted = round_down(files_.reserve_bytes(), kStep);
+  return latest_.reserve < wanted && latest_.free.front() < wanted;
+}
+
 std::uint64_t Volumes::less_new_writes(std::uint64_t measured) const {
   return minus_or_zero(measured, files_.bytes_ever_charged() - latest_.ever_written);
 }
@@ -107,12 +112,12 @@ std::uint64_t Volumes::room(std::size_t directory) const {
 }
 
 SpillFiles::Room Volumes::room_to_repack(std::uint64_t promised) const {
-  const std::uint64_t free = minus_or_zero(less_new_writes(std::ranges::max(latest_.free)), promised);
+  const std::uint64_t free =
+      minus_or_zero(less_new_writes(std::ranges::max(latest_.free)), promised);
   const std::uint64_t under_limit = minus_or_zero(room_under_limit(), promised);
   const std::uint64_t reserve = std::min(files_.reserve_bytes(), under_limit);
   // Half, as other writes go on until the round begins.
-  const std::uint64_t usual =
-      std::min(free / 2 + latest_.reserve, (under_limit + reserve) / 2);
+  const std::uint64_t usual = std::min(free / 2 + latest_.reserve, (under_limit + reserve) / 2);
   // A round that fails halfway would use up the reserve. With none, there is nothing to lose.
   return {usual, latest_.reserve == 0 ? kAmple : free + latest_.reserve};
 }

@@ -29,6 +29,9 @@ class Volumes {
   void measure(std::uint64_t unwritten = 0);
   // Measures if that is due, and fits the reserve to the packs and to the round under way.
   void tend(std::uint64_t unwritten);
+  // Whether the volume was too full for the whole reserve, which then has first claim on any space
+  // that returns.
+  bool owes_reserve() const;
   std::chrono::steady_clock::time_point next_measurement() const { return next_measurement_; }
 
   // All directories, taking turns, with those set aside last.
