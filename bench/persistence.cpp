@@ -1,5 +1,6 @@
 // Runs one workload on a persistent store for compare.py, and prints its figures as JSON.
-// Usage: spillway_persistence load|spill|spill-scratch|replace DIRECTORY BLOCKS BLOCK_SIZE
+// Usage: spillway_persistence CASE DIRECTORY BLOCKS BLOCK_SIZE
+// The cases are load, spill, spill-scratch, replace and cache.
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -113,6 +114,42 @@ void replace_endlessly(const Job& job) {
   std::printf(R"({"peak": %f})", static_cast<double>(most) / static_cast<double>(job.bytes()));
 }
 
+// An evicting cache with room for half of the blocks. They are asked for at random, and each miss
+// is put. Only the last of three rounds is measured, by when the files have aged.
+void use_as_cache(const Job& job) {
+  coordinator::StoreConfig config = job.store(true);
+  config.memory = one_pool(job.bytes() / 16);
+  config.spill.limit = job.bytes() / 2;
+  config.evict_when_full = true;
+  Payload payload(job.block_size);
+  const BenchStore store(config);
+  const Client client = store.attach();
+  std::mt19937 random(job.blocks);
+  const auto bytes_put_in_a_round = [&] {
+    std::uint64_t bytes = 0;
+    for (std::uint64_t left = std::uint64_t{2} * job.blocks; left > 0; --left) {
+      const auto id = static_cast<BlockId>(random() % job.blocks);
+      const Status found = client.get(Name(id).text()).status();
+      if (found.code() != Code::kNotFound) {
+        found.throw_if_error();
+        continue;
+      }
+      client.put(Name(id).text(), payload.of(id, job.block_size)).throw_if_error();
+      bytes += job.block_size;
+    }
+    return bytes;
+  };
+  for (int round = 0; round < 2; ++round) bytes_put_in_a_round();
+  const std::uint64_t before = store.coordinator_usage().device_bytes_written;
+  const auto started = Clock::now();
+  const std::uint64_t bytes = bytes_put_in_a_round();
+  const double rate = mib_per_second(bytes, Clock::now() - started);
+  const std::uint64_t written = store.coordinator_usage().device_bytes_written - before;
+  std::printf(R"({"rate": %f, "written": %f, "reached_device": %d})", rate,
+              static_cast<double>(written) / static_cast<double>(bytes),
+              static_cast<int>(written >= bytes / 2));
+}
+
 }  // namespace
 }  // namespace spillway::bench
 
@@ -130,6 +167,8 @@ int main(int argc, char** argv) {
       bench::spill_all(job, name == "spill");
     } else if (name == "replace") {
       bench::replace_endlessly(job);
+    } else if (name == "cache") {
+      bench::use_as_cache(job);
     } else {
       bench::fail(spillway::Code::kInvalidArgument, "no case is called " + name);
     }

@@ -15,6 +15,8 @@ CASES = {
     "spill-scratch": ("spill-scratch", 4 * GIB // (64 * KIB), 64 * KIB),
     "replace-1k": ("replace", 256 * MIB // KIB, KIB),
     "replace-64k": ("replace", 256 * MIB // (64 * KIB), 64 * KIB),
+    "cache-100k": ("cache", GIB // 100_000, 100_000),
+    "cache-1m": ("cache", GIB // MIB, MIB),
 }
 
 

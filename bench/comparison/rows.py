@@ -151,6 +151,14 @@ def _persistence_rows() -> Iterator[Row]:
         peak = Figure(f"persist/replace-{name}", "peak", "times the live bytes")
         work = f"Most disk in use under endless replacement, {size} blocks"
         yield Row(f"persist-replace-{name}", work, peak, None, Goal.NEVER_OVER, 2)
+    for name, size in (("100k", "100 kB"), ("1m", "1 MiB")):
+        work = f"Evicting cache at its limit, {size} blocks"
+        rate = Figure(f"persist/cache-{name}", "rate", RATE)
+        yield Row(f"persist-cache-{name}", f"{work}: puts", rate, ours)
+        written = Figure(f"persist/cache-{name}", "written", "bytes for each byte put")
+        yield Row(
+            f"persist-cache-{name}-written", f"{work}: writes", written, None, Goal.AT_MOST, 2
+        )
 
 
 def _scale_rows() -> Iterator[Row]:
