@@ -130,7 +130,7 @@ class DiskStore final : public SpillStore {
     const bool may_overdraw =
         need.at_rest && (files_.used_bytes() <= state_.limit_bytes || !files_.has_stranded_pack());
     SpillFiles::Room room = state_.room_to_repack;
-    if (!may_overdraw) room.for_one_pack = room.usual;
+    if (!may_overdraw) room.for_one_pack = 0;
     Round round = files_.begin_round(need, state_.shortfall, room);
     if (!round.packs.empty()) forget_shortfall();
     return round;

@@ -14,6 +14,9 @@ constexpr std::uint64_t kToleratedPackWaste = 256 * kKiB;
 // Bounds the list that the caller makes of them.
 constexpr std::uint64_t kMaxCopiesToRepack = 1U << 17U;
 
+// Records are aligned, and each write and pack ends on a page.
+std::uint64_t with_padding(std::uint64_t live) { return live + live / 16 + kPage; }
+
 }  // namespace
 
 // The padding in a dense pack would only be written again.
@@ -219,17 +222,18 @@ Round SpillFiles::begin_round(const RepackingNeed& need, std::uint64_t shortfall
   std::uint64_t freed = 0;
   for (const auto& [part, id] : by_waste) {
     File& pack = files_.at(id);
-    const std::uint64_t most =
-        round.packs.empty() ? room.for_one_pack : std::min(room.usual, need.most_bytes);
-    if (freed >= wanted || copies >= kMaxCopiesToRepack || round.live_bytes + pack.live > most)
-      break;
+    const std::uint64_t live = round.live_bytes + pack.live;
+    const bool has_room = with_padding(live) <= room.usual;
+    const bool fits = round.packs.empty() ? has_room || live <= room.for_one_pack
+                                          : has_room && live <= need.most_bytes;
+    if (freed >= wanted || copies >= kMaxCopiesToRepack || !fits) break;
     round.packs.push_back(id);
-    round.live_bytes += pack.live;
+    round.live_bytes = live;
     copies += pack.copies;
     freed += pack.waste();
     change(pack, [&] { pack.taken_as_thin = pack.passed_over = true; });
   }
-  being_repacked_ = round.live_bytes;
+  being_repacked_ = round.packs.empty() ? 0 : with_padding(round.live_bytes);
   return round;
 }
 

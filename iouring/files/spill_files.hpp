@@ -53,7 +53,7 @@ class SpillFiles {
   void note_removed(std::uint32_t file);
   std::uint64_t removals() const { return removals_; }
 
-  // The live bytes that a round may move, in all and if it takes only one pack.
+  // The room that a round may take, and the live bytes that it may move anyway from one pack.
   struct Room {
     std::uint64_t usual = 0;
     std::uint64_t for_one_pack = 0;

@@ -4,6 +4,7 @@
 #include <fstream>
 #include <map>
 
+#include "iouring/files/spill_files.hpp"
 #include "iouring/format/page.hpp"
 #include "shm/os/descriptor.hpp"
 #include "tests/iouring/disk.hpp"
@@ -83,6 +84,18 @@ TEST_P(SpillSpace, ACacheLeavesPacksThatAreUnderHalfDeadUntilAQuarterOfAllIsDead
   }
   EXPECT_GE(packs_taken(true), 1);
   store.reset();  // Before the block that still waits.
+}
+
+TEST(SpillFiles, ARoundNeedsRoomForPaddingToo) {
+  SpillFiles files;
+  const Location kept{1, kPage - 35, 400'035};
+  const Location released{1, 512 * kKiB, 400'035};
+  files.add_copy(kept);
+  files.add_copy(released);
+  files.release(released);
+  EXPECT_TRUE(files.begin_round({}, kPage, {.usual = round_up(kept.length, kPage)}).packs.empty());
+  EXPECT_EQ(files.begin_round({}, kPage, {.usual = 512 * kKiB}).packs.size(), 1);
+  EXPECT_GE(files.bytes_being_repacked(), round_up(kept.offset + kept.length, kPage));
 }
 
 TEST_P(SpillSpace, ACopyThatMovesKeepsItsSizeWhateverTheSettingAndIsNotMovedAgain) {
