@@ -14,6 +14,9 @@ constexpr std::uint64_t kToleratedPackWaste = 256 * kKiB;
 // Bounds the list that the caller makes of them.
 constexpr std::uint64_t kMaxCopiesToRepack = 1U << 17U;
 
+// Records are aligned, and each write and pack ends on a page.
+std::uint64_t with_padding(std::uint64_t live) { return live + live / 16 + kPage; }
+
 }  // namespace
 
 // The padding in a dense pack would only be written again.
@@ -21,6 +24,10 @@ std::uint64_t SpillFiles::File::waste() const {
   if (!dense) return charged - std::min(charged, live);
   const double dead_part = static_cast<double>(added - live) / static_cast<double>(added);
   return static_cast<std::uint64_t>(static_cast<double>(charged) * dead_part);
+}
+
+bool SpillFiles::Totals::are_thin() const {
+  return fresh_waste > (fresh_charged - fresh_waste) / 3 + kToleratedPackWaste;
 }
 
 void SpillFiles::count(const File& file, int sign) {
@@ -176,8 +183,7 @@ std::uint64_t SpillFiles::dead_bytes() const {
 
 bool SpillFiles::has_thin_packs() const {
   const Guard guard(mutex_);
-  const std::uint64_t needed = totals_.fresh_charged - totals_.fresh_waste;
-  return totals_.fresh_waste > needed / 3 + kToleratedPackWaste;
+  return totals_.are_thin();
 }
 
 bool SpillFiles::has_stranded_pack() const {
@@ -192,12 +198,15 @@ Round SpillFiles::begin_round(const RepackingNeed& need, std::uint64_t shortfall
   const Guard guard(mutex_);
   std::vector<std::pair<double, std::uint32_t>> by_waste;
   std::uint64_t all_waste = 0;
+  // A pack that is a quarter dead moves three bytes to free one, so a cache drops more blocks
+  // first. Aligning large records takes up to 1/64.
+  const std::uint64_t part_dead = need.last_resort                        ? 64
+                                  : need.can_evict && !totals_.are_thin() ? 2
+                                                                          : 4;
   for (const auto& [id, file] : files_) {
     if (!file.can_be_repacked() || file.passed_over) continue;
     const std::uint64_t waste = file.waste();
-    // Aligning large records takes up to 1/64.
-    if (waste <= file.charged / (need.last_resort ? 64 : 4) || (shortfall != 0 && waste < kPage))
-      continue;
+    if (waste <= file.charged / part_dead || (shortfall != 0 && waste < kPage)) continue;
     by_waste.emplace_back(static_cast<double>(waste) / static_cast<double>(file.charged), id);
     all_waste += waste;
   }
@@ -213,17 +222,18 @@ Round SpillFiles::begin_round(const RepackingNeed& need, std::uint64_t shortfall
   std::uint64_t freed = 0;
   for (const auto& [part, id] : by_waste) {
     File& pack = files_.at(id);
-    const std::uint64_t most =
-        round.packs.empty() ? room.for_one_pack : std::min(room.usual, need.most_bytes);
-    if (freed >= wanted || copies >= kMaxCopiesToRepack || round.live_bytes + pack.live > most)
-      break;
+    const std::uint64_t live = round.live_bytes + pack.live;
+    const bool has_room = with_padding(live) <= room.usual;
+    const bool fits = round.packs.empty() ? has_room || live <= room.for_one_pack
+                                          : has_room && live <= need.most_bytes;
+    if (freed >= wanted || copies >= kMaxCopiesToRepack || !fits) break;
     round.packs.push_back(id);
-    round.live_bytes += pack.live;
+    round.live_bytes = live;
     copies += pack.copies;
     freed += pack.waste();
     change(pack, [&] { pack.taken_as_thin = pack.passed_over = true; });
   }
-  being_repacked_ = round.live_bytes;
+  being_repacked_ = round.packs.empty() ? 0 : with_padding(round.live_bytes);
   return round;
 }
 

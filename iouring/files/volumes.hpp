@@ -29,6 +29,9 @@ class Volumes {
   void measure(std::uint64_t unwritten = 0);
   // Measures if that is due, and fits the reserve to the packs and to the round under way.
   void tend(std::uint64_t unwritten);
+  // Whether the volume was too full for the whole reserve, which then has first claim on any space
+  // that returns.
+  bool owes_reserve() const;
   std::chrono::steady_clock::time_point next_measurement() const { return next_measurement_; }
 
   // All directories, taking turns, with those set aside last.
@@ -37,7 +40,8 @@ class Volumes {
 
   // For a write that is not part of a round of repacking.
   std::uint64_t room(std::size_t directory) const;
-  SpillFiles::Room room_to_repack() const;
+  // `promised` bytes are a write's that has been placed, and are not charged yet.
+  SpillFiles::Room room_to_repack(std::uint64_t promised) const;
   // So that the reserve is a small part of what the store may use.
   std::uint64_t largest_pack() const;
   Status no_room(std::size_t directory, std::uint64_t needed) const;
