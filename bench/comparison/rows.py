@@ -226,7 +226,11 @@ def _writer_rows() -> Iterator[Row]:
         ("grouped", "Replacing in a group", (None, None)),
     ):
         for kib, bound in zip((1, 16), bounds, strict=True):
-            name, probe, what = f"writers-{case}-{kib}k", f"{case}-{kib << 10}", f"{work}, {kib} KiB"
+            name, probe, what = (
+                f"writers-{case}-{kib}k",
+                f"{case}-{kib << 10}",
+                f"{work}, {kib} KiB",
+            )
             two, alone = _pool(f"{probe}-2"), _pool(f"{probe}-1", label="1 process")
             yield Row(f"{name}-2", f"{what}, 2 processes", two, alone, bound=bound)
             many, most = _pool(f"{probe}-16"), bound and 1
