@@ -33,7 +33,8 @@ Status put_all(Session& session, std::span<const NamedBytes> items, const PutOpt
       const std::size_t done = put_in_one_turn(
           session, std::span(blocks.data(), blocks.size()).subspan(at), items.subspan(at), options);
       results.resize(results.size() + done);
-      if ((at += done) == blocks.size()) break;
+      at += done;
+      if (at == blocks.size()) break;
       if (ends_batch(
               results.emplace_back(put_block(session, blocks[at], items[at].bytes, options))))
         return results.back();
