@@ -52,6 +52,8 @@ void Repacker::look(const WriteBudget& budget, bool at_rest) {
   }
   if (disk_.shortfall() != 0) {
     start_at_.reset();
+    // The last round has yet to write the successors of replaced blocks, in the room that is left.
+    if (!at_rest && budget.round_is_unfinished()) return;
     const bool can_evict = store::evicts_when_full(segment_);
     lacks_room_ = !begin_round({.at_rest = at_rest, .can_evict = can_evict}) && at_rest;
     return;

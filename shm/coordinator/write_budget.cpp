@@ -22,6 +22,7 @@ void WriteBudget::update(const Usage& now) {
   budget_ =
       std::max(budget_for(now.live), std::min(excess(budget_, returned / 4), now.used + pack));
   used_ = now.used;
+  round_is_unfinished_ = now.round_is_unfinished;
   spent_ = now.used + now.being_written + waiting_ > budget_for(now.live);
 
   const std::uint64_t taken = now.used + now.being_written;

@@ -28,6 +28,7 @@ class WriteBudget {
 
   // As of the last update().
   bool is_spent() const { return spent_; }
+  bool round_is_unfinished() const { return round_is_unfinished_; }
   // The live bytes that a round of repacking may move. With 0, none starts.
   std::uint64_t room_to_repack() const { return room_to_repack_; }
 
@@ -38,6 +39,7 @@ class WriteBudget {
   std::uint64_t room_to_repack_ = UINT64_MAX;
   std::uint64_t waiting_ = 0;
   bool spent_ = false;
+  bool round_is_unfinished_ = false;
 };
 
 }  // namespace spillway::coordinator
