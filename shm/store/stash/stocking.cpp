@@ -88,12 +88,16 @@ class Stocker {
   }
 
  private:
+  using Slots = boost::container::static_vector<Spares::Slot, Stash::kMostSpares>;
+
   // Frees about half of the spares once they are too many.
   void make_space(std::size_t slots, std::uint64_t bytes) {
     slots += Stock::kMostVictims;
     if (spares_.empty_slots() >= slots && spares_.bytes() + bytes <= size_) return;
+    Slots taken;
     const auto has_enough = [&] {
-      return spares_.empty_slots() >= Stash::kMostSpares / 2 && spares_.bytes() <= size_ / 2;
+      return spares_.empty_slots() + taken.size() >= Stash::kMostSpares / 2 &&
+             spares_.bytes() <= size_ / 2;
     };
     for (std::size_t list = 0; !has_enough(); list = (list + 1) % Stash::SpareIndex::kLists) {
       // Few from each list in turn, as a call may want any kind next.
@@ -102,9 +106,13 @@ class Stocker {
         const Spares::Slot slot = spares_.take_from_list(list);
         if (slot == Spares::kNoSlot) break;
         spares_.restocks_of(spares_[slot].kind()) /= 2;
-        free_spare(locked_, stash_, slot);
-        spares_.put_back(slot);
+        taken.push_back(slot);
       }
+    }
+    // In the order in which they came, as rows that are reused in order are fetched ahead.
+    for (auto slot = taken.rbegin(); slot != taken.rend(); ++slot) {
+      free_spare(locked_, stash_, *slot);
+      spares_.put_back(*slot);
     }
   }
 
@@ -116,16 +124,20 @@ class Stocker {
                  spares_.empty_slots() - Stock::kMostVictims - (kind.size() == 0 ? 1 : 0));
     if (kind.size() != 0) count = std::min(count, (size_ - spares_.bytes()) / kind.size());
     restocks = std::min<std::uint8_t>(restocks + 1, kMostDoublings);
-    for (count = std::max(count, least); count > 0;) {
-      const std::size_t added = set_aside(kind, std::min(count, kSparesPerTransaction));
-      if (added == 0) break;
-      count -= added;
+    Slots added;
+    for (count = std::max(count, least); added.size() < count;) {
+      if (!set_aside(kind, std::min(count - added.size(), kSparesPerTransaction), added)) break;
+    }
+    // The last goes in first, so that puts fill them in the order of their addresses.
+    for (auto slot = added.rbegin(); slot != added.rend(); ++slot) {
+      spares_.put_back(*slot);
+      keep_chains_short(locked_);
     }
     return spares_.has(kind, least);
   }
 
   // As many as the tightest hole takes, so that small blocks fill small holes first.
-  [[gnu::flatten]] std::size_t set_aside(SpareKind kind, std::size_t count) {
+  [[gnu::flatten]] bool set_aside(SpareKind kind, std::size_t count, Slots& slots) {
     Extents extents = locked_.extents(stash_.pool);
     count =
         std::min<std::size_t>({count, spares_.empty_slots(), spare_rows(locked_, Table::kBlocks)});
@@ -136,10 +148,9 @@ class Stocker {
       count = upper == ExtentId::kNone
                   ? 0
                   : std::min(count, extents.room_for(kind.size(), upper).size() / kind.size());
-    if (count == 0) return 0;
+    if (count == 0) return false;
 
     boost::container::static_vector<Id, kSparesPerTransaction> rows;
-    boost::container::static_vector<Spares::Slot, kSparesPerTransaction> slots;
     while (rows.size() < count) {
       const Id row = rows.emplace_back(take_spare_row(locked_, stash_.pool, kind.size()));
       make_room_for_name(locked_, row, kind.longest_name());
@@ -149,12 +160,7 @@ class Stocker {
     if (kind.size() != 0)
       extents.insert_all(txn(locked_), {rows.data(), count}, kind.size(), upper);
     txn(locked_).commit();
-    // The last goes in first, so that puts fill them in the order of their addresses.
-    for (auto slot = slots.rbegin(); slot != slots.rend(); ++slot) {
-      spares_.put_back(*slot);
-      keep_chains_short(locked_);
-    }
-    return count;
+    return true;
   }
 
   // The run stays on the list, so an evictor under the lock still starts with the very coldest.
