@@ -9,6 +9,7 @@
 #include "shm/coordinator/coordinator.hpp"
 #include "shm/coordinator/store_file.hpp"
 #include "shm/store/directory.hpp"
+#include "shm/store/latch.hpp"
 #include "shm/store/moves.hpp"
 #include "shm/store/times.hpp"
 #include "shm/upgrade/old_store.hpp"
@@ -122,6 +123,7 @@ TEST(Upgrade, NeedsOnlyTheDescriptionOfTodaysLayout) {
       store::Lock lock(*segment, {segment::kCheckerSlot, 1});
       ASSERT_OK(lock.acquire({}));
       const store::Id id = store::find_visible(*segment, store::Name("slider")).id;
+      ASSERT_TRUE(store::try_latch_row(lock, id));
       ASSERT_TRUE(store::begin_slide(lock, id, upward));
       const alloc::Extent& extent = segment->keys[id].extent;
       const std::uint64_t at = upward ? extent.size() - 4096 : 0;
