@@ -107,10 +107,11 @@ class ExtentAllocator {
   // The extent above a hole outside the fence that fits, or kNil. The search is bounded, so it may
   // overlook a tight one.
   Id find_hole(std::uint64_t size) const {
-    const bool is_small = keeps_to_chunks(size);
-    Id found = find_tightest(size, is_small ? Arena::kSizeBins : 0);
-    if (found != kNil || !is_small)
+    if (!keeps_to_chunks(size)) {
+      const Id found = find_tightest(size, 0);
       return found != kNil ? found : find_tightest(size, Arena::kSizeBins);
+    }
+    Id found = find_tightest(size, Arena::kSizeBins);
     for (std::size_t bin = Arena::kSizeBins;
          found == kNil && (bin = occupied_bin_below(bin)) >= bin_of(size);)
       found = find_in_bin(bin, size);

@@ -78,8 +78,8 @@ struct Journal {
   static constexpr std::int64_t kRising = 1;
 
   struct Record {
-    std::int64_t
-        target;  // Four times the distance from the journal, plus log2 of the width, or kRising.
+    // Four times the distance from the journal, plus log2 of the width, or kRising.
+    std::int64_t target;
     std::uint64_t value;
   };
 

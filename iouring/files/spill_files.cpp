@@ -21,7 +21,7 @@ std::uint64_t with_padding(std::uint64_t live) { return live + live / 16 + kPage
 
 // The padding in a dense pack would only be written again.
 std::uint64_t SpillFiles::File::waste() const {
-  if (!dense) return charged - std::min(charged, live);
+  if (!dense) return minus_or_zero(charged, live);
   const double dead_part = static_cast<double>(added - live) / static_cast<double>(added);
   return static_cast<std::uint64_t>(static_cast<double>(charged) * dead_part);
 }
@@ -215,7 +215,7 @@ Round SpillFiles::begin_round(const RepackingNeed& need, std::uint64_t shortfall
 
   // Until the whole is well below the mark, and a write that waits has room to spare.
   const std::uint64_t acceptable = (totals_.fresh_charged - totals_.fresh_waste) / 5;
-  std::uint64_t wanted = totals_.fresh_waste - std::min(totals_.fresh_waste, acceptable);
+  std::uint64_t wanted = minus_or_zero(totals_.fresh_waste, acceptable);
   if (shortfall != 0) wanted = shortfall + (need.last_resort ? 0 : reserve_bytes());
   Round round;
   std::uint64_t copies = 0;
@@ -273,7 +273,7 @@ void SpillFiles::add_copy(const Location& location) {
     file.added += location.length;
   });
   const std::uint64_t end = round_up(location.offset + location.length, kPage);
-  charge(file, end - std::min(end, file.charged));
+  charge(file, minus_or_zero(end, file.charged));
 }
 
 void SpillFiles::charge_frame(std::uint32_t file, std::uint64_t frame, std::uint64_t bytes) {

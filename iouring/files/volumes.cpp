@@ -17,8 +17,6 @@ constexpr std::uint64_t kAmple = UINT64_MAX / 4;
 // The reserve's file changes by this much, and no pack is closed with less.
 constexpr std::uint64_t kStep = 64 * kKiB;
 
-std::uint64_t minus_or_zero(std::uint64_t a, std::uint64_t b) { return a > b ? a - b : 0; }
-
 // What can be written before df shows 95%, or how far it is past that.
 struct VolumeRoom {
   std::uint64_t left;

@@ -23,5 +23,8 @@ constexpr std::uint64_t round_down(std::uint64_t value, std::uint64_t unit) {
 constexpr std::uint64_t round_up(std::uint64_t value, std::uint64_t unit) {
   return round_down(value + unit - 1, unit);
 }
+constexpr std::uint64_t minus_or_zero(std::uint64_t from, std::uint64_t amount) {
+  return from > amount ? from - amount : 0;
+}
 
 }  // namespace spillway::iouring

@@ -70,14 +70,9 @@ Status Parts::copy_to(std::span<std::byte> block) const {
   return work.before_seal();
 }
 
-// For copies too short to be worth a look at the clock.
-void Parts::join_at(std::byte* to) const {
-  for (const auto piece : pieces_) to = std::copy_n(piece.data(), piece.size(), to);
-}
-
 std::span<const std::byte> Parts::in_one_piece(std::span<std::byte> spare) const {
   if (pieces_.size() == 1) return pieces_.front();
-  join_at(spare.data());
+  store::join_pieces(pieces_, spare.data());
   return spare.first(size_);
 }
 

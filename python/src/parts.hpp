@@ -46,7 +46,6 @@ class Parts {
 
  private:
   void append(std::span<const std::byte> piece);
-  void join_at(std::byte* to) const;
   Status put_as_stream(const Client& client, std::string_view name,
                        const PutOptions& options) const;
 

@@ -4,16 +4,15 @@
 #include <utility>
 
 #include "iouring/format/location.hpp"
+#include "iouring/format/page.hpp"
 
 namespace spillway::coordinator {
 namespace {
 
+using iouring::minus_or_zero;
+
 // The rest of the coordinator's work goes on between passes.
 constexpr std::size_t kDropsPerPass = 8192;
-
-std::uint64_t excess_over(std::uint64_t bytes, std::uint64_t limit) {
-  return bytes - std::min(bytes, limit);
-}
 
 std::uint64_t space_of(const store::Locked& locked, store::Id id) {
   if (const std::uint64_t length = locked.entry(id).disk_length; length != 0) return length;
@@ -61,7 +60,7 @@ bool DiskEvictor::is_in_vain() {
   // Small blocks are written in batches, which fail as a whole.
   const std::uint64_t enough = 2 * std::max(stall_->goal, 2 * iouring::kFrameSize) *
                                segment_.preamble.spill_directories().size();
-  if (excess_over(stall_->used_bytes, disk_.used_bytes) < enough) return false;
+  if (minus_or_zero(stall_->used_bytes, disk_.used_bytes) < enough) return false;
   if (segment::Clock::now() >= stall_->since + kUntilAnotherTry) stall_.reset();
   return stall_.has_value();
 }
@@ -75,13 +74,13 @@ Result<DiskEvictor::Outcome> DiskEvictor::make_room(store::Lock& lock, std::uint
   if (is_in_vain()) return Outcome::kRefuse;
 
   // The shortfall counts from no room at all, and a limit may have fallen below what is used.
-  const std::uint64_t need = shortfall + excess_over(disk_.used_bytes, disk_.limit_bytes);
+  const std::uint64_t need = shortfall + minus_or_zero(disk_.used_bytes, disk_.limit_bytes);
   if (need > disk_.used_bytes) return Outcome::kRefuse;
   // With so much waste, repacking is failing, and more drops would free nothing either.
   if (dead_bytes > need + disk_.used_bytes / 3) return Outcome::kRefuse;
   if (Status begun = begin_round(lock, patience); !begun) return begun;
   const Result<bool> possible =
-      could_free(lock, std::max<std::uint64_t>(excess_over(need, dead_bytes), 1), patience);
+      could_free(lock, std::max<std::uint64_t>(minus_or_zero(need, dead_bytes), 1), patience);
   if (!possible) return possible.status();
   if (!*possible) return Outcome::kRefuse;
   to_free_ = need + margin();
@@ -94,7 +93,7 @@ Result<DiskEvictor::Outcome> DiskEvictor::keep_ahead(store::Lock& lock,
                                                      const segment::Patience& patience) {
   const bool wrote = note_writes();
   if (to_free_ != 0) return drop_some(lock, patience);
-  const std::uint64_t excess = excess_over(disk_.used_bytes + margin(), disk_.limit_bytes);
+  const std::uint64_t excess = minus_or_zero(disk_.used_bytes + margin(), disk_.limit_bytes);
   if (excess == 0) balance_ = 0;
   if (!wrote || balance_ <= static_cast<std::int64_t>(margin() / 4)) return Outcome::kIdle;
   if (Status begun = begin_round(lock, patience); !begun) return begun;
@@ -157,7 +156,7 @@ Result<DiskEvictor::Outcome> DiskEvictor::drop_some(store::Lock& lock,
       if (to_free_ <= margin() && bytes > margin()) return end_round_early();
       const auto payload = static_cast<std::int64_t>(segment_.keys[id].extent.length());
       if (store::evict_from_disk(lock, id)) {
-        to_free_ = excess_over(to_free_, bytes);
+        to_free_ = minus_or_zero(to_free_, bytes);
         balance_ -= payload;
         list_helped_ = true;
       }

@@ -2,25 +2,26 @@
 
 #include <algorithm>
 
+#include "iouring/format/page.hpp"
 #include "spillway/units.hpp"
 
 namespace spillway::coordinator {
 namespace {
 
+using iouring::minus_or_zero;
+
 // Repacking can always bring packs to 4/3 of their records. It moves two packs at a time, which
 // makes 1.6, and the reserve and the catalog have the rest of twice the live bytes.
 std::uint64_t budget_for(std::uint64_t live) { return live + live / 20 * 9 + 2 * kMiB; }
-
-std::uint64_t excess(std::uint64_t of, std::uint64_t over) { return of - std::min(of, over); }
 
 }  // namespace
 
 void WriteBudget::update(const Usage& now) {
   const std::uint64_t pack = std::max(now.live / 16, kMiB);
   // After many removals it comes down only as space returns, so that writes go on meanwhile.
-  const std::uint64_t returned = excess(used_, now.used);
-  budget_ =
-      std::max(budget_for(now.live), std::min(excess(budget_, returned / 4), now.used + pack));
+  const std::uint64_t returned = minus_or_zero(used_, now.used);
+  budget_ = std::max(budget_for(now.live),
+                     std::min(minus_or_zero(budget_, returned / 4), now.used + pack));
   used_ = now.used;
   round_is_unfinished_ = now.round_is_unfinished;
   spent_ = now.used + now.being_written + waiting_ > budget_for(now.live);

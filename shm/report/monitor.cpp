@@ -4,6 +4,7 @@
 #include <atomic>
 #include <ctime>
 
+#include "iouring/format/page.hpp"
 #include "shm/os/memory_limit.hpp"
 #include "shm/report/figures.hpp"
 #include "shm/report/processes.hpp"
@@ -26,9 +27,7 @@ using segment::Table;
 using segment::Tally;
 
 // Figures are read one by one, so a difference may briefly be negative.
-std::uint64_t minus(std::uint64_t from, std::uint64_t amount) {
-  return from - std::min(from, amount);
-}
+using iouring::minus_or_zero;
 
 // A total with what stashes have yet to add to it, which wraps for a fall.
 template <typename Total>
@@ -61,9 +60,9 @@ PoolReport report_pool(const Segment& segment, Pool pool, std::uint64_t cached_b
           .storage_region = ledger.storage_region,
           .headroom = segment.shape.sizes.pool(pool).headroom,
           .storage_used = storage,
-          .in_flight = minus(storage, cached_bytes),
+          .in_flight = minus_or_zero(storage, cached_bytes),
           .execution_used = execution,
-          .free = minus(ledger.unified, storage + execution),
+          .free = minus_or_zero(ledger.unified, storage + execution),
           .active_tasks = ledger.active_tasks};
 }
 
@@ -163,7 +162,7 @@ PersistenceReport report_persistence(const Segment& segment) {
   const segment::Saving& saving = segment.control.saving;
   const std::uint64_t since = segment.shape.read_only != 0 ? 0 : saving.unsaved_since_ms();
   return {.directory = segment.preamble.spill_directories().front(),
-          .unsaved_ms = since == 0 ? 0 : minus(store::unix_milliseconds(), since) + 1,
+          .unsaved_ms = since == 0 ? 0 : minus_or_zero(store::unix_milliseconds(), since) + 1,
           .error = saving.failing ? segment::load_text(saving.failure) : "",
           .damage = segment::load_text(saving.damage)};
 }
@@ -209,13 +208,13 @@ std::uint64_t cgroup_limit() {
 
 void report_directory_room(const Segment& segment, StoreReport& report) {
   const std::uint64_t room =
-      std::min(segment::shm_free_bytes(), minus(cgroup_limit(), report.segment_bytes));
-  const std::uint64_t backed = minus(segment.control.rows[static_cast<std::size_t>(Table::kBlocks)],
-                                     segment::kFirstBlockRow);
+      std::min(segment::shm_free_bytes(), minus_or_zero(cgroup_limit(), report.segment_bytes));
+  const std::uint64_t backed = minus_or_zero(
+      segment.control.rows[static_cast<std::size_t>(Table::kBlocks)], segment::kFirstBlockRow);
   report.most_blocks =
       std::min(report.max_blocks, backed + room / segment::kDirectoryBytesPerBlock);
-  report.most_control_bytes =
-      report.control_bytes + minus(report.most_blocks, backed) * segment::kDirectoryBytesPerBlock;
+  report.most_control_bytes = report.control_bytes + minus_or_zero(report.most_blocks, backed) *
+                                                         segment::kDirectoryBytesPerBlock;
 }
 
 }  // namespace
@@ -235,8 +234,9 @@ Result<StoreReport> Monitor::report() const {
   report.store = segment.file.name().text();
   report.id = segment.preamble.id();
   report.layout_version = segment::kLayoutVersion;
-  report.uptime_seconds = minus(static_cast<std::uint64_t>(std::time(nullptr)),
-                                static_cast<std::uint64_t>(segment.shape.created_unix_seconds));
+  report.uptime_seconds =
+      minus_or_zero(static_cast<std::uint64_t>(std::time(nullptr)),
+                    static_cast<std::uint64_t>(segment.shape.created_unix_seconds));
   report.coordinator_alive = segment.file.is_locked(segment::kCoordinatorSlot);
   report.coordinator_pid = segment.slots[segment::kCoordinatorSlot].pid;
   if (const std::uint64_t holder = segment::holder_of(segment.control.lock); holder != 0) {
@@ -245,9 +245,9 @@ Result<StoreReport> Monitor::report() const {
   report.segment_bytes = segment.file.backed_bytes();
   report.user_memory_bytes = segment.shape.sizes.user;
   report.control_bytes =
-      minus(report.segment_bytes,
-            segment.layout.pools.size +
-                (segment.control.user_memory.backed ? segment.layout.user.size : 0));
+      minus_or_zero(report.segment_bytes,
+                    segment.layout.pools.size +
+                        (segment.control.user_memory.backed ? segment.layout.user.size : 0));
   report.huge_pages = segment.shape.huge_pages != 0;
   report.max_blocks = segment.shape.max_blocks;
   report.max_workers = segment.shape.max_workers;

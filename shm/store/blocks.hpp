@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -10,6 +11,12 @@
 
 // Making blocks and removing them.
 namespace spillway::store {
+
+// A block's bytes, which lie in several places.
+using Pieces = std::span<const std::span<const std::byte>>;
+inline void join_pieces(Pieces pieces, std::byte* to) {
+  for (const auto piece : pieces) to = std::copy_n(piece.data(), piece.size(), to);
+}
 
 struct NewBlock {
   Name name;

@@ -6,7 +6,7 @@
 namespace spillway::store {
 
 // Points compaction at the hole below `cursor`, and keeps everyone else's allocations out of it and
-// out of `fence`. kNil ends that. While a block slides, the fence must stay.
+// out of `fence`. kNone ends that. While a block slides, the fence must stay.
 void set_fence(Locked& locked, Pool pool, ExtentId cursor, alloc::Range fence);
 
 // Each is for a block in memory or a growing draft, and false if a view got there first.

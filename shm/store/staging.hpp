@@ -44,7 +44,7 @@ inline segment::Frame& frame_at(const Segment& segment, Id row) {
 // Copies a pinned block if it is staged, and says whether it was.
 Result<bool> read_staged(const Segment& segment, Id id, std::span<std::byte> into);
 
-// The extent above a hole for `length` bytes, or kNil. While a longer one is awaited, writes under
+// The extent above a hole for `length` bytes, or kNone. While a longer one is awaited, writes under
 // way must make that first.
 ExtentId find_staging_hole(Locked& locked, std::uint64_t length);
 // Whether those writes will free too little, because stopped writers or held blocks have the rest.

@@ -277,31 +277,43 @@ TEST(Prefetch, ReadsNeighboursTogetherAndLeavesADamagedOneToItsReader) {
   EXPECT_EQ(client.get("damaged").code(), Code::kCorrupt);
 }
 
+class RenamableHome {
+ public:
+  StoreConfig config() const {
+    StoreConfig persistent = plain_pool(kMiB);
+    persistent.persist = path("before");
+    return persistent;
+  }
+  void rename() const { fs::rename(path("before"), path("after")); }
+  void rename_back() const { fs::rename(path("after"), path("before")); }
+
+ private:
+  fs::path path(const char* name) const { return fs::path(parent_.path()) / name; }
+
+  const ScratchDirectory parent_;
+};
+
 TEST(DiskReads, GoOnAfterTheStoresDirectoryIsRenamed) {
-  const ScratchDirectory parent;
-  StoreConfig config = plain_pool(kMiB);
-  config.persist = fs::path(parent.path()) / "before";
-  const TestStore store(config);
+  const RenamableHome home;
+  const TestStore store(home.config());
   const Client client = store.attach();
   const Series blocks{"b", 8, kMiB};
   ASSERT_OK(blocks.put(client));
-  fs::rename(fs::path(parent.path()) / "before", fs::path(parent.path()) / "after");
+  home.rename();
   EXPECT_TRUE(blocks.read_back(client));
-  fs::rename(fs::path(parent.path()) / "after", fs::path(parent.path()) / "before");
+  home.rename_back();
 }
 
 // The thread that would wait for the answer is the one that gives it.
 TEST(Prefetch, NeverAsksTheCoordinatorsOwnSocketForAFile) {
-  const ScratchDirectory parent;
-  StoreConfig config = plain_pool(kMiB);
-  config.persist = fs::path(parent.path()) / "before";
-  const TestStore store(config);
+  const RenamableHome home;
+  const TestStore store(home.config());
   const Client client = store.attach();
   ASSERT_OK(put_block(client, "spilled", 1000));
   push_out(client, kMiB);
   const auto segment = map_segment(store.name());
   const store::Id id = store::find_visible(*segment, store::Name("spilled")).id;
-  fs::rename(fs::path(parent.path()) / "before", fs::path(parent.path()) / "after");
+  home.rename();
   for (const bool has_socket : {false, true}) {
     ASSERT_EQ(client.prefetch(Words{"spilled"}).value(), 1U);
     ASSERT_TRUE(eventually([&] { return segment->entries[id].place() == store::Place::kNone; }));
@@ -311,7 +323,7 @@ TEST(Prefetch, NeverAsksTheCoordinatorsOwnSocketForAFile) {
   // It would be answered now, if it asked.
   const std::uint32_t file = segment->entries[id].disk_file;
   EXPECT_EQ(store::open_file(*segment, file, false, {Timeout::zero()}).code(), Code::kTimedOut);
-  fs::rename(fs::path(parent.path()) / "after", fs::path(parent.path()) / "before");
+  home.rename_back();
 }
 
 TEST(AWorkerWithoutTheVolume, ReadsAndWritesEverything) {

@@ -53,7 +53,7 @@ bool can_be_stashed(const Session& session, const store::NewBlock& block, std::u
 }
 
 // For a valid put. False if it is one for the lock.
-Result<bool> put_from_stash(Session& session, const store::NewBlock& block, Pieces pieces,
+Result<bool> put_from_stash(Session& session, const store::NewBlock& block, store::Pieces pieces,
                             std::uint64_t length, const PutOptions& options) {
   if (!can_be_stashed(session, block, length, options)) return false;
   return counted(
@@ -148,7 +148,7 @@ Status write_and_seal(Session& session, std::string_view name, std::span<const s
   return done;
 }
 
-Status put_pieces(const Client& client, std::string_view name, Pieces pieces,
+Status put_pieces(const Client& client, std::string_view name, store::Pieces pieces,
                   const PutOptions& options) {
   const auto session = Access::attachment_of(client).session();
   if (!session) return session.status();
@@ -160,8 +160,7 @@ Status put_pieces(const Client& client, std::string_view name, Pieces pieces,
     return put.status();
   Result<Writer> writer = client.create(name, length, options);
   if (!writer) return writer.status();
-  std::byte* to = writer->bytes().data();
-  for (const auto piece : pieces) to = std::copy_n(piece.data(), piece.size(), to);
+  store::join_pieces(pieces, writer->bytes().data());
   return writer->seal();
 }
 

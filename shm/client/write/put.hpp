@@ -16,9 +16,8 @@ Status put_block(Session& session, const store::NewBlock& block, std::span<const
 std::size_t put_in_one_turn(Session& session, std::span<const store::NewBlock> blocks,
                             std::span<const NamedBytes> items, const PutOptions& options);
 
-using Pieces = std::span<const std::span<const std::byte>>;
 // Puts them end to end, as one block of a size that may be held in memory.
-Status put_pieces(const Client& client, std::string_view name, Pieces pieces,
+Status put_pieces(const Client& client, std::string_view name, store::Pieces pieces,
                   const PutOptions& options);
 
 }  // namespace spillway::detail

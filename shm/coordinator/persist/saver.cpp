@@ -115,7 +115,7 @@ void Saver::pin(store::Locked& locked, std::uint32_t shelf, bool frees_pack) {
 // aside for those, and larger successors can have what is left of the reserve.
 void Saver::hurry(PinnedShelves::Shelf& pinned) {
   iouring::SpillStore& disk = disk_->spill_store();
-  std::uint64_t room = disk.limit_bytes() - std::min(disk.limit_bytes(), disk_->stats().used_bytes);
+  std::uint64_t room = iouring::minus_or_zero(disk.limit_bytes(), disk_->stats().used_bytes);
   for (const RetiredCopy& retired : pinned.frees) room += retired.bytes;
   if (pinned.bytes > room) return;
   for (iouring::WriteRequest* write : std::exchange(pinned.unhurried, {})) disk.hurry(*write);

@@ -194,9 +194,8 @@ void Turn::cash_retired() {
   segment_.control.memory_changed.notify();
 }
 
-[[gnu::flatten]] Attempt Turn::put(const NewBlock& block,
-                                   std::span<const std::span<const std::byte>> pieces,
-                                   std::uint64_t length, TypeTag type, bool replace) {
+[[gnu::flatten]] Attempt Turn::put(const NewBlock& block, Pieces pieces, std::uint64_t length,
+                                   TypeTag type, bool replace) {
   const auto suits = [&](const Site& site) {
     return site.bucket != nullptr && (site.name.sealed == kNil || (replace && can_retire(site)));
   };
@@ -205,10 +204,7 @@ void Turn::cash_retired() {
   const Id id = spares_[hand_].row();
   BlockEntry& entry = segment_.entries[id];
   alloc::Extent& extent = segment_.keys[id].extent;
-  const auto copy = [&] {
-    std::byte* to = segment_.writable(extent.start);
-    for (const auto piece : pieces) to = std::copy_n(piece.data(), piece.size(), to);
-  };
+  const auto copy = [&] { join_pieces(pieces, segment_.writable(extent.start)); };
   // A late reader of what was here must see the state that ended it.
   std::atomic_thread_fence(std::memory_order_release);
   // While the bucket is on its way. A longer copy is not risked in vain.

@@ -66,8 +66,8 @@ class Turn {
   // In the child of a fork, as the stash is the parent's.
   void forget() { is_ours_ = false; }
 
-  Attempt put(const NewBlock& block, std::span<const std::span<const std::byte>> pieces,
-              std::uint64_t length, TypeTag type, bool replace);
+  Attempt put(const NewBlock& block, Pieces pieces, std::uint64_t length, TypeTag type,
+              bool replace);
   Attempt remove(const Name& name);
   // For a pinned block at rest on disk: makes room, into which the caller then reads it.
   Attempt begin_promotion(Id id);
