@@ -51,7 +51,7 @@ class State:
         attributes = attributes_of(dataset) if _is_plain(dataset) else {"itself": dataset}
         walk = Walk(trusts_opaque=self._trusts_opaque)
         kind, *digests = walk.digests([(type(dataset), length_of(dataset)), *attributes.values()])
-        parts = {"": b"".join([kind, *walk.environment()])}
+        parts = {"": b"".join([kind, *walk.last_digests()])}
         for variable, digest in zip(walk.variables, walk.variable_digests, strict=True):
             name = f"\0{variable.name}"
             parts[name] = parts.get(name, b"") + digest

@@ -285,7 +285,7 @@ class _Memo(StandIn):
         walk, under_way = Walk(callee.ignored_variables), self._changes.under_way[:1]
         try:
             digests = walk.digests([*bound.values(), dependencies, callee.enter(walk)])
-            digests += walk.environment()
+            digests += walk.last_digests()
         except UnhashableError as error:
             raise _NoKeyError(f"{error}; if the result does not depend on it, use ignore") from None
         except RecursionError:

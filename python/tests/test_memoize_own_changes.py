@@ -223,3 +223,24 @@ for seed in (0, 1):
 def test_the_counts_and_addresses_in_models_cause_no_miss(store):
     pytest.importorskip("sklearn")
     assert [python("-c", MODELS).count("computed") for _ in range(2)] == [6, 0]
+
+
+@pytest.mark.parametrize("read", ["tree.get_n_calls()", "getattr(tree, 'get_tree_stats')()"])
+def test_a_tree_s_counts_of_its_queries_count_where_they_are_read(store, read):
+    tree = pytest.importorskip("sklearn.neighbors").KDTree(np.arange(99.0)[:, None], leaf_size=2)
+    count = module_from(f"def f(tree): return {read}").f
+    cached = store.memoize(count)
+    before = cached(tree)
+    tree.query([[0]])
+    assert cached(tree) == cached(tree) == count(tree) != before
+    assert computations(store) == 2
+
+
+def test_functions_that_count_in_one_object_cause_each_other_no_miss(store):
+    module = module_from(
+        "import dataclasses\n@dataclasses.dataclass\nclass C: k: int = 0\nn = C()\n"
+        "def f(): n.k += 1\ndef g(): n.k += 10"
+    )
+    for function in [store.memoize(module.f), store.memoize(module.g)] * 2:
+        function()
+    assert module.n.k == 11

@@ -48,6 +48,8 @@ class Constants:
         if kind in _IMMUTABLE or isinstance(value, type) or package_of(kind) in _PACKAGES_OF_TYPES:
             return True
         if isinstance(value, enum.Enum):
+            if parts.is_mutable(value):
+                return False
             attributes = parts.dict_of(value)
             names = ["_value_", *parts.own_attributes_of_member(value)]
             return self._pin_slots(value, [(attributes, name) for name in names], attributes)

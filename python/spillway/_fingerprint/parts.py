@@ -13,7 +13,15 @@ import secrets
 import sys
 import weakref
 from collections import OrderedDict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import (
+    Callable,
+    Collection,
+    Iterable,
+    Mapping,
+    MutableMapping,
+    MutableSequence,
+    MutableSet,
+)
 from contextvars import ContextVar
 from pickle import PickleBuffer
 from types import FunctionType, MappingProxyType, MemberDescriptorType, ModuleType
@@ -190,8 +198,17 @@ def own_attributes_of_member(member: Any) -> dict[str, Any]:
     }
 
 
+def is_mutable(member: Any) -> bool:
+    """Of an enumeration whose members are themselves lists or the like."""
+    return isinstance(member, MutableMapping | MutableSequence | MutableSet)
+
+
 def _member_parts(member: Any) -> list[object]:
-    return [f"\0{member._name_}", member._value_, own_attributes_of_member(member)]
+    described = [f"\0{member._name_}", member._value_, own_attributes_of_member(member)]
+    if not is_mutable(member):
+        return described
+    items = member.items() if isinstance(member, Mapping) else member
+    return [*described, {*items} if isinstance(member, MutableSet) else [*items]]
 
 
 def _pool_parts(pool: Any) -> list[object]:

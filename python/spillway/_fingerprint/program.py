@@ -13,7 +13,7 @@ import re
 import sys
 from collections.abc import Callable, Collection, Sized
 from dataclasses import dataclass
-from types import FunctionType, ModuleType
+from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, ModuleType
 from typing import Any, TypeAlias
 
 from spillway import _native
@@ -32,7 +32,8 @@ _UNSET = "\0unset"
 _IS_HEAP_TYPE = 1 << 9
 _FINDERS_OF_MODULES = ("import_module", "__import__", "__subclasses__")
 _READERS_OF_ANNOTATIONS = ("__annotations__", "get_annotations", "get_type_hints", "signature")
-_INSPECTORS = {*_READERS_OF_ANNOTATIONS, "vars", "__dict__", "__subclasses__"}
+READERS_OF_TREES = ("get_n_calls", "get_tree_stats")  # Of scikit-learn's counts of queries.
+_INSPECTORS = {*_READERS_OF_ANNOTATIONS, *READERS_OF_TREES, "vars", "__dict__", "__subclasses__"}
 
 # They say nothing of what a class does, or Python fills them in on first use.
 _IDLE_ATTRIBUTES = {
@@ -67,6 +68,15 @@ _CHANGING_METHODS = {
     "popleft",
     "setdefault",
 }
+_WRITE_HOOKS = {
+    *("__setattr__", "__delattr__", "__setitem__", "__delitem__"),
+    *(
+        f"__{in_place}{name}__"
+        for name in "add sub mul matmul truediv floordiv mod pow lshift rshift and or xor".split()  # noqa: SIM905
+        for in_place in ("", "i")
+    ),
+}
+_PLAIN_SETTERS = (None, MemberDescriptorType.__set__, GetSetDescriptorType.__set__)
 _PACKAGES_OF_CONTAINERS = {
     *("builtins", "collections", "queue", "_queue", "_io", "threading", "multiprocessing"),
     *("asyncio", "gevent"),
@@ -158,7 +168,7 @@ class Program:
         # These are slow to hash, and so they too count only then.
         self._annotations: list[Slot] = []
         self._subclasses: list[Slot] = []
-        self._mentions: set[str] = {*earlier._mentions} if earlier else set()
+        self.mentions: set[str] = {*earlier.mentions} if earlier else set()
         self._note(self.refer(entry))
         self._add_definitions()
 
@@ -178,12 +188,12 @@ class Program:
                 self._add_class(definition)
             else:
                 self._add_module(definition)
-        if self._orders and not self._mentions.isdisjoint(("vars", "__dict__")):
+        if self._orders and not self.mentions.isdisjoint(("vars", "__dict__")):
             self._note(*self._orders)
             self._orders.clear()
-        while self._annotations and not self._mentions.isdisjoint(_READERS_OF_ANNOTATIONS):
+        while self._annotations and not self.mentions.isdisjoint(_READERS_OF_ANNOTATIONS):
             self._add_use(self._annotations.pop(), _reading("__annotations__"))
-        while self._subclasses and "__subclasses__" in self._mentions:
+        while self._subclasses and "__subclasses__" in self.mentions:
             self._add_use(self._subclasses.pop(), _reading("__subclasses__"))
         self._sizes = [*map(len, self._namespaces)]
         self.variables = [variable for variable in self._variables.values() if variable.is_read]
@@ -242,7 +252,7 @@ class Program:
             return
         self.reads_environment |= not summary.names.isdisjoint(environ.NAMES)
         self.lists_environment |= summary.lists_environment
-        self._mentions |= summary.names & _INSPECTORS
+        self.mentions |= summary.names & _INSPECTORS
         looks_up = any((use.name, *use.attributes) == ("sys", "modules") for use in summary.uses)
         self.finds_modules |= looks_up or not summary.names.isdisjoint(_FINDERS_OF_MODULES)
         looks_up |= not summary.names.isdisjoint(("__globals__", "f_globals"))
@@ -348,10 +358,10 @@ class Program:
         else:
             key = id(slot[0]), name
             variable = self._variables.setdefault(key, Variable(key, len(self._variables), slot))
-            if len(attributes) != 1 or not _is_blind_call(use, value):
-                variable.is_read |= use.kind == "read" or use.is_heeded
+            if not _is_blind(use, attributes, value):
+                variable.is_read = True
             elif not is_assigned:
-                self._guarded(slot)  # The next one may be no container.
+                self._guarded(slot)  # The next one may be of another class.
             variable.is_assigned |= use.kind == "assign"
             variable.is_changed |= use.kind == "change" or use.method in _CHANGING_METHODS
             self._note(f"\0{name} {variable.place}")
@@ -377,7 +387,20 @@ def _is_own_global(name: str) -> bool:
     return name not in _IDLE_GLOBALS
 
 
-def _is_blind_call(use: bytecode.Use, value: object) -> bool:
-    if value is None or package_of(type(value)) not in _PACKAGES_OF_CONTAINERS:
-        return False
-    return use.method == "get_lock" or (use.method in _BLIND_METHODS and not use.is_heeded)
+def _is_blind(use: bytecode.Use, attributes: tuple[str, ...], value: object) -> bool:
+    """Whether the code learns nothing of the value by this use."""
+    is_container = value is not None and package_of(type(value)) in _PACKAGES_OF_CONTAINERS
+    if use.kind != "read":
+        return not use.is_heeded and not _answers_writes(type(value))
+    is_discarded = use.method in _BLIND_METHODS and not use.is_heeded
+    return is_container and len(attributes) == 1 and (is_discarded or use.method == "get_lock")
+
+
+def _answers_writes(kind: type) -> bool:
+    """With code of the user's, which may refuse what it is given, or change it."""
+    return any(
+        name in _WRITE_HOOKS or getattr(type(item), "__set__", None) not in _PLAIN_SETTERS
+        for base in kind.__mro__
+        if library_label(base) is None
+        for name, item in vars(base).items()
+    )

@@ -10,7 +10,14 @@ from typing import Any, NamedTuple
 
 from spillway import _native
 from spillway._fingerprint import columns, environ, files, parts
-from spillway._fingerprint.program import DEFINITIONS, Program, Variable, library_label, values_of
+from spillway._fingerprint.program import (
+    DEFINITIONS,
+    READERS_OF_TREES,
+    Program,
+    Variable,
+    library_label,
+    values_of,
+)
 
 _MOST_CACHED = 256
 
@@ -24,6 +31,7 @@ class Walk:
         self._hasher = _native.Hasher()
         self._ignore = ignore
         self._reads_environment = False
+        self._trees: list[Any] = []
         self._waiting: list[Variable] = []
         self._latest: Code | None = None  # Of those that later code may refer to.
         self._objects: list[tuple[Any, int]] = []  # With how many attributes each had.
@@ -53,10 +61,18 @@ class Walk:
         self._reach(code)
         self._hash_variables()
 
-    def environment(self) -> list[bytes]:
-        """Digests of the variables that any string names, if the code reads any. Call it last."""
-        if not self._reads_environment:
-            return []
+    def last_digests(self) -> list[bytes]:
+        """Of what counts only if some of the code reads it, and so is known only at the end."""
+        digests = self._environment() if self._reads_environment else []
+        return digests + self._counts_of_queries() if self._trees else digests
+
+    def _counts_of_queries(self) -> list[bytes]:
+        names = {*self.words, *(name for code in self.reached for name in code.program.mentions)}
+        readers = [name for name in READERS_OF_TREES if name in names]
+        return self.digests([[getattr(tree, name)() for tree in self._trees for name in readers]])
+
+    def _environment(self) -> list[bytes]:
+        """The variables that any string names."""
         programs = [code.program for code in self.reached]
         words = {*self.words, *(key for program in programs for key in program.keys)}
         is_whole = any(program.lists_environment for program in programs)
@@ -176,6 +192,9 @@ def _note_strings(find: Callable[[Any], list[columns.Strings]], walk: Walk, valu
 _NOTES: dict[tuple[str, str], Callable[[Walk, Any], object]] = {
     **{name: functools.partial(_note_strings, find) for name, find in columns.FINDERS.items()},
     ("os", "_Environ"): lambda walk, _: setattr(walk, "_reads_environment", True),
+    **dict.fromkeys(
+        [("sklearn", "BallTree"), ("sklearn", "KDTree")], lambda walk, it: walk._trees.append(it)
+    ),
     ("spillway", "Opaque"): lambda walk, opaque: walk.opaque.append(opaque.kind),
     ("torch", "Tensor"): lambda walk, it: walk.parameters.extend([it] if it.requires_grad else []),
     **dict.fromkeys(
