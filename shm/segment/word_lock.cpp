@@ -2,31 +2,10 @@
 
 #include <fmt/format.h>
 
-#include <thread>
-#include <utility>
-
 #include "shm/segment/futex.hpp"
 #include "shm/segment/words.hpp"
 
 namespace spillway::segment {
-namespace {
-
-// Threads that need the lock for every call would pass each line of the books back and forth, at a
-// fifth of the rate of one. So one that collides again at once sits out a spell, in which no unlock
-// wakes it. When it comes back it insists for a moment, so that another sits out next.
-void take_turns() {
-  constexpr std::chrono::microseconds kAtOnce(10);
-  constexpr std::chrono::microseconds kSpell(800);
-  constexpr std::chrono::microseconds kInsisting(30);
-  thread_local Clock::time_point collided;
-  thread_local Clock::time_point came_back;
-  const auto now = Clock::now();
-  if (now - std::exchange(collided, now) > kAtOnce || now - came_back < kInsisting) return;
-  std::this_thread::sleep_for(kSpell);
-  came_back = Clock::now();
-}
-
-}  // namespace
 
 Status may_wait_on(const Segment& segment, const Deadline& deadline, Tenure holder,
                    const std::string& what) {
@@ -43,7 +22,6 @@ Result<Acquired> lock_word(std::atomic<std::uint64_t>& word, Tenure self, const 
                            const Patience& patience, const char* lock_name) {
   constexpr int kSpins = 512;  // Outlasts the restocking of a stash.
   const Deadline deadline(patience);
-  if (patience.limit > Timeout::zero()) take_turns();
   const Naps naps;
   // One who has slept cannot tell whether others still do, and so keeps the flag up.
   for (std::uint64_t slept = 0;; slept = kLockHasSleepers) {
