@@ -48,7 +48,8 @@ std::optional<std::string> run_writers(const std::string& name,
        {std::pair<std::string_view, Writing>("replace-", Writing::kReplacing),
         {"evicting-", Writing::kEvicting},
         {"fill-", Writing::kFilling},
-        {"grouped-", Writing::kGrouped}}) {
+        {"grouped-", Writing::kGrouped},
+        {"creating-", Writing::kCreating}}) {
     if (!name.starts_with(start)) continue;
     const std::size_t size = std::stoul(name.substr(start.size()));
     const std::size_t bytes = writing == Writing::kEvicting ? 64 * kMiB : 16 * kMiB;

@@ -223,7 +223,8 @@ def _writer_rows() -> Iterator[Row]:
         ("replace", "Replacing with room", (1.5, 1.6)),
         ("evicting", "Puts that evict", (1.3, 1.6)),
         ("fill", "Filling and emptying", (None, None)),
-        ("grouped", "Replacing in a group", (None, None)),
+        ("grouped", "Replacing in a group", (1.5, 1.6)),
+        ("creating", "Replacing through a writer", (None, None)),
     ):
         for kib, bound in zip((1, 16), bounds, strict=True):
             name, probe, what = (

@@ -131,7 +131,9 @@ std::vector<Status> Client::remove_many(std::span<const std::string> names) cons
 Result<std::size_t> Client::remove_group(std::string_view group) const {
   return detail::with_lock(
       *attachment_, group, "group", [&](SessionLock& locked) -> Result<std::size_t> {
-        if (Status unsaved = store::require_unsaved_group(locked, group, "remove"); !unsaved)
+        if (Status unsaved =
+                store::require_unsaved_group(locked, group, "remove", locked.session.patience());
+            !unsaved)
           return unsaved;
         const Id id = store::find_group(locked, group);
         store::revoke_if(locked,
@@ -170,7 +172,9 @@ Status Client::lease_group(std::string_view group, Timeout duration) const {
                                         std::to_string(duration.count()) + " ms"};
   }
   return detail::with_lock(*attachment_, group, "group", [&](SessionLock& locked) -> Status {
-    if (Status unsaved = store::require_unsaved_group(locked, group, "lease"); !unsaved)
+    if (Status unsaved =
+            store::require_unsaved_group(locked, group, "lease", locked.session.patience());
+        !unsaved)
       return unsaved;
     return store::lease_group(locked, group, duration, locked.session.patience());
   });

@@ -6,11 +6,13 @@
 #include "shm/client/stashes.hpp"
 #include "shm/client/write/staging.hpp"
 #include "shm/store/cold_blocks.hpp"
+#include "shm/store/expiry.hpp"
 #include "shm/store/groups.hpp"
 #include "shm/store/life.hpp"
 #include "shm/store/memory.hpp"
 #include "shm/store/reaper.hpp"
 #include "shm/store/restores.hpp"
+#include "shm/store/stash/closing.hpp"
 #include "shm/store/stash/totals.hpp"
 
 namespace spillway::detail {
@@ -76,6 +78,20 @@ Result<bool> promote_from_stash(Session& session, const store::Found& block, Ins
   return read ? promoted : read;
 }
 
+// Readers of a group that fills its pool would otherwise all take the lock, only to be refused.
+// The totals are exact unless a stash is open, or another changes them at this moment.
+bool is_sure_to_be_refused(const segment::Segment& segment, Id id) {
+  const Pool pool = segment.entries[id].pool;
+  const Id spared = store::spared_by(store::group_of(segment, id));
+  if (spared == kNil || !segment.reaches(segment::Table::kGroups, spared) ||
+      store::open_stashes_of(segment, pool) != 0 || store::expiry_is_due(segment) ||
+      segment.control.needs_sweep) {
+    return false;
+  }
+  const auto need = segment.pool(pool).ledger.storage_shortfall(segment.keys[id].extent.size());
+  return !need || store::evictable_bytes(segment, pool, spared) < *need;
+}
+
 // Says whether it has undone the read of a process that has died. It may unlock.
 Result<bool> outlive_reader(SessionLock& locked, Id id) {
   const std::optional<Id> reader = store::reader_of(locked.segment, id);
@@ -126,6 +142,9 @@ Status promote(Session& session, Id id, bool insists, store::ReadBatch* batch) {
                           !store::is_being_restored(entry.stage)) {
     return {};
   }
+  if (!insists && !store::is_being_restored(entry.stage) &&
+      is_sure_to_be_refused(session.segment, id))
+    return {};
   const Insistence insistence = insists ? Insistence::kFull : Insistence::kUnlessStalled;
   const bool suits_stash = rests_on_disk && !block.state.has(store::BlockState::kWithdrawn);
   const Result<bool> promoted =

@@ -68,11 +68,12 @@ PoolReport report_pool(const Segment& segment, Pool pool, std::uint64_t cached_b
 
 void report_groups_and_pools(const Segment& segment, StoreReport& report) {
   std::array<std::uint64_t, 2> cached{};
+  const std::set<Id> tallied = store::groups_in_stashes(segment);
   for (Id id = segment::kUngrouped;
        id <= segment.control.groups.high_water && segment.reaches(Table::kGroups, id); ++id) {
     const segment::Group& group = segment.groups[id];
     const auto unfolded = [&](Pool pool, Tally tally) {
-      return id == segment::kUngrouped ? store::unfolded(segment, pool, tally) : 0;
+      return tallied.contains(id) ? store::unfolded(segment, pool, id, tally) : 0;
     };
     const auto in_both = [&](Tally tally) {
       return unfolded(Pool::kOnHeap, tally) + unfolded(Pool::kOffHeap, tally);

@@ -133,15 +133,18 @@ class Describer {
 
   Description::Stashes stashes() const {
     Stash& first = control_.stashes.front();
-    const auto tally = [&](Tally which) { return field(first.tallies[which], sizeof(Stash)); };
+    GroupTallies& row = first.groups.front();
+    const auto tally = [&](Tally which) { return field(row.tallies[which], sizeof(row)); };
     return {.rows = kMaxStashes,
             .stride = sizeof(Stash),
             .first_journal = offset_of(first.journal),
+            .tally_rows = Stash::kMostGroups,
+            .group = field(row.group, sizeof(row)),
             .puts = tally(Tally::kPuts),
             .evictions_to_disk = tally(Tally::kEvictedBlocks),
             .drops = tally(Tally::kDroppedBlocks),
             .blocks = tally(Tally::kSealedBlocks),
-            .folded_blocks = field(first.folded[Tally::kSealedBlocks], sizeof(Stash))};
+            .folded_blocks = field(row.folded[Tally::kSealedBlocks], sizeof(row))};
   }
 
   Description all() const {

@@ -119,12 +119,13 @@ struct Description {
     std::uint64_t place, start, end;
   };
 
-  // Each has a journal laid out as the store's, and a share of three counters and of the blocks in
-  // no group. The last of those counts less what is folded.
+  // Each has a journal laid out as the store's, and rows of tallies. A row has a share of three
+  // counters, and of its group's blocks. The last of those counts less what is folded.
   struct Stashes {
     std::uint64_t rows, stride;
-    std::uint64_t first_journal;  // Its origin.
-    Field puts, evictions_to_disk, drops, blocks, folded_blocks;
+    std::uint64_t first_journal;                                         // Its origin.
+    std::uint64_t tally_rows;                                            // In each.
+    Field group, puts, evictions_to_disk, drops, blocks, folded_blocks;  // In the first.
   };
 
   std::uint64_t version;
@@ -146,7 +147,7 @@ struct Description {
   Staging staging;              // All 0 in a store that has none.
   Stashes stashes;
 };
-static_assert(offsetof(Description, leases) == 1272 && sizeof(Description) == 1536 &&
+static_assert(offsetof(Description, leases) == 1272 && sizeof(Description) == 1560 &&
                   std::has_unique_object_representations_v<Description>,
               "a released description never changes");
 

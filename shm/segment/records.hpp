@@ -116,7 +116,7 @@ struct alignas(64) BlockEntry {
   Logged<Id> extent_link;
   Logged<Id> row_link;
   ListLinks in_queue;  // Of the coordinator's work, or of the watched.
-  ListLinks in_list;   // A worker's drafts, a task's pages, a group's blocks, or the free.
+  ListLinks in_list;   // A worker's drafts, a task's pages, or the free.
   // A sealed block's type. A draft has none yet, and while it is growing keeps its charge here.
   Logged<std::uint64_t> type;
   Logged<std::uint32_t> disk_file;
@@ -148,12 +148,16 @@ struct CacheTotals {
 };
 
 struct Group {
+  // See store/members.hpp.
+  static constexpr Id kRun = 256;
+  static constexpr std::size_t kStripes = 1024;
+  static constexpr std::size_t stripe_of(Id id) { return id / kRun % kStripes; }
+
   Logged<std::uint32_t> drafts;
   Logged<std::uint32_t> sealed_blocks;
   std::array<CacheTotals, 2> cached;
   Logged<Level> level;
   Logged<bool> lease_noted;  // The saver knows to forget the blocks from before the lease.
-  List blocks;               // The sealed ones. Those in no group are on no list.
   Logged<std::uint64_t> expected_blocks;
   Logged<std::uint64_t> lease_ends;  // In ms by the host's monotonic clock, or 0 with no lease.
   Logged<std::uint64_t> disk_bytes;
@@ -162,6 +166,7 @@ struct Group {
   Logged<std::uint32_t> hash;
   Logged<std::uint32_t> name_length;
   Words<32> name;
+  std::array<std::atomic<std::uint64_t>, kStripes / 64> stripes;  // Any writer sets a bit.
 };
 
 struct TaskEntry {
@@ -215,7 +220,7 @@ struct alignas(64) Slot {
 };
 
 static_assert(sizeof(BlockKey) == 64 && sizeof(BlockEntry) == 64 && sizeof(NameTail) == 16 &&
-                  sizeof(ExtentRecord) == 32 && sizeof(Group) == 392 && sizeof(TaskEntry) == 112 &&
+                  sizeof(ExtentRecord) == 32 && sizeof(Group) == 512 && sizeof(TaskEntry) == 112 &&
                   sizeof(Slot) == 320,
               "layout changed: raise kLayoutVersion");
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdint>
@@ -10,7 +11,7 @@ namespace spillway::segment {
 
 inline constexpr std::size_t kMaxStashes = 64;
 
-// What a stash has changed since the store was made. Sums wrap for a fall.
+// What stashes have changed since the store was made. Sums wrap for a fall.
 enum class Tally : std::uint8_t {
   kCachedBytes,
   kSpillableBlocks,
@@ -29,11 +30,24 @@ struct Tallies {
   Logged<std::uint64_t>& operator[](Tally tally) { return sums[static_cast<std::size_t>(tally)]; }
 };
 
+// A stash's tallies for one group after another. The group's record lives while it is named here.
+struct GroupTallies {
+  // The stash names one in a free place while it has latched a block of that group, and no
+  // rollback undoes that. All else is done under the lock.
+  Logged<Id> group;
+  Hint<Level> level;  // Of its last put.
+  Tallies tallies;    // In its own transactions.
+  Tallies folded;     // So much of them is in the store's totals.
+
+  std::uint64_t unfolded(Tally tally) { return tallies[tally] - folded[tally]; }
+};
+
 // What one thread of a worker has set aside in one pool, so that it can put, remove and promote
 // without the store's lock; see store/stash/.
 struct alignas(64) Stash {
   static constexpr std::size_t kMostSpares = 256;
   static constexpr std::size_t kMostVictims = 256;
+  static constexpr std::size_t kMostGroups = 8;
   static constexpr std::uint64_t kInUse = 1;
 
   // A ticket, with kInUse during a turn. Closing the stash makes it one that nobody has.
@@ -43,13 +57,11 @@ struct alignas(64) Stash {
   std::atomic<std::uint32_t> bucket;  // The last that it has tried to latch.
   std::atomic<bool> recalled;         // Set under the lock. It then latches nothing more.
   Hint<bool> seen;                    // In this turn, by a request that it stood in the way of.
-  Hint<Level> level;                  // Of its last put.
   Logged<Pool> pool;
   Signal turn_ended;
   Logged<std::uint64_t> owner;    // A tenure.
   Logged<std::uint64_t> granted;  // All the credit that it has had, less what was taken back.
-  Tallies tallies;                // In its own transactions.
-  Tallies folded;                 // So much of them is in the store's totals.
+  std::array<GroupTallies, kMostGroups> groups;
   std::array<std::atomic<std::uint64_t>, kMostSpares> spares;  // See store/stash/spares.hpp.
 
   // The rest is only for whoever has the turn, and a kill leaves nothing there that counts.
@@ -71,12 +83,22 @@ struct alignas(64) Stash {
     std::uint32_t end;
     std::array<Id, kMostVictims> ids;
   } victims;
+  std::uint32_t puts_in_other_groups;
 
   alloc::Journal journal;
 
   // Its credit, with what a turn has in hand or a kill has dropped.
-  std::uint64_t unspent() { return granted - tallies[Tally::kCachedBytes]; }
-  std::uint64_t unfolded(Tally tally) { return tallies[tally] - folded[tally]; }
+  std::uint64_t unspent() { return granted - sum_of(Tally::kCachedBytes); }
+  std::uint64_t sum_of(Tally tally) {
+    std::uint64_t sum = 0;
+    for (GroupTallies& each : groups) sum += each.tallies[tally];
+    return sum;
+  }
+  // Null if it has none. For kNil, a free place.
+  GroupTallies* tallies_of(Id group) {
+    const auto found = std::ranges::find(groups, group, &GroupTallies::group);
+    return found == groups.end() ? nullptr : &*found;
+  }
 };
 
 }  // namespace spillway::segment

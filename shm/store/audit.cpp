@@ -5,6 +5,7 @@
 #include "shm/store/directory.hpp"
 #include "shm/store/internal/audit_totals.hpp"
 #include "shm/store/life.hpp"
+#include "shm/store/members.hpp"
 #include "shm/store/pins.hpp"
 #include "shm/store/staging.hpp"
 #include "shm/store/stash/closing.hpp"
@@ -108,7 +109,7 @@ class Auditor : private Findings {
     const bool expires = expiry_of(segment_, id) != 0;
     const BlockState shown = state_of(segment_, id);
     require(stage == kSpare ? !shown.has(BlockState::kVisible)
-                            : shown.flags() == flags_for(segment_, entry, stage, group, expires),
+                            : shown.flags() == flags_for(segment_, entry, stage, expires),
             "readers see a state that entry {} is not in", id);
     if (expires) check_expiry(id);
     require(segment_.filings[id] == filing_for(entry, stage, group),
@@ -140,7 +141,7 @@ class Auditor : private Findings {
 
   const alloc::List* queue_for(Id id) const { return queue_of(control_, lock_.entry(id).stage); }
   const alloc::List* list_for(Id id) const {
-    return list_of(segment_, lock_.entry(id), lock_.entry(id).stage, group_of(segment_, id));
+    return list_of(segment_, lock_.entry(id), lock_.entry(id).stage);
   }
 
   template <typename ListFor>
@@ -179,6 +180,9 @@ class Auditor : private Findings {
             "block {} has half a disk copy", id);
     require(extent.measure == alloc::Extent::for_payload(extent.length()),
             "block {} is not charged its size", id);
+    const Id group = group_of(segment_, id);
+    require(group == segment::kUngrouped || is_marked(segment_, group, id),
+            "block {} would be overlooked in its group", id);
     require(!entry.owned || is_pinned(segment_, id, PinKind::kOwner), "owned block {} has no owner",
             id);
   }
@@ -297,7 +301,6 @@ class Auditor : private Findings {
     for (Id slot = segment::kFirstWorkerSlot; slot < control_.slot_limit; ++slot)
       check(segment_.slots[slot].drafts, false);
     for_each(1, control_.tasks, 1, [&](Id id) { check(segment_.tasks[id].pages, false); });
-    for_each(1, control_.groups, 1, [&](Id id) { check(segment_.groups[id].blocks, false); });
   }
 
   // The row before `top` marks its bottom.

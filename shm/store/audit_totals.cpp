@@ -5,6 +5,7 @@
 #include "shm/store/directory.hpp"
 #include "shm/store/life.hpp"
 #include "shm/store/shelves.hpp"
+#include "shm/store/stash/closing.hpp"
 
 namespace spillway::store {
 namespace {
@@ -57,7 +58,8 @@ void TotalsAudit::check_group(Id id) {
   const segment::Group& group = segment_.groups[id];
   const GroupTally& tally = at(groups_, id);
   groups_in_use_ += id == segment::kUngrouped || tally.drafts + tally.sealed != 0 ||
-                    group.expected_blocks != 0 || group.lease_ends != 0;
+                    group.expected_blocks != 0 || group.lease_ends != 0 ||
+                    stashes_with(segment_, id) != 0;
   const std::uint64_t soonest_lease = control_.expiry.soonest_lease;
   require(group.lease_ends == 0 || (soonest_lease != 0 && soonest_lease <= group.lease_ends),
           "the lease of group {} would be overlooked", id);
@@ -126,7 +128,10 @@ void TotalsAudit::check_stashes() {
     const auto held =
         std::ranges::count_if(stash.spares, [](const auto& word) { return word != 0; });
     const bool is_open = (control_.open_stashes >> at & 1U) != 0;
-    require(is_open ? stash.credit <= stash.unspent() : held == 0 && stash.unspent() == 0,
+    require(is_open ? stash.credit <= stash.unspent()
+                    : held == 0 && stash.unspent() == 0 &&
+                          std::ranges::count(stash.groups, kNil, &segment::GroupTallies::group) ==
+                              std::ssize(stash.groups),
             "stash {} has what it was never given", at);
     spares += held;
     pools_[index(stash.pool) % pools_.size()].storage += stash.unspent();

@@ -15,7 +15,7 @@ struct BlockState {
   static constexpr std::uint64_t kTyped = 32;      // Spares most gets a second cache line.
   static constexpr std::uint64_t kExpires = 64;    // And this, a look at the clock.
   static constexpr std::uint64_t kStaged = 128;    // Its extent may be copied, but not viewed.
-  // Sealed, in no group and unowned: what a stash can put.
+  // Sealed and unowned: what a stash can put.
   static constexpr std::uint64_t kPlain = 0x10000;
   // Plain, and in no job of the lock's holder: what a stash can change, under the bucket's latch.
   static constexpr std::uint64_t kAtRest = 0x20000;

@@ -151,8 +151,6 @@ void drop(Locked& locked, Id id) {
   txn(locked).add(locked.control.statistics.drops, 1);
   end_unpinned(locked, id);
   note_drops(locked, group, 1);
-  if (group != segment::kUngrouped && locked.segment.groups[group].sealed_blocks == 0)
-    note_lost_group(locked, group);
 }
 
 // The bytes that it leaves are not overwritten before the commit.

@@ -3,7 +3,9 @@
 #include "shm/store/blocks.hpp"
 #include "shm/store/expiry.hpp"
 #include "shm/store/internal/names.hpp"
-#include "shm/store/life.hpp"
+#include "shm/store/latch.hpp"
+#include "shm/store/members.hpp"
+#include "shm/store/stash/closing.hpp"
 
 namespace spillway::store {
 namespace {
@@ -19,8 +21,7 @@ Id find_group(const Locked& locked, std::string_view name) {
   const std::uint32_t hash = Name(name).hash;
   const segment::Group* groups = locked.segment.groups;
   Id id = group_bucket(locked, hash);
-  while (id != kNil && !(groups[id].hash == hash && groups[id].name_length == name.size() &&
-                         segment::holds_text(groups[id].name, name))) {
+  while (id != kNil && !(groups[id].hash == hash && has_name(groups[id], name))) {
     id = groups[id].next;
   }
   return id;
@@ -36,6 +37,7 @@ Id find_group(const Locked& locked, std::string_view name) {
   txn(locked).init(groups[id].name_length, static_cast<std::uint32_t>(name.size()));
   txn(locked).init(groups[id].level, Level::kNone);
   groups[id].lost_blocks = 0;
+  for (auto& word : groups[id].stripes) word.store(0, std::memory_order_relaxed);
   txn(locked).set(groups[id].next, group_bucket(locked, hash));
   txn(locked).set(group_bucket(locked, hash), id);
   return id;
@@ -45,7 +47,7 @@ void retire_group_if_unused(Locked& locked, Id group) {
   segment::Group* groups = locked.segment.groups;
   if (group == segment::kUngrouped || groups[group].sealed_blocks != 0 ||
       groups[group].drafts != 0 || groups[group].expected_blocks != 0 ||
-      groups[group].lease_ends != 0) {
+      groups[group].lease_ends != 0 || stashes_with(locked.segment, group) != 0) {
     return;
   }
   alloc::Logged<Id>* link = &group_bucket(locked, groups[group].hash);
@@ -90,17 +92,22 @@ Status expect_blocks(Lock& lock, std::string_view name, std::uint64_t count,
 Result<std::size_t> remove_group(Lock& lock, std::string_view name,
                                  const segment::Patience& patience) {
   if (Status withdrawn = expect_blocks(lock, name, 0, patience); !withdrawn) return withdrawn;
-  const segment::Group* groups = lock.segment.groups;
-  Id group = find_group(lock, name);
-  const std::size_t count = group == kNil ? 0 : groups[group].sealed_blocks.get();
+  const Id group = find_group(lock, name);
+  if (group == kNil) return std::size_t{0};
+  // Or they would keep its record.
+  Status status = close_stashes(lock, stashes_with(lock.segment, group), patience);
+  const auto is_there = [&] { return status && find_group(lock, name) == group; };
   std::size_t removed = 0;
-  // The list is in the order of sealing, so those that were there at the start go first.
-  for (std::size_t left = count; left > 0 && group != kNil && !groups[group].blocks.empty();
-       --left) {
-    removed += remove_or_expire(lock, groups[group].blocks.first) ? 1 : 0;
-    if (Status paced = lock.pace(patience); !paced) return paced;
-    group = find_group(lock, name);
+  for (MemberSearch search(lock.segment, group); is_there() && !search.is_over();) {
+    if (const Id id = search.step(); id != kNil) {
+      status = latch_row(lock, id, patience);
+      // The row may be another block's by now.
+      if (is_there() && try_latch_row(lock, id) && is_member(lock.segment, group, id))
+        removed += remove_or_expire(lock, id) ? 1 : 0;
+    }
+    if (status) status = lock.pace(patience);
   }
+  if (!status) return status;
   return removed;
 }
 

@@ -5,7 +5,10 @@
 #include "shm/store/expiry.hpp"
 #include "shm/store/groups.hpp"
 #include "shm/store/internal/names.hpp"
+#include "shm/store/latch.hpp"
+#include "shm/store/members.hpp"
 #include "shm/store/shelves.hpp"
+#include "shm/store/stash/closing.hpp"
 #include "shm/store/tables.hpp"
 
 namespace spillway::store {
@@ -37,39 +40,36 @@ void set_lease(Locked& locked, Id group, std::uint64_t ends) {
 // The catalog may list blocks from before the lease, which a reboot would leave with none. A call
 // that is cut short leaves this to the next renewal.
 Status note_lease(Lock& lock, std::string_view name, const segment::Patience& patience) {
-  Found next;
-  for (;;) {
-    const Id id = find_group(lock, name);
-    if (id == kNil) return {};
-    segment::Group& group = lock.segment.groups[id];
-    if (group.lease_ends == 0 || group.lease_noted) return {};
-    // Our place in the list may have gone during the pause.
-    Id block =
-        next.id != kNil && unchanged(lock.segment, next) ? next.id : group.blocks.first.get();
-    for (std::uint32_t left = Lock::kWorkPerHold; left > 0 && block != kNil; --left) {
-      note_change(lock, block);
-      block = lock.entry(block).in_list.next;
-    }
-    if (block == kNil) {
-      txn(lock).set(group.lease_noted, true);
-      txn(lock).commit();
-      return {};
-    }
-    next = {block, state_of(lock.segment, block)};
-    if (Status paced = lock.let_others_in(patience); !paced) return paced;
+  const Id id = find_group(lock, name);
+  segment::Group& group = lock.segment.groups[id];
+  for (MemberSearch search(lock.segment, id);;) {
+    if (find_group(lock, name) != id || group.lease_ends == 0 || group.lease_noted) return {};
+    if (search.is_over()) break;
+    if (const Id block = search.step(); block != kNil) note_change(lock, block);
+    if (Status paced = lock.pace(patience); !paced) return paced;
   }
+  txn(lock).set(group.lease_noted, true);
+  txn(lock).commit();
+  return {};
 }
 
 // The lease goes last, so that the next coordinator finishes what a killed one began.
 Status remove_if_lapsed(Lock& lock, Id id, std::uint64_t now, const segment::Patience& patience) {
-  segment::Group& group = lock.segment.groups[id];
+  const Segment& segment = lock.segment;
+  segment::Group& group = segment.groups[id];
   const auto lapsed = [&] { return group.lease_ends != 0 && group.lease_ends <= now; };
-  while (lapsed() && !group.blocks.empty()) {
-    expire(lock, group.blocks.first);
+  if (!lapsed()) return {};
+  if (Status closed = close_stashes(lock, stashes_with(segment, id), patience); !closed)
+    return closed;
+  for (MemberSearch search(segment, id); lapsed() && !search.is_over();) {
+    const Id block = search.step();
+    if (block != kNil && try_latch_row(lock, block) && is_member(segment, id, block))
+      expire(lock, block);
     if (Status paced = lock.pace(patience); !paced) return paced;
   }
   if (!lapsed()) return {};
-  if (group.drafts != 0) {  // Nobody would remove these once they are sealed.
+  // Nobody would remove what its writers have put meanwhile, or have yet to.
+  if (group.sealed_blocks != 0 || group.drafts != 0 || stashes_with(segment, id) != 0) {
     set_lease(lock, id, lease_end_after(std::chrono::seconds(1)));
     return {};
   }

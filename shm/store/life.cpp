@@ -6,6 +6,7 @@
 #include "shm/store/internal/advance.hpp"
 #include "shm/store/internal/names.hpp"
 #include "shm/store/latch.hpp"
+#include "shm/store/members.hpp"
 #include "shm/store/shelves.hpp"
 #include "shm/store/staging.hpp"
 #include "shm/store/stamps.hpp"
@@ -115,7 +116,7 @@ class Transition {
     move_between(queue_of(control, from_), queue, locked_.queue_links());
     if (queue != nullptr && !is_watched(to_) && !is_deferred(to_)) locked_.wake_coordinator();
     count(control.watched_count, change_in(is_watched));
-    move_between(list_of(segment_, entry_, from_, group_), list_of(segment_, entry_, to_, group_),
+    move_between(list_of(segment_, entry_, from_), list_of(segment_, entry_, to_),
                  locked_.list_links());
   }
 
@@ -129,6 +130,7 @@ class Transition {
     count(group.disk_bytes, change_in(is_on_disk), extent.length());
     if (sealed != 0 && segment_.shape.persistent != 0) note_sealing(locked_, id_, sealed);
     if (sealed > 0) {
+      mark_member(segment_, group_, id_);
       txn_.set(group.level, entry_.level);
       txn_.add(locked_.control.statistics.puts, 1);
     }
@@ -165,7 +167,7 @@ class Transition {
     const bool was_sealed = from_.phase == Phase::kSealed;
     const bool expires = was_sealed ? shown.has(BlockState::kExpires)
                                     : to_.phase == Phase::kSealed && expiry_of(segment_, id_) != 0;
-    const std::uint64_t flags = flags_for(segment_, entry_, to_, group_, expires);
+    const std::uint64_t flags = flags_for(segment_, entry_, to_, expires);
     if (shown.flags() != flags) txn_.publish_rising(word, shown.successor(flags).word);
     // After the state, so that a reader who finds the time gone finds the state changed.
     if (expires && to_.phase != Phase::kSealed) txn_.publish(segment_.expiries[id_], 0);

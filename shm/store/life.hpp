@@ -232,7 +232,7 @@ bool is_reachable(Stage stage);
 
 // What readers are shown.
 inline std::uint64_t flags_for(const Segment& segment, const BlockEntry& entry, Stage stage,
-                               Id group, bool expires) {
+                               bool expires) {
   std::uint64_t flags = 0;
   if (!keeps_name(stage) || stage.phase == Phase::kDraft) return flags;
   if (is_staged(stage)) {
@@ -245,7 +245,7 @@ inline std::uint64_t flags_for(const Segment& segment, const BlockEntry& entry, 
   if (stage.phase == Phase::kSealed) flags |= BlockState::kVisible;
   if (stage.phase == Phase::kSealed && expires) flags |= BlockState::kExpires;
   if (is_watched(stage)) flags |= BlockState::kWatched;
-  if (stage.phase == Phase::kSealed && group == segment::kUngrouped && !entry.owned) {
+  if (stage.phase == Phase::kSealed && !entry.owned) {
     flags |= BlockState::kPlain;
     // A save follows the chains and takes blocks that have no copy, and latches neither.
     if (stage == kOnDiskOnly || stage == kInMemoryAndOnDisk ||
@@ -299,13 +299,10 @@ inline alloc::List* queue_of(segment::Control& control, Stage stage) {
 }
 
 // The same for `in_list`.
-inline alloc::List* list_of(const Segment& segment, const BlockEntry& entry, Stage stage,
-                            Id group) {
+inline alloc::List* list_of(const Segment& segment, const BlockEntry& entry, Stage stage) {
   if (is_unsealed(stage)) return &segment.slots[entry.holder].drafts;
   if (stage.phase == Phase::kPage) return &segment.tasks[entry.holder].pages;
-  if (stage.phase == Phase::kFrame) return &segment.control.staging.frames;
-  const bool grouped = stage.phase == Phase::kSealed && group != segment::kUngrouped;
-  return grouped ? &segment.groups[group].blocks : nullptr;
+  return stage.phase == Phase::kFrame ? &segment.control.staging.frames : nullptr;
 }
 
 }  // namespace spillway::store

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "shm/store/internal/unlocked_lists.hpp"
+#include "shm/store/members.hpp"
 #include "shm/store/pins.hpp"
 #include "shm/store/stash/closing.hpp"
 #include "shm/store/times.hpp"
@@ -47,15 +48,10 @@ std::vector<alloc::Range> ObstacleWatch::large_blocks_to_keep() const {
   };
   for (Id slot = segment::kFirstWorkerSlot; slot < segment_.mapped_slots(); ++slot)
     for_each_pin(segment_, slot, PinKind::kHold, add);
-  int left = 4096;
-  follow_unlocked(
-      segment_, Table::kBlocks, segment_.groups[spared_group_].blocks.first,
-      [&](Id id) { return segment_.entries[id].in_list.next.get(); },
-      [&](Id id) {
-        if (group_of(segment_, id) != spared_group_) return false;
-        add(id);
-        return --left > 0;
-      });
+  MemberSearch search(segment_, spared_group_);
+  for (int left = 4096; spared_group_ != kNil && left > 0 && !search.is_over(); --left) {
+    if (const Id id = search.step(); id != kNil) add(id);
+  }
   std::ranges::sort(kept, {}, &alloc::Range::start);
   kept.erase(std::ranges::unique(kept).begin(), kept.end());
   return kept;

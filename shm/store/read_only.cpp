@@ -2,6 +2,7 @@
 
 #include "shm/store/expiry.hpp"
 #include "shm/store/groups.hpp"
+#include "shm/store/members.hpp"
 #include "shm/store/shelves.hpp"
 
 namespace spillway::store {
@@ -34,12 +35,17 @@ Status require_unsaved_prefix(const Segment& segment, std::string_view prefix, c
   return {};
 }
 
-// A group's list is in the order of sealing, so any saved blocks come first.
-Status require_unsaved_group(const Locked& locked, std::string_view name, const char* verb) {
-  const Id group = locked.segment.shape.read_only == 0 ? kNil : find_group(locked, name);
-  const Id first = group == kNil ? kNil : locked.segment.groups[group].blocks.first.get();
-  if (first == kNil || !is_lasting(locked.entry(first))) return {};
-  return refuse_as_read_only(locked.segment, std::string(verb) + " group " + quoted(name));
+Status require_unsaved_group(Lock& lock, std::string_view name, const char* verb,
+                             const segment::Patience& patience) {
+  const Id group = lock.segment.shape.read_only == 0 ? kNil : find_group(lock, name);
+  if (group == kNil) return {};
+  for (MemberSearch search(lock.segment, group);
+       !search.is_over() && find_group(lock, name) == group;) {
+    if (const Id id = search.step(); id != kNil && is_lasting(lock.entry(id)))
+      return refuse_as_read_only(lock.segment, std::string(verb) + " group " + quoted(name));
+    if (Status paced = lock.pace(patience); !paced) return paced;
+  }
+  return {};
 }
 
 }  // namespace spillway::store

@@ -15,6 +15,7 @@ namespace spillway::store {
 [[gnu::noinline]] Status require_unsaved_name(const Segment& segment, const Name& name,
                                               const char* verb);
 Status require_unsaved_prefix(const Segment& segment, std::string_view prefix, const char* verb);
-Status require_unsaved_group(const Locked& locked, std::string_view name, const char* verb);
+Status require_unsaved_group(Lock& lock, std::string_view name, const char* verb,
+                             const segment::Patience& patience);
 
 }  // namespace spillway::store

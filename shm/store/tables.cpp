@@ -90,9 +90,10 @@ Status grow(Lock& lock, Table table, const segment::Patience& patience) {
   auto& wanted = lock.control.rows_wanted[static_cast<std::size_t>(table)];
   if (!wanted) {
     Status grown = add_rows(lock, table, patience);
-    if (grown || !lock.held() || (table != Table::kBlocks && table != Table::kNameTails))
+    if (grown || !lock.held() ||
+        (table != Table::kBlocks && table != Table::kNameTails && table != Table::kGroups))
       return grown;
-    // The last rows may be spares.
+    // The last rows may be spares, or groups that only a stash has.
     if (Status closed = close_stashes(lock, lock.control.open_stashes, patience); !closed)
       return closed;
     return has_spare_row(lock, table) ? Status() : grown;

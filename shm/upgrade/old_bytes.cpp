@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <cerrno>
+#include <numeric>
 
 namespace spillway::upgrade {
 namespace {
@@ -79,11 +80,20 @@ std::string OldBytes::text(const segment::Field& field, std::uint64_t row, std::
   return found;
 }
 
+std::vector<std::uint64_t> OldBytes::in_stashes(const segment::Description::Stashes& stashes,
+                                                segment::Field field) {
+  std::vector<std::uint64_t> numbers;
+  for (std::uint64_t stash = 0; stash < stashes.rows; ++stash, field.offset += stashes.stride) {
+    for (std::uint64_t row = 0; row < stashes.tally_rows; ++row)
+      numbers.push_back(number(field, row));
+  }
+  return numbers;
+}
+
 std::uint64_t OldBytes::sum(const segment::Description::Stashes& stashes,
                             const segment::Field& field) {
-  std::uint64_t total = 0;
-  for (std::uint64_t row = 0; row < stashes.rows; ++row) total += number(field, row);
-  return total;
+  const std::vector<std::uint64_t> numbers = in_stashes(stashes, field);
+  return std::reduce(numbers.begin(), numbers.end());
 }
 
 void OldBytes::recover(const segment::Description& description) {

@@ -29,6 +29,8 @@ class OldBytes {
   // back or finished.
   void recover(const segment::Description& description);
   // Of a field of the stashes.
+  std::vector<std::uint64_t> in_stashes(const segment::Description::Stashes& stashes,
+                                        segment::Field field);
   std::uint64_t sum(const segment::Description::Stashes& stashes, const segment::Field& field);
 
   // The first thing found wrong, or empty.

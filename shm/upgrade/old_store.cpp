@@ -35,7 +35,8 @@ Result<OldStore> OldStore::open(const segment::ShmFile& file, std::uint32_t layo
                         found.blocks.rows <= 2 * std::uint64_t{segment::kMaxBlocks} &&
                         found.groups.rows <= 2 * std::uint64_t{segment::kMaxGroups} &&
                         found.slots.rows <= 2 * std::uint64_t{segment::kMaxWorkers} &&
-                        found.stashes.rows <= segment::kMaxWorkers,
+                        found.stashes.rows <= segment::kMaxWorkers &&
+                        found.stashes.tally_rows <= 256,
                     "its header is out of range");
   if (Status sound = old.soundness(); !sound) return sound;
   return old;
@@ -99,14 +100,18 @@ std::vector<OldGroup> OldStore::read_groups() {
   const std::uint64_t last = bytes.number(table.last_row);
   if (!bytes.require(last < table.rows, "it has more groups than rows")) return {};
   std::vector<OldGroup> groups(last + 1);
+  const segment::Description::Stashes& stashes = description.stashes;
+  const std::vector<std::uint64_t> tallied = bytes.in_stashes(stashes, stashes.group);
+  const std::vector<std::uint64_t> blocks = bytes.in_stashes(stashes, stashes.blocks);
+  const std::vector<std::uint64_t> folded = bytes.in_stashes(stashes, stashes.folded_blocks);
+  for (std::size_t at = 0; at < tallied.size(); ++at) {
+    if (tallied[at] != 0 && tallied[at] < groups.size())
+      groups[tallied[at]].blocks += blocks[at] - folded[at];
+  }
   for (std::uint64_t row = 1; row <= last; ++row) {
     OldGroup& group = groups[row];
-    group.blocks = bytes.number(table.blocks, row);
-    if (const auto& stashes = description.stashes; row == 1) {
-      // The total has 32 bits, and may have wrapped below 0.
-      group.blocks = static_cast<std::uint32_t>(group.blocks + bytes.sum(stashes, stashes.blocks) -
-                                                bytes.sum(stashes, stashes.folded_blocks));
-    }
+    // The total has 32 bits, and may have wrapped below 0.
+    group.blocks = static_cast<std::uint32_t>(group.blocks + bytes.number(table.blocks, row));
     group.expected_blocks = bytes.number(table.expected_blocks, row);
     group.lease_ends = row == 1 ? 0 : lease_end(row);
     if (!group.in_use()) continue;

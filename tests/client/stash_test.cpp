@@ -31,7 +31,7 @@ class StoreWithStashes : public TestStore {
 // Two clients that take turns, and all that they can tell of their store.
 class Player {
  public:
-  explicit Player(const TestStore& store) {
+  Player(const TestStore& store, std::uint64_t groups) : groups_(groups) {
     const auto note = [this](const Eviction& eviction) { story.push_back(eviction.name); };
     for (int count = 0; count < 2; ++count) clients_.push_back(store.attach({.on_eviction = note}));
   }
@@ -44,9 +44,12 @@ class Player {
         std::to_string(number) + std::string(number % 5 == 0 ? number % 200 : 0, 'x');
     const std::uint64_t size = random() % 4 == 0 ? random() % 1100 : 1000;
     const std::uint64_t roll = random() % 1000;
+    if (random() % 40 == 0) group_ = random() % (groups_ + 1);
+    const std::string group = group_ == 0 ? "" : "group " + std::to_string(group_);
     Code code = Code::kOk;
     if (roll < 550) {
-      code = put(client, name, size, {.level = level, .replace = roll < 450}).code();
+      code =
+          put(client, name, size, {.level = level, .group = group, .replace = roll < 450}).code();
     } else if (roll < 600) {
       code =
           put(client, name, size, {.level = level, .replace = true, .ttl = std::chrono::hours(1)})
@@ -63,10 +66,12 @@ class Player {
       for (std::size_t at = 0; at < batch.size(); ++at)
         blocks[at] = {batch[at] = std::to_string(random() % names), bytes};
       for (const Status& status :
-           client.put_many(blocks, {.level = level, .replace = roll % 2 == 0}))
+           client.put_many(blocks, {.level = level, .group = group, .replace = roll % 2 == 0}))
         story.push_back(std::to_string(static_cast<int>(status.code())));
     } else if (roll < 990) {
       code = client.remove(name).code();
+    } else if (roll < 991 && !group.empty() && random() % 8 == 0) {
+      story.push_back(std::to_string(client.remove_group(group).value()));
     } else if (roll < 999) {
       code = put(client, name, size, {.level = level, .group = "group", .replace = true}).code();
     } else {
@@ -81,41 +86,50 @@ class Player {
           report.counters.puts, report.counters.evictions, report.counters.drops}) {
       story.push_back(std::to_string(figure));
     }
+    for (const GroupReport& shown : report.groups) {
+      story.push_back(shown.name);
+      for (const std::uint64_t figure : {shown.blocks, shown.cached_blocks, shown.memory_bytes})
+        story.push_back(std::to_string(figure));
+    }
   }
 
   std::vector<std::string> story;
 
  private:
+  std::uint64_t groups_;
+  std::uint64_t group_ = 0;
   std::vector<Client> clients_;
   std::array<View, 4> views_;
 };
 
-class CallsInTurn : public ::testing::TestWithParam<Level> {};
+class CallsInTurn : public ::testing::TestWithParam<std::tuple<Level, int>> {};
 
 TEST_P(CallsInTurn, GetTheSameResultsFromStashesAsUnderTheLock) {
   const StoreWithStashes with(1280 * kKiB);
   const StoreWithStashes without(1280 * kKiB);
   store::digest_of(*without.segment, store::Event::kStored).wanted = true;  // As for a debug log.
-  Player ours(with);
-  Player reference(without);
+  const auto [level, groups] = GetParam();
+  Player ours(with, groups);
+  Player reference(without, groups);
   // NOLINTNEXTLINE(cert-msc32-c,cert-msc51-cpp): the same calls in every run.
   std::mt19937_64 random(1);
   for (int step = 0; step < 25'000; ++step) {
     std::mt19937_64 same = random;
-    ours.play(random, GetParam(), 2500);
-    reference.play(same, GetParam(), 2500);
+    ours.play(random, level, 2500);
+    reference.play(same, level, 2500);
     ASSERT_EQ(std::exchange(ours.story, {}), std::exchange(reference.story, {}))
         << "at step " << step;
   }
   EXPECT_EQ(without.by_stashes(Tally::kPuts), 0);
   EXPECT_GT(with.by_stashes(Tally::kPuts), 1000);
-  EXPECT_GT(
-      with.by_stashes(traits(GetParam()).disk ? Tally::kEvictedBlocks : Tally::kDroppedBlocks),
-      100);
+  EXPECT_GT(with.by_stashes(traits(level).disk ? Tally::kEvictedBlocks : Tally::kDroppedBlocks),
+            100);
 }
 
-INSTANTIATE_TEST_SUITE_P(Levels, CallsInTurn,
-                         ::testing::Values(Level::kMemoryOnly, Level::kMemoryAndDiskSer));
+INSTANTIATE_TEST_SUITE_P(LevelsAndGroups, CallsInTurn,
+                         ::testing::Combine(::testing::Values(Level::kMemoryOnly,
+                                                              Level::kMemoryAndDiskSer),
+                                            ::testing::Values(0, 3, 20)));
 
 TEST(Stash, PutsReplacesAndRemovesWhileAnotherHasTheLock) {
   const StoreWithStashes store(64 * kMiB);
@@ -125,16 +139,19 @@ TEST(Stash, PutsReplacesAndRemovesWhileAnotherHasTheLock) {
   const auto work = [&] {
     for (const std::string& name : {std::string("short"), long_name}) {
       for (const std::uint64_t size : {100, 16'000, 100}) ASSERT_OK(put(client, name, size));
+      ASSERT_OK(put(client, name, 100, {.group = name, .replace = true}));
       ASSERT_OK(client.remove(name));
     }
   };
-  for (int round = 0; round < 10; ++round) work();
+  for (const std::string& group : {std::string("short"), long_name})
+    ASSERT_OK(put(client, "first of " + group, 1, {.group = group}));
+  for (int round = 0; round < 40; ++round) work();
   {
     const auto lease = segment::SlotLease::try_take(*store.segment, segment::kCheckerSlot).value();
     store::Lock lock(*store.segment, lease->tenure());
     ASSERT_OK(lock.acquire({}));
     for (int round = 0; round < 1000 && !HasFailure(); ++round) work();
-    EXPECT_EQ(put(client, "grouped", 1, {.group = "group"}).code(), Code::kTimedOut);
+    EXPECT_EQ(put(client, "owned", 1, {.owned = true}).code(), Code::kTimedOut);
   }
   ::kill(store.coordinator_pid(), SIGCONT);
 }
@@ -173,6 +190,49 @@ TEST(Stash, ThatOnlyRemovesGivesTheRoomBackAsItGoes) {
   for (int number = 0; number < 3000; ++number) ASSERT_OK(client.remove(std::to_string(number)));
   EXPECT_NE(store.by_stashes(Tally::kSealedBlocks), 0);
   EXPECT_LE(store.segment->pool(Pool::kOnHeap).ledger.storage, kPool / 64);
+}
+
+TEST(Stash, KeepsNoGroupThatIsRemovedOrHasLapsed) {
+  const StoreWithStashes store(64 * kMiB);
+  const Client idle = store.attach();
+  const Client other = store.attach();
+  const auto fill = [&](const std::string& group) {
+    for (int number = 0; number < 1000; ++number)
+      ASSERT_OK(put(idle, group + std::to_string(number), 100, {.group = group}));
+  };
+  fill("kept");
+  fill("removed");
+  EXPECT_EQ(other.remove_group("removed").value(), 1000);
+  fill("lapsed");
+  ASSERT_OK(other.lease_group("lapsed", Timeout(1)));
+  EXPECT_TRUE(eventually([&] { return store.segment->control.groups.used == 2; }));
+  EXPECT_EQ(other.list().value().size(), 1000);
+  EXPECT_GT(store.by_stashes(Tally::kPuts), 2500);
+}
+
+TEST(Stash, LetsReportsNameAGroupThatItHasDroppedWhole) {
+  const StoreWithStashes store(4 * kMiB);
+  const Client client = store.attach();
+  for (int number = 0; number < 3000 + 4096; ++number) {
+    ASSERT_OK(put(client, std::to_string(number), kKiB,
+                  {.level = Level::kMemoryOnly, .group = number < 3000 ? "old" : ""}));
+  }
+  EXPECT_GT(store.by_stashes(Tally::kDroppedBlocks), 2000);
+  EXPECT_EQ(store.report().lost_groups, std::vector<std::string>{"old"});
+}
+
+TEST(Readers, OfAGroupThatFillsItsPoolNeedNoLock) {
+  const StoreWithStashes store(kMiB);
+  const Client client = store.attach();
+  for (int number = 0; number < 20; ++number)
+    ASSERT_OK(put(client, std::to_string(number), 64 * kKiB, {.group = "group"}));
+  ASSERT_TRUE(store.stop_outside_the_lock(store.coordinator_pid()));
+  const std::uint64_t holds = store.segment->control.latching_holds;
+  for (int number = 0; number < 20; ++number)
+    EXPECT_TRUE(is_pattern(client.get(std::to_string(number))->bytes(), 64 * kKiB));
+  EXPECT_EQ(store.report().counters.disk_hits, 4);
+  EXPECT_EQ(store.segment->control.latching_holds, holds);
+  ::kill(store.coordinator_pid(), SIGCONT);
 }
 
 TEST(Stash, GivesUpItsRowsAtTheLimitOfBlocks) {
@@ -294,16 +354,17 @@ TEST(Stashes, OfManyWritersKeepTheBudgetAndEveryByte) {
 TEST(LongNames, CostAboutTheirLength) {
   const StoreWithStashes store(16 * kMiB);
   const Client client = store.attach();
+  const PutOptions unstashed{.group = "group", .owned = true};
   const segment::NameTails& tails = store.segment->control.name_tails;
   for (std::size_t length = 1; length <= kMaxNameLength; ++length) {
     const std::uint64_t before = tails.used;
-    ASSERT_OK(put(client, std::string(length, 'n'), length, {.group = "group"}));
+    ASSERT_OK(put(client, std::string(length, 'n'), length, unstashed));
     EXPECT_LE((tails.used - before) * sizeof(segment::NameTail), length <= 32 ? 0 : length);
   }
   const std::uint64_t high_water = tails.high_water;
   ASSERT_OK(client.remove_group("group"));
   for (std::size_t length = kMaxNameLength; length > 0; --length)
-    ASSERT_OK(put(client, std::string(length, 'm'), length, {.group = "group"}));
+    ASSERT_OK(put(client, std::string(length, 'm'), length, unstashed));
   EXPECT_EQ(tails.high_water, high_water);
   for (const BlockInfo& block : client.list().value())
     EXPECT_EQ(block.name, std::string(block.size, 'm'));

@@ -16,6 +16,7 @@ constexpr std::uint64_t kPool = kMiB;
 constexpr std::uint64_t kSize = kKiB;
 constexpr PutOptions kReplacing{.level = Level::kMemoryOnly, .replace = true};
 constexpr PutOptions kExpiring{.replace = true, .ttl = std::chrono::hours(1)};
+constexpr PutOptions kGrouped{.level = Level::kMemoryOnly, .group = "group", .replace = true};
 const std::string kName = "a name that is so long that it has a tail";
 
 struct Call {
@@ -72,6 +73,13 @@ const std::array kCalls{
                        removed.code() == Code::kNotFound);  // A rival may have dropped it.
          },
          kSize - 1, kAbsent, Tally::kSealedBlocks},
+    Call{"ReplaceTheLastOfAnotherGroup",
+         [](const Client& client) {
+           must_put(client, kName, kSize - 1, {.group = "another"});
+           for (int round = 0; round < 40; ++round) must_put(client, kName + "?", kSize, kGrouped);
+         },
+         [](const Client& client) { must_put(client, kName, kSize, kGrouped); }, kSize - 1, kSize,
+         Tally::kPuts},
     Call{"Restock", earn_a_stash, [](const Client& client) { must_put(client, kName, 10); },
          kAbsent, 10, Tally::kPuts},
     Call{"Drop", [](const Client& client) { fill(client, Level::kMemoryOnly); }, put_block, kAbsent,

@@ -81,7 +81,7 @@ TEST_F(DamagedBooks, CheckFindsAWrongDirectory) {
   expect_found(entry.stage, segment::Stage{segment::Phase::kSealed}, "out of range");
   expect_found(books_->filings[id], 1'000'000 << 8U, "out of range");
   expect_found(books_->filings[id], books_->filings[id] ^ 1U, "LRU order");
-  expect_found(entry.in_list.next, id, "chain");
+  expect_found(books_->groups[store::group_of(*books_, id)].stripes[0], 0, "overlooked");
   expect_found(books_->groups[store::group_of(*books_, id)].sealed_blocks, 1, "totals of group");
   expect_found(books_->control.blocks.high_water, 1'000'000, "impossible counts");
   expect_found(books_->entries[id_of("spilled")].disk_offset, 12'345, "'spilled'");

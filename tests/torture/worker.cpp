@@ -104,10 +104,8 @@ class Worker {
 
   // Enough calls on small, plain blocks to earn a stash, and to be killed or stopped in it.
   void burst() {
-    for (int calls = 0; calls < 60;) {
+    for (int calls = 0; calls < 60; ++calls) {
       const std::size_t index = own_index();
-      if (!group_of(index).empty()) continue;
-      ++calls;
       random_.one_in(10) ? remove(index) : write(index, true);
       if (random_.one_in(3)) get();
     }

@@ -42,7 +42,12 @@ class BusyWriter {
       const Status removed = client_.remove(LongName(id).text());
       return removed.code() == Code::kNotFound ? Status() : removed;
     }
-    return client_.put(LongName(id).text(), payload_.of(id, work_.block_size), options_);
+    const std::span<const std::byte> bytes = payload_.of(id, work_.block_size);
+    if (writing_ != Writing::kCreating) return client_.put(LongName(id).text(), bytes, options_);
+    Result<Writer> writer = client_.create(LongName(id).text(), bytes.size(), options_);
+    if (!writer) return writer.status();
+    std::copy_n(bytes.begin(), bytes.size(), writer->bytes().begin());
+    return writer->seal();
   }
 
   void verify() {

@@ -11,6 +11,7 @@ enum class Writing : std::uint8_t {
   kEvicting,   // New names, into a pool that `blocks` of them fill.
   kFilling,    // They put `blocks` new names and remove them, in turn.
   kGrouped,    // As kReplacing, in a group.
+  kCreating,   // As kReplacing, through a writer, which takes the lock twice.
 };
 
 struct WritersTimes {

@@ -47,8 +47,7 @@ enum class QuickRoom : std::uint8_t { kMade, kImpossible, kNotAtOnce };
 bool can_be_stashed(const Session& session, const store::NewBlock& block, std::uint64_t length,
                     const PutOptions& options) {
   const LevelTraits& level = traits(block.level);
-  return level.memory && !options.owned && block.group.empty() &&
-         session.segment.shape.persistent == 0 &&
+  return level.memory && !options.owned && session.segment.shape.persistent == 0 &&
          store::suits_stash(session.segment, level.pool, length);
 }
 

@@ -19,6 +19,15 @@ bool is_open_stash(const Segment& segment, std::size_t index) {
   return (segment.control.open_stashes >> index & 1U) != 0;
 }
 
+template <typename Holds>
+std::uint64_t open_stashes_if(const Segment& segment, Holds holds) {
+  std::uint64_t stashes = 0;
+  for_each_stash(segment.control.open_stashes, [&](std::size_t index) {
+    if (holds(segment.control.stashes[index])) stashes |= std::uint64_t{1} << index;
+  });
+  return stashes;
+}
+
 std::atomic<std::uint64_t>* bucket_latched_by(const Segment& segment, std::size_t index) {
   const std::uint32_t at = segment.control.stashes[index].bucket;
   const bool has_it =
@@ -32,7 +41,7 @@ void empty_stash(Locked& locked, std::size_t index) {
   for (std::size_t slot = 0; slot < Stash::kMostSpares; ++slot) {
     if (stash.spares[slot] != 0) free_spare(locked, stash, slot);
   }
-  fold_tallies(locked, stash);
+  let_groups_go(locked, stash);
   segment::PoolControl& pool = locked.segment.pool(stash.pool);
   pool.coldest.dealt_to = 0;
   stash.credit = 0;
@@ -59,11 +68,11 @@ void recall(Locked& locked, Stash& stash) {
 }  // namespace
 
 std::uint64_t open_stashes_of(const Segment& segment, Pool pool) {
-  std::uint64_t stashes = 0;
-  for_each_stash(segment.control.open_stashes, [&](std::size_t index) {
-    if (segment.control.stashes[index].pool == pool) stashes |= std::uint64_t{1} << index;
-  });
-  return stashes;
+  return open_stashes_if(segment, [&](Stash& stash) { return stash.pool == pool; });
+}
+
+std::uint64_t stashes_with(const Segment& segment, Id group) {
+  return open_stashes_if(segment, [&](Stash& stash) { return stash.tallies_of(group) != nullptr; });
 }
 
 [[gnu::flatten]] void free_spare(Locked& locked, Stash& stash, std::size_t slot) {

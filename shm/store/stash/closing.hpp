@@ -16,6 +16,8 @@ void for_each_stash(std::uint64_t stashes, Visit visit) {
     visit(static_cast<std::size_t>(std::countr_zero(stashes)));
 }
 std::uint64_t open_stashes_of(const Segment& segment, Pool pool);
+// Those that have tallies for a group.
+std::uint64_t stashes_with(const Segment& segment, Id group);
 
 // Frees the spare in a slot that is the caller's, and commits.
 void free_spare(Locked& locked, segment::Stash& stash, std::size_t slot);

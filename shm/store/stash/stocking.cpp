@@ -4,6 +4,7 @@
 
 #include "shm/store/cold_blocks.hpp"
 #include "shm/store/events.hpp"
+#include "shm/store/groups.hpp"
 #include "shm/store/internal/advance.hpp"
 #include "shm/store/internal/names.hpp"
 #include "shm/store/memory.hpp"
@@ -64,6 +65,18 @@ class Stocker {
         pool_(locked.segment.pool(stash.pool)),
         size_(stash_size(locked.segment, stash.pool)) {}
 
+  // False if there is no such group yet.
+  bool add_group(const Stock& wanted) {
+    if (stash_.tallies_of(kNil) == nullptr) let_groups_go(locked_, stash_);
+    const Id group = find_group(locked_, wanted.group);
+    spared_ = wanted.group.empty() ? wanted.spared : group;
+    if (group != kNil && stash_.tallies_of(group) == nullptr) {
+      txn(locked_).set(stash_.tallies_of(kNil)->group, group);
+      txn(locked_).commit();
+    }
+    return group != kNil;
+  }
+
   // False if rows or holes are short.
   bool add_spares(const Stock& wanted) {
     make_space(wanted.bare_spares + 2, wanted.spare.value_or(SpareKind()).size());
@@ -82,7 +95,7 @@ class Stocker {
     txn(locked_).add(stash_.granted, grant);
     txn(locked_).commit();
     stash_.credit += grant;
-    if (grant != 0) note_pressure(locked_, stash_.pool, grant, kNil, grant / charge);
+    if (grant != 0) note_pressure(locked_, stash_.pool, grant, spared_, grant / charge);
     return stash_.credit >= charge || stash_.victims.next < stash_.victims.end ||
            deal_victims(charge);
   }
@@ -189,7 +202,7 @@ class Stocker {
       list.refill_wanted = true;
       locked_.wake_coordinator();
     }
-    note_pressure(locked_, stash_.pool, length * charge, kNil, length);
+    note_pressure(locked_, stash_.pool, length * charge, spared_, length);
     return true;
   }
 
@@ -198,6 +211,7 @@ class Stocker {
   Spares spares_;
   segment::PoolControl& pool_;
   std::uint64_t size_;
+  Id spared_ = kNil;
 };
 
 }  // namespace
@@ -217,6 +231,7 @@ Result<bool> restock(Lock& lock, std::atomic<std::uint64_t>& ticket, Pool pool, 
     fold_tallies(lock, stash());
     if (stash().credit > stash_size(lock.segment, pool)) take_back_credit(lock, stash());
     Stocker stocker(lock, stash());
+    if (!stocker.add_group(wanted)) return false;
     if (stocker.add_spares(wanted))
       return !wanted.spare || stocker.add_credit(wanted.spare->size());
   }

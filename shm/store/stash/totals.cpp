@@ -2,34 +2,37 @@
 
 #include "shm/store/events.hpp"
 #include "shm/store/groups.hpp"
+#include "shm/store/internal/names.hpp"
 #include "shm/store/internal/transaction.hpp"
 #include "shm/store/stash/closing.hpp"
 
 namespace spillway::store {
+namespace {
 
 using segment::Tally;
 
 // The stash may be in the middle of a transaction. If that rolls back, the next fold takes it off.
-void fold_tallies(Locked& locked, segment::Stash& stash) {
+void fold_group(Locked& locked, Pool pool, segment::GroupTallies& row) {
+  const Id id = row.group;
+  if (id == kNil) return;
   alloc::Transaction& changes = txn(locked);
   const auto fold = [&](Tally tally) {
-    const std::uint64_t change = stash.unfolded(tally);
-    changes.add(stash.folded[tally], change);
+    const std::uint64_t change = row.unfolded(tally);
+    changes.add(row.folded[tally], change);
     return change;
   };
   const std::uint64_t bytes = fold(Tally::kCachedBytes);
   const auto spillable = static_cast<std::uint32_t>(fold(Tally::kSpillableBlocks));
   const auto droppable = static_cast<std::uint32_t>(fold(Tally::kDroppableBlocks));
-  segment::Group& ungrouped = locked.segment.groups[segment::kUngrouped];
+  segment::Group& group = locked.segment.groups[id];
   for (segment::CacheTotals* totals :
-       {&locked.segment.pool(stash.pool).cached,
-        &ungrouped.cached[static_cast<std::size_t>(stash.pool.get())]}) {
+       {&locked.segment.pool(pool).cached, &group.cached[static_cast<std::size_t>(pool)]}) {
     changes.add(totals->bytes, bytes);
     changes.add(totals->spillable_blocks, spillable);
     changes.add(totals->droppable_blocks, droppable);
   }
-  changes.add(ungrouped.sealed_blocks, static_cast<std::uint32_t>(fold(Tally::kSealedBlocks)));
-  if (fold(Tally::kPuts) != 0) changes.set(ungrouped.level, stash.level);
+  changes.add(group.sealed_blocks, static_cast<std::uint32_t>(fold(Tally::kSealedBlocks)));
+  if (fold(Tally::kPuts) != 0) changes.set(group.level, row.level);
   const auto evicted = static_cast<std::int64_t>(fold(Tally::kEvictedBlocks));
   const auto dropped = static_cast<std::int64_t>(fold(Tally::kDroppedBlocks));
   const std::uint64_t evicted_bytes = fold(Tally::kEvictedBytes);
@@ -40,7 +43,24 @@ void fold_tallies(Locked& locked, segment::Stash& stash) {
   if (evicted > 0) count_events(locked, Event::kEvicted, evicted, evicted_bytes);
   if (dropped > 0) {
     count_events(locked, Event::kDropped, dropped, dropped_bytes);
-    note_drops(locked, segment::kUngrouped, dropped);
+    note_drops(locked, id, dropped);
+  }
+}
+
+}  // namespace
+
+void fold_tallies(Locked& locked, segment::Stash& stash) {
+  for (segment::GroupTallies& row : stash.groups) fold_group(locked, stash.pool, row);
+}
+
+void let_groups_go(Locked& locked, segment::Stash& stash) {
+  fold_tallies(locked, stash);
+  for (segment::GroupTallies& row : stash.groups) {
+    const Id group = row.group;
+    if (group == kNil) continue;
+    txn(locked).set(row.group, kNil);
+    retire_group_if_unused(locked, group);
+    txn(locked).commit();
   }
 }
 
@@ -74,16 +94,26 @@ std::uint64_t unspent_credit(const Segment& segment, Pool pool) {
   return bytes;
 }
 
-std::uint64_t unfolded(const Segment& segment, Pool pool, Tally tally) {
+std::set<Id> groups_in_stashes(const Segment& segment) {
+  std::set<Id> groups;
+  for_each_stash(segment.control.open_stashes, [&](std::size_t index) {
+    for (const segment::GroupTallies& row : segment.control.stashes[index].groups)
+      groups.insert(row.group);
+  });
+  return groups;
+}
+
+std::uint64_t unfolded(const Segment& segment, Pool pool, Id group, Tally tally) {
   std::uint64_t sum = 0;
-  for_each_stash(open_stashes_of(segment, pool),
-                 [&](std::size_t index) { sum += segment.control.stashes[index].unfolded(tally); });
+  for_each_stash(open_stashes_of(segment, pool), [&](std::size_t index) {
+    if (auto* row = segment.control.stashes[index].tallies_of(group)) sum += row->unfolded(tally);
+  });
   return sum;
 }
 
 std::uint64_t sum_of(const Segment& segment, Tally tally) {
   std::uint64_t sum = 0;
-  for (segment::Stash& stash : segment.control.stashes) sum += stash.tallies[tally];
+  for (segment::Stash& stash : segment.control.stashes) sum += stash.sum_of(tally);
   return sum;
 }
 

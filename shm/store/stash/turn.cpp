@@ -5,9 +5,11 @@
 #include "shm/store/cold_blocks.hpp"
 #include "shm/store/events.hpp"
 #include "shm/store/expiry.hpp"
+#include "shm/store/groups.hpp"
 #include "shm/store/internal/advance.hpp"
 #include "shm/store/internal/expiring.hpp"
 #include "shm/store/internal/names.hpp"
+#include "shm/store/members.hpp"
 #include "shm/store/pins.hpp"
 #include "shm/store/stamps.hpp"
 
@@ -19,6 +21,8 @@ using segment::Tally;
 
 // A bucket that changes this often under one call is left to the lock.
 constexpr int kLatchTries = 4;
+// Taking up a group costs about two puts under the lock, and a writer may have very many.
+constexpr std::uint32_t kPutsToEarnAGroup = 16;
 
 bool is_latched_now(const segment::Control& control, Bucket bucket) {
   if (bucket.latch() == Bucket::kUnlatched) return false;
@@ -139,8 +143,31 @@ void Turn::commit_and_unlatch(const Site& site) {
   alloc::crash_point();
 }
 
+bool Turn::can_tally(Id id) const {
+  return stash_.tallies_of(group_of(segment_, id)) != nullptr || stash_.tallies_of(kNil) != nullptr;
+}
+
+// kNil unless it has tallies for that group.
+Id Turn::group_named(std::string_view name) const {
+  for (const segment::GroupTallies& row : stash_.groups) {
+    const Id group = row.group;
+    if (group != kNil && has_name(segment_.groups[group], name)) return group;
+  }
+  return kNil;
+}
+
+// The group must not go meanwhile, so it has tallies for it already, or has latched a block of it.
+segment::Tallies& Turn::tallies_of(Id group) {
+  segment::GroupTallies* row = stash_.tallies_of(group);
+  if (row == nullptr) {
+    row = stash_.tallies_of(kNil);
+    txn_.init(row->group, group);
+  }
+  return row->tallies;
+}
+
 // As advance() does under the lock. A stash's steps touch no list, and their totals wait here.
-void Turn::take_step(Id id, Stage from, Step step) {
+void Turn::take_step(Id id, Stage from, Step step, Id group) {
   const Stage to = after(from, step).value_or(from);
   BlockEntry& entry = segment_.entries[id];
   assert(entry.stage.get() == from && to != from);
@@ -148,16 +175,16 @@ void Turn::take_step(Id id, Stage from, Step step) {
   const auto change_in = [&](auto holds) {
     return std::uint64_t{holds(to)} - std::uint64_t{holds(from)};
   };
+  segment::Tallies& tallies = tallies_of(group);
   const std::uint64_t cached = change_in(is_cached);
-  txn_.add(stash_.tallies[Tally::kCachedBytes], cached * segment_.keys[id].extent.size());
-  txn_.add(
-      stash_.tallies[traits(entry.level).disk ? Tally::kSpillableBlocks : Tally::kDroppableBlocks],
-      cached);
-  txn_.add(stash_.tallies[Tally::kSealedBlocks], change_in(is_named));
+  txn_.add(tallies[Tally::kCachedBytes], cached * segment_.keys[id].extent.size());
+  txn_.add(tallies[traits(entry.level).disk ? Tally::kSpillableBlocks : Tally::kDroppableBlocks],
+           cached);
+  txn_.add(tallies[Tally::kSealedBlocks], change_in(is_named));
   if (is_cached(to)) touch(segment_, id);
-  txn_.set(segment_.filings[id], filing_for(entry, to, segment::kUngrouped));
+  txn_.set(segment_.filings[id], filing_for(entry, to, group));
   const bool expires = expiry_of(segment_, id) != 0;
-  const std::uint64_t flags = flags_for(segment_, entry, to, segment::kUngrouped, expires);
+  const std::uint64_t flags = flags_for(segment_, entry, to, expires);
   txn_.publish(segment_.keys[id].state, state_of(segment_, id).successor(flags).word);
   if (expires && !is_named(to)) txn_.publish(segment_.expiries[id], 0);
 }
@@ -174,7 +201,7 @@ bool Turn::can_retire(const Site& site) const {
 
 // Makes a block a spare, which is in hand until the journal is closed.
 void Turn::retire(Id id, Spares::Slot slot, std::uint64_t flags) {
-  take_step(id, kInMemoryOnly, Step::kRetire);
+  take_step(id, kInMemoryOnly, Step::kRetire, group_of(segment_, id));
   unlink_name(segment_, txn_, id);
   txn_.publish(spares_.word(slot),
                Spare::of(id, kind_of_block(segment_, id)).word | Spare::kInHand | flags);
@@ -197,9 +224,18 @@ void Turn::cash_retired() {
 [[gnu::flatten]] Attempt Turn::put(const NewBlock& block, Pieces pieces, std::uint64_t length,
                                    TypeTag type, bool replace) {
   const auto suits = [&](const Site& site) {
-    return site.bucket != nullptr && (site.name.sealed == kNil || (replace && can_retire(site)));
+    return site.bucket != nullptr && (site.name.sealed == kNil ||
+                                      (replace && can_retire(site) && can_tally(site.name.sealed)));
   };
   const SpareKind kind = SpareKind::of(alloc::charge_for(length), block.name.text.size());
+  const Id group = group_named(block.group);
+  wanted_.group = block.group;
+  if (group == kNil) {
+    const bool has_earned_it =
+        block.group.empty() || ++stash_.puts_in_other_groups % kPutsToEarnAGroup == 0;
+    return has_earned_it ? Attempt::kLacksStock : Attempt::kNeedsLock;
+  }
+  wanted_.spared = spared_by(group);
   if (!take_spare(kind)) return Attempt::kLacksStock;
   const Id id = spares_[hand_].row();
   BlockEntry& entry = segment_.entries[id];
@@ -223,6 +259,10 @@ void Turn::cash_retired() {
   txn_.init(entry.holder, times.sealed_at);
   entry.notes.store(0, std::memory_order_relaxed);
 
+  mark_member(segment_, group, id);
+
+  // A victim may have taken the last place for tallies.
+  if (site.name.sealed != kNil && !can_tally(site.name.sealed)) return Attempt::kNeedsLock;
   for (int tries = 1; !latch(site); ++tries) {
     site = look(block.name.hash, &block.name);
     if (tries == kLatchTries || !suits(site)) return Attempt::kNeedsLock;
@@ -232,9 +272,11 @@ void Turn::cash_retired() {
     return Attempt::kNeedsLock;
   }
   const Id replaced = site.name.sealed;
-  take_step(id, kSpare, Step::kFillSpare);
+  take_step(id, kSpare, Step::kFillSpare, group);
   link_name(segment_, txn_, id, site.name);
-  txn_.add(stash_.tallies[Tally::kPuts], 1);
+  segment::GroupTallies& own = *stash_.tallies_of(group);
+  own.level = block.level;
+  txn_.add(own.tallies[Tally::kPuts], 1);
   if (replaced == kNil) {
     txn_.publish(spares_.word(hand_), 0);
   } else {
@@ -243,7 +285,6 @@ void Turn::cash_retired() {
   }
   commit_and_unlatch(site);
   credit_ -= kind.size();
-  stash_.level = block.level;
   if (replaced != kNil) cash_retired();
   empty_hands();
   wanted_ = {};
@@ -255,7 +296,8 @@ void Turn::cash_retired() {
   for (int tries = 0; tries < kLatchTries; ++tries) {
     const Site site = look(name.hash, &name);
     if (site.bucket == nullptr || site.name.sealed == kNil || !can_retire(site)) break;
-    if (spares_.empty_slots() == 0 || spares_.bytes() > stash_size(segment_, stash_.pool))
+    if (spares_.empty_slots() == 0 || spares_.bytes() > stash_size(segment_, stash_.pool) ||
+        !can_tally(site.name.sealed))
       return Attempt::kLacksStock;
     if (!latch(site)) continue;
     hand_ = spares_.take_empty();
@@ -270,7 +312,8 @@ void Turn::cash_retired() {
 Attempt Turn::begin_promotion(Id id) {
   const SpareKind kind = SpareKind::of(segment_.keys[id].extent.size(), 0);
   __builtin_prefetch(&bucket_of(segment_, hash_of(segment_, id)), 1);
-  return take_spare(kind) ? pay(kind, kNil) : Attempt::kLacksStock;
+  wanted_.spared = spared_by(group_of(segment_, id));
+  return take_spare(kind) && can_tally(id) ? pay(kind, kNil) : Attempt::kLacksStock;
 }
 
 std::span<std::byte> Turn::room_for(Id id) const {
@@ -280,11 +323,11 @@ std::span<std::byte> Turn::room_for(Id id) const {
 
 [[gnu::flatten]] Attempt Turn::finish_promotion(const Found& block) {
   Site site;
-  if (!latch_block(block, site)) return Attempt::kNeedsLock;
+  if (!can_tally(block.id) || !latch_block(block, site)) return Attempt::kNeedsLock;
   const Spare spare = spares_[hand_];
   trade_extents(segment_, txn_, spare.row(), block.id);
   txn_.set(segment_.keys[spare.row()].extent.measure, 0);
-  take_step(block.id, kOnDiskOnly, Step::kPromote);
+  take_step(block.id, kOnDiskOnly, Step::kPromote, group_of(segment_, block.id));
   txn_.publish(spares_.word(hand_),
                Spare::of(spare.row(), spare.kind().with_size(0)).word | Spare::kInHand);
   commit_and_unlatch(site);
@@ -312,7 +355,18 @@ Attempt Turn::pay(SpareKind kind, Id kept) {
   return evict_for(kind, kept);
 }
 
-std::optional<Turn::Victim> Turn::as_victim(Id id) const {
+// Reports are to name a group at once when it has lost all its blocks.
+bool Turn::may_be_last_of_group(Id id, std::size_t earlier_victims) const {
+  const Id group = group_of(segment_, id);
+  if (group == segment::kUngrouped) return false;
+  if (!segment_.reaches(Table::kGroups, group)) return true;
+  segment::GroupTallies* row = stash_.tallies_of(group);
+  const std::uint64_t own = row != nullptr ? row->unfolded(Tally::kSealedBlocks) : 0;
+  return static_cast<std::int32_t>(segment_.groups[group].sealed_blocks + own - earlier_victims) <=
+         1;
+}
+
+std::optional<Turn::Victim> Turn::as_victim(Id id, std::size_t earlier_victims) const {
   const Found block{id, state_of(segment_, id)};
   const BlockEntry& entry = segment_.entries[id];
   const Victim victim{block, traits(entry.level).disk};
@@ -320,6 +374,7 @@ std::optional<Turn::Victim> Turn::as_victim(Id id) const {
       block.state.has(BlockState::kAtRest) && !block.state.has(BlockState::kWithdrawn) &&
       entry.stage.get() == victim.stage() && entry.pool == stash_.pool.get() &&
       suits_stash(segment_, entry.pool, segment_.keys[id].extent.size()) &&
+      (victim.stays_on_disk || !may_be_last_of_group(id, earlier_victims)) &&
       !wants_sample(segment_, victim.stays_on_disk ? Event::kEvicted : Event::kDropped) &&
       !is_pinned(segment_, id);
   return suits ? std::optional(victim) : std::nullopt;
@@ -339,21 +394,28 @@ std::optional<Turn::Victim> Turn::as_victim(Id id) const {
   const alloc::Filter candidates = candidates_of(stash_.pool, kNil);
   boost::container::static_vector<Victim, Stock::kMostVictims> victims;
   std::uint64_t total = credit_;
+  std::size_t spared = 0;
   for (std::uint32_t at = run.next; at < run.end && total < kind.size(); ++at) {
     const Id id = run.ids[at];
     prefetch_victims(segment_, std::span(run.ids).first(run.end).subspan(at));
     if (columns.stamp(id) > run.horizon || !candidates.admits(columns.filings[id])) {
-      if (victims.empty()) run.next = at + 1;
+      if (victims.empty() && spared == 0) run.next = at + 1;
       continue;
     }
-    const std::optional<Victim> victim = id == kept ? std::nullopt : as_victim(id);
+    if (group_of(segment_, id) == wanted_.spared) {
+      if (++spared > Stock::kMostVictims) return Attempt::kNeedsLock;
+      continue;
+    }
+    if (!can_tally(id)) return Attempt::kLacksStock;
+    const std::optional<Victim> victim = id == kept ? std::nullopt : as_victim(id, victims.size());
     if (!victim || victims.size() == victims.capacity()) return Attempt::kNeedsLock;
     victims.push_back(*victim);
     prefetch_for_filling(segment_, id, kind.size());
     wanted_.bare_spares += victim->stays_on_disk ? 1 : 0;
     total += segment_.keys[id].extent.size();
   }
-  if (total < kind.size()) return victims.empty() ? Attempt::kLacksStock : Attempt::kNeedsLock;
+  if (total < kind.size())
+    return victims.empty() && spared == 0 ? Attempt::kLacksStock : Attempt::kNeedsLock;
   if (spares_.empty_slots() < victims.size() ||
       !spares_.has(kind.with_size(0), wanted_.bare_spares))
     return Attempt::kLacksStock;
@@ -371,7 +433,8 @@ bool Turn::evict(const Victim& victim, SpareKind bare) {
   const Spares::Slot slot = victim.stays_on_disk ? spares_.take(bare) : spares_.take_empty();
   if (slot == Spares::kNoSlot) return false;
   Site site;
-  if (!latch_block(victim.block, site)) {
+  const Id group = group_of(segment_, id);
+  if (group == wanted_.spared || !can_tally(id) || !latch_block(victim.block, site)) {
     spares_.put_back(slot);
     return false;
   }
@@ -383,7 +446,7 @@ bool Turn::evict(const Victim& victim, SpareKind bare) {
     readmit(segment_, txn_, id);
   } else if (victim.stays_on_disk) {
     const Id heir = spares_[slot].row();
-    take_step(id, kInMemoryAndOnDisk, Step::kLoseMemory);
+    take_step(id, kInMemoryAndOnDisk, Step::kLoseMemory, group);
     trade_extents(segment_, txn_, id, heir);
     txn_.set(segment_.keys[heir].extent.measure, alloc::Extent::of_size(extent.size()));
     txn_.publish(spares_.word(slot),
@@ -394,10 +457,9 @@ bool Turn::evict(const Victim& victim, SpareKind bare) {
   const std::uint64_t size = extent.size();
   const std::uint64_t length = extent.length();
   if (goes) {
-    txn_.add(stash_.tallies[victim.stays_on_disk ? Tally::kEvictedBlocks : Tally::kDroppedBlocks],
-             1);
-    txn_.add(stash_.tallies[victim.stays_on_disk ? Tally::kEvictedBytes : Tally::kDroppedBytes],
-             length);
+    segment::Tallies& tallies = tallies_of(group);
+    txn_.add(tallies[victim.stays_on_disk ? Tally::kEvictedBlocks : Tally::kDroppedBlocks], 1);
+    txn_.add(tallies[victim.stays_on_disk ? Tally::kEvictedBytes : Tally::kDroppedBytes], length);
   }
   commit_and_unlatch(site);
   spares_.put_back(slot);

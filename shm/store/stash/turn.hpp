@@ -42,6 +42,8 @@ struct Stock {
   std::optional<SpareKind> spare;  // Its size is the charge.
   // Spares with no extent, each to take that of a victim that stays on disk.
   std::size_t bare_spares = 0;
+  std::string_view group;  // Of a put. The stash also gets a free place for another's tallies.
+  Id spared = kNil;        // The group whose blocks the call may not evict, once it is known.
 };
 
 enum class Attempt : std::uint8_t {
@@ -98,15 +100,19 @@ class Turn {
   bool latch(const Site& site);
   bool latch_block(const Found& block, Site& site);
   void commit_and_unlatch(const Site& site);
+  bool can_tally(Id id) const;
+  Id group_named(std::string_view name) const;
   bool can_retire(const Site& site) const;
   void retire(Id id, Spares::Slot slot, std::uint64_t flags);
   void cash_retired();
-  void take_step(Id id, Stage from, Step step);
+  segment::Tallies& tallies_of(Id group);
+  void take_step(Id id, Stage from, Step step, Id group);
 
   bool take_spare(SpareKind kind);
   Attempt pay(SpareKind kind, Id kept);
   Attempt evict_for(SpareKind kind, Id kept);
-  std::optional<Victim> as_victim(Id id) const;
+  bool may_be_last_of_group(Id id, std::size_t earlier_victims) const;
+  std::optional<Victim> as_victim(Id id, std::size_t earlier_victims) const;
   bool evict(const Victim& victim, SpareKind bare);
 
   const Segment& segment_;

@@ -121,7 +121,7 @@ TEST(Status, NamesAWorkerThatIsStoppedInsideTheLock) {
   const TestStore store(4 * kMiB);
   const Child worker([&] {
     const Client client = store.attach();
-    for (;;) ASSERT_OK(client.put("block", "bytes", {.group = "group", .replace = true}));
+    for (;;) ASSERT_OK(client.put("block", "bytes", {.owned = true, .replace = true}));
   });
   ASSERT_TRUE(
       stop_when(worker.pid(), [&] { return store.report().lock_holder_pid == worker.pid(); }));
