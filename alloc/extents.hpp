@@ -90,11 +90,17 @@ class ExtentAllocator {
     rebin(txn, top, 0, bin_below(top));
   }
 
-  // Makes the arena longer.
-  void raise_top(Transaction& txn, Id top, std::uint64_t end) {
+  // Makes the arena longer, or shorter by a part of its last hole.
+  void move_top(Transaction& txn, Id top, std::uint64_t end) {
     const std::size_t was = bin_below(top);
     txn.set(extents_[top].start, end);
     rebin(txn, top, was, bin_below(top));
+  }
+
+  // Holes are binned by whether there are chunks, so only an empty arena can begin to have them.
+  void set_chunk(Transaction& txn, Id bottom, Id top, std::uint64_t chunk) {
+    if (arena_.chunk != 0 || below(top) == bottom)
+      txn.set(arena_.chunk, arena_.chunk != 0 ? std::max(chunk, kLargeBlock) : chunk);
   }
 
   const Extent& operator[](Id id) const { return extents_[id]; }
@@ -140,8 +146,11 @@ class ExtentAllocator {
   // Puts an extent that has its measure in the hole below `upper`, which must fit it. It must have
   // been out of the pool when the transaction began.
   void insert(Transaction& txn, Id id, Id upper) {
+    insert_at(txn, id, upper, room_for(extents_[id].size(), upper).start);
+  }
+  void insert_at(Transaction& txn, Id id, Id upper, std::uint64_t start) {
     const std::size_t was = bin_below(upper);
-    link_below(txn, id, upper, room_for(extents_[id].size(), upper).start);
+    link_below(txn, id, upper, start);
     rebin(txn, upper, was, bin_below(upper));
     rebin(txn, id, 0, bin_below(id));
   }

@@ -11,8 +11,8 @@ namespace spillway::alloc {
 // One pool's books under Spark's unified memory manager:
 //   storage + execution + free() == unified.
 struct Ledger {
-  std::uint64_t unified;
-  std::uint64_t storage_region;
+  Logged<std::uint64_t> unified;
+  Logged<std::uint64_t> storage_region;
   Logged<std::uint64_t> storage;
   Logged<std::uint64_t> execution;
   Logged<std::uint64_t> active_tasks;
@@ -33,7 +33,8 @@ struct Ledger {
 
   // What an active task that holds `held` gets of `size` bytes, or nothing if it must wait.
   std::optional<std::uint64_t> execution_grant(std::uint64_t size, std::uint64_t held) const {
-    const std::uint64_t cap = (unified - std::min(storage.get(), storage_region)) / active_tasks;
+    const std::uint64_t cap =
+        (unified - std::min(storage.get(), storage_region.get())) / active_tasks;
     const std::uint64_t floor = (unified - storage) / (2 * active_tasks);
     const std::uint64_t grant = std::min({size, cap - std::min(cap, held), free()});
     if (grant < size && held + grant < floor) return std::nullopt;

@@ -9,16 +9,18 @@ std::uint64_t scaled(std::uint64_t size, double fraction) {
   return static_cast<std::uint64_t>(static_cast<double>(size) * fraction);
 }
 
-PoolSize pool_of(std::uint64_t unified, double storage_fraction) {
-  if (unified == 0) return {};
-  // Beyond the 1/16: room to align a request, and to relocate a small block that grows.
-  const std::uint64_t arena = round_up(unified + unified / 16 + 2 * kLargeBlock, kPageSize);
-  return {unified, scaled(unified, storage_fraction), arena - unified};
-}
-
 Status bad_setting(std::string message) { return {Code::kInvalidArgument, std::move(message)}; }
 
 }  // namespace
+
+PoolSize pool_of(std::uint64_t unified, double storage_fraction) {
+  return {unified, scaled(unified, storage_fraction), arena_for(unified) - unified};
+}
+
+std::uint64_t unified_within(std::uint64_t arena) {
+  const std::uint64_t whole = round_down(arena, kPageSize);
+  return (whole - std::min(whole, 2 * kLargeBlock)) / 17 * 16;
+}
 
 Result<CarveUp> carve_up(const MemorySettings& settings) {
   if (!(settings.fraction > 0 && settings.fraction <= 1)) {
@@ -31,7 +33,8 @@ Result<CarveUp> carve_up(const MemorySettings& settings) {
     return bad_setting("a memory size may be at most " + format_size(kMaxSize));
   }
 
-  CarveUp sizes;
+  CarveUp sizes{
+      .pools = {}, .fraction = settings.fraction, .storage_fraction = settings.storage_fraction};
   if (settings.on_heap > 0) {
     const std::uint64_t least = settings.reserved + (settings.reserved + 1) / 2;
     if (settings.on_heap < least) {
@@ -46,6 +49,10 @@ Result<CarveUp> carve_up(const MemorySettings& settings) {
     sizes.user = usable - sizes.pools[0].unified;
   }
   sizes.pools[1] = pool_of(settings.off_heap, settings.storage_fraction);
+  if (settings.self_sizing) {
+    sizes.pools.fill(pool_of(kLeastCeiling, settings.storage_fraction));
+    for (PoolSize& pool : sizes.pools) pool.self_sizing = true;
+  }
   if (sizes.pools[0].unified == 0 && sizes.pools[1].unified == 0) {
     return bad_setting("both pools are empty; give --memory, --on-heap or --off-heap a size");
   }

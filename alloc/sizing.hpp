@@ -17,12 +17,14 @@ struct MemorySettings {
   std::uint64_t reserved = 300 * kMiB;
   double fraction = 0.6;
   double storage_fraction = 0.5;
+  bool self_sizing = false;  // Both pools. The sizes above then only give user memory its own.
 };
 
 struct PoolSize {
   std::uint64_t unified = 0;
   std::uint64_t storage_region = 0;
   std::uint64_t headroom = 0;  // Uncharged, so that what the ledger admits also fits.
+  bool self_sizing = false;
 
   std::uint64_t arena() const { return unified + headroom; }
   bool operator==(const PoolSize&) const = default;
@@ -32,6 +34,8 @@ struct CarveUp {
   std::uint64_t reserved = 0;
   std::uint64_t user = 0;
   std::array<PoolSize, 2> pools;
+  double fraction = 1;
+  double storage_fraction = 0.5;
 
   const PoolSize& pool(Pool which) const { return pools[static_cast<std::size_t>(which)]; }
   bool operator==(const CarveUp&) const = default;
@@ -39,6 +43,14 @@ struct CarveUp {
 
 // Fails with kInvalidArgument, naming the flag to change.
 Result<CarveUp> carve_up(const MemorySettings& settings);
+PoolSize pool_of(std::uint64_t unified, double storage_fraction);
+// The largest pool whose arena is no longer than this.
+std::uint64_t unified_within(std::uint64_t arena);
+
+// Where a size is asked for, this asks for none.
+inline constexpr std::uint64_t kSelfSizing = UINT64_MAX - 1;
+// A pool that sizes itself starts with so much, and keeps it. Its arena fills one huge page.
+inline constexpr std::uint64_t kLeastCeiling = 1792 * kKiB;
 
 inline constexpr std::uint64_t kPageSize = 4 * kKiB;
 inline constexpr std::uint64_t kSmallAlignment = 64;
@@ -55,6 +67,10 @@ constexpr std::uint64_t round_up(std::uint64_t value, std::uint64_t power_of_two
 }
 constexpr std::uint64_t alignment_for(std::uint64_t size) {
   return size > kLargeBlock - kSmallAlignment ? kPageSize : kSmallAlignment;
+}
+// Beyond the 1/16: room to align a request, and to relocate a small block that grows.
+constexpr std::uint64_t arena_for(std::uint64_t unified) {
+  return unified == 0 ? 0 : round_up(unified + unified / 16 + 2 * kLargeBlock, kPageSize);
 }
 // How much of a pool small blocks take at a time. It is within the headroom.
 constexpr std::uint64_t chunk_for(std::uint64_t unified) {

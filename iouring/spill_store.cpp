@@ -120,6 +120,10 @@ class DiskStore final : public SpillStore {
   bool has_thin_packs() const override { return files_.has_thin_packs(); }
   void reconsider_packs() override { files_.reconsider_packs(); }
   void set_pack_size(std::uint64_t bytes) override { writer_.set_pack_size(bytes); }
+  void set_limit(std::uint64_t bytes) override {
+    orders_.limit = bytes;
+    forget_shortfall();
+  }
 
   bool was_taken_as_thin(std::uint32_t file) const override {
     return files_.was_taken_as_thin(file);

@@ -107,6 +107,8 @@ class SpillStore {
   virtual void reconsider_packs() = 0;
   // A pack holds no more than this, unless one block does.
   virtual void set_pack_size(std::uint64_t bytes) = 0;
+  // As SpillOptions::limit, from the next poll().
+  virtual void set_limit(std::uint64_t bytes) = 0;
 
   // Finishes the requests that have ended, and hands over what is queued. Call it after queueing
   // or releasing, and whenever event_fd() is readable.

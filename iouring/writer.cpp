@@ -93,6 +93,7 @@ Writer::State Writer::exchange(Orders& orders, std::vector<Event>& events) {
   move_to_end(orders.hurried, orders_.hurried);
   if (orders.refused_shortfall)
     orders_.refused_shortfall = std::exchange(orders.refused_shortfall, {});
+  if (orders.limit) orders_.limit = std::exchange(orders.limit, {});
   events.swap(published_);
   State state = state_;
   if (state_revision_ != orders.revision) state.shortfall = 0;
@@ -142,6 +143,7 @@ bool Writer::take_orders() {
     orders = std::exchange(orders_, {{}, {}, {}, orders_.revision});
   }
   if (std::exchange(revision_, orders.revision) != orders.revision) writes_.forget_shortfall();
+  if (orders.limit) volumes_.set_limit(*orders.limit);
   if (orders.refused_shortfall) writes_.refuse(*orders.refused_shortfall);
   for (WriteRequest* job : orders.writes) writes_.write(*job);
   writes_.hurry(std::move(orders.hurried));

@@ -20,6 +20,7 @@ class Writer {
     std::vector<WriteRequest*> hurried;
     std::optional<std::uint64_t> refused_shortfall;
     std::uint64_t revision = 0;  // Rises with each change that may end a shortfall.
+    std::optional<std::uint64_t> limit = {};
   };
   struct State {
     std::uint64_t shortfall = 0;

@@ -34,6 +34,7 @@ Command all_commands() {
   add_status(root);
   add_top(root);
   add_stores(root);
+  add_resize(root);
   add_check(root);
   add_flush(root);
   add_backup(root);

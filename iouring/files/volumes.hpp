@@ -46,6 +46,10 @@ class Volumes {
   std::uint64_t largest_pack() const;
   Status no_room(std::size_t directory, std::uint64_t needed) const;
   std::uint64_t limit_bytes() const;
+  void set_limit(std::uint64_t limit) {
+    limit_ = limit;
+    next_measurement_ = {};
+  }
 
   void set_aside(std::size_t directory, const Status& cause);
   void mark_working(std::size_t directory) { aside_[directory] = false; }
@@ -68,7 +72,7 @@ class Volumes {
 
   const Directories& directories_;
   const SpillFiles& files_;
-  const std::uint64_t limit_;
+  std::uint64_t limit_;
   const Warn warn_;
   std::vector<bool> aside_;
   std::size_t turn_ = 0;

@@ -29,7 +29,17 @@ def stop(store: str) -> None:
     _run(["stop", f"--store={store}"], f"cannot stop store {store}")
 
 
-def _run(arguments: list[str], failure: str) -> None:
+def resize(store: str, flags: dict[str, Any]) -> None:
+    _run(["resize", *_arguments({"store": store, **flags})], f"resizing store {store}")
+
+
+def differences(store: str, flags: dict[str, Any]) -> list[str]:
+    """The settings that a running store has otherwise, a line for each."""
+    arguments = _arguments({"beside": store, **flags})
+    return _run(["plan", *arguments], f"cannot open store {store}").splitlines()
+
+
+def _run(arguments: list[str], failure: str) -> str:
     # That socket is this program's: systemd would take the coordinator for the service itself.
     # And only open_store, which passes it as a flag, may make a store persistent.
     withheld = ("NOTIFY_SOCKET", "SPILLWAY_PERSIST")
@@ -45,6 +55,7 @@ def _run(arguments: list[str], failure: str) -> None:
     if done.returncode != 0:
         reason = done.stderr.strip() or f"exit status {done.returncode}"
         raise _ERRORS_BY_EXIT_STATUS.get(done.returncode, _errors.Error)(f"{failure}: {reason}")
+    return done.stdout
 
 
 def _arguments(flags: dict[str, Any]) -> list[str]:

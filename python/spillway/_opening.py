@@ -12,6 +12,8 @@ from spillway._errors import AlreadyExistsError, InvalidArgumentError, NoStoreEr
 from spillway._store import DEFAULT_TIMEOUT, Store
 
 _PAUSE = 0.02
+# These are about the coordinator's process, and not about the store.
+_OF_SERVING = ("detach", "keep", "exit_with", "http", "log_level", "log_file")
 
 
 def open_store(
@@ -27,7 +29,8 @@ def open_store(
 
     The store outlives the caller, until `spillway stop`. With `persist`, a directory, its blocks
     outlive that too; the default is $SPILLWAY_PERSIST. `memory` and the other keywords are flags of
-    `spillway serve`, as for `temporary_store`, and count only for the caller that starts it.
+    `spillway serve`, as for `temporary_store`, and count only for the caller that starts it. Others
+    are warned if the store has them otherwise.
     """
     if persist is not None and not isinstance(persist, str | os.PathLike):
         raise TypeError(f"persist must be the path of a directory, not {type(persist).__name__}")
@@ -36,9 +39,11 @@ def open_store(
     patience = _native.seconds(timeout, "timeout")
     deadline = None
     was_busy = True
+    has_started_it = False
     while (attached := _attach_if_served(store, timeout, allow_pickle)) is None:
         try:
             _command.serve(store or None, {"memory": memory, "persist": persist, **flags})
+            has_started_it = True
         except AlreadyExistsError as error:
             # Twice in a row, since the coordinator that was in the way may only just have gone.
             is_busy = _native.has_coordinator(store or "")
@@ -51,7 +56,21 @@ def open_store(
             time.sleep(_PAUSE)
     if persist is not None:
         _require_kept_in(attached, persist)
+    if not has_started_it:
+        _warn_if_otherwise(attached, {"memory": memory, **flags})
     return attached
+
+
+def _warn_if_otherwise(store: Store, flags: dict[str, Any]) -> None:
+    asked = {key: value for key, value in flags.items() if value is not None and key not in _OF_SERVING}
+    if asked and (differences := _command.differences(store.name, asked)):
+        warnings.warn(
+            f"store {store.name} is already running, with other settings, which stay ({'; '.join(differences)})."
+            " `store.resize()` or `spillway resize` changes its sizes, spill_limit and when_full;"
+            " the others need `spillway stop`",
+            RuntimeWarning,
+            stacklevel=3,
+        )
 
 
 def _require_kept_in(store: Store, directory: str | os.PathLike[str]) -> None:

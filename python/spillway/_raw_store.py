@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
-from spillway import _native
+from spillway import _command, _native
 from spillway._batches import batch_error, distinct, failures_among
 from spillway._codec import encode_bytes
 from spillway._connecting import Absent, Closed, connect
@@ -172,6 +172,24 @@ class RawStore:
     def flush(self) -> None:
         """Returns once all earlier puts and removes would survive a power cut; see `open_store`."""
         self._client.flush()
+
+    def resize(
+        self,
+        memory: int | str | None = None,
+        *,
+        on_heap: int | str | None = None,
+        off_heap: int | str | None = None,
+        spill_limit: int | str | None = None,
+        when_full: str | None = None,
+    ) -> None:
+        """Changes the store for all its workers, as `spillway resize` does. A size may be "auto".
+
+        Raises NoSpaceError if a size does not fit, and then changes nothing. It raises that too if
+        a shrink is held up, which goes as far as it can, and on once those it names let go.
+        """
+        sizes = {"memory": memory, "on_heap": on_heap, "off_heap": off_heap}
+        limits = {"spill_limit": spill_limit, "when_full": when_full}
+        _command.resize(self._client.store(), sizes | limits)
 
     def own(self, name: str) -> None:
         """Makes this attachment one more owner of a block that was put as owned."""

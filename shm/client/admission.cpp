@@ -4,6 +4,7 @@
 
 #include "shm/client/failures.hpp"
 #include "shm/client/write/staging.hpp"
+#include "shm/store/balloons.hpp"
 #include "shm/store/cold_blocks.hpp"
 #include "shm/store/directory.hpp"
 #include "shm/store/disk_eviction.hpp"
@@ -77,7 +78,9 @@ class Evictor {
   Evictor(SessionLock& locked, const RoomRequest& room)
       : locked_(locked),
         room_(room),
-        request_{.pool = room.pool, .spared_group = room.spared_group, .extent = room.extent},
+        request_{.pool = room.pool,
+                 .spared_group = room.spared_group,
+                 .extent = store::can_overreach(locked.segment, room.pool) ? 0 : room.extent},
         precedence_(locked.segment, room.pool) {}
 
   Result<Room> evict(const Shortfall& shortfall) {
@@ -267,10 +270,43 @@ Status make_room_in_table(SessionLock& locked, segment::Table table, std::string
   return store::has_spare_row(locked, table) ? Status() : grown;
 }
 
+Status await_growth(SessionLock& locked, Id id) {
+  const segment::Segment& segment = locked.segment;
+  const Pool pool = locked.entry(id).pool;
+  const auto awaits = [&] { return store::awaits_placement(locked.entry(id).stage); };
+  const auto limit = [&] { return alloc::arena_for(segment.pool(pool).ledger.unified); };
+  // Not in the hole that compaction is making for another.
+  const auto try_to_place = [&] {
+    return awaits() && locked.control.move.block == kNil &&
+           segment.pool(pool).arena.cursor == kNil && store::retry_placement(locked, id);
+  };
+  for (bool is_served = true; awaits() && store::backed_bytes(segment, pool) < limit();) {
+    if (is_served) {
+      const std::uint64_t steps = segment.control.progress.compaction;
+      locked.release();
+      is_served = segment.file.is_locked(segment::kCoordinatorSlot) &&
+                  segment.control.job_done.wait_until(
+                      segment::Clock::now() + segment::Deadline::kSlice,
+                      [&] { return !awaits() || segment.control.progress.compaction != steps; });
+      if (locked.session.interrupted()) return segment::Deadline::interruption();
+      if (Status again = locked.lock(); !again) return again;
+      continue;
+    }
+    if (try_to_place() || store::find_hole_for(locked, id) != store::ExtentId::kNone) break;
+    const Result<bool> grown =
+        store::back_more(locked, {pool, limit(), store::wanted_size(segment, id)},
+                         locked.session.patience(locked.limit()));
+    if (!locked.held()) return grown.status();
+    if (!grown || !*grown || try_to_place()) break;
+  }
+  return {};
+}
+
 Status await_placement(SessionLock& locked, Id id, const std::atomic<bool>* cancelled) {
   const auto settled = [&] {
     return !store::awaits_placement(locked.entry(id).stage) || (cancelled != nullptr && *cancelled);
   };
+  if (Status grown = await_growth(locked, id); !grown || settled()) return grown;
   // Spares may be all that is in the way, and the coordinator may be down.
   if (const std::uint64_t stashes = locked.control.open_stashes; stashes != 0) {
     if (Status closed = store::close_stashes(locked, stashes, locked.session.patience()); !closed)

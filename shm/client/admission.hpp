@@ -34,6 +34,9 @@ Result<Room> make_room(SessionLock& locked, const RoomRequest& request, const Sh
 [[gnu::noinline]] Status make_room_in_table(SessionLock& locked, segment::Table table,
                                             std::string_view group);
 
+// For a row that awaits placement, as long as its pool may grow: waits for the coordinator to back
+// more of that or, if that one is dead or stands still, does so itself.
+Status await_growth(SessionLock& locked, Id id);
 // Waits until the coordinator has placed a draft or page, or given up. `cancelled` ends it early.
 Status await_placement(SessionLock& locked, Id id, const std::atomic<bool>* cancelled = nullptr);
 

@@ -21,7 +21,8 @@ auto get_if_resident(Session& session, std::string_view name, OnView on_view, Ot
                                  ? store::find_visible(session.segment, store::Name(name))
                                  : store::Found();
   if (found.state.has(BlockState::kResident) && !store::has_expired(session.segment, found) &&
-      session.pins.covers(found.id) && session.segment.control.draining != found.id) {
+      session.pins.covers(found.id) && session.segment.control.draining != found.id &&
+      !session.segment.has_grown()) {
     __builtin_prefetch(&session.segment.stamps[found.id], 1);
     if (Pin pin = try_pin(session, found, Pin::Kind::kView); pin.held()) {
       session.slot.memory_hits.fetch_add(1, std::memory_order_relaxed);

@@ -57,9 +57,11 @@ class Reservation {
 }  // namespace
 
 PageSource::PageSource(std::shared_ptr<ConsumerState> payer, Tenants::Kind kind)
-    : payer_(std::move(payer)),
-      kind_(kind),
-      pool_size_(payer_->task->session().segment.pool(*payer_->options.pool).ledger.unified) {}
+    : payer_(std::move(payer)), kind_(kind) {}
+
+std::uint64_t PageSource::pool_size() const {
+  return payer_->task->session().segment.pool(*payer_->options.pool).ledger.unified;
+}
 
 Result<PageSource> PageSource::open(Task& task, const ExecutionOptions& options) {
   const auto& state = Access::state_of(task);

@@ -32,7 +32,7 @@ class SPILLWAY_API PageSource {
   // For reports, when the heap gives up on an allocation. Returns the message.
   std::string counted(const Status& failure) const;
 
-  std::uint64_t pool_size() const { return pool_size_; }
+  std::uint64_t pool_size() const;
   // How long a request may wait.
   Timeout patience() const;
 
@@ -41,7 +41,6 @@ class SPILLWAY_API PageSource {
 
   std::shared_ptr<ConsumerState> payer_;
   Tenants::Kind kind_;
-  std::uint64_t pool_size_;
 };
 
 }  // namespace spillway::detail

@@ -100,6 +100,8 @@ Result<BlockState> await_at_rest(Session& session, Id id) {
       waited = session.await_coordinator(segment.control.job_done, {.block = id}, [&] {
         return store::state_of(segment, id) != state || is_on_disk();
       });
+    } else if (segment.has_grown()) {  // The block may lie in a new part of its pool.
+      waited = segment.catch_up();
     } else {
       return state;
     }

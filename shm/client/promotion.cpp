@@ -114,6 +114,7 @@ Status promote_under(SessionLock& locked, Id id, store::ReadBatch* batch) {
       const Result<bool> started = start_promotion(locked, id, store::Reader::kCaller);
       if (!started) return started.status();
       is_ours = *started && entry.place() == Place::kReading;
+      if (Status grown = await_growth(locked, id); !grown) return grown;
     }
     if (is_ours || (entry.place() == Place::kAwaitingRead && store::take_read(locked, id)))
       return store::restore(locked, id, locked.session.patience(), locked.limit(), batch);

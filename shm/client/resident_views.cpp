@@ -41,7 +41,8 @@ constexpr std::size_t kFetchedTogether = 64;
   for (std::size_t index = 0; index < names.size(); ++index) {
     const store::Found& block = found[index];
     if (!block.state.has(BlockState::kResident) || store::has_expired(segment, block) ||
-        !session.pins.covers(block.id) || segment.control.draining == block.id) {
+        !session.pins.covers(block.id) || segment.control.draining == block.id ||
+        segment.has_grown()) {
       continue;
     }
     Pin pin = try_pin(session, block, Pin::Kind::kView);

@@ -68,9 +68,7 @@ class Session {
     return {limit, options.interrupted ? &options.interrupted : nullptr};
   }
   bool interrupted() const { return segment::Deadline(patience()).interrupted(); }
-  Pool default_pool() const {
-    return segment.shape.sizes.pools[0].unified == 0 ? Pool::kOffHeap : Pool::kOnHeap;
-  }
+  Pool default_pool() const { return segment.shape.default_pool(); }
 
   // Threads that come to share one take the lock while the other has its turn.
   StashHandle& own_stash(Pool pool) {

@@ -8,4 +8,5 @@ spillway_part(spillway_coordinator check.cpp compactor.cpp config.cpp coordinato
               persist/adoption.cpp persist/unsynced_copies.cpp
               persist/annexes.cpp persist/committer.cpp persist/home.cpp persist/reopen.cpp
               persist/saver.cpp persist/shelf_notes.cpp persist/pinned_shelves.cpp
+              sizing/pool_sizer.cpp sizing/resize.cpp sizing/shrinker.cpp sizing/sizer.cpp
               USES spillway_store spillway_upgrade spillway_iouring spdlog::spdlog)

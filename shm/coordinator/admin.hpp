@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -24,6 +25,21 @@ Status stop_store(std::string_view store, const StopOptions& options);
 inline Status stop_store(std::string_view store, Timeout timeout = kDefaultTimeout) {
   return stop_store(store, {.timeout = timeout});
 }
+
+// What is unset stays as it is. A size is as the flag of that name, or alloc::kSelfSizing.
+struct ResizeOptions {
+  std::optional<std::uint64_t> memory = {};  // Of the default pool. The other becomes empty.
+  std::optional<std::uint64_t> on_heap = {};
+  std::optional<std::uint64_t> off_heap = {};
+  std::optional<std::uint64_t> spill_limit = {};  // 0 for none.
+  std::optional<bool> evict_when_full = {};
+  Timeout timeout = kDefaultTimeout;
+};
+
+// Returns once a running store has its new sizes. Fails with kNoSpace, having changed nothing, if
+// they do not fit. A shrink that is held up fails with kNoMemory, or kNoSpace if by the disk, and
+// goes on when it can.
+Status resize_store(std::string_view store, const ResizeOptions& options);
 
 struct CheckReport {
   std::uint64_t blocks = 0;

@@ -3,22 +3,13 @@
 
 #include "iouring/verify.hpp"
 #include "shm/coordinator/admin.hpp"
+#include "shm/coordinator/checker_slot.hpp"
 #include "shm/store/audit.hpp"
 #include "shm/store/directory.hpp"
 #include "shm/store/jobs.hpp"
 
 namespace spillway::coordinator {
 namespace {
-
-Result<segment::SlotLease> take_checker_slot(const segment::Segment& segment, Timeout timeout) {
-  for (const segment::Deadline deadline({timeout});;) {
-    auto lease = segment::SlotLease::try_take(segment, segment::kCheckerSlot);
-    if (!lease) return lease.status();
-    if (lease->has_value()) return std::move(**lease);
-    if (deadline.passed()) return deadline.timed_out("another check of this store to end");
-    std::this_thread::sleep_for(std::chrono::milliseconds(10));
-  }
-}
 
 bool is_spilled(const segment::BlockEntry& entry) {
   return entry.phase() == store::Phase::kSealed && entry.copy() == store::Copy::kPresent;

@@ -1,7 +1,9 @@
 #include "shm/coordinator/compactor.hpp"
 
 #include <algorithm>
+#include <ranges>
 
+#include "shm/store/balloons.hpp"
 #include "shm/store/groups.hpp"
 #include "shm/store/life.hpp"
 #include "shm/store/memory.hpp"
@@ -13,13 +15,6 @@ namespace {
 
 constexpr auto kLongestRun = std::chrono::milliseconds(2);  // The disk needs tending too.
 constexpr std::size_t kRangesTried = 8;
-
-Request first_request(const store::Locked& locked) {
-  const store::Id id = locked.control.placement_queue.first;
-  if (id == store::kNil) return {};
-  return {id, locked.entry(id).pool, store::wanted_size(locked.segment, id),
-          locked.entry(id).place() == store::Place::kGrowing};
-}
 
 // New views of that block hold back, and those that waited for the last go on.
 void drain(store::Locked& locked, store::Id id) {
@@ -49,6 +44,13 @@ void put_best_first(const store::Locked& locked, const Request& request,
 std::deque<Sweep> plan_sweeps(const store::Locked& locked, const Request& request,
                               store::ObstacleWatch::Room room) {
   std::deque<Sweep> plan;
+  if (request.is_for_a_hole()) {
+    std::ranges::sort(room.now, std::greater(),
+                      [](const alloc::ClearRange& clear) { return clear.range.end; });
+    for (const alloc::ClearRange& clear : room.now | std::views::take(kRangesTried))
+      plan.emplace_back(request, clear, Effort::kThorough);
+    return plan;
+  }
   put_best_first(locked, request, room.now);
   put_best_first(locked, request, room.soon);
   if (!request.growing && !room.soon.empty())
@@ -71,19 +73,32 @@ std::deque<Sweep> plan_sweeps(const store::Locked& locked, const Request& reques
 
 }  // namespace
 
+Request Compactor::first_request(const store::Locked& locked) const {
+  const store::Id id = locked.control.placement_queue.first;
+  if (id == store::kNil) return hole_;
+  return {id, locked.entry(id).pool, store::wanted_size(locked.segment, id),
+          locked.entry(id).place() == store::Place::kGrowing};
+}
+
 Result<bool> Compactor::run(store::Lock& lock, const segment::Patience& patience) {
   const auto started = segment::Clock::now();
-  // Spares lie anywhere. No stash opens while a request waits.
-  const std::uint64_t stashes =
-      lock.control.placement_queue.empty() ? 0 : lock.control.open_stashes.get();
-  if (Status closed = store::close_stashes(lock, stashes, patience); !closed) return closed;
   take_up(lock);
+  if (current_) current_->has_closed_stashes = false;
+  if (current_ && current_->request.is_for_a_hole()) store::bar_stashes(segment_);
   if (due_ && started < *due_) return false;
   due_.reset();
   for (int steps = 1; current_ && !due_; ++steps) {
     Status status;
     if (!try_place(lock)) {
-      if (current_->planned) {
+      const Result<bool> grown = try_to_grow(lock, patience);
+      if (!grown || *grown) return grown;
+      if (first_request(lock) != current_->request) return true;
+      // Spares lie anywhere. No stash opens while a request waits.
+      const std::uint64_t stashes =
+          std::exchange(current_->has_closed_stashes, true) ? 0 : lock.control.open_stashes.get();
+      if (stashes != 0) {
+        status = store::close_stashes(lock, stashes, patience);
+      } else if (current_->planned) {
         follow_plan(lock);
       } else {
         status = make_plan(lock, patience);
@@ -102,6 +117,7 @@ Result<bool> Compactor::run(store::Lock& lock, const segment::Patience& patience
 void Compactor::take_up(store::Locked& locked) {
   const Request request = first_request(locked);
   if (current_ && current_->request == request) return;
+  if (current_ && current_->request.is_for_a_hole()) store::unbar_stashes(segment_);
   for (const Pool pool : {Pool::kOnHeap, Pool::kOffHeap})
     store::set_fence(locked, pool, store::ExtentId::kNone, {});
   drain(locked, store::kNil);
@@ -115,13 +131,39 @@ void Compactor::take_up(store::Locked& locked) {
 }
 
 // Copying a draft to a hole that fits costs no more than the writes that filled it.
-bool Compactor::try_place(store::Locked& locked) const {
+bool Compactor::try_place(store::Locked& locked) {
   const Request& request = current_->request;
+  if (request.is_for_a_hole()) {
+    if (store::find_hole_behind_fence(locked, request.pool, request.size) != store::ExtentId::kNone)
+      hole_ = {};
+    return hole_.id == store::kNil;
+  }
   if (store::retry_placement(locked, request.id)) return true;
   const store::ExtentId upper =
       request.growing ? store::find_hole_for(locked, request.id) : store::ExtentId::kNone;
   return upper != store::ExtentId::kNone &&
          store::begin_move(locked, request.id, upper, request.size);
+}
+
+// Within the pool's size it is the first resort. Beyond, it comes before evicting what is in the
+// way.
+Result<bool> Compactor::try_to_grow(store::Lock& lock, const segment::Patience& patience) {
+  Placement& placement = *current_;
+  const Request& request = placement.request;
+  if (request.is_for_a_hole()) return false;
+  const bool overreaches =
+      placement.planned && store::can_overreach(segment_, request.pool) &&
+      (placement.plan.empty() || placement.plan.front().effort() == Effort::kEvicting);
+  bool& may = overreaches ? placement.may_overreach : placement.may_grow;
+  if (!may) return false;
+  const std::uint64_t limit = alloc::arena_for(segment_.pool(request.pool).ledger.unified);
+  if (overreaches && placement.overreach_to == 0)
+    placement.overreach_to = std::max(limit, store::backed_bytes(segment_, request.pool)) +
+                             alloc::arena_for(request.size);
+  Result<bool> grown = store::back_more(
+      lock, {request.pool, overreaches ? placement.overreach_to : limit, request.size}, patience);
+  if (!lock.held()) return grown;
+  return may = grown && *grown;
 }
 
 Status Compactor::make_plan(store::Lock& lock, const segment::Patience& patience) {
@@ -143,6 +185,8 @@ Status Compactor::make_plan(store::Lock& lock, const segment::Patience& patience
 }
 
 void Compactor::follow_plan(store::Locked& locked) {
+  if (current_->plan.empty() && current_->request.is_for_a_hole())
+    return stop_gathering(hole_.pool);
   if (current_->plan.empty()) return store::refuse_placement(locked, current_->request.id);
   Sweep& sweep = current_->plan.front();
   const Sweep::State state = sweep.step(locked);

@@ -20,20 +20,35 @@ class Compactor {
   // When to run it again, if it waits for something that will not ring.
   std::optional<segment::Clock::time_point> due() const { return due_; }
 
+  // When no row waits, it is to make a hole of that size without evicting, or find that it cannot.
+  void gather(Pool pool, std::uint64_t size) { hole_ = {segment::top_row(pool), pool, size}; }
+  void stop_gathering(Pool pool) {
+    if (hole_.pool == pool) hole_ = {};
+  }
+  bool is_busy(const store::Locked& locked) const {
+    return current_ || first_request(locked).id != store::kNil;
+  }
+
  private:
   struct Placement {
     Request request;
     store::ObstacleWatch watch;
     std::deque<Sweep> plan = {};
     bool planned = false;
+    bool has_closed_stashes = false;  // In this run.
+    bool may_grow = true;
+    bool may_overreach = true;
+    std::uint64_t overreach_to = 0;
     bool lasting_met = false;
     int plans_left = 8;  // Busy workers could spoil them for ever.
     store::Id obstacle = store::kNil;
     segment::Clock::time_point obstructed_since = {};
   };
 
+  Request first_request(const store::Locked& locked) const;
   void take_up(store::Locked& locked);
-  bool try_place(store::Locked& locked) const;
+  bool try_place(store::Locked& locked);
+  Result<bool> try_to_grow(store::Lock& lock, const segment::Patience& patience);
   Status make_plan(store::Lock& lock, const segment::Patience& patience);
   void follow_plan(store::Locked& locked);
   void await_obstacle(store::Locked& locked, store::Id id);
@@ -41,6 +56,7 @@ class Compactor {
   void pause(segment::Clock::duration length) { due_ = segment::Clock::now() + length; }
 
   const segment::Segment& segment_;
+  Request hole_;
   std::optional<Placement> current_;
   std::optional<segment::Clock::time_point> due_;
 };

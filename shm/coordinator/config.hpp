@@ -17,8 +17,8 @@ inline constexpr const char* kDefaultSpillDirectory = "/var/tmp";
 // value that differs from the adopted store's is refused, except in `spill`, which may change
 // (but for its sub_directories, which stay). There a limit of 0 counts as unset.
 struct StoreConfig {
-  std::string store = {};  // As in AttachOptions.
-  std::optional<alloc::MemorySettings> memory = {};
+  std::string store = {};                            // As in AttachOptions.
+  std::optional<alloc::MemorySettings> memory = {};  // With none, the pools size themselves.
   std::optional<std::uint64_t> max_blocks = {};
   std::optional<std::uint64_t> max_workers = {};
   std::optional<std::uint64_t> unroll_threshold = {};  // 1 MiB.
@@ -35,15 +35,25 @@ struct StoreConfig {
   std::string restart_flags = {};            // As in StoreReport.
   // They come from a variable or a file that is for any store, so a persistent one ignores them.
   bool spill_directories_are_scratch = false;
+  // In place of segment::spare_memory(), so that tests can make memory short.
+  std::function<std::int64_t()> spare_memory = {};
 
   std::vector<std::string> lasting_directories() const {
     return spill_directories_are_scratch ? std::vector<std::string>() : spill_directories;
   }
 };
 
+// A setting that a config has one way, and a store another.
+struct Difference {
+  std::string setting;
+  std::string has;
+  std::string asked;
+};
+Result<std::vector<Difference>> differences_from(std::string_view store, const StoreConfig& config);
+
 // What a new store with this config would take.
 struct StorePlan {
-  alloc::CarveUp sizes;
+  alloc::CarveUp sizes;  // A pool that sizes itself has the ceiling that it would have now.
   std::uint64_t max_blocks = 0;
   std::uint64_t max_workers = 0;
   bool capped = false;               // If not, only memory limits the directory.

@@ -17,6 +17,7 @@
 #include "shm/coordinator/persist/reopen.hpp"
 #include "shm/coordinator/persist/saver.hpp"
 #include "shm/coordinator/reader_support.hpp"
+#include "shm/coordinator/sizing/sizer.hpp"
 #include "shm/coordinator/spill_directories.hpp"
 #include "shm/coordinator/store_file.hpp"
 #include "shm/coordinator/wakeups.hpp"
@@ -70,6 +71,7 @@ struct Coordinator::State {
   std::optional<Saver> saver;
   std::optional<DiskService> disk;
   std::optional<Committer> committer;
+  std::optional<Sizer> sizer;
   std::optional<ReaderSupport> readers;
   std::atomic<Exit> exit{};
   bool deleted = false;   // The segment's file, so that nobody new can attach.
@@ -136,6 +138,8 @@ Status Coordinator::State::open_disk(const StoreConfig& config) {
   if (Status requeued = store::requeue_interrupted_jobs(locked, {}); !requeued) return requeued;
   locked.control.statistics.coordinator_starts.add();
   if (Status moved = store::complete_move(locked, {}); !moved) return moved;
+  sizer.emplace(segment, compactor, *disk, config.spare_memory);
+  if (Status sized = sizer->start(locked); !sized) return sized;
   readers.emplace(segment, claimed.lease.tenure(), disk->spill_store());
   if (Status started = readers->start(); !started) return started;
   return saver && claimed.adopted ? store::mark_all_changed(locked, {}) : Status();
@@ -159,6 +163,8 @@ Result<bool> Coordinator::State::do_pass() {
   if (Status closed = idle_stashes.close(locked, kPassPatience); !closed) return closed;
   Result<bool> placing = compactor.run(locked, kPassPatience);
   if (!placing) return placing;
+  const Result<bool> sizing = sizer->run(locked, kPassPatience);
+  if (!sizing) return sizing;
   for (const Pool pool : {Pool::kOnHeap, Pool::kOffHeap}) {
     if (Status ready = store::prepare_for_eviction(locked, pool, kPassPatience); !ready)
       return ready;
@@ -180,7 +186,8 @@ Result<bool> Coordinator::State::do_pass() {
   if (!exchanged) return exchanged;
   Result<bool> cleaning = cleaner.run(locked, *disk, outlook(), kPassPatience);
   if (!cleaning) return cleaning;
-  return *placing || settling || *cleaning || disk->has_results() || (saver && saver->has_more());
+  return *placing || *sizing || settling || *cleaning || disk->has_results() ||
+         (saver && saver->has_more());
 }
 
 void Coordinator::State::notice_deletion() {
@@ -204,6 +211,7 @@ Status Coordinator::State::reap(DeathWatch& deaths) {
     if (!reaped) return reaped.status();
     if (*reaped) spdlog::debug("reaped the worker with pid {}", pid);
   }
+  sizer->note_workers_death();
   notice_deletion();
   deaths.looked();
   return {};
@@ -211,7 +219,7 @@ Status Coordinator::State::reap(DeathWatch& deaths) {
 
 void Coordinator::State::sleep(DeathWatch& deaths, int timeout_ms) {
   for (const auto& due : {deaths.due(), events.due(), compactor.due(), disk->due(), cleaner.due(),
-                          idle_stashes.due(), saver ? saver->due() : std::nullopt}) {
+                          idle_stashes.due(), sizer->due(), saver ? saver->due() : std::nullopt}) {
     if (!due) continue;
     const auto until_due = std::chrono::ceil<Timeout>(*due - segment::Clock::now());
     const auto left = std::clamp<Timeout::rep>(until_due.count(), 0, INT_MAX);

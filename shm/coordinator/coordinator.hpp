@@ -29,8 +29,8 @@ class Coordinator {
   void request_stop(Exit how);
 
   bool adopted() const;
-  const alloc::CarveUp& sizes() const;
-  std::string store() const;  // "USER/NAME".
+  const alloc::CarveUp& sizes() const;  // At the store's start.
+  std::string store() const;            // "USER/NAME".
 
  private:
   struct State;

@@ -31,7 +31,8 @@ DiskEvictor::DiskEvictor(const segment::Segment& segment)
     : segment_(segment),
       disk_(segment.control.statistics.disk),
       written_blocks_(disk_.writes.blocks),
-      written_bytes_(disk_.writes.bytes) {}
+      written_bytes_(disk_.writes.bytes),
+      given_limit_(disk_.given_limit) {}
 
 bool DiskEvictor::note_writes() {
   const std::uint64_t blocks = disk_.writes.blocks;
@@ -92,6 +93,11 @@ Result<DiskEvictor::Outcome> DiskEvictor::make_room(store::Lock& lock, std::uint
 Result<DiskEvictor::Outcome> DiskEvictor::keep_ahead(store::Lock& lock,
                                                      const segment::Patience& patience) {
   const bool wrote = note_writes();
+  const std::uint64_t last_limit = std::exchange(given_limit_, disk_.given_limit);
+  if (given_limit_ != last_limit && given_limit_ != 0 && disk_.used_bytes > given_limit_) {
+    if (Status begun = begin_round(lock, patience); !begun) return begun;
+    to_free_ = minus_or_zero(disk_.used_bytes, given_limit_) + margin();
+  }
   if (to_free_ != 0) return drop_some(lock, patience);
   const std::uint64_t excess = minus_or_zero(disk_.used_bytes + margin(), disk_.limit_bytes);
   if (excess == 0) balance_ = 0;

@@ -13,7 +13,7 @@ namespace spillway::coordinator {
 //
 // Space returns late, and only in whole files, so it is never told what a drop has freed. For a
 // write that waits it drops by an estimate, and is asked again if that was too little. Ahead of
-// need it drops no more than has been written.
+// need it drops no more than has been written, or than a resize has taken off the limit.
 class DiskEvictor {
  public:
   explicit DiskEvictor(const segment::Segment& segment);
@@ -51,6 +51,7 @@ class DiskEvictor {
   const segment::DiskStatistics& disk_;
   std::uint64_t written_blocks_;
   std::uint64_t written_bytes_;
+  std::uint64_t given_limit_;
   std::int64_t balance_ = 0;   // Payload written less payload dropped, since the disk had room.
   std::uint64_t to_free_ = 0;  // What is left of this round.
   std::optional<Stall> stall_;

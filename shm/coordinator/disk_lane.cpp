@@ -129,6 +129,18 @@ void WriteLane::note_failure(const Status& failure) {
   spdlog::error("a spill failed: {}", failure.message());
 }
 
+bool WriteLane::reads(std::span<const std::byte> bytes) const {
+  const auto overlaps = [&](const WriteBatch::Job& job) {
+    const std::span<const std::byte> source = job.request.bytes;
+    return job.state == WriteBatch::Job::State::kUnderWay &&
+           source.data() < bytes.data() + bytes.size() &&
+           bytes.data() < source.data() + source.size();
+  };
+  return std::ranges::any_of(batches_, [&](const WriteBatch& batch) {
+    return batch.state != WriteBatch::State::kIdle && std::ranges::any_of(batch.jobs, overlaps);
+  });
+}
+
 bool WriteLane::has_results() const {
   return std::ranges::find(batches_, WriteBatch::State::kHasResults, &WriteBatch::state) !=
          batches_.end();

@@ -65,6 +65,7 @@ class WriteLane {
 
   std::deque<WriteBatch>& batches() { return batches_; }
   bool has_results() const;
+  bool reads(std::span<const std::byte> bytes) const;
   std::uint64_t jobs_under_way() const;
   // Of the batches whose results are not all in the books.
   std::uint64_t bytes_under_way() const { return bytes_under_way_; }

@@ -24,6 +24,8 @@ class DiskService {
   Status exchange(store::Lock& lock, const segment::Patience& patience);
   // Without the lock: starts what was taken on, and collects results.
   void drive();
+  // A write goes on though its block is removed, and must not meet a hole.
+  bool is_writing_from(std::span<const std::byte> bytes) const { return writes_.reads(bytes); }
   // After drive().
   void plan_repacking(bool at_rest) { repacker_.look(budget_, at_rest && !last_stats_.reclaiming); }
 

@@ -14,5 +14,7 @@ Result<segment::Shape> shape_after_upgrade(segment::Shape old, const StoreConfig
 // Fails with kInvalidArgument if the config sets something that the existing store has otherwise.
 Status require_adoptable(const segment::StoreName& name, const segment::Preamble& preamble,
                          const segment::Shape& has, const StoreConfig& config);
+// The same, but its sizes may be the first or the present ones. It keeps the latter.
+Status require_adoptable(const segment::Segment& segment, const StoreConfig& config);
 
 }  // namespace spillway::coordinator

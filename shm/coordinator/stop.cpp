@@ -76,13 +76,10 @@ Status erase_persistent(const segment::ShmFile& file, const std::string& home, T
 Status store_goes_on(const segment::Segment& segment, const Status& failure) {
   const std::int64_t pid = segment.slots[segment::kCoordinatorSlot].pid;
   std::string advice = failure.message() + ". The store goes on. ";
-  // Only a new coordinator takes a new limit, and this one cannot be stopped in the usual way.
   if (failure.code() == Code::kNoSpace) {
-    advice += fmt::format(
-        "To change the limit, which loses nothing, run `kill -KILL {}` and then `spillway serve "
-        "--store {}{} --spill-limit SIZE`. ",
-        pid, segment.file.name().text(),
-        segment::load_text(segment.control.statistics.restart_flags));
+    advice +=
+        fmt::format("To raise the limit, run `spillway resize --store {} --spill-limit SIZE`. ",
+                    segment.file.name().text());
   }
   advice += fmt::format(
       "To stop it and keep only what is saved, run `kill -KILL {}` and delete {}. "

@@ -78,10 +78,7 @@ Result<std::shared_ptr<Segment>> open_or_create_segment(const ShmFile& file,
   if (!existing) return existing;
   // A request that its coordinator did not live to see; if `stop` still waits, it asks again.
   (*existing)->preamble.stop_requested = 0;
-  if (Status adoptable =
-          require_adoptable(file.name(), (*existing)->preamble, (*existing)->shape, config);
-      !adoptable)
-    return adoptable;
+  if (Status adoptable = require_adoptable(**existing, config); !adoptable) return adoptable;
   if ((*existing)->shape.persistent == 0) return existing;
   auto adopted = Home::adopt(**existing, config);
   if (!adopted) return adopted.status();

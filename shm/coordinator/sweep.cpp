@@ -27,10 +27,13 @@ bool Sweep::begin(store::Locked& locked) {
   store::ExtentId cursor = in_place_ ? extents.above(store::extent_of(locked.segment, request_.id))
                                      : store::ExtentId::kNone;
   constexpr int kHolesConsidered = 256;
-  extents.visit_largest_holes(in_place_ ? 0 : kHolesConsidered, [&](store::ExtentId upper) {
-    if (extents.hole_below(upper).overlaps(clear_.range)) cursor = upper;
-    return cursor != store::ExtentId::kNone;
-  });
+  // What is given back at the top leaves the arena in one piece.
+  extents.visit_largest_holes(in_place_ || request_.is_for_a_hole() ? 0 : kHolesConsidered,
+                              [&](store::ExtentId upper) {
+                                if (extents.hole_below(upper).overlaps(clear_.range))
+                                  cursor = upper;
+                                return cursor != store::ExtentId::kNone;
+                              });
   if (cursor == store::ExtentId::kNone) {
     cursor = store::extent_of(locked.segment, clear_.ceiling);
     const bool stands = extents.above(extents.below(cursor)) == cursor;

@@ -7,13 +7,15 @@
 
 namespace spillway::coordinator {
 
-// A row that is charged and waits for an extent.
+// A row that is charged and waits for an extent. With the row of a pool's top, it asks only for a
+// hole, to be given back to the machine.
 struct Request {
   store::Id id = store::kNil;
   Pool pool = Pool::kOnHeap;
   std::uint64_t size = 0;
   bool growing = false;  // It has an extent, whose bytes it keeps.
 
+  bool is_for_a_hole() const { return id < segment::kFirstBlockRow; }
   bool operator==(const Request&) const = default;
 };
 
@@ -38,6 +40,7 @@ class Sweep {
     kOutdated,  // Its range can no longer be found.
   };
   State step(store::Locked& locked);
+  Effort effort() const { return effort_; }
   store::Id obstacle() const { return obstacle_; }
 
  private:

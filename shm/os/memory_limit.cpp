@@ -3,14 +3,19 @@
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
+#include <limits>
 #include <string>
+#include <vector>
 
 namespace spillway::os {
 namespace {
 
+// "No limit" is a word in version 2 and a huge number in version 1.
+constexpr std::uint64_t kNoLimit = std::uint64_t{1} << 60U;
+
 struct CgroupVersion {
   const char* mount;
-  const char* limit_file;
+  std::vector<const char*> limit_files;
   const char* usage_file;
   std::string statistic_prefix;
 };
@@ -31,12 +36,14 @@ std::uint64_t bytes_in_use(const std::string& directory, const CgroupVersion& ve
 
 void tighten_along(std::filesystem::path group, const CgroupVersion& version,
                    std::optional<MemoryLimit>& tightest) {
-  // "No limit" is a word in version 2 and a huge number in version 1.
-  constexpr std::uint64_t kNoLimit = std::uint64_t{1} << 60U;
   for (;; group = group.parent_path()) {
     const std::string directory = version.mount + group.string() + "/";
-    std::uint64_t limit = 0;
-    if (std::ifstream(directory + version.limit_file) >> limit && limit < kNoLimit) {
+    std::uint64_t limit = kNoLimit;
+    for (const char* file : version.limit_files) {
+      if (std::uint64_t one = 0; std::ifstream(directory + file) >> one)
+        limit = std::min(limit, one);
+    }
+    if (limit < kNoLimit) {
       const MemoryLimit own{limit, limit - std::min(limit, bytes_in_use(directory, version))};
       const MemoryLimit other = tightest.value_or(own);
       tightest = {std::min(own.limit, other.limit), std::min(own.spare, other.spare)};
@@ -54,15 +61,28 @@ std::optional<MemoryLimit> tightest_memory_limit() {
                                            std::getline(memberships, controllers, ':') &&
                                            std::getline(memberships, group);) {
     if (controllers.empty()) {
-      tighten_along(group, {"/sys/fs/cgroup", "memory.max", "memory.current", ""}, tightest);
+      tighten_along(group, {"/sys/fs/cgroup", {"memory.max", "memory.high"}, "memory.current", ""},
+                    tightest);
     } else if (controllers == "memory") {
       tighten_along(
           group,
-          {"/sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_"},
+          {"/sys/fs/cgroup/memory", {"memory.limit_in_bytes"}, "memory.usage_in_bytes", "total_"},
           tightest);
     }
   }
   return tightest;
+}
+
+MemoryLimit machine_memory() {
+  std::ifstream figures("/proc/meminfo");
+  MemoryLimit memory{kNoLimit, kNoLimit};
+  std::string name;
+  for (std::uint64_t kib = 0; memory.spare == kNoLimit && figures >> name >> kib;) {
+    if (name == "MemTotal:") memory.limit = kib * 1024;
+    if (name == "MemAvailable:") memory.spare = kib * 1024;
+    figures.ignore(std::numeric_limits<std::streamsize>::max(), '\n');
+  }
+  return memory;
 }
 
 }  // namespace spillway::os

@@ -11,6 +11,9 @@ struct MemoryLimit {
 };
 
 // The lowest limit, and the least to spare, of this process's control group and those above it.
+// `memory.high` counts, since a group beyond it is all but stopped.
 std::optional<MemoryLimit> tightest_memory_limit();
+// Without swap.
+MemoryLimit machine_memory();
 
 }  // namespace spillway::os

@@ -16,10 +16,16 @@ ReportJson or_null(const std::optional<T>& value) {
 }
 
 ReportJson json_of(const PoolReport& pool) {
-  return {{"unified", pool.unified},     {"storage_region", pool.storage_region},
-          {"headroom", pool.headroom},   {"storage_used", pool.storage_used},
-          {"in_flight", pool.in_flight}, {"execution_used", pool.execution_used},
-          {"free", pool.free},           {"active_tasks", pool.active_tasks}};
+  return {{"unified", pool.unified},
+          {"storage_region", pool.storage_region},
+          {"headroom", pool.headroom},
+          {"storage_used", pool.storage_used},
+          {"in_flight", pool.in_flight},
+          {"execution_used", pool.execution_used},
+          {"free", pool.free},
+          {"active_tasks", pool.active_tasks},
+          {"backed", pool.backed},
+          {"given", pool.given ? ReportJson(*pool.given) : ReportJson()}};
 }
 
 ReportJson json_of(const GroupReport& group) {

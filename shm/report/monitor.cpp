@@ -10,6 +10,7 @@
 #include "shm/report/processes.hpp"
 #include "shm/segment/backing.hpp"
 #include "shm/segment/version.hpp"
+#include "shm/store/balloons.hpp"
 #include "shm/store/block_info.hpp"
 #include "shm/store/expiry.hpp"
 #include "shm/store/failures.hpp"
@@ -53,17 +54,21 @@ const char* wait_name(segment::Wait wait) {
 
 PoolReport report_pool(const Segment& segment, Pool pool, std::uint64_t cached_bytes) {
   const alloc::Ledger& ledger = segment.pool(pool).ledger;
+  const std::uint64_t unified = ledger.unified;
+  const std::uint64_t given = segment.pool(pool).given;
   const std::uint64_t storage =
-      std::min(settled(ledger.storage, -store::unspent_credit(segment, pool)), ledger.unified);
+      std::min(settled(ledger.storage, -store::unspent_credit(segment, pool)), unified);
   const std::uint64_t execution = ledger.execution;
-  return {.unified = ledger.unified,
+  return {.unified = unified,
           .storage_region = ledger.storage_region,
-          .headroom = segment.shape.sizes.pool(pool).headroom,
+          .headroom = alloc::arena_for(unified) - unified,
           .storage_used = storage,
           .in_flight = minus_or_zero(storage, cached_bytes),
           .execution_used = execution,
-          .free = minus_or_zero(ledger.unified, storage + execution),
-          .active_tasks = ledger.active_tasks};
+          .free = minus_or_zero(unified, storage + execution),
+          .active_tasks = ledger.active_tasks,
+          .backed = alloc::round_up(store::backed_bytes(segment, pool), segment::kHugePageSize),
+          .given = given == alloc::kSelfSizing ? std::nullopt : std::optional(given)};
 }
 
 void report_groups_and_pools(const Segment& segment, StoreReport& report) {
@@ -245,10 +250,6 @@ Result<StoreReport> Monitor::report() const {
   }
   report.segment_bytes = segment.file.backed_bytes();
   report.user_memory_bytes = segment.shape.sizes.user;
-  report.control_bytes =
-      minus_or_zero(report.segment_bytes,
-                    segment.layout.pools.size +
-                        (segment.control.user_memory.backed ? segment.layout.user.size : 0));
   report.huge_pages = segment.shape.huge_pages != 0;
   report.max_blocks = segment.shape.max_blocks;
   report.max_workers = segment.shape.max_workers;
@@ -257,8 +258,12 @@ Result<StoreReport> Monitor::report() const {
   report.disk = report_disk(segment);
   report.persistence = report_persistence(segment);
   report.read_only = segment.shape.read_only != 0;
-  report_directory_room(segment, report);
   report_groups_and_pools(segment, report);
+  report.control_bytes =
+      minus_or_zero(report.segment_bytes,
+                    report.on_heap.backed + report.off_heap.backed +
+                        (segment.control.user_memory.backed ? segment.layout.user.size : 0));
+  report_directory_room(segment, report);
   report_losses_and_failures(segment, report);
   Processes processes;
   report.coordinator_stopped =

@@ -46,6 +46,15 @@ bool collapse(int fd, std::byte* base, std::uint64_t first, std::uint64_t end) {
   return false;
 }
 
+os::MemoryLimit shm_volume() {
+  struct statvfs volume{};
+  if (::statvfs(kShmDirectory, &volume) != 0) return {};
+  // A tmpfs mounted with size=0 has no limit, and reports no blocks.
+  if (volume.f_blocks == 0) return {alloc::kMaxSize, alloc::kMaxSize};
+  return {std::uint64_t{volume.f_blocks} * volume.f_frsize,
+          std::uint64_t{volume.f_bavail} * volume.f_frsize};
+}
+
 }  // namespace
 
 Result<bool> back_range(int fd, std::byte* base, std::uint64_t offset, std::uint64_t size) {
@@ -63,32 +72,43 @@ Result<bool> back_range(int fd, std::byte* base, std::uint64_t offset, std::uint
   return huge;
 }
 
-std::uint64_t shm_free_bytes() {
-  struct statvfs volume{};
-  if (::statvfs(kShmDirectory, &volume) != 0) return 0;
-  // A tmpfs mounted with size=0 has no limit, and reports no blocks.
-  return volume.f_blocks == 0 ? alloc::kMaxSize : std::uint64_t{volume.f_bavail} * volume.f_frsize;
+void punch_range(int fd, std::uint64_t offset, std::uint64_t size) {
+  ::fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(offset),
+              static_cast<off_t>(size));
 }
 
-Status require_room_to_grow(std::uint64_t size) {
+std::uint64_t shm_free_bytes() { return shm_volume().spare; }
+
+std::int64_t spare_memory() {
+  const auto beyond_margin = [](const os::MemoryLimit& memory) {
+    return static_cast<std::int64_t>(memory.spare - std::min(memory.limit / 16, kGiB));
+  };
+  const os::MemoryLimit machine = os::machine_memory();
+  return std::min({beyond_margin(machine), beyond_margin(shm_volume()),
+                   beyond_margin(os::tightest_memory_limit().value_or(machine))});
+}
+
+Status require_room_to_grow(const std::string& what, std::uint64_t size) {
   const auto refusal = [&](const std::string& why) {
-    return Status(Code::kNoSpace, fmt::format("the store's directory cannot grow by {}: {}",
-                                              format_size(size), why));
+    return Status(Code::kNoSpace,
+                  fmt::format("{} cannot grow by {}: {}", what, format_size(size), why));
   };
   const auto margin = [](std::uint64_t whole) { return std::min(whole / 32, 128 * kMiB); };
-  struct statvfs volume{};
-  ::statvfs(kShmDirectory, &volume);
-  if (const std::uint64_t free = shm_free_bytes();
-      free < size + margin(std::uint64_t{volume.f_blocks} * volume.f_frsize)) {
+  if (const os::MemoryLimit shm = shm_volume(); shm.spare < size + margin(shm.limit)) {
     return refusal(fmt::format(
         "{} has only {} free; remove blocks, free some of it or enlarge it (in Docker, --shm-size)",
-        kShmDirectory, format_size(free)));
+        kShmDirectory, format_size(shm.spare)));
   }
   if (const auto cgroup = os::tightest_memory_limit();
       cgroup && cgroup->spare < size + 2 * margin(cgroup->limit)) {
     return refusal(fmt::format(
         "this process's cgroup has only {} left of its {}; remove blocks or raise that limit",
         format_size(cgroup->spare), format_size(cgroup->limit)));
+  }
+  if (const os::MemoryLimit machine = os::machine_memory();
+      machine.spare < size + margin(machine.limit)) {
+    return refusal(fmt::format("this machine has only {} available of its {}; free some of that",
+                               format_size(machine.spare), format_size(machine.limit)));
   }
   return {};
 }
@@ -98,7 +118,7 @@ Status require_memory_for(const std::string& what, std::uint64_t size) {
     return {Code::kNoSpace,
             fmt::format("{} needs {}, but this process's cgroup has {} left of its limit of {}; "
                         "ask for less memory or raise that limit (in Docker, --memory; in systemd, "
-                        "MemoryMax)",
+                        "MemoryMax or MemoryHigh)",
                         what, format_size(size), format_size(cgroup->spare),
                         format_size(cgroup->limit))};
   }

@@ -15,11 +15,16 @@ inline constexpr std::uint64_t kHugePageSize = 2 * kMiB;
 // where the kernel allows. `base` is the file's mapping. Returns whether it is all on huge pages.
 // Fails with kNoSpace.
 Result<bool> back_range(int fd, std::byte* base, std::uint64_t offset, std::uint64_t size);
+// Takes a range's memory away again. It then reads as zeroes, and must not be touched.
+void punch_range(int fd, std::uint64_t offset, std::uint64_t size);
 
 std::uint64_t shm_free_bytes();
-// Fails with kNoSpace if `size` more bytes would leave too little of /dev/shm, or of what this
-// process's control group may use, for anything else to go on.
-Status require_room_to_grow(std::uint64_t size);
+// What may yet be taken of /dev/shm, of this process's control group and of the machine, with a
+// margin for others in each. It is negative if a margin has been eaten into.
+std::int64_t spare_memory();
+// Fails with kNoSpace if `size` more bytes would leave too little of one of those for anything
+// else to go on.
+Status require_room_to_grow(const std::string& what, std::uint64_t size);
 // Fails with kNoSpace if backing so many bytes would call the OOM killer: they are more than this
 // process's control group has left, or than the machine has.
 Status require_memory_for(const std::string& what, std::uint64_t size);

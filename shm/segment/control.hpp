@@ -29,16 +29,22 @@ inline constexpr std::uint32_t kMaxStagedFrames = 256;
 inline constexpr Id kUngrouped = 1;
 
 // The first rows of the directory are no blocks: they mark the ends of each pool and of the staging
-// area, and keep the place to which a block is being moved. Frames have rows of their own, so that
-// a full directory does not stop a stream.
+// area, and keep the place to which a block is being moved. Balloons and frames have rows of their
+// own, so that a full directory stops neither a shrink nor a stream.
 constexpr Id bottom_row(Pool pool) { return 1 + 2 * static_cast<Id>(pool); }
 constexpr Id top_row(Pool pool) { return bottom_row(pool) + 1; }
 inline constexpr Id kMoveTargetRow = 5;
 inline constexpr Id kStagingBottomRow = 6;
 inline constexpr Id kStagingTopRow = 7;
-inline constexpr Id kFirstFrameRow = 8;
+inline constexpr Id kFirstBalloonRow = 8;
+inline constexpr Id kBalloonsPerPool = 512;
+constexpr Id first_balloon_row(Pool pool) {
+  return kFirstBalloonRow + kBalloonsPerPool * static_cast<Id>(pool);
+}
+inline constexpr Id kFirstFrameRow = kFirstBalloonRow + 2 * kBalloonsPerPool;
+constexpr bool is_balloon_row(Id id) { return id >= kFirstBalloonRow && id < kFirstFrameRow; }
 inline constexpr Id kFirstBlockRow = kFirstFrameRow + kMaxStagedFrames;
-inline constexpr Id kStagingRows = kFirstBlockRow - kStagingBottomRow;
+inline constexpr Id kRowsOfNoName = kFirstBlockRow - kStagingBottomRow;
 
 struct alignas(64) PoolControl {
   // Stashes read this line for each eviction, and it changes little while they evict.
@@ -47,6 +53,14 @@ struct alignas(64) PoolControl {
   std::atomic<std::int64_t> precedence_until_ns;
 
   alignas(64) CacheTotals cached;
+  Logged<std::uint64_t> paged;  // The part of execution memory that has an address.
+
+  // See store/pool_size.hpp and store/balloons.hpp.
+  Logged<std::uint64_t> given;  // The size that was asked for, or alloc::kSelfSizing.
+  Logged<std::uint64_t> ballooned;
+  std::atomic<std::uint64_t> span;  // So much of its addresses is to be mapped. It only rises.
+  Hint<std::uint64_t> peak;         // The most that was in use since the coordinator last looked.
+  Hint<std::uint64_t> grow_at;      // Beyond so much in use, the coordinator wants to be woken.
 
   // Asks the coordinator to write ahead of eviction.
   Counter charged_since_hint;
@@ -124,6 +138,20 @@ struct StampClock {
   std::atomic<std::uint64_t> tsc_offset;
 };
 
+// The last request to change the store's sizes and limits, and the coordinator's answer.
+struct Resizing {
+  static constexpr std::uint64_t kUnchanged = UINT64_MAX;
+
+  std::array<Logged<std::uint64_t>, 2> pools;
+  Logged<std::uint64_t> spill_limit;  // 0 for none.
+  Logged<std::uint64_t> evict_when_full;
+  Logged<std::uint64_t> asked;  // Its number.
+  Logged<std::uint64_t> answered;
+  Hint<std::uint64_t> finished;  // The pools have shrunk as far as they can for now.
+  Logged<Code> outcome;
+  Words<64> refusal;
+};
+
 struct UserMemoryControl {
   std::atomic<std::uint64_t> lock;
   // Under that lock.
@@ -147,8 +175,9 @@ struct Control {
   alignas(64) std::array<std::atomic<std::uint32_t>, kTableCount> rows;
   std::atomic<std::uint32_t> growth;
   Hint<Id> draining;  // Compaction waits for this block's views to end, so new ones hold back.
-  std::atomic<std::uint64_t> pin_handovers;  // See store/pins.hpp.
-  std::atomic<Id> slot_limit;                // No slot from here up has been used.
+  std::atomic<std::uint64_t> pin_handovers;        // See store/pins.hpp.
+  std::atomic<Id> slot_limit;                      // No slot from here up has been used.
+  std::array<Hint<std::uint32_t>, 2> stash_sizes;  // By pool. They follow its size.
 
   // A table that runs low, which the coordinator is to grow before any worker has to.
   alignas(64) std::array<Hint<bool>, kTableCount> rows_wanted;
@@ -168,6 +197,10 @@ struct Control {
   List write_queue;
   List discard_queue;
   Move move;
+  Resizing resizing;
+  // Odd while the coordinator takes memory away, and higher after each time.
+  std::atomic<std::uint64_t> punches;
+  std::atomic<bool> workers_have_backed;  // And so one that died may have left some unrecorded.
   std::array<PoolControl, 2> pools;
   Staging staging;
   alignas(64) Statistics statistics;

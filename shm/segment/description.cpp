@@ -147,6 +147,16 @@ class Describer {
             .folded_blocks = field(row.folded[Tally::kSealedBlocks], sizeof(row))};
   }
 
+  Description::Pools pools() const {
+    const PoolControl& first = control_.pools.front();
+    const alloc::CarveUp& sizes = segment_.shape.sizes;
+    return {.given = field(first.given, sizeof(first)),
+            .unified = field(first.ledger.unified, sizeof(first)),
+            .storage = field(first.ledger.storage, sizeof(first)),
+            .fraction_bits = std::bit_cast<std::uint64_t>(sizes.fraction),
+            .storage_fraction_bits = std::bit_cast<std::uint64_t>(sizes.storage_fraction)};
+  }
+
   Description all() const {
     const Group& group = *segment_.groups;
     const DiskStatistics& disk = control_.statistics.disk;
@@ -170,7 +180,8 @@ class Describer {
             .staging = {.place = static_cast<std::uint64_t>(Place::kStaged),
                         .start = segment_.layout.staging.offset,
                         .end = segment_.layout.staging.end()},
-            .stashes = stashes()};
+            .stashes = stashes(),
+            .pools = pools()};
   }
 
  private:

@@ -128,6 +128,13 @@ struct Description {
     Field group, puts, evictions_to_disk, drops, blocks, folded_blocks;  // In the first.
   };
 
+  // The pools as they are now, a row for each. With these, Settings has them as they began.
+  struct Pools {
+    Field given;  // 2^64 - 2 for one that sizes itself.
+    Field unified, storage;
+    std::uint64_t fraction_bits, storage_fraction_bits;
+  };
+
   std::uint64_t version;
   Settings settings;
   Journal journal;
@@ -146,8 +153,9 @@ struct Description {
   Field user_memory_only_read;  // Its lock's holder changes nothing.
   Staging staging;              // All 0 in a store that has none.
   Stashes stashes;
+  Pools pools;
 };
-static_assert(offsetof(Description, leases) == 1272 && sizeof(Description) == 1560 &&
+static_assert(offsetof(Description, leases) == 1272 && sizeof(Description) == 1624 &&
                   std::has_unique_object_representations_v<Description>,
               "a released description never changes");
 

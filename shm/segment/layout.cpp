@@ -25,19 +25,28 @@ T read_field(std::span<const std::byte> bytes, std::size_t offset) {
 bool within_limits(const Shape& shape) {
   for (const alloc::PoolSize& pool : shape.sizes.pools) {
     if (pool.unified > alloc::kMaxSize || pool.headroom > alloc::kMaxSize ||
-        pool.storage_region > pool.unified || pool.arena() % alloc::kPageSize != 0) {
+        pool.storage_region > pool.unified || pool.arena() % alloc::kPageSize != 0 ||
+        pool.arena() > shape.longest_arena) {
       return false;
     }
   }
-  return shape.sizes.user <= alloc::kMaxSize && shape.max_blocks >= 1 &&
+  return shape.longest_arena <= 2 * alloc::kMaxSize && shape.longest_arena % kHugePageSize == 0 &&
+         shape.sizes.storage_fraction >= 0 && shape.sizes.storage_fraction < 1 &&
+         shape.sizes.user <= alloc::kMaxSize && shape.max_blocks >= 1 &&
          shape.max_blocks <= kMaxBlocks && shape.max_workers >= 1 &&
          shape.max_workers <= kMaxWorkers && shape.spill_sub_directories >= 1 &&
          shape.unroll_threshold <= alloc::kMaxSize && shape.unroll_growth > 1;
 }
 
+std::uint64_t first_backed_bytes(const Shape& shape, Pool pool) {
+  return alloc::round_up(shape.sizes.pool(pool).arena(), kHugePageSize);
+}
+
+std::uint64_t first_backed_bytes(const Shape& shape) {
+  return first_backed_bytes(shape, Pool::kOnHeap) + first_backed_bytes(shape, Pool::kOffHeap);
+}
+
 Layout::Layout(const Shape& shape) : slot_count(kFirstWorkerSlot + shape.max_workers) {
-  const std::uint64_t on_heap = shape.sizes.pools[0].arena();
-  const std::uint64_t off_heap = shape.sizes.pools[1].arena();
   std::uint64_t end = sizeof(Header);
   const auto next = [&end](std::uint64_t size, std::uint64_t alignment = kHugePageSize) {
     const Region region{alloc::round_up(end, alignment), size};
@@ -47,10 +56,14 @@ Layout::Layout(const Shape& shape) : slot_count(kFirstWorkerSlot + shape.max_wor
   control = next(sizeof(Control), alloc::kPageSize);
   slots = next(slot_count * sizeof(Slot), alloc::kPageSize);
   changed_shelves = next(shape.persistent != 0 ? iouring::kShelfCount / 8 : 0, 64);
-  pools = next(alloc::round_up(on_heap + off_heap, kHugePageSize));
-  arenas = {Region{pools.offset, on_heap}, Region{pools.offset + on_heap, off_heap}};
   user = next(shape.sizes.user);
   fixed_size = alloc::round_up(end, kMappingStep);
+  arenas = {next(shape.longest_arena), next(shape.longest_arena)};
+  pools = {arenas[0].offset, 2 * shape.longest_arena};
+  views = next(pools.size);
+  // What the directory is at first made for.
+  const std::uint64_t expected =
+      std::max(first_backed_bytes(shape), shape.sizes.pools[0].self_sizing ? 256 * kMiB : 0);
 
   const auto describe = [&](Table which, std::vector<Region> columns, std::uint32_t most,
                             std::uint64_t first, std::uint32_t step) {
@@ -67,10 +80,10 @@ Layout::Layout(const Shape& shape) : slot_count(kFirstWorkerSlot + shape.max_wor
   stamps = next(rows * sizeof(std::uint64_t));
   filings = next(rows * sizeof(std::uint32_t));
   describe(Table::kBlocks, {keys, entries, extents, stamps, filings}, rows,
-           pools.size >= 256 * kMiB ? kHugeStep : kHugeStep / 4, kHugeStep);
+           expected >= 256 * kMiB ? kHugeStep : kHugeStep / 4, kHugeStep);
   // Enough for a pool of 1 KiB blocks, whose puts then split no bucket.
   first_buckets = static_cast<std::uint32_t>(std::bit_floor(
-      std::min<std::uint64_t>({pools.size / kKiB, 4 * kMiB, (rows - kStagingRows) / 2})));
+      std::min<std::uint64_t>({expected / kKiB, 4 * kMiB, (rows - kRowsOfNoName) / 2})));
   buckets = next(rows * sizeof(std::uint64_t));
   describe(Table::kBuckets, {buckets}, rows,
            std::max(first_buckets, table(Table::kBlocks).first_rows), kHugeStep);

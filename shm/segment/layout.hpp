@@ -13,7 +13,8 @@ namespace spillway::segment {
 
 // Fixed when a store is created. All offsets derive from it.
 struct Shape {
-  alloc::CarveUp sizes;
+  alloc::CarveUp sizes;             // At the start. The ledgers have the pools' present ones.
+  std::uint64_t longest_arena = 0;  // The addresses that each pool has to grow into.
   std::uint32_t max_blocks = 0;
   std::uint32_t max_workers = 0;
   std::uint64_t unroll_threshold = 0;
@@ -26,9 +27,14 @@ struct Shape {
   std::uint32_t max_blocks_chosen = 0;  // If not, a later release may give it another default.
   std::uint64_t persistent = 0;         // Its catalog is then in the first spill directory.
   std::uint64_t read_only = 0;          // It is persistent, and its directories are only read.
+
+  Pool default_pool() const { return sizes.pools[0].unified == 0 ? Pool::kOffHeap : Pool::kOnHeap; }
 };
 
 bool within_limits(const Shape& shape);
+// In whole huge pages.
+std::uint64_t first_backed_bytes(const Shape& shape, Pool pool);
+std::uint64_t first_backed_bytes(const Shape& shape);
 
 struct Header {
   Preamble preamble;
@@ -66,8 +72,8 @@ struct TableLayout {
   }
 };
 
-// Where everything is in the file. The tables come last, spaced for their limits. The file is
-// sparse there: only the rows in use have memory behind them, or are mapped.
+// Where everything is in the file. The pools and the tables come last, spaced for their limits. The
+// file is sparse there: only the parts in use have memory behind them, or are mapped.
 struct Layout {
   explicit Layout(const Shape& shape);
 
@@ -84,11 +90,12 @@ struct Layout {
   Region control;
   Region slots;
   Region changed_shelves;  // Empty in a scratch store.
-  Region pools;            // Both arenas.
-  std::array<Region, 2> arenas;
   Region user;
   std::uint64_t fixed_size;  // All of the above.
 
+  Region pools;  // Both arenas.
+  std::array<Region, 2> arenas;
+  Region views;  // Holds nothing. At its addresses the pools are mapped again, read-only.
   Region keys;
   Region entries;
   Region extents;

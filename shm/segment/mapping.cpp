@@ -52,8 +52,8 @@ Result<Mapping> Mapping::map(int fd, std::uint64_t offset, std::uint64_t size, A
 }
 
 Result<Mapping> Mapping::map_at(std::byte* address, int fd, std::uint64_t offset,
-                                std::uint64_t size) {
-  return map_fixed(address, fd, offset, size, Access::kReadWrite, MAP_FIXED_NOREPLACE);
+                                std::uint64_t size, Access access) {
+  return map_fixed(address, fd, offset, size, access, MAP_FIXED_NOREPLACE);
 }
 
 // MAP_FIXED goes with MAP_FIXED_NOREPLACE too, for the sake of Valgrind and the sanitizers.

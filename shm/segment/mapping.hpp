@@ -20,7 +20,7 @@ class Mapping {
   static Result<Mapping> map(int fd, std::uint64_t offset, std::uint64_t size, Access access);
   // Fails with kAlreadyExists if that address cannot be had.
   static Result<Mapping> map_at(std::byte* address, int fd, std::uint64_t offset,
-                                std::uint64_t size);
+                                std::uint64_t size, Access access);
   std::byte* data() const { return bytes_.get(); }
 
  private:

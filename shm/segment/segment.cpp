@@ -64,12 +64,11 @@ std::weak_ptr<Segment>& shared_mapping_of(const ShmFile& file) {
 
 }  // namespace
 
-Segment::Segment(ShmFile shm_file, const Shape& fixed_shape, Window window, Mapping read_only_pools)
+Segment::Segment(ShmFile shm_file, const Shape& fixed_shape, Window window)
     : file(std::move(shm_file)),
       shape(fixed_shape),
       layout(fixed_shape),
-      window_(std::move(window)),
-      read_only_pools_(std::move(read_only_pools)) {}
+      window_(std::move(window)) {}
 
 Result<std::shared_ptr<Segment>> Segment::open(std::string_view store) {
   const auto opened = open_file(store);
@@ -103,17 +102,14 @@ Result<std::shared_ptr<Segment>> Segment::map(const ShmFile& file, const Shape& 
   const Layout regions(shape);
   auto window = Window::open(file.fd(), regions.fixed_size, regions.total);
   if (!window) return window.status();
-  auto pools =
-      Mapping::map(file.fd(), regions.pools.offset, regions.pools.size, Mapping::Access::kReadOnly);
-  if (!pools) return pools.status();
-  auto segment = std::make_shared<Segment>(file, shape, std::move(*window), std::move(*pools));
+  auto segment = std::make_shared<Segment>(file, shape, std::move(*window));
   if (Status mapped = segment->catch_up(); !mapped) return mapped;
   return segment;
 }
 
 std::uint64_t Segment::up_front_bytes(const Shape& shape) {
   const Layout regions(shape);
-  std::uint64_t bytes = regions.pools.size;
+  std::uint64_t bytes = first_backed_bytes(shape);
   for (const Region& region : control_up_front(regions)) {
     bytes += alloc::round_up(region.end(), alloc::kPageSize) -
              alloc::round_down(region.offset, alloc::kPageSize);
@@ -154,21 +150,33 @@ Status Segment::back_up_front() const {
     control.rows[table] = count;
   }
   control.slot_limit = kFirstWorkerSlot;
-  const auto huge = back_range(file.fd(), writable(0), layout.pools.offset, layout.pools.size);
-  if (!huge) return huge.status();
+  bool all_huge = true;
+  for (const Pool which : {Pool::kOnHeap, Pool::kOffHeap}) {
+    pool(which).span = first_backed_bytes(shape, which);
+    if (Status mapped = catch_up(); !mapped) return mapped;
+    const Region arena = mapped_arena(which);
+    const auto huge = back_range(file.fd(), writable(0), arena.offset, arena.size);
+    if (!huge) return huge.status();
+    all_huge = all_huge && (*huge || arena.size == 0);
+  }
   Shape& stored = at<Header>({})->shape;
   stored = shape;
-  stored.huge_pages = *huge ? 1 : 0;
+  stored.huge_pages = all_huge ? 1 : 0;
   at<Header>({})->description = describe(*this);
   return {};
 }
 
 void Segment::revoke_views(std::byte* copy) const {
-  std::byte* views = read_only_pools_.data();
-  const std::uint64_t size = layout.pools.size;
-  const bool replaced = copy != nullptr && ::mremap(copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED,
-                                                    views) != MAP_FAILED;
-  ::mprotect(views, size, replaced ? PROT_READ : PROT_NONE);
+  for (const Pool which : {Pool::kOnHeap, Pool::kOffHeap}) {
+    const auto [offset, size] = mapped_arena(which);
+    if (size == 0) continue;
+    auto* views = const_cast<std::byte*>(read_only(offset));
+    const bool replaced =
+        copy != nullptr &&
+        ::mremap(copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, views) != MAP_FAILED;
+    ::mprotect(views, size, replaced ? PROT_READ : PROT_NONE);
+    if (copy != nullptr) copy += size;
+  }
   views_revoked_ = true;
 }
 

@@ -12,7 +12,7 @@
 
 namespace spillway::segment {
 
-// A store's segment, mapped into this process as far as its tables are in use.
+// A store's segment, mapped into this process as far as its pools and tables are in use.
 class Segment {
  public:
   // Fails as ShmFile::open() and parse_header() do.
@@ -24,11 +24,11 @@ class Segment {
   static Result<std::shared_ptr<Segment>> create(const ShmFile& file, const Shape& shape);
   static std::uint64_t up_front_bytes(const Shape& shape);
 
-  Segment(ShmFile shm_file, const Shape& fixed_shape, Window window, Mapping read_only_pools);
+  Segment(ShmFile shm_file, const Shape& fixed_shape, Window window);
 
   std::byte* writable(std::uint64_t offset) const { return window_.base() + offset; }
   const std::byte* read_only(std::uint64_t offset) const {
-    return read_only_pools_.data() + (offset - layout.pools.offset);
+    return writable(layout.views.offset + (offset - layout.pools.offset));
   }
   std::atomic<std::uint8_t>* pin_row(Id slot) const {
     return reinterpret_cast<std::atomic<std::uint8_t>*>(writable(layout.pin_row(slot)));
@@ -40,6 +40,12 @@ class Segment {
   std::uint32_t rows(Table table) const { return control.rows[static_cast<std::size_t>(table)]; }
   std::uint32_t mapped_rows(Table table) const {
     return mapped_rows_[static_cast<std::size_t>(table)].load(std::memory_order_acquire);
+  }
+  // A pool's addresses, as far as this process has mapped them. They take in all blocks that were
+  // there at the last catch_up().
+  Region mapped_arena(Pool which) const {
+    const auto index = static_cast<std::size_t>(which);
+    return {layout.arenas[index].offset, mapped_spans_[index]};
   }
   // Slots whose pin rows are mapped for all mapped blocks.
   Id mapped_slots() const { return mapped_slots_.load(std::memory_order_acquire); }
@@ -59,8 +65,8 @@ class Segment {
   // lock's holder to publish. Slow, but needs no lock. Fails with kNoSpace.
   Result<std::uint32_t> back_more(Table which, std::uint32_t from) const;
 
-  // From now on views read `copy`, a private mapping as large as the pools, which this takes over.
-  // With none they fault.
+  // From now on views read `copy`, a private mapping of one mapped arena after the other, which
+  // this takes over. With none they fault.
   void revoke_views(std::byte* copy) const;
   bool views_revoked() const { return views_revoked_; }
 
@@ -75,13 +81,14 @@ class Segment {
   }
   static Result<std::shared_ptr<Segment>> map(const ShmFile& file, const Shape& shape);
   Status back_up_front() const;
-  // These two need forks held off, which also keeps other threads out.
+  // These three need forks held off, which also keeps other threads out.
   Status map_rows(Table which, std::uint32_t count) const;
+  Status map_arena(std::size_t index, std::uint64_t span) const;
   Status map_pin_rows(Id slot_count, std::uint32_t blocks) const;
   Status back_rows(Table which, std::uint32_t from, std::uint32_t to) const;
 
   mutable Window window_;
-  const Mapping read_only_pools_;
+  mutable std::array<std::atomic<std::uint64_t>, 2> mapped_spans_{};
   mutable std::array<std::atomic<std::uint32_t>, kTableCount> mapped_rows_{};
   mutable std::atomic<Id> mapped_slots_ = 0;
   mutable std::atomic<std::uint32_t> seen_growth_ = 0;

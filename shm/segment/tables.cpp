@@ -1,4 +1,5 @@
-// How a segment's tables grow: in the file for all, and in each process's mapping.
+// How a segment's tables grow in the file, and how each process's mapping follows them and the
+// pools.
 
 #include <algorithm>
 #include <bit>
@@ -23,7 +24,11 @@ Status Segment::catch_up() const {
     return std::min(control.rows[table].load(), layout.tables[table].most_rows);
   };
   const auto slot_count = [&] { return std::min(control.slot_limit.load(), layout.slot_count); };
-  bool behind = has_grown() || mapped_slots() < slot_count();
+  const auto span = [&](std::size_t index) {
+    return std::min(control.pools[index].span.load(), shape.longest_arena);
+  };
+  bool behind = has_grown() || mapped_slots() < slot_count() || mapped_spans_[0] < span(0) ||
+                mapped_spans_[1] < span(1);
   for (std::size_t table = 0; table < kTableCount; ++table)
     behind = behind || mapped_rows_[table] < limit(table);
   if (!behind) return {};
@@ -34,6 +39,9 @@ Status Segment::catch_up() const {
   for (std::size_t table = 0; table < kTableCount; ++table) {
     counts[table] = std::max(limit(table), mapped_rows_[table].load());
     if (Status mapped = map_rows(static_cast<Table>(table), counts[table]); !mapped) return mapped;
+  }
+  for (std::size_t index = 0; index < mapped_spans_.size(); ++index) {
+    if (Status mapped = map_arena(index, span(index)); !mapped) return mapped;
   }
   const Id slots_in_use = std::max(slot_count(), mapped_slots());
   const std::uint32_t blocks = counts[static_cast<std::size_t>(Table::kBlocks)];
@@ -51,6 +59,17 @@ Status Segment::map_rows(Table which, std::uint32_t count) const {
     if (Status mapped = window_.extend(column.offset, size); !mapped) return mapped;
   }
   return {};
+}
+
+Status Segment::map_arena(std::size_t index, std::uint64_t span) const {
+  const std::uint64_t offset = layout.arenas[index].offset;
+  const std::uint64_t size = alloc::round_up(span, kHugePageSize);
+  Status mapped = window_.extend(offset, size);
+  if (mapped)
+    mapped =
+        window_.extend_alias(layout.views.offset + (offset - layout.pools.offset), offset, size);
+  if (mapped) mapped_spans_[index] = std::max(mapped_spans_[index].load(), size);
+  return mapped;
 }
 
 // In doublings, as there is a call for each slot.
@@ -93,7 +112,9 @@ Result<std::uint32_t> Segment::back_more(Table which, std::uint32_t from) const 
     bytes += rounded_column_bytes(table.bytes(column, to), 1) -
              rounded_column_bytes(table.bytes(column, from), 1);
   }
-  if (Status room = bytes == 0 ? Status() : require_room_to_grow(bytes); !room) return room;
+  if (Status room = bytes == 0 ? Status() : require_room_to_grow("the store's directory", bytes);
+      !room)
+    return room;
   if (Status backed = back_rows(which, from, to); !backed) return backed;
   return to;
 }

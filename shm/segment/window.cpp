@@ -76,11 +76,20 @@ Result<Window> Window::open(int fd, std::uint64_t fixed_size, std::uint64_t file
 }
 
 Status Window::extend(std::uint64_t offset, std::uint64_t size) {
-  std::uint64_t& mapped = mapped_[offset];
+  return extend(offset, offset, size, Mapping::Access::kReadWrite);
+}
+
+Status Window::extend_alias(std::uint64_t place, std::uint64_t offset, std::uint64_t size) {
+  return extend(place, offset, size, Mapping::Access::kReadOnly);
+}
+
+Status Window::extend(std::uint64_t place, std::uint64_t offset, std::uint64_t size,
+                      Mapping::Access access) {
+  std::uint64_t& mapped = mapped_[place];
   if (size <= mapped) return {};
-  auto piece = Mapping::map_at(base_ + offset + mapped, fd_, offset + mapped, size - mapped);
+  auto piece = Mapping::map_at(base_ + place + mapped, fd_, offset + mapped, size - mapped, access);
   if (piece.code() == Code::kAlreadyExists) {
-    return {Code::kNoMemory, "cannot map the store's tables: " + piece.message() +
+    return {Code::kNoMemory, "cannot map more of the store: " + piece.message() +
                                  "; attach again, which chooses another place"};
   }
   if (!piece) return piece.status();

@@ -23,9 +23,13 @@ class Window {
   std::byte* base() const { return base_; }
   // Sees that `size` bytes from `offset` are mapped. Both are multiples of kMappingStep.
   Status extend(std::uint64_t offset, std::uint64_t size);
+  // The same, but read-only, and at the addresses of the offsets from `place`.
+  Status extend_alias(std::uint64_t place, std::uint64_t offset, std::uint64_t size);
 
  private:
   Window(int fd, std::byte* base) : fd_(fd), base_(base) {}
+  Status extend(std::uint64_t place, std::uint64_t offset, std::uint64_t size,
+                Mapping::Access access);
 
   int fd_;
   std::byte* base_;

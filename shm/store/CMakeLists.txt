@@ -3,7 +3,8 @@ spillway_part(spillway_store block_info.cpp blocks.cpp cold_blocks.cpp directory
               obstacles.cpp pins.cpp progress.cpp reaper.cpp tables.cpp tasks.cpp staging.cpp audit.cpp
               audit_totals.cpp arrivals.cpp expiry.cpp prefixes.cpp disk_eviction.cpp
               failures.cpp flush.cpp holders.cpp revocation.cpp shelves.cpp
-              disk_copies.cpp read_batch.cpp read_only.cpp restores.cpp latch.cpp
+              disk_copies.cpp read_batch.cpp read_only.cpp restores.cpp latch.cpp balloons.cpp
+              pool_size.cpp
               stash/closing.cpp stash/stocking.cpp stash/totals.cpp stash/turn.cpp
               USES spillway_segment spillway_spill_reader)
 # Only its header is used, inlined.
@@ -13,5 +14,5 @@ set_target_properties(spillway_store PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 # On their own, so that they do not use up the inliner's budget for the fast paths.
 set_source_files_properties(arrivals.cpp audit.cpp audit_totals.cpp prefixes.cpp disk_eviction.cpp
                             failures.cpp flush.cpp holders.cpp revocation.cpp shelves.cpp
-                            disk_copies.cpp read_batch.cpp read_only.cpp
-                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+                            disk_copies.cpp read_batch.cpp read_only.cpp balloons.cpp
+                            pool_size.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 
+#include "shm/segment/backing.hpp"
+#include "shm/store/balloons.hpp"
 #include "shm/store/directory.hpp"
 #include "shm/store/internal/audit_totals.hpp"
 #include "shm/store/life.hpp"
 #include "shm/store/members.hpp"
 #include "shm/store/pins.hpp"
+#include "shm/store/pool_size.hpp"
 #include "shm/store/staging.hpp"
 #include "shm/store/stash/closing.hpp"
 #include "shm/store/times.hpp"
@@ -193,6 +196,11 @@ class Auditor : private Findings {
       if (id == segment::bottom_row(pool) || id == segment::top_row(pool))
         return &segment_.pool(pool).arena;
     }
+    if (segment::is_balloon_row(id)) {
+      const Pool pool =
+          id < segment::first_balloon_row(Pool::kOffHeap) ? Pool::kOnHeap : Pool::kOffHeap;
+      return segment_.keys[id].extent.size() != 0 ? &segment_.pool(pool).arena : nullptr;
+    }
     if (id == segment::kStagingBottomRow || id == segment::kStagingTopRow)
       return &control_.staging.arena;
     if (id == segment::kMoveTargetRow) id = control_.move.slides ? kNil : control_.move.block.get();
@@ -217,7 +225,7 @@ class Auditor : private Findings {
     const Id above = beside(id).next;
     if (!require(is_in(arena, below) && beside(below).next == id &&
                      extent(below).end() <= extent(id).start &&
-                     (id < segment::kFirstFrameRow ||  // The top.
+                     (id < segment::kFirstBalloonRow ||  // The top.
                       (is_in(arena, above) && beside(above).previous == id)),
                  "extent {} does not follow its neighbour", id)) {
       return;
@@ -289,10 +297,11 @@ class Auditor : private Findings {
     require(moving == kNil || (is_sound_row(moving) && lock_.entry(moving).stage.get().moving()),
             "entry {} is half moving", moving);
     for (const Pool pool : {Pool::kOnHeap, Pool::kOffHeap}) {
-      const segment::Region region = segment_.layout.arenas[index(pool)];
+      const segment::Region region = segment_.mapped_arena(pool);
       check_arena(segment_.pool(pool).arena, segment::top_row(pool), region.offset);
-      expect("end of the pool", segment_.extents[segment::top_row(pool)].extent.end(),
-             region.end());
+      require(segment_.extents[segment::top_row(pool)].extent.end() <= region.end(),
+              "pool {} goes beyond its addresses", index(pool));
+      check_balloons(pool);
     }
     check_arena(control_.staging.arena, segment::kStagingTopRow, segment_.layout.staging.offset);
     require(segment_.extents[segment::kStagingTopRow].extent.end() <= staging_end(segment_),
@@ -301,6 +310,21 @@ class Auditor : private Findings {
     for (Id slot = segment::kFirstWorkerSlot; slot < control_.slot_limit; ++slot)
       check(segment_.slots[slot].drafts, false);
     for_each(1, control_.tasks, 1, [&](Id id) { check(segment_.tasks[id].pages, false); });
+  }
+
+  void check_balloons(Pool pool) {
+    std::uint64_t bytes = 0;
+    for (const Gap& balloon : balloons_of(segment_, pool)) {
+      check_extent(balloon.row, segment_.pool(pool).arena);
+      require((balloon.range.start | balloon.range.end) % segment::kHugePageSize == 0 &&
+                  balloon.range == segment_.extents[balloon.row].extent.range(),
+              "balloon {} is not where its extent is", balloon.row);
+      bytes += balloon.range.size();
+    }
+    expect("bytes of balloons", segment_.pool(pool).ballooned, bytes);
+    require(
+        is_self_sizing(segment_, pool) || backed_bytes(segment_, pool) >= segment_.pool(pool).given,
+        "pool {} lacks memory for its size", index(pool));
   }
 
   // The row before `top` marks its bottom.

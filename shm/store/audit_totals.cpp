@@ -94,6 +94,7 @@ void TotalsAudit::tally_task(Id id, SlotTally& slot) {
             "task {} does not hold what its pages add up to", id);
     slot.execution += share.held;
     pools_[pool].execution += share.held;
+    pools_[pool].paged += share.paged;
     pools_[pool].active_tasks += share.active ? 1 : 0;
   }
 }
@@ -145,6 +146,7 @@ void TotalsAudit::check_ledger(Pool which) {
   const std::string name = which == Pool::kOnHeap ? "on-heap " : "off-heap ";
   expect(name + "storage bytes", pool.ledger.storage, tally.storage);
   expect(name + "execution bytes", pool.ledger.execution, tally.execution);
+  expect(name + "bytes of pages", pool.paged, tally.paged);
   expect(name + "active tasks", pool.ledger.active_tasks, tally.active_tasks);
   require(recorded(pool.cached) == tally.cached,
           "the cache totals of pool {} do not match its blocks", index(which));

@@ -208,7 +208,7 @@ void restart_lookups(const Segment& segment, alloc::Transaction& changes, Id id)
 
 void keep_chains_short(Locked& locked) {
   const std::uint32_t count = bucket_shape(locked.segment).count();
-  if (locked.control.blocks.used - segment::kStagingRows > count &&
+  if (locked.control.blocks.used - segment::kRowsOfNoName > count &&
       count < locked.segment.rows(Table::kBuckets))
     split_bucket(locked, count);
 }

@@ -57,7 +57,7 @@ bool evict_from_disk(Locked& locked, Id id) {
 
 Result<bool> evict_rows_from_disk(Lock& lock, const segment::Patience& patience) {
   // Enough to be worth the look at every block.
-  const std::size_t wanted = lock.control.blocks.used / 256 + 1;
+  const std::size_t wanted = (lock.control.blocks.used - (segment::kFirstBlockRow - 1)) / 256 + 1;
   for (std::size_t listed = 2 * wanted;; listed *= 4) {
     const Result<ColdOnDisk> cold = list_cold_on_disk(lock, listed, patience);
     if (!cold) return cold.status();

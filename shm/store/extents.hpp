@@ -78,8 +78,16 @@ class Extents {
   void format(Transaction& txn, Id bottom, Id top, Range range, std::uint64_t chunk) {
     allocator_.format(txn, bottom, top, range, chunk);
   }
-  void raise_top(Transaction& txn, Id top, std::uint64_t end) {
-    allocator_.raise_top(txn, top, end);
+  void move_top(Transaction& txn, Id top, std::uint64_t end) { allocator_.move_top(txn, top, end); }
+  void set_chunk(Transaction& txn, Id bottom, Id top, std::uint64_t chunk) {
+    allocator_.set_chunk(txn, bottom, top, chunk);
+  }
+  // For a row that is no block, and is in no arena.
+  void insert_at(Transaction& txn, Id row, ExtentId upper, Range range) {
+    txn.set(segment_.extents[row].extent.measure, alloc::Extent::of_size(range.size()));
+    txn.set(segment_.keys[row].extent.measure, alloc::Extent::of_size(range.size()));
+    allocator_.insert_at(txn, row, id(upper), range.start);
+    show_start(txn, row);
   }
 
   // These take a row whose key has its measure, and that was in no arena when the transaction

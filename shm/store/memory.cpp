@@ -3,6 +3,7 @@
 #include "shm/store/groups.hpp"
 #include "shm/store/internal/advance.hpp"
 #include "shm/store/internal/readers.hpp"
+#include "shm/store/pool_size.hpp"
 
 namespace spillway::store {
 namespace {
@@ -45,6 +46,7 @@ void commit_and_note_pressure(Locked& locked, Id id, std::uint64_t bytes) {
 void note_pressure(Locked& locked, Pool pool_id, std::uint64_t bytes, Id spared_group,
                    std::uint64_t blocks) {
   segment::PoolControl& pool = locked.segment.pool(pool_id);
+  note_use(locked, pool);
   if (pool.cached.spillable_blocks == 0) return;
   const std::uint64_t window = write_ahead_window(pool);
   if (pool.ledger.free() >= window) return;
@@ -95,8 +97,10 @@ std::uint64_t wanted_size(const Segment& segment, Id id) {
 }
 
 ExtentId find_hole_for(const Locked& locked, Id id) {
-  const Pool pool = locked.entry(id).pool;
-  const std::uint64_t size = wanted_size(locked.segment, id);
+  return find_hole_behind_fence(locked, locked.entry(id).pool, wanted_size(locked.segment, id));
+}
+
+ExtentId find_hole_behind_fence(const Locked& locked, Pool pool, std::uint64_t size) {
   const Extents extents = locked.extents(pool);
   const ExtentId cursor{locked.segment.pool(pool).arena.cursor.get()};
   return cursor != ExtentId::kNone && extents.hole_below(cursor).fits(size)

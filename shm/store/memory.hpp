@@ -29,6 +29,7 @@ void give_up_memory(Locked& locked, Id id);
 // The rest is for a row that awaits placement.
 std::uint64_t wanted_size(const Segment& segment, Id id);
 // It may have the hole behind compaction's fence.
+ExtentId find_hole_behind_fence(const Locked& locked, Pool pool, std::uint64_t size);
 ExtentId find_hole_for(const Locked& locked, Id id);
 // Whether it fits now. A growing draft must fit where it is.
 bool retry_placement(Locked& locked, Id id);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "shm/store/balloons.hpp"
 #include "shm/store/internal/unlocked_lists.hpp"
 #include "shm/store/members.hpp"
 #include "shm/store/pins.hpp"
@@ -34,6 +35,8 @@ std::vector<alloc::Obstacle> ObstacleWatch::survey(bool mark) const {
     if (mark) stash.seen = true;
     add(id, stash.seen);
   });
+  for (const Gap& balloon : balloons_of(segment_, pool_))
+    obstacles.push_back({balloon.range, balloon.row, true});
   std::ranges::sort(obstacles, {}, [](const auto& obstacle) { return obstacle.range.start; });
   return obstacles;
 }
@@ -60,8 +63,8 @@ std::vector<alloc::Range> ObstacleWatch::large_blocks_to_keep() const {
 // A block that may not be evicted, and that no other range could take, keeps its room in its own.
 std::vector<alloc::ClearRange> ObstacleWatch::usable_ranges(
     std::span<const alloc::Obstacle> obstacles, alloc::Heed heed) const {
-  const segment::Region arena = segment_.layout.arenas[static_cast<std::size_t>(pool_)];
-  const alloc::ClearRange whole{{arena.offset, arena.end()}, segment::top_row(pool_)};
+  const alloc::ClearRange whole{{segment_.mapped_arena(pool_).offset, top_of(segment_, pool_)},
+                                segment::top_row(pool_)};
   std::vector<alloc::ClearRange> ranges = alloc::clear_ranges(whole, obstacles, heed, size_);
   // A block from any shorter range fits in the longest.
   if (ranges.empty() || ranges.front().range == whole.range) return ranges;
@@ -92,11 +95,12 @@ std::optional<ObstacleWatch::Room> ObstacleWatch::look() {
   std::uint64_t immovable = 0;
   for (std::size_t i = 0; i < obstacles.size(); ++i)
     immovable += i > 0 && obstacles[i].id == obstacles[i - 1].id ? 0 : obstacles[i].range.size();
-  pool.immovable_bytes = immovable;
+  pool.immovable_bytes = immovable - std::min<std::uint64_t>(immovable, pool.ballooned);
   if (!room.now.empty() || (!room.soon.empty() && marked_)) return room;
 
   for (alloc::Obstacle& obstacle : obstacles)
-    obstacle.lasting = segment_.entries[obstacle.id].phase() == Phase::kPage;
+    obstacle.lasting = segment::is_balloon_row(obstacle.id) ||
+                       segment_.entries[obstacle.id].phase() == Phase::kPage;
   if (usable_ranges(obstacles, alloc::Heed::kLasting).empty()) return Room();
 
   const auto now = segment::Clock::now();

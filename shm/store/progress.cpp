@@ -60,13 +60,6 @@ std::string ProgressWatch::describe() const {
     return describe_worker(segment_, *reader) + " to read block " +
            quoted(name_of(segment_, job_.block)) + " from the disk";
   }
-  if (!segment_.file.is_locked(segment::kCoordinatorSlot)) {
-    const segment::StoreName& name = segment_.file.name();
-    const bool own = name.user == ::geteuid();
-    return fmt::format("the coordinator, which is down; {} it with `spillway serve --store {}{}`",
-                       own ? "restart" : "have its user restart", own ? name.name : name.text(),
-                       segment::load_text(segment_.control.statistics.restart_flags));
-  }
   const auto block = [&] {
     return job_.block == kNil ? "the victims of an earlier request"
                               : "block " + quoted(name_of(segment_, job_.block));
@@ -77,10 +70,21 @@ std::string ProgressWatch::describe() const {
                            : now == Job::Kind::kOpening ? "a spill file to be opened"
                            : now == Job::Kind::kDiscard ? "the disk to give up removed blocks"
                                                         : "compaction";
+  return describe_coordinator(segment_, what);
+}
+
+std::string describe_coordinator(const Segment& segment, const std::string& job) {
+  if (!segment.file.is_locked(segment::kCoordinatorSlot)) {
+    const segment::StoreName& name = segment.file.name();
+    const bool own = name.user == ::geteuid();
+    return fmt::format("the coordinator, which is down; {} it with `spillway serve --store {}{}`",
+                       own ? "restart" : "have its user restart", own ? name.name : name.text(),
+                       segment::load_text(segment.control.statistics.restart_flags));
+  }
   return fmt::format(
       "{}; the coordinator (pid {}) is alive but makes no progress on it: see whether it is "
       "stopped or the disk is stalled, or raise the timeout",
-      what, segment_.slots[segment::kCoordinatorSlot].pid.load());
+      job, segment.slots[segment::kCoordinatorSlot].pid.load());
 }
 
 }  // namespace spillway::store

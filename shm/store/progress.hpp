@@ -45,4 +45,7 @@ class ProgressWatch {
   std::uint64_t moved_ = 0;
 };
 
+// What completes "waiting for", when the coordinator does not get on with a job.
+std::string describe_coordinator(const Segment& segment, const std::string& job);
+
 }  // namespace spillway::store

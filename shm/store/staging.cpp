@@ -40,7 +40,7 @@ ExtentId find_staging_hole(Locked& locked, std::uint64_t length) {
   const ExtentId top{segment::kStagingTopRow};
   if (length == 0) return top;
   if (extents.range(top).start != staging_end(locked.segment)) {
-    extents.raise_top(txn(locked), segment::kStagingTopRow, staging_end(locked.segment));
+    extents.move_top(txn(locked), segment::kStagingTopRow, staging_end(locked.segment));
     txn(locked).commit();
   }
   const std::uint64_t size = alloc::charge_for(length);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "shm/store/internal/names.hpp"
+#include "shm/store/pool_size.hpp"
 #include "shm/store/staging.hpp"
 #include "shm/store/stash/closing.hpp"
 
@@ -69,12 +70,13 @@ void open_books(const Segment& segment) {
   Lock lock(segment, {});
   segment::Control& control = segment.control;
   for (const Pool pool : {Pool::kOnHeap, Pool::kOffHeap}) {
-    segment.pool(pool).ledger.unified = segment.shape.sizes.pool(pool).unified;
-    segment.pool(pool).ledger.storage_region = segment.shape.sizes.pool(pool).storage_region;
-    const segment::Region arena = segment.layout.arenas[static_cast<std::size_t>(pool)];
+    const alloc::PoolSize& size = segment.shape.sizes.pool(pool);
+    const std::uint64_t start = segment.mapped_arena(pool).offset;
     lock.extents(pool).format(txn(lock), segment::bottom_row(pool), segment::top_row(pool),
-                              {arena.offset, arena.end()},
-                              alloc::chunk_for(segment.pool(pool).ledger.unified));
+                              {start, start + size.arena()}, 0);
+    txn(lock).set(segment.pool(pool).given, size.self_sizing ? alloc::kSelfSizing : size.unified);
+    set_unified(lock, pool, size);
+    segment.pool(pool).grow_at = UINT64_MAX;
   }
   lock.staged_extents().format(txn(lock), segment::kStagingBottomRow, segment::kStagingTopRow,
                                {segment.layout.staging.offset, staging_end(segment)}, 0);

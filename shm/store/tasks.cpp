@@ -36,6 +36,7 @@ void uncharge_page(Locked& locked, Id page) {
   const BlockEntry& entry = locked.entry(page);
   const std::uint64_t charge = locked.segment.keys[page].extent.size();
   txn(locked).subtract(share_of(locked.segment, entry.holder, entry.pool).paged, charge);
+  txn(locked).subtract(locked.segment.pool(entry.pool).paged, charge);
   give_back(locked, entry.holder, entry.pool, charge);
 }
 
@@ -130,6 +131,7 @@ Id open_page(Locked& locked, Id task, Pool pool, std::uint64_t charge) {
   const Id page = take_row(locked, pool, kNil);
   txn(locked).init(locked.entry(page).holder, task);
   txn(locked).add(share_of(locked.segment, task, pool).paged, charge);
+  txn(locked).add(locked.segment.pool(pool).paged, charge);
   advance(locked, page, Step::kOpenPage);
   take_memory(locked, page, charge);
   return page;

@@ -42,13 +42,43 @@ Result<OldStore> OldStore::open(const segment::ShmFile& file, std::uint32_t layo
   return old;
 }
 
-segment::Shape OldStore::shape() const {
+alloc::CarveUp OldStore::sizes() {
   const segment::Description::Settings& settings = description.settings;
-  const auto pool = [&](std::size_t which) {
-    const auto& size = settings.pools[which];
-    return alloc::PoolSize{size.unified, size.storage_region, size.headroom};
-  };
-  return {.sizes = {settings.reserved, settings.user, {pool(0), pool(1)}},
+  const segment::Description::Pools& now = description.pools;
+  alloc::CarveUp sizes{settings.reserved, settings.user, {}};
+  if (now.given.bytes ==
+      0) {  // Its pools never change, and it tells only what came of the fractions.
+    const auto ratio = [](std::uint64_t part, std::uint64_t whole) {
+      return static_cast<double>(part) / static_cast<double>(std::max<std::uint64_t>(whole, 1));
+    };
+    std::ranges::transform(settings.pools, sizes.pools.begin(), [](const auto& size) {
+      return alloc::PoolSize{size.unified, size.storage_region, size.headroom};
+    });
+    const alloc::PoolSize& larger = std::ranges::max(sizes.pools, {}, &alloc::PoolSize::unified);
+    sizes.fraction = 1 - ratio(sizes.user, sizes.user + sizes.pools[0].unified);
+    sizes.storage_fraction = ratio(larger.storage_region, larger.unified);
+    return sizes;
+  }
+  sizes.fraction = std::bit_cast<double>(now.fraction_bits);
+  sizes.storage_fraction = std::bit_cast<double>(now.storage_fraction_bits);
+  if (!(sizes.storage_fraction >= 0 && sizes.storage_fraction < 1)) return sizes;  // Refused later.
+  for (std::size_t pool = 0; pool < sizes.pools.size(); ++pool) {
+    const bool self_sizing = bytes.number(now.given, pool) == alloc::kSelfSizing;
+    const std::uint64_t size = self_sizing
+                                   ? std::max(bytes.number(now.storage, pool), alloc::kLeastCeiling)
+                                   : bytes.number(now.unified, pool);
+    sizes.pools[pool] = alloc::pool_of(std::min(size, alloc::kMaxSize + 1), sizes.storage_fraction);
+    sizes.pools[pool].self_sizing = self_sizing;
+  }
+  return sizes;
+}
+
+segment::Shape OldStore::shape() {
+  const segment::Description::Settings& settings = description.settings;
+  const alloc::CarveUp pools = sizes();
+  return {.sizes = pools,
+          .longest_arena = alloc::round_up(std::max(pools.pools[0].arena(), pools.pools[1].arena()),
+                                           segment::kHugePageSize),
           .max_blocks = static_cast<std::uint32_t>(settings.max_blocks),
           .max_workers = static_cast<std::uint32_t>(settings.max_workers),
           .unroll_threshold = settings.unroll_threshold,

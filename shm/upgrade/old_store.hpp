@@ -56,7 +56,8 @@ class OldStore {
   static Result<OldStore> open(const segment::ShmFile& file, std::uint32_t layout_version);
 
   // Without what depends on the machine.
-  segment::Shape shape() const;
+  alloc::CarveUp sizes();
+  segment::Shape shape();
 
   // Nobody may be attached from here on. Fails with kCorrupt.
   Result<Inventory> take_inventory();

@@ -7,8 +7,8 @@ namespace spillway::testing {
 namespace {
 
 void fill_at_random(alloc::Ledger& ledger) {
-  ledger.unified = any_of_range(1, 100'003);
-  ledger.storage_region = any_of_range(0, ledger.unified);
+  Tamper::set(ledger.unified, any_of_range(1, 100'003));
+  Tamper::set(ledger.storage_region, any_of_range(0, ledger.unified));
   Tamper::set(ledger.storage, any_of_range(0, ledger.unified + 1));
   Tamper::set(ledger.execution, any_of_range(0, ledger.unified - ledger.storage + 1));
   Tamper::set(ledger.active_tasks, any_of_range(1, 8));
@@ -54,7 +54,7 @@ TEST(Ledger, AGrantStaysWithinTheShareAndOnlyATaskBelowHalfOfItWaits) {
       return;
     }
     const std::uint64_t reclaimable =
-        ledger.unified - std::min(ledger.storage.get(), ledger.storage_region);
+        ledger.unified - std::min(ledger.storage.get(), ledger.storage_region.get());
     RC_ASSERT(*grant <= size && *grant <= ledger.free());
     RC_ASSERT(*grant == 0 || (held + *grant) * tasks <= reclaimable);
     RC_ASSERT(*grant == size || *grant == ledger.free() ||

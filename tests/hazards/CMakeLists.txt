@@ -25,8 +25,10 @@ spillway_test(hazards_test
   quiet_test.cpp
   read_batch_test.cpp
   repacking_test.cpp
+  resize_test.cpp
   restart_test.cpp
   sandbox.cpp
+  self_sizing_test.cpp
   spill_damage_test.cpp
   spill_owner_test.cpp
   staging_test.cpp

@@ -121,7 +121,9 @@ TEST_F(DamagedBooks, NoWrongWordInAnyTableMakesCheckCrashOrHang) {
     add(books_->extents + first, last - first + 1);
     add(books_->filings + first, last - first + 1);
   };
-  add_rows(1, segment::kFirstFrameRow);  // The other frames' rows are as this one.
+  // The other balloons' and frames' rows are as these.
+  add_rows(1, segment::kFirstBalloonRow);
+  add_rows(segment::kFirstFrameRow, segment::kFirstFrameRow);
   add_rows(segment::kFirstBlockRow, control.blocks.high_water);
   add(books_->groups + 1, control.groups.high_water);
   add(books_->tasks + 1, 1);

@@ -208,7 +208,8 @@ TEST_F(Leftovers, ConflictingSettingsAreRefusedByNameAndTouchNothing) {
                           {"--spill-dir", spill_.path() + "/b", "--spill-dir"}}) {
     const auto refused = run_spillway({"serve", "--store", store.name(), conflict[0], conflict[1]});
     EXPECT_EQ(refused.status, 2);
-    EXPECT_TRUE(says(refused.err, {conflict[2], "spillway stop"}));
+    EXPECT_TRUE(says(refused.err,
+                     {conflict[2], conflict[2] == "sizes" ? "spillway resize" : "spillway stop"}));
   }
   EXPECT_EQ(fingerprint(store.name()), before);
 }

@@ -44,7 +44,9 @@ TEST(SmallShm, EveryByteOfBothPoolsCanBeWrittenAfterOthersHaveTakenTheRest) {
 
     const Client client = store.attach();
     const auto mapped = map_segment(store.name());
-    std::memset(mapped->writable(mapped->layout.pools.offset), 1, mapped->layout.pools.size);
+    for (const Pool pool : {Pool::kOnHeap, Pool::kOffHeap})
+      std::memset(mapped->writable(mapped->mapped_arena(pool).offset), 1,
+                  mapped->mapped_arena(pool).size);
     const Series on_heap{"on", 10, 4 * kMiB};
     const Series off_heap{"off", 5, 4 * kMiB};
     const Series streamed{"disk", 2, 6 * kMiB};

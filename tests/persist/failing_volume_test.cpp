@@ -264,16 +264,11 @@ TEST_F(Persistent, AtTheLimitWhatStopAdvisesLosesNothing) {
   const CommandResult refused = run({"stop"});
   ASSERT_NE(refused.status, 0);
   std::smatch advice;
-  ASSERT_TRUE(std::regex_search(
-      refused.err, advice,
-      std::regex(
-          "`kill -KILL ([0-9]+)` and then `spillway serve --store (.+) --spill-limit SIZE`")))
+  ASSERT_TRUE(std::regex_search(refused.err, advice,
+                                std::regex("`spillway resize --store (\\S+) --spill-limit SIZE`")))
       << refused;
-  ASSERT_EQ(std::stoi(advice[1]), store_->coordinator_pid());
-  store_->kill_coordinator();
   store_->skip_final_check();
-  ASSERT_EQ(run_spillway({"serve", "--store", advice[2], "--spill-limit", "4m", "--detach"}).status,
-            0);
+  ASSERT_EQ(run_spillway({"resize", "--store", advice[1], "--spill-limit", "4m"}).status, 0);
   ASSERT_EQ(run({"stop"}).status, 0);
   config_.spill.limit = 0;
   EXPECT_TRUE(has_named(reopen(), "block", 2 * kMiB));

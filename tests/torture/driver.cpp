@@ -31,6 +31,7 @@ using testing::Child;
 constexpr std::uint64_t kWorkerKillsPerCoordinatorKill = 50;
 constexpr std::uint64_t kRoundsPerCalm = 250;
 constexpr std::uint64_t kRoundsPerStop = 10;
+constexpr std::uint64_t kRoundsPerResize = 15;
 // By then chance cannot have left any part of the mix out.
 constexpr std::uint64_t kOperationsForWholeMix = 20'000;
 
@@ -65,6 +66,7 @@ class Driver {
   Driver& operator=(const Driver&) = delete;
   ~Driver() {
     for (auto& worker : workers_) worker.reset();
+    resizer_.reset();
     coordinator_.reset();
     (void)coordinator::stop_store(config_.store);
   }
@@ -82,6 +84,7 @@ class Driver {
       kill_worker(random_.below(kLanes));
       if (coordinator_kill_is_due()) kill_coordinator();
       if (random_.one_in(kRoundsPerStop)) random_.one_in(5) ? stop_coordinator() : stop_worker();
+      if (random_.one_in(kRoundsPerResize)) start_resize();
       collect_orphans();
       if (++rounds % kRoundsPerCalm == 0) require_progress();
     }
@@ -158,8 +161,27 @@ class Driver {
   void collect_orphans() const {
     collect_readers([&](pid_t pid) {
       const auto has_it = [&](const std::optional<Child>& own) { return own && own->pid() == pid; };
-      return has_it(coordinator_) || std::ranges::any_of(workers_, has_it);
+      return has_it(coordinator_) || has_it(resizer_) || std::ranges::any_of(workers_, has_it);
     });
+  }
+
+  // The last one is killed, wherever it has got to.
+  void start_resize() {
+    // Mostly too small for the workers, so that the pools go on evicting.
+    const auto any_size = [&](std::uint64_t most) {
+      return random_.one_in(12) ? alloc::kSelfSizing : kMiB + random_.below(most);
+    };
+    const coordinator::ResizeOptions options{
+        .on_heap = any_size(random_.one_in(4) ? 24 * kMiB : 6 * kMiB),
+        .off_heap = any_size(4 * kMiB),
+        .spill_limit = random_.below(2) * 1024 * kGiB,
+        .timeout = plan_.patience};
+    resizer_.reset();
+    resizer_.emplace(spawn([&] {
+      // Pins hold up a shrink, and the coordinator may be dead.
+      allow(coordinator::resize_store(config_.store, options), "resize", Code::kNoMemory,
+            Code::kNoStore);
+    }));
   }
 
   void stop_worker() {
@@ -238,6 +260,7 @@ class Driver {
   }
 
   void finish() {
+    resizer_.reset();
     for (std::size_t lane = 0; lane < kLanes; ++lane) {
       ++record_->lanes[lane].life;
       end(workers_[lane], "a worker");
@@ -259,9 +282,9 @@ class Driver {
   void require_whole_mix(const StoreReport& totals) const {
     if (record_->operations() >= kOperationsForWholeMix &&
         std::min({stops_, record_->batches.load(), record_->inherited_views.load(),
-                  totals.counters.expirations, store::sum_of(*segment_, segment::Tally::kPuts)}) ==
-            0) {
-      throw Failure("the mix lacked stops, batches, inherited views, expiry or stashes");
+                  totals.counters.expirations, segment_->control.resizing.answered.get(),
+                  store::sum_of(*segment_, segment::Tally::kPuts)}) == 0) {
+      throw Failure("the mix lacked stops, batches, inherited views, expiry, resizes or stashes");
     }
   }
 
@@ -294,6 +317,7 @@ class Driver {
                worker_kills_, record_->interrupted_writes.load(), counters.reaped_workers);
     fmt::print("  coordinator kills  {} ({} in a move)\n", coordinator_kills_, interrupted_moves_);
     fmt::print("  stops              {} ({} with the lock)\n", stops_, stops_in_lock_);
+    fmt::print("  resizes            {}\n", segment_->control.resizing.answered.get());
     fmt::print("  lock takeovers     {}\n", counters.lock_takeovers);
     fmt::print("  operations         {} ({} puts, {} from stashes, {} refused)\n",
                record_->operations(), counters.puts,
@@ -321,6 +345,7 @@ class Driver {
   coordinator::StoreConfig config_;
   std::shared_ptr<segment::Segment> segment_;
   std::optional<Child> coordinator_;
+  std::optional<Child> resizer_;
   std::array<std::optional<Child>, kLanes> workers_;
   std::uint64_t worker_kills_ = 0;
   std::uint64_t coordinator_kills_ = 0;

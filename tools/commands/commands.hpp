@@ -14,6 +14,7 @@ void add_ls(Command& root);
 void add_status(Command& root);
 void add_top(Command& root);
 void add_stores(Command& root);
+void add_resize(Command& root);
 void add_check(Command& root);
 void add_flush(Command& root);
 void add_backup(Command& root);

@@ -19,6 +19,7 @@ struct PlanOptions {
   StoreFlags flags;
   std::uint64_t tasks = 1;
   bool json = false;
+  std::optional<std::string> beside;
 };
 
 struct Forecast {
@@ -86,11 +87,9 @@ Json pool_forecast(const alloc::PoolSize& pool, std::uint64_t tasks) {
     const TaskShare bounds(pool, storage, tasks);
     return Json{{"least", bounds.least}, {"most", bounds.most}};
   };
-  return {{"unified", pool.unified},
-          {"storage_region", pool.storage_region},
-          {"headroom", pool.headroom},
-          {"task_share", share(0)},
-          {"task_share_when_cached", share(pool.storage_region)}};
+  return {{"unified", pool.unified},   {"storage_region", pool.storage_region},
+          {"headroom", pool.headroom}, {"self_sizing", pool.self_sizing},
+          {"task_share", share(0)},    {"task_share_when_cached", share(pool.storage_region)}};
 }
 
 std::string forecast_as_json(const Forecast& forecast) {
@@ -186,9 +185,23 @@ std::string forecast_as_text(const Forecast& forecast) {
   return text;
 }
 
+Status show_differences(const std::string& store, const coordinator::StoreConfig& config,
+                        bool json) {
+  const auto found = coordinator::differences_from(store, config);
+  if (!found) return found.status();
+  Json list = Json::array();
+  std::string text;
+  for (const auto& [setting, has, asked] : *found) {
+    list.push_back({{"setting", setting}, {"has", has}, {"asked", asked}});
+    text += report::printable(fmt::format("{}: it has {}, not {}", setting, has, asked)) + "\n";
+  }
+  return print(json ? json_text(list, 2) + "\n" : text);
+}
+
 Status show_plan(const PlanOptions& options) {
   auto config = options.flags.resolve();
   if (!config) return config.status();
+  if (options.beside) return show_differences(*options.beside, *config, options.json);
   const auto plan = coordinator::plan_store(*config);
   if (!plan) return plan.status();
 
@@ -207,6 +220,12 @@ void add_plan(Command& root) {
   Command& command = root.subcommand("plan", "Show a store's sizes and whether it fits here");
   auto& options = command.state<PlanOptions>();
   command.count_option("-n,--tasks", options.tasks, "Show each task's share among this many (1)");
+  command.option("--beside", "STORE",
+                 "Only list the settings that this running store has otherwise",
+                 [&options](const std::string& store) {
+                   options.beside = store;
+                   return Status();
+                 });
   command.json_option(options.json);
   options.flags.add_to(command);
   command.examples =

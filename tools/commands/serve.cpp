@@ -61,8 +61,10 @@ std::string greeting(const coordinator::Coordinator& coordinator,
   std::string text = fmt::format("{} store {} (coordinator pid {})\n",
                                  coordinator.adopted() ? "Adopted" : "Serving",
                                  report::printable(coordinator.store()), getpid());
-  text += carve_up_text(coordinator.sizes());
+  const alloc::CarveUp& first = coordinator.sizes();
+  text += carve_up_text({.reserved = first.reserved, .user = first.user, .pools = {}});
   if (!report) return text;
+  text += pools_text(*report);
   text += labelled_row("directory", directory_text(*report));
   text += labelled_row("workers", fmt::format("up to {}", report->max_workers));
   text += labelled_row("huge pages", report->huge_pages ? "yes" : "no");

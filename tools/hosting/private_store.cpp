@@ -29,8 +29,8 @@ Status remove_if_there(const std::string& store) {
 // Runs in a process of its own, so that it can still clean up once the owner is dead.
 class Keeper {
  public:
-  Keeper(const coordinator::StoreConfig& config, const ProcessWatch& owner)
-      : config_(config), owner_(owner) {}
+  Keeper(coordinator::StoreConfig config, const ProcessWatch& owner)
+      : config_(std::move(config)), owner_(owner) {}
 
   Status run(const Ready& ready) {
     if (Status started = start_coordinator(); !started) {
@@ -67,8 +67,12 @@ class Keeper {
                                  ready);
     };
     const auto child = start_service(serve, owner_.fd());
-    if (child) coordinator_ = *child;
-    return child.status();
+    if (!child) return child.status();
+    coordinator_ = *child;
+    // The store has these now, and a successor is to keep what `resize` makes of them.
+    config_.spill.limit = 0;
+    config_.evict_when_full.reset();
+    return {};
   }
 
   bool keep_going(Timeout wait) const {
@@ -92,7 +96,7 @@ class Keeper {
     wait_for_exit(*coordinator_);
   }
 
-  const coordinator::StoreConfig& config_;
+  coordinator::StoreConfig config_;
   const ProcessWatch& owner_;
   SignalQueue signals_{SIGINT, SIGTERM, SIGHUP, SIGCHLD};
   std::optional<pid_t> coordinator_;

@@ -58,11 +58,7 @@ Result<Enum> choice(std::string_view text, const std::array<std::string, 3>& wor
                  words[2]);
 }
 
-Result<bool> is_evict(std::string_view text) {
-  const std::string word = lower_case(trim(text));
-  if (word == "evict" || word == "refuse") return word == "evict";
-  return invalid(in_quotes(text) + " is not known; write refuse or evict");
-}
+bool is_auto(std::string_view text) { return lower_case(trim(text)) == "auto"; }
 
 Status add_directories(std::string_view list, Values& values) {
   std::vector<std::string>& directories = values.config.spill_directories;
@@ -93,11 +89,11 @@ Status add_local_directories(std::string_view list, Values& values) {
 using Text = std::string_view;
 
 constexpr std::array<Setting, 17> kSettings{{
-    {{"--memory", "SIZE", "One plain pool of exactly this size, in place of Spark's sizing"},
-     [](Text text, Values& to) { return assign(pool_size(text), to.memory); }},
-    {{"--on-heap", "SIZE", "Spark's executor memory (1g, or 0 if only --off-heap is given)"},
+    {{"--memory", "SIZE", "One plain pool of exactly this size (auto: the pools size themselves)"},
+     [](Text text, Values& to) { return assign(parse_pool_size_or_auto(text), to.memory); }},
+    {{"--on-heap", "SIZE", "Spark's executor memory, from which it works out a pool's size"},
      [](Text text, Values& to) { return assign(pool_size(text), to.on_heap); }},
-    {{"--off-heap", "SIZE", "Spark's off-heap size (512m, or 0 if only --on-heap is given)"},
+    {{"--off-heap", "SIZE", "Spark's off-heap size. With only one of the two, the other is 0"},
      [](Text text, Values& to) { return assign(pool_size(text), to.off_heap); }},
     {{"--reserved", "SIZE", "Comes off --on-heap first (300m)"},
      [](Text text, Values& to) { return assign(parse_size(text), to.reserved); }},
@@ -119,7 +115,7 @@ constexpr std::array<Setting, 17> kSettings{{
      [](Text text, Values& to) { return assign(positive_size(text), to.config.spill.limit); }},
     {{"--when-full", "POLICY", "At that limit, refuse puts or evict the coldest blocks (refuse)",
       true},
-     [](Text text, Values& to) { return assign(is_evict(text), to.config.evict_when_full); }},
+     [](Text text, Values& to) { return assign(parse_is_evict(text), to.config.evict_when_full); }},
     {{"--spill-compress", "", "Compress spilled blocks with LZ4", true},
      [](Text text, Values& to) {
        to.config.spill_compress_given = true;
@@ -177,6 +173,25 @@ constexpr std::array<SparkKey, 13> kSparkKeys{{
 }};
 
 }  // namespace
+
+Result<std::uint64_t> parse_pool_size_or_auto(std::string_view text) {
+  if (is_auto(text)) return alloc::kSelfSizing;
+  const Result<std::uint64_t> size = pool_size(text);
+  return size ? std::min(*size, alloc::kSelfSizing - 1) : size;
+}
+
+Result<std::uint64_t> parse_limit_or_auto(std::string_view text) {
+  if (is_auto(text)) return std::uint64_t{0};
+  const Result<std::uint64_t> size = parse_size(text);
+  if (size && *size == 0) return invalid("it must be above 0; write auto for no limit of its own");
+  return size ? std::min(*size, alloc::kMaxSize) : size;
+}
+
+Result<bool> parse_is_evict(std::string_view text) {
+  const std::string word = lower_case(trim(text));
+  if (word == "evict" || word == "refuse") return word == "evict";
+  return invalid(in_quotes(text) + " is not known; write refuse or evict");
+}
 
 std::span<const Setting> all_settings() { return kSettings; }
 std::span<const SparkKey> spark_keys() { return kSparkKeys; }

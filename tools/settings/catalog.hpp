@@ -37,6 +37,11 @@ struct SparkKey {
   Apply apply = nullptr;  // By default that setting's.
 };
 
+// For `resize` too. "auto" is alloc::kSelfSizing for a pool, and 0 for a limit.
+Result<std::uint64_t> parse_pool_size_or_auto(std::string_view text);
+Result<std::uint64_t> parse_limit_or_auto(std::string_view text);
+Result<bool> parse_is_evict(std::string_view text);
+
 std::span<const Setting> all_settings();
 // Where two stand for one setting, the later wins.
 std::span<const SparkKey> spark_keys();

@@ -67,7 +67,10 @@ std::optional<alloc::MemorySettings> memory_of(const Values& values) {
     return std::nullopt;
   }
   alloc::MemorySettings memory;
-  if (values.memory)
+  memory.self_sizing =
+      values.memory ? values.memory == alloc::kSelfSizing
+                    : !values.on_heap && !values.off_heap && !values.reserved && !values.fraction;
+  if (values.memory && !memory.self_sizing)
     memory = {.on_heap = *values.memory, .off_heap = 0, .reserved = 0, .fraction = 1};
   if (values.on_heap > 0U || values.off_heap > 0U) memory.on_heap = memory.off_heap = 0;
   memory.on_heap = values.on_heap.value_or(memory.on_heap);

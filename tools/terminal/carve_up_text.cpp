@@ -21,12 +21,22 @@ std::string carve_up_text(const alloc::CarveUp& sizes) {
   for (const Pool which : {Pool::kOnHeap, Pool::kOffHeap}) {
     const alloc::PoolSize& pool = sizes.pool(which);
     if (pool.unified == 0) continue;
-    text += labelled_row(fmt::format("{} pool", pool_label(which)),
-                         fmt::format("{} unified, of which {} storage region; {} headroom",
-                                     format_size(pool.unified), format_size(pool.storage_region),
-                                     format_size(pool.headroom)));
+    text += labelled_row(
+        fmt::format("{} pool", pool_label(which)),
+        pool.self_sizing
+            ? fmt::format("sizes itself; as things stand, up to {}", format_size(pool.unified))
+            : fmt::format("{} unified, of which {} storage region; {} headroom",
+                          format_size(pool.unified), format_size(pool.storage_region),
+                          format_size(pool.headroom)));
   }
   return text;
+}
+
+std::string pools_text(const StoreReport& report) {
+  const auto size_of = [](const PoolReport& pool) {
+    return alloc::PoolSize{pool.unified, pool.storage_region, pool.headroom, !pool.given};
+  };
+  return carve_up_text({.pools = {size_of(report.on_heap), size_of(report.off_heap)}});
 }
 
 std::string directory_text(const StoreReport& report) {

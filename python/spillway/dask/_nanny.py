@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import logging
 import os
-import shutil
 import weakref
 from functools import partial
 from typing import Any
 
 import distributed
-from distributed.system import MEMORY_LIMIT
 
 import spillway
 from spillway._temporary import Coordinator
@@ -71,16 +69,10 @@ def _choose_store(nanny: distributed.Nanny) -> str:
         except spillway.NoStoreError:
             if named:
                 raise
-        coordinator = Coordinator({"memory": _temporary_size()})
+        coordinator = Coordinator({})
         logger.info("No store is running, so workers share the temporary %s", coordinator.store)
     _started[nanny] = coordinator
     return coordinator.store
-
-
-def _temporary_size() -> int | None:
-    if any(f"SPILLWAY_{size}" in os.environ for size in ("MEMORY", "ON_HEAP", "OFF_HEAP")):
-        return None  # `spillway serve` reads these itself.
-    return min(MEMORY_LIMIT // 4, shutil.disk_usage("/dev/shm").free // 2)
 
 
 def _watch_memory(nanny: distributed.Nanny) -> None:

@@ -25,16 +25,17 @@ class PinnedShelves {
     Status outcome;  // After a failure the notes are of no use.
   };
 
-  // Kept blocks cannot be evicted, so they take little of the pools.
-  explicit PinnedShelves(std::uint64_t pool_bytes)
-      : most_bytes_(std::min(pool_bytes / 16, 16 * kMiB)) {}
+  explicit PinnedShelves(const segment::Segment& segment) : pools_(segment.control.pools) {}
 
   bool empty() const { return shelves_.empty(); }
   bool has(std::uint32_t shelf) const { return !empty() && shelves_.contains(shelf); }
   // Those that free a pack have room of their own, as the others may wait for that pack's space.
   bool has_room(bool frees_pack) const {
     const Load& load = loads_[frees_pack ? 1 : 0];
-    return load.shelves == 0 || (load.bytes < most_bytes_ && load.shelves < kMost);
+    // Kept blocks cannot be evicted, so they take little of the pools.
+    const std::uint64_t most_bytes =
+        std::min((pools_[0].ledger.unified + pools_[1].ledger.unified) / 16, 16 * kMiB);
+    return load.shelves == 0 || (load.bytes < most_bytes && load.shelves < kMost);
   }
   Shelf& at(std::uint32_t shelf) { return shelves_.at(shelf); }
   const std::unordered_map<std::uint32_t, Shelf>& all() const { return shelves_; }
@@ -54,7 +55,7 @@ class PinnedShelves {
     std::uint64_t bytes = 0;
   };
 
-  const std::uint64_t most_bytes_;
+  const std::array<segment::PoolControl, 2>& pools_;
   std::unordered_map<std::uint32_t, Shelf> shelves_;
   std::array<Load, 2> loads_;
 };

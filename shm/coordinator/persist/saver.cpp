@@ -30,7 +30,7 @@ constexpr std::size_t kRecordsWorthACommit = 8 * kMiB;
 }  // namespace
 
 Saver::Saver(const segment::Segment& segment)
-    : segment_(segment), saving_(segment.control.saving), pinned_(segment.layout.pools.size) {}
+    : segment_(segment), saving_(segment.control.saving), pinned_(segment) {}
 
 void Saver::connect(DiskService& disk, Committer& committer) {
   disk_ = &disk;

@@ -35,6 +35,10 @@ struct PoolReport {
   std::uint64_t execution_used = 0;
   std::uint64_t free = 0;
   std::uint64_t active_tasks = 0;
+  std::uint64_t backed = 0;  // The memory that it takes now.
+  // The size that it was given, which `unified` exceeds while a shrink is held up. With none it
+  // sizes itself, and `unified` is its ceiling.
+  std::optional<std::uint64_t> given = {};
 };
 
 struct GroupReport {

@@ -51,7 +51,7 @@ class TotalsAudit : public Findings {
     std::array<CacheTally, 2> cached;
   };
   struct PoolTally {
-    std::uint64_t storage = 0, execution = 0, active_tasks = 0;
+    std::uint64_t storage = 0, execution = 0, paged = 0, active_tasks = 0;
     CacheTally cached;
   };
   struct SlotTally {

@@ -136,7 +136,7 @@ Status close_stashes_of(Lock& lock, Id slot, const segment::Patience& patience) 
 Status quiet_stashes(Lock& lock, const segment::Patience& patience) {
   segment::Control& control = lock.control;
   for (;;) {
-    control.stashes_barred_until_ns = monotonic_ns() + kBarNs;
+    bar_stashes(lock.segment);
     if (Status closed = close_stashes(lock, control.open_stashes, patience); !closed) return closed;
     bool is_quiet = true;
     Status status;
@@ -153,6 +153,10 @@ Status quiet_stashes(Lock& lock, const segment::Patience& patience) {
     });
     if (is_quiet || !status) return status;
   }
+}
+
+void bar_stashes(const Segment& segment) {
+  segment.control.stashes_barred_until_ns = monotonic_ns() + kBarNs;
 }
 
 bool are_stashes_barred(const Segment& segment) {

@@ -33,6 +33,7 @@ Status close_stashes_of(Lock& lock, Id slot, const segment::Patience& patience);
 // For a look at all the books: afterwards no stash changes them while the lock is held. It waits
 // for any that has a latch, and bars new ones for a moment, so that it is not outrun.
 Status quiet_stashes(Lock& lock, const segment::Patience& patience);
+void bar_stashes(const Segment& segment);
 bool are_stashes_barred(const Segment& segment);
 void unbar_stashes(const Segment& segment);
 

@@ -26,7 +26,7 @@ struct Ticket {
 
 // So much credit, and so many bytes of spares, may a stash keep.
 inline std::uint64_t stash_size(const Segment& segment, Pool pool) {
-  return std::min(segment.shape.sizes.pool(pool).unified / 256, kMiB);
+  return segment.control.stash_sizes[static_cast<std::size_t>(pool)];
 }
 // Larger blocks are page-aligned, and take so long to copy that the lock is little beside that.
 inline bool suits_stash(const Segment& segment, Pool pool, std::uint64_t size) {

@@ -13,11 +13,20 @@ class Plan : public CommandTest {
   }
 };
 
-TEST_F(Plan, TheDefaultsAreSparksToTheByte) {
-  EXPECT_EQ(figure({}, "/on_heap/unified"), 455501414U);
-  EXPECT_EQ(figure({}, "/on_heap/storage_region"), 227750707U);
-  EXPECT_EQ(figure({}, "/off_heap/unified"), 512 * kMiB);
-  EXPECT_THAT(spillway({"plan"}).out, AllOf(HasSubstr("434.4 MiB"), HasSubstr("289.6 MiB")));
+TEST_F(Plan, SparksSizesAreSparksToTheByte) {
+  const Words sizes = {"--on-heap", "1g", "--off-heap", "512m"};
+  EXPECT_EQ(figure(sizes, "/on_heap/unified"), 455501414U);
+  EXPECT_EQ(figure(sizes, "/on_heap/storage_region"), 227750707U);
+  EXPECT_EQ(figure(sizes, "/off_heap/unified"), 512 * kMiB);
+}
+
+TEST_F(Plan, WithNoSizeThePoolsSizeThemselves) {
+  for (const Words& flags :
+       {Words(), Words{"--memory", "auto"}, Words{"--storage-fraction", "0.25"}}) {
+    EXPECT_LE(figure(flags, "/up_front_bytes"), 32 * kMiB);
+    EXPECT_GT(figure(flags, "/off_heap/unified"), 32 * kMiB);
+  }
+  EXPECT_THAT(spillway({"plan"}).out, AllOf(HasSubstr("sizes itself"), HasSubstr("289.6 MiB")));
   EXPECT_TRUE(nothing_left());
 }
 

@@ -100,11 +100,13 @@ TEST(Status, SuggestsAGroupOnlyWhereOneIsMissing) {
   EXPECT_THAT(status_after_epochs("samples"), Not(HasSubstr("in one group")));
 }
 
-TEST(Status, ServingWithOtherSizesSaysWhatAStopWouldCost) {
+TEST(Status, ServingWithOtherSizesSaysHowToChangeThem) {
   TestStore store(4 * kMiB);
   store.kill_coordinator();
   EXPECT_THAT(run_spillway({"serve", "--store", store.name(), "--memory", "8m"}).err,
-              ContainsRegex("on-heap pool of 4.0 MiB.*of 8.0 MiB.*which deletes its blocks"));
+              ContainsRegex("on-heap pool of 4.0 MiB.*of 8.0 MiB.*spillway resize"));
+  EXPECT_THAT(run_spillway({"serve", "--store", store.name(), "--max-workers", "8"}).err,
+              HasSubstr("which deletes its blocks"));
   store.start_coordinator();
 }
 
