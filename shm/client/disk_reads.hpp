@@ -12,6 +12,6 @@ namespace spillway::detail {
 // Fills the caller's own memory with whole frames of a block that it has pinned, and that is not in
 // a pool. A damaged block is removed.
 Status read_frames(Session& session, Id block, std::uint64_t first_frame, std::span<std::byte> into,
-                   store::ReadBatch* batch = nullptr);
+                   store::ReadBatch* batch = nullptr, store::BlockRead* stream = nullptr);
 
 }  // namespace spillway::detail

@@ -45,7 +45,8 @@ bool count_failure(const Session& session, Operation operation, const Status& st
   if (!reason) return false;
   store::record_failure(session.segment,
                         {operation, *reason, session.slot.pid,
-                         segment::load_text(session.slot.command), status.message()});
+                         segment::load_text(session.slot.command), status.message(),
+ session.slot.unsealed_bytes + session.slot.execution_bytes});
   return true;
 }
 

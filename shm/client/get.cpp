@@ -6,8 +6,8 @@
 #include "shm/client/failures.hpp"
 #include "shm/client/promotion.hpp"
 #include "shm/store/expiry.hpp"
+#include "shm/store/hits.hpp"
 #include "shm/store/read_batch.hpp"
-#include "shm/store/stamps.hpp"
 #include "spillway/client.hpp"
 
 namespace spillway {
@@ -109,6 +109,18 @@ Status read_many(Session& session, std::span<Result<Pin>> pins,
   return {};
 }
 
+// Stamps the block too. Says whether it is in memory.
+bool count_hit(const Session& session, Id id, const GetOptions& options) {
+  const store::Found block{id, store::state_of(session.segment, id)};
+  if (block.state.has(BlockState::kResident) || session.segment.control.move.block == id) {
+    store::count_memory_hit(session.segment, session.tenure().slot, block);
+    return true;
+  }
+  store::count_disk_hit(session.segment, session.tenure().slot, block,
+                        options.promote ? store::Promotes::kYes : store::Promotes::kNo);
+  return false;
+}
+
 // The failure that ends a batch counts once, though the remaining names all get it.
 void count_failures(const Session& session, std::span<const Result<View>> views) {
   bool ended = false;
@@ -125,12 +137,7 @@ Result<Pin> use_block(Session& session, std::string_view name, Pin::Kind kind,
   Result<Pin> pin = pin_block(session, name, kind, options.wait);
   if (!pin) return pin;
   const Id id = pin->entry();
-  store::touch(session.segment, id);
-  const BlockState state = store::state_of(session.segment, id);
-  const bool in_memory =
-      state.has(BlockState::kResident) || session.segment.control.move.block == id;
-  ++(in_memory ? session.slot.memory_hits : session.slot.disk_hits);
-  if (in_memory || !options.promote) return pin;
+  if (count_hit(session, id, options) || !options.promote) return pin;
   const bool insists = options.shared_only || kind == Pin::Kind::kHold;
   if (Status promoted = promote(session, id, insists); !promoted) return promoted;
   return pin;
@@ -201,8 +208,9 @@ std::vector<Result<View>> Client::get_many(std::span<const std::string> names,
                             ? Timeout::zero()
                             : std::chrono::floor<Timeout>(segment::Clock::now() - started);
     const Timeout wait = segment::rest_of(options.wait, waited);
-    const Result<Pin>& pin = pins.emplace_back(
-        detail::use_block(**attached, name, Pin::Kind::kView, {.wait = wait, .promote = false}));
+    const Result<Pin>& pin =
+        pins.emplace_back(detail::pin_block(**attached, name, Pin::Kind::kView, wait));
+    if (pin) detail::count_hit(**attached, pin->entry(), options);
     if (pin.code() == Code::kInterrupted || pin.code() == Code::kNoStore) fatal = pin.status();
     if (pin && !store::state_of((*attached)->segment, pin->entry()).has(BlockState::kResident))
       spilled.push_back(pins.size() - 1);

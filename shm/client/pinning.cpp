@@ -7,6 +7,7 @@
 #include "shm/client/failures.hpp"
 #include "shm/client/promotion.hpp"
 #include "shm/store/expiry.hpp"
+#include "shm/store/hits.hpp"
 #include "shm/store/life.hpp"
 #include "shm/store/obstacles.hpp"
 
@@ -77,7 +78,7 @@ Result<Pin> pin_block(Session& session, std::string_view name, Pin::Kind kind, T
       } else {
         status = no_such_block(name);
       }
-      if (!status) ++session.slot.misses;
+      if (!status) store::count_miss(segment, session.tenure().slot, key);
     } else if (found.state.has(BlockState::kWithdrawn)) {
       status = outlast_withdrawal(session, found);
     } else if (status = session.pins.cover(found.id); status) {

@@ -10,6 +10,7 @@
 #include "shm/client/disk_reads.hpp"
 #include "shm/client/failures.hpp"
 #include "shm/client/get.hpp"
+#include "shm/store/disk_traffic.hpp"
 #include "spillway/client.hpp"
 
 namespace spillway {
@@ -24,6 +25,11 @@ struct StreamReader::State {
   std::uint64_t position = 0;
   std::vector<std::byte> frame = {};
   std::optional<std::uint64_t> buffered_frame = {};
+  store::BlockRead counted{session.segment, session.tenure().slot};
+
+  Status read_frames(std::uint64_t first, std::span<std::byte> into) {
+    return detail::read_frames(session, hold.entry(), first, into, nullptr, &counted);
+  }
 
   // Each of these copies a first part of `into`, and returns its length.
 
@@ -49,14 +55,14 @@ struct StreamReader::State {
         position + into.size() == size ? into.size() : alloc::round_down(into.size(), kFrameSize);
     if (buffered_frame != index) {
       if (skip == 0 && whole > 0) {
-        if (Status read = detail::read_frames(session, hold.entry(), index, into.first(whole));
+        if (Status read = read_frames(index, into.first(whole));
             !read)
           return read;
         return whole;
       }
       buffered_frame.reset();
       frame.resize(std::min(kFrameSize, size - index * kFrameSize));
-      if (Status read = detail::read_frames(session, hold.entry(), index, frame); !read)
+      if (Status read = read_frames(index, frame); !read)
         return read;
       buffered_frame = index;
     }
@@ -68,8 +74,13 @@ struct StreamReader::State {
 
 StreamReader::StreamReader(std::unique_ptr<State> state) : state_(std::move(state)) {}
 StreamReader::StreamReader(StreamReader&& other) noexcept = default;
-StreamReader& StreamReader::operator=(StreamReader&& other) noexcept = default;
-StreamReader::~StreamReader() = default;
+StreamReader& StreamReader::operator=(StreamReader&& other) noexcept {
+  const StreamReader ended(std::exchange(state_, std::move(other.state_)));
+  return *this;
+}
+StreamReader::~StreamReader() {
+  if (state_ && !state_->session.inherited()) state_->counted.finish();
+}
 
 Result<std::size_t> StreamReader::read(std::span<std::byte> into) {
   if (!state_) return detail::spent_handle("reader");
@@ -88,6 +99,7 @@ Result<std::size_t> StreamReader::read(std::span<std::byte> into) {
     state_->position += *copied;
     into = into.subspan(*copied);
   }
+  if (position() == size()) state_->counted.finish();
   return position() - start;
 }
 

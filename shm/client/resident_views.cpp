@@ -8,7 +8,7 @@
 #include "shm/client/attachment.hpp"
 #include "shm/client/pinning.hpp"
 #include "shm/store/expiry.hpp"
-#include "shm/store/stamps.hpp"
+#include "shm/store/hits.hpp"
 
 namespace spillway::detail {
 namespace {
@@ -16,8 +16,7 @@ namespace {
 // As many as the first-level cache keeps until their turn.
 constexpr std::size_t kFetchedTogether = 64;
 
-// Returns how many it got.
-[[gnu::flatten]] std::size_t view_together(Session& session,
+[[gnu::flatten]] void view_together(Session& session,
                                            std::span<const std::string_view> texts,
                                            std::span<std::optional<View>> views) {
   const segment::Segment& segment = session.segment;
@@ -35,9 +34,11 @@ constexpr std::size_t kFetchedTogether = 64;
     if (!found[index].state.has(BlockState::kResident)) continue;
     __builtin_prefetch(&segment.stamps[found[index].id], 1);
     __builtin_prefetch(&segment.entries[found[index].id]);
+    if (!found[index].state.has(BlockState::kPlain))
+ __builtin_prefetch(&segment.filings[found[index].id]);
   }
 
-  std::size_t hits = 0;
+  store::MemoryHits hits(segment, session.tenure().slot);
   for (std::size_t index = 0; index < names.size(); ++index) {
     const store::Found& block = found[index];
     if (!block.state.has(BlockState::kResident) || store::has_expired(segment, block) ||
@@ -46,11 +47,9 @@ constexpr std::size_t kFetchedTogether = 64;
     }
     Pin pin = try_pin(session, block, Pin::Kind::kView);
     if (!pin.held()) continue;
-    store::touch(segment, block.id);
+    hits.count(block);
     views[index] = view_in_place(segment, std::move(pin), block.state);
-    ++hits;
   }
-  return hits;
 }
 
 }  // namespace
@@ -62,8 +61,7 @@ std::vector<std::optional<View>> resident_views(const Client& client,
   if (!session) return views;
   for (std::size_t first = 0; first < names.size(); first += kFetchedTogether) {
     const std::size_t count = std::min(kFetchedTogether, names.size() - first);
-    (*session)->slot.memory_hits +=
-        view_together(**session, names.subspan(first, count), std::span(views).subspan(first));
+    view_together(**session, names.subspan(first, count), std::span(views).subspan(first));
   }
   return views;
 }

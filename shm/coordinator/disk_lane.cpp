@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "shm/store/directory.hpp"
+#include "shm/store/disk_traffic.hpp"
 #include "shm/store/progress.hpp"
 #include "shm/store/times.hpp"
 
@@ -21,6 +22,7 @@ iouring::WriteRequest& WriteBatch::add(const segment::Segment& segment, store::I
                                        store::Id named) {
   Job& job = jobs.emplace_back();
   job.block = block;
+  job.named = named;
   const std::size_t at = names.size();
   store::append_name(segment, named, names);
   job.request.name = std::string_view(names).substr(at);
@@ -107,10 +109,15 @@ void WriteLane::collect_results(WriteBatch& batch, segment::Clock::time_point no
     ++batch.ended;
     if (job.moves_stream) continue;  // The failure that led to it is the one to report.
     if (job.request.status) {
+      if (!job.request.stream_frame) store::forget_frames_of(segment_, job.named);
       if (job.request.begins_stream) continue;  // It has only made a file.
       traffic_.blocks.add(job.request.stream_frame.value_or(0) == 0 ? 1 : 0);
       traffic_.bytes.add(job.request.bytes.size());
-      traffic_.latency.record(latency);
+      if (job.request.stream_frame) {
+        store::time_frame_of(segment_, job.named, batch.opened, now);
+      } else {
+        traffic_.latency.record_among_other_writers(latency);
+      }
     } else {
       traffic_.errors.add();
       note_failure(job.request.status);
@@ -123,7 +130,13 @@ void WriteLane::note_failure(const Status& failure) {
   segment::DiskStatistics& statistics = segment_.control.statistics.disk;
   statistics.last_write_code = failure.code();
   segment::store_text(statistics.last_error, failure.message());
-  statistics.last_error_at.set(store::unix_milliseconds());
+  if (failure.code() == Code::kNoSpace) {
+    segment::store_text(statistics.last_full, failure.message());
+    statistics.last_full_at.set(store::unix_milliseconds());
+  } else {
+    statistics.write_faults.add();
+    store::note_disk_error(segment_, failure);
+  }
   if (segment::Clock::now() < next_warning_) return;
   next_warning_ = segment::Clock::now() + std::chrono::seconds(1);
   spdlog::error("a spill failed: {}", failure.message());

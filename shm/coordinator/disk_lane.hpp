@@ -25,6 +25,7 @@ struct WriteBatch {
     State state = State::kUnderWay;
     bool is_kept = false;  // See DiskService::write_kept().
     store::Id block = store::kNil;
+    store::Id named = store::kNil;  // That block, or a frame's draft.
     bool moves_stream = false;
     iouring::WriteRequest request;
   };

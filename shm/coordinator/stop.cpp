@@ -11,6 +11,7 @@
 #include "shm/segment/deadline.hpp"
 #include "shm/segment/words.hpp"
 #include "shm/store/flush.hpp"
+#include "shm/store/standstill.hpp"
 
 namespace spillway::coordinator {
 namespace {
@@ -41,6 +42,9 @@ std::optional<std::string> home_of(const segment::ShmFile& file) {
 
 Status pause_for_coordinator(const segment::ShmFile& file, const segment::Deadline& deadline) {
   if (deadline.passed()) {
+    const auto mapped = segment::Segment::open(file);
+    if (const auto worker = mapped ? store::describe_standstill(**mapped) : std::nullopt)
+      return deadline.timed_out("store " + file.name().text() + " to stop, held up by " + *worker);
     return deadline.timed_out(
         fmt::format("the coordinator of store {} to stop; continue or kill it, and try again",
                     file.name().text()));
@@ -75,6 +79,8 @@ Status erase_persistent(const segment::ShmFile& file, const std::string& home, T
 
 Status store_goes_on(const segment::Segment& segment, const Status& failure) {
   const std::int64_t pid = segment.slots[segment::kCoordinatorSlot].pid;
+  if (failure.code() == Code::kTimedOut && store::describe_standstill(segment))
+    return {failure.code(), failure.message() + ". The store goes on"};
   std::string advice = failure.message() + ". The store goes on. ";
   // Only a new coordinator takes a new limit, and this one cannot be stopped in the usual way.
   if (failure.code() == Code::kNoSpace) {

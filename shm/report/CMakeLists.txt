@@ -1,4 +1,5 @@
-spillway_part(spillway_report monitor.cpp notices.cpp processes.cpp USES spillway_store)
+spillway_part(spillway_report advice.cpp groups.cpp hit_rates.cpp monitor.cpp notices.cpp
+              processes.cpp USES spillway_store)
 
 # Objects, so that the shared library exports to_json(), which nothing in it calls.
 add_library(spillway_report_json OBJECT json.cpp)

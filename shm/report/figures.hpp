@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <optional>
 
@@ -12,11 +13,39 @@ namespace spillway::figures {
 // Raised only when a key of to_json() goes or changes its meaning; keys may be added without.
 inline constexpr int kSchemaVersion = 1;
 
-// Blocks in memory, of those declared or of those present, whichever is more. From 0 to 1.
-inline double fraction_cached(const GroupReport& group) {
+// The sizes that a hit-rate curve has, as multiples of the pool's.
+inline constexpr std::array kCurveMultiples{0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0, 8.0};
+
+inline const PoolReport& pool_of(const StoreReport& report, Pool pool) {
+  return pool == Pool::kOnHeap ? report.on_heap : report.off_heap;
+}
+
+// Whoever gave only --memory has one pool, and has never heard of the heap.
+inline bool has_named_pools(const StoreReport& report) {
+  return report.off_heap.unified != 0 || report.user_memory_bytes != 0;
+}
+
+inline GetCounts gets_of(const CounterReport& counters) {
+  return {counters.memory_hits, counters.disk_hits, counters.misses};
+}
+inline std::uint64_t total(const GetCounts& gets) {
+  return gets.memory_hits + gets.disk_hits + gets.misses;
+}
+// From memory. Empty with no gets.
+inline std::optional<double> hit_rate(const GetCounts& gets) {
+  if (total(gets) == 0) return std::nullopt;
+  return static_cast<double>(gets.memory_hits) / static_cast<double>(total(gets));
+}
+
+// Those declared, or those present or missing, whichever is more.
+inline std::uint64_t wanted_blocks(const GroupReport& group) {
   // A report is read without the lock, so cached_blocks may be a transaction ahead of blocks.
-  const std::uint64_t total = std::max({group.expected_blocks, group.blocks, group.cached_blocks});
-  return total == 0 ? 0 : static_cast<double>(group.cached_blocks) / static_cast<double>(total);
+  return std::max({group.expected_blocks, group.blocks + group.missing_blocks, group.cached_blocks});
+}
+// From 0 to 1.
+inline double fraction_cached(const GroupReport& group) {
+  return static_cast<double>(group.cached_blocks) /
+         static_cast<double>(std::max<std::uint64_t>(wanted_blocks(group), 1));
 }
 
 // Of a segment::BasicLatencyHistogram.

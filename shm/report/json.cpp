@@ -1,10 +1,11 @@
 #include <nlohmann/json.hpp>
 
+#include "shm/report/advice.hpp"
 #include "shm/report/figures.hpp"
 #include "shm/report/notices.hpp"
 #include "spillway/report.hpp"
 
-// The keys are public and described in docs/monitoring.md. They are StoreReport's own names.
+// The keys are public and described in docs/monitoring.md. Most are StoreReport's own names.
 namespace spillway {
 namespace {
 
@@ -31,7 +32,11 @@ ReportJson json_of(const GroupReport& group) {
           {"fraction_cached", figures::fraction_cached(group)},
           {"memory_bytes", group.memory_bytes},
           {"disk_bytes", group.disk_bytes},
-          {"lost_blocks", group.lost_blocks}};
+          {"lost_blocks", group.lost_blocks},
+{"missing_blocks", group.missing_blocks},
+{"last_loss_age_seconds", or_null(group.last_loss_age_seconds)},
+{"memory_hits", group.memory_hits},
+{"disk_hits", group.disk_hits}};
 }
 
 ReportJson json_of(const WorkerReport& worker) {
@@ -41,8 +46,10 @@ ReportJson json_of(const WorkerReport& worker) {
           {"command", worker.command},
           {"alive", worker.alive},
           {"stopped", worker.stopped},
+{"holds_latch", worker.holds_latch},
           {"pins", worker.pins},
           {"pinned_bytes", worker.pinned_bytes},
+{"removed_bytes", worker.removed_bytes},
           {"unsealed_bytes", worker.unsealed_bytes},
           {"tasks", worker.tasks},
           {"execution_bytes", worker.execution_bytes},
@@ -58,7 +65,19 @@ ReportJson json_of(const FailureReport& failure) {
           {"age_seconds", failure.age_seconds},
           {"pid", failure.pid},
           {"command", failure.command},
-          {"message", failure.message}};
+          {"message", failure.message},
+{"current", failure.current}};
+}
+
+ReportJson json_of(const GetCounts& gets) {
+  return {{"hit_rate", or_null(figures::hit_rate(gets))},
+          {"memory_hits", gets.memory_hits},
+          {"disk_hits", gets.disk_hits},
+          {"misses", gets.misses}};
+}
+
+ReportJson json_of(const SizingReport::Point& point) {
+  return {{"pool_bytes", point.pool_bytes}, {"hit_rate", point.hit_rate}};
 }
 
 ReportJson json_of(const LatencyReport::Bucket& bucket) {
@@ -121,6 +140,9 @@ ReportJson json_of(const DiskReport& disk) {
           {"read_errors", disk.read_errors},
           {"last_error", disk.last_error},
           {"last_error_age_seconds", or_null(disk.last_error_age_seconds)},
+{"last_full", disk.last_full},
+{"last_full_age_seconds", or_null(disk.last_full_age_seconds)},
+{"last_eviction_age_seconds", or_null(disk.last_eviction_age_seconds)},
           {"write_latency", json_of(disk.write_latency)},
           {"restore_latency", json_of(disk.restore_latency)}};
 }
@@ -131,6 +153,17 @@ ReportJson json_of(const PersistenceReport& persistence) {
           {"unsaved_ms", persistence.unsaved_ms},
           {"error", persistence.error},
           {"damage", persistence.damage}};
+}
+
+ReportJson json_of_advice(const StoreReport& report) {
+  const SizingReport& sizing = report.sizing;
+  const auto verdict = static_cast<std::size_t>(figures::verdict_on_memory(report));
+  return {{"sentence", figures::advice_on_memory(report)},
+          {"verdict", figures::kVerdictNames[verdict]},
+          {"pool", sizing.pool == Pool::kOnHeap ? "on_heap" : "off_heap"},
+          {"advised", sizing.advised ? json_of(*sizing.advised) : ReportJson()},
+          {"gets", json_of(sizing.gets)},
+          {"age_seconds", sizing.age_seconds}};
 }
 
 }  // namespace
@@ -144,6 +177,7 @@ std::string to_json(const StoreReport& report) {
                         {"coordinator_alive", report.coordinator_alive},
                         {"coordinator_pid", report.coordinator_pid},
                         {"coordinator_stopped", report.coordinator_stopped},
+{"restart_command", figures::restart_command(report)},
                         {"lock_holder_pid", or_null(report.lock_holder_pid)},
                         {"segment_bytes", report.segment_bytes},
                         {"control_bytes", report.control_bytes},
@@ -157,8 +191,13 @@ std::string to_json(const StoreReport& report) {
                         {"on_heap", json_of(report.on_heap)},
                         {"off_heap", json_of(report.off_heap)},
                         {"groups", json_of(report.groups)},
+{"emptied_groups", json_of(report.emptied_groups)},
                         {"workers", json_of(report.workers)},
                         {"counters", json_of(report.counters)},
+{"last_10_seconds", json_of(report.last_10_seconds)},
+{"last_minute", json_of(report.last_minute)},
+{"hit_rate_curve", json_of(report.sizing.curve)},
+{"memory_advice", json_of_advice(report)},
                         {"disk", json_of(report.disk)},
                         {"persistence", json_of(report.persistence)},
                         {"read_only", report.read_only},

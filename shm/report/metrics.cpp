@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
 #include <set>
 #include <string_view>
 #include <vector>
 
+#include "shm/report/advice.hpp"
 #include "shm/report/figures.hpp"
 #include "shm/report/largest_groups.hpp"
 #include "shm/report/printable.hpp"
@@ -18,19 +20,24 @@ namespace spillway::report {
 namespace {
 
 constexpr std::size_t kGroupsExported = 20;
+constexpr std::ptrdiff_t kLeadersExported = 10;
 constexpr std::size_t kWorkersExported = 20;
 // Histogram buckets end at the powers of two from 16 us to 34 s, where the report's do too.
 constexpr int kFirstBucketLog2 = 14;
 constexpr int kLastBucketLog2 = 35;
 
-// The value reads as in `status`, which also makes it valid UTF-8 on one line.
-std::string metric_label(std::string_view name, std::string_view value) {
-  std::string text = std::string(name) + "=\"";
+// It reads as in `status`, which also makes it valid UTF-8 on one line.
+std::string escaped(std::string_view value, std::string_view special) {
+  std::string text;
   for (const char c : printable(value)) {
-    if (c == '"' || c == '\\') text += '\\';
+    if (special.find(c) != std::string_view::npos) text += '\\';
     text += c;
   }
-  return text + '"';
+  return text;
+}
+
+std::string metric_label(std::string_view name, std::string_view value) {
+  return fmt::format("{}=\"{}\"", name, escaped(value, "\"\\"));
 }
 
 double in_seconds(std::uint64_t ns) { return static_cast<double>(ns) / 1e9; }
@@ -43,7 +50,7 @@ class Exposition {
   }
   Exposition& family(std::string_view name, std::string_view help, std::string_view type) {
     name_ = "spillway_" + std::string(name);
-    text_ += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name_, help, type);
+    text_ += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name_, escaped(help, "\\"), type);
     return *this;
   }
 
@@ -115,6 +122,28 @@ void export_counters(Exposition& out, const CounterReport& counters) {
       .sample(counters.coordinator_starts);
 }
 
+// A rate with no gets behind it has no sample.
+void export_hit_rates(Exposition& out, const StoreReport& report) {
+  out.family("hit_ratio", "Share of recent gets that hit memory.");
+  for (const auto& [window, gets] :
+       {std::pair("10s", report.last_10_seconds), std::pair("1m", report.last_minute)}) {
+    if (const auto rate = figures::hit_rate(gets)) out.sample(*rate, metric_label("window", window));
+  }
+  const SizingReport& sizing = report.sizing;
+  out.family("estimated_hit_ratio", "What that share would be with a multiple of the pool.");
+  for (std::size_t point = 0; point < sizing.curve.size(); ++point) {
+    out.sample(sizing.curve[point].hit_rate,
+               metric_label("pool_multiple", fmt::to_string(figures::kCurveMultiples.at(point))));
+  }
+  out.family("advised_pool_bytes", "The pool that would bring nearly all hits; 0 if none is larger.")
+      .sample(sizing.advised ? sizing.advised->pool_bytes : 0);
+  // In a label, each new wording would start a series.
+  out.family("memory_advice", figures::advice_on_memory(report));
+  const auto verdict = static_cast<std::size_t>(figures::verdict_on_memory(report));
+  for (std::size_t index = 0; index < figures::kVerdictNames.size(); ++index)
+    out.sample(index == verdict, metric_label("verdict", figures::kVerdictNames[index]));
+}
+
 void export_workers(Exposition& out, const StoreReport& report) {
   std::uint64_t pins = 0;
   std::multiset<std::string> waits;
@@ -174,21 +203,44 @@ void export_holdings(Exposition& out, const StoreReport& report) {
                          &WorkerReport::execution_bytes);
 }
 
+// Two names can look alike once escaped, and a repeated series would spoil the scrape.
+using LabelledGroups = std::map<std::string, GroupReport>;
+
+// A group that is read or loses blocks may well have little in memory.
+LabelledGroups groups_to_export(const StoreReport& report) {
+  LabelledGroups chosen;
+  const auto choose = [&](const GroupReport& group) {
+    chosen.emplace(metric_label("group", group.name), group);
+  };
+  std::ranges::for_each(largest_groups(report, kGroupsExported), choose);
+  std::vector<const GroupReport*> all;
+  for (const auto* groups : {&report.groups, &report.emptied_groups}) {
+    for (const GroupReport& group : *groups) all.push_back(&group);
+  }
+  for (const auto figure :
+       {&GroupReport::memory_hits, &GroupReport::disk_hits, &GroupReport::lost_blocks}) {
+    const auto end = all.begin() + std::min<std::ptrdiff_t>(std::ssize(all), kLeadersExported);
+    std::ranges::partial_sort(all, end, std::greater(), figure);
+    for (auto group = all.begin(); group != end && (*group)->*figure != 0; ++group) choose(**group);
+  }
+  return chosen;
+}
+
 void export_groups(Exposition& out, const StoreReport& report) {
-  const std::vector<GroupReport> groups = largest_groups(report, kGroupsExported);
+  const LabelledGroups groups = groups_to_export(report);
   const auto each = [&](const char* name, const char* help, auto figure) {
     out.family(name, help);
-    // Two names can look alike once escaped, and a repeated series would spoil the scrape.
-    std::set<std::string> labels;
-    for (const GroupReport& group : groups) {
-      const auto [label, is_new] = labels.insert(metric_label("group", group.name));
-      if (is_new) out.sample(std::invoke(figure, group), *label);
-    }
+    for (const auto& [label, group] : groups) out.sample(std::invoke(figure, group), label);
   };
-  each("group_memory_bytes", "Size in memory of the largest groups.", &GroupReport::memory_bytes);
-  each("group_disk_bytes", "Size on disk of the largest groups.", &GroupReport::disk_bytes);
-  each("group_cached_ratio", "Fraction cached of the largest groups.", figures::fraction_cached);
-  each("group_lost_blocks", "Blocks that the largest groups have lost.", &GroupReport::lost_blocks);
+  each("group_memory_bytes", "Size in memory of the main groups.", &GroupReport::memory_bytes);
+  each("group_disk_bytes", "Size on disk of the main groups.", &GroupReport::disk_bytes);
+  each("group_cached_ratio", "Fraction cached of the main groups.", figures::fraction_cached);
+  each("group_lost_blocks", "Blocks that the main groups have lost.", &GroupReport::lost_blocks);
+  out.family("group_hits_total", "Gets of the main groups, by where they found the block.");
+  for (const auto& [label, group] : groups) {
+    out.sample(group.memory_hits, label + "," + metric_label("result", "memory_hit"))
+        .sample(group.disk_hits, label + "," + metric_label("result", "disk_hit"));
+  }
 }
 
 void export_latency(Exposition& out, const char* name, const char* help,
@@ -219,7 +271,7 @@ void export_disk(Exposition& out, const DiskReport& disk) {
   out.family("disk_busy_seconds_total", "Time with at least one transfer under way.")
       .sample(in_seconds(disk.write_busy_ns), metric_label("operation", "write"))
       .sample(in_seconds(disk.read_busy_ns), metric_label("operation", "read"));
-  out.family("disk_errors_total", "Failed transfers.")
+  out.family("disk_errors_total", "Transfers that failed, other than for lack of room.")
       .sample(disk.write_errors, metric_label("operation", "write"))
       .sample(disk.read_errors, metric_label("operation", "read"));
   out.family("spilled_blocks_total", "Blocks written to disk.").sample(disk.spilled_blocks);
@@ -244,6 +296,7 @@ std::string to_metrics(const StoreReport& report) {
   export_store(out, report);
   export_pools(out, report);
   export_counters(out, report.counters);
+  export_hit_rates(out, report);
   export_workers(out, report);
   export_failures(out, report);
   export_holdings(out, report);

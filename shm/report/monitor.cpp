@@ -2,19 +2,22 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdlib>
 #include <ctime>
 
 #include "iouring/format/page.hpp"
 #include "shm/os/memory_limit.hpp"
 #include "shm/report/figures.hpp"
+#include "shm/report/groups.hpp"
+#include "shm/report/hit_rates.hpp"
 #include "shm/report/processes.hpp"
 #include "shm/segment/backing.hpp"
 #include "shm/segment/version.hpp"
 #include "shm/store/block_info.hpp"
 #include "shm/store/expiry.hpp"
 #include "shm/store/failures.hpp"
-#include "shm/store/groups.hpp"
 #include "shm/store/holders.hpp"
+#include "shm/store/standstill.hpp"
 #include "shm/store/stash/totals.hpp"
 #include "shm/store/times.hpp"
 
@@ -28,22 +31,7 @@ using segment::Tally;
 
 // Figures are read one by one, so a difference may briefly be negative.
 using iouring::minus_or_zero;
-
-// A total with what stashes have yet to add to it, which wraps for a fall.
-template <typename Total>
-std::uint64_t settled(const alloc::Logged<Total>& total, std::uint64_t change) {
-  const auto sum = static_cast<std::make_signed_t<Total>>(total + change);
-  return sum < 0 ? 0 : static_cast<std::uint64_t>(sum);
-}
-
-std::optional<std::uint64_t> age_of(std::uint64_t time) {
-  return time == 0 ? std::nullopt : std::optional(store::seconds_since(time));
-}
-
-// A damaged store is the one that most needs a report.
-Level known_or_none(Level level) {
-  return level <= Level::kMemoryAndDiskDeser ? level : Level::kNone;
-}
+using store::age_of;
 
 const char* wait_name(segment::Wait wait) {
   constexpr std::array kWaits{"", "block", "memory", "disk", "compaction"};
@@ -51,63 +39,10 @@ const char* wait_name(segment::Wait wait) {
   return kWaits[index < kWaits.size() ? index : 0];
 }
 
-PoolReport report_pool(const Segment& segment, Pool pool, std::uint64_t cached_bytes) {
-  const alloc::Ledger& ledger = segment.pool(pool).ledger;
-  const std::uint64_t storage =
-      std::min(settled(ledger.storage, -store::unspent_credit(segment, pool)), ledger.unified);
-  const std::uint64_t execution = ledger.execution;
-  return {.unified = ledger.unified,
-          .storage_region = ledger.storage_region,
-          .headroom = segment.shape.sizes.pool(pool).headroom,
-          .storage_used = storage,
-          .in_flight = minus_or_zero(storage, cached_bytes),
-          .execution_used = execution,
-          .free = minus_or_zero(ledger.unified, storage + execution),
-          .active_tasks = ledger.active_tasks};
-}
-
-void report_groups_and_pools(const Segment& segment, StoreReport& report) {
-  std::array<std::uint64_t, 2> cached{};
-  for (Id id = segment::kUngrouped;
-       id <= segment.control.groups.high_water && segment.reaches(Table::kGroups, id); ++id) {
-    const segment::Group& group = segment.groups[id];
-    const auto unfolded = [&](Pool pool, Tally tally) {
-      return id == segment::kUngrouped ? store::unfolded(segment, pool, tally) : 0;
-    };
-    const auto in_both = [&](Tally tally) {
-      return unfolded(Pool::kOnHeap, tally) + unfolded(Pool::kOffHeap, tally);
-    };
-    const std::uint64_t blocks = settled(group.sealed_blocks, in_both(Tally::kSealedBlocks));
-    if (blocks == 0 && group.expected_blocks == 0) continue;
-    GroupReport& shown = report.groups.emplace_back(
-        GroupReport{.name = store::group_name(segment, id),
-                    .level = known_or_none(group.level),
-                    .blocks = blocks,
-                    .expected_blocks = group.expected_blocks,
-                    .disk_bytes = group.disk_bytes,
-                    .lost_blocks = group.lost_blocks + in_both(Tally::kDroppedBlocks)});
-    report.blocks += blocks;
-    for (const Pool pool : {Pool::kOnHeap, Pool::kOffHeap}) {
-      const segment::CacheTotals& totals = group.cached[static_cast<std::size_t>(pool)];
-      const std::uint64_t bytes = settled(totals.bytes, unfolded(pool, Tally::kCachedBytes));
-      shown.cached_blocks +=
-          settled(totals.spillable_blocks, unfolded(pool, Tally::kSpillableBlocks)) +
-          settled(totals.droppable_blocks, unfolded(pool, Tally::kDroppableBlocks));
-      shown.memory_bytes += bytes;
-      cached[static_cast<std::size_t>(pool)] += bytes;
-    }
-  }
-  report.on_heap = report_pool(segment, Pool::kOnHeap, cached[0]);
-  report.off_heap = report_pool(segment, Pool::kOffHeap, cached[1]);
-  std::ranges::sort(report.groups, {}, &GroupReport::name);
-}
-
 void report_workers(const Segment& segment, Processes& processes, StoreReport& report) {
+  const std::vector<Id> latch_holders = store::latch_holders(segment);
   for (Id id = segment::kFirstWorkerSlot; id < segment.mapped_slots(); ++id) {
     const segment::Slot& slot = segment.slots[id];
-    report.counters.memory_hits += slot.memory_hits;
-    report.counters.disk_hits += slot.disk_hits;
-    report.counters.misses += slot.misses;
     const segment::Tenancy tenancy = slot.tenancy;
     if (tenancy == segment::Tenancy::kVacant) continue;
     const store::PinTotals pins = store::pins_of(segment, id);
@@ -125,12 +60,31 @@ void report_workers(const Segment& segment, Processes& processes, StoreReport& r
                               .private_bytes = slot.private_bytes,
                               .pinned_bytes = pins.bytes,
                               .stopped = alive && processes.is_stopped(slot),
-                              .local_pid = processes.local_pid(slot)});
+                              .local_pid = processes.local_pid(slot),
+ .removed_bytes = pins.removed_bytes,
+ .holds_latch = std::ranges::count(latch_holders, id) != 0});
   }
 }
 
+struct ReadTotals {
+  segment::LatencyTotals latency{};
+  std::uint64_t blocks = 0;
+  std::uint64_t bytes = 0;
+  std::uint64_t busy_ns = 0;
+
+  void add(const segment::DiskTraffic& traffic) {
+    latency.add(traffic.latency);
+    blocks += traffic.blocks;
+    bytes += traffic.bytes;
+    busy_ns += traffic.busy_ns;
+  }
+};
+
 DiskReport report_disk(const Segment& segment) {
   const segment::DiskStatistics& disk = segment.control.statistics.disk;
+  ReadTotals reads;
+  reads.add(disk.reads);
+  for (const segment::ReadStripe& stripe : disk.read_stripes) reads.add(stripe.traffic);
   const bool has_more =
       !segment.control.staging.deferred.empty() || !segment.control.write_queue.empty();
   return {.directories = segment.preamble.spill_directories(),
@@ -142,19 +96,22 @@ DiskReport report_disk(const Segment& segment) {
           .limit_bytes = disk.limit_bytes,
           .spilled_blocks = disk.writes.blocks,
           .spilled_bytes = disk.writes.bytes,
-          .restored_blocks = disk.reads.blocks,
-          .restored_bytes = disk.reads.bytes,
+          .restored_blocks = reads.blocks,
+          .restored_bytes = reads.bytes,
           .write_submissions = disk.write_submissions,
           .write_busy_ns = disk.writes.busy_ns,
-          .read_busy_ns = disk.reads.busy_ns,
+          .read_busy_ns = reads.busy_ns,
           .pending_writes = disk.pending_writes + (has_more ? 1 : 0),
-          .write_errors = disk.writes.errors,
+          .write_errors = disk.write_faults,
           .read_errors = disk.reads.errors,
-          .last_error = segment::load_text(disk.last_error),
+          .last_error = segment::load_text(disk.last_fault),
           .write_latency = figures::latency_report(disk.writes.latency),
-          .restore_latency = figures::latency_report(disk.reads.latency),
+          .restore_latency = figures::latency_report(reads.latency),
           .when_full = disk.evict_when_full != 0 ? "evict" : "refuse",
-          .last_error_age_seconds = age_of(disk.last_error_at)};
+          .last_error_age_seconds = age_of(disk.last_fault_at),
+ .last_full = segment::load_text(disk.last_full),
+ .last_full_age_seconds = age_of(disk.last_full_at),
+ .last_eviction_age_seconds = age_of(segment.control.statistics.last_disk_eviction_at)};
 }
 
 PersistenceReport report_persistence(const Segment& segment) {
@@ -167,18 +124,26 @@ PersistenceReport report_persistence(const Segment& segment) {
           .damage = segment::load_text(saving.damage)};
 }
 
-// After the groups, as one that has blocks again is left out.
-void report_losses_and_failures(const Segment& segment, StoreReport& report) {
-  const segment::Statistics& statistics = segment.control.statistics;
-  report.last_drop_age_seconds = age_of(statistics.last_drop_at);
-  for (const auto& words : statistics.lost_groups) {
-    std::string name = segment::load_text(words);
-    if (!name.empty() && std::ranges::count(report.lost_groups, name) == 0 &&
-        !std::ranges::binary_search(report.groups, name, {}, &GroupReport::name)) {
-      report.lost_groups.push_back(std::move(name));
-    }
-  }
+// A message that blames a process gives it as "pid N (COMMAND)", after all that the caller chose.
+bool blames_one_that_has_gone(const FailureReport& failure, const StoreReport& report) {
+  constexpr std::string_view kBefore = " pid ";
+  const std::size_t at = failure.message.rfind(kBefore);
+  if (at == std::string::npos) return false;
+  char* end = nullptr;
+  const std::int64_t pid = std::strtoll(&failure.message[at + kBefore.size()], &end, 10);
+  const bool is_attached = std::ranges::any_of(report.workers, [&](const WorkerReport& worker) {
+    return worker.alive && worker.pid == pid;
+  });
+  // A caller that was in its own way, and has ended over that, is what an operator comes to find.
+  return std::string_view(end).starts_with(" (") && !is_attached && pid != failure.pid &&
+         pid != report.coordinator_pid;
+}
+
+// After the workers.
+void report_failures(const Segment& segment, StoreReport& report) {
   report.failures = store::all_failures(segment);
+  for (FailureReport& failure : report.failures)
+    failure.current = failure.current && !blames_one_that_has_gone(failure, report);
   const auto refusal = std::ranges::find_if(report.failures, store::is_refusal);
   if (refusal != report.failures.end()) report.last_refusal = refusal->message;
 }
@@ -258,11 +223,13 @@ Result<StoreReport> Monitor::report() const {
   report.read_only = segment.shape.read_only != 0;
   report_directory_room(segment, report);
   report_groups_and_pools(segment, report);
-  report_losses_and_failures(segment, report);
+  report_hit_rates(segment, report);
+  report.last_drop_age_seconds = age_of(segment.control.statistics.last_drop_at);
   Processes processes;
   report.coordinator_stopped =
       report.coordinator_alive && processes.is_stopped(segment.slots[segment::kCoordinatorSlot]);
   report_workers(segment, processes, report);
+  report_failures(segment, report);
   return report;
 }
 

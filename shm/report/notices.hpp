@@ -7,8 +7,14 @@
 
 namespace spillway::figures {
 
-// What an operator should know of, the most urgent first. They may quote users' text.
+// What an operator should know of, the most urgent first. One about the past ends in time.
+// They may quote users' text.
 std::vector<std::string> notices(const StoreReport& report);
+
+// "Puts refused for lack of memory".
+std::string failure_heading(const FailureReport& failure);
+// What adopts the store once its coordinator is dead.
+std::string restart_command(const StoreReport& report);
 
 // Empty unless the store is persistent, and part of it is on a file system in memory.
 std::string volatile_directory_notice(const StoreReport& report);

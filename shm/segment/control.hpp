@@ -7,6 +7,7 @@
 #include "alloc/cold_list.hpp"
 #include "alloc/ledger.hpp"
 #include "iouring/format/location.hpp"
+#include "shm/segment/activity.hpp"
 #include "shm/segment/layout.hpp"
 #include "shm/segment/records.hpp"
 #include "shm/segment/saving.hpp"
@@ -171,6 +172,7 @@ struct Control {
   std::array<PoolControl, 2> pools;
   Staging staging;
   alignas(64) Statistics statistics;
+  Activity activity;
 
   alignas(64) std::array<Signal, 64> name_changed;  // By the name's hash.
   Signal memory_changed;                            // Bytes were freed, or a task came or went.

@@ -144,6 +144,20 @@ class Describer {
             .folded_blocks = field(first.folded[Tally::kSealedBlocks], sizeof(Stash))};
   }
 
+  Description::Stripes stripes() const {
+    const GroupHits& hits = *segment_.group_hits;
+    const DiskTraffic& reads = control_.statistics.disk.read_stripes.front().traffic;
+    return {.groups = GroupHits::kPerLine,
+            .hit_rows = GroupHits::kPerLine * kStripes,
+            .memory_hits = field(hits.memory, sizeof(hits)),
+            .disk_hits = field(hits.disk, sizeof(hits)),
+            .read_rows = kStripes,
+            .read_blocks = field(reads.blocks, sizeof(ReadStripe)),
+            .read_bytes = field(reads.bytes, sizeof(ReadStripe)),
+            .read_busy_ns = field(reads.busy_ns, sizeof(ReadStripe)),
+            .read_latency = field(reads.latency.buckets.front(), sizeof(Counter))};
+  }
+
   Description all() const {
     const Group& group = *segment_.groups;
     const DiskStatistics& disk = control_.statistics.disk;
@@ -157,7 +171,7 @@ class Describer {
             .user_memory = user_memory(),
             .counters = counters(),
             .leases = {.ends = field(group.lease_ends, sizeof(group)), .by_host_clock = 1},
-            .lost_blocks = field(group.lost_blocks, sizeof(group)),
+            .lost_blocks = field(group.history.lost_blocks, sizeof(group)),
             .disk = {.limit = field(disk.given_limit),
                      .compress = field(disk.compress),
                      .evict_when_full = field(disk.evict_when_full)},
@@ -167,7 +181,8 @@ class Describer {
             .staging = {.place = static_cast<std::uint64_t>(Place::kStaged),
                         .start = segment_.layout.staging.offset,
                         .end = segment_.layout.staging.end()},
-            .stashes = stashes()};
+            .stashes = stashes(),
+            .stripes = stripes()};
   }
 
  private:
@@ -199,7 +214,7 @@ std::array<Counter*, 17> lasting_counters(Statistics& statistics) {
   return {&statistics.refusals,       &statistics.compactions,    &statistics.compacted_bytes,
           &statistics.reaped_workers, &statistics.lock_takeovers, &statistics.coordinator_starts,
           &disk.writes.blocks,        &disk.writes.bytes,         &disk.writes.busy_ns,
-          &disk.writes.errors,        &disk.reads.blocks,         &disk.reads.bytes,
+          &disk.write_faults,        &disk.reads.blocks,         &disk.reads.bytes,
           &disk.reads.busy_ns,        &disk.reads.errors,         &disk.write_submissions,
           &statistics.expirations,    &statistics.disk_evictions};
 }

@@ -127,6 +127,16 @@ struct Description {
     Field puts, evictions_to_disk, drops, blocks, folded_blocks;
   };
 
+  // Further shares of the hits, and of the reads. The first have `hit_rows` for each `groups` rows
+  // of the table of groups, or part of that.
+  struct Stripes {
+    std::uint64_t groups, hit_rows;
+    Field memory_hits, disk_hits;
+    std::uint64_t read_rows;
+    Field read_blocks, read_bytes, read_busy_ns;
+    Field read_latency;  // Of the first stripe. The others follow as their blocks do.
+  };
+
   std::uint64_t version;
   Settings settings;
   Journal journal;
@@ -145,8 +155,9 @@ struct Description {
   Field user_memory_only_read;  // Its lock's holder changes nothing.
   Staging staging;              // All 0 in a store that has none.
   Stashes stashes;
+  Stripes stripes;
 };
-static_assert(offsetof(Description, leases) == 1272 && sizeof(Description) == 1536 &&
+static_assert(offsetof(Description, leases) == 1272 && sizeof(Description) == 1656 &&
                   std::has_unique_object_representations_v<Description>,
               "a released description never changes");
 

@@ -32,7 +32,8 @@ struct BasicLatencyHistogram {
     max.raise_to(ns);
   }
 
-  void add(const BasicLatencyHistogram& other) {
+  template <typename OtherCell>
+  void add(const BasicLatencyHistogram<OtherCell, Steps, Buckets>& other) {
     for (std::size_t i = 0; i < Buckets; ++i) set(buckets[i], buckets[i] + other.buckets[i]);
     set(sum, sum + other.sum);
     set(max, std::max<std::uint64_t>(max, other.max));

@@ -81,7 +81,8 @@ Layout::Layout(const Shape& shape) : slot_count(kFirstWorkerSlot + shape.max_wor
   describe(Table::kNameTails, {name_tails}, tail_rows, 4096, kHugePageSize / sizeof(NameTail));
   constexpr std::uint32_t kGroupRows = kUngrouped + kMaxGroups + 1;
   groups = next(kGroupRows * sizeof(Group));
-  describe(Table::kGroups, {groups}, kGroupRows, 128, 4096);
+  group_hits = next(kGroupRows * kStripes * sizeof(GroupHits));
+  describe(Table::kGroups, {groups, group_hits}, kGroupRows, 128, 4096);
   tasks = next((kMaxTasks + 1) * sizeof(TaskEntry));
   describe(Table::kTasks, {tasks}, kMaxTasks + 1, 256, 4096);
   staging = next(kMaxStagedFrames * iouring::kFrameSize);

@@ -97,6 +97,7 @@ struct Layout {
   Region buckets;
   Region name_tails;
   Region groups;
+  Region group_hits;
   Region tasks;
   Region staging;
   Region expiries;

@@ -147,6 +147,16 @@ struct CacheTotals {
   std::uint64_t evictable_blocks() const { return blocks() - parked_blocks; }
 };
 
+// For reports. Written under the lock; see store/group_history.hpp.
+struct GroupHistory {
+  // In a group's record, what to add to the hits of its row. The sums wrap.
+  Hint<std::uint64_t> memory_hits;
+  Hint<std::uint64_t> disk_hits;
+  Hint<std::uint64_t> lost_blocks;
+  Hint<std::uint64_t> missing_blocks;  // Lost, and not put again.
+  Hint<std::uint64_t> last_loss_at;    // Unix milliseconds.
+};
+
 struct Group {
   Logged<std::uint32_t> drafts;
   Logged<std::uint32_t> sealed_blocks;
@@ -157,8 +167,8 @@ struct Group {
   Logged<std::uint64_t> expected_blocks;
   Logged<std::uint64_t> lease_ends;  // In ms by the host's monotonic clock, or 0 with no lease.
   Logged<std::uint64_t> disk_bytes;
-  Hint<std::uint64_t> lost_blocks;  // For reports. Written under the lock.
-  Logged<Id> next;                  // In its bucket, or among the free.
+  GroupHistory history;
+  Logged<Id> next;  // In its bucket, or among the free.
   Logged<std::uint32_t> hash;
   Logged<std::uint32_t> name_length;
   Words<32> name;
@@ -206,6 +216,7 @@ struct alignas(64) Slot {
   std::array<Logged<Id>, 16> reads;  // The blocks that its threads are reading into a pool.
 
   // On a line of their own, which no other worker touches. Hits and misses outlive the worker.
+  // Hits in groups are counted in GroupHits instead.
   alignas(64) std::atomic<std::uint64_t> memory_hits;
   std::atomic<std::uint64_t> disk_hits;
   std::atomic<std::uint64_t> misses;
@@ -215,7 +226,7 @@ struct alignas(64) Slot {
 };
 
 static_assert(sizeof(BlockKey) == 64 && sizeof(BlockEntry) == 64 && sizeof(NameTail) == 16 &&
-                  sizeof(ExtentRecord) == 32 && sizeof(Group) == 392 && sizeof(TaskEntry) == 112 &&
+                  sizeof(ExtentRecord) == 32 && sizeof(Group) == 424 && sizeof(TaskEntry) == 112 &&
                   sizeof(Slot) == 320,
               "layout changed: raise kLayoutVersion");
 

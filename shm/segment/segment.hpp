@@ -105,6 +105,7 @@ class Segment {
   std::atomic<std::uint64_t>* const buckets = at<std::atomic<std::uint64_t>>(layout.buckets);
   NameTail* const name_tails = at<NameTail>(layout.name_tails);
   Group* const groups = at<Group>(layout.groups);
+  GroupHits* const group_hits = at<GroupHits>(layout.group_hits);
   TaskEntry* const tasks = at<TaskEntry>(layout.tasks);
   // See store/times.hpp. Only a sealed block's is not 0: it is stored before the state that shows
   // the block, and cleared after the state that hides it.

@@ -33,14 +33,29 @@ class Counter {
 
 // Reports publish these buckets.
 using LatencyHistogram = BasicLatencyHistogram<Counter, 8, 320>;
+using LatencyTotals = BasicLatencyHistogram<std::uint64_t, 8, 320>;
 
-// In this order, a read changes two cache lines: its bucket's, and the one after the buckets.
+// Figures that each worker adds to are kept so many times over, by its slot, so that workers seldom
+// share a cache line.
+inline constexpr std::size_t kStripes = 32;
+
 struct DiskTraffic {
-  LatencyHistogram latency;
+  LatencyHistogram latency;  // Of whole blocks.
   Counter blocks;
   Counter bytes;
   Counter busy_ns;
   Counter errors;
+};
+
+// These two are for store/disk_traffic.hpp.
+struct alignas(64) ReadStripe {
+  DiskTraffic traffic;
+  Counter shared_ns;  // Others have counted so much of its time, which it has yet to leave out.
+};
+struct FrameTimes {
+  Hint<Id> draft;
+  Hint<std::uint64_t> ns;
+  Hint<std::uint64_t> until_ns;
 };
 
 // How workers get at the spill files. A coordinator sets it as it starts.
@@ -53,9 +68,12 @@ struct alignas(64) DiskAccess {
 };
 
 struct DiskStatistics {
-  DiskTraffic writes;
-  alignas(64) DiskTraffic reads;  // Whoever reads adds to it.
-  Counter read_until_ns;          // When the latest read ended.
+  DiskTraffic writes;    // Its errors include those for lack of room.
+  Counter write_faults;  // And these do not.
+  DiskTraffic reads;     // Errors, and what an upgrade has carried over. The rest is in the stripes.
+  std::array<ReadStripe, kStripes> read_stripes;
+  std::array<FrameTimes, 1024> frame_times;
+  alignas(64) Counter last_read_tick;
   alignas(64) Counter pending_writes;
   Counter write_submissions;
   Counter used_bytes;
@@ -67,8 +85,28 @@ struct DiskStatistics {
   Counter compress;
   Words<2> backend;
   std::atomic<Code> last_write_code;
-  Words<64> last_error;
-  Counter last_error_at;  // Unix milliseconds, as all times here.
+  Words<64> last_error;  // Of that write, for the workers that waited for it.
+  // For reports: the latest write that found no room, and the latest other failure of any transfer.
+  Words<64> last_full;
+  Counter last_full_at;  // Unix milliseconds, as all times here.
+  Words<64> last_fault;
+  Counter last_fault_at;
+};
+
+// Groups whose records have gone; see store/group_history.hpp. Written under the lock. Those that
+// have lost blocks are in a second ring, so that the others do not push them out.
+struct EmptiedGroups {
+  static constexpr std::size_t kRing = 128;
+
+  struct Row {
+    GroupHistory history;
+    Hint<Level> level;
+    Words<32> name;
+  };
+
+  std::array<Counter, 2> kept;
+  std::array<Hint<std::uint32_t>, 2 * kRing> hashes;  // 0 in a free row.
+  std::array<Row, 2 * kRing> rows;
 };
 
 enum class Event : std::uint8_t { kStored, kEvicted, kSpilled, kDropped };
@@ -99,6 +137,7 @@ struct FailureTally {
     std::atomic<std::int64_t> pid;
     Words<16> command;
     Words<160> message;
+    std::array<Counter, 4> room;  // That the store had then; see store/failures.cpp.
   };
 
   std::atomic<std::uint64_t> count;
@@ -126,9 +165,11 @@ struct Statistics {
   Counter disk_evictions;
   std::array<EventDigest, kEventKinds> events;
   Counter last_drop_at;
-  Counter lost_group_count;
-  std::array<Words<32>, 4> lost_groups;  // A ring.
-  Words<64> restart_flags;               // Written by a coordinator as it starts.
+  Counter last_disk_eviction_at;
+  EmptiedGroups emptied_groups;
+  // By the name's hash: how many blocks of groups were lost and not put again. Under the lock.
+  std::array<Hint<std::uint8_t>, 256 * 1024> lost_names;
+  Words<64> restart_flags;  // Written by a coordinator as it starts.
   DiskAccess disk_access;
   DiskStatistics disk;
   std::array<FailureTally, kOperations * kFailureReasons> failures;

@@ -4,6 +4,7 @@ spillway_part(spillway_store block_info.cpp blocks.cpp cold_blocks.cpp directory
               audit_totals.cpp arrivals.cpp expiry.cpp prefixes.cpp disk_eviction.cpp
               failures.cpp flush.cpp holders.cpp revocation.cpp shelves.cpp
               disk_copies.cpp read_batch.cpp read_only.cpp restores.cpp latch.cpp
+              disk_traffic.cpp ghosts.cpp group_history.cpp hits.cpp pool_needs.cpp standstill.cpp
               stash/closing.cpp stash/stocking.cpp stash/totals.cpp stash/turn.cpp
               USES spillway_segment spillway_spill_reader)
 # Only its header is used, inlined.
@@ -15,3 +16,5 @@ set_source_files_properties(arrivals.cpp audit.cpp audit_totals.cpp prefixes.cpp
                             failures.cpp flush.cpp holders.cpp revocation.cpp shelves.cpp
                             disk_copies.cpp read_batch.cpp read_only.cpp
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(disk_traffic.cpp ghosts.cpp group_history.cpp hits.cpp pool_needs.cpp
+                            standstill.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

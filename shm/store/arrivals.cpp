@@ -67,7 +67,7 @@ Status enter_group(Lock& lock, const GroupArrival& arrival) {
   if (Status expected = expect_blocks(lock, arrival.name, arrival.expected_blocks, {}); !expected)
     return expected;
   if (const Id group = find_group(lock, arrival.name); group != kNil) {
-    lock.segment.groups[group].lost_blocks = arrival.lost_blocks;
+    lock.segment.groups[group].history.lost_blocks = arrival.lost_blocks;
     txn(lock).set(lock.segment.groups[group].level, arrival.level);
     txn(lock).commit();
   }

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "shm/store/disk_traffic.hpp"
 #include "shm/store/events.hpp"
 #include "shm/store/expiry.hpp"
 #include "shm/store/groups.hpp"
@@ -218,6 +219,7 @@ std::optional<Table> lacking_row_beside(const Locked& locked, const NewBlock& bl
   if (times.expires_at != 0) set_expiry(locked, id, times.expires_at);
   if (entry.disk_file != 0) {
     touch(locked.segment, id);
+    finish_frames_of(locked.segment, id);
     advance(locked, id, Step::kSealOnDisk);
   } else if (is_staged(entry.stage)) {
     advance(locked, id, Step::kSealStaged);

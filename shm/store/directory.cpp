@@ -1,5 +1,6 @@
 #include "shm/store/directory.hpp"
 
+#include "shm/store/ghosts.hpp"
 #include "shm/store/internal/names.hpp"
 #include "shm/store/latch.hpp"
 #include "shm/store/revocation.hpp"
@@ -164,6 +165,7 @@ void write_name(Locked& locked, Id id, const Name& name) {
 // A new link breaks no walk under way, so the bucket's version need not rise for it.
 void link_name(const Segment& segment, alloc::Transaction& changes, Id id, const NameSite& site) {
   segment::BlockKey* keys = segment.keys;
+  forget_ghost(segment, hash_of(segment, id));
   if (site.previous != kNil) {
     keys[id].next.store(next_in_chain(segment, site.previous), std::memory_order_relaxed);
     changes.publish(keys[site.previous].next, id);

@@ -6,13 +6,12 @@
 #include <thread>
 
 #include "iouring/read/file_socket.hpp"
-#include "shm/segment/words.hpp"
 #include "shm/store/directory.hpp"
+#include "shm/store/disk_traffic.hpp"
 #include "shm/store/groups.hpp"
 #include "shm/store/latch.hpp"
 #include "shm/store/progress.hpp"
 #include "shm/store/read_batch.hpp"
-#include "shm/store/times.hpp"
 
 namespace spillway::store {
 namespace {
@@ -148,56 +147,32 @@ class CopyReader {
   std::uint64_t ahead_until_ = 0;
 };
 
-// Asking for the clock's offset takes two more readings of a clock, so a thread does that once a
-// millisecond. A move to another time namespace shows as a jump.
-std::uint64_t on_the_hosts_clock(segment::Clock::time_point now) {
-  static thread_local segment::Clock::time_point asked;
-  static thread_local std::int64_t then_ns = 0;
-  if (now < asked || now - asked > std::chrono::milliseconds(1))
-    then_ns = monotonic_ns(asked = now);
-  return static_cast<std::uint64_t>(then_ns + std::chrono::nanoseconds(now - asked).count());
-}
-
-void count_read(segment::DiskStatistics& disk, bool begins_block, std::uint64_t bytes,
-                segment::Clock::time_point began) {
-  const segment::Clock::time_point now = segment::Clock::now();
-  const std::uint64_t ended = on_the_hosts_clock(now);
-  const std::uint64_t started =
-      ended - std::min<std::uint64_t>(ended, std::chrono::nanoseconds(now - began).count());
-  if (begins_block) disk.reads.blocks.add_among_other_writers();
-  disk.reads.bytes.add_among_other_writers(bytes);
-  disk.reads.latency.record_among_other_writers(ended - started);
-  // The time that it shared with an earlier read is counted already.
-  const std::uint64_t counted_until = std::max(started, disk.read_until_ns.raise_to(ended));
-  if (counted_until < ended) disk.reads.busy_ns.add_among_other_writers(ended - counted_until);
-}
-
-void count_failure(segment::DiskStatistics& disk, const Status& failure) {
-  disk.reads.errors.add_among_other_writers();
-  segment::store_text(disk.last_error, failure.message());
-  disk.last_error_at.set(unix_milliseconds());
+void count_failure(const Segment& segment, const Status& failure) {
+  segment.control.statistics.disk.reads.errors.add_among_other_writers();
+  note_disk_error(segment, failure);
 }
 
 }  // namespace
 
 Status read_copy(const Segment& segment, segment::Tenure reader, Id id, std::uint64_t first_frame,
                  std::span<std::byte> into, const segment::Patience& patience, Location& tried,
-                 ReadBatch* batch) {
-  segment::DiskStatistics& disk = segment.control.statistics.disk;
+                 ReadBatch* batch, BlockRead* stream) {
   const segment::Clock::time_point started = segment::Clock::now();
   CopyReader copy(segment, reader, id, patience, batch);
   alloc::crash_point();
   Status read = copy.read(first_frame, into);
   alloc::crash_point();
   tried = copy.location();
-  if (read) count_read(disk, first_frame == 0, into.size(), started);
+  BlockRead whole(segment, reader.slot);
+  if (read) (stream != nullptr ? *stream : whole).count(into.size(), started);
+  whole.finish();
   if (read.code() != Code::kIo) return read;
-  count_failure(disk, read);
+  count_failure(segment, read);
   return {Code::kIo, "cannot read block " + quoted(copy.name()) + ": " + read.message()};
 }
 
 Status lose_if_still_at(Locked& locked, Id id, const Location& damaged, const Status& cause) {
-  count_failure(locked.control.statistics.disk, cause);
+  count_failure(locked.segment, cause);
   const std::string action = "cannot read block " + quoted(name_of(locked.segment, id));
   const BlockEntry& entry = locked.entry(id);
   if (disk_copy_of(entry) != damaged) return {Code::kIo, action + ": " + cause.message()};

@@ -14,13 +14,15 @@
 // the row again.
 namespace spillway::store {
 
+class BlockRead;
 class ReadBatch;
 
 // Fills `into` with whole frames from `first_frame` on. The row must stay this block's meanwhile,
 // as by a pin. After kCorrupt, `tried` is for lose_if_still_at(). `batch` is looked in first.
+// The call counts as a block of its own, or else as part of `stream`.
 Status read_copy(const Segment& segment, segment::Tenure reader, Id id, std::uint64_t first_frame,
                  std::span<std::byte> into, const segment::Patience& patience, Location& tried,
-                 ReadBatch* batch = nullptr);
+                 ReadBatch* batch = nullptr, BlockRead* stream = nullptr);
 // Removes a damaged block, so that it can be computed again, and returns what its reader is told.
 Status lose_if_still_at(Locked& locked, Id id, const Location& damaged, const Status& cause);
 

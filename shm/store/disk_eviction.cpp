@@ -3,12 +3,14 @@
 #include <algorithm>
 
 #include "shm/store/cold_blocks.hpp"
-#include "shm/store/groups.hpp"
+#include "shm/store/ghosts.hpp"
+#include "shm/store/group_history.hpp"
 #include "shm/store/internal/ending.hpp"
 #include "shm/store/latch.hpp"
 #include "shm/store/life.hpp"
 #include "shm/store/pins.hpp"
 #include "shm/store/stamps.hpp"
+#include "shm/store/times.hpp"
 
 namespace spillway::store {
 namespace {
@@ -48,9 +50,10 @@ bool evict_from_disk(Locked& locked, Id id) {
     txn(locked).commit();
     return false;
   }
-  const Id group = group_of(locked.segment, id);
+  leave_ghost(locked.segment, id);
+  note_loss(locked, id);
   end_unpinned(locked, id);
-  note_loss(locked, group);
+  locked.control.statistics.last_disk_eviction_at.set(unix_milliseconds());
   locked.control.statistics.disk_evictions.add();
   return true;
 }

@@ -6,6 +6,8 @@
 #include "shm/store/blocks.hpp"
 #include "shm/store/cold_blocks.hpp"
 #include "shm/store/events.hpp"
+#include "shm/store/ghosts.hpp"
+#include "shm/store/group_history.hpp"
 #include "shm/store/groups.hpp"
 #include "shm/store/internal/ending.hpp"
 #include "shm/store/jobs.hpp"
@@ -147,12 +149,11 @@ bool lacks_copy(const Segment& segment, Id id) {
 }
 
 void drop(Locked& locked, Id id) {
-  const Id group = group_of(locked.segment, id);
+  leave_ghost(locked.segment, id);
+  note_loss(locked, id);
+  note_drops(locked);
   txn(locked).add(locked.control.statistics.drops, 1);
   end_unpinned(locked, id);
-  note_drops(locked, group, 1);
-  if (group != segment::kUngrouped && locked.segment.groups[group].sealed_blocks == 0)
-    note_lost_group(locked, group);
 }
 
 // The bytes that it leaves are not overwritten before the commit.

@@ -26,6 +26,7 @@ struct FailedCall {
   std::int64_t pid;
   std::string_view command;
   std::string_view message;
+  std::uint64_t own_bytes = 0;  // Of the pools. The caller may give them up because it failed.
 };
 void record_failure(const segment::Segment& segment, const FailedCall& call);
 

@@ -2,6 +2,7 @@
 
 #include "shm/segment/word_lock.hpp"
 #include "shm/segment/words.hpp"
+#include "shm/store/standstill.hpp"
 
 namespace spillway::store {
 
@@ -30,6 +31,7 @@ double Flush::progress() const {
 }
 
 std::string Flush::describe() const {
+  if (const auto worker = describe_standstill(segment_)) return "a flush, held up by " + *worker;
   if (segment_.file.is_locked(segment::kCoordinatorSlot))
     return "a flush; check that the coordinator is not stopped, and that the disk responds";
   return "a flush, as the coordinator is not running; start it with `spillway serve --store " +

@@ -2,6 +2,8 @@
 
 #include "shm/store/blocks.hpp"
 #include "shm/store/expiry.hpp"
+#include "shm/store/ghosts.hpp"
+#include "shm/store/group_history.hpp"
 #include "shm/store/internal/names.hpp"
 #include "shm/store/life.hpp"
 
@@ -35,7 +37,7 @@ Id find_group(const Locked& locked, std::string_view name) {
   txn(locked).init(groups[id].hash, hash);
   txn(locked).init(groups[id].name_length, static_cast<std::uint32_t>(name.size()));
   txn(locked).init(groups[id].level, Level::kNone);
-  groups[id].lost_blocks = 0;
+  resume_history(locked, id);
   txn(locked).set(groups[id].next, group_bucket(locked, hash));
   txn(locked).set(group_bucket(locked, hash), id);
   return id;
@@ -43,11 +45,8 @@ Id find_group(const Locked& locked, std::string_view name) {
 
 void retire_group_if_unused(Locked& locked, Id group) {
   segment::Group* groups = locked.segment.groups;
-  if (group == segment::kUngrouped || groups[group].sealed_blocks != 0 ||
-      groups[group].drafts != 0 || groups[group].expected_blocks != 0 ||
-      groups[group].lease_ends != 0) {
-    return;
-  }
+  if (group == segment::kUngrouped || is_in_use(groups[group])) return;
+  keep_history(locked, group);
   alloc::Logged<Id>* link = &group_bucket(locked, groups[group].hash);
   while (*link != group) link = &groups[*link].next;
   txn(locked).set(*link, groups[group].next);
@@ -58,20 +57,9 @@ std::string group_name(const Segment& segment, Id group) {
   return segment::load_text(segment.groups[group].name, segment.groups[group].name_length);
 }
 
-void note_lost_group(const Locked& locked, Id group) {
-  const segment::Group& lost = locked.segment.groups[group];
-  segment::Statistics& statistics = locked.control.statistics;
-  auto& name = statistics.lost_groups[statistics.lost_group_count % statistics.lost_groups.size()];
-  const std::size_t words = lost.name_length / 8;
-  for (std::size_t at = 0; at <= words; ++at)
-    name[at].store(lost.name[at].load(std::memory_order_relaxed), std::memory_order_relaxed);
-  statistics.lost_group_count.add();
-}
-
 void lose_block(Locked& locked, Id id) {
-  const Id group = group_of(locked.segment, id);
+  note_loss(locked, id);
   remove_block(locked, id);
-  note_loss(locked, group);
 }
 
 Status expect_blocks(Lock& lock, std::string_view name, std::uint64_t count,
@@ -101,6 +89,8 @@ Result<std::size_t> remove_group(Lock& lock, std::string_view name,
     if (Status paced = lock.pace(patience); !paced) return paced;
     group = find_group(lock, name);
   }
+  forget_history(lock, name);
+  forget_ghosts_of_group(lock.segment, Name(name).hash);
   return removed;
 }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <ctime>
 #include <string>
 #include <string_view>
 
@@ -12,19 +11,13 @@ namespace spillway::store {
 // kUngrouped for an empty name, kNil for an unknown one.
 Id find_group(const Locked& locked, std::string_view name);
 std::string group_name(const Segment& segment, Id group);
+inline bool is_in_use(const segment::Group& group) {
+  return group.sealed_blocks != 0 || group.drafts != 0 || group.expected_blocks != 0 ||
+         group.lease_ends != 0;
+}
 // The group that a block of `group` may not evict.
 inline Id spared_by(Id group) { return group == segment::kUngrouped ? kNil : group; }
 
-// For reports, once a block has gone that nobody removed. The group may have gone with it.
-inline void note_loss(const Locked& locked, Id group, std::uint64_t count = 1) {
-  alloc::Hint<std::uint64_t>& lost = locked.segment.groups[group].lost_blocks;
-  lost = lost + count;
-}
-inline void note_drops(const Locked& locked, Id group, std::uint64_t count) {
-  note_loss(locked, group, count);
-  locked.control.statistics.last_drop_at.set(1000 * static_cast<std::uint64_t>(std::time(nullptr)));
-}
-[[gnu::noinline]] void note_lost_group(const Locked& locked, Id group);
 // Removes a block whose only copy is damaged.
 void lose_block(Locked& locked, Id id);
 

@@ -78,7 +78,9 @@ PinTotals pins_of(const Segment& segment, Id slot) {
   PinTotals totals;
   for_each_pin(segment, slot, kViewOrHold, [&](Id id) {
     ++totals.blocks;
-    totals.bytes += charge_of(segment, id, segment.entries[id].stage);
+    const Stage stage = segment.entries[id].stage;
+    totals.bytes += charge_of(segment, id, stage);
+    if (stage.phase == Phase::kDoomed) totals.removed_bytes += charge_of(segment, id, stage);
   });
   return totals;
 }

@@ -28,6 +28,7 @@ Holders survey_holders(const Segment& segment, const HolderQuery& query);
 struct PinTotals {
   std::uint64_t blocks = 0;
   std::uint64_t bytes = 0;  // Of those in a pool.
+  std::uint64_t removed_bytes = 0;
 };
 PinTotals pins_of(const Segment& segment, Id slot);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "shm/store/expiry.hpp"
+#include "shm/store/group_history.hpp"
 #include "shm/store/groups.hpp"
 #include "shm/store/internal/names.hpp"
 #include "shm/store/shelves.hpp"
@@ -75,6 +76,7 @@ Status remove_if_lapsed(Lock& lock, Id id, std::uint64_t now, const segment::Pat
   }
   txn(lock).set(group.expected_blocks, std::uint64_t{0});
   txn(lock).set(group.lease_ends, std::uint64_t{0});
+  forget_history(lock, group_name(lock.segment, id));
   retire_group_if_unused(lock, id);
   txn(lock).commit();
   return {};

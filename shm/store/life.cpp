@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "shm/store/group_history.hpp"
 #include "shm/store/internal/advance.hpp"
 #include "shm/store/internal/names.hpp"
 #include "shm/store/latch.hpp"
@@ -131,6 +132,7 @@ class Transition {
     if (sealed > 0) {
       txn_.set(group.level, entry_.level);
       txn_.add(locked_.control.statistics.puts, 1);
+      if (group.history.missing_blocks != 0) note_if_put_again(locked_, id_);
     }
     const int cached = change_in(is_cached);
     const int parked = change_in([](Stage stage) { return stage.parked(); });

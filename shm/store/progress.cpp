@@ -9,6 +9,7 @@
 #include "shm/store/holders.hpp"
 #include "shm/store/life.hpp"
 #include "shm/store/restores.hpp"
+#include "shm/store/standstill.hpp"
 
 namespace spillway::store {
 namespace {
@@ -67,6 +68,7 @@ std::string ProgressWatch::describe() const {
                        own ? "restart" : "have its user restart", own ? name.name : name.text(),
                        segment::load_text(segment_.control.statistics.restart_flags));
   }
+  if (auto worker = describe_standstill(segment_)) return *std::move(worker);
   const auto block = [&] {
     return job_.block == kNil ? "the victims of an earlier request"
                               : "block " + quoted(name_of(segment_, job_.block));

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 #include <ctime>
+#include <optional>
 
 #include "iouring/format/location.hpp"
 #include "shm/os/host_clock.hpp"
@@ -36,6 +37,11 @@ inline std::int64_t monotonic_ns(segment::Clock::time_point time = segment::Cloc
 // Of a time in Unix milliseconds. 0 if the clock has been set back past it.
 inline std::uint64_t seconds_since(std::uint64_t time) {
   return (std::max(unix_milliseconds(), time) - time) / 1000;
+}
+
+// Nothing for a time of 0.
+inline std::optional<std::uint64_t> age_of(std::uint64_t time) {
+  return time == 0 ? std::nullopt : std::optional(seconds_since(time));
 }
 
 // Of a block that is sealed now. Only one with a ttl pays for the precise clock.

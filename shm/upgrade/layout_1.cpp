@@ -179,7 +179,8 @@ Description describe_layout_1(OldBytes& bytes) {
           .unsaved = {},
           .user_memory_only_read = {},
           .staging = {},
-          .stashes = {}};
+          .stashes = {},
+          .stripes = {}};
 }
 
 }  // namespace spillway::upgrade

@@ -133,9 +133,30 @@ class Migration {
 
   void carry_latency(const segment::Field& from, segment::LatencyHistogram& to) {
     std::uint64_t row = 0;
-    for (segment::Counter& bucket : to.buckets) bucket.set(old_.bytes.number(from, row++));
-    to.sum.set(old_.bytes.number(from, row));
-    to.max.set(old_.bytes.number(from, row + 1));
+    for (segment::Counter& bucket : to.buckets) bucket.add(old_.bytes.number(from, row++));
+    to.sum.add(old_.bytes.number(from, row));
+    to.max.raise_to(old_.bytes.number(from, row + 1));
+  }
+
+  void carry_stripes(segment::Slot& heir) {
+    OldBytes& bytes = old_.bytes;
+    const segment::Description::Stripes& from = old_.description.stripes;
+    const segment::Description::Groups& groups = old_.description.groups;
+    const std::uint64_t last_group = std::min(bytes.number(groups.last_row), groups.rows);
+    const std::uint64_t rows = from.groups == 0 ? 0 : (last_group / from.groups + 1) * from.hit_rows;
+    for (std::uint64_t row = 0; row < rows; ++row) {
+      heir.memory_hits += bytes.number(from.memory_hits, row);
+      heir.disk_hits += bytes.number(from.disk_hits, row);
+    }
+    segment::DiskTraffic& reads = segment_.control.statistics.disk.reads;
+    segment::Field latency = from.read_latency;
+    for (std::uint64_t row = 0; row < from.read_rows; ++row) {
+      reads.blocks.add(bytes.number(from.read_blocks, row));
+      reads.bytes.add(bytes.number(from.read_bytes, row));
+      reads.busy_ns.add(bytes.number(from.read_busy_ns, row));
+      carry_latency(latency, reads.latency);
+      latency.offset += from.read_blocks.stride;
+    }
   }
 
   void carry_counters() {
@@ -162,6 +183,7 @@ class Migration {
       heir.disk_hits += bytes.number(slots.disk_hits, row);
       heir.misses += bytes.number(slots.misses, row);
     }
+    carry_stripes(heir);
     ++segment_.control.growth;
   }
 

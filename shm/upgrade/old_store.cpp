@@ -35,7 +35,9 @@ Result<OldStore> OldStore::open(const segment::ShmFile& file, std::uint32_t layo
                         found.blocks.rows <= 2 * std::uint64_t{segment::kMaxBlocks} &&
                         found.groups.rows <= 2 * std::uint64_t{segment::kMaxGroups} &&
                         found.slots.rows <= 2 * std::uint64_t{segment::kMaxWorkers} &&
-                        found.stashes.rows <= segment::kMaxWorkers,
+                        found.stashes.rows <= segment::kMaxWorkers &&
+                        found.stripes.read_rows <= segment::kMaxWorkers &&
+ found.stripes.hit_rows <= 256 * std::min<std::uint64_t>(found.stripes.groups, 64),
                     "its header is out of range");
   if (Status sound = old.soundness(); !sound) return sound;
   return old;

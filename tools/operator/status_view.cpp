@@ -10,11 +10,12 @@
 #include <tuple>
 #include <vector>
 
+#include "shm/report/advice.hpp"
 #include "shm/report/figures.hpp"
 #include "shm/report/largest_groups.hpp"
 #include "shm/report/notices.hpp"
 #include "shm/report/printable.hpp"
-#include "tools/terminal/carve_up_text.hpp"
+#include "shm/report/wording.hpp"
 #include "tools/terminal/text_table.hpp"
 
 namespace spillway::tools {
@@ -23,6 +24,7 @@ namespace {
 using Lines = std::vector<std::string>;
 using std::to_string;
 
+constexpr std::size_t kLabelWidth = 10;
 constexpr std::size_t kBarCells = 56;
 constexpr std::size_t kGroupsShown = 20;
 constexpr std::size_t kNameCharacters = 41;
@@ -38,13 +40,13 @@ void append(Lines& lines, const Lines& more) {
 }
 
 std::string labelled(std::string_view label, const std::string& text) {
-  return fmt::format("{:<10}{}", label, text);
+  return fmt::format("{:<{}}{}", label, kLabelWidth, text);
 }
 
 Lines heading_lines(const StoreReport& report, const ViewOptions& options) {
   const std::string coordinator =
       (report.coordinator_alive ? "pid " : "") + coordinator_text(report);
-  return {fmt::format("{}: up {}, coordinator {}, segment {}, {}",
+  return {fmt::format("{}: up {}, coordinator {}, {} of shared memory, {}",
                       inked(report::printable(report.store), Ink::kBold, options),
                       format_duration(static_cast<double>(report.uptime_seconds)), coordinator,
                       format_size(report.segment_bytes),
@@ -62,18 +64,20 @@ using BarParts = std::array<BarPart, 4>;
 // Storage grows from the left and execution from the right, as in the usual picture of Spark's.
 BarParts bar_parts(const PoolReport& pool) {
   const std::uint64_t in_flight = std::min(pool.in_flight, pool.storage_used);
-  return {{{'#', Ink::kBlue, "storage", pool.storage_used - in_flight},
-           {'+', Ink::kCyan, "in flight", in_flight},
+  return {{{'#', Ink::kBlue, "blocks", pool.storage_used - in_flight},
+           {'+', Ink::kCyan, "unfinished or removed", in_flight},
            {'.', Ink::kFaint, "free", pool.free},
-           {'=', Ink::kYellow, "execution", pool.execution_used}}};
+           {'=', Ink::kYellow, "tasks", pool.execution_used}}};
 }
+
+bool has_tasks(const PoolReport& pool) { return pool.active_tasks + pool.execution_used != 0; }
 
 std::string pool_bar(const PoolReport& pool, const ViewOptions& options) {
   const auto cells = [&](std::uint64_t bytes) {
     return std::min<std::size_t>(kBarCells, (bytes * kBarCells + pool.unified / 2) / pool.unified);
   };
   const BarParts parts = bar_parts(pool);
-  const std::size_t region = cells(pool.storage_region);
+  const std::size_t region = has_tasks(pool) ? cells(pool.storage_region) : SIZE_MAX;
   std::string bar = region == 0 ? "[|" : "[";
   std::size_t cell = 0;
   std::uint64_t so_far = 0;
@@ -93,17 +97,66 @@ Lines pool_lines(const char* name, const PoolReport& pool, const ViewOptions& op
   if (pool.unified == 0) return {};
   const BarParts parts = bar_parts(pool);
   const auto key = [&](const BarPart& part) {
-    return fmt::format("{} {} {:<11}", inked(std::string(1, part.mark), part.ink, options),
-                       part.name, format_size(part.bytes));
+    return fmt::format("{} {} {}", inked(std::string(1, part.mark), part.ink, options), part.name,
+                       format_size(part.bytes));
   };
-  return {labelled(name, pool_bar(pool, options) + " " + format_size(pool.unified)),
-          labelled("", key(parts[0]) + key(parts[1]) + ". free " + format_size(pool.free)),
-          labelled("", fmt::format("{}| protected {:<11}active tasks {}", key(parts[3]),
-                                   format_size(pool.storage_region), pool.active_tasks))};
+  Lines lines{labelled(name, pool_bar(pool, options) + " " + format_size(pool.unified)),
+              labelled("", key(parts[0]) + "   " + key(parts[2]) +
+                               (parts[1].bytes == 0 ? "" : "   " + key(parts[1])))};
+  if (has_tasks(pool)) {
+    lines.push_back(labelled("", fmt::format("{}, {} active   | tasks cannot evict the first {}",
+                                             key(parts[3]), pool.active_tasks,
+                                             format_size(pool.storage_region))));
+  }
+  return lines;
 }
 
-std::uint64_t gets_of(const CounterReport& counters) {
-  return counters.memory_hits + counters.disk_hits + counters.misses;
+// Breaks at spaces only, and counts bytes, which errs on the narrow side.
+Lines wrapped(std::string text, std::size_t indent, const ViewOptions& options) {
+  const std::size_t width = options.screen ? options.screen->columns : std::string::npos;
+  Lines lines;
+  while (text.size() > width) {
+    std::size_t space = text.rfind(' ', width);
+    if (space == std::string::npos || space < indent) space = text.find(' ', indent);
+    if (space == std::string::npos) break;
+    lines.push_back(text.substr(0, space));
+    text.replace(0, space + 1, indent, ' ');
+  }
+  lines.push_back(text);
+  return lines;
+}
+
+std::string hit_rate_text(const StoreReport& report) {
+  const auto minute = figures::hit_rate(report.last_minute);
+  if (!minute) return "no gets in the last minute";
+  const auto now = figures::hit_rate(report.last_10_seconds);
+  return fmt::format("{} from memory in the last minute; {} in the last 10 s",
+                     figures::percent(*minute), now ? figures::percent(*now) : "no gets");
+}
+
+Lines hit_lines(const StoreReport& report, const ViewOptions& options) {
+  const CounterReport& counters = report.counters;
+  Lines lines{labelled("Hit rate", hit_rate_text(report)),
+              labelled("Gets", fmt::format("{} memory hits, {} disk hits, {} misses since the start",
+                                           counters.memory_hits, counters.disk_hits,
+                                           counters.misses))};
+  if (report.sizing.curve.empty()) return lines;
+  const std::string advice = report::printable(figures::advice_on_memory(report));
+  append(lines, wrapped(labelled("Sizing", advice), kLabelWidth, options));
+  return lines;
+}
+
+// Those that no longer have a notice.
+Lines past_failure_lines(const StoreReport& report) {
+  Lines lines;
+  for (const FailureReport& failure : report.failures) {
+    if (failure.current) continue;
+    lines.push_back(labelled(lines.empty() ? "Earlier" : "",
+                             fmt::format("{}: {}, the latest{}; --json has why",
+                                         figures::failure_heading(failure), failure.count,
+                                         figures::ago(failure.age_seconds))));
+  }
+  return lines;
 }
 
 std::string transfer_text(std::uint64_t blocks, std::uint64_t bytes, std::uint64_t busy_ns,
@@ -124,25 +177,22 @@ std::string transfer_text(std::uint64_t blocks, std::uint64_t bytes, std::uint64
 Lines traffic_lines(const StoreReport& report) {
   const CounterReport& counters = report.counters;
   const DiskReport& disk = report.disk;
-  const std::uint64_t gets = gets_of(counters);
-  const std::string hit_rate = gets ? fmt::format(" ({}%)", 100 * counters.memory_hits / gets) : "";
   const std::string limit = disk.limit_bytes ? " of " + format_size(disk.limit_bytes) : "";
   const std::string expired =
       counters.expirations ? fmt::format(", {} expired", counters.expirations) : "";
+  const std::uint64_t failed = disk.write_errors + disk.read_errors;
+  const std::string errors = failed ? fmt::format("; {} errors", failed) : "";
   std::string when_full = disk.when_full == "evict" ? ", evicts when full" : "";
   if (counters.disk_evictions) when_full += fmt::format(", {} evicted", counters.disk_evictions);
   return {labelled("Blocks", fmt::format("{}; {} put, {} evicted, {} dropped, {} refused{}",
                                          report.blocks, counters.puts, counters.evictions,
                                          counters.drops, counters.refusals, expired)),
-          labelled("Directory", directory_text(report)),
-          labelled("Gets",
-                   fmt::format("{} memory hits{}, {} disk hits, {} misses", counters.memory_hits,
-                               hit_rate, counters.disk_hits, counters.misses)),
+          labelled("Index", fmt::format("{} beside the pool, and can grow to list {} blocks", format_size(report.control_bytes), report.most_blocks)),
           labelled("Disk",
-                   fmt::format("{}{}{}; {}, {}{}; {} writes pending", format_size(disk.used_bytes),
+                   fmt::format("{}{}{}; {}, {}{}; {} writes pending{}", format_size(disk.used_bytes),
                                limit, when_full, report::printable(disk.backend),
                                disk.direct ? "direct" : "buffered",
-                               disk.compress ? ", compressed" : "", disk.pending_writes)),
+                               disk.compress ? ", compressed" : "", disk.pending_writes, errors)),
           labelled("Spilled", transfer_text(disk.spilled_blocks, disk.spilled_bytes,
                                             disk.write_busy_ns, disk.write_latency)),
           labelled("Restored", transfer_text(disk.restored_blocks, disk.restored_bytes,
@@ -168,7 +218,7 @@ std::string rates_line(const StoreReport& now, const StoreReport& earlier, doubl
   return labelled(
       "Now", fmt::format("{} puts/s, {} gets/s, spilling {}/s, restoring {}/s",
                          rate(now.counters.puts, earlier.counters.puts),
-                         rate(gets_of(now.counters), gets_of(earlier.counters)),
+                         rate(figures::total(figures::gets_of(now.counters)), figures::total(figures::gets_of(earlier.counters))),
                          format_size(rate(now.disk.spilled_bytes, earlier.disk.spilled_bytes)),
                          format_size(rate(now.disk.restored_bytes, earlier.disk.restored_bytes))));
 }
@@ -184,21 +234,6 @@ std::optional<std::string> stuck_lock_notice(const StoreReport& now, const Store
       *now.lock_holder_pid, holder == now.workers.end() ? "" : " (" + holder->command + ")");
 }
 
-// Breaks at spaces only, and counts bytes, which errs on the narrow side.
-Lines wrapped(std::string text, std::size_t width) {
-  constexpr std::size_t kIndent = 2;
-  Lines lines;
-  while (text.size() > width) {
-    std::size_t space = text.rfind(' ', width);
-    if (space == std::string::npos || space < kIndent) space = text.find(' ', kIndent);
-    if (space == std::string::npos) break;
-    lines.push_back(text.substr(0, space));
-    text.replace(0, space + 1, kIndent, ' ');
-  }
-  lines.push_back(text);
-  return lines;
-}
-
 Lines notice_lines(const StoreReport& report, const ViewOptions& options) {
   Lines notices = figures::notices(report);
   if (auto stuck = stuck_lock_notice(report, options.earlier)) {
@@ -206,8 +241,7 @@ Lines notice_lines(const StoreReport& report, const ViewOptions& options) {
   }
   Lines lines;
   for (const std::string& notice : notices) {
-    const std::size_t width = options.screen ? options.screen->columns : std::string::npos;
-    for (const std::string& line : wrapped("! " + report::printable(notice), width)) {
+    for (const std::string& line : wrapped("! " + report::printable(notice), 2, options)) {
       lines.push_back(inked(line, Ink::kYellow, options));
     }
   }
@@ -227,6 +261,10 @@ Lines table_lines(const TextTable& table, std::size_t total, const char* left_ou
   return lines;
 }
 
+std::size_t groups_in(const StoreReport& report) {
+  return report.groups.size() + report.emptied_groups.size();
+}
+
 Lines group_lines(const StoreReport& report, std::size_t rows, const ViewOptions& options) {
   constexpr auto kLeft = TextTable::Align::kLeft;
   TextTable table({{"GROUP", kLeft},
@@ -235,18 +273,18 @@ Lines group_lines(const StoreReport& report, std::size_t rows, const ViewOptions
                    {"FRACTION"},
                    {"LOST"},
                    {"IN MEMORY"},
-                   {"ON DISK"}});
+                   {"ON DISK"},
+{"MEMORY HITS"},
+{"DISK HITS"}});
   for (const GroupReport& group : report::largest_groups(report, rows)) {
-    // Rounded down, so that 100% means all.
-    const auto percent = static_cast<int>(100 * figures::fraction_cached(group) + 1e-9);
     table.add_row(
         {group.name.empty() ? "(no group)" : abridged(group.name, kNameCharacters),
          std::string(traits(group.level).name),
-         fmt::format("{}/{}", group.cached_blocks, std::max(group.blocks, group.expected_blocks)),
-         to_string(percent) + "%", to_string(group.lost_blocks), format_size(group.memory_bytes),
-         format_size(group.disk_bytes)});
+         fmt::format("{}/{}", group.cached_blocks, figures::wanted_blocks(group)),
+         figures::percent(figures::fraction_cached(group)), to_string(group.lost_blocks), format_size(group.memory_bytes),
+         format_size(group.disk_bytes), to_string(group.memory_hits), to_string(group.disk_hits)});
   }
-  return table_lines(table, report.groups.size(), "groups", options);
+  return table_lines(table, groups_in(report), "groups", options);
 }
 
 std::string worker_state(const WorkerReport& worker) {
@@ -300,7 +338,7 @@ TableRows share_rows(const StoreReport& report, std::size_t lines_left) {
   constexpr std::size_t kFrames = 6;  // Two tables, each with a gap, headings and a last line.
   const std::size_t rows = std::max(lines_left, kFrames + 2) - kFrames;
   const std::size_t groups =
-      std::min(report.groups.size(), rows - std::min(rows / 2, report.workers.size()));
+      std::min(groups_in(report), rows - std::min(rows / 2, report.workers.size()));
   return {groups, rows - groups};
 }
 
@@ -315,9 +353,11 @@ std::string status_view(const StoreReport& report, const ViewOptions& options) {
   Lines lines = heading_lines(report, options);
   append(lines, notice_lines(report, options));
   lines.emplace_back();
-  append(lines, pool_lines("On-heap", report.on_heap, options));
+  append(lines, pool_lines(figures::has_named_pools(report) ? "On-heap" : "Pool", report.on_heap, options));
   append(lines, pool_lines("Off-heap", report.off_heap, options));
+  append(lines, hit_lines(report, options));
   append(lines, traffic_lines(report));
+  append(lines, past_failure_lines(report));
   if (!report.persistence.directory.empty()) lines.push_back(persistence_line(report));
   if (options.earlier != nullptr && options.seconds_since > 0) {
     lines.push_back(rates_line(report, *options.earlier, options.seconds_since));
@@ -329,6 +369,10 @@ std::string status_view(const StoreReport& report, const ViewOptions& options) {
                              : TableRows{kGroupsShown, report.workers.size()};
   append(lines, group_lines(report, rows.groups, options));
   append(lines, worker_lines(report, rows.workers, options));
+  if (!options.screen && !report.workers.empty()) {
+    lines.push_back(inked("Pinned: blocks in use. Unsealed: being written. Execution: tasks' working "
+                          "memory. Private: copies outside the pool.", Ink::kFaint, options));
+  }
   lines.resize(std::min(height, lines.size()));
 
   std::string text;

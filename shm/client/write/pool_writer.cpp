@@ -8,6 +8,7 @@
 #include "shm/client/explanations.hpp"
 #include "shm/client/write/disk_writer.hpp"
 #include "shm/store/directory.hpp"
+#include "shm/store/ghosts.hpp"
 #include "shm/store/groups.hpp"
 #include "shm/store/life.hpp"
 #include "shm/store/memory.hpp"
@@ -49,6 +50,7 @@ Result<bool> PoolWriter::enlarge(SessionLock& lock, std::uint64_t capacity) {
     if (capacity_ == charge) return true;
   }
   if (level.disk) return false;
+  store::leave_ghost_of_draft(lock.segment, id, charge);
   return refuse(capacity, room == Room::kFull ? explain_full_pool(lock, level.pool, spared, extra)
                                               : explain_fragmentation(lock, level.pool));
 }

@@ -45,8 +45,12 @@ struct GroupReport {
   std::uint64_t expected_blocks = 0;  // 0 if not declared.
   std::uint64_t memory_bytes = 0;
   std::uint64_t disk_bytes = 0;
-  // Dropped, evicted from disk or found damaged, since the group was last empty.
-  std::uint64_t lost_blocks = 0;
+  // The rest goes on through a time with no blocks, and starts again when the group is removed.
+  std::uint64_t lost_blocks = 0;     // Dropped, evicted from disk or found damaged.
+  std::uint64_t missing_blocks = 0;  // Those of them that have not been put again. An estimate.
+  std::optional<std::uint64_t> last_loss_age_seconds = {};
+  std::uint64_t memory_hits = 0;
+  std::uint64_t disk_hits = 0;
 };
 
 struct WorkerReport {
@@ -66,6 +70,8 @@ struct WorkerReport {
   bool stopped = false;            // By a signal or a debugger.
   // In the reader's pid namespace. Empty if it cannot be seen from there, nor `stopped` be told.
   std::optional<std::int64_t> local_pid = {};
+  std::uint64_t removed_bytes = 0;  // The part of pinned_bytes that has been removed or replaced.
+  bool holds_latch = false;         // It was changing a block without the lock at that instant.
 };
 
 // The calls of one kind that failed for one reason. A miss, a taken name or a bad argument is the
@@ -79,6 +85,38 @@ struct FailureReport {
   std::int64_t pid = 0;
   std::string command = {};
   std::string message = {};
+  // False once the latest is a minute old, or its cause has visibly gone.
+  bool current = true;
+};
+
+struct GetCounts {
+  std::uint64_t memory_hits = 0;
+  std::uint64_t disk_hits = 0;
+  std::uint64_t misses = 0;
+};
+
+// What a pool of another size would have done for the gets of a minute. These are estimates, and
+// rates and shares are of all those gets, from 0 to 1.
+struct SizingReport {
+  struct Point {
+    std::uint64_t pool_bytes = 0;
+    double hit_rate = 0;  // From memory.
+  };
+
+  GetCounts gets;                 // Of the minute that ended with the latest get.
+  std::uint64_t age_seconds = 0;  // Of that get.
+  Pool pool = Pool::kOnHeap;      // The one that more memory would help most.
+  std::vector<Point> curve;       // Rising. Empty before the first get.
+  std::optional<Point> advised;   // The least size with nearly all the gain, if there is any.
+
+  // The gets that no size would help.
+  double absent_share = 0;      // The name was new, removed or expired.
+  double disk_only_share = 0;   // The block's level has no memory.
+  double unpromoted_share = 0;  // The pool had room, but the get left the block on disk.
+
+  double ungrouped_share = 0;
+  double hit_rate_without_groups = 0;  // At this size, if a block could evict its own group.
+  std::string stale_group;             // One whose own old blocks keep newer ones out of memory.
 };
 
 struct LatencyReport {
@@ -126,13 +164,17 @@ struct DiskReport {
   std::uint64_t write_busy_ns = 0;  // Time with at least one write under way.
   std::uint64_t read_busy_ns = 0;
   std::uint64_t pending_writes = 0;
-  std::uint64_t write_errors = 0;
+  std::uint64_t write_errors = 0;  // Not those that only found no room.
   std::uint64_t read_errors = 0;
   std::string last_error;
   LatencyReport write_latency;
   LatencyReport restore_latency;
   std::string when_full = {};  // "refuse" or "evict".
   std::optional<std::uint64_t> last_error_age_seconds = {};
+  // Why the latest write found no room, under --spill-limit or on its volume.
+  std::string last_full = {};
+  std::optional<std::uint64_t> last_full_age_seconds = {};
+  std::optional<std::uint64_t> last_eviction_age_seconds = {};
 };
 
 struct PersistenceReport {
@@ -179,9 +221,16 @@ struct StoreReport {
 
   std::vector<FailureReport> failures;  // The most recent first.
   std::optional<std::uint64_t> last_drop_age_seconds;
-  std::vector<std::string> lost_groups;  // The latest few that went with the drop of a last block.
+  std::vector<std::string> lost_groups;  // The names of emptied_groups.
   bool coordinator_stopped = false;      // As for a worker.
   bool read_only = false;  // It is persistent, and its directory could not be written.
+
+  // Those that have lost blocks and have none left, the latest first.
+  std::vector<GroupReport> emptied_groups;
+  // Each of these spans is up to 5 seconds shorter than its name says.
+  GetCounts last_10_seconds;
+  GetCounts last_minute;
+  SizingReport sizing;
 };
 
 // The text of `spillway status --json`.

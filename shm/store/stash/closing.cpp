@@ -19,13 +19,6 @@ bool is_open_stash(const Segment& segment, std::size_t index) {
   return (segment.control.open_stashes >> index & 1U) != 0;
 }
 
-std::atomic<std::uint64_t>* bucket_latched_by(const Segment& segment, std::size_t index) {
-  const std::uint32_t at = segment.control.stashes[index].bucket;
-  const bool has_it =
-      segment.reaches(Table::kBuckets, at) && Bucket{segment.buckets[at].load()}.stash() == index;
-  return has_it ? &segment.buckets[at] : nullptr;
-}
-
 // Nobody has its turn, nor a ticket to it. After a kill in here it is closed again.
 void empty_stash(Locked& locked, std::size_t index) {
   Stash& stash = locked.control.stashes[index];
@@ -57,6 +50,13 @@ void recall(Locked& locked, Stash& stash) {
 }
 
 }  // namespace
+
+std::atomic<std::uint64_t>* bucket_latched_by(const Segment& segment, std::size_t index) {
+  const std::uint32_t at = segment.control.stashes[index].bucket;
+  const bool has_it =
+      segment.reaches(Table::kBuckets, at) && Bucket{segment.buckets[at].load()}.stash() == index;
+  return has_it ? &segment.buckets[at] : nullptr;
+}
 
 std::uint64_t open_stashes_of(const Segment& segment, Pool pool) {
   std::uint64_t stashes = 0;

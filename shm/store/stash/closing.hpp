@@ -16,6 +16,8 @@ void for_each_stash(std::uint64_t stashes, Visit visit) {
     visit(static_cast<std::size_t>(std::countr_zero(stashes)));
 }
 std::uint64_t open_stashes_of(const Segment& segment, Pool pool);
+// Null if it has no latch. It takes no lock.
+std::atomic<std::uint64_t>* bucket_latched_by(const Segment& segment, std::size_t index);
 
 // Frees the spare in a slot that is the caller's, and commits.
 void free_spare(Locked& locked, segment::Stash& stash, std::size_t slot);

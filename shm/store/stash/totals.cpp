@@ -1,7 +1,7 @@
 #include "shm/store/stash/totals.hpp"
 
 #include "shm/store/events.hpp"
-#include "shm/store/groups.hpp"
+#include "shm/store/group_history.hpp"
 #include "shm/store/internal/transaction.hpp"
 #include "shm/store/stash/closing.hpp"
 
@@ -40,7 +40,8 @@ void fold_tallies(Locked& locked, segment::Stash& stash) {
   if (evicted > 0) count_events(locked, Event::kEvicted, evicted, evicted_bytes);
   if (dropped > 0) {
     count_events(locked, Event::kDropped, dropped, dropped_bytes);
-    note_drops(locked, segment::kUngrouped, dropped);
+    note_losses_in_no_group(locked, dropped);
+    note_drops(locked);
   }
 }
 

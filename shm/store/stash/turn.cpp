@@ -5,6 +5,7 @@
 #include "shm/store/cold_blocks.hpp"
 #include "shm/store/events.hpp"
 #include "shm/store/expiry.hpp"
+#include "shm/store/ghosts.hpp"
 #include "shm/store/internal/advance.hpp"
 #include "shm/store/internal/expiring.hpp"
 #include "shm/store/internal/names.hpp"
@@ -389,6 +390,7 @@ bool Turn::evict(const Victim& victim, SpareKind bare) {
     txn_.publish(spares_.word(slot),
                  Spare::of(heir, bare.with_size(extent.size())).word | Spare::kInHand);
   } else {
+    leave_ghost(segment_, id);
     retire(id, slot, 0);
   }
   const std::uint64_t size = extent.size();

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "spillway/report.hpp"
+
+// Whether more memory would help. The sentences may quote users' text.
+namespace spillway::figures {
+
+enum class Verdict : std::uint8_t {
+  kNoGets,
+  kMoreWouldHelp,
+  kEnough,
+  kStaleGroup,
+  kAbsentNames,
+  kDiskOnly,
+  kUnpromoted,
+  kWarmingUp,
+};
+// Public, in the JSON and the metrics.
+inline constexpr std::array<std::string_view, 8> kVerdictNames{
+    "no_gets",      "more_would_help", "enough",     "stale_group",
+    "absent_names", "disk_only",       "unpromoted", "warming_up"};
+
+Verdict verdict_on_memory(const StoreReport& report);
+// One sentence.
+std::string advice_on_memory(const StoreReport& report);
+
+// Empty unless blocks that are read in rounds push each other out, which a group would stop.
+std::string advice_on_groups(const StoreReport& report);
+
+// "`spillway resize ...`", to make a pool so large.
+std::string resize_command(const StoreReport& report, Pool pool, std::uint64_t bytes);
+
+}  // namespace spillway::figures
