@@ -94,18 +94,19 @@ make_torch_env() {
   echo "$wanted" >"$TORCH_ENV/installed.txt"
 }
 
-# Debian 12 has it only in the package of the Prometheus server, which installing would start.
-get_promtool() {
-  command -v promtool >/dev/null && return
+# Installing the server's package would start it. From Debian 13 on, promtool has its own.
+get_prometheus() {
+  command -v prometheus >/dev/null && command -v promtool >/dev/null && return
   command -v apt-get >/dev/null || return 0
   know_packages
-  if is_offered promtool; then install_packages promtool && return; fi
-  echo "Unpacking promtool into build/tools" >&2
+  local programs=(./usr/bin/prometheus)
+  if is_offered promtool; then install_packages promtool; else programs+=(./usr/bin/promtool); fi
+  echo "Unpacking Prometheus into build/tools" >&2
   mkdir -p build/tools
   (
     cd build/tools
     apt-get download -qq prometheus
-    dpkg-deb --fsys-tarfile prometheus_*.deb | tar -x --strip-components=3 ./usr/bin/promtool
+    dpkg-deb --fsys-tarfile prometheus_*.deb | tar -x --strip-components=3 "${programs[@]}"
     rm prometheus_*.deb
   )
 }
@@ -130,6 +131,6 @@ install_java_tools() {
 install_test_tools() {
   install_packages chromium e2fsprogs iproute2 mount spin strace xfsprogs
   command -v java >/dev/null || install_packages default-jre-headless
-  get_promtool
+  get_prometheus
   get_mimalloc_3
 }

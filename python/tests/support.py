@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 import types
+import uuid
 from pathlib import Path
 
 import spillway
@@ -22,6 +23,29 @@ def command(*arguments, stdin=b""):
     done = subprocess.run([executable, *arguments], input=stdin, capture_output=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+@contextlib.contextmanager
+def served_with_http(*flags):
+    """A store of 16 MiB, attached, and the address of its page."""
+    name = f"http-{uuid.uuid4().hex}"
+    said = command(
+        *("serve", "--detach", "--exit-with", str(os.getpid()), "--store", name),
+        *("--memory", "16m", "--http", "127.0.0.1:0", *flags),
+    )
+    try:
+        with spillway.attach(name) as store:
+            yield store, re.search(r"http://\S+", said.decode())[0]
+    finally:
+        command("stop", "--erase", "--store", name)
+
+
+def read_in_rounds(store, count, rounds, group=None):
+    """Puts so many blocks of 1 MiB, and gets each in turn."""
+    for index in range(count):
+        store.put_bytes(f"round/{index}", bytes(MIB), group=group)
+    for index in range(count * rounds):
+        store.get_bytes(f"round/{index % count}")
 
 
 def python(*arguments):

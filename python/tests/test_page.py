@@ -2,16 +2,17 @@
 
 import contextlib
 import os
+import random
 import re
+import shlex
 import shutil
 import signal
-import uuid
 
 import pytest
 
 import spillway
 from browser import chromium
-from support import KIB, MIB, command, eventually, running, stalled
+from support import KIB, MIB, command, eventually, fill, read_in_rounds, running, served_with_http, stalled
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not installed")
 GROUP_NAMES = "#groups td:first-child"
@@ -26,18 +27,10 @@ def tab(tmp_path_factory):
 
 @contextlib.contextmanager
 def shown(tab, *flags):
-    name = f"page-{uuid.uuid4().hex}"
-    said = command(
-        *("serve", "--detach", "--exit-with", str(os.getpid()), "--store", name),
-        *("--memory", "16m", "--http", "127.0.0.1:0", *flags),
-    )
-    try:
-        tab.call("Page.navigate", url=re.search(r"http://\S+", said.decode())[0])
-        tab.await_text("h1", name)
-        with spillway.attach(name) as store:
-            yield store
-    finally:
-        command("stop", "--erase", "--store", name)
+    with served_with_http(*flags) as (store, url):
+        tab.call("Page.navigate", url=url)
+        tab.await_text("h1", store.name)
+        yield store
 
 
 @pytest.fixture
@@ -53,7 +46,7 @@ def figure(tab, label):
 
 def redraw(tab, store):
     store.put("redraw", b"", replace=True)
-    puts = str(store.status()["counters"]["puts"])
+    puts = f"{store.status()['counters']['puts']:,}"
     eventually(lambda: figure(tab, "Puts") == puts)
 
 
@@ -91,10 +84,10 @@ def test_it_draws_the_charts_and_shows_markup_as_text(tab, store):
         store.put(group, bytes(MIB), level="DISK_ONLY", group=group)
     redraw(tab, store)
     assert set(groups) < set(tab.texts(GROUP_NAMES))
-    assert "On-heap pool, 16.0 MiB" in tab.texts("h2")
+    assert "Pool, 16.0 MiB" in tab.texts("h2")
     assert "Write p50" in tab.texts("#latency")[0]
     drawn = tab.evaluate("document.querySelector('main').innerHTML")
-    assert drawn.count("<polyline") == 4
+    assert drawn.count("<polyline") == 3
     assert "NaN" not in drawn
 
 
@@ -178,7 +171,7 @@ def test_it_shows_losses_expiry_disk_eviction_and_private_bytes(tab, spill_dir):
         eventually(lambda: figure(tab, "Expired") == "1")
         redraw(tab, store)
         assert int(figure(tab, "Evicted from disk")) >= 8
-        assert figure(tab, "When that is full") == "evict"
+        assert figure(tab, "When the disk is full") == "evict"
         (cold,) = (row for row in rows(tab, "groups") if row["Group"] == "cold")
         assert int(cold["Lost blocks"]) + int(cold["Blocks"]) == 32
         assert rows(tab, "workers")[0]["Private"] == f"{len(private) / MIB} MiB"
@@ -192,3 +185,82 @@ def test_it_shows_where_a_store_is_kept_and_whether_all_is_saved(tab, tmp_path):
             lambda: (figure(tab, "Blocks"), figure(tab, "Not yet saved")) == ("1", "nothing")
         )
         assert f"Kept in {tmp_path / 'kept'}" in tab.texts("footer")[0]
+
+
+def test_it_gives_the_hit_rate_each_group_s_hits_and_what_more_memory_would_do(tab, store):
+    read_in_rounds(store, 32, 2, group="samples")
+    store.expect_blocks("samples", 64)
+    redraw(tab, store)
+    assert figure(tab, "Hits in memory, last minute") == "50%"
+    assert tab.texts("#advice")[0].startswith("More memory would help: a pool of 32.0 MiB")
+    assert len(tab.texts("#curve circle")) == len(store.status()["hit_rate_curve"]) > 0
+    (row,) = (row for row in rows(tab, "groups") if row["Group"] == "samples")
+    assert (row["Memory hits"], row["Disk hits"], row["Expected"]) == ("32", "32", "64")
+    assert "healthy" not in tab.texts("body")[0]
+
+
+def test_a_store_whose_gets_miss_is_not_called_healthy(tab, store):
+    assert store.get("absent", None) is None
+    tab.await_text("#advice", "More memory would not help")
+    assert "healthy" not in tab.texts("body")[0]
+
+
+def test_a_group_that_has_lost_all_keeps_its_row(tab, store):
+    store.put("only", bytes(MIB), level="MEMORY_ONLY", group="gone")
+    fill(store)
+    tab.await_text("#notices", "'gone' all 1")
+    (row,) = (row for row in rows(tab, "groups") if row["Group"] == "gone")
+    assert (row["Cached"], row["Blocks"], row["Lost blocks"]) == ("0%", "0", "1")
+
+
+def test_a_store_with_one_pool_and_no_tasks_has_none_of_spark_s_words(tab, store):
+    redraw(tab, store)
+    assert not re.search("heap|protected|flight|directory|storage", tab.texts("main")[0].lower())
+
+
+def test_the_scroll_position_stays_while_many_groups_change_places(tab, store):
+    def resize_all(seed):
+        for index, size in enumerate(random.Random(seed).choices(range(4 * KIB), k=2000)):
+            store.put_bytes(f"b{index}", bytes(size), group=f"g{index}", replace=True)
+        redraw(tab, store)
+
+    resize_all(0)
+    tab.evaluate("document.querySelector('#groups tbody tr:nth-child(40)').scrollIntoView()")
+    position = tab.evaluate("scrollY")
+    assert position > 1000
+    store.put_bytes("early", bytes(MIB), group="first")
+    redraw(tab, store)
+    assert tab.evaluate("scrollY") == position
+    resize_all(1)
+    assert tab.evaluate("scrollY") == position
+
+
+def test_a_dead_coordinator_is_not_healthy_and_the_command_shown_revives_the_page(tab, store):
+    redraw(tab, store)
+    tab.await_text("#notices", "healthy")
+    os.kill(store.status()["coordinator_pid"], signal.SIGKILL)
+    tab.await_text("#trouble", "The coordinator has ended")
+    assert not re.search("healthy|fetch", tab.texts("body")[0])
+    eventually(lambda: not store.status()["coordinator_alive"])
+    command(*shlex.split(tab.texts("#trouble code")[0])[1:])
+    tab.await_text("#notices", "healthy")
+
+
+def test_a_phone_shows_figures_without_scrolling(tab, store):
+    read_in_rounds(store, 20, 1, group="a-long-name-" * 8)
+    with pytest.raises(spillway.NoMemoryError):
+        store.put("huge", bytes(17 * MIB), level="MEMORY_ONLY")
+    redraw(tab, store)
+
+    def edge(selector, side):
+        return tab.evaluate(f"document.querySelector('{selector}').getBoundingClientRect().{side}")
+
+    phone = {"width": 360, "height": 640, "deviceScaleFactor": 1, "mobile": True}
+    tab.call("Emulation.setDeviceMetricsOverride", **phone)
+    try:
+        assert tab.evaluate("document.documentElement.scrollWidth") == 360
+        assert edge("#advice", "bottom") < 640
+        assert edge("#groups td:nth-child(3)", "right") < 360
+        assert edge("#workers td:nth-child(2)", "right") < 360
+    finally:
+        tab.call("Emulation.clearDeviceMetricsOverride")

@@ -63,7 +63,7 @@ void notice_processes(const StoreReport& report, Notices& found) {
     if (!worker.stopped || !worker.holds_latch) continue;
     found.push_back(fmt::format(
         "Pid {} ({}) is stopped in the middle of changing a block, and holds the latch of a few "
-        "names. Calls on those, flushes and a stop may wait for it. Continue or kill it; both are "
+        "names. Changes to those wait for it, and so may a flush or a stop. Continue or kill it; both are "
         "safe.",
         pid_of(worker), worker.command));
   }

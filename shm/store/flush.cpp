@@ -31,9 +31,10 @@ double Flush::progress() const {
 }
 
 std::string Flush::describe() const {
-  if (const auto worker = describe_standstill(segment_)) return "a flush, held up by " + *worker;
-  if (segment_.file.is_locked(segment::kCoordinatorSlot))
+  if (segment_.file.is_locked(segment::kCoordinatorSlot)) {
+    if (const auto worker = describe_standstill(segment_)) return "a flush, held up by " + *worker;
     return "a flush; check that the coordinator is not stopped, and that the disk responds";
+  }
   return "a flush, as the coordinator is not running; start it with `spillway serve --store " +
          segment_.file.name().text() +
          segment::load_text(segment_.control.statistics.restart_flags) + "`";

@@ -53,9 +53,11 @@ std::optional<std::string> describe_standstill(const Segment& segment) {
   const std::vector<Grip> second = grips_of_workers(segment);
   const auto still = std::ranges::find_first_of(first, second);
   if (still == first.end()) return std::nullopt;
-  return fmt::format("{}, which holds {} and stands still; if it is stopped, continue or kill it",
+  // The coordinator works around most latches, so something else may be amiss too.
+  return fmt::format("{}, which holds {} and stands still; if it is stopped, continue or kill it{}",
                      describe_worker(segment, segment::Tenure::from_word(still->tenure).slot),
-                     still->is_of_lock ? "the store's lock" : "a name's latch");
+                     still->is_of_lock ? "the store's lock" : "a name's latch",
+                     still->is_of_lock ? "" : ", and failing that check the coordinator and the disk");
 }
 
 }  // namespace spillway::store

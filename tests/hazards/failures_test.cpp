@@ -4,8 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "shm/report/metrics.hpp"
-#include "shm/report/notices.hpp"
-#include "tests/hazards/fixture.hpp"
+#include "tests/report/live.hpp"
 #include "tests/support/tamper.hpp"
 
 // What an operator can tell from a report alone.
@@ -22,12 +21,6 @@ Words tallies_of(const StoreReport& report) {
     tallies.push_back(failure.operation + " " + failure.reason + " " +
                       std::to_string(failure.count));
   return tallies;
-}
-
-std::string notices_of(const TestStore& store) {
-  std::string text;
-  for (const std::string& notice : figures::notices(store.report())) text += notice + "\n";
-  return text;
 }
 
 std::string pid_of(const Child& worker) { return "pid " + std::to_string(worker.pid()) + " ("; }
@@ -183,11 +176,10 @@ TEST(Failures, ManyWorkersLoseNoCountAndTearNoMessage) {
 TEST(Failures, ANoticeGivesItsAge) {
   const TestStore store(kMiB);
   ASSERT_FALSE(store.attach().create("huge", 2 * kMiB, kInMemory));
-  const auto segment = map_segment(store.name());
-  for (auto& account : segment->control.statistics.failures[0].accounts) {
-    if (account.at != 0) account.at.set(account.at - std::uint64_t{5} * 3600 * 1000);
-  }
-  EXPECT_THAT(notices_of(store), HasSubstr("The latest 5 h ago, in pid"));
+  let_pass(store, 20);
+  EXPECT_THAT(notices_of(store), ::testing::ContainsRegex("The latest [2-5][0-9] s ago, in pid"));
+  let_pass(store, std::uint64_t{5} * 3600);
+  EXPECT_THAT(status_of(store), HasSubstr("the latest 5 h ago"));
 }
 
 TEST(Failures, AStoreWithADamagedLevelStillHasAReport) {
@@ -206,14 +198,14 @@ TEST(Losses, StandBesideTheirGroupAndNameOneThatIsGone) {
   const Client client = store.attach();
   ASSERT_OK((Series{"rdd_1_", 8, kMiB}.put(client, kInMemory)));
   ASSERT_OK(client.create("pressure", 6 * kMiB, kInMemory));
-  EXPECT_THAT(run_spillway({"status", "--store", store.name()}).out,
-              ::testing::ContainsRegex("LOST.*\nrdd_1 +MEMORY_ONLY +2/2 +100% +6 "));
+  EXPECT_THAT(status_of(store),
+              ::testing::ContainsRegex("LOST.*\nrdd_1 +MEMORY_ONLY +2/8 +25% +6 "));
   ASSERT_OK(client.create("pressure", 8 * kMiB, kInMemory));
-  EXPECT_TRUE(says(notices_of(store), {"Blocks dropped: 8", " ago.", "none left include rdd_1."}));
+  EXPECT_TRUE(says(notices_of(store), {"Blocks dropped: 8", " ago.", "'rdd_1' all 8."}));
 
   ASSERT_OK(put_block(client, "rdd_1_0", kMiB));
   EXPECT_THAT(store.report().lost_groups, IsEmpty());
-  EXPECT_EQ(store.report().groups.at(0).lost_blocks, 0U);
+  EXPECT_EQ(store.report().groups.at(0).lost_blocks, 8U);
 }
 
 }  // namespace

@@ -52,6 +52,16 @@ TEST(Metrics, GiveTheLagOfSavesAndEachWayThatABlockGoes) {
   }
 }
 
+TEST(Metrics, IncludeASmallGroupThatIsBusyOrHasLostAll) {
+  StoreReport report = sample_report();
+  for (int i = 0; i < 50; ++i)
+    report.groups.push_back({.name = std::to_string(i), .memory_bytes = 1});
+  report.groups.push_back({.name = "busy", .disk_hits = 7});
+  report.emptied_groups = {{.name = "gone", .lost_blocks = 3}};
+  EXPECT_THAT(to_metrics(report), HasSubstr("{group=\"busy\",result=\"disk_hit\"} 7\n"));
+  EXPECT_THAT(to_metrics(report), HasSubstr("group_lost_blocks{group=\"gone\"} 3\n"));
+}
+
 TEST(Metrics, NamesThatLookAlikeOnceEscapedRepeatNoSeries) {
   StoreReport report = sample_report();
   report.groups = {{"a\nb"}, {"a\\nb"}};

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "spillway/report.hpp"
+#include "shm/report/figures.hpp"
 #include "tests/support/command.hpp"
 
 namespace spillway::testing {
@@ -37,6 +37,12 @@ inline StoreReport sample_report() {
                      .alive = true,
                      .waiting_for = "",
                      .local_pid = 200}};
+  report.last_minute = report.sizing.gets = {.memory_hits = 5, .disk_hits = 5};
+  for (const double multiple : figures::kCurveMultiples) {
+    report.sizing.curve.push_back(
+        {static_cast<std::uint64_t>(multiple * 56 * kMiB), std::min(1.0, multiple / 2)});
+  }
+  report.sizing.advised = {112 * kMiB, 1};
   report.disk.directories = {"/spill"};
   report.disk.backend = "io_uring";
   report.disk.write_latency = {

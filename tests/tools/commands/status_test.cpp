@@ -25,7 +25,7 @@ TEST(Status, ShowsWhatAWorkerHolds) {
   const auto page = task.allocate(3 * kMiB).value();
 
   const std::string text = status_of(store);
-  EXPECT_THAT(text, ContainsRegex("storage 1.0 MiB +\\+ in flight 2.0 MiB +\\. free 2.0 MiB"));
+  EXPECT_THAT(text, ContainsRegex("blocks 1.0 MiB +\\. free 2.0 MiB +\\+ unfinished or removed 2.0 MiB"));
   EXPECT_THAT(text, ContainsRegex("rdd_3 +MEMORY_AND_DISK_SER +1/4 +25% +0 +1.0 MiB"));
   EXPECT_THAT(text,
               ContainsRegex(std::to_string(getpid()) +
@@ -64,13 +64,13 @@ TEST(Status, ShowsWhatTheDirectoryTakesAndMayTake) {
   EXPECT_GE(after.most_control_bytes, after.control_bytes);
   EXPECT_GE(after.most_blocks, after.blocks);
   EXPECT_LE(after.most_blocks, after.max_blocks);
-  EXPECT_THAT(status_of(store), ContainsRegex("Blocks +20000; .*\nDirectory .* now; here up to "));
+  EXPECT_THAT(status_of(store), ContainsRegex("Blocks +20000; .*\nIndex .* can grow to list "));
 }
 
 TEST(Status, GivesACapAsTheMostBlocks) {
   const CommandResult result = run_spillway(
       {"run", "--memory", "4m", "--max-blocks", "100", "--", spillway_program(), "status"});
-  EXPECT_THAT(result.out, HasSubstr(" for 100 blocks\n")) << result;
+  EXPECT_THAT(result.out, HasSubstr(" to list 100 blocks\n")) << result;
 }
 
 TEST(Status, SaysWhyAPutFailed) {

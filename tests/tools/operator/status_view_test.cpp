@@ -15,6 +15,15 @@ TEST(StatusView, DrawsAPoolToScaleWithItsProtectedRegion) {
   EXPECT_THAT(view, Not(HasSubstr("!")));
 }
 
+TEST(StatusView, UsesNoneOfSparksWordsForAStoreWithOnePoolAndNoTasks) {
+  StoreReport report = sample_report();
+  report.on_heap.execution_used = 0;
+  EXPECT_THAT(status_view(report),
+              Not(ContainsRegex("heap|protected|flight|[Dd]irectory|segment|storage|\\|")));
+  report.off_heap.unified = kMiB;
+  EXPECT_THAT(status_view(report), ContainsRegex("\nOn-heap .*\nOff-heap "));
+}
+
 TEST(StatusView, KeepsTheBarsLengthWhenFiguresAreATransactionApart) {
   StoreReport report = sample_report();
   report.on_heap.in_flight = 40 * kMiB;
@@ -24,7 +33,7 @@ TEST(StatusView, KeepsTheBarsLengthWhenFiguresAreATransactionApart) {
 
 TEST(StatusView, ShowsTheColumnsOfSparksStorageTab) {
   EXPECT_THAT(status_view(sample_report()),
-              ContainsRegex("rdd_1 +MEMORY_AND_DISK +2/8 +25% +0 +2.0 MiB +4.0 MiB\n"));
+              ContainsRegex("rdd_1 +MEMORY_AND_DISK +2/8 +25% +0 +2.0 MiB +4.0 MiB +0 +0\n"));
 }
 
 TEST(StatusView, ShowsTheDirectoryInPlaceOfTheLimitOnBlocks) {
@@ -32,9 +41,8 @@ TEST(StatusView, ShowsTheDirectoryInPlaceOfTheLimitOnBlocks) {
   report.max_blocks = 987'654'321;
   report.most_blocks = 7000;
   report.control_bytes = kMiB;
-  report.most_control_bytes = 2 * kMiB;
   const std::string view = status_view(report);
-  EXPECT_THAT(view, HasSubstr("Directory 1.0 MiB now; here up to 2.0 MiB for 7000 blocks\n"));
+  EXPECT_THAT(view, HasSubstr("1.0 MiB beside the pool, and can grow to list 7000 blocks\n"));
   EXPECT_THAT(view, Not(HasSubstr("987654321")));
 }
 
@@ -78,7 +86,7 @@ StoreReport crowded_report() {
 
 TEST(StatusView, ListsOnlyTheLargestOfVeryManyGroups) {
   const std::string view = status_view(crowded_report());
-  EXPECT_THAT(view, HasSubstr("ON DISK\ng29999 "));
+  EXPECT_THAT(view, HasSubstr("DISK HITS\ng29999 "));
   EXPECT_THAT(view, HasSubstr("and 29980 more groups"));
   EXPECT_EQ(occurrences(view, "loader"), 199);
 }
@@ -106,11 +114,13 @@ TEST(StatusView, LetsNoControlCharacterThrough) {
   report.groups[0].name = report.workers[0].command = hostile;
   report.disk.last_error = hostile;
   report.failures = {{"put", "limit", 1, 0, 200, hostile, hostile}};
-  report.counters.drops = 1;
-  report.lost_groups = {hostile};
+  report.disk.last_error_age_seconds = 0;
+  report.emptied_groups = {{.name = hostile, .missing_blocks = 1, .last_loss_age_seconds = 0}};
+  report.sizing.hit_rate_without_groups = 1;
+  report.sizing.stale_group = hostile;
   const std::string view = status_view(report);
   EXPECT_EQ(view.find_first_of("\x1b\r\xff"), std::string::npos);
-  EXPECT_EQ(occurrences(view, "%n{}"), 6);
+  EXPECT_EQ(occurrences(view, "%n{}"), 8);
 }
 
 TEST(StatusView, NamesALockHolderOnlyIfNothingMoves) {
