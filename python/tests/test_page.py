@@ -12,7 +12,17 @@ import pytest
 
 import spillway
 from browser import chromium
-from support import KIB, MIB, command, eventually, fill, read_in_rounds, running, served_with_http, stalled
+from support import (
+    KIB,
+    MIB,
+    command,
+    eventually,
+    fill,
+    read_in_rounds,
+    running,
+    served_with_http,
+    stalled,
+)
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not installed")
 GROUP_NAMES = "#groups td:first-child"
@@ -191,7 +201,7 @@ def test_it_gives_the_hit_rate_each_group_s_hits_and_what_more_memory_would_do(t
     read_in_rounds(store, 32, 2, group="samples")
     store.expect_blocks("samples", 64)
     redraw(tab, store)
-    assert figure(tab, "Hits in memory, last minute") == "50%"
+    assert figure(tab, "Hit rate, last minute") == "50%"
     assert tab.texts("#advice")[0].startswith("More memory would help: a pool of 32.0 MiB")
     assert len(tab.texts("#curve circle")) == len(store.status()["hit_rate_curve"]) > 0
     (row,) = (row for row in rows(tab, "groups") if row["Group"] == "samples")

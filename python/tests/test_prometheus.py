@@ -84,5 +84,7 @@ def test_prometheus_gets_the_hit_rates_the_curve_and_the_advice(spill_dir, tmp_p
 
         store.remove_group(GROUP)
         prometheus.await_values(hits, {})
-        assert set(prometheus.values("resets(spillway_gets_total[5m])", by="result").values()) == {0}
+        assert set(prometheus.values("resets(spillway_gets_total[5m])", by="result").values()) == {
+            0
+        }
         assert prometheus.values("min_over_time(up[5m])") == {"store": 1}

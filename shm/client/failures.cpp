@@ -43,10 +43,10 @@ std::optional<Reason> reason_for(const Status& status) {
 bool count_failure(const Session& session, Operation operation, const Status& status) {
   const std::optional<Reason> reason = reason_for(status);
   if (!reason) return false;
-  store::record_failure(session.segment,
-                        {operation, *reason, session.slot.pid,
-                         segment::load_text(session.slot.command), status.message(),
- session.slot.unsealed_bytes + session.slot.execution_bytes});
+  store::record_failure(
+      session.segment,
+      {operation, *reason, session.slot.pid, segment::load_text(session.slot.command),
+       status.message(), session.slot.unsealed_bytes + session.slot.execution_bytes});
   return true;
 }
 

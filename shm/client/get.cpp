@@ -113,7 +113,8 @@ Status read_many(Session& session, std::span<Result<Pin>> pins,
 bool count_hit(const Session& session, Id id, const GetOptions& options) {
   const store::Found block{id, store::state_of(session.segment, id)};
   if (block.state.has(BlockState::kResident) || session.segment.control.move.block == id) {
-    store::count_memory_hit(session.segment, session.tenure().slot, block);
+    auto& hits = store::memory_hits_of(session.segment, session.tenure().slot, block);
+    store::count_memory_hit(session.segment, hits, id);
     return true;
   }
   store::count_disk_hit(session.segment, session.tenure().slot, block,

@@ -23,9 +23,9 @@ auto get_if_resident(Session& session, std::string_view name, OnView on_view, Ot
   if (found.state.has(BlockState::kResident) && !store::has_expired(session.segment, found) &&
       session.pins.covers(found.id) && session.segment.control.draining != found.id) {
     __builtin_prefetch(&session.segment.stamps[found.id], 1);
-    if (!found.state.has(BlockState::kPlain)) __builtin_prefetch(&session.segment.filings[found.id]);
+    auto& hits = store::memory_hits_of(session.segment, session.tenure().slot, found);
     if (Pin pin = try_pin(session, found, Pin::Kind::kView); pin.held()) {
-      store::count_memory_hit(session.segment, session.tenure().slot, found);
+      store::count_memory_hit(session.segment, hits, found.id);
       return on_view(view_in_place(session.segment, std::move(pin), found.state));
     }
   }

@@ -55,15 +55,12 @@ struct StreamReader::State {
         position + into.size() == size ? into.size() : alloc::round_down(into.size(), kFrameSize);
     if (buffered_frame != index) {
       if (skip == 0 && whole > 0) {
-        if (Status read = read_frames(index, into.first(whole));
-            !read)
-          return read;
+        if (Status read = read_frames(index, into.first(whole)); !read) return read;
         return whole;
       }
       buffered_frame.reset();
       frame.resize(std::min(kFrameSize, size - index * kFrameSize));
-      if (Status read = read_frames(index, frame); !read)
-        return read;
+      if (Status read = read_frames(index, frame); !read) return read;
       buffered_frame = index;
     }
     const std::size_t count = std::min(into.size(), frame.size() - skip);

@@ -16,9 +16,8 @@ namespace {
 // As many as the first-level cache keeps until their turn.
 constexpr std::size_t kFetchedTogether = 64;
 
-[[gnu::flatten]] void view_together(Session& session,
-                                           std::span<const std::string_view> texts,
-                                           std::span<std::optional<View>> views) {
+[[gnu::flatten]] void view_together(Session& session, std::span<const std::string_view> texts,
+                                    std::span<std::optional<View>> views) {
   const segment::Segment& segment = session.segment;
   boost::container::static_vector<store::Name, kFetchedTogether> names;
   for (const std::string_view text : texts) {
@@ -35,7 +34,7 @@ constexpr std::size_t kFetchedTogether = 64;
     __builtin_prefetch(&segment.stamps[found[index].id], 1);
     __builtin_prefetch(&segment.entries[found[index].id]);
     if (!found[index].state.has(BlockState::kPlain))
- __builtin_prefetch(&segment.filings[found[index].id]);
+      __builtin_prefetch(&segment.filings[found[index].id]);
   }
 
   store::MemoryHits hits(segment, session.tenure().slot);

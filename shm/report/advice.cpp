@@ -44,12 +44,12 @@ std::string sentence_on_memory(const StoreReport& report) {
     return fmt::format("More memory would not help: {} of gets {}", rough_percent(share), why);
   };
   switch (verdict_on_memory(report)) {
-    case Verdict::kNoGets:
-      return "Whether more memory would help is not known until blocks are read";
+    case Verdict::kUnknown:
+      return "Whether more memory would help is not known until more blocks are read";
     case Verdict::kMoreWouldHelp:
       return how_much_would_help(report, sizing.advised.value_or(SizingReport::Point()));
     case Verdict::kEnough:
-      return fmt::format("More memory would not help: {} of gets hit memory already",
+      return fmt::format("More memory would not help: {} of recent gets hit memory already",
                          percent(hit_rate(sizing.gets).value_or(0)));
     case Verdict::kStaleGroup:
       return fmt::format(
@@ -81,7 +81,7 @@ std::string sentence_on_memory(const StoreReport& report) {
 
 Verdict verdict_on_memory(const StoreReport& report) {
   const SizingReport& sizing = report.sizing;
-  if (sizing.curve.empty()) return Verdict::kNoGets;
+  if (sizing.curve.empty()) return Verdict::kUnknown;
   const double at_this_size = rate_at(sizing, 1);
   if (sizing.advised) {
     // Only if that would bring most of what memory could.
@@ -96,7 +96,8 @@ Verdict verdict_on_memory(const StoreReport& report) {
        {sizing.disk_only_share, Verdict::kDiskOnly},
        {sizing.unpromoted_share, Verdict::kUnpromoted},
        {at_this_size - hit_rate(sizing.gets).value_or(0), Verdict::kWarmingUp}}};
-  return std::ranges::max(causes).second;
+  const Verdict verdict = std::ranges::max(causes).second;
+  return verdict == Verdict::kEnough && at_this_size < 0.85 ? Verdict::kUnknown : verdict;
 }
 
 std::string advice_on_memory(const StoreReport& report) {

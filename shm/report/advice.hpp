@@ -11,7 +11,7 @@
 namespace spillway::figures {
 
 enum class Verdict : std::uint8_t {
-  kNoGets,
+  kUnknown,
   kMoreWouldHelp,
   kEnough,
   kStaleGroup,
@@ -22,7 +22,7 @@ enum class Verdict : std::uint8_t {
 };
 // Public, in the JSON and the metrics.
 inline constexpr std::array<std::string_view, 8> kVerdictNames{
-    "no_gets",      "more_would_help", "enough",     "stale_group",
+    "unknown",      "more_would_help", "enough",     "stale_group",
     "absent_names", "disk_only",       "unpromoted", "warming_up"};
 
 Verdict verdict_on_memory(const StoreReport& report);

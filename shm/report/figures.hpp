@@ -40,7 +40,8 @@ inline std::optional<double> hit_rate(const GetCounts& gets) {
 // Those declared, or those present or missing, whichever is more.
 inline std::uint64_t wanted_blocks(const GroupReport& group) {
   // A report is read without the lock, so cached_blocks may be a transaction ahead of blocks.
-  return std::max({group.expected_blocks, group.blocks + group.missing_blocks, group.cached_blocks});
+  return std::max(
+      {group.expected_blocks, group.blocks + group.missing_blocks, group.cached_blocks});
 }
 // From 0 to 1.
 inline double fraction_cached(const GroupReport& group) {

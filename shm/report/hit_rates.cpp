@@ -9,6 +9,7 @@
 
 #include "iouring/format/page.hpp"
 #include "shm/report/figures.hpp"
+#include "shm/store/ghosts.hpp"
 #include "shm/store/name.hpp"
 #include "shm/store/pool_needs.hpp"
 
@@ -58,7 +59,8 @@ class Samples {
       // Misses are sampled by name too. So a wide gap means one name that is asked for very often,
       // and says nothing of the others.
       const double nominal = 1 / (all * store::kWeightOfAGet);
-      if (outcome == kMiss) scale_[kMiss] = std::clamp(scale_[kMiss], nominal * 0.8, nominal * 1.25);
+      if (outcome == kMiss)
+        scale_[kMiss] = std::clamp(scale_[kMiss], nominal * 0.8, nominal * 1.25);
     }
   }
 
@@ -112,7 +114,8 @@ class Samples {
   template <typename Weight>
   double sum(Weight weight) const {
     double total = 0;
-    for (const Period* period : periods_) total += static_cast<double>(std::invoke(weight, *period));
+    for (const Period* period : periods_)
+      total += static_cast<double>(std::invoke(weight, *period));
     return total;
   }
 
@@ -167,7 +170,8 @@ std::string stale_group_of(const Periods& periods, Pool pool, const StoreReport&
   return group == report.groups.end() ? "" : group->name;
 }
 
-SizingReport report_sizing(const Periods& periods, const StoreReport& report) {
+SizingReport report_sizing(const segment::Segment& segment, const Periods& periods,
+                           const StoreReport& report) {
   SizingReport sizing;
   sizing.gets = gets_in(periods, report.counters);
   if (figures::total(sizing.gets) == 0) return sizing;
@@ -179,9 +183,13 @@ SizingReport report_sizing(const Periods& periods, const StoreReport& report) {
         {static_cast<std::uint64_t>(multiple * bytes), samples.hit_rate(pool, multiple * bytes)});
   }
   sizing.advised = advise(samples, pool, bytes);
-  sizing.absent_share = std::max(0.0, samples.actual(kMiss) -
-                                          samples.within(kMiss, Pool::kOnHeap, INFINITY) -
-                                          samples.within(kMiss, Pool::kOffHeap, INFINITY));
+  // Of fewer misses, all may have been of lost names that have no ghost.
+  if (const double names = store::names_per_ghost(segment);
+      static_cast<double>(sizing.gets.misses) > 4 * (names - 1)) {
+    sizing.absent_share =
+        std::max(0.0, samples.actual(kMiss) - samples.within(kMiss, Pool::kOnHeap, INFINITY) -
+                          samples.within(kMiss, Pool::kOffHeap, INFINITY));
+  }
   sizing.disk_only_share = samples.share(kDiskHit, &Period::disk_only);
   sizing.unpromoted_share = samples.share(kDiskHit, &Period::unpromoted);
   sizing.ungrouped_share = samples.share(pool, &PoolNeeds::in_no_group);
@@ -199,8 +207,8 @@ void report_hit_rates(const segment::Segment& segment, StoreReport& report) {
   const auto now = static_cast<std::uint64_t>(std::time(nullptr));
   report.last_10_seconds = gets_in(periods_within(activity, 10, now), report.counters);
   report.last_minute = gets_in(periods_within(activity, 60, now), report.counters);
-  const std::uint64_t last_get_at = activity.period(activity.periods_begun).last_get_at;
-  report.sizing = report_sizing(periods_within(activity, 60, last_get_at), report);
+  const std::uint64_t last_get_at = activity.last_get_at;
+  report.sizing = report_sizing(segment, periods_within(activity, 60, last_get_at), report);
   if (last_get_at != 0) report.sizing.age_seconds = iouring::minus_or_zero(now, last_get_at);
 }
 

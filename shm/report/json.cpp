@@ -33,10 +33,10 @@ ReportJson json_of(const GroupReport& group) {
           {"memory_bytes", group.memory_bytes},
           {"disk_bytes", group.disk_bytes},
           {"lost_blocks", group.lost_blocks},
-{"missing_blocks", group.missing_blocks},
-{"last_loss_age_seconds", or_null(group.last_loss_age_seconds)},
-{"memory_hits", group.memory_hits},
-{"disk_hits", group.disk_hits}};
+          {"missing_blocks", group.missing_blocks},
+          {"last_loss_age_seconds", or_null(group.last_loss_age_seconds)},
+          {"memory_hits", group.memory_hits},
+          {"disk_hits", group.disk_hits}};
 }
 
 ReportJson json_of(const WorkerReport& worker) {
@@ -46,10 +46,10 @@ ReportJson json_of(const WorkerReport& worker) {
           {"command", worker.command},
           {"alive", worker.alive},
           {"stopped", worker.stopped},
-{"holds_latch", worker.holds_latch},
+          {"holds_latch", worker.holds_latch},
           {"pins", worker.pins},
           {"pinned_bytes", worker.pinned_bytes},
-{"removed_bytes", worker.removed_bytes},
+          {"removed_bytes", worker.removed_bytes},
           {"unsealed_bytes", worker.unsealed_bytes},
           {"tasks", worker.tasks},
           {"execution_bytes", worker.execution_bytes},
@@ -66,7 +66,7 @@ ReportJson json_of(const FailureReport& failure) {
           {"pid", failure.pid},
           {"command", failure.command},
           {"message", failure.message},
-{"current", failure.current}};
+          {"current", failure.current}};
 }
 
 ReportJson json_of(const GetCounts& gets) {
@@ -140,9 +140,9 @@ ReportJson json_of(const DiskReport& disk) {
           {"read_errors", disk.read_errors},
           {"last_error", disk.last_error},
           {"last_error_age_seconds", or_null(disk.last_error_age_seconds)},
-{"last_full", disk.last_full},
-{"last_full_age_seconds", or_null(disk.last_full_age_seconds)},
-{"last_eviction_age_seconds", or_null(disk.last_eviction_age_seconds)},
+          {"last_full", disk.last_full},
+          {"last_full_age_seconds", or_null(disk.last_full_age_seconds)},
+          {"last_eviction_age_seconds", or_null(disk.last_eviction_age_seconds)},
           {"write_latency", json_of(disk.write_latency)},
           {"restore_latency", json_of(disk.restore_latency)}};
 }
@@ -177,7 +177,7 @@ std::string to_json(const StoreReport& report) {
                         {"coordinator_alive", report.coordinator_alive},
                         {"coordinator_pid", report.coordinator_pid},
                         {"coordinator_stopped", report.coordinator_stopped},
-{"restart_command", figures::restart_command(report)},
+                        {"restart_command", figures::restart_command(report)},
                         {"lock_holder_pid", or_null(report.lock_holder_pid)},
                         {"segment_bytes", report.segment_bytes},
                         {"control_bytes", report.control_bytes},
@@ -191,13 +191,13 @@ std::string to_json(const StoreReport& report) {
                         {"on_heap", json_of(report.on_heap)},
                         {"off_heap", json_of(report.off_heap)},
                         {"groups", json_of(report.groups)},
-{"emptied_groups", json_of(report.emptied_groups)},
+                        {"emptied_groups", json_of(report.emptied_groups)},
                         {"workers", json_of(report.workers)},
                         {"counters", json_of(report.counters)},
-{"last_10_seconds", json_of(report.last_10_seconds)},
-{"last_minute", json_of(report.last_minute)},
-{"hit_rate_curve", json_of(report.sizing.curve)},
-{"memory_advice", json_of_advice(report)},
+                        {"last_10_seconds", json_of(report.last_10_seconds)},
+                        {"last_minute", json_of(report.last_minute)},
+                        {"hit_rate_curve", json_of(report.sizing.curve)},
+                        {"memory_advice", json_of_advice(report)},
                         {"disk", json_of(report.disk)},
                         {"persistence", json_of(report.persistence)},
                         {"read_only", report.read_only},

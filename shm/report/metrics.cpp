@@ -127,7 +127,8 @@ void export_hit_rates(Exposition& out, const StoreReport& report) {
   out.family("hit_ratio", "Share of recent gets that hit memory.");
   for (const auto& [window, gets] :
        {std::pair("10s", report.last_10_seconds), std::pair("1m", report.last_minute)}) {
-    if (const auto rate = figures::hit_rate(gets)) out.sample(*rate, metric_label("window", window));
+    if (const auto rate = figures::hit_rate(gets))
+      out.sample(*rate, metric_label("window", window));
   }
   const SizingReport& sizing = report.sizing;
   out.family("estimated_hit_ratio", "What that share would be with a multiple of the pool.");
@@ -135,7 +136,8 @@ void export_hit_rates(Exposition& out, const StoreReport& report) {
     out.sample(sizing.curve[point].hit_rate,
                metric_label("pool_multiple", fmt::to_string(figures::kCurveMultiples.at(point))));
   }
-  out.family("advised_pool_bytes", "The pool that would bring nearly all hits; 0 if none is larger.")
+  out.family("advised_pool_bytes",
+             "The pool that would bring nearly all hits; 0 if none is larger.")
       .sample(sizing.advised ? sizing.advised->pool_bytes : 0);
   // In a label, each new wording would start a series.
   out.family("memory_advice", figures::advice_on_memory(report));

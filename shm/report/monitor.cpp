@@ -61,8 +61,8 @@ void report_workers(const Segment& segment, Processes& processes, StoreReport& r
                               .pinned_bytes = pins.bytes,
                               .stopped = alive && processes.is_stopped(slot),
                               .local_pid = processes.local_pid(slot),
- .removed_bytes = pins.removed_bytes,
- .holds_latch = std::ranges::count(latch_holders, id) != 0});
+                              .removed_bytes = pins.removed_bytes,
+                              .holds_latch = std::ranges::count(latch_holders, id) != 0});
   }
 }
 
@@ -109,9 +109,9 @@ DiskReport report_disk(const Segment& segment) {
           .restore_latency = figures::latency_report(reads.latency),
           .when_full = disk.evict_when_full != 0 ? "evict" : "refuse",
           .last_error_age_seconds = age_of(disk.last_fault_at),
- .last_full = segment::load_text(disk.last_full),
- .last_full_age_seconds = age_of(disk.last_full_at),
- .last_eviction_age_seconds = age_of(segment.control.statistics.last_disk_eviction_at)};
+          .last_full = segment::load_text(disk.last_full),
+          .last_full_age_seconds = age_of(disk.last_full_at),
+          .last_eviction_age_seconds = age_of(segment.control.statistics.last_disk_eviction_at)};
 }
 
 PersistenceReport report_persistence(const Segment& segment) {

@@ -63,7 +63,8 @@ void notice_processes(const StoreReport& report, Notices& found) {
     if (!worker.stopped || !worker.holds_latch) continue;
     found.push_back(fmt::format(
         "Pid {} ({}) is stopped in the middle of changing a block, and holds the latch of a few "
-        "names. Changes to those wait for it, and so may a flush or a stop. Continue or kill it; both are "
+        "names. Changes to those wait for it, and so may a flush or a stop. Continue or kill it; "
+        "both are "
         "safe.",
         pid_of(worker), worker.command));
   }
@@ -93,7 +94,8 @@ void notice_disk(const StoreReport& report, Notices& found) {
   }
   // A refused put has a notice of its own, which says the same.
   const bool has_refused = std::ranges::any_of(report.failures, [&](const FailureReport& failure) {
-    return failure.reason == "disk_full" && failure.age_seconds <= disk.last_full_age_seconds.value_or(0) + 1;
+    return failure.reason == "disk_full" &&
+           failure.age_seconds <= disk.last_full_age_seconds.value_or(0) + 1;
   });
   if (disk.last_full_age_seconds.value_or(UINT64_MAX) < 60 && !has_refused) {
     found.push_back(fmt::format("The disk had no room for a block{}: {}",
@@ -172,7 +174,8 @@ Held held_by_workers(const StoreReport& report, std::uint64_t WorkerReport::* by
 
 // Small amounts of either come and go in any store that spills or replaces.
 void notice_memory_outside_blocks(const StoreReport& report, Notices& found) {
-  const Pool which = report.off_heap.unified > report.on_heap.unified ? Pool::kOffHeap : Pool::kOnHeap;
+  const Pool which =
+      report.off_heap.unified > report.on_heap.unified ? Pool::kOffHeap : Pool::kOnHeap;
   const PoolReport& pool = pool_of(report, which);
   const Held removed = held_by_workers(report, &WorkerReport::removed_bytes);
   const std::uint64_t kept =

@@ -52,7 +52,6 @@ struct Period {
   static constexpr std::uint64_t kSeconds = 5;
 
   Counter began;  // Unix seconds.
-  Counter last_get_at;
   ByOutcome<Counter> gets_before;
   ByOutcome<Counter> sampled;
   // Sampled disk hits that no size would have helped.
@@ -83,13 +82,15 @@ struct Activity {
   static constexpr std::size_t kPeriods = 60 / Period::kSeconds + 2;
 
   // Every get or put reads this line, and it changes a few dozen times a second at most.
-  alignas(64) Hint<std::uint64_t> clock_due;    // The stamp from which a get looks at the time.
+  alignas(64) Hint<std::uint64_t> clock_due;     // The stamp from which a get looks at the time.
   ByOutcome<Hint<std::uint8_t>> sampling_shift;  // One get in two to this power is sampled.
   Hint<std::uint64_t> ghost_hash_limit;          // 0 until a block has been lost.
+  Counter last_get_at;                           // Unix seconds.
   std::atomic<std::uint64_t> periods_begun;
 
   alignas(64) ByOutcome<std::atomic<std::uint64_t>> samples;
   ByOutcome<Hint<std::uint64_t>> round_began_ms;
+  ByOutcome<std::atomic<std::uint64_t>> round_work_ns;
   alignas(64) std::array<Period, kPeriods> periods;
   alignas(64) Ghosts ghosts;
 

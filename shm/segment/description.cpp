@@ -214,7 +214,7 @@ std::array<Counter*, 17> lasting_counters(Statistics& statistics) {
   return {&statistics.refusals,       &statistics.compactions,    &statistics.compacted_bytes,
           &statistics.reaped_workers, &statistics.lock_takeovers, &statistics.coordinator_starts,
           &disk.writes.blocks,        &disk.writes.bytes,         &disk.writes.busy_ns,
-          &disk.write_faults,        &disk.reads.blocks,         &disk.reads.bytes,
+          &disk.write_faults,         &disk.reads.blocks,         &disk.reads.bytes,
           &disk.reads.busy_ns,        &disk.reads.errors,         &disk.write_submissions,
           &statistics.expirations,    &statistics.disk_evictions};
 }

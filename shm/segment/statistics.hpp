@@ -70,7 +70,7 @@ struct alignas(64) DiskAccess {
 struct DiskStatistics {
   DiskTraffic writes;    // Its errors include those for lack of room.
   Counter write_faults;  // And these do not.
-  DiskTraffic reads;     // Errors, and what an upgrade has carried over. The rest is in the stripes.
+  DiskTraffic reads;  // Errors, and what an upgrade has carried over. The rest is in the stripes.
   std::array<ReadStripe, kStripes> read_stripes;
   std::array<FrameTimes, 1024> frame_times;
   alignas(64) Counter last_read_tick;

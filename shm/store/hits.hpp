@@ -27,8 +27,8 @@ inline bool is_sampled(const Segment& segment, Outcome outcome, const void* coun
                        std::uint64_t count) {
   constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15U;
   const unsigned shift = segment.control.activity.sampling_shift[static_cast<std::size_t>(outcome)];
-  return (count + reinterpret_cast<std::uintptr_t>(counter)) * kGoldenRatio <=
-         UINT64_MAX >> shift % 64;
+  return (count + reinterpret_cast<std::uintptr_t>(counter)) * kGoldenRatio <= UINT64_MAX >>
+         shift % 64;
 }
 
 // Null for a block in no group, whose hits are counted in the worker's slot.
@@ -47,15 +47,20 @@ inline std::uint64_t stamp_for_a_get(const Segment& segment) {
   return stamp;
 }
 
-// These count a get of a pinned block, and stamp it.
-inline void count_memory_hit(const Segment& segment, Id slot, const Found& block) {
+// It may be asked before the block is pinned, so that the two wait for memory together.
+inline std::atomic<std::uint64_t>& memory_hits_of(const Segment& segment, Id slot,
+                                                  const Found& block) {
   segment::GroupHits* group = group_hits_of(segment, slot, block);
-  auto& counter = group != nullptr ? group->memory : segment.slots[slot].memory_hits;
+  return group != nullptr ? group->memory : segment.slots[slot].memory_hits;
+}
+
+// These count a get of a pinned block, and stamp it.
+inline void count_memory_hit(const Segment& segment, std::atomic<std::uint64_t>& counter, Id id) {
   const std::uint64_t stamp = stamp_for_a_get(segment);
   const std::uint64_t count = counter.fetch_add(1, std::memory_order_relaxed);
   if (is_sampled(segment, Outcome::kMemoryHit, &counter, count)) [[unlikely]]
-    sample_memory_hit(segment, block.id);
-  segment.stamps[block.id].store(stamp, std::memory_order_relaxed);
+    sample_memory_hit(segment, id);
+  segment.stamps[id].store(stamp, std::memory_order_relaxed);
 }
 void count_disk_hit(const Segment& segment, Id slot, const Found& block, Promotes promotes);
 
@@ -70,8 +75,7 @@ class MemoryHits {
   ~MemoryHits() { end_run(); }
 
   void count(const Found& block) {
-    segment::GroupHits* group = group_hits_of(segment_, slot_, block);
-    auto* counter = group != nullptr ? &group->memory : &segment_.slots[slot_].memory_hits;
+    auto* counter = &memory_hits_of(segment_, slot_, block);
     if (counter != counter_) end_run();
     counter_ = counter;
     const std::uint64_t stamp = stamp_for_a_get(segment_);

@@ -1,6 +1,7 @@
 #include "shm/store/pool_needs.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "shm/store/ghosts.hpp"
@@ -15,6 +16,7 @@ using segment::PoolNeeds;
 // Rows looked at for one sample. A hit in memory is quick, and needs only the resident ones.
 constexpr std::uint64_t kResidentRowsWanted = 256;
 constexpr std::uint64_t kMostRows = 1024;
+constexpr std::uint64_t kRowsAhead = 12;
 
 // What a sampled get asked for.
 struct Wanted {
@@ -39,10 +41,11 @@ struct Rivals {
   double used_since = 0;
   double ahead = 0;  // They would stay in a pool that had no room for the wanted one.
 
+  // With no branch, as these are as hard to foresee as can be.
   void add(double size, bool is_used_since, bool is_ahead) {
     all += size;
-    used_since += is_used_since ? size : 0;
-    ahead += is_ahead ? size : 0;
+    used_since += size * static_cast<int>(is_used_since);
+    ahead += size * static_cast<int>(is_ahead);
   }
 };
 
@@ -53,8 +56,8 @@ struct Survey {
 
 // One row from each of `count` equal stretches. What it reads may be changing, and is only summed.
 Survey survey_rows(const Segment& segment, const Wanted& wanted, std::uint64_t seed) {
-  const Id end = std::min<Id>(segment.control.blocks.high_water + 1,
-                              segment.mapped_rows(Table::kBlocks));
+  const Id end =
+      std::min<Id>(segment.control.blocks.high_water + 1, segment.mapped_rows(Table::kBlocks));
   const std::uint64_t rows = end - std::min(end, segment::kFirstBlockRow);
   const bool needs_absent = !wanted.resident || wanted.group != 0;
   const std::uint64_t cached = segment.pool(wanted.pool).cached.blocks();
@@ -62,13 +65,22 @@ Survey survey_rows(const Segment& segment, const Wanted& wanted, std::uint64_t s
       {rows, kMostRows, needs_absent ? rows : kResidentRowsWanted * rows / (cached + 1) + 1});
   const double stretch = static_cast<double>(rows) / static_cast<double>(std::max(count, 1UL));
   const Id group = wanted.id == kNil ? kNil : group_of(segment, wanted.id);
-  const bool has_two_pools = segment.control.pools[0].ledger.unified != 0 &&
-                             segment.control.pools[1].ledger.unified != 0;
-  Survey survey;
+  const bool has_two_pools =
+      segment.control.pools[0].ledger.unified != 0 && segment.control.pools[1].ledger.unified != 0;
+  std::array<Id, kMostRows> ids;
   for (std::uint64_t index = 0; index < count; ++index) {
     seed = seed * 6364136223846793005U + 1442695040888963407U;
     const double place = static_cast<double>(index) + static_cast<double>(seed >> 40U) * 0x1p-24;
-    const Id id = segment::kFirstBlockRow + static_cast<Id>(place * stretch);
+    ids[index] = segment::kFirstBlockRow + static_cast<Id>(place * stretch);
+  }
+  Survey survey;
+  for (std::uint64_t index = 0; index < count; ++index) {
+    const Id soon = ids[std::min(index + kRowsAhead, count - 1)];
+    __builtin_prefetch(&segment.keys[soon]);
+    __builtin_prefetch(&segment.stamps[soon]);
+    if (needs_absent) __builtin_prefetch(&segment.entries[soon]);
+    if (wanted.group != 0) __builtin_prefetch(&segment.filings[soon]);
+    const Id id = ids[index];
     const BlockState state{segment.keys[id].state.load(std::memory_order_relaxed)};
     const bool resident = state.has(BlockState::kResident);
     if (!state.has(BlockState::kVisible) || id == wanted.id || (!resident && !needs_absent))
@@ -79,8 +91,8 @@ Survey survey_rows(const Segment& segment, const Wanted& wanted, std::uint64_t s
     }
     const bool used_since = segment.stamps[id].load(std::memory_order_relaxed) > wanted.stamp;
     const bool is_of_its_group =
-        wanted.group != 0 &&
-        (group != kNil ? group_of(segment, id) == group : group_hash_of(segment, id) == wanted.group);
+        wanted.group != 0 && (group != kNil ? group_of(segment, id) == group
+                                            : group_hash_of(segment, id) == wanted.group);
     (resident ? survey.resident : survey.absent)
         .add(stretch * static_cast<double>(segment.keys[id].extent.size()), used_since,
              is_of_its_group ? put_order_of(segment, id) < wanted.put_order : used_since);
@@ -89,8 +101,8 @@ Survey survey_rows(const Segment& segment, const Wanted& wanted, std::uint64_t s
 }
 
 // A group's ghosts were refused in turn, again and again, so any fixed order will do for them.
-void survey_ghosts(const Segment& segment, const Wanted& wanted, Rivals& absent) {
-  if (segment.control.activity.ghost_hash_limit == 0) return;
+Rivals with_ghosts(const Segment& segment, const Wanted& wanted, Rivals absent) {
+  if (segment.control.activity.ghost_hash_limit == 0) return absent;
   const segment::Ghosts& ghosts = segment.control.activity.ghosts;
   const double names = names_per_ghost(segment);
   for (std::size_t row = 0; row < ghosts.rows.size(); ++row) {
@@ -105,6 +117,7 @@ void survey_ghosts(const Segment& segment, const Wanted& wanted, Rivals& absent)
     absent.add(names * static_cast<double>(ghost.size), used_since,
                is_of_its_group ? wanted.id == kNil && hash < wanted.hash : used_since);
   }
+  return absent;
 }
 
 struct Need {
@@ -117,7 +130,8 @@ struct Need {
 // result agrees with what the get found, whatever the error of the sample.
 Need need_of(const Segment& segment, const Wanted& wanted, std::uint64_t seed) {
   Survey survey = survey_rows(segment, wanted, seed);
-  if (!wanted.resident || wanted.group != 0) survey_ghosts(segment, wanted, survey.absent);
+  if (!wanted.resident || wanted.group != 0)
+    survey.absent = with_ghosts(segment, wanted, survey.absent);
   const alloc::Ledger& ledger = segment.pool(wanted.pool).ledger;
   const auto pool_bytes = static_cast<double>(ledger.unified);
   const double others =

@@ -23,8 +23,8 @@ struct Grip {
 };
 
 std::vector<Grip> grips_of_workers(const Segment& segment) {
-  std::vector<Grip> grips{{segment::holder_of(segment.control.lock), true,
-                           segment.control.journal.commits}};
+  std::vector<Grip> grips{
+      {segment::holder_of(segment.control.lock), true, segment.control.journal.commits}};
   for_each_stash(segment.control.open_stashes, [&](std::size_t index) {
     if (const auto* bucket = bucket_latched_by(segment, index))
       grips.push_back({segment.control.stashes[index].owner, false, bucket->load()});
@@ -54,10 +54,11 @@ std::optional<std::string> describe_standstill(const Segment& segment) {
   const auto still = std::ranges::find_first_of(first, second);
   if (still == first.end()) return std::nullopt;
   // The coordinator works around most latches, so something else may be amiss too.
-  return fmt::format("{}, which holds {} and stands still; if it is stopped, continue or kill it{}",
-                     describe_worker(segment, segment::Tenure::from_word(still->tenure).slot),
-                     still->is_of_lock ? "the store's lock" : "a name's latch",
-                     still->is_of_lock ? "" : ", and failing that check the coordinator and the disk");
+  return fmt::format(
+      "{}, which holds {} and stands still; if it is stopped, continue or kill it{}",
+      describe_worker(segment, segment::Tenure::from_word(still->tenure).slot),
+      still->is_of_lock ? "the store's lock" : "a name's latch",
+      still->is_of_lock ? "" : ", and failing that check the coordinator and the disk");
 }
 
 }  // namespace spillway::store

@@ -143,7 +143,8 @@ class Migration {
     const segment::Description::Stripes& from = old_.description.stripes;
     const segment::Description::Groups& groups = old_.description.groups;
     const std::uint64_t last_group = std::min(bytes.number(groups.last_row), groups.rows);
-    const std::uint64_t rows = from.groups == 0 ? 0 : (last_group / from.groups + 1) * from.hit_rows;
+    const std::uint64_t rows =
+        from.groups == 0 ? 0 : (last_group / from.groups + 1) * from.hit_rows;
     for (std::uint64_t row = 0; row < rows; ++row) {
       heir.memory_hits += bytes.number(from.memory_hits, row);
       heir.disk_hits += bytes.number(from.disk_hits, row);

@@ -31,14 +31,15 @@ Result<OldStore> OldStore::open(const segment::ShmFile& file, std::uint32_t layo
                               "to {}; use the release that started it",
                               old.store_, found.version, segment::kDescriptionVersion));
   }
-  old.bytes.require(found.version != 0 && segment::within_limits(old.shape()) &&
-                        found.blocks.rows <= 2 * std::uint64_t{segment::kMaxBlocks} &&
-                        found.groups.rows <= 2 * std::uint64_t{segment::kMaxGroups} &&
-                        found.slots.rows <= 2 * std::uint64_t{segment::kMaxWorkers} &&
-                        found.stashes.rows <= segment::kMaxWorkers &&
-                        found.stripes.read_rows <= segment::kMaxWorkers &&
- found.stripes.hit_rows <= 256 * std::min<std::uint64_t>(found.stripes.groups, 64),
-                    "its header is out of range");
+  old.bytes.require(
+      found.version != 0 && segment::within_limits(old.shape()) &&
+          found.blocks.rows <= 2 * std::uint64_t{segment::kMaxBlocks} &&
+          found.groups.rows <= 2 * std::uint64_t{segment::kMaxGroups} &&
+          found.slots.rows <= 2 * std::uint64_t{segment::kMaxWorkers} &&
+          found.stashes.rows <= segment::kMaxWorkers &&
+          found.stripes.read_rows <= segment::kMaxWorkers &&
+          found.stripes.hit_rows <= 256 * std::min<std::uint64_t>(found.stripes.groups, 64),
+      "its header is out of range");
   if (Status sound = old.soundness(); !sound) return sound;
   return old;
 }

@@ -55,7 +55,9 @@ TEST_P(DiskFaults, AFailedSpillLeavesItsVictimsResidentAndARetryWorks) {
     EXPECT_TRUE(fails_with(put_block(client, "next", 5 * kMiB), code, cause));
     EXPECT_TRUE(fails_with(client.start_task()->allocate(kMiB), code, cause));
     EXPECT_EQ(store.report().on_heap.storage_used, 4 * kMiB);
-    EXPECT_TRUE(says(store.report().disk.last_error, cause));
+    const DiskReport disk = store.report().disk;
+    EXPECT_TRUE(says(error == EIO ? disk.last_error : disk.last_full, cause));
+    EXPECT_EQ(disk.write_errors != 0, error == EIO);
     EXPECT_TRUE(victims.read_back(client));
 
     faults_->write_error = 0;

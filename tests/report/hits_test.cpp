@@ -1,5 +1,9 @@
 #include "shm/client/resident_views.hpp"
+#include "shm/coordinator/store_file.hpp"
 #include "shm/report/figures.hpp"
+#include "shm/report/monitor.hpp"
+#include "shm/segment/version.hpp"
+#include "shm/upgrade/migration.hpp"
 #include "tests/report/live.hpp"
 
 namespace spillway::testing {
@@ -111,6 +115,29 @@ TEST(GroupHits, ReachGroupsInRowsThatAreNewerThanTheWorker) {
   ASSERT_EQ(writer.wait(), 0);
   ASSERT_TRUE(groups.read_back(client));
   EXPECT_EQ(std::ranges::count(store.report().groups, 1U, &GroupReport::memory_hits), groups.count);
+}
+
+TEST(GroupHits, AndEachWorkersReadsStayInTheTotalsThroughAnUpgrade) {
+  const TestStore store(kMiB);
+  for (int group = 0; group < 6; ++group) {
+    const Client client = store.attach();
+    const std::string name = std::to_string(group);
+    ASSERT_OK(client.put(name, "abc", {group < 4 ? Level::kMemoryOnly : Level::kDiskOnly, name}));
+    get_times(client, name, 2);
+  }
+  // As a later release would read it.
+  const auto mapped = map_segment(store.name());
+  auto old = upgrade::OldStore::open(mapped->file, segment::kLayoutVersion).value();
+  const auto copy =
+      coordinator::create_segment(mapped->file.create_successor().value(), old.shape(), "id", {})
+          .value();
+  ASSERT_OK(
+      upgrade::migrate(old, old.take_inventory().value(), *copy, [](double) { return Status(); }));
+  const StoreReport upgraded = report::Monitor(copy).report().value();
+  EXPECT_EQ(counts(figures::gets_of(upgraded.counters)), (Counts{8, 4, 0}));
+  const DiskReport& disk = upgraded.disk;
+  EXPECT_EQ((Counts{disk.restored_blocks, disk.restored_bytes, disk.restore_latency.count}),
+            (Counts{4, 12, 4}));
 }
 
 }  // namespace

@@ -36,10 +36,8 @@ inline void let_pass(const TestStore& store, std::uint64_t seconds) {
   const auto set_back = [](segment::Counter& time, std::uint64_t by) {
     if (time != 0) time.set(time - by);
   };
-  for (segment::Period& period : mapped->control.activity.periods) {
-    set_back(period.began, seconds);
-    set_back(period.last_get_at, seconds);
-  }
+  for (segment::Period& period : mapped->control.activity.periods) set_back(period.began, seconds);
+  set_back(mapped->control.activity.last_get_at, seconds);
   mapped->control.activity.clock_due = 0;
 
   const std::uint64_t ms = 1000 * seconds;

@@ -16,9 +16,10 @@ TEST(Notices, PrivateCopiesOfAReplacedModelGetTheirCauseAndRemedy) {
   EXPECT_EQ(notices_of(store), "");
   ASSERT_OK(put_block(client, "model", 10 * kMiB, {.replace = true}));
   std::optional<View> copy = client.get("model").value();
-  EXPECT_TRUE(says(notices_of(store), {"replaced or removed still take 10.0 MiB",
-                                       "in use in pid " + std::to_string(holder.pid()),
-                                       "Private copies", "take 10.0 MiB outside", "--memory 20m`"}));
+  EXPECT_TRUE(says(
+      notices_of(store),
+      {"replaced or removed still take 10.0 MiB", "in use in pid " + std::to_string(holder.pid()),
+       "Private copies", "take 10.0 MiB outside", "--memory 20m`"}));
   holder.kill();
   ASSERT_TRUE(eventually([&] { return store.report().on_heap.storage_used == 0; }));
   EXPECT_THAT(notices_of(store), HasSubstr("The pool has room now"));

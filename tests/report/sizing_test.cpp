@@ -154,6 +154,12 @@ TEST_F(AdviceAfterFilling, AGroupFullOfStaleBlocksIsNamedAndItsRemedyWorks) {
   EXPECT_EQ(verdict(), Verdict::kEnough);
 }
 
+TEST_F(AdviceAfterFilling, AFewGetsLongAfterABurstAreJudgedByThemselves) {
+  fill(loop_over(2 * kFit, 10), {});
+  read_through(client_, loop_over(2, 1));
+  EXPECT_EQ(verdict(), Verdict::kMoreWouldHelp);
+}
+
 TEST_F(AdviceAfterFilling, BlocksThatNeverEnterMemoryGainNothing) {
   fill(loop_over(50, 1), kOnDisk);
   read_through(client_, loop_over(50, 2));

@@ -58,8 +58,9 @@ TEST(Traffic, TheSpillLimitIsNoDiskError) {
   const TestStore store(config);
   ASSERT_EQ((Series{"block", 8, 2 * kMiB}.put(store.attach(), kOnDisk).code()), Code::kNoSpace);
   EXPECT_EQ(store.report().disk.write_errors, 0U);
-  EXPECT_THAT(status_of(store), ::testing::AllOf(HasSubstr("for lack of disk space: 1"),
-                                                 HasSubstr("--spill-limit"), Not(HasSubstr("rror"))));
+  EXPECT_THAT(status_of(store),
+              ::testing::AllOf(HasSubstr("for lack of disk space: 1"), HasSubstr("--spill-limit"),
+                               Not(HasSubstr("rror"))));
 }
 
 }  // namespace

@@ -104,9 +104,9 @@ Lines pool_lines(const char* name, const PoolReport& pool, const ViewOptions& op
               labelled("", key(parts[0]) + "   " + key(parts[2]) +
                                (parts[1].bytes == 0 ? "" : "   " + key(parts[1])))};
   if (has_tasks(pool)) {
-    lines.push_back(labelled("", fmt::format("{}, {} active   | tasks cannot evict the first {}",
-                                             key(parts[3]), pool.active_tasks,
-                                             format_size(pool.storage_region))));
+    lines.push_back(
+        labelled("", fmt::format("{}, {} active   | tasks cannot evict the first {}", key(parts[3]),
+                                 pool.active_tasks, format_size(pool.storage_region))));
   }
   return lines;
 }
@@ -136,10 +136,10 @@ std::string hit_rate_text(const StoreReport& report) {
 
 Lines hit_lines(const StoreReport& report, const ViewOptions& options) {
   const CounterReport& counters = report.counters;
-  Lines lines{labelled("Hit rate", hit_rate_text(report)),
-              labelled("Gets", fmt::format("{} memory hits, {} disk hits, {} misses since the start",
-                                           counters.memory_hits, counters.disk_hits,
-                                           counters.misses))};
+  Lines lines{
+      labelled("Hit rate", hit_rate_text(report)),
+      labelled("Gets", fmt::format("{} memory hits, {} disk hits, {} misses since the start",
+                                   counters.memory_hits, counters.disk_hits, counters.misses))};
   if (report.sizing.curve.empty()) return lines;
   const std::string advice = report::printable(figures::advice_on_memory(report));
   append(lines, wrapped(labelled("Sizing", advice), kLabelWidth, options));
@@ -151,10 +151,10 @@ Lines past_failure_lines(const StoreReport& report) {
   Lines lines;
   for (const FailureReport& failure : report.failures) {
     if (failure.current) continue;
-    lines.push_back(labelled(lines.empty() ? "Earlier" : "",
-                             fmt::format("{}: {}, the latest{}; --json has why",
-                                         figures::failure_heading(failure), failure.count,
-                                         figures::ago(failure.age_seconds))));
+    lines.push_back(labelled(
+        lines.empty() ? "Earlier" : "",
+        fmt::format("{}: {}, the latest{}; --json has why", figures::failure_heading(failure),
+                    failure.count, figures::ago(failure.age_seconds))));
   }
   return lines;
 }
@@ -187,11 +187,12 @@ Lines traffic_lines(const StoreReport& report) {
   return {labelled("Blocks", fmt::format("{}; {} put, {} evicted, {} dropped, {} refused{}",
                                          report.blocks, counters.puts, counters.evictions,
                                          counters.drops, counters.refusals, expired)),
-          labelled("Index", fmt::format("{} beside the pool, and can grow to list {} blocks", format_size(report.control_bytes), report.most_blocks)),
+          labelled("Index", fmt::format("{} beside the pool, and can grow to list {} blocks",
+                                        format_size(report.control_bytes), report.most_blocks)),
           labelled("Disk",
-                   fmt::format("{}{}{}; {}, {}{}; {} writes pending{}", format_size(disk.used_bytes),
-                               limit, when_full, report::printable(disk.backend),
-                               disk.direct ? "direct" : "buffered",
+                   fmt::format("{}{}{}; {}, {}{}; {} writes pending{}",
+                               format_size(disk.used_bytes), limit, when_full,
+                               report::printable(disk.backend), disk.direct ? "direct" : "buffered",
                                disk.compress ? ", compressed" : "", disk.pending_writes, errors)),
           labelled("Spilled", transfer_text(disk.spilled_blocks, disk.spilled_bytes,
                                             disk.write_busy_ns, disk.write_latency)),
@@ -218,7 +219,8 @@ std::string rates_line(const StoreReport& now, const StoreReport& earlier, doubl
   return labelled(
       "Now", fmt::format("{} puts/s, {} gets/s, spilling {}/s, restoring {}/s",
                          rate(now.counters.puts, earlier.counters.puts),
-                         rate(figures::total(figures::gets_of(now.counters)), figures::total(figures::gets_of(earlier.counters))),
+                         rate(figures::total(figures::gets_of(now.counters)),
+                              figures::total(figures::gets_of(earlier.counters))),
                          format_size(rate(now.disk.spilled_bytes, earlier.disk.spilled_bytes)),
                          format_size(rate(now.disk.restored_bytes, earlier.disk.restored_bytes))));
 }
@@ -274,15 +276,15 @@ Lines group_lines(const StoreReport& report, std::size_t rows, const ViewOptions
                    {"LOST"},
                    {"IN MEMORY"},
                    {"ON DISK"},
-{"MEMORY HITS"},
-{"DISK HITS"}});
+                   {"MEMORY HITS"},
+                   {"DISK HITS"}});
   for (const GroupReport& group : report::largest_groups(report, rows)) {
-    table.add_row(
-        {group.name.empty() ? "(no group)" : abridged(group.name, kNameCharacters),
-         std::string(traits(group.level).name),
-         fmt::format("{}/{}", group.cached_blocks, figures::wanted_blocks(group)),
-         figures::percent(figures::fraction_cached(group)), to_string(group.lost_blocks), format_size(group.memory_bytes),
-         format_size(group.disk_bytes), to_string(group.memory_hits), to_string(group.disk_hits)});
+    table.add_row({group.name.empty() ? "(no group)" : abridged(group.name, kNameCharacters),
+                   std::string(traits(group.level).name),
+                   fmt::format("{}/{}", group.cached_blocks, figures::wanted_blocks(group)),
+                   figures::percent(figures::fraction_cached(group)), to_string(group.lost_blocks),
+                   format_size(group.memory_bytes), format_size(group.disk_bytes),
+                   to_string(group.memory_hits), to_string(group.disk_hits)});
   }
   return table_lines(table, groups_in(report), "groups", options);
 }
@@ -353,7 +355,8 @@ std::string status_view(const StoreReport& report, const ViewOptions& options) {
   Lines lines = heading_lines(report, options);
   append(lines, notice_lines(report, options));
   lines.emplace_back();
-  append(lines, pool_lines(figures::has_named_pools(report) ? "On-heap" : "Pool", report.on_heap, options));
+  append(lines, pool_lines(figures::has_named_pools(report) ? "On-heap" : "Pool", report.on_heap,
+                           options));
   append(lines, pool_lines("Off-heap", report.off_heap, options));
   append(lines, hit_lines(report, options));
   append(lines, traffic_lines(report));
@@ -370,8 +373,10 @@ std::string status_view(const StoreReport& report, const ViewOptions& options) {
   append(lines, group_lines(report, rows.groups, options));
   append(lines, worker_lines(report, rows.workers, options));
   if (!options.screen && !report.workers.empty()) {
-    lines.push_back(inked("Pinned: blocks in use. Unsealed: being written. Execution: tasks' working "
-                          "memory. Private: copies outside the pool.", Ink::kFaint, options));
+    lines.push_back(
+        inked("Pinned: blocks in use. Unsealed: being written. Execution: tasks' working "
+              "memory. Private: copies outside the pool.",
+              Ink::kFaint, options));
   }
   lines.resize(std::min(height, lines.size()));
 

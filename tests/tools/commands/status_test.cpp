@@ -25,7 +25,8 @@ TEST(Status, ShowsWhatAWorkerHolds) {
   const auto page = task.allocate(3 * kMiB).value();
 
   const std::string text = status_of(store);
-  EXPECT_THAT(text, ContainsRegex("blocks 1.0 MiB +\\. free 2.0 MiB +\\+ unfinished or removed 2.0 MiB"));
+  EXPECT_THAT(text,
+              ContainsRegex("blocks 1.0 MiB +\\. free 2.0 MiB +\\+ unfinished or removed 2.0 MiB"));
   EXPECT_THAT(text, ContainsRegex("rdd_3 +MEMORY_AND_DISK_SER +1/4 +25% +0 +1.0 MiB"));
   EXPECT_THAT(text,
               ContainsRegex(std::to_string(getpid()) +

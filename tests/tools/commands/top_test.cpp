@@ -35,7 +35,7 @@ class Top : public ::testing::Test {
     top_.emplace(std::vector<std::string>{spillway_program(), "top", "--store", store_.name(),
                                           "--interval", "100ms"},
                  CommandOptions{.prepare = take_terminal});
-    ASSERT_TRUE(shows("On-heap"));
+    ASSERT_TRUE(shows("Hit rate"));
     ASSERT_FALSE(echoes());
   }
 
@@ -96,7 +96,7 @@ TEST_F(Top, GivesTheTerminalBackWhileSuspended) {
   ASSERT_EQ(waitid(P_PID, top_->pid(), &stopped, WSTOPPED), 0);
   EXPECT_TRUE(echoes());
   kill(top_->pid(), SIGCONT);
-  ASSERT_TRUE(shows("On-heap"));
+  ASSERT_TRUE(shows("Hit rate"));
   EXPECT_FALSE(echoes());
   kill(top_->pid(), SIGTERM);
   expect_clean_exit();
