@@ -22,10 +22,11 @@ enum class Tally : std::uint8_t {
   kEvictedBytes,
   kDroppedBlocks,
   kDroppedBytes,
+  kLostAndPutAgain,
 };
 
 struct Tallies {
-  std::array<Logged<std::uint64_t>, 9> sums;
+  std::array<Logged<std::uint64_t>, 10> sums;
 
   Logged<std::uint64_t>& operator[](Tally tally) { return sums[static_cast<std::size_t>(tally)]; }
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "shm/store/group_history.hpp"
 #include "shm/store/internal/advance.hpp"
 #include "shm/store/internal/names.hpp"
 #include "shm/store/latch.hpp"
@@ -133,6 +134,8 @@ class Transition {
       mark_member(segment_, group_, id_);
       txn_.set(group.level, entry_.level);
       txn_.add(locked_.control.statistics.puts, 1);
+      if (const Id own = group_of(locked_.segment, id_); is_put_again(locked_.segment, own, id_))
+        count_losses(locked_, own, 0, 1);
     }
     const int cached = change_in(is_cached);
     const int parked = change_in([](Stage stage) { return stage.parked(); });

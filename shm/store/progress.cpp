@@ -9,6 +9,7 @@
 #include "shm/store/holders.hpp"
 #include "shm/store/life.hpp"
 #include "shm/store/restores.hpp"
+#include "shm/store/standstill.hpp"
 
 namespace spillway::store {
 namespace {
@@ -59,6 +60,9 @@ std::string ProgressWatch::describe() const {
       reader && *reader != segment::kCoordinatorSlot) {
     return describe_worker(segment_, *reader) + " to read block " +
            quoted(name_of(segment_, job_.block)) + " from the disk";
+  }
+  if (segment_.file.is_locked(segment::kCoordinatorSlot)) {
+    if (auto worker = describe_standstill(segment_)) return *std::move(worker);
   }
   const auto block = [&] {
     return job_.block == kNil ? "the victims of an earlier request"

@@ -180,7 +180,8 @@ Description describe_layout_1(OldBytes& bytes) {
           .user_memory_only_read = {},
           .staging = {},
           .stashes = {},
-          .pools = {}};
+          .pools = {},
+          .stripes = {}};
 }
 
 }  // namespace spillway::upgrade

@@ -18,6 +18,8 @@ void for_each_stash(std::uint64_t stashes, Visit visit) {
 std::uint64_t open_stashes_of(const Segment& segment, Pool pool);
 // Those that have tallies for a group.
 std::uint64_t stashes_with(const Segment& segment, Id group);
+// Null if it has no latch. It takes no lock.
+std::atomic<std::uint64_t>* bucket_latched_by(const Segment& segment, std::size_t index);
 
 // Frees the spare in a slot that is the caller's, and commits.
 void free_spare(Locked& locked, segment::Stash& stash, std::size_t slot);

@@ -1,6 +1,7 @@
 #include "shm/store/stash/totals.hpp"
 
 #include "shm/store/events.hpp"
+#include "shm/store/group_history.hpp"
 #include "shm/store/groups.hpp"
 #include "shm/store/internal/names.hpp"
 #include "shm/store/internal/transaction.hpp"
@@ -37,14 +38,16 @@ void fold_group(Locked& locked, Pool pool, segment::GroupTallies& row) {
   const auto dropped = static_cast<std::int64_t>(fold(Tally::kDroppedBlocks));
   const std::uint64_t evicted_bytes = fold(Tally::kEvictedBytes);
   const std::uint64_t dropped_bytes = fold(Tally::kDroppedBytes);
+  const std::uint64_t put_again = fold(Tally::kLostAndPutAgain);
   if (!changes.open()) return;
   changes.commit();
 
   if (evicted > 0) count_events(locked, Event::kEvicted, evicted, evicted_bytes);
   if (dropped > 0) {
     count_events(locked, Event::kDropped, dropped, dropped_bytes);
-    note_drops(locked, id, dropped);
+    note_drops(locked);
   }
+  count_losses(locked, id, dropped, put_again);
 }
 
 }  // namespace

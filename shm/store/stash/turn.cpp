@@ -5,6 +5,8 @@
 #include "shm/store/cold_blocks.hpp"
 #include "shm/store/events.hpp"
 #include "shm/store/expiry.hpp"
+#include "shm/store/ghosts.hpp"
+#include "shm/store/group_history.hpp"
 #include "shm/store/groups.hpp"
 #include "shm/store/internal/advance.hpp"
 #include "shm/store/internal/expiring.hpp"
@@ -277,6 +279,7 @@ void Turn::cash_retired() {
   segment::GroupTallies& own = *stash_.tallies_of(group);
   own.level = block.level;
   txn_.add(own.tallies[Tally::kPuts], 1);
+  if (is_put_again(segment_, group, id)) txn_.add(own.tallies[Tally::kLostAndPutAgain], 1);
   if (replaced == kNil) {
     txn_.publish(spares_.word(hand_), 0);
   } else {
@@ -355,18 +358,7 @@ Attempt Turn::pay(SpareKind kind, Id kept) {
   return evict_for(kind, kept);
 }
 
-// Reports are to name a group at once when it has lost all its blocks.
-bool Turn::may_be_last_of_group(Id id, std::size_t earlier_victims) const {
-  const Id group = group_of(segment_, id);
-  if (group == segment::kUngrouped) return false;
-  if (!segment_.reaches(Table::kGroups, group)) return true;
-  segment::GroupTallies* row = stash_.tallies_of(group);
-  const std::uint64_t own = row != nullptr ? row->unfolded(Tally::kSealedBlocks) : 0;
-  return static_cast<std::int32_t>(segment_.groups[group].sealed_blocks + own - earlier_victims) <=
-         1;
-}
-
-std::optional<Turn::Victim> Turn::as_victim(Id id, std::size_t earlier_victims) const {
+std::optional<Turn::Victim> Turn::as_victim(Id id) const {
   const Found block{id, state_of(segment_, id)};
   const BlockEntry& entry = segment_.entries[id];
   const Victim victim{block, traits(entry.level).disk};
@@ -374,7 +366,6 @@ std::optional<Turn::Victim> Turn::as_victim(Id id, std::size_t earlier_victims) 
       block.state.has(BlockState::kAtRest) && !block.state.has(BlockState::kWithdrawn) &&
       entry.stage.get() == victim.stage() && entry.pool == stash_.pool.get() &&
       suits_stash(segment_, entry.pool, segment_.keys[id].extent.size()) &&
-      (victim.stays_on_disk || !may_be_last_of_group(id, earlier_victims)) &&
       !wants_sample(segment_, victim.stays_on_disk ? Event::kEvicted : Event::kDropped) &&
       !is_pinned(segment_, id);
   return suits ? std::optional(victim) : std::nullopt;
@@ -407,7 +398,7 @@ std::optional<Turn::Victim> Turn::as_victim(Id id, std::size_t earlier_victims) 
       continue;
     }
     if (!can_tally(id)) return Attempt::kLacksStock;
-    const std::optional<Victim> victim = id == kept ? std::nullopt : as_victim(id, victims.size());
+    const std::optional<Victim> victim = id == kept ? std::nullopt : as_victim(id);
     if (!victim || victims.size() == victims.capacity()) return Attempt::kNeedsLock;
     victims.push_back(*victim);
     prefetch_for_filling(segment_, id, kind.size());
@@ -452,6 +443,8 @@ bool Turn::evict(const Victim& victim, SpareKind bare) {
     txn_.publish(spares_.word(slot),
                  Spare::of(heir, bare.with_size(extent.size())).word | Spare::kInHand);
   } else {
+    leave_ghost(segment_, id);
+    mark_lost(segment_, id);
     retire(id, slot, 0);
   }
   const std::uint64_t size = extent.size();

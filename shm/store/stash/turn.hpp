@@ -111,8 +111,7 @@ class Turn {
   bool take_spare(SpareKind kind);
   Attempt pay(SpareKind kind, Id kept);
   Attempt evict_for(SpareKind kind, Id kept);
-  bool may_be_last_of_group(Id id, std::size_t earlier_victims) const;
-  std::optional<Victim> as_victim(Id id, std::size_t earlier_victims) const;
+  std::optional<Victim> as_victim(Id id) const;
   bool evict(const Victim& victim, SpareKind bare);
 
   const Segment& segment_;
