@@ -1,5 +1,5 @@
 add_library(spillway_client_objects OBJECT admission.cpp client.cpp consumer.cpp
-            fork_pin.cpp
+            fork_pin.cpp hand_over.cpp
             write/draft.cpp get.cpp get_or_compute.cpp pinning.cpp reader.cpp session.cpp task.cpp
             resident_views.cpp take.cpp task_listener.cpp task_page.cpp task_state.cpp
             copy_on_write.cpp user_memory_lock.cpp write/writer.cpp write/name_claim.cpp
@@ -9,7 +9,7 @@ add_library(spillway_client_objects OBJECT admission.cpp client.cpp consumer.cpp
             write/staging.cpp)
 # On their own, so that they do not use up the inliner's budget for the fast paths.
 set_source_files_properties(computations.cpp explanations.cpp failures.cpp view_copies.cpp
-                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+                            hand_over.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(spillway_client_objects PRIVATE spillway_report)
 set(objects $<TARGET_OBJECTS:spillway_client_objects> $<TARGET_OBJECTS:spillway_report_json>)
 

@@ -1,14 +1,18 @@
 #include "shm/client/copy_on_write.hpp"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <fstream>
 
 #include "shm/client/access.hpp"
 #include "shm/client/session.hpp"
+#include "shm/os/descriptor.hpp"
 #include "shm/segment/backing.hpp"
 
 namespace spillway::detail {
@@ -58,6 +62,28 @@ PrivatePages map_for_huge_pages(int fd, std::uint64_t offset, std::size_t size) 
   return {addresses, first};
 }
 
+// A page that was written is no longer the file's. One that is swapped out may have been.
+bool may_be_written(std::span<const std::byte> bytes) {
+  constexpr std::uint64_t kPresentOrSwapped = std::uint64_t{3} << 62U;
+  constexpr std::uint64_t kOfFile = std::uint64_t{1} << 61U;
+  const auto is_private = [](std::uint64_t entry) {
+    return (entry & kPresentOrSwapped) != 0 && (entry & kOfFile) == 0;
+  };
+  const os::Descriptor pagemap(::open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC));
+  const auto page = static_cast<std::size_t>(::getpagesize());
+  const auto address = reinterpret_cast<std::uintptr_t>(bytes.data());
+  const std::size_t end = (address + bytes.size() + page - 1) / page;
+  std::array<std::uint64_t, 1024> buffer{};
+  for (std::size_t at = address / page; at < end; at += buffer.size()) {
+    const auto entries = std::span(buffer).first(std::min(buffer.size(), end - at));
+    const ssize_t read = ::pread(pagemap.get(), entries.data(), entries.size_bytes(),
+                                 static_cast<off_t>(at * sizeof(std::uint64_t)));
+    if (read != static_cast<ssize_t>(entries.size_bytes())) return true;
+    if (std::ranges::any_of(entries, is_private)) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 std::list<CopyOnWrite::Region>& CopyOnWrite::regions() {
@@ -86,14 +112,14 @@ std::unique_ptr<CopyOnWrite> CopyOnWrite::map(const View& view) {
       (large ? map_for_huge_pages : map_anywhere)(segment.file.fd(), offset - lead, lead + size);
   if (pages.first == nullptr) return nullptr;
   std::unique_ptr<CopyOnWrite> mapping(new CopyOnWrite({pages.first + lead, size}));
-  mapping->region_ =
-      regions().insert(regions().end(), {&segment, pages.reserved, {pages.first, lead + size}});
+  mapping->region_ = regions().insert(
+      regions().end(), {&segment, pages.reserved, {pages.first, lead + size}, offset - lead});
   return mapping;
 }
 
 void CopyOnWrite::copy_all_pages(const segment::Segment& segment) {
   const auto page = static_cast<std::size_t>(::getpagesize());
-  for (const auto& [its_segment, addresses, pages] : regions()) {
+  for (const auto& [its_segment, addresses, pages, offset] : regions()) {
     for (std::size_t at = 0; its_segment == &segment && at < pages.size(); at += page) {
       // A write that changes nothing, and loses none of another thread's.
       auto* byte = reinterpret_cast<volatile std::atomic<std::byte>*>(&pages[at]);
@@ -104,9 +130,24 @@ void CopyOnWrite::copy_all_pages(const segment::Segment& segment) {
 }
 
 void CopyOnWrite::revoke(const segment::Segment& segment) {
-  for (const auto& [its_segment, addresses, pages] : regions()) {
+  for (const auto& [its_segment, addresses, pages, offset] : regions()) {
     if (its_segment == &segment) ::mprotect(addresses.data(), addresses.size(), PROT_NONE);
   }
+}
+
+std::optional<std::uint64_t> CopyOnWrite::offset_if_unwritten(const segment::Segment& segment,
+                                                              std::span<const std::byte> bytes) {
+  std::optional<std::uint64_t> source;
+  {
+    const auto alone = segment::hold_off_forks();
+    for (const auto& [its_segment, addresses, pages, offset] : regions()) {
+      const std::uint64_t start = reinterpret_cast<std::uintptr_t>(bytes.data()) -
+                                  reinterpret_cast<std::uintptr_t>(pages.data());
+      if (its_segment == &segment && start < pages.size() && bytes.size() <= pages.size() - start)
+        source = offset + start;
+    }
+  }
+  return source && !may_be_written(bytes) ? source : std::nullopt;
 }
 
 CopyOnWrite::~CopyOnWrite() {

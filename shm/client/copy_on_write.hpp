@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <list>
 #include <memory>
 #include <optional>
@@ -24,6 +25,10 @@ class CopyOnWrite {
   // longer depend on the pool, and after the second they fault.
   static void copy_all_pages(const segment::Segment& segment);
   static void revoke(const segment::Segment& segment);
+  // Where in the segment `bytes` come from, if they lie in one of these mappings of it, and the
+  // kernel says that none of their pages has been written.
+  static std::optional<std::uint64_t> offset_if_unwritten(const segment::Segment& segment,
+                                                          std::span<const std::byte> bytes);
 
   CopyOnWrite(const CopyOnWrite&) = delete;
   CopyOnWrite& operator=(const CopyOnWrite&) = delete;
@@ -36,6 +41,7 @@ class CopyOnWrite {
     const segment::Segment* segment;
     std::span<std::byte> addresses;
     std::span<std::byte> pages;  // Those that are mapped.
+    std::uint64_t offset;        // Of the first, in the segment.
   };
   // Changes only with forks held off.
   static std::list<Region>& regions();

@@ -81,6 +81,15 @@ Session* Heirs::adopt(const Session& ancestor) {
   return references != 0 ? heir : nullptr;
 }
 
+std::vector<Id> Heirs::slots_in(const segment::Segment& segment) {
+  const auto alone = segment::hold_off_forks();
+  std::vector<Id> slots;
+  for (const Session* session : own_sessions()) {
+    if (&session->segment == &segment) slots.push_back(session->tenure().slot);
+  }
+  return slots;
+}
+
 void Heirs::before_fork() {
   for (Session* session : std::vector(own_sessions())) {
     const segment::Segment& segment = session->segment;

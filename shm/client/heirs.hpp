@@ -13,6 +13,8 @@ class Heirs {
   static void strike_off(Session& session);
   // An inherited session's heir with one more reference, or null if it has none any more.
   static Session* adopt(const Session& ancestor);
+  // The slots that have this process's views of a store, those that it inherited included.
+  static std::vector<Id> slots_in(const segment::Segment& segment);
 
  private:
   static void before_fork();

@@ -124,7 +124,9 @@ Session::~Session() {
     return;
   }
   store::Lock locked(segment, tenure());
-  if (locked.try_acquire()) (void)store::vacate(locked, tenure().slot, {.limit = Timeout::zero()});
+  if (!locked.try_acquire()) return;
+  slot.tenancy = Tenancy::kReaping;  // So that nothing is handed over to it during a pause.
+  (void)store::vacate(locked, tenure().slot, {.limit = Timeout::zero()});
 }
 
 Status Session::inherited_handle() {

@@ -73,6 +73,8 @@ class PinRow {
     has_owned_ = true;
   }
   bool has_owned() const { return has_owned_; }
+  // Others may make this worker an owner, so it must look at its row as it detaches.
+  void let_others_write() { has_owned_ = true; }
 
  private:
   static constexpr int unit(PinKind kind) { return mask_of(kind) & -mask_of(kind); }
