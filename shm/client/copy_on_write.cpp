@@ -8,6 +8,7 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <cstring>
 #include <fstream>
 
 #include "shm/client/access.hpp"
@@ -147,7 +148,17 @@ std::optional<std::uint64_t> CopyOnWrite::offset_if_unwritten(const segment::Seg
         source = offset + start;
     }
   }
-  return source && !may_be_written(bytes) ? source : std::nullopt;
+  if (!source) return {};
+  // A write to a neighbour also makes the pages at the ends private, so those are compared.
+  const auto page = static_cast<std::size_t>(::getpagesize());
+  const std::size_t head = std::min(bytes.size(), -*source % page);
+  const std::size_t tail = (bytes.size() - head) % page;
+  const auto is_as_stored = [&](std::size_t at, std::size_t size) {
+    return std::memcmp(bytes.data() + at, segment.read_only(*source + at), size) == 0;
+  };
+  const bool unwritten = is_as_stored(0, head) && is_as_stored(bytes.size() - tail, tail) &&
+                         !may_be_written(bytes.subspan(head, bytes.size() - head - tail));
+  return unwritten ? source : std::nullopt;
 }
 
 CopyOnWrite::~CopyOnWrite() {

@@ -25,8 +25,8 @@ class CopyOnWrite {
   // longer depend on the pool, and after the second they fault.
   static void copy_all_pages(const segment::Segment& segment);
   static void revoke(const segment::Segment& segment);
-  // Where in the segment `bytes` come from, if they lie in one of these mappings of it, and the
-  // kernel says that none of their pages has been written.
+  // Where in the segment `bytes` come from, if they lie in one of these mappings of it and have
+  // not been written to. Where the kernel does not tell, they count as written.
   static std::optional<std::uint64_t> offset_if_unwritten(const segment::Segment& segment,
                                                           std::span<const std::byte> bytes);
 

@@ -212,11 +212,13 @@ Result<std::vector<std::string>> names_kept(const Client& client, const Keeper& 
   if (segment.stopped()) return segment::store_stopped(segment.file.name());
   const Result<Id> slot = slot_of(segment, keeper);
   if (!slot) return slot.status();
+  const store::PinRow row(segment, *slot);
   std::vector<std::string> names;
   store::for_each_pin(segment, *slot, store::PinKind::kOwner, [&](Id id) {
     for (;;) {
       const store::Found found{id, store::state_of(segment, id)};
-      if (!found.state.has(BlockState::kVisible)) return;
+      // The row may be another block's by now.
+      if (!found.state.has(BlockState::kVisible) || !row.owns(id)) return;
       std::string name = store::name_of(segment, id);
       if (store::unchanged(segment, found)) return names.push_back(std::move(name));
     }

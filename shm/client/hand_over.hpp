@@ -26,8 +26,7 @@ Result<Keeper> become_keeper(const Client& client);
 // has ended, and the block is then still this client's.
 Status hand_over(const Client& client, std::string_view name, const Keeper& keeper);
 
-// Whether `bytes` lie in a view of this store, or in pages of a copy-on-write mapping of one that
-// have not been written.
+// Whether `bytes` lie in a view of this store, or unwritten in a copy-on-write mapping of one.
 bool is_in_block(const Client& client, std::span<const std::byte> bytes);
 
 // Has the keeper hold the block of which `bytes` are a part, even if that is removed or replaced,

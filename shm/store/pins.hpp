@@ -66,7 +66,7 @@ class PinRow {
   // Takes on a copy of each of the parent's views, and returns how many there are.
   Result<std::uint64_t> copy_views(const PinRow& parent);
 
-  // Only under the store's lock.
+  // Ownership changes only under the store's lock.
   bool owns(Id id) const { return covers(id) && (cells_[id] & mask_of(PinKind::kOwner)) != 0; }
   void own(Id id) {
     cells_[id] |= mask_of(PinKind::kOwner);

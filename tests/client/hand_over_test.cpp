@@ -102,7 +102,8 @@ TEST_F(HandOver, OnlyPagesThatWereNotWrittenAreTheBlocks) {
 
   own.back() = ~own.back();
   EXPECT_FALSE(is_in_block(client_, own));
-  EXPECT_TRUE(is_in_block(client_, own.first(kMiB / 2)));
+  EXPECT_TRUE(is_in_block(client_, own.first(kMiB - 1)));
+  EXPECT_FALSE(is_in_block(client_, own.last(2)));
   EXPECT_EQ(hand_over_view(client_, "ticket", own, keeper_).code(), Code::kNotFound);
   EXPECT_FALSE(is_in_block(client_, bytes));
 }
