@@ -16,7 +16,7 @@ nanobind_add_module(spillway_python NB_STATIC NB_SUPPRESS_WARNINGS src/batches.c
                     src/client.cpp src/guarded.cpp src/loan.cpp src/module.cpp src/parts.cpp
                     src/signals.cpp src/streams.cpp src/task.cpp src/writable.cpp
                     src/array_twins.cpp src/helpers.cpp src/hasher.cpp src/files.cpp
-                    src/slots.cpp)
+                    src/slots.cpp src/hand_over.cpp)
 target_compile_options(nanobind-static PRIVATE -w)
 target_link_libraries(spillway_python PRIVATE spillway_client_static)
 target_include_directories(spillway_python SYSTEM PRIVATE ${xxhash_INCLUDE_DIRS})
@@ -27,7 +27,7 @@ set_target_properties(spillway_python PROPERTIES OUTPUT_NAME _native
 add_dependencies(spillway_python spillway)
 
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/spillway spillway/*.py
-     spillway/_fingerprint spillway/dask)
+     spillway/_fingerprint spillway/_transport spillway/dask)
 file(MAKE_DIRECTORY ${package}/bin)
 foreach(source IN LISTS sources)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/spillway/${source} ${package}/${source} SYMBOLIC)

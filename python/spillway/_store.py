@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
 from spillway import _caching, _native
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from spillway._native import _Decode
 
 DEFAULT_TIMEOUT = 30.0
+# Below this a pipe is as quick as a block.
+_SMALLEST_TRANSPORTED = 128 << 10
 
 _Value = TypeVar("_Value")
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -52,6 +55,7 @@ class Store(RawStore):
     def __init__(self, client: _native.Client, timeout: float, allow_pickle: bool = True) -> None:
         super().__init__(client, timeout)
         self._allow_pickle = bool(allow_pickle)
+        self._on_close: list[Callable[[], object]] = []
 
     def put(
         self,
@@ -283,6 +287,22 @@ class Store(RawStore):
                 raise TimedOutError(f"timed out after {wait} s waiting for block {name!r}")
             return default
         return found[0]
+
+    def transport(self, *, min_size: int = _SMALLEST_TRANSPORTED) -> AbstractContextManager[None]:
+        """Has the queues, pipes, pools and loaders that are made in a `with` pass large values
+        through this store, for as long as they last. So does joblib, within the `with`.
+
+        Receivers get equal values, writable and theirs alone. Buffers of under `min_size` bytes,
+        and those for which the store has no room, travel as they would without it.
+        """
+        from spillway._transport import transport
+
+        return transport(self, min_size)
+
+    def close(self) -> None:
+        super().close()
+        while self._on_close:
+            self._on_close.pop()()
 
     def _decoder(
         self, copy: bool = False, writable: bool = False, keep_repeats: bool = False

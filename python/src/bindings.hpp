@@ -12,6 +12,7 @@ inline constexpr auto kAny = nb::arg().none();
 nb::class_<Client> bind_client(nb::module_& module);
 void bind_batches(nb::class_<Client>& client);
 void bind_files(nb::module_& module);
+void bind_hand_over(nb::class_<Client>& client);
 void bind_hasher(nb::module_& module);
 void bind_helpers(nb::module_& module);
 void bind_slots(nb::module_& module);

@@ -11,6 +11,7 @@ NB_MODULE(_native, module) {
   python::bind_loans(module);
   auto client = python::bind_client(module);
   python::bind_batches(client);
+  python::bind_hand_over(client);
   python::bind_streams(module, client);
   python::bind_tasks(module, client);
   python::bind_helpers(module);

@@ -14,10 +14,11 @@ from support import MIB, ROOT, eventually, pins, python, snippets_of
 def test_the_manual_s_python_runs(tmp_path):
     snippets = snippets_of("python.md")
     assert len(snippets) > 3
-    (tmp_path / "manual.py").write_text(snippets[0])
-    assert python(tmp_path / "manual.py") == "[1000.0, 1000.0, 1000.0, 1000.0]\n"
+    for program, printed in zip(snippets, ([1.0, 2.0, 3.0, 4.0], [1000.0] * 4), strict=False):
+        (tmp_path / "manual.py").write_text(program)
+        assert python(tmp_path / "manual.py") == f"{printed}\n"
     with spillway.temporary_store("64m", spill_dir=tmp_path):
-        python("-c", "\n".join(snippets[1:] + snippets_of("python-values.md")))
+        python("-c", "\n".join(snippets[2:] + snippets_of("python-values.md")))
 
 
 @pytest.fixture
