@@ -1,5 +1,7 @@
 """`Store.transport` with joblib, whose workers are older than the transport and outlast it."""
 
+import os
+
 import numpy as np
 import pytest
 
@@ -53,6 +55,21 @@ def test_an_array_for_every_task_is_not_copied_for_each(store):
             del results
             empties(store)
             array += 1
+
+
+def test_the_pool_is_not_taken_for_a_worker_s_leak(store):
+    pytest.importorskip("psutil")
+
+    def growth_from_filling_the_pool(store):
+        from joblib.externals.loky import process_executor
+
+        ones = np.ones(12 * MIB, np.int8)
+        before = process_executor._get_memory_usage(os.getpid())
+        store.put("ones", ones)
+        return process_executor._get_memory_usage(os.getpid()) - before
+
+    with store.transport():
+        assert each(growth_from_filling_the_pool, [store])[0] < 6 * MIB
 
 
 def test_files_stay_files(store, tmp_path):

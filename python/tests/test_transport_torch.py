@@ -84,10 +84,17 @@ def test_a_module_keeps_its_parameters(store):
     assert received[0].weight.grad is not None
 
 
+class Subclass(torch.Tensor):
+    pass
+
+
 def test_what_torch_refuses_or_treats_specially_is_left_to_it(store):
-    sparse = large().to_sparse()
+    plain = large()
     with store.transport():
-        assert torch.equal(through_a_pipe(sparse).to_dense(), large())
+        first, second = through_a_pipe([plain, plain.as_subclass(Subclass)])
+        second[0] = -1
+        assert type(second) is Subclass
+        assert first[0] == -1
         with pytest.raises(RuntimeError, match="non-leaf"):
             through_a_pipe(large().requires_grad_() * 2)
 

@@ -9,9 +9,11 @@ from __future__ import annotations
 import contextlib
 import functools
 import pickle
+import re
 import sys
 import weakref
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from spillway._transport import reducers, scope
@@ -31,6 +33,15 @@ _replies: list[Route] = []  # In a worker, the way for the result of the task th
 def install() -> None:
     wrap(sys.modules[EXECUTOR].ProcessPoolExecutor, "submit", _submit)
     wrap(sys.modules[_QUEUES], "dumps", _dumps)
+    if hasattr(sys.modules[EXECUTOR], "_get_memory_usage"):  # With psutil.
+        wrap(sys.modules[EXECUTOR], "_get_memory_usage", _private_memory)
+
+
+def _private_memory(stock: Any, pid: int, force_gc: bool = False) -> int:
+    """loky would take the pages of the pool that a worker has touched for a leak, and end it."""
+    resident: int = stock(pid, force_gc)
+    shared = re.search(r"^RssShmem:\s*(\d+)", Path("/proc/self/status").read_text(), re.MULTILINE)
+    return resident - (int(shared[1]) << 10 if shared else 0)
 
 
 class _Repeats:

@@ -19,6 +19,8 @@ class OpenPipes:
     """For the process that made it. A pipe's label is the same in no other."""
 
     def __init__(self) -> None:
+        if not hasattr(select, "epoll"):
+            raise OSError("epoll has been taken out of the select module, as gevent does")
         self._set = select.epoll()
         self._token = secrets.token_hex(4)
         self._kernel_tells: bool | None = None

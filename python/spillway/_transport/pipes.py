@@ -36,7 +36,7 @@ def _pipe(stock: Any, duplex: bool = True) -> Any:
     first, second = stock(duplex)
     if (under := scope.current()) and _pickler_is_stock():
         scope.install_hooks()  # A loader or an executor makes its pipes first.
-        with contextlib.suppress(OSError):  # No descriptor to spare.
+        with contextlib.suppress(OSError):  # A pipe that cannot be watched is an ordinary one.
             route = route_into(first, under)
             # An end that only reads has one too, so that closing it sweeps.
             first._route, second._route = route_into(second, under) if duplex else route, route
