@@ -24,7 +24,7 @@ def route_into(reading_end: Any, under: scope.Scope) -> Route:
 def install() -> None:
     connection.Connection._route = None  # type: ignore[attr-defined]
     wrap(connection, "Pipe", _pipe)
-    wrap(connection.Connection, "send", _send)
+    connection.Connection.send = _routed_send(connection.Connection.send)  # type: ignore[method-assign]
     wrap(connection.Connection, "_close", _close)
     wrap(queues.SimpleQueue, "put", _put)
     wrap(queues.Queue, "_feed", _feed)
@@ -53,13 +53,19 @@ def _pickler_is_stock() -> bool:
     )
 
 
-def _send(stock: Any, self: Any, obj: Any) -> None:
-    if self._route is None:
-        stock(self, obj)
-    else:
-        self._check_closed()
-        self._check_writable()
-        self._send_bytes(self._route.dumps(obj))
+def _routed_send(stock: Any) -> Any:
+    """Without `wrap`, whose extra call would show in a small message."""
+
+    @functools.wraps(stock)
+    def send(self: Any, obj: Any) -> None:
+        if self._route is None:
+            stock(self, obj)
+        else:
+            self._check_closed()
+            self._check_writable()
+            self._send_bytes(self._route.dumps(obj))
+
+    return send
 
 
 def _close(stock: Any, self: Any) -> None:
