@@ -340,6 +340,27 @@ def _python_cache_rows() -> Iterator[Row]:
         yield _python_row(f"py-hit-{kind}-p99", f"{work}, p99", tail, peer)
 
 
+def _transport_rows() -> Iterator[Row]:
+    on_lmdb = ("loader-lmdb", "the stock loader on LMDB")
+    for name, work, bound in (
+        ("executor", "Executor: eight arguments of 64 MiB, results of 16 MiB", 15),
+        ("stages", "24 items of 20 MiB through three stages joined by queues", 5),
+        ("joblib", "joblib with those arguments and results", 3),
+        ("loader", "Warm epoch of 150 kB tensors, two workers, every byte read", 3),
+        ("loader-spilled", "The same with data 2.5 times the pool", 2),
+    ):
+        is_loader = name.startswith("loader")
+        probe = name if is_loader else f"transport-{name}"
+        peer = on_lmdb if is_loader else (f"transport-stock_{name}", "stock")
+        median, slowest = (Figure(probe, key, "ms") for key in ("round_ms", "slowest_ms"))
+        yield _python_row(f"transport-{name}", work, median, peer, bound)
+        yield _python_row(f"transport-{name}-slowest", "The slowest of five", slowest, peer)
+    work, peer = "A small message through a pipe", ("transport-stock_small", "stock")
+    mean, tail = (Figure("transport-small", f"message{key}", "us") for key in ("_us", "_p99_us"))
+    yield _python_row("transport-small", work, mean, peer, 1)
+    yield _python_row("transport-small-p99", f"{work}, p99", tail, peer)
+
+
 def _sharing_rows() -> Iterator[Row]:
     for name, work, key in (
         ("readers", "PSS of eight readers of one 1 GiB array", "readers_pss_mib"),
@@ -390,4 +411,4 @@ ROWS = [*_speed_rows(), *_disk_rows(), *_scale_rows(), *_small_block_rows(), *_f
 ROWS += [*_writer_rows(), *_heap_rows(), *_c_rows()]
 ROWS += [*_outgrown_rows(), *_persistence_rows()]
 ROWS += [*_redis_rows(), *_variant_rows(), *_ray_rows(), *_sharing_rows()]
-ROWS += [*_python_cache_rows(), *_spark_cache_rows()]
+ROWS += [*_python_cache_rows(), *_transport_rows(), *_spark_cache_rows()]

@@ -44,6 +44,19 @@ PYTHON_PROBES: dict[str, Probe] = {
     "epoch": PythonWork("epochs_beside_lmdb", "resident", engine="torch"),
     "epoch-spilled": PythonWork("epochs_beside_lmdb", "spilled", engine="torch"),
     "epoch-lmdb": PythonWork("epochs_beside_lmdb", "lmdb", engine="torch"),
+    "loader": PythonWork("epochs_beside_lmdb", "transport", engine="torch"),
+    "loader-spilled": PythonWork("epochs_beside_lmdb", "transport_spilled", engine="torch"),
+    "loader-lmdb": PythonWork("epochs_beside_lmdb", "lmdb_read", engine="torch"),
+    **{
+        f"transport-{side}{work}": PythonWork("transport_beside_stock", f"{side}{work}", engine)
+        for work, engine in (
+            ("executor", None),
+            ("stages", None),
+            ("joblib", "joblib"),
+            ("small", None),
+        )
+        for side in ("", "stock_")
+    },
     "memoize": PythonWork("beside_joblib", "spillway", engine="polars"),
     "memoize-joblib": PythonWork("beside_joblib", "joblib", engine="joblib"),
     "memoize-small": PythonWork("beside_diskcache", "spillway"),

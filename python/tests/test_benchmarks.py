@@ -25,6 +25,12 @@ def test_a_row_without_a_peer_is_measured(tmp_path):
     assert 0 < readers["spillway"]["median"] < total["spillway"]["median"]
 
 
+def test_a_transport_is_measured_beside_stock(tmp_path):
+    (row,) = compare("transport-stages", tmp_path)
+    assert row["spillway"]["median"] > 0
+    assert row["reference"]["median"] > 0
+
+
 def test_a_build_without_the_package_skips_its_rows(tmp_path):
     (row,) = compare("ray-get", tmp_path, programs=tmp_path)
     assert row["result"] == "skipped"

@@ -20,12 +20,14 @@ import spillway
 from spillway.torch import CachedDataset
 
 from ..model import GIB, MIB, Figures
+from .timing import median_and_slowest
 
 SHAPE = (3, 224, 224)
 SAMPLE_BYTES = 3 * 224 * 224
 SAMPLES = 6400
 BATCH = 64
 EPOCHS = 3
+READ_EPOCHS = 5
 
 
 class Images:
@@ -95,7 +97,7 @@ def run_spilled(scratch: Path, shrink: int) -> Figures:
     return through_pool(scratch, shrink, 1 / 2.5)
 
 
-def run_lmdb(scratch: Path, shrink: int) -> Figures:
+def in_lmdb(scratch: Path, shrink: int) -> LmdbImages:
     import lmdb
 
     images = Images(SAMPLES // shrink)
@@ -103,5 +105,45 @@ def run_lmdb(scratch: Path, shrink: int) -> Figures:
         for index in range(len(images)):
             image, label = images[index]
             puts.put(b"%d" % index, pickle.dumps((image.numpy(), label), 5))
-    seconds = warm_seconds(LmdbImages(scratch, len(images)))
-    return {"mib_per_s": len(images) * SAMPLE_BYTES / MIB / seconds}
+    return LmdbImages(scratch, len(images))
+
+
+def run_lmdb(scratch: Path, shrink: int) -> Figures:
+    images = in_lmdb(scratch, shrink)
+    return {"mib_per_s": len(images) * SAMPLE_BYTES / MIB / warm_seconds(images)}
+
+
+def read_epochs(dataset: Any) -> Figures:
+    """The loader keeps its workers, and the training process reads every byte."""
+    loader = DataLoader(dataset, BATCH, shuffle=True, num_workers=2, persistent_workers=True)
+
+    def checksum(images: Any) -> int:
+        return int(images.numpy().reshape(-1).view(np.uint64).sum())
+
+    images = Images(len(dataset))
+    expected = sum(checksum(images[index][0]) for index in range(len(images))) % 2**64
+
+    def one_epoch() -> None:
+        assert sum(checksum(batch) for batch, _ in loader) % 2**64 == expected
+
+    one_epoch()  # Fills the cache.
+    return median_and_slowest(one_epoch, READ_EPOCHS)
+
+
+def through_transport(scratch: Path, shrink: int, pool_share: float) -> Figures:
+    count = SAMPLES // shrink
+    pool = int(count * SAMPLE_BYTES * pool_share)
+    with spillway.temporary_store(pool, spill_dir=scratch) as store, store.transport():
+        return read_epochs(CachedDataset(Images(count), store, "images"))
+
+
+def run_transport(scratch: Path, shrink: int) -> Figures:
+    return through_transport(scratch, shrink, 1.1)
+
+
+def run_transport_spilled(scratch: Path, shrink: int) -> Figures:
+    return through_transport(scratch, shrink, 1 / 2.5)
+
+
+def run_lmdb_read(scratch: Path, shrink: int) -> Figures:
+    return read_epochs(in_lmdb(scratch, shrink))
