@@ -66,13 +66,15 @@ class PinRow {
   // Takes on a copy of each of the parent's views, and returns how many there are.
   Result<std::uint64_t> copy_views(const PinRow& parent);
 
-  // Only under the store's lock.
+  // Ownership changes only under the store's lock.
   bool owns(Id id) const { return covers(id) && (cells_[id] & mask_of(PinKind::kOwner)) != 0; }
   void own(Id id) {
     cells_[id] |= mask_of(PinKind::kOwner);
     has_owned_ = true;
   }
   bool has_owned() const { return has_owned_; }
+  // Others may make this worker an owner, so it must look at its row as it detaches.
+  void let_others_write() { has_owned_ = true; }
 
  private:
   static constexpr int unit(PinKind kind) { return mask_of(kind) & -mask_of(kind); }
