@@ -31,10 +31,25 @@ def name():
 def test_a_store_outlives_the_process_that_opened_it(name, spill_dir):
     opening = f"spillway.open_store({name!r}, '4m', spill_dir={str(spill_dir)!r})"
     python("-c", f"import spillway; {opening}.put('a', 1)")
-    with spillway.open_store(name, "8m") as store:
+    with pytest.warns(RuntimeWarning, match="memory.*spillway resize"):
+        store = spillway.open_store(name, "8m")
+    with store:
         assert store["a"] == 1
         assert store.status()["on_heap"]["unified"] == 4 * MIB
     assert spillway.attach(name)["a"] == 1
+
+
+@pytest.mark.filterwarnings("error")
+def test_only_settings_that_differ_from_the_running_stores_are_warned_of(name, spill_dir):
+    settings = {"spill_dir": spill_dir, "spill_limit": "64m", "max_workers": 9}
+    with spillway.open_store(name, "4m", **settings) as store:
+        for same in ({}, {"memory": 4 * MIB, **settings}, {"log_level": "debug"}):
+            spillway.open_store(name, **same).close()
+        for key, value in [("spill_limit", "32m"), ("when_full", "evict"), ("max_workers", 8)]:
+            with pytest.warns(RuntimeWarning, match=key.replace("_", "-")):
+                spillway.open_store(name, **{key: value}).close()
+        store.resize("8m")
+        spillway.open_store(name, "8m").close()
 
 
 def open_and_put(name, flags, index):

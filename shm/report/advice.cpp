@@ -35,7 +35,7 @@ std::string how_much_would_help(const StoreReport& report, const SizingReport::P
       "{}{} ({})",
       pool_of_size(report, advised.pool_bytes), percent(present), rough_percent(advised.hit_rate),
       is_far ? ", where twice the present size would give " + rough_percent(doubled) : "",
-      resize_command(report, sizing.pool, advised.pool_bytes));
+      way_to_enlarge(report, sizing.pool, advised.pool_bytes));
 }
 
 std::string sentence_on_memory(const StoreReport& report) {
@@ -124,7 +124,9 @@ std::string advice_on_groups(const StoreReport& report) {
       rough_percent(grouped));
 }
 
-std::string resize_command(const StoreReport& report, Pool pool, std::uint64_t bytes) {
+std::string way_to_enlarge(const StoreReport& report, Pool pool, std::uint64_t bytes) {
+  if (!pool_of(report, pool).given)
+    return "it sizes itself, so free memory on the machine, or raise its limit or that of /dev/shm";
   return fmt::format("`spillway resize {} {} {}m`", report.store,
                      pool == Pool::kOnHeap ? "--memory" : "--off-heap", (bytes + kMiB - 1) / kMiB);
 }

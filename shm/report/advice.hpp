@@ -32,7 +32,7 @@ std::string advice_on_memory(const StoreReport& report);
 // Empty unless blocks that are read in rounds push each other out, which a group would stop.
 std::string advice_on_groups(const StoreReport& report);
 
-// "`spillway resize ...`", to make a pool so large.
-std::string resize_command(const StoreReport& report, Pool pool, std::uint64_t bytes);
+// A command that makes a pool so large, or what would let it grow by itself.
+std::string way_to_enlarge(const StoreReport& report, Pool pool, std::uint64_t bytes);
 
 }  // namespace spillway::figures

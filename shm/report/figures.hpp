@@ -20,9 +20,11 @@ inline const PoolReport& pool_of(const StoreReport& report, Pool pool) {
   return pool == Pool::kOnHeap ? report.on_heap : report.off_heap;
 }
 
-// Whoever gave only --memory has one pool, and has never heard of the heap.
+// Whoever gave only --memory, or no size and uses one pool, has never heard of the heap.
 inline bool has_named_pools(const StoreReport& report) {
-  return report.off_heap.unified != 0 || report.user_memory_bytes != 0;
+  const PoolReport& second = report.off_heap;
+  if (!report.on_heap.given && !second.given) return second.free != second.unified;
+  return second.unified != 0 || report.user_memory_bytes != 0;
 }
 
 inline GetCounts gets_of(const CounterReport& counters) {

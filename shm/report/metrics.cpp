@@ -91,6 +91,10 @@ void export_pools(Exposition& out, const StoreReport& report) {
         .sample(report.off_heap.*field, metric_label("pool", "off_heap"));
   };
   both("pool_unified_bytes", "What storage and execution share.", &PoolReport::unified);
+  both("pool_backed_bytes", "The memory that it takes now.", &PoolReport::backed);
+  out.family("pool_sizes_itself", "1 if its unified bytes follow what the machine can spare.")
+      .sample(std::uint64_t{!report.on_heap.given}, metric_label("pool", "on_heap"))
+      .sample(std::uint64_t{!report.off_heap.given}, metric_label("pool", "off_heap"));
   both("pool_storage_region_bytes", "Storage that execution cannot evict.",
        &PoolReport::storage_region);
   both("pool_storage_used_bytes", "Charged to blocks.", &PoolReport::storage_used);

@@ -175,7 +175,7 @@ Held held_by_workers(const StoreReport& report, std::uint64_t WorkerReport::* by
 // Small amounts of either come and go in any store that spills or replaces.
 void notice_memory_outside_blocks(const StoreReport& report, Notices& found) {
   const Pool which =
-      report.off_heap.unified > report.on_heap.unified ? Pool::kOffHeap : Pool::kOnHeap;
+      report.off_heap.backed > report.on_heap.backed ? Pool::kOffHeap : Pool::kOnHeap;
   const PoolReport& pool = pool_of(report, which);
   const Held removed = held_by_workers(report, &WorkerReport::removed_bytes);
   const std::uint64_t kept =
@@ -192,9 +192,9 @@ void notice_memory_outside_blocks(const StoreReport& report, Notices& found) {
       copies.most <= pool.free
           ? "The pool has room now, so release them and get those blocks again, to share one copy "
             "unless their level is DISK_ONLY"
-          : "To share one copy, release what fills the pool or enlarge it, as with " +
-                resize_command(report, which, pool.unified - pool.free + copies.most) +
-                ", and then get those blocks again";
+          : "To share one copy, release what fills the pool or enlarge it (" +
+                way_to_enlarge(report, which, pool.unified - pool.free + copies.most) +
+                "), and then get those blocks again";
   found.push_back(fmt::format(
       "Private copies of blocks that were not in the pool take {} outside it, in {}. {}.",
       format_size(copies.sum), copies.pids, remedy));

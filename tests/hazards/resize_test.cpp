@@ -133,7 +133,11 @@ TEST(Resize, TheCommandTakesSparksSizesAndAutoAndRefusesNonsense) {
   EXPECT_TRUE(says(served.run({"resize", "--on-heap", "36m", "--off-heap", "2m"}).out,
                    {"16.0 MiB", "2.0 MiB"}));
   EXPECT_EQ(client.report()->user_memory_bytes, 8 * kMiB);
+  EXPECT_TRUE(says(served.run({"resize", "--memory", "9m"}).out, {"9.0 MiB", "2.0 MiB"}));
   EXPECT_TRUE(says(served.run({"resize", "--memory", "auto"}).out, {"sizes itself"}));
+  const std::string status = served.run({"status"}).out;
+  EXPECT_TRUE(says(status, {"Pool ", "sizes itself"}));
+  EXPECT_EQ(status.find("heap"), std::string::npos);
   EXPECT_FALSE(client.report()->off_heap.given);
   for (Words words : {Words{},
                       {"--memory", "0"},
@@ -149,6 +153,8 @@ TEST(Resize, TheCommandTakesSparksSizesAndAutoAndRefusesNonsense) {
     EXPECT_EQ(served.run(words).status, 2) << words.back();
   }
   EXPECT_FALSE(client.report()->on_heap.given);
+  EXPECT_EQ(served.run({"resize", "--memory", "9m"}).status, 0);
+  EXPECT_EQ(client.report()->off_heap.unified, 0);
 }
 
 TEST(Resize, AtRandomKeepsEveryByteAndPlacesWhatTheLedgerAdmits) {

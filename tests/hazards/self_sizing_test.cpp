@@ -113,6 +113,8 @@ TEST(SelfSizing, SpillsAtItsCeilingGivesWayAndGrowsAgain) {
   EXPECT_TRUE(comes_to_take_at_most(store, 50 * kMiB));
   EXPECT_TRUE(client.info(blocks[blocks.count - 1])->in_memory);
   EXPECT_TRUE(blocks.read_back(client));
+  EXPECT_TRUE(
+      says(to_json(store.report()), {"More memory would help", "free memory on the machine"}));
 
   machine.resize(400 * kMiB);
   EXPECT_TRUE(eventually([&] { return store.report().on_heap.unified > 200 * kMiB; }));

@@ -29,7 +29,9 @@ inline StoreReport sample_report() {
                     .storage_used = 32 * kMiB,
                     .in_flight = 2 * kMiB,
                     .execution_used = 8 * kMiB,
-                    .free = 16 * kMiB};
+                    .free = 16 * kMiB,
+                    .given = 56 * kMiB};
+  report.off_heap.given = 0;
   report.groups = {{"rdd_1", Level::kMemoryAndDisk, 6, 2, 8, 2 * kMiB, 4 * kMiB}};
   report.workers = {{.slot = 1,
                      .pid = 200,

@@ -39,9 +39,10 @@ void add_resize(Command& root) {
   auto& store = command.state<std::string>();
   auto& options = command.state<coordinator::ResizeOptions>();
   command.store_option(store);
-  add_setting(command, "--memory", "SIZE",
-              "One pool of exactly this size, or auto for pools that size themselves",
-              settings::parse_pool_size_or_auto, options.memory);
+  add_setting(
+      command, "--memory", "SIZE",
+      "The exact size of the pool that blocks go to, or auto for pools that size themselves",
+      settings::parse_pool_size_or_auto, options.memory);
   add_setting(command, "--on-heap", "SIZE",
               "Spark's executor memory, or auto. User memory keeps its size",
               settings::parse_pool_size_or_auto, options.on_heap);

@@ -103,6 +103,12 @@ Lines pool_lines(const char* name, const PoolReport& pool, const ViewOptions& op
   Lines lines{labelled(name, pool_bar(pool, options) + " " + format_size(pool.unified)),
               labelled("", key(parts[0]) + "   " + key(parts[2]) +
                                (parts[1].bytes == 0 ? "" : "   " + key(parts[1])))};
+  if (!pool.given) {
+    lines.push_back(labelled("", "sizes itself: it takes " + format_size(pool.backed) +
+                                     " now, and that limit follows what the machine can spare"));
+  } else if (*pool.given < pool.unified) {
+    lines.push_back(labelled("", "shrinks to " + format_size(*pool.given) + " as soon as it can"));
+  }
   if (has_tasks(pool)) {
     lines.push_back(
         labelled("", fmt::format("{}, {} active   | tasks cannot evict the first {}", key(parts[3]),
@@ -355,9 +361,9 @@ std::string status_view(const StoreReport& report, const ViewOptions& options) {
   Lines lines = heading_lines(report, options);
   append(lines, notice_lines(report, options));
   lines.emplace_back();
-  append(lines, pool_lines(figures::has_named_pools(report) ? "On-heap" : "Pool", report.on_heap,
-                           options));
-  append(lines, pool_lines("Off-heap", report.off_heap, options));
+  const bool has_named_pools = figures::has_named_pools(report);
+  append(lines, pool_lines(has_named_pools ? "On-heap" : "Pool", report.on_heap, options));
+  if (has_named_pools) append(lines, pool_lines("Off-heap", report.off_heap, options));
   append(lines, hit_lines(report, options));
   append(lines, traffic_lines(report));
   append(lines, past_failure_lines(report));

@@ -37,7 +37,12 @@ Result<store::ResizeRequest> request_for(const segment::Segment& segment,
       options.evict_when_full ? std::uint64_t{*options.evict_when_full} : kUnchanged};
   std::uint64_t& usual = request.pools[static_cast<std::size_t>(segment.shape.default_pool())];
   if (options.memory) {
-    request.pools.fill(*options.memory == alloc::kSelfSizing ? alloc::kSelfSizing : 0);
+    // A second pool keeps a size that it was given. Without one it would undo the limit.
+    for (const Pool pool : {Pool::kOnHeap, Pool::kOffHeap}) {
+      std::uint64_t& size = request.pools[static_cast<std::size_t>(pool)];
+      if (store::is_self_sizing(segment, pool)) size = 0;
+      if (*options.memory == alloc::kSelfSizing) size = alloc::kSelfSizing;
+    }
     usual = *options.memory;
   }
   for (const std::uint64_t size : request.pools) {
@@ -91,7 +96,7 @@ Status require_shrunk(const segment::Segment& segment, Pool pool) {
       store::survey_holders(segment, {.pool = pool, .immovable = unified == given}).largest;
   const segment::DiskStatistics& disk = segment.control.statistics.disk;
   const bool lacks_disk =
-      unified != given && books.cached.evictable_bytes() != 0 && disk.last_error_at != 0;
+      unified != given && books.cached.evictable_bytes() != 0 && disk.last_write_code != Code::kOk;
   std::string cause = "views, holds, open writers and tasks are in the way" + holder;
   if (lacks_disk)
     cause = "blocks cannot be spilled: " + segment::load_text(disk.last_error) + holder;
