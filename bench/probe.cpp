@@ -10,6 +10,7 @@
 #include "tools/bench/bench_store.hpp"
 #include "tools/bench/evicting_work.hpp"
 #include "tools/bench/group_work.hpp"
+#include "tools/bench/sizing_work.hpp"
 #include "tools/bench/spilled_gets.hpp"
 #include "tools/bench/stall_work.hpp"
 #include "tools/bench/writers_work.hpp"
@@ -68,13 +69,32 @@ std::optional<std::string> run_writers(const std::string& name,
   return std::nullopt;
 }
 
+std::optional<std::string> run_sizing(const std::string& name, const std::string& spill_directory,
+                                      std::uint64_t shrink) {
+  if (name == "growth") {
+    const GrowthFigures growth = measure_growth(spill_directory, shrink);
+    return figure("empty", growth.empty_mib) + ", " + figure("fill", growth.fill) + ", " +
+           figure("touch", growth.first_touch) + ", " + figure("return", growth.seconds_to_return);
+  }
+  if (name == "giving-way") {
+    const GivingWay rates = measure_giving_way(spill_directory, shrink);
+    return figure("unwritten", rates.unwritten) + ", " + figure("copied", rates.with_copies);
+  }
+  if (name != "steady") return std::nullopt;
+  const auto [self_sizing, given] = measure_steady_state(spill_directory);
+  return figure("put", self_sizing.put) + ", " + figure("get", self_sizing.get) + ", " +
+         figure("given-put", given.put) + ", " + figure("given-get", given.get);
+}
+
 std::string run_case(const std::string& name, const std::string& spill_directory,
                      std::uint64_t shrink) {
   discard_coordinator_logs();
   if (const auto figures = run_writers(name, spill_directory)) return *figures;
-  if (const bool cold = name.starts_with("cold-"); cold || name.starts_with("warm-")) {
+  if (const auto figures = run_sizing(name, spill_directory, shrink)) return *figures;
+  const bool roomy = name.starts_with("roomy-");
+  if (const bool cold = name.starts_with("cold-"); cold || roomy || name.starts_with("warm-")) {
     const std::size_t block_size = std::stoul(name.substr(name.find('-') + 1));
-    return figures_of(measure_random_reads({block_size, cold, shrink}, spill_directory));
+    return figures_of(measure_random_reads({block_size, cold, shrink, roomy}, spill_directory));
   }
   for (const auto& [known, grouping] :
        {std::pair("group-none", Grouping::kNone), std::pair("group-full", Grouping::kOne),

@@ -14,8 +14,8 @@ SLACK = 0.01  # Of the files' pages.
 
 
 def as_cached(times: Sample, cache: str, share: float) -> Sample:
-    """A figure counts only if the page cache was as `cache` says: "warm" or "cold"."""
-    if abs(share - (cache == "warm")) <= SLACK:
+    """A figure counts only if the page cache was as `cache` says: "cold", or else warm."""
+    if abs(share - (cache != "cold")) <= SLACK:
         return times
     return replace(times, flaw=f"the page cache held {share:.0%} of the files")
 

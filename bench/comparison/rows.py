@@ -110,6 +110,35 @@ def _outgrown_rows() -> Iterator[Row]:
         yield Row(f"group-{name}", work, _pool(f"group-{name}", "us"), ungrouped, Goal.COSTS, 2)
 
 
+def _sizing_rows() -> Iterator[Row]:
+    def growth(key: str, unit: str, label: str = "") -> Figure:
+        return Figure("pool/growth", key, unit, label)
+
+    work = "An empty store with no size"
+    yield Row("sizing-empty", work, growth("empty", SIZE), None, Goal.AT_MOST, 32)
+    for name, size, bound in (("1k", "1 KiB", 2), ("150k", "150 kB", 1)):
+        ours = Figure(f"reads/roomy-{name}", "1", "us")
+        lmdb = Figure(f"lmdb-reads/roomy-{name}", "1", "us", "LMDB")
+        work = f"Random gets of {size} among 4 GiB, with no size"
+        yield Row(f"sizing-gets-{name}", work, ours, lmdb, bound=bound)
+    touch = growth("touch", RATE, "new private huge pages")
+    yield Row(
+        "sizing-fill", "Filling 2 GiB as the pool grows", growth("fill", RATE), touch, bound=0.8
+    )
+    work = "Until its memory is back after their removal"
+    yield Row("sizing-return", work, growth("return", "s"), None, Goal.AT_MOST, 10)
+    for key, what in (("unwritten", "must be written"), ("copied", "have a copy on disk")):
+        ours = Figure("pool/giving-way", key, RATE)
+        work = f"Giving way, with blocks that {what}"
+        yield Row(f"sizing-{key}", work, ours, _fio("write"), bound=1)
+    for call in ("put", "get"):
+        given = Figure("pool/steady", f"given-{call}", "ns", "with a size")
+        work = f"A {call} of 1 KiB in a steady store with no size"
+        yield Row(
+            f"sizing-{call}", work, Figure("pool/steady", call, "ns"), given, Goal.COSTS, 1.03
+        )
+
+
 def _disk_rows() -> Iterator[Row]:
     sizes = {"64k": "64 KiB", "4m": "4 MiB"}
     for name, size in sizes.items():
@@ -410,6 +439,6 @@ def _spark_cache_rows() -> Iterator[Row]:
 
 ROWS = [*_speed_rows(), *_disk_rows(), *_scale_rows(), *_small_block_rows(), *_full_pool_rows()]
 ROWS += [*_writer_rows(), *_heap_rows(), *_c_rows()]
-ROWS += [*_outgrown_rows(), *_persistence_rows()]
+ROWS += [*_outgrown_rows(), *_sizing_rows(), *_persistence_rows()]
 ROWS += [*_redis_rows(), *_variant_rows(), *_ray_rows(), *_sharing_rows()]
 ROWS += [*_python_cache_rows(), *_transport_rows(), *_spark_cache_rows()]

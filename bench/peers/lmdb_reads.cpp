@@ -1,5 +1,5 @@
 // The work of tools/bench/random_reads.hpp on LMDB, with its figures as JSON.
-// Usage: lmdb_reads DIRECTORY BLOCK_SIZE warm|cold SHRINK
+// Usage: lmdb_reads DIRECTORY BLOCK_SIZE warm|cold|roomy SHRINK
 #include <lmdb.h>
 
 #include "bench/figures_json.hpp"
@@ -18,7 +18,7 @@ class Database {
   Database(const std::string& directory, unsigned flags) {
     MDB_env* env = nullptr;
     require(mdb_env_create(&env));
-    require(mdb_env_set_mapsize(env, 4 * kGiB));
+    require(mdb_env_set_mapsize(env, 16 * kGiB));
     require(mdb_env_open(env, directory.c_str(), flags, 0600));
     require(mdb_txn_begin(env, nullptr, flags & MDB_RDONLY, &txn_));
     require(mdb_dbi_open(txn_, nullptr, 0, &table_));
@@ -71,7 +71,7 @@ int main(int argc, char** argv) {
     if (argc != 5)
       bench::fail(spillway::Code::kInvalidArgument, "arguments: DIRECTORY BLOCK_SIZE CACHE SHRINK");
     const bench::RandomReads work{std::stoul(argv[2]), std::string(argv[3]) == "cold",
-                                  std::stoul(argv[4])};
+                                  std::stoul(argv[4]), std::string(argv[3]) == "roomy"};
     std::printf("{%s}\n", bench::figures_of(bench::load_and_read(argv[1], work)).c_str());
     return 0;
   } catch (const std::exception& error) {

@@ -62,7 +62,9 @@ def open_store(
 
 
 def _warn_if_otherwise(store: Store, flags: dict[str, Any]) -> None:
-    asked = {key: value for key, value in flags.items() if value is not None and key not in _OF_SERVING}
+    asked = {
+        key: value for key, value in flags.items() if value is not None and key not in _OF_SERVING
+    }
     if asked and (differences := _command.differences(store.name, asked)):
         warnings.warn(
             f"store {store.name} is already running, with other settings, which stay ({'; '.join(differences)})."

@@ -31,6 +31,13 @@ def test_a_transport_is_measured_beside_stock(tmp_path):
     assert row["reference"]["median"] > 0
 
 
+def test_a_store_with_no_size_is_measured(tmp_path):
+    rows = compare("sizing-fill,sizing-put", tmp_path)
+    assert [row["spillway"]["median"] > 0 < row["reference"]["median"] for row in rows] == [
+        True
+    ] * 2
+
+
 def test_a_build_without_the_package_skips_its_rows(tmp_path):
     (row,) = compare("ray-get", tmp_path, programs=tmp_path)
     assert row["result"] == "skipped"

@@ -112,7 +112,7 @@ class Auditor : private Findings {
     const bool expires = expiry_of(segment_, id) != 0;
     const BlockState shown = state_of(segment_, id);
     require(stage == kSpare ? !shown.has(BlockState::kVisible)
-                            : shown.flags() == flags_for(segment_, entry, stage, expires),
+                            : shown.flags() == flags_for(segment_, entry, stage, group, expires),
             "readers see a state that entry {} is not in", id);
     if (expires) check_expiry(id);
     require(segment_.filings[id] == filing_for(entry, stage, group),

@@ -19,6 +19,8 @@ struct BlockState {
   static constexpr std::uint64_t kPlain = 0x10000;
   // Plain, and in no job of the lock's holder: what a stash can change, under the bucket's latch.
   static constexpr std::uint64_t kAtRest = 0x20000;
+  // Sealed in a group. Other gets need not look for one to count their hit in.
+  static constexpr std::uint64_t kGrouped = 0x40000;
 
   std::uint64_t word = 0;
 
@@ -34,8 +36,8 @@ struct BlockState {
   bool operator==(const BlockState&) const = default;
 
  private:
-  static constexpr std::uint64_t kFlags = 0x300ff;
-  static constexpr std::uint64_t kGeneration = 0x40000;
+  static constexpr std::uint64_t kFlags = 0x700ff;
+  static constexpr std::uint64_t kGeneration = 0x80000;
 };
 
 }  // namespace spillway::store

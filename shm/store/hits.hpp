@@ -33,7 +33,7 @@ inline bool is_sampled(const Segment& segment, Outcome outcome, const void* coun
 
 // Null for a block in no group, whose hits are counted in the worker's slot.
 inline segment::GroupHits* group_hits_of(const Segment& segment, Id slot, const Found& block) {
-  if (block.state.has(BlockState::kPlain)) return nullptr;
+  if (!block.state.has(BlockState::kGrouped)) return nullptr;
   const Id group = alloc::Filing::group(segment.filings[block.id]);
   return group > segment::kUngrouped && segment.reaches(Table::kGroups, group)
              ? &segment.group_hits[segment::GroupHits::index(group, slot)]

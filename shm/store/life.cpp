@@ -134,8 +134,7 @@ class Transition {
       mark_member(segment_, group_, id_);
       txn_.set(group.level, entry_.level);
       txn_.add(locked_.control.statistics.puts, 1);
-      if (const Id own = group_of(locked_.segment, id_); is_put_again(locked_.segment, own, id_))
-        count_losses(locked_, own, 0, 1);
+      if (is_put_again(segment_, group_, id_)) count_losses(locked_, group_, 0, 1);
     }
     const int cached = change_in(is_cached);
     const int parked = change_in([](Stage stage) { return stage.parked(); });
@@ -170,7 +169,7 @@ class Transition {
     const bool was_sealed = from_.phase == Phase::kSealed;
     const bool expires = was_sealed ? shown.has(BlockState::kExpires)
                                     : to_.phase == Phase::kSealed && expiry_of(segment_, id_) != 0;
-    const std::uint64_t flags = flags_for(segment_, entry_, to_, expires);
+    const std::uint64_t flags = flags_for(segment_, entry_, to_, group_, expires);
     if (shown.flags() != flags) txn_.publish_rising(word, shown.successor(flags).word);
     // After the state, so that a reader who finds the time gone finds the state changed.
     if (expires && to_.phase != Phase::kSealed) txn_.publish(segment_.expiries[id_], 0);

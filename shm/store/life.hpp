@@ -232,7 +232,7 @@ bool is_reachable(Stage stage);
 
 // What readers are shown.
 inline std::uint64_t flags_for(const Segment& segment, const BlockEntry& entry, Stage stage,
-                               bool expires) {
+                               Id group, bool expires) {
   std::uint64_t flags = 0;
   if (!keeps_name(stage) || stage.phase == Phase::kDraft) return flags;
   if (is_staged(stage)) {
@@ -244,6 +244,7 @@ inline std::uint64_t flags_for(const Segment& segment, const BlockEntry& entry, 
   }
   if (stage.phase == Phase::kSealed) flags |= BlockState::kVisible;
   if (stage.phase == Phase::kSealed && expires) flags |= BlockState::kExpires;
+  if (stage.phase == Phase::kSealed && group != segment::kUngrouped) flags |= BlockState::kGrouped;
   if (is_watched(stage)) flags |= BlockState::kWatched;
   if (stage.phase == Phase::kSealed && !entry.owned) {
     flags |= BlockState::kPlain;

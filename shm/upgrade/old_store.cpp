@@ -48,8 +48,8 @@ alloc::CarveUp OldStore::sizes() {
   const segment::Description::Settings& settings = description.settings;
   const segment::Description::Pools& now = description.pools;
   alloc::CarveUp sizes{settings.reserved, settings.user, {}};
-  if (now.given.bytes ==
-      0) {  // Its pools never change, and it tells only what came of the fractions.
+  // Pools that never change tell only what came of the fractions.
+  if (now.given.bytes == 0) {
     const auto ratio = [](std::uint64_t part, std::uint64_t whole) {
       return static_cast<double>(part) / static_cast<double>(std::max<std::uint64_t>(whole, 1));
     };

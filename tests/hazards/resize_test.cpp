@@ -1,6 +1,10 @@
 #include <random>
 
 #include "shm/coordinator/admin.hpp"
+#include "shm/coordinator/store_file.hpp"
+#include "shm/report/monitor.hpp"
+#include "shm/segment/version.hpp"
+#include "shm/upgrade/migration.hpp"
 #include "tests/hazards/fixture.hpp"
 #include "tests/hazards/sandbox.hpp"
 
@@ -125,6 +129,26 @@ TEST(Resize, OutlastsTheCoordinatorThoughItsSuccessorHasTheFirstFlags) {
   store.start_coordinator();
   EXPECT_EQ(store.report().on_heap.unified, 12 * kMiB);
   EXPECT_TRUE(store.attach().info("block")->in_memory);
+}
+
+TEST(Resize, AndSelfSizingPassToALaterLayout) {
+  const TestStore store(4 * kMiB);
+  ASSERT_OK(resize(store, {.on_heap = alloc::kSelfSizing, .off_heap = 9 * kMiB}));
+  const Series blocks{"block", 30, kMiB};
+  ASSERT_OK(blocks.put(store.attach(), kInMemory));
+  ASSERT_OK(put_block(store.attach(), "off", 8 * kMiB, {.level = Level::kOffHeap}));
+  const auto mapped = map_segment(store.name());
+  auto old = upgrade::OldStore::open(mapped->file, segment::kLayoutVersion).value();
+  const auto copy =
+      coordinator::create_segment(mapped->file.create_successor().value(), old.shape(), "id", {})
+          .value();
+  ASSERT_OK(
+      upgrade::migrate(old, old.take_inventory().value(), *copy, [](double) { return Status(); }));
+  const StoreReport upgraded = report::Monitor(copy).report().value();
+  EXPECT_FALSE(upgraded.on_heap.given);
+  EXPECT_EQ(upgraded.on_heap.storage_used, 30 * kMiB);
+  EXPECT_EQ(upgraded.off_heap.given, 9 * kMiB);
+  EXPECT_EQ(upgraded.off_heap.storage_used, 8 * kMiB);
 }
 
 TEST(Resize, TheCommandTakesSparksSizesAndAutoAndRefusesNonsense) {

@@ -150,5 +150,19 @@ TEST_F(AStoppedWorker, IsNamedIfItHasALatch) {
   ::kill(store_.coordinator_pid(), SIGCONT);
 }
 
+TEST(LostBlocks, AreCountedAlikeWhenAStashDropsThemAndPutsThemAgain) {
+  const TestStore store(4 * kMiB);
+  const Client client = store.attach();
+  const Series first{"first", 2048, kKiB};
+  const Series second{"second", 3072, kKiB};
+  ASSERT_OK(first.put(client, {.level = Level::kMemoryOnly, .group = "first"}));
+  ASSERT_OK(second.put(client, {.level = Level::kMemoryOnly, .group = "second"}));
+  EXPECT_EQ(group_of(store, "first").missing_blocks, 1024U);
+  for (int index = 0; index < second.count; ++index) ASSERT_OK(client.remove(second[index]));
+  ASSERT_OK(first.put(client, {.level = Level::kMemoryOnly, .group = "first", .replace = true}));
+  EXPECT_EQ(group_of(store, "first").lost_blocks, 1024U);
+  EXPECT_EQ(group_of(store, "first").missing_blocks, 0U);
+}
+
 }  // namespace
 }  // namespace spillway::testing

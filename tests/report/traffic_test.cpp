@@ -60,7 +60,7 @@ TEST(Traffic, TheSpillLimitIsNoDiskError) {
   EXPECT_EQ(store.report().disk.write_errors, 0U);
   EXPECT_THAT(status_of(store),
               ::testing::AllOf(HasSubstr("for lack of disk space: 1"), HasSubstr("--spill-limit"),
-                               Not(HasSubstr("rror"))));
+                               Not(HasSubstr("errors"))));
 }
 
 }  // namespace

@@ -14,13 +14,17 @@ namespace spillway::bench {
 
 struct RandomReads {
   static constexpr std::uint64_t kTotal = 640 * kMiB;
+  static constexpr std::uint64_t kRoomyTotal = 4 * kGiB;
   static constexpr std::uint64_t kPool = 256 * kMiB;
 
   std::size_t block_size = kKiB;
   bool cold = false;         // The page cache.
   std::uint64_t shrink = 1;  // Divides the sizes above.
+  bool roomy = false;        // More data, and no size for the pool.
 
-  std::size_t blocks() const { return std::max<std::size_t>(4, kTotal / shrink / block_size); }
+  std::size_t blocks() const {
+    return std::max<std::size_t>(4, (roomy ? kRoomyTotal : kTotal) / shrink / block_size);
+  }
   Payload payload() const { return Payload(block_size, 4 * kMiB); }
 };
 

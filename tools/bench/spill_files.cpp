@@ -85,7 +85,7 @@ double cached_share_of_files(const std::vector<std::string>& directories) {
     cached += static_cast<double>(std::ranges::count_if(pages, [](auto page) { return page % 2; }));
     all += static_cast<double>(pages.size());
   });
-  return cached / std::max(all, 1.0);
+  return all == 0 ? 1 : cached / all;
 }
 
 }  // namespace spillway::bench

@@ -77,13 +77,15 @@ SpilledGetTimes measure_spilled_gets(const SpilledGets& work) {
 
 RandomReadTimes measure_random_reads(const RandomReads& work, const std::string& spill_directory) {
   const std::uint64_t pool = RandomReads::kPool / work.shrink;
-  const BenchStore store({.memory = one_pool(pool), .spill_directories = {spill_directory}});
+  const BenchStore store({.memory = work.roomy ? std::nullopt : std::optional(one_pool(pool)),
+                          .spill_directories = {spill_directory}});
   const auto connect = [&] { return WholeConnection<>(store.attach()); };
   run_processes(1, [&](const CrewMember&) {
     const auto connection = connect();
     Payload payload = work.payload();
     put_blocks(connection, payload, {.block_size = work.block_size, .blocks = work.blocks()});
   });
+  if (work.roomy) return time_warm_reads(connect, work, {});
   return time_random_reads(connect, work, store.empty_pool(pool));
 }
 

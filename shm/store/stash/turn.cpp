@@ -186,7 +186,7 @@ void Turn::take_step(Id id, Stage from, Step step, Id group) {
   if (is_cached(to)) touch(segment_, id);
   txn_.set(segment_.filings[id], filing_for(entry, to, group));
   const bool expires = expiry_of(segment_, id) != 0;
-  const std::uint64_t flags = flags_for(segment_, entry, to, expires);
+  const std::uint64_t flags = flags_for(segment_, entry, to, group, expires);
   txn_.publish(segment_.keys[id].state, state_of(segment_, id).successor(flags).word);
   if (expires && !is_named(to)) txn_.publish(segment_.expiries[id], 0);
 }
