@@ -201,7 +201,7 @@ class RawStore:
 
     def keys(self, group: str | None = None, *, prefix: str | None = None) -> list[str]:
         """The sorted names of the sealed blocks: all, or those in `group` and with `prefix`."""
-        return self._client.keys(group, "" if prefix is None else prefix)
+        return list(self._client.names(group, "" if prefix is None else prefix))
 
     def info(self, name: str) -> BlockInfo:
         return BlockInfo(*self._client.info(name))
@@ -228,7 +228,7 @@ class RawStore:
         return self._client.count()
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.keys())
+        return self._client.names(None, "")
 
     def __enter__(self: _Self) -> _Self:
         return self

@@ -15,6 +15,7 @@ void bind_files(nb::module_& module);
 void bind_hand_over(nb::class_<Client>& client);
 void bind_hasher(nb::module_& module);
 void bind_helpers(nb::module_& module);
+void bind_names(nb::module_& module, nb::class_<Client>& client);
 void bind_slots(nb::module_& module);
 void bind_streams(nb::module_& module, nb::class_<Client>& client);
 void bind_tasks(nb::module_& module, nb::class_<Client>& client);

@@ -180,17 +180,6 @@ nb::tuple info(const Client& client, nb::handle name) {
                         seconds(block.age), block.ttl ? nb::cast(seconds(*block.ttl)) : nb::none());
 }
 
-nb::list keys(const Client& client, nb::handle group, nb::handle prefix) {
-  const auto start = utf8(prefix, "a prefix");
-  std::optional<std::string_view> only;
-  if (!group.is_none()) only = utf8(group, "a group");
-  nb::list names;
-  for (const BlockInfo& block : without_gil([&] { return client.list(only, start); })) {
-    names.append(block.name);
-  }
-  return names;
-}
-
 const segment::Segment& segment_of(const Client& client) {
   return *detail::Access::attachment_of(client).mapped();
 }
@@ -280,8 +269,6 @@ nb::class_<Client> bind_client(nb::module_& module) {
       .def("lease_group", lease_group, kAny, kAny)
       .def("contains", contains)
       .def("info", info, kAny)
-      .def("keys", keys, kAny, kAny)
-      .def("count", [](const Client& self) { return report_of(self).blocks; })
       .def("status", [](const Client& self) { return to_json(report_of(self)); })
       .def("stopped", stopped)
       .def("save_error", save_error)

@@ -12,6 +12,7 @@ NB_MODULE(_native, module) {
   auto client = python::bind_client(module);
   python::bind_batches(client);
   python::bind_hand_over(client);
+  python::bind_names(module, client);
   python::bind_streams(module, client);
   python::bind_tasks(module, client);
   python::bind_helpers(module);

@@ -1,4 +1,4 @@
-spillway_part(spillway_report advice.cpp groups.cpp hit_rates.cpp monitor.cpp notices.cpp
+spillway_part(spillway_report advice.cpp groups.cpp hit_rates.cpp listing.cpp monitor.cpp notices.cpp
               processes.cpp USES spillway_store)
 
 # Objects, so that the shared library exports to_json(), which nothing in it calls.

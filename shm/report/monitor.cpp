@@ -13,7 +13,6 @@
 #include "shm/report/processes.hpp"
 #include "shm/segment/backing.hpp"
 #include "shm/segment/version.hpp"
-#include "shm/store/block_info.hpp"
 #include "shm/store/expiry.hpp"
 #include "shm/store/failures.hpp"
 #include "shm/store/holders.hpp"
@@ -235,31 +234,10 @@ Result<StoreReport> Monitor::report() const {
 
 Result<std::vector<BlockInfo>> Monitor::list(std::optional<std::string_view> group,
                                              std::string_view prefix) const {
-  const Segment& segment = *segment_;
-  if (segment.stopped()) return segment::store_stopped(segment.file.name());
-  if (Status mapped = segment.catch_up(); !mapped) return mapped;
-
-  std::string name;
-  const auto is_wanted = [&](const store::Found& found) {
-    if (!found.state.has(store::BlockState::kVisible)) return false;
-    name.clear();
-    if (!prefix.empty()) store::append_name(segment, found.id, name);
-    return name.starts_with(prefix) && !store::has_expired(segment, found);
-  };
-  std::vector<BlockInfo> blocks;
-  for (Id id = segment::kFirstBlockRow;
-       id <= segment.control.blocks.high_water && segment.reaches(Table::kBlocks, id);) {
-    const store::Found found{id, store::state_of(segment, id)};
-    if (is_wanted(found)) {
-      std::optional<BlockInfo> info = store::describe(segment, found);
-      if (!info) continue;  // It changed as we read it.
-      if (!group || info->group == *group) blocks.push_back(std::move(*info));
-    }
-    ++id;
-  }
-  std::ranges::sort(blocks, {}, &BlockInfo::name);
-  // A name that was replaced during the walk can be met twice.
-  blocks.erase(std::ranges::unique(blocks, {}, &BlockInfo::name).begin(), blocks.end());
+  const Result<Listing> found = listing({group, prefix});
+  if (!found) return found.status();
+  std::vector<BlockInfo> blocks(found->size());
+  for (std::size_t index = 0; index < blocks.size(); ++index) found->describe(index, blocks[index]);
   return blocks;
 }
 

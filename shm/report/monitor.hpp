@@ -6,12 +6,9 @@
 #include <string_view>
 #include <vector>
 
+#include "shm/report/listing.hpp"
 #include "spillway/report.hpp"
 #include "spillway/status.hpp"
-
-namespace spillway::segment {
-class Segment;
-}
 
 namespace spillway::report {
 
@@ -26,6 +23,9 @@ class Monitor {
   Result<StoreReport> report() const;
   Result<std::vector<BlockInfo>> list(std::optional<std::string_view> group = {},
                                       std::string_view prefix = {}) const;
+  Result<Listing> listing(const Selection& selection) const {
+    return Listing::of(*segment_, selection);
+  }
 
  private:
   std::shared_ptr<segment::Segment> segment_;

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 
@@ -40,6 +41,8 @@ bool steers_the_terminal(std::uint32_t code) {
 }  // namespace
 
 std::string printable(std::string_view text) {
+  if (std::ranges::all_of(text, [](char byte) { return byte >= ' ' && byte <= '~'; }))
+    return std::string(text);
   std::string shown;
   while (!text.empty()) {
     const auto [code, length] = first_character(text);

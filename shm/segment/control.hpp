@@ -59,7 +59,7 @@ struct alignas(64) PoolControl {
   // See store/pool_size.hpp and store/balloons.hpp.
   Logged<std::uint64_t> given;  // The size that was asked for, or alloc::kSelfSizing.
   Logged<std::uint64_t> ballooned;
-  std::atomic<std::uint64_t> span;  // So much of its addresses is to be mapped. It only rises.
+  std::atomic<std::uint64_t> span;  // So much of its addresses is to be mapped. Set under the lock.
   Hint<std::uint64_t> peak;         // The most that was in use since the coordinator last looked.
   Hint<std::uint64_t> grow_at;      // Beyond so much in use, the coordinator wants to be woken.
 
@@ -187,6 +187,7 @@ struct Control {
   alignas(64) std::atomic<std::uint64_t> bucket_shape;
 
   alignas(64) alloc::Slab blocks;
+  Logged<std::uint32_t> sealed_blocks;  // Of all groups.
   NameTails name_tails;
   alloc::Slab groups;
   alloc::Slab tasks;

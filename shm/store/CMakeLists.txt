@@ -4,7 +4,7 @@ spillway_part(spillway_store block_info.cpp blocks.cpp cold_blocks.cpp directory
               audit_totals.cpp arrivals.cpp expiry.cpp prefixes.cpp disk_eviction.cpp
               failures.cpp flush.cpp holders.cpp revocation.cpp shelves.cpp
               disk_copies.cpp read_batch.cpp read_only.cpp restores.cpp latch.cpp balloons.cpp
-              pool_size.cpp
+              pool_size.cpp census.cpp
               disk_traffic.cpp ghosts.cpp group_history.cpp hits.cpp pool_needs.cpp standstill.cpp
               stash/closing.cpp stash/stocking.cpp stash/totals.cpp stash/turn.cpp
               USES spillway_segment spillway_spill_reader)
@@ -18,4 +18,4 @@ set_source_files_properties(arrivals.cpp audit.cpp audit_totals.cpp prefixes.cpp
                             disk_copies.cpp read_batch.cpp read_only.cpp balloons.cpp
                             pool_size.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(disk_traffic.cpp ghosts.cpp group_history.cpp hits.cpp pool_needs.cpp
-                            standstill.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+                            standstill.cpp census.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

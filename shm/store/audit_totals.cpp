@@ -73,6 +73,9 @@ void TotalsAudit::check_group(Id id) {
 void TotalsAudit::check_the_rest() {
   expect("entries in use", control_.blocks.used, rows_in_use_ + segment::kFirstBlockRow - 1);
   expect("names in the directory", linked_, named_);
+  std::uint64_t sealed = 0;
+  for (const GroupTally& group : groups_) sealed += group.sealed;
+  expect("sealed blocks", control_.sealed_blocks, sealed);
   expect("rows of long names", control_.name_tails.used, tail_rows_);
   expect("watched blocks", control_.watched_count, watched_);
   expect("deferred staged bytes", control_.staging.deferred_bytes, deferred_bytes_);

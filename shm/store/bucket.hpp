@@ -20,6 +20,7 @@ struct Bucket {
 
   alloc::Id first() const { return static_cast<alloc::Id>(word); }
   std::uint8_t latch() const { return static_cast<std::uint8_t>(word >> 32U); }
+  std::uint32_t version() const { return static_cast<std::uint32_t>(word >> 40U); }
   // The one that has the latch, if any.
   std::optional<std::size_t> stash() const {
     const std::size_t index = std::size_t{latch()} - 1;

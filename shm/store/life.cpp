@@ -128,6 +128,7 @@ class Transition {
     const int sealed = change_in([](Stage stage) { return stage.phase == Phase::kSealed; });
     count(group.drafts, change_in([](Stage stage) { return stage.phase == Phase::kDraft; }));
     count(group.sealed_blocks, sealed);
+    count(locked_.control.sealed_blocks, sealed);
     count(group.disk_bytes, change_in(is_on_disk), extent.length());
     if (sealed != 0 && segment_.shape.persistent != 0) note_sealing(locked_, id_, sealed);
     if (sealed > 0) {

@@ -25,7 +25,7 @@ spillway_test(hazards_test
   quiet_test.cpp
   read_batch_test.cpp
   repacking_test.cpp
-  resize_test.cpp
+  resize_test.cpp listing_test.cpp
   restart_test.cpp
   sandbox.cpp
   self_sizing_test.cpp

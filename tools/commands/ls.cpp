@@ -1,3 +1,4 @@
+#include <fmt/compile.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -22,51 +23,110 @@ struct ListOptions {
 
 double seconds_in(Timeout time) { return std::chrono::duration<double>(time).count(); }
 
-std::string blocks_as_json(const std::vector<BlockInfo>& blocks) {
-  std::string text = "[";
-  for (const BlockInfo& block : blocks) {
-    text += &block == blocks.data() ? "\n  " : ",\n  ";
-    text += json_text(
-        {{"name", block.name},
-         {"group", block.group},
-         {"size", block.size},
-         {"level", traits(block.level).name},
-         {"in_memory", block.in_memory},
-         {"on_disk", block.on_disk},
-         {"owned", block.owned},
-         {"type", report::type_text(block.type)},
-         {"age_seconds", std::chrono::duration_cast<std::chrono::seconds>(block.age).count()},
-         {"ttl_seconds", block.ttl ? Json(seconds_in(*block.ttl)) : Json()}});
+// Neighbours in a long listing mostly agree, and formatting is most of the work.
+template <typename Value>
+class Repeated {
+ public:
+  template <typename Format>
+  const std::string& text(const Value& value, Format format) {
+    if (last_ != value) text_ = format(*(last_ = value));
+    return text_;
   }
-  return text + (blocks.empty() ? "]\n" : "\n]\n");
+
+ private:
+  std::optional<Value> last_;
+  std::string text_;
+};
+
+auto kind_of(const BlockInfo& block) {
+  return std::tuple(block.level, block.type, block.in_memory, block.on_disk, block.owned);
+}
+using RepeatedKind = Repeated<decltype(kind_of(BlockInfo()))>;
+
+template <typename Append>
+Status print_each(const report::Listing& blocks, std::string text, Append append) {
+  constexpr std::size_t kBytesAtOnce = 64 * kKiB;
+  BlockInfo block;
+  for (std::size_t index = 0; index < blocks.size(); ++index) {
+    blocks.describe(index, block);
+    append(block, text);
+    if (text.size() < kBytesAtOnce) continue;
+    if (Status printed = print(text); !printed) return printed;
+    text.clear();
+  }
+  return print(text);
 }
 
-std::string blocks_as_table(const std::vector<BlockInfo>& blocks) {
-  if (blocks.empty()) return {};
+std::string members_of(const Json& object) {
+  const std::string text = json_text(object);
+  return text.substr(1, text.size() - 2);
+}
+
+Status print_as_json(const report::Listing& blocks) {
+  Repeated<std::string> group;
+  RepeatedKind kind;
+  const char* separator = "\n";
+  const Status printed = print_each(blocks, "[", [&](const BlockInfo& block, std::string& text) {
+    const auto describe_kind = [&](const auto& /*kind*/) {
+      return members_of({{"level", traits(block.level).name},
+                         {"in_memory", block.in_memory},
+                         {"on_disk", block.on_disk},
+                         {"owned", block.owned},
+                         {"type", report::type_text(block.type)}});
+    };
+    fmt::format_to(
+        std::back_inserter(text),
+        FMT_COMPILE(
+            R"({}  {{"name":{},"group":{},"size":{},{},"age_seconds":{},"ttl_seconds":{}}})"),
+        std::exchange(separator, ",\n"), json_text(block.name),
+        group.text(block.group, [](const std::string& name) { return json_text(name); }),
+        block.size, kind.text(kind_of(block), describe_kind), block.age / std::chrono::seconds(1),
+        block.ttl ? json_text(seconds_in(*block.ttl)) : "null");
+  });
+  return printed ? print(blocks.size() == 0 ? "]\n" : "\n]\n") : printed;
+}
+
+Status print_as_table(const report::Listing& blocks) {
+  if (blocks.size() == 0) return {};
   // A few long names should not push every row off the screen.
   constexpr std::size_t kWidestColumn = 48;
+  constexpr std::size_t kRowsMeasured = 10'000;
   std::size_t width = 4;
   std::size_t type_width = 4;
-  for (const BlockInfo& block : blocks) {
-    width = std::clamp(report::printable(block.name).size(), width, kWidestColumn);
-    type_width = std::max(type_width, report::type_text(block.type).size());
+  BlockInfo sample;
+  for (std::size_t at = 0; at < blocks.size(); at += blocks.size() / kRowsMeasured + 1) {
+    blocks.describe(at, sample);
+    width = std::clamp(report::printable(sample.name).size(), width, kWidestColumn);
+    type_width = std::max(type_width, report::type_text(sample.type).size());
   }
-  const auto row = [=](std::string_view name, std::string_view size, std::string_view where,
-                       std::string_view level, std::string_view type, std::string_view age,
-                       std::string_view ttl, std::string_view group) {
-    return fmt::format("{:<{}}  {:>10}  {:<11}  {:<21}  {:<{}}  {:>7}  {:>7}  {}\n", name, width,
-                       size, where, level, type, type_width, age, ttl, group);
+  const auto kind_cells = [&](std::string_view where, std::string_view level,
+                              std::string_view type) {
+    return fmt::format("{:<11}  {:<21}  {:<{}}", where, level, type, type_width);
   };
-  std::string text = row("NAME", "SIZE", "WHERE", "LEVEL", "TYPE", "AGE", "TTL", "GROUP");
-  for (const BlockInfo& block : blocks) {
-    const char* where = !block.in_memory ? "disk" : block.on_disk ? "memory+disk" : "memory";
-    text +=
-        row(report::printable(block.name), format_size(block.size), where, traits(block.level).name,
-            report::type_text(block.type), format_duration(seconds_in(block.age)),
-            block.ttl ? format_duration(seconds_in(*block.ttl)) : "-",
-            block.group.empty() ? "-" : report::printable(block.group));
-  }
-  return text;
+  const auto size_cell = [](std::uint64_t bytes) {
+    return fmt::format("{:>10}", format_size(bytes));
+  };
+  const auto time_cell = [](Timeout time) {
+    return fmt::format("{:>7}", time < Timeout::zero() ? "-" : format_duration(seconds_in(time)));
+  };
+  Repeated<std::uint64_t> size;
+  RepeatedKind kind;
+  Repeated<Timeout> age;
+  Repeated<Timeout> ttl;
+  const std::string heading =
+      fmt::format("{:<{}}  {:>10}  {}  {:>7}  {:>7}  GROUP\n", "NAME", width, "SIZE",
+                  kind_cells("WHERE", "LEVEL", "TYPE"), "AGE", "TTL");
+  return print_each(blocks, heading, [&](const BlockInfo& block, std::string& text) {
+    const auto describe_kind = [&](const auto& /*kind*/) {
+      const char* where = !block.in_memory ? "disk" : block.on_disk ? "memory+disk" : "memory";
+      return kind_cells(where, traits(block.level).name, report::type_text(block.type));
+    };
+    fmt::format_to(std::back_inserter(text), FMT_COMPILE("{:<{}}  {}  {}  {}  {}  {}\n"),
+                   report::printable(block.name), width, size.text(block.size, size_cell),
+                   kind.text(kind_of(block), describe_kind), age.text(block.age, time_cell),
+                   ttl.text(block.ttl.value_or(Timeout(-1)), time_cell),
+                   block.group.empty() ? "-" : report::printable(block.group));
+  });
 }
 
 Status list_blocks(const ListOptions& options) {
@@ -74,9 +134,10 @@ Status list_blocks(const ListOptions& options) {
   if (!monitor) return monitor.status();
   std::optional<std::string_view> group;
   if (!options.group.empty()) group = options.group;
-  const auto blocks = monitor->list(group, options.prefix);
+  const auto blocks =
+      monitor->listing({.group = group, .prefix = options.prefix, .is_last_use = true});
   if (!blocks) return blocks.status();
-  return print(options.json ? blocks_as_json(*blocks) : blocks_as_table(*blocks));
+  return options.json ? print_as_json(*blocks) : print_as_table(*blocks);
 }
 
 }  // namespace

@@ -32,7 +32,9 @@ void fold_group(Locked& locked, Pool pool, segment::GroupTallies& row) {
     changes.add(totals->spillable_blocks, spillable);
     changes.add(totals->droppable_blocks, droppable);
   }
-  changes.add(group.sealed_blocks, static_cast<std::uint32_t>(fold(Tally::kSealedBlocks)));
+  const auto sealed = static_cast<std::uint32_t>(fold(Tally::kSealedBlocks));
+  changes.add(group.sealed_blocks, sealed);
+  changes.add(locked.control.sealed_blocks, sealed);
   if (fold(Tally::kPuts) != 0) changes.set(group.level, row.level);
   const auto evicted = static_cast<std::int64_t>(fold(Tally::kEvictedBlocks));
   const auto dropped = static_cast<std::int64_t>(fold(Tally::kDroppedBlocks));
