@@ -31,7 +31,7 @@ def name():
 def test_a_store_outlives_the_process_that_opened_it(name, spill_dir):
     opening = f"spillway.open_store({name!r}, '4m', spill_dir={str(spill_dir)!r})"
     python("-c", f"import spillway; {opening}.put('a', 1)")
-    with pytest.warns(RuntimeWarning, match="memory.*spillway resize"):
+    with pytest.warns(RuntimeWarning, match="4.0 MiB.*8.0 MiB.*spillway resize"):
         store = spillway.open_store(name, "8m")
     with store:
         assert store["a"] == 1

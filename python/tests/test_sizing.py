@@ -30,7 +30,7 @@ def test_values_stay_readable_and_writable_through_resizes(spill_dir):
         store.resize("100m", spill_limit="1g", when_full="evict")
         for index in range(9):
             store.put(str(index), np.full(10 * MIB, index, np.uint8))
-        last = store["8"]
+        last = store.get("8", writable=True)
         last[0] = 99
         assert store.status()["counters"]["evictions"] == 0
 

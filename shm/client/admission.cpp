@@ -4,6 +4,7 @@
 
 #include "shm/client/failures.hpp"
 #include "shm/client/write/staging.hpp"
+#include "shm/segment/backing.hpp"
 #include "shm/store/balloons.hpp"
 #include "shm/store/cold_blocks.hpp"
 #include "shm/store/directory.hpp"
@@ -78,9 +79,7 @@ class Evictor {
   Evictor(SessionLock& locked, const RoomRequest& room)
       : locked_(locked),
         room_(room),
-        request_{.pool = room.pool,
-                 .spared_group = room.spared_group,
-                 .extent = store::can_overreach(locked.segment, room.pool) ? 0 : room.extent},
+        request_{.pool = room.pool, .spared_group = room.spared_group, .extent = room.extent},
         precedence_(locked.segment, room.pool) {}
 
   Result<Room> evict(const Shortfall& shortfall) {
@@ -193,7 +192,9 @@ class Evictor {
       std::this_thread::sleep_for(store::kObstaclePoll);
     }
     request_.extent = 0;
-    if (room->soon.empty()) verdict_ = Room::kObstructed;
+    if (room->soon.empty() && !(store::can_overreach(locked_.segment, room_.pool) &&
+                                segment::require_room_to_grow("the pool", room_.extent)))
+      verdict_ = Room::kObstructed;
     return locked_.lock();
   }
 

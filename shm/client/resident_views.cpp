@@ -33,7 +33,7 @@ constexpr std::size_t kFetchedTogether = 64;
     if (!found[index].state.has(BlockState::kResident)) continue;
     __builtin_prefetch(&segment.stamps[found[index].id], 1);
     __builtin_prefetch(&segment.entries[found[index].id]);
-    if (!found[index].state.has(BlockState::kPlain))
+    if (found[index].state.has(BlockState::kGrouped))
       __builtin_prefetch(&segment.filings[found[index].id]);
   }
 

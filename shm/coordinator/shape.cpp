@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <grp.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <charconv>
@@ -42,7 +43,11 @@ std::uint64_t physical_memory() {
 
 // The quarter is for balloons. Four times the result must leave a process room for several stores.
 std::uint64_t longest_arena_for(const alloc::CarveUp& sizes) {
-  const std::uint64_t ample = std::min(physical_memory() / 4 * 5, 2048 * kGiB);
+  // A pool is mapped twice, and workers mostly have the coordinator's `ulimit -v`.
+  rlimit addresses{};
+  ::getrlimit(RLIMIT_AS, &addresses);
+  const auto ample =
+      std::min<std::uint64_t>({physical_memory() / 4 * 5, 2048 * kGiB, addresses.rlim_cur / 4});
   return alloc::round_up(std::max({ample, sizes.pools[0].arena(), sizes.pools[1].arena()}),
                          segment::kHugePageSize);
 }

@@ -72,6 +72,16 @@ Result<bool> back_range(int fd, std::byte* base, std::uint64_t offset, std::uint
   return huge;
 }
 
+Status touch_range(std::byte* start, std::uint64_t size) {
+  constexpr int kMadvisePopulateRead = 22;  // Linux 5.14.
+  const std::uint64_t into_page = reinterpret_cast<std::uintptr_t>(start) % alloc::kPageSize;
+  if (::madvise(start - into_page, size + into_page, kMadvisePopulateRead) == 0 || errno != EFAULT)
+    return {};
+  return os::system_error(ENOSPC,
+                          fmt::format("cannot back {} more of the segment", format_size(size)),
+                          "free some of /dev/shm or enlarge it (in Docker, --shm-size)");
+}
+
 void punch_range(int fd, std::uint64_t offset, std::uint64_t size) {
   ::fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(offset),
               static_cast<off_t>(size));

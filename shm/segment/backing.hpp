@@ -15,6 +15,8 @@ inline constexpr std::uint64_t kHugePageSize = 2 * kMiB;
 // where the kernel allows. `base` is the file's mapping. Returns whether it is all on huge pages.
 // Fails with kNoSpace.
 Result<bool> back_range(int fd, std::byte* base, std::uint64_t offset, std::uint64_t size);
+// A call that fails to back a range, or is killed, frees its untouched pages, whoever backed them.
+Status touch_range(std::byte* start, std::uint64_t size);
 // Takes a range's memory away again. It then reads as zeroes, and must not be touched.
 void punch_range(int fd, std::uint64_t offset, std::uint64_t size);
 

@@ -60,6 +60,10 @@ class Segment {
   // Maps what others have added. Fails with kNoMemory, as under `ulimit -v`.
   [[gnu::noinline]] Status catch_up() const;
 
+  // Maps so much of a pool's addresses, for this process alone. Fails likewise.
+  Status map_pool(Pool which, std::uint64_t span) const;
+
+  // Others may be backing the same range.
   Status back(Region region) const;
   // Backs and maps a step more of a table, and returns its new count of rows, which is for the
   // lock's holder to publish. Slow, but needs no lock. Fails with kNoSpace.

@@ -83,8 +83,14 @@ Status Segment::map_pin_rows(Id slot_count, std::uint32_t blocks) const {
   return {};
 }
 
+Status Segment::map_pool(Pool which, std::uint64_t span) const {
+  const auto alone = hold_off_forks();
+  return map_arena(static_cast<std::size_t>(which), span);
+}
+
 Status Segment::back(Region region) const {
-  return back_range(file.fd(), writable(0), region.offset, region.size).status();
+  const Result<bool> huge = back_range(file.fd(), writable(0), region.offset, region.size);
+  return huge && !*huge ? touch_range(writable(region.offset), region.size) : huge.status();
 }
 
 Status Segment::back_rows(Table which, std::uint32_t from, std::uint32_t to) const {

@@ -65,16 +65,28 @@ Site choose_site(const Locked& locked, const Growth& growth, std::uint64_t room)
                                   : Site{balloons.front(), balloons.front().range.size()};
 }
 
-// Before any block can lie there. In long steps, as each makes every process map more.
-void widen_span(Locked& locked, Pool pool, std::uint64_t end, std::uint64_t limit) {
-  const Segment& segment = locked.segment;
-  std::atomic<std::uint64_t>& span = segment.pool(pool).span;
+// In long steps, as each makes every process map more.
+std::uint64_t span_for(const Segment& segment, Pool pool, std::uint64_t end, std::uint64_t limit) {
+  const std::uint64_t span = segment.pool(pool).span;
   const std::uint64_t needed = end - segment.mapped_arena(pool).offset;
-  if (needed <= span) return;
+  if (needed <= span) return span;
   const std::uint64_t ample = std::min(span + std::max(span / 4, 64 * kMiB), limit);
-  span = std::min(round_up(std::max(needed, ample), kHugePageSize), segment.shape.longest_arena);
+  return std::min(round_up(std::max(needed, ample), kHugePageSize), segment.shape.longest_arena);
+}
+
+// Before any block can lie there.
+void widen_span(Locked& locked, Pool pool, std::uint64_t span) {
+  if (span <= locked.segment.pool(pool).span) return;
+  locked.segment.pool(pool).span = span;
   alloc::crash_point();
   ++locked.control.growth;
+}
+
+// So that one burst does not shut out for good a worker that has few addresses.
+void narrow_span(const Locked& locked, Pool pool) {
+  const Segment& segment = locked.segment;
+  const std::uint64_t used = top_of(segment, pool) - segment.mapped_arena(pool).offset;
+  if (used < segment.pool(pool).span / 2) segment.pool(pool).span = round_up(used, kHugePageSize);
 }
 
 // Nothing has been released since `gap` was found, so it can only have become shorter.
@@ -236,11 +248,12 @@ Result<bool> back_more(Lock& lock, const Growth& growth, const segment::Patience
     end = std::min(end, round_up(gap.range.start + room, alloc::kPageSize));
   end = std::min(end, gap.range.end);
   const Range pages{round_up(gap.range.start, kHugePageSize), round_up(end, kHugePageSize)};
-  widen_span(lock, growth.pool, pages.end, growth.limit);
+  const std::uint64_t span = span_for(segment, growth.pool, pages.end, growth.limit);
   if (!is_coordinator) lock.control.workers_have_backed = true;
 
   lock.release();
-  Status status = segment.catch_up();
+  // Not published yet: a span that this process cannot map would keep it from the lock.
+  Status status = segment.map_pool(growth.pool, span);
   if (status && pages.size() != 0) {
     status =
         segment::require_room_to_grow("the pool", std::max(pages.size(), std::min(needed, room)));
@@ -249,8 +262,18 @@ Result<bool> back_more(Lock& lock, const Growth& growth, const segment::Patience
   alloc::crash_point();
   if (Status acquired = lock.acquire(patience); !acquired) return acquired;
   if (!status) return status;
-  if (lock.control.punches == punches) deflate(lock, growth.pool, gap, end);
+  if (lock.control.punches != punches) return true;
+  widen_span(lock, growth.pool, span);
+  deflate(lock, growth.pool, gap, end);
   return true;
+}
+
+std::uint64_t free_at_the_top(const Locked& locked, Pool pool) {
+  const ExtentId top{segment::top_row(pool)};
+  const std::uint64_t size = locked.extents(pool).hole_below(top).size();
+  return segment::is_balloon_row(static_cast<Id>(locked.extents(pool).below(top)))
+             ? round_up(size + 1, kHugePageSize)
+             : round_down(size, kHugePageSize);
 }
 
 Result<std::uint64_t> release_memory(Lock& lock, const Release& release,
@@ -258,6 +281,7 @@ Result<std::uint64_t> release_memory(Lock& lock, const Release& release,
   const std::uint64_t before = backed_bytes(lock.segment, release.pool);
   begin_punching(lock);
   const std::vector<Range> ranges = Inflater(lock, release).run();
+  narrow_span(lock, release.pool);
   const std::uint64_t released = before - backed_bytes(lock.segment, release.pool);
   if (Status punched = punch(lock, ranges, patience); !punched) return punched;
   return released;

@@ -50,6 +50,8 @@ struct Release {
   // Whether a range is still being read, though its blocks have gone.
   std::function<bool(alloc::Range)> is_in_use;
 };
+// In whole huge pages, and with the rest of one that is all there is above a balloon.
+std::uint64_t free_at_the_top(const Locked& locked, Pool pool);
 // Gives free memory back to the machine, and unlocks for that. Returns how much.
 Result<std::uint64_t> release_memory(Lock& lock, const Release& release,
                                      const segment::Patience& patience);

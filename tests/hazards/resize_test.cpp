@@ -1,3 +1,5 @@
+#include <sys/resource.h>
+
 #include <random>
 
 #include "shm/coordinator/admin.hpp"
@@ -60,6 +62,39 @@ TEST(Resize, HeldUpByPinsGoesAsFarAsItCanNamesTheirWorkerAndEndsWithThem) {
   // What the views had kept apart does not stop a block as large as the pool.
   EXPECT_OK(put_block(store.attach(), "whole", 8 * kMiB, kInMemory));
   EXPECT_TRUE(blocks.read_back(store.attach()));
+}
+
+TEST(Resize, PastViewsLeavesThePoolInOnePieceOnceTheyAndTheirBlocksHaveGone) {
+  const TestStore store(150 * kMiB);
+  const Client client = store.attach();
+  const Series blocks{"block", 140, kMiB};
+  ASSERT_OK(blocks.put(client, kInMemory));
+  std::vector<View> views;
+  for (const int index : {22, 82, 139}) views.push_back(client.get(blocks[index]).value());
+  ASSERT_OK(client.remove_prefix("block"));
+  ASSERT_OK(resize(store, {.memory = 50 * kMiB}));
+  const auto mapped = map_segment(store.name());
+  ASSERT_NE(mapped->pool(Pool::kOnHeap).ballooned, 0);
+  views.clear();
+  EXPECT_TRUE(eventually([&] { return mapped->pool(Pool::kOnHeap).ballooned == 0; }));
+  EXPECT_TRUE(eventually([&] { return store.report().on_heap.backed <= 56 * kMiB; }));
+  EXPECT_LE(mapped->pool(Pool::kOnHeap).span, 120 * kMiB);
+}
+
+TEST(Resize, AndGrowthKeepWithinTheCoordinatorsAddresses) {
+  if (kSanitized) GTEST_SKIP() << "a sanitizer needs terabytes of addresses";
+  Child limited([] {
+    const rlimit addresses{1000 * kMiB, RLIM_INFINITY};
+    setrlimit(RLIMIT_AS, &addresses);
+    const Served served({"--memory", "auto"});
+    const Series blocks{"block", 30, 20 * kMiB};
+    const Client client = served.attach();
+    ASSERT_OK(blocks.put(client));
+    EXPECT_TRUE(says(served.run({"resize", "--memory", "700m"}).err, {"ulimit -v", "Nothing"}));
+    EXPECT_EQ(served.run({"resize", "--memory", "30m"}).status, 0);
+    EXPECT_TRUE(blocks.read_back(client));
+  });
+  EXPECT_EQ(limited.wait(), 0);
 }
 
 TEST(Resize, TakesNothingFromATask) {

@@ -172,6 +172,21 @@ TEST(SelfSizing, GoesOnWhenOthersTakeAllOfShm) {
   });
 }
 
+TEST(SelfSizing, DropsNothingForABlockThatViewsLeaveNoRangeFor) {
+  with_private_mounts([] {
+    mount_tmpfs("/dev/shm", 200 * kMiB);
+    const TestStore store{StoreConfig()};
+    const Client client = store.attach();
+    const Series blocks{"block", static_cast<int>(store.report().on_heap.unified / kMiB) - 6, kMiB};
+    ASSERT_OK(blocks.put(client, kInMemory));
+    std::vector<View> views;
+    for (int index = 0; index < blocks.count; index += 10)
+      views.push_back(client.get(blocks[index]).value());
+    EXPECT_TRUE(fails_with(client.create("large", 90 * kMiB, kInMemory), Code::kNoMemory));
+    EXPECT_EQ(store.report().counters.drops, 0);
+  });
+}
+
 TEST(SelfSizing, KeepsBelowACgroupsHighMarkWhichAlsoRefusesAGivenSize) {
   with_private_mounts([] {
     mount_tmpfs("/sys/fs/cgroup", kMiB);

@@ -66,7 +66,8 @@ Result<bool> PoolSizer::run(store::Lock& lock, std::uint64_t promised,
   const Result<bool> shrinking = shrink(lock, patience);
   if (!shrinking) return shrinking;
   if (was_evicting && !is_evicting_) forget_surplus();  // What was in its way may have gone.
-  const Result<bool> growing = back_ahead(lock, patience);
+  const Result<bool> growing = store::is_self_sizing(segment_, pool_) ? back_ahead(lock, patience)
+                                                                      : join_pieces(lock, patience);
   if (!growing) return growing;
   look_for_surplus(promised);
   const Result<bool> releasing = give_back(lock, patience);
@@ -109,7 +110,7 @@ Result<bool> PoolSizer::shrink(store::Lock& lock, const segment::Patience& patie
 Result<bool> PoolSizer::back_ahead(store::Lock& lock, const segment::Patience& patience) {
   segment::PoolControl& pool = segment_.pool(pool_);
   const std::uint64_t used = store::bytes_in_use(pool);
-  if (!store::is_self_sizing(segment_, pool_) || backed() >= limit()) {
+  if (backed() >= limit()) {
     pool.grow_at = UINT64_MAX;
     return false;
   }
@@ -121,6 +122,28 @@ Result<bool> PoolSizer::back_ahead(store::Lock& lock, const segment::Patience& p
   if (grown || !lock.held()) return grown;
   next_growth_ = Clock::now() + kLater;
   return false;
+}
+
+// A shrink past a view leaves balloons, which cut up the room for a large block. As the top comes
+// free, a step of one is backed, and is then given back there as a surplus.
+Result<bool> PoolSizer::join_pieces(store::Lock& lock, const segment::Patience& patience) {
+  segment::PoolControl& pool = segment_.pool(pool_);
+  pool.grow_at = UINT64_MAX;
+  if (pool.ballooned == 0) return false;
+  const auto now = Clock::now();
+  if (now < next_growth_ && pool.ballooned >= ballooned_) {
+    come_back_at(next_growth_);
+    return false;
+  }
+  const std::uint64_t free = store::free_at_the_top(lock, pool_);
+  come_back_at(next_growth_ = now + kLater);
+  ballooned_ = pool.ballooned;
+  if (free == 0 || surplus_ || is_evicting_ || backed() > limit() + kHugePageSize ||
+      compactor_.is_busy(lock))
+    return false;
+  Result<bool> grown = store::back_more(lock, {pool_, backed() + free}, patience);
+  next_release_ = {};
+  return grown || !lock.held() ? grown : false;
 }
 
 void PoolSizer::look_for_surplus(std::uint64_t promised) {
@@ -187,13 +210,17 @@ void PoolSizer::gather_or_give_up(std::uint64_t excess) {
   const std::uint64_t last = std::min(surplus.least_hole, excess);
   if (is_worth_it && !surplus.has_gathered) {
     surplus.has_gathered = true;
+    surplus.moved_before = segment_.control.statistics.compacted_bytes;
     if (surplus.least_hole == 0) surplus.least_hole = stride_for(backed());
   } else if (is_worth_it && last / 2 >= kLeastUsefulHole) {
     surplus.least_hole = last / 2;
   } else if (surplus.least_hole != 0) {
-    surplus.least_hole = 0;    // One more look, for any whole page.
-    if (surplus.has_gathered)  // A sweep in vain has moved much, so each is later than the last.
-      next_gathering_ = now + kLater * (1 << std::min(++failed_gatherings_, 8));
+    surplus.least_hole = 0;  // One more look, for any whole page.
+    // After a sweep that has moved blocks in vain, each is later than the last.
+    const std::uint64_t moved = segment_.control.statistics.compacted_bytes;
+    if (!surplus.has_gathered) return;
+    failed_gatherings_ = moved != surplus.moved_before ? std::min(failed_gatherings_ + 1, 5) : 0;
+    next_gathering_ = now + kLater * (1 << failed_gatherings_);
     return;
   } else {
     come_back_at(next_release_ = now + kLater);

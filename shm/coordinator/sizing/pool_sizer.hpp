@@ -36,10 +36,12 @@ class PoolSizer {
     bool is_over_size;  // If not, it only lies idle, and is worth less effort.
     std::uint64_t least_hole;
     bool has_gathered = false;
+    std::uint64_t moved_before = 0;
   };
 
   Result<bool> shrink(store::Lock& lock, const segment::Patience& patience);
   Result<bool> back_ahead(store::Lock& lock, const segment::Patience& patience);
+  Result<bool> join_pieces(store::Lock& lock, const segment::Patience& patience);
   void forget_surplus();
   void look_for_surplus(std::uint64_t promised);
   Result<bool> give_back(store::Lock& lock, const segment::Patience& patience);
@@ -54,6 +56,7 @@ class PoolSizer {
   const DiskService& disk_;
   Shrinker shrinker_;
   std::uint64_t ceiling_ = 0;
+  std::uint64_t ballooned_ = 0;  // Before the last step of joining.
   std::optional<Surplus> surplus_;
   bool is_evicting_ = false;
   bool is_settled_ = false;

@@ -123,7 +123,8 @@ Status Sizer::require_fit(const store::ResizeRequest& request) const {
   for (const Pool pool : kPools) {
     if (arena_asked(request, pool) <= segment_.shape.longest_arena) continue;
     return {Code::kNoSpace,
-            fmt::format("a pool can grow to {} until the store is stopped and served anew",
+            fmt::format("a pool can grow to {}, by the memory and the `ulimit -v` that the store "
+                        "was started with",
                         format_size(alloc::unified_within(segment_.shape.longest_arena)))};
   }
   const bool evicts = request.evict_when_full == kUnchanged
