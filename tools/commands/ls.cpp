@@ -43,18 +43,22 @@ auto kind_of(const BlockInfo& block) {
 }
 using RepeatedKind = Repeated<decltype(kind_of(BlockInfo()))>;
 
+using Text = fmt::memory_buffer;
+
 template <typename Append>
-Status print_each(const report::Listing& blocks, std::string text, Append append) {
+Status print_each(const report::Listing& blocks, std::string_view heading, Append append) {
   constexpr std::size_t kBytesAtOnce = 64 * kKiB;
+  Text text;
+  text.append(heading);
   BlockInfo block;
   for (std::size_t index = 0; index < blocks.size(); ++index) {
     blocks.describe(index, block);
     append(block, text);
     if (text.size() < kBytesAtOnce) continue;
-    if (Status printed = print(text); !printed) return printed;
+    if (Status printed = print({text.data(), text.size()}); !printed) return printed;
     text.clear();
   }
-  return print(text);
+  return print({text.data(), text.size()});
 }
 
 std::string members_of(const Json& object) {
@@ -66,7 +70,7 @@ Status print_as_json(const report::Listing& blocks) {
   Repeated<std::string> group;
   RepeatedKind kind;
   const char* separator = "\n";
-  const Status printed = print_each(blocks, "[", [&](const BlockInfo& block, std::string& text) {
+  const Status printed = print_each(blocks, "[", [&](const BlockInfo& block, Text& text) {
     const auto describe_kind = [&](const auto& /*kind*/) {
       return members_of({{"level", traits(block.level).name},
                          {"in_memory", block.in_memory},
@@ -75,7 +79,7 @@ Status print_as_json(const report::Listing& blocks) {
                          {"type", report::type_text(block.type)}});
     };
     fmt::format_to(
-        std::back_inserter(text),
+        fmt::appender(text),
         FMT_COMPILE(
             R"({}  {{"name":{},"group":{},"size":{},{},"age_seconds":{},"ttl_seconds":{}}})"),
         std::exchange(separator, ",\n"), json_text(block.name),
@@ -116,16 +120,22 @@ Status print_as_table(const report::Listing& blocks) {
   const std::string heading =
       fmt::format("{:<{}}  {:>10}  {}  {:>7}  {:>7}  GROUP\n", "NAME", width, "SIZE",
                   kind_cells("WHERE", "LEVEL", "TYPE"), "AGE", "TTL");
-  return print_each(blocks, heading, [&](const BlockInfo& block, std::string& text) {
+  return print_each(blocks, heading, [&](const BlockInfo& block, Text& text) {
     const auto describe_kind = [&](const auto& /*kind*/) {
       const char* where = !block.in_memory ? "disk" : block.on_disk ? "memory+disk" : "memory";
       return kind_cells(where, traits(block.level).name, report::type_text(block.type));
     };
-    fmt::format_to(std::back_inserter(text), FMT_COMPILE("{:<{}}  {}  {}  {}  {}  {}\n"),
-                   report::printable(block.name), width, size.text(block.size, size_cell),
-                   kind.text(kind_of(block), describe_kind), age.text(block.age, time_cell),
-                   ttl.text(block.ttl.value_or(Timeout(-1)), time_cell),
-                   block.group.empty() ? "-" : report::printable(block.group));
+    fmt::format_to(fmt::appender(text), FMT_COMPILE("{:<{}}"), report::printable(block.name),
+                   width);
+    const std::string group = block.group.empty() ? "-" : report::printable(block.group);
+    for (const std::string* cell :
+         {&size.text(block.size, size_cell), &kind.text(kind_of(block), describe_kind),
+          &age.text(block.age, time_cell), &ttl.text(block.ttl.value_or(Timeout(-1)), time_cell),
+          &group}) {
+      text.append(std::string_view("  "));
+      text.append(*cell);
+    }
+    text.push_back('\n');
   });
 }
 
