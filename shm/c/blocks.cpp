@@ -23,9 +23,10 @@ const char* spillway_store_id(const spillway_client* client) {
   return client != nullptr ? client->store_id.c_str() : "";
 }
 
-[[gnu::flatten]] spillway_code spillway_put(spillway_client* client, const char* name,
-                                            size_t name_length, const void* data, size_t size,
-                                            const spillway_put_options* options) {
+[[gnu::hot, gnu::flatten]] spillway_code spillway_put(spillway_client* client, const char* name,
+                                                      size_t name_length, const void* data,
+                                                      size_t size,
+                                                      const spillway_put_options* options) {
   return c::guarded([&] {
     return c::code_of(c::client_of(client).put(
         c::text(name, name_length, "name"), c::bytes(data, size, "data"), c::put_options(options)));

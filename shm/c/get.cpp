@@ -29,9 +29,10 @@ bool is_plainly_valid(const spillway_get_options* options) {
 namespace c = spillway::c;
 
 // A hit stays in this function, as going through Client::get() would add a fifth to its time.
-[[gnu::flatten]] spillway_code spillway_get(spillway_client* client, const char* name,
-                                            size_t name_length, const spillway_get_options* options,
-                                            spillway_view* view) {
+[[gnu::hot, gnu::flatten]] spillway_code spillway_get(spillway_client* client, const char* name,
+                                                      size_t name_length,
+                                                      const spillway_get_options* options,
+                                                      spillway_view* view) {
   namespace detail = spillway::detail;
   if (client != nullptr && name != nullptr && view != nullptr && c::is_plainly_valid(options))
       [[likely]] {

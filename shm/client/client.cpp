@@ -102,7 +102,7 @@ Result<Client> Client::attach(AttachOptions options) {
   return Client(std::make_shared<detail::Attachment>(*session));
 }
 
-[[gnu::flatten]] Status Client::remove(std::string_view name) const {
+[[gnu::hot, gnu::flatten]] Status Client::remove(std::string_view name) const {
   const store::Name key(name);
   if (Result<bool> removed = detail::remove_from_stash(*attachment_, key); !removed || *removed)
     return removed.status();

@@ -158,7 +158,8 @@ using detail::counted;
 using detail::Operation;
 using detail::Pin;
 
-[[gnu::flatten]] Result<View> Client::get(std::string_view name, const GetOptions& options) const {
+[[gnu::hot, gnu::flatten]] Result<View> Client::get(std::string_view name,
+                                                    const GetOptions& options) const {
   const auto attached = attachment_->session();
   if (!attached) return attached.status();
   return detail::get_if_resident(

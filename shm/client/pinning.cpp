@@ -26,7 +26,7 @@ Status outlast_withdrawal(Session& session, const store::Found& found) {
 
 }  // namespace
 
-[[gnu::flatten]] void Pin::release() noexcept {
+[[gnu::hot, gnu::flatten]] void Pin::release() noexcept {
   if (kind_ == Kind::kPrivate) {
     static_cast<PrivateBuffer*>(owner_)->release();
     return;

@@ -16,8 +16,9 @@ namespace {
 // As many as the first-level cache keeps until their turn.
 constexpr std::size_t kFetchedTogether = 64;
 
-[[gnu::flatten]] void view_together(Session& session, std::span<const std::string_view> texts,
-                                    std::span<std::optional<View>> views) {
+[[gnu::hot, gnu::flatten]] void view_together(Session& session,
+                                              std::span<const std::string_view> texts,
+                                              std::span<std::optional<View>> views) {
   const segment::Segment& segment = session.segment;
   boost::container::static_vector<store::Name, kFetchedTogether> names;
   for (const std::string_view text : texts) {

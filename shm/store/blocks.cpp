@@ -30,7 +30,7 @@ Id take_named_row(Locked& locked, const NewBlock& block) {
   return id;
 }
 
-[[gnu::flatten, gnu::noinline]] void commit_in_place_of(Locked& locked, Id replaced) {
+[[gnu::hot, gnu::flatten, gnu::noinline]] void commit_in_place_of(Locked& locked, Id replaced) {
   // A lookup that passed the new block's place must not go on to find the old one gone.
   restart_lookups(locked.segment, txn(locked), replaced);
   prefetch_neighbours(locked.segment, replaced);
@@ -77,7 +77,7 @@ void trim_to(Locked& locked, Id id, std::uint64_t length) {
   txn(locked).set(extent.measure, measure);
 }
 
-[[gnu::flatten, gnu::noinline]] void bury(Locked& locked, Id id) {
+[[gnu::hot, gnu::flatten, gnu::noinline]] void bury(Locked& locked, Id id) {
   if (locked.entry(id).disk_file != 0) {
     advance(locked, id, Step::kDiscard);
   } else if (locked.entry(id).phase() == Phase::kDoomed) {
@@ -126,8 +126,8 @@ std::optional<Table> lacking_row_beside(const Locked& locked, const NewBlock& bl
   return std::nullopt;
 }
 
-[[gnu::flatten]] Id open_draft(Locked& locked, const NewBlock& block, const NameSite& site,
-                               bool owned, std::uint64_t charge) {
+[[gnu::hot, gnu::flatten]] Id open_draft(Locked& locked, const NewBlock& block,
+                                         const NameSite& site, bool owned, std::uint64_t charge) {
   const Pool pool = traits(block.level).pool;
   Extents extents = locked.extents(pool);
   const bool admitted = charge != 0 && charge <= locked.segment.pool(pool).ledger.free();
@@ -149,8 +149,9 @@ std::optional<Table> lacking_row_beside(const Locked& locked, const NewBlock& bl
   return id;
 }
 
-[[gnu::flatten]] bool store_small(Locked& locked, const NewBlock& block, const NameSite& site,
-                                  std::span<const std::byte> bytes, TypeTag type) {
+[[gnu::hot, gnu::flatten]] bool store_small(Locked& locked, const NewBlock& block,
+                                            const NameSite& site, std::span<const std::byte> bytes,
+                                            TypeTag type) {
   const Pool pool = traits(block.level).pool;
   const std::uint64_t charge = alloc::charge_for(bytes.size());
   Extents extents = locked.extents(pool);
@@ -167,9 +168,10 @@ std::optional<Table> lacking_row_beside(const Locked& locked, const NewBlock& bl
   return true;
 }
 
-[[gnu::flatten, gnu::noinline]] bool store_staged(Locked& locked, const NewBlock& block,
-                                                  const NameSite& site,
-                                                  std::span<const std::byte> bytes, TypeTag type) {
+[[gnu::hot, gnu::flatten, gnu::noinline]] bool store_staged(Locked& locked, const NewBlock& block,
+                                                            const NameSite& site,
+                                                            std::span<const std::byte> bytes,
+                                                            TypeTag type) {
   const ExtentId upper =
       can_stage_blocks(locked.segment) ? find_staging_hole(locked, bytes.size()) : ExtentId::kNone;
   if (upper == ExtentId::kNone) return false;
@@ -180,9 +182,10 @@ std::optional<Table> lacking_row_beside(const Locked& locked, const NewBlock& bl
   return true;
 }
 
-[[gnu::flatten]] Id store_on_disk(Locked& locked, const NewBlock& block, const NameSite& site,
-                                  std::uint64_t length, TypeTag type, const Times& times,
-                                  const iouring::Location& copy) {
+[[gnu::hot, gnu::flatten]] Id store_on_disk(Locked& locked, const NewBlock& block,
+                                            const NameSite& site, std::uint64_t length,
+                                            TypeTag type, const Times& times,
+                                            const iouring::Location& copy) {
   const Id id = take_whole_row(locked, block, length, type, times);
   BlockEntry& entry = locked.entry(id);
   txn(locked).init(entry.disk_file, copy.file);
@@ -201,8 +204,8 @@ std::optional<Table> lacking_row_beside(const Locked& locked, const NewBlock& bl
           "block " + quoted(name) + " exists; remove it first, or ask to replace it"};
 }
 
-[[gnu::flatten]] Status seal(Locked& locked, Id id, std::uint64_t size, TypeTag type, bool replace,
-                             const Times& times) {
+[[gnu::hot, gnu::flatten]] Status seal(Locked& locked, Id id, std::uint64_t size, TypeTag type,
+                                       bool replace, const Times& times) {
   if (is_revoked(locked, id)) return revoked(locked.segment, id);
   latch_beside(locked, id);
   Id replaced = find_sealed_namesake(locked, id);

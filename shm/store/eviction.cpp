@@ -168,7 +168,7 @@ void drop(Locked& locked, Id id) {
 }
 
 // False if a reader got there first, or it lacks both a copy and room in staging.
-[[gnu::flatten]] bool push_out(Locked& locked, Id id) {
+[[gnu::hot, gnu::flatten]] bool push_out(Locked& locked, Id id) {
   const std::uint64_t size = locked.segment.keys[id].extent.length();
   const bool unwritten = lacks_copy(locked.segment, id);
   const ExtentId staging_hole = unwritten ? find_staging_hole(locked, size) : ExtentId::kNone;

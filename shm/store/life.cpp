@@ -243,7 +243,7 @@ Id take_row(Locked& locked, Pool pool, Id group) {
   return id;
 }
 
-[[gnu::flatten, gnu::noinline]] void advance(Locked& locked, Id id, Step step) {
+[[gnu::hot, gnu::flatten, gnu::noinline]] void advance(Locked& locked, Id id, Step step) {
   Transition(locked, id, locked.entry(id).stage, step).carry_out();
 }
 

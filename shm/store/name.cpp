@@ -62,7 +62,7 @@ bool is_number(std::string_view text) {
 
 }  // namespace
 
-[[gnu::flatten]] Name::Name(std::string_view name)
+[[gnu::hot, gnu::flatten]] Name::Name(std::string_view name)
     : text(name), hash(static_cast<std::uint32_t>(XXH3_64bits(name.data(), name.size()))) {}
 
 Status validate_name(std::string_view name, const char* what) {

@@ -107,9 +107,10 @@ Status write_and_seal(Session& session, std::string_view name, std::span<const s
 
 }  // namespace
 
-[[gnu::flatten, gnu::noinline]] Status put_block(Session& session, const store::NewBlock& block,
-                                                 std::span<const std::byte> bytes,
-                                                 const PutOptions& options) {
+[[gnu::hot, gnu::flatten, gnu::noinline]] Status put_block(Session& session,
+                                                           const store::NewBlock& block,
+                                                           std::span<const std::byte> bytes,
+                                                           const PutOptions& options) {
   if (Status valid = validate_put(session, block, options); !valid) return valid;
   if (Result<bool> put = put_from_stash(session, block, {&bytes, 1}, bytes.size(), options);
       !put || *put)
@@ -125,10 +126,10 @@ Status write_and_seal(Session& session, std::string_view name, std::span<const s
   return put_by_draft(session, block.name.text, bytes, options);
 }
 
-[[gnu::flatten]] std::size_t put_in_one_turn(Session& session,
-                                             std::span<const store::NewBlock> blocks,
-                                             std::span<const NamedBytes> items,
-                                             const PutOptions& options) {
+[[gnu::hot, gnu::flatten]] std::size_t put_in_one_turn(Session& session,
+                                                       std::span<const store::NewBlock> blocks,
+                                                       std::span<const NamedBytes> items,
+                                                       const PutOptions& options) {
   std::size_t done = 0;
   const auto next_suits = [&] {
     return done < blocks.size() && validate_put(session, blocks[done], options) &&
@@ -165,8 +166,9 @@ Status put_pieces(const Client& client, std::string_view name, store::Pieces pie
 
 }  // namespace detail
 
-[[gnu::flatten]] Status Client::put(std::string_view name, std::span<const std::byte> bytes,
-                                    const PutOptions& options) const {
+[[gnu::hot, gnu::flatten]] Status Client::put(std::string_view name,
+                                              std::span<const std::byte> bytes,
+                                              const PutOptions& options) const {
   const auto session = attachment_->session();
   if (!session) return session.status();
   const store::NewBlock block = detail::new_block(**session, name, options);

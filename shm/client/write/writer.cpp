@@ -62,8 +62,8 @@ auto as_stream(std::optional<std::uint64_t> expected_size) {
 using detail::of_a_put;
 using detail::spent_handle;
 
-[[gnu::flatten]] Result<Writer> Client::create(std::string_view name, std::uint64_t size,
-                                               const PutOptions& options) const {
+[[gnu::hot, gnu::flatten]] Result<Writer> Client::create(std::string_view name, std::uint64_t size,
+                                                         const PutOptions& options) const {
   return detail::open_and_start<Writer>(*attachment_, name, options, size, detail::in_place(size));
 }
 
@@ -88,7 +88,7 @@ bool Writer::in_shared_memory() const { return draft_ && draft_->in_shared_memor
 Status Writer::shrink(std::uint64_t size) {
   return draft_ ? draft_->shrink(size) : spent_handle("writer");
 }
-[[gnu::flatten]] Status Writer::seal() {
+[[gnu::hot, gnu::flatten]] Status Writer::seal() {
   return draft_ ? of_a_put(*draft_, draft_->seal()) : spent_handle("writer");
 }
 Result<View> Writer::seal_to_view() {

@@ -75,7 +75,7 @@ std::uint64_t stashes_with(const Segment& segment, Id group) {
   return open_stashes_if(segment, [&](Stash& stash) { return stash.tallies_of(group) != nullptr; });
 }
 
-[[gnu::flatten]] void free_spare(Locked& locked, Stash& stash, std::size_t slot) {
+[[gnu::hot, gnu::flatten]] void free_spare(Locked& locked, Stash& stash, std::size_t slot) {
   const Spare spare{stash.spares[slot]};
   if (spare.has(Spare::kMayBePinned)) {
     uncharge_stash(locked, stash, spare.kind().size());

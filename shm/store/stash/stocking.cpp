@@ -150,7 +150,7 @@ class Stocker {
   }
 
   // As many as the tightest hole takes, so that small blocks fill small holes first.
-  [[gnu::flatten]] bool set_aside(SpareKind kind, std::size_t count, Slots& slots) {
+  [[gnu::hot, gnu::flatten]] bool set_aside(SpareKind kind, std::size_t count, Slots& slots) {
     Extents extents = locked_.extents(stash_.pool);
     count =
         std::min<std::size_t>({count, spares_.empty_slots(), spare_rows(locked_, Table::kBlocks)});

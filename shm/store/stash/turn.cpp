@@ -223,8 +223,8 @@ void Turn::cash_retired() {
   segment_.control.memory_changed.notify();
 }
 
-[[gnu::flatten]] Attempt Turn::put(const NewBlock& block, Pieces pieces, std::uint64_t length,
-                                   TypeTag type, bool replace) {
+[[gnu::hot, gnu::flatten]] Attempt Turn::put(const NewBlock& block, Pieces pieces,
+                                             std::uint64_t length, TypeTag type, bool replace) {
   const auto suits = [&](const Site& site) {
     return site.bucket != nullptr && (site.name.sealed == kNil ||
                                       (replace && can_retire(site) && can_tally(site.name.sealed)));
@@ -295,7 +295,7 @@ void Turn::cash_retired() {
   return Attempt::kDone;
 }
 
-[[gnu::flatten]] Attempt Turn::remove(const Name& name) {
+[[gnu::hot, gnu::flatten]] Attempt Turn::remove(const Name& name) {
   for (int tries = 0; tries < kLatchTries; ++tries) {
     const Site site = look(name.hash, &name);
     if (site.bucket == nullptr || site.name.sealed == kNil || !can_retire(site)) break;
@@ -324,7 +324,7 @@ std::span<std::byte> Turn::room_for(Id id) const {
           segment_.keys[id].extent.length()};
 }
 
-[[gnu::flatten]] Attempt Turn::finish_promotion(const Found& block) {
+[[gnu::hot, gnu::flatten]] Attempt Turn::finish_promotion(const Found& block) {
   Site site;
   if (!can_tally(block.id) || !latch_block(block, site)) return Attempt::kNeedsLock;
   const Spare spare = spares_[hand_];
@@ -372,7 +372,7 @@ std::optional<Turn::Victim> Turn::as_victim(Id id) const {
 }
 
 // The victims are those that evict() would choose under the lock. It leaves that any doubt.
-[[gnu::noinline, gnu::flatten]] Attempt Turn::evict_for(SpareKind kind, Id kept) {
+[[gnu::noinline, gnu::hot, gnu::flatten]] Attempt Turn::evict_for(SpareKind kind, Id kept) {
   const segment::PoolControl& pool = segment_.pool(stash_.pool);
   if (pool.ledger.free() != 0) return Attempt::kLacksStock;
   if (pool.precedence_until_ns.load(std::memory_order_relaxed) != 0 || expiry_is_due(segment_))
