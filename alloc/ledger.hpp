@@ -31,13 +31,18 @@ struct Ledger {
     return std::min(size - free(), storage - storage_region);
   }
 
+  // What all tasks together can have: execution does not evict the storage region.
+  std::uint64_t execution_limit() const {
+    return unified - std::min(storage.get(), storage_region.get());
+  }
+  // What an active task waits for.
+  std::uint64_t execution_floor() const { return (unified - storage) / (2 * active_tasks); }
+
   // What an active task that holds `held` gets of `size` bytes, or nothing if it must wait.
   std::optional<std::uint64_t> execution_grant(std::uint64_t size, std::uint64_t held) const {
-    const std::uint64_t cap =
-        (unified - std::min(storage.get(), storage_region.get())) / active_tasks;
-    const std::uint64_t floor = (unified - storage) / (2 * active_tasks);
+    const std::uint64_t cap = execution_limit() / active_tasks;
     const std::uint64_t grant = std::min({size, cap - std::min(cap, held), free()});
-    if (grant < size && held + grant < floor) return std::nullopt;
+    if (grant < size && held + grant < execution_floor()) return std::nullopt;
     return grant;
   }
 };

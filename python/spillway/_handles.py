@@ -119,6 +119,17 @@ class Task:
         """Takes all of `size` bytes from the pool, or raises NoMemoryError."""
         return Page(self._task, *self._task.allocate(unsigned(size), pool, wait))
 
+    def share(self, *, pool: Pool | None = None) -> int:
+        """What it may hold in all as things stand: 1/N, or its minimum if that is more."""
+        return self._task.share(pool)
+
+    def require(self, minimum: int, *, pool: Pool | None = None, wait: float | None = None) -> None:
+        """Waits until `minimum` bytes are set aside for this task's requests; 0 gives them up.
+
+        Raises NoMemoryError if no task could have that much, or if waiting would deadlock.
+        """
+        self._task.require(unsigned(minimum), pool, wait)
+
     def held(self, *, pool: Pool | None = None) -> int:
         """Reserved bytes and pages together."""
         return self._task.held(pool)

@@ -45,6 +45,16 @@ class OpenTask {
     without_gil([&] { return task_.release(size, chosen); });
   }
 
+  std::uint64_t share(nb::handle pool) const {
+    const auto chosen = to_pool(pool);
+    return without_gil([&] { return task_.share(chosen); });
+  }
+
+  void require(std::uint64_t minimum, nb::handle pool, nb::handle wait) {
+    const auto options = to_execution_options(pool, wait);
+    without_gil([&] { return task_.require(minimum, options); });
+  }
+
   // Returns the page's number and its memoryview.
   nb::tuple allocate(std::uint64_t size, nb::handle pool, nb::handle wait) {
     const auto options = to_execution_options(pool, wait);
@@ -110,6 +120,8 @@ void bind_tasks(nb::module_& module, nb::class_<Client>& client) {
   nb::class_<OpenTask>(module, "Task")
       .def("reserve_up_to", &OpenTask::reserve_up_to, nb::arg(), kAny, kAny)
       .def("release", &OpenTask::release, nb::arg(), kAny)
+      .def("share", &OpenTask::share, kAny)
+      .def("require", &OpenTask::require, nb::arg(), kAny, kAny)
       .def("allocate", &OpenTask::allocate, nb::arg(), kAny, kAny)
       .def("free", &OpenTask::free)
       .def("held", &OpenTask::held, kAny)

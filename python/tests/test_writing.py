@@ -216,6 +216,19 @@ def test_a_task_draws_on_the_same_budget_as_blocks(store):
         task.allocate(1)
 
 
+def test_a_task_keeps_a_minimum_above_its_share(store):
+    with store.start_task() as task, store.start_task() as other:
+        other.reserve_up_to(MIB)
+        assert task.share() == 8 * MIB
+        task.require(12 * MIB)
+        assert task.share(pool="on_heap") == 12 * MIB
+        with pytest.raises(TimeoutError, match="a minimum of"):
+            other.require(5 * MIB, wait=0)
+        with pytest.raises(MemoryError, match="no task can have"):
+            other.require(17 * MIB)
+        assert task.reserve_up_to(16 * MIB) == 12 * MIB
+
+
 @pytest.mark.parametrize("ending", ["free", "end", "drop"])
 def test_an_array_that_outlives_its_page_is_a_private_copy(store, ending):
     task = store.start_task()

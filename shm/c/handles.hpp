@@ -15,6 +15,12 @@ struct spillway_client {
   std::string store = client.store();
   std::string store_id = client.store_id();
 };
+struct spillway_task {
+  spillway::Task task;
+};
+struct spillway_consumer {
+  spillway::Consumer consumer;
+};
 
 namespace spillway::c {
 

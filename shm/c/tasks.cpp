@@ -2,12 +2,6 @@
 
 namespace c = spillway::c;
 
-struct spillway_task {
-  spillway::Task task;
-};
-struct spillway_consumer {
-  spillway::Consumer consumer;
-};
 struct spillway_page {
   spillway::Page page;
 };
@@ -41,6 +35,21 @@ spillway_code spillway_task_allocate(spillway_task* task, uint64_t size,
     auto& out = c::output(page, "page");
     return c::hand_out(c::required(task, "task").task.allocate(size, c::execution_options(options)),
                        out);
+  });
+}
+
+spillway_code spillway_task_share(spillway_task* task, int32_t pool, uint64_t* share) {
+  return c::guarded([&] {
+    auto& out = c::output(share, "share");
+    return c::hand_out_count(c::required(task, "task").task.share(c::pool(pool)), &out);
+  });
+}
+
+spillway_code spillway_task_require(spillway_task* task, uint64_t minimum,
+                                    const spillway_execution_options* options) {
+  return c::guarded([&] {
+    return c::code_of(
+        c::required(task, "task").task.require(minimum, c::execution_options(options)));
   });
 }
 

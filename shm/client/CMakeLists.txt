@@ -1,7 +1,7 @@
 add_library(spillway_client_objects OBJECT admission.cpp client.cpp consumer.cpp
             fork_pin.cpp hand_over.cpp
             write/draft.cpp get.cpp get_or_compute.cpp pinning.cpp reader.cpp session.cpp task.cpp
-            resident_views.cpp take.cpp task_listener.cpp task_page.cpp task_state.cpp
+            resident_views.cpp take.cpp task_grants.cpp task_listener.cpp task_page.cpp task_state.cpp
             copy_on_write.cpp user_memory_lock.cpp write/writer.cpp write/name_claim.cpp
             explanations.cpp failures.cpp flush.cpp heirs.cpp page_source.cpp view_copies.cpp
             computations.cpp disk_reads.cpp promotion.cpp stashes.cpp

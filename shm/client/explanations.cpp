@@ -71,7 +71,7 @@ std::string explain_to_task(const segment::Segment& segment, Id task, Pool pool)
   return fmt::format(
       "other tasks hold {} of {}, {} is pinned or being written, {} is in other blocks, and {} is "
       "free{}",
-      format_size(less_or_zero(execution, store::share_of(segment, task, pool).held)),
+      format_size(less_or_zero(execution, store::share_of(segment, task, pool).charged())),
       format_size(books.ledger.unified), format_size(pinned), format_size(storage - pinned),
       format_size(less_or_zero(books.ledger.unified, storage + execution)), holders.largest);
 }

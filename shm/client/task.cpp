@@ -56,6 +56,15 @@ Status Task::release(std::uint64_t size, std::optional<Pool> pool) {
                 : detail::spent_handle("task");
 }
 
+Result<std::uint64_t> Task::share(std::optional<Pool> pool) const {
+  return state_ ? state_->counted(state_->share_in(state_->pool_for(pool)))
+                : detail::spent_handle("task");
+}
+
+Status Task::require(std::uint64_t minimum, const ExecutionOptions& options) {
+  return state_ ? state_->counted(state_->require(minimum, options)) : detail::spent_handle("task");
+}
+
 Result<Page> Task::allocate(std::uint64_t size, const ExecutionOptions& options) {
   if (!state_) return detail::spent_handle("task");
   const auto reserve = [&](detail::PageRequest& page) {

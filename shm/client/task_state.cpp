@@ -36,69 +36,6 @@ Status TaskState::lock(SessionLock& locked) const {
   return usable();
 }
 
-// As in Spark, a shortfall that cannot be evicted is no error: the grant is just smaller.
-Status TaskState::evict_for(SessionLock& locked, std::uint64_t size, Pool pool, PageRequest* page) {
-  const alloc::Ledger& ledger = locked.segment.pool(pool).ledger;
-  const Result<Room> room =
-      make_room(locked, {pool, kNil, page != nullptr ? page->charge : 0},
-                [&] { return ended_ ? 0 : ledger.execution_shortfall(size); });
-  if (page != nullptr) page->obstructed = room && *room == Room::kObstructed;
-  return room ? usable() : room.status();
-}
-
-Result<std::uint64_t> TaskState::reserve_up_to(std::uint64_t size, const ExecutionOptions& options,
-                                               PageRequest* page) {
-  if (size == 0)
-    return Status(Code::kInvalidArgument, "a request for execution memory must be above 0 bytes");
-  const Pool pool = pool_for(options.pool);
-  segment::Deadline deadline(session_->patience(options.wait.value_or(session_->options.timeout)));
-  segment::Signal& changed = session_->segment.control.memory_changed;
-  const alloc::Ledger& ledger = session_->segment.pool(pool).ledger;
-  std::optional<segment::Clock::time_point> asked_at;
-  const auto others_spill = [&] {
-    return asked_at && store::is_spill_under_way(session_->segment, id_, pool);
-  };
-  const auto what = [&] {
-    return fmt::format(
-        "a fair share of {} execution memory: {}; end some tasks or views, have consumers spill "
-        "for other tasks, or wait longer",
-        pool_name(pool), explain_to_task(session_->segment, id_, pool));
-  };
-  SessionLock locked(*session_);
-  for (;;) {
-    // Those that we asked give back piece by piece, and a grant of the first would be short.
-    const bool more_is_coming = others_spill() && !deadline.passed();
-    if (Status status = lock(locked); !status) return status;
-    store::activate(locked, id_, pool);
-    if (Status evicted = evict_for(locked, size, pool, page); !evicted) return evicted;
-    store::activate(locked, id_, pool);  // Another thread may have released it meanwhile.
-    if (!more_is_coming || size <= ledger.free()) {
-      if (const auto grant = store::grant_execution(locked, id_, pool, size)) return *grant;
-    }
-
-    const std::uint32_t token = changed.arm();
-    locked.release();
-    // Once a slice, as each answer wakes us, even one that frees nothing.
-    const auto now = segment::Clock::now();
-    if (!more_is_coming && (!asked_at || now - *asked_at >= segment::Deadline::kSlice) &&
-        store::ask_others_to_spill(session_->segment, id_, pool)) {
-      asked_at = now;
-    }
-    if (!more_is_coming && deadline.passed()) return deadline.timed_out(what());
-    // Also looks again after a slice: an unpinned block can be evicted, and tells nobody.
-    const auto look_again = now + segment::Deadline::kSlice;
-    const Status waited = session_->await(
-        changed, Wait::kMemory, deadline,
-        [&] {
-          return segment::Signal::notified_between(token, changed.token()) ||
-                 segment::Clock::now() >= look_again || (more_is_coming && !others_spill());
-        },
-        what);
-    if (!waited && !(more_is_coming && waited.code() == Code::kTimedOut)) return waited;
-    if (deadline.interrupted()) return segment::Deadline::interruption();
-  }
-}
-
 std::string TaskState::explain_short_grant(Pool pool) const {
   return explain_to_task(session_->segment, id_, pool) +
          "; free or spill something, or ask for less";
@@ -125,8 +62,8 @@ Result<std::uint64_t> TaskState::end() {
     const std::lock_guard guard(mutex_);
     ended_ = true;
   }
-  const std::uint64_t freed = store::share_of(locked.segment, id_, Pool::kOnHeap).held +
-                              store::share_of(locked.segment, id_, Pool::kOffHeap).held;
+  const std::uint64_t freed = store::share_of(locked.segment, id_, Pool::kOnHeap).charged() +
+                              store::share_of(locked.segment, id_, Pool::kOffHeap).charged();
   while (!store::end_task(locked, id_)) {
     if (locked.pace(store::Lock::kWorkPerHold)) continue;
     store::abandon_task(locked.segment, id_);

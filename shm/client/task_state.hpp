@@ -9,6 +9,7 @@
 #include "shm/client/failures.hpp"
 #include "shm/client/session.hpp"
 #include "shm/client/tenant.hpp"
+#include "shm/store/blocks.hpp"
 #include "spillway/task.hpp"
 
 namespace spillway::detail {
@@ -47,6 +48,8 @@ class TaskState : public std::enable_shared_from_this<TaskState> {
   Result<std::uint64_t> reserve_up_to(std::uint64_t size, const ExecutionOptions& options,
                                       PageRequest* page = nullptr);
   Status release(std::uint64_t size, Pool pool);
+  Result<std::uint64_t> share_in(Pool pool);
+  Status require(std::uint64_t minimum, const ExecutionOptions& options);
   std::uint64_t held(Pool pool) const;
   Result<std::uint64_t> end();
 
@@ -54,8 +57,9 @@ class TaskState : public std::enable_shared_from_this<TaskState> {
   using Reserve = std::function<Result<std::uint64_t>(PageRequest&)>;
   Result<Page> allocate(std::uint64_t size, Pool pool, const Reserve& reserve,
                         std::shared_ptr<ConsumerState> consumer);
-  Status seal_page(Id page, Pool pool, std::string_view name, PutOptions options,
-                   std::uint64_t size);
+  // `bytes` are the first of the page's. Says whether it became the block, and was not only copied.
+  Result<bool> seal_page(Id page, Pool pool, std::string_view name, PutOptions options,
+                         std::span<const std::byte> bytes);
 
   // For destructors, which never wait for the store.
   void release_soon(std::uint64_t size, Pool pool);
@@ -77,11 +81,18 @@ class TaskState : public std::enable_shared_from_this<TaskState> {
   bool is_listener_thread() const;
 
  private:
+  class MemoryWait;
+
   segment::TaskEntry& row() const { return session_->segment.tasks[id_]; }
   void answer(Pool pool);
   Status lock(SessionLock& locked) const;
   Status evict_for(SessionLock& locked, std::uint64_t size, Pool pool, PageRequest* page);
+  Status await_minimum(std::uint64_t minimum, const ExecutionOptions& options);
   Result<Id> place_page(std::uint64_t charge, Pool pool);
+  Result<bool> seal_in_place(Id page, const store::NewBlock& block, const PutOptions& options,
+                             std::uint64_t size);
+  Status seal_on_disk(std::string_view name, const PutOptions& options,
+                      std::span<const std::byte> bytes);
   // Does `now` if the lock is free, and else `flag`, for the next holder.
   template <typename Now, typename Flag>
   void soon(Now now, Flag flag);

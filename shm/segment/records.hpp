@@ -182,12 +182,22 @@ struct Group {
 struct TaskEntry {
   struct InPool {
     Logged<std::uint64_t> held;
-    Logged<std::uint64_t> paged;  // The part of `held` that is pages.
+    Logged<std::uint64_t> paged;    // The part of `held` that is pages.
+    Logged<std::uint64_t> minimum;  // The ledger charges it even while `held` is less.
+    // What its worker waits for on top of its charge, or 0.
+    std::atomic<std::uint64_t> awaited;
     // Releases that found the lock busy. The worker raises the first, and a sweep catches up.
     std::atomic<std::uint64_t> release_asked;
     Logged<std::uint64_t> release_done;
     Logged<bool> active;
-    std::atomic<bool> spill_asked;  // Set by a task that waits, and cleared with the answer.
+    std::atomic<bool> spill_asked;     // Set by a task that waits, and cleared with the answer.
+    std::atomic<bool> awaits_minimum;  // Written with `awaited`.
+
+    std::uint64_t charged() const { return std::max(held.get(), minimum.get()); }
+    // The part of a request that its minimum does not cover.
+    std::uint64_t beyond_minimum(std::uint64_t size) const {
+      return size - std::min(size, charged() - held);
+    }
   };
 
   std::array<InPool, 2> pools;
@@ -231,7 +241,7 @@ struct alignas(64) Slot {
 };
 
 static_assert(sizeof(BlockKey) == 64 && sizeof(BlockEntry) == 64 && sizeof(NameTail) == 16 &&
-                  sizeof(ExtentRecord) == 32 && sizeof(Group) == 544 && sizeof(TaskEntry) == 112 &&
+                  sizeof(ExtentRecord) == 32 && sizeof(Group) == 544 && sizeof(TaskEntry) == 144 &&
                   sizeof(Slot) == 320,
               "layout changed: raise kLayoutVersion");
 

@@ -90,10 +90,10 @@ void TotalsAudit::tally_task(Id id, SlotTally& slot) {
   for (std::size_t pool = 0; pool < pools_.size(); ++pool) {
     const auto& share = segment_.tasks[id].pools[pool];
     require(share.paged == at(paged_, id)[pool] && share.paged <= share.held &&
-                (share.active || share.held == 0),
+                (share.active || share.charged() == 0),
             "task {} does not hold what its pages add up to", id);
-    slot.execution += share.held;
-    pools_[pool].execution += share.held;
+    slot.execution += share.charged();
+    pools_[pool].execution += share.charged();
     pools_[pool].paged += share.paged;
     pools_[pool].active_tasks += share.active ? 1 : 0;
   }

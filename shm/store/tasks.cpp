@@ -7,6 +7,7 @@
 #include "shm/store/internal/names.hpp"
 #include "shm/store/memory.hpp"
 #include "shm/store/pins.hpp"
+#include "shm/store/stash/totals.hpp"
 #include "shm/store/tables.hpp"
 
 namespace spillway::store {
@@ -14,40 +15,53 @@ namespace {
 
 constexpr std::array kBothPools{Pool::kOnHeap, Pool::kOffHeap};
 
-// `change` wraps for a fall, as intended.
-void change_holding(Locked& locked, Id task, Pool pool, std::uint64_t change) {
-  txn(locked).add(share_of(locked.segment, task, pool).held, change);
+void set_holding(Locked& locked, Id task, Pool pool, std::uint64_t held, std::uint64_t minimum) {
+  auto& share = share_of(locked.segment, task, pool);
+  const std::uint64_t change = std::max(held, minimum) - share.charged();  // A fall wraps.
+  txn(locked).set(share.held, held);
+  if (minimum != share.minimum) txn(locked).set(share.minimum, minimum);
   txn(locked).add(locked.segment.pool(pool).ledger.execution, change);
   txn(locked).add(locked.segment.slots[locked.segment.tasks[task].slot].execution_bytes, change);
 }
 
-void give_back(Locked& locked, Id task, Pool pool, std::uint64_t size) {
+// It also lowers the task's minimum to `minimum`, if that is less.
+void give_back(Locked& locked, Id task, Pool pool, std::uint64_t size,
+               std::uint64_t minimum = UINT64_MAX) {
   auto& share = share_of(locked.segment, task, pool);
   if (!share.active) return;
-  change_holding(locked, task, pool, -std::min(size, share.held - share.paged));
-  if (share.held == 0) {
+  set_holding(locked, task, pool, share.held - std::min(size, share.held - share.paged),
+              std::min(minimum, share.minimum.get()));
+  if (share.charged() == 0) {
     txn(locked).set(share.active, false);
     txn(locked).subtract(locked.segment.pool(pool).ledger.active_tasks, 1);
   }
   locked.wake_memory_waiters();
 }
 
-void uncharge_page(Locked& locked, Id page) {
+// `stored` of its bytes become storage. Rather than overdraw the pool, the minimum gives way.
+void uncharge_page(Locked& locked, Id page, std::uint64_t stored) {
   const BlockEntry& entry = locked.entry(page);
   const std::uint64_t charge = locked.segment.keys[page].extent.size();
-  txn(locked).subtract(share_of(locked.segment, entry.holder, entry.pool).paged, charge);
+  auto& share = share_of(locked.segment, entry.holder, entry.pool);
+  txn(locked).subtract(share.paged, charge);
   txn(locked).subtract(locked.segment.pool(entry.pool).paged, charge);
-  give_back(locked, entry.holder, entry.pool, charge);
+  give_back(locked, entry.holder, entry.pool, charge,
+            share.charged() + locked.segment.pool(entry.pool).ledger.free() - stored);
 }
 
-// A free row holds nothing, so it has no excess.
+// Free rows too, which hold nothing.
+template <typename Visit>
+void for_each_task(const Segment& segment, Visit visit) {
+  const Id last = segment.control.tasks.high_water;
+  for (Id task = 1; task <= last && segment.reaches(Table::kTasks, task); ++task) visit(task);
+}
+
 template <typename Visit>
 void for_each_task_to_ask(const Segment& segment, Id asker, Pool pool, Visit visit) {
-  const Id last = segment.control.tasks.high_water;
-  for (Id task = 1; task <= last && segment.reaches(Table::kTasks, task); ++task) {
+  for_each_task(segment, [&](Id task) {
     if (task != asker && segment.tasks[task].listeners != 0 && excess_of(segment, task, pool) != 0)
       visit(task);
-  }
+  });
 }
 
 }  // namespace
@@ -63,6 +77,7 @@ Result<Id> start_task(Lock& lock, const segment::Patience& patience) {
   for (auto& share : tasks[id].pools) {
     txn(lock).init(share.release_done, share.release_asked);
     share.spill_asked = false;
+    share.awaited = 0;
   }
   slot.tasks.push_back(txn(lock), {tasks, tasks->in_slot}, id);
   txn(lock).add(slot.task_count, 1);
@@ -76,7 +91,7 @@ bool end_task(Locked& locked, Id task) {
     if (freed == Lock::kWorkPerHold) return false;
     free_page(locked, tasks[task].pages.first);
   }
-  for (const Pool pool : kBothPools) give_back(locked, task, pool, alloc::kMaxSize);
+  for (const Pool pool : kBothPools) give_back(locked, task, pool, alloc::kMaxSize, 0);
   segment::Slot& slot = locked.segment.slots[tasks[task].slot];
   slot.tasks.erase(txn(locked), {tasks, tasks->in_slot}, task);
   txn(locked).subtract(slot.task_count, 1);
@@ -102,14 +117,37 @@ void activate(Locked& locked, Id task, Pool pool) {
 
 std::optional<std::uint64_t> grant_execution(Locked& locked, Id task, Pool pool,
                                              std::uint64_t size) {
-  const auto grant = locked.segment.pool(pool).ledger.execution_grant(
-      size, share_of(locked.segment, task, pool).held);
-  if (grant) {
-    change_holding(locked, task, pool, *grant);
-    txn(locked).commit();
-    note_pressure(locked, pool, *grant, kNil);
-  }
+  const auto& share = share_of(locked.segment, task, pool);
+  const std::uint64_t beyond = share.beyond_minimum(size);
+  const auto more = locked.segment.pool(pool).ledger.execution_grant(beyond, share.charged());
+  if (!more) return std::nullopt;
+  const std::uint64_t grant = size - beyond + *more;
+  set_holding(locked, task, pool, share.held + grant, share.minimum);
+  txn(locked).commit();
+  note_pressure(locked, pool, *more, kNil);
   return grant;
+}
+
+std::uint64_t fair_share(Locked& locked, Id task, Pool pool) {
+  settle_stashes(locked, pool);
+  const alloc::Ledger& ledger = locked.segment.pool(pool).ledger;
+  const auto& share = share_of(locked.segment, task, pool);
+  const std::uint64_t tasks = ledger.active_tasks + (share.active ? 0 : 1);
+  return std::max(ledger.execution_limit() / tasks, share.minimum.get());
+}
+
+bool try_set_minimum(Locked& locked, Id task, Pool pool, std::uint64_t minimum) {
+  const auto& share = share_of(locked.segment, task, pool);
+  const std::uint64_t more = minimum - std::min(minimum, share.charged());
+  if (more > locked.segment.pool(pool).ledger.free()) return false;
+  if (minimum > share.minimum) {
+    set_holding(locked, task, pool, share.held, minimum);
+  } else {
+    give_back(locked, task, pool, 0, minimum);
+  }
+  txn(locked).commit();
+  note_pressure(locked, pool, more, kNil);
+  return true;
 }
 
 void release_execution(Locked& locked, Id task, Pool pool, std::uint64_t size) {
@@ -140,14 +178,22 @@ Id open_page(Locked& locked, Id task, Pool pool, std::uint64_t charge) {
 void free_page(Locked& locked, Id page) {
   if (locked.entry(page).owned && is_pinned(locked.segment, page, PinKind::kOwner))
     clear_owners(locked.segment, page);
-  uncharge_page(locked, page);
   // A forked child may still have it mapped. It then counts as storage until that one's unpin.
   const bool in_use = locked.entry(page).place() == Place::kResident &&
                       is_pinned(locked.segment, page, PinKind::kView);
+  uncharge_page(locked, page, in_use ? locked.segment.keys[page].extent.size() : 0);
   if (in_use) write_name(locked, page, Name("page"));
   advance(locked, page, in_use ? Step::kDoom : Step::kFree);
   txn(locked).commit();
   if (in_use) settle(locked, page);
+}
+
+std::uint64_t room_to_seal(const Locked& locked, Id page, std::uint64_t length) {
+  const BlockEntry& entry = locked.entry(page);
+  const auto& share = share_of(locked.segment, entry.holder, entry.pool);
+  const std::uint64_t rest = share.held - locked.segment.keys[page].extent.size();
+  const std::uint64_t freed = share.charged() - std::max(rest, share.minimum.get());
+  return alloc::charge_for(length) - std::min(alloc::charge_for(length), freed);
 }
 
 void let_page_be_owned(Locked& locked, Id page) {
@@ -159,7 +205,7 @@ void seal_page(Locked& locked, Id page, const NewBlock& block, const NameSite& s
                std::uint64_t length, TypeTag type) {
   BlockEntry& entry = locked.entry(page);
   alloc::Extent& extent = locked.segment.keys[page].extent;
-  uncharge_page(locked, page);
+  uncharge_page(locked, page, alloc::charge_for(length));
   const std::uint64_t measure = alloc::Extent::for_payload(length);
   if (length == 0) {
     locked.extents(entry.pool).remove(txn(locked), page);
@@ -185,12 +231,30 @@ void seal_page(Locked& locked, Id page, const NewBlock& block, const NameSite& s
   note_pressure(locked, entry.pool, alloc::charge_for(length), spared_by(group));
 }
 
+bool must_break_deadlock(const Segment& segment, Id task, Pool pool) {
+  std::uint64_t tied_up = 0;
+  std::uint64_t least_awaited = UINT64_MAX;
+  std::pair<std::uint64_t, Id> loser{UINT64_MAX, kNil};
+  for_each_task(segment, [&](Id waiter) {
+    const auto& share = share_of(segment, waiter, pool);
+    const std::uint64_t charged = share.charged();
+    const std::uint64_t awaited = share.awaited;
+    if (charged == 0 || awaited == 0) return;  // One that holds nothing is in nobody's way.
+    tied_up += charged;
+    least_awaited = std::min(least_awaited, awaited);
+    if (share.awaits_minimum) loser = std::min(loser, {charged, waiter});
+  });
+  return loser.second == task &&
+         tied_up + least_awaited > segment.pool(pool).ledger.execution_limit();
+}
+
 std::uint64_t excess_of(const Segment& segment, Id task, Pool pool) {
   const alloc::Ledger& ledger = segment.pool(pool).ledger;
   const std::uint64_t share =
       (ledger.unified - ledger.storage) / std::max<std::uint64_t>(ledger.active_tasks, 1);
-  const std::uint64_t held = share_of(segment, task, pool).held;
-  return held - std::min(held, share);
+  const auto& own = share_of(segment, task, pool);
+  const std::uint64_t held = own.held;
+  return held - std::min(held, std::max(share, own.minimum.get()));
 }
 
 bool ask_others_to_spill(const Segment& segment, Id asker, Pool pool) {

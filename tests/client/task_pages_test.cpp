@@ -75,7 +75,7 @@ TEST_F(SealedPages, AFailureLeavesThePageAsItWas) {
   EXPECT_EQ(page.seal_as("").code(), Code::kInvalidArgument);
   EXPECT_EQ(page.seal_as("a", {}, 1001).code(), Code::kInvalidArgument);
   EXPECT_EQ(page.seal_as("a", {.ttl = Timeout(0)}).code(), Code::kInvalidArgument);
-  for (const Level level : {Level::kNone, Level::kDiskOnly, Level::kOffHeap})
+  for (const Level level : {Level::kNone, Level::kOffHeap})
     EXPECT_EQ(page.seal_as("a", {.level = level}).code(), Code::kInvalidArgument);
   EXPECT_EQ(Child([&] { EXPECT_EQ(page.seal_as("a").code(), Code::kInvalidArgument); }).wait(), 0);
   EXPECT_EQ(task.held(), 1024);
@@ -85,6 +85,33 @@ TEST_F(SealedPages, AFailureLeavesThePageAsItWas) {
   page = filled(1000, 2);
   ASSERT_OK(task.end());
   EXPECT_EQ(page.seal_as("b").code(), Code::kInvalidArgument);
+}
+
+TEST_F(SealedPages, GoStraightToDiskAndEvictNothing) {
+  ASSERT_OK(client.put("cached", pattern(4 * kMiB, 1), {.level = Level::kMemoryOnly}));
+  for (const std::uint64_t size : {std::uint64_t{0}, kKiB, 3 * kMiB + 1}) {
+    Page page = filled(4 * kMiB, size);
+    EXPECT_EQ(page.seal_as("cached", {.level = Level::kDiskOnly}).code(), Code::kAlreadyExists);
+    ASSERT_OK(page.seal_as("a", {.level = Level::kDiskOnly, .replace = true, .type = 7}, size));
+    EXPECT_TRUE(page.bytes().empty() && task.held() == 0);
+    EXPECT_TRUE(client.info("a")->on_disk && !client.info("a")->in_memory);
+    EXPECT_EQ(store.report().on_heap.storage_used, 4 * kMiB);
+    const View view = client.get("a").value();
+    EXPECT_TRUE(view.size() == size && view.type() == 7 && is_pattern(view.bytes(), size));
+  }
+}
+
+TEST(SealedPagesOnAFullDisk, StayPages) {
+  coordinator::StoreConfig config = plain_pool(8 * kMiB);
+  config.spill.limit = kMiB;
+  const TestStore store(config);
+  const Client client = store.attach();
+  Task task = client.start_task().value();
+  Page page = task.allocate(4 * kMiB).value();
+  fill_pattern(page.bytes(), 1);
+  EXPECT_EQ(page.seal_as("a", {.level = Level::kDiskOnly}).code(), Code::kNoSpace);
+  ASSERT_OK(page.seal_as("a"));
+  EXPECT_TRUE(is_pattern(client.get("a")->bytes(), 1));
 }
 
 TEST_F(SealedPages, AreAConsumersWayToSpill) {

@@ -94,6 +94,31 @@ void own_and_detach(const Client& client, const Arm& arm) {
   EXPECT_OK(client.disown("disowned"));
 }
 
+void keep_a_minimum(const Client& client, const Arm& arm) {
+  must_put(client, "victim", 3 * kScenarioPool / 4);
+  Task task = client.start_task().value();
+  arm();
+  EXPECT_OK(task.require(kScenarioPool / 2));
+  EXPECT_OK(task.reserve_up_to(1000));
+  EXPECT_OK(task.allocate(100));
+  Page page = task.allocate(70'000).value();
+  fill_pattern(page.bytes(), 70'000);
+  EXPECT_OK(page.seal_as("a", kInMemory));
+  EXPECT_OK(task.require(500));
+  EXPECT_OK(task.release(1000));
+  EXPECT_OK(task.end());
+}
+
+void seal_a_page_to_disk(const Client& client, const Arm& arm) {
+  must_put(client, "a", 100);
+  Task task = client.start_task().value();
+  Page page = task.allocate(kMiB + 1).value();
+  fill_pattern(page.bytes(), kMiB + 1);
+  arm();
+  EXPECT_OK(page.seal_as("a", {.level = Level::kDiskOnly, .replace = true}));
+  EXPECT_EQ(task.held(), 0);
+}
+
 void run_a_task(const Client& client, const Arm& arm) {
   arm();
   Task task = client.start_task().value();
@@ -288,6 +313,11 @@ std::vector<Scenario> all_scenarios() {
        own_and_detach,
        {{"kept", kAbsent, kAbsent}, {"disowned", kAbsent, kAbsent}}},
       {"Task", kWorker, run_a_task, {}},
+      {"Minimum",
+       kWorker,
+       keep_a_minimum,
+       {{"victim", 3 * kScenarioPool / 4, kAbsent}, {"a", kAbsent, 70'000}}},
+      {"PageToDisk", kWorker, seal_a_page_to_disk, {{"a", 100, kMiB + 1}}},
       {"FreeingAPinnedPage", kWorker, free_a_pinned_page, {}},
       {"Evict", kWorker, spill_a_block, spilled, spills},
       {"Promote", kWorker, restore_a_block, restored, restores},
@@ -300,6 +330,7 @@ std::vector<Scenario> all_scenarios() {
 
       {"Spill", kCoordinator, spill_a_block, spilled, spills},
       {"Frames", kCoordinator, write_in_frames, framed, spills},
+      {"PageToDisk", kCoordinator, seal_a_page_to_disk, {{"a", 100, kMiB + 1}}},
       {"Stage", kCoordinator, stage_blocks, staged, spills},
       {"Discard", kCoordinator, discard_a_copy, discarded},
       {"Lapse", kCoordinator, let_a_lease_end, {{"a", 100, kAbsent}, {"b", 200, kAbsent}}},

@@ -13,7 +13,7 @@
 //          and views work in the child, where other handles may only be freed.
 // Callbacks run with no lock held, may call the library, and must return: no longjmp.
 //
-// User memory, typed values and task heaps are for C++ only.
+// Heaps are in heap.h. User memory and typed values are for C++ only.
 #ifndef SPILLWAY_SPILLWAY_H
 #define SPILLWAY_SPILLWAY_H
 
@@ -304,6 +304,11 @@ spillway_code spillway_task_release(spillway_task* task, uint64_t size, int32_t 
 spillway_code spillway_task_allocate(spillway_task* task, uint64_t size,
                                      const spillway_execution_options* options,
                                      spillway_page** page);
+// What the task may hold in all, as things stand.
+spillway_code spillway_task_share(spillway_task* task, int32_t pool, uint64_t* share);
+// Waits until `minimum` bytes are set aside for the task's own requests. 0 gives them up.
+spillway_code spillway_task_require(spillway_task* task, uint64_t minimum,
+                                    const spillway_execution_options* options);
 uint64_t spillway_task_held(const spillway_task* task, int32_t pool);
 // Frees all that the task holds, as freeing the handle does. `freed` may be null.
 spillway_code spillway_task_end(spillway_task* task, uint64_t* freed);
@@ -330,7 +335,8 @@ void spillway_consumer_free(spillway_consumer* consumer);
 // Not zeroed. Null once the page is sealed or its task has ended.
 void* spillway_page_data(const spillway_page* page);
 size_t spillway_page_size(const spillway_page* page);
-// Makes a block of the first `size` bytes with no copy. Free the handle afterwards.
+// Makes a block of the first `size` bytes: with no copy or, at SPILLWAY_DISK_ONLY, straight on
+// disk. Free the handle afterwards.
 spillway_code spillway_page_seal_as(spillway_page* page, const char* name, size_t name_length,
                                     uint64_t size, const spillway_put_options* options);
 void spillway_page_free(spillway_page* page);

@@ -35,9 +35,10 @@ class SPILLWAY_API Page {
   // Makes the first `size` bytes, by default all, a sealed block where they lie, and gives back the
   // rest. It is one step: a kill leaves the whole block or none. The task holds the page no more,
   // and the page is empty; do not use its old address, as the block may move or be evicted.
-  // The level must have memory in the page's pool, and by default is MEMORY_AND_DISK_SER or
-  // OFF_HEAP to suit. Fails with kInvalidArgument if it has not, and with kAlreadyExists.
-  // A failure leaves the page as it was.
+  // The level is by default MEMORY_AND_DISK_SER or OFF_HEAP to suit. At DISK_ONLY the call returns
+  // once the bytes are written, and evicts nothing. A page within its task's minimum leaves that
+  // whole, so its block needs room as a put's does. Fails as a put does, and with kInvalidArgument
+  // for a level of the other pool. A failure leaves the page as it was.
   Status seal_as(std::string_view name, const PutOptions& options = {},
                  std::optional<std::uint64_t> size = {});
 
@@ -102,6 +103,18 @@ class SPILLWAY_API Task {
   // All of `size` bytes, or kNoMemory. Charged at the size rounded up to the page's alignment.
   Result<Page> allocate(std::uint64_t size, const ExecutionOptions& options = {});
   Result<Consumer> add_consumer(SpillCallback spill, const ExecutionOptions& options = {});
+
+  // What it may hold in all as things stand, to plan by: 1/N, counting itself, or its minimum if
+  // that is more. It changes as tasks and blocks come and go, and others may still hold it.
+  Result<std::uint64_t> share(std::optional<Pool> pool = {}) const;
+  // Waits until `minimum` bytes, which may be more than its share, are set aside for this task.
+  // Until it requires another amount, its requests up to that total never wait or fall short, and
+  // what it frees of that stays its own. A large page still needs a clear range, where a growing
+  // heap does not. Lowering a minimum never waits for other tasks.
+  // Fails with kTimedOut; at once with kNoMemory if even a task alone could not have that much;
+  // and with kNoMemory if this task has memory that others wait for in turn. Then free all,
+  // require 0, and ask again. A failure leaves the minimum as it was.
+  Status require(std::uint64_t minimum, const ExecutionOptions& options = {});
 
   // Reserved bytes and pages together.
   std::uint64_t held(std::optional<Pool> pool = {}) const;
