@@ -13,7 +13,7 @@ if(TARGET spillway_heap)
   list(APPEND pc_files spillway-heap.pc)
   set_target_properties(spillway_heap PROPERTIES INSTALL_RPATH $ORIGIN)
 else()
-  set(headers_left_out PATTERN heap.hpp EXCLUDE PATTERN arrow.hpp EXCLUDE)
+  set(headers_left_out PATTERN heap.h EXCLUDE PATTERN heap.hpp EXCLUDE PATTERN arrow.hpp EXCLUDE)
 endif()
 
 foreach(library IN LISTS libraries)

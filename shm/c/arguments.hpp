@@ -6,15 +6,17 @@
 #include <string>
 #include <string_view>
 
+#include "spillway/export.hpp"
 #include "spillway/options.hpp"
 #include "spillway/spillway.h"
 
 // From the C interface's arguments to C++'s. All throw Error with kInvalidArgument for a bad one,
-// so they belong inside guarded(). `what` is the parameter's name.
+// so they belong inside guarded(). `what` is the parameter's name. What is exported is for
+// libspillway_heap alone.
 namespace spillway::c {
 
-[[noreturn, gnu::cold]] void refuse(const std::string& message);
-[[noreturn, gnu::cold]] void refuse_null(const char* what);
+[[noreturn, gnu::cold]] SPILLWAY_API void refuse(const std::string& message);
+[[noreturn, gnu::cold]] SPILLWAY_API void refuse_null(const char* what);
 
 template <typename T>
 T& required(T* pointer, const char* what) {
@@ -65,7 +67,7 @@ inline GetOptions get_options(const spillway_get_options* given) {
   return given == nullptr ? GetOptions() : convert(*given);
 }
 // `flags`, if not null, receives those of a consumer, which are otherwise refused.
-ExecutionOptions execution_options(const spillway_execution_options* given,
-                                   std::uint32_t* flags = nullptr);
+SPILLWAY_API ExecutionOptions execution_options(const spillway_execution_options* given,
+                                                std::uint32_t* flags = nullptr);
 
 }  // namespace spillway::c

@@ -8,11 +8,12 @@
 #include "spillway/spillway.h"
 #include "spillway/status.hpp"
 
-// Between Status and the C interface's codes with their thread's message.
+// Between Status and the C interface's codes with their thread's message. What is exported
+// is for libspillway_heap alone.
 namespace spillway::c {
 
-[[gnu::cold]] spillway_code record_failure(const Status& failure) noexcept;
-[[gnu::cold]] spillway_code record_current_exception() noexcept;
+[[gnu::cold]] SPILLWAY_API spillway_code record_failure(const Status& failure) noexcept;
+[[gnu::cold]] SPILLWAY_API spillway_code record_current_exception() noexcept;
 
 inline spillway_code code_of(const Status& status) {
   return status.ok() ? SPILLWAY_OK : record_failure(status);

@@ -1,6 +1,6 @@
 find_package(mimalloc CONFIG REQUIRED)
 
-add_library(spillway_heap SHARED mapping.cpp task_heap.cpp
+add_library(spillway_heap SHARED c_interface.cpp mapping.cpp task_heap.cpp
             fixed/fixed_heap.cpp fixed/lease.cpp fixed/mimalloc_api.cpp fixed/window.cpp
             growing/gate.cpp growing/growing_heap.cpp growing/lane.cpp growing/reallocation.cpp
             growing/region.cpp growing/stock.cpp)

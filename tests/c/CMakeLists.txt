@@ -21,3 +21,7 @@ spillway_test(c_test arguments_test.cpp blocks_test.cpp tasks_test.cpp
               USES spillway_test_store spillway_client)
 target_compile_definitions(c_test PRIVATE SPILLWAY_C_EXAMPLE="$<TARGET_FILE:c_example>")
 add_dependencies(c_test c_example)
+if(TARGET spillway_heap)
+  target_sources(c_test PRIVATE heap_test.cpp)
+  target_link_libraries(c_test PRIVATE spillway_heap)
+endif()
