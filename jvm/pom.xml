@@ -89,6 +89,10 @@
           <configLocation>google_checks.xml</configLocation>
           <violationSeverity>warning</violationSeverity>
           <includeTestSourceDirectory>true</includeTestSourceDirectory>
+          <sourceDirectories>
+            <directory>${project.build.sourceDirectory}</directory>
+            <directory>${project.basedir}/../bench/calls</directory>
+          </sourceDirectories>
         </configuration>
         <dependencies>
           <dependency>
@@ -103,7 +107,12 @@
         <artifactId>spotless-maven-plugin</artifactId>
         <version>3.11.0</version>
         <configuration>
+          <baseDir>${project.basedir}/..</baseDir>
           <java>
+            <includes>
+              <include>jvm/src/**/*.java</include>
+              <include>bench/calls/*.java</include>
+            </includes>
             <googleJavaFormat>
               <version>1.28.0</version>
             </googleJavaFormat>

@@ -2,7 +2,8 @@
 
 find_package(JNI REQUIRED COMPONENTS)
 
-add_library(spillway_jni MODULE bindings.cpp $<TARGET_OBJECTS:spillway_c_objects>)
+add_library(spillway_jni MODULE batches.cpp bindings.cpp views.cpp
+            $<TARGET_OBJECTS:spillway_c_objects>)
 target_include_directories(spillway_jni SYSTEM PRIVATE ${JNI_INCLUDE_DIRS})
 target_link_libraries(spillway_jni PRIVATE spillway_client_static spillway_printable)
 target_link_options(spillway_jni PRIVATE LINKER:--exclude-libs,ALL LINKER:--as-needed

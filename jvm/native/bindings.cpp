@@ -1,14 +1,10 @@
 // The native methods of spillway.Native, each a call or two of the C interface. The Java side sees
 // to it that a handle is alive, and that a range lies within its buffer.
-#include <array>
-#include <memory>
-
 #include "jvm/native/jni_support.hpp"
+#include "shm/client/computations.hpp"
 
 namespace spillway::jni {
 namespace {
-
-using Name = jbyteArray;
 
 int thread_is_interrupted(void* machine) {
   JNIEnv* env = nullptr;
@@ -28,7 +24,7 @@ int thread_is_interrupted(void* machine) {
 }
 
 jlong attach(JNIEnv* env, jclass native, Name store) {
-  const std::string name = text(env, store);
+  const Text name(env, store);
   JavaVM* machine = nullptr;
   env->GetJavaVM(&machine);
   spillway_attach_options options{};
@@ -42,26 +38,12 @@ jlong attach(JNIEnv* env, jclass native, Name store) {
   return handle_of(client);
 }
 
-// Calls a function whose arguments begin with a client and a name.
-template <typename Function, typename... Rest>
-spillway_code named(JNIEnv* env, Function function, jlong client, Name name, Rest... rest) {
-  const std::string copy = text(env, name);
-  return function(as<spillway_client>(client), copy.data(), copy.size(), rest...);
-}
-
 template <typename Writer, auto kCreate>
 jlong create(JNIEnv* env, jclass native, jlong client, Name name, jlong size, jint level,
              jint flags, Name group, jlong ttl_ms) {
-  const std::string group_text = text(env, group);
-  const spillway_put_options options{sizeof options,
-                                     level,
-                                     static_cast<std::uint32_t>(flags),
-                                     group_text.empty() ? nullptr : group_text.data(),
-                                     group_text.size(),
-                                     0,
-                                     ttl_ms};
+  const Put put(env, level, flags, group, ttl_ms);
   Writer* writer = nullptr;
-  succeeded(env, native, named(env, kCreate, client, name, size, &options, &writer));
+  succeeded(env, native, named(env, kCreate, client, name, size, put.options(), &writer));
   return handle_of(writer);
 }
 
@@ -77,21 +59,6 @@ jlong read_field(JNIEnv*, jclass, jlong handle) {
   } else {
     return static_cast<jlong>(kRead(as<T>(handle)));
   }
-}
-
-// The handle, the address, the size and whether it is shared; or null.
-jlongArray describe(JNIEnv* env, spillway_view& view) {
-  jlongArray array = env->NewLongArray(4);
-  auto* kept = array == nullptr ? nullptr : new (std::nothrow) spillway_view(view);
-  if (kept == nullptr) {
-    spillway_view_release(&view);
-    return nullptr;
-  }
-  const std::array<jlong, 4> fields{handle_of(kept), handle_of(view.data),
-                                    static_cast<jlong>(view.size),
-                                    static_cast<jlong>(view.in_shared_memory)};
-  env->SetLongArrayRegion(array, 0, fields.size(), fields.data());
-  return array;
 }
 
 std::byte* address_in(JNIEnv* env, jobject buffer, jint position) {
@@ -125,12 +92,10 @@ void bind_clients(const Binder& bind) {
         return exists ? static_cast<jint>(info.flags) : -1;
       });
   bind(
-      "prefetch", +[](JNIEnv* env, jclass native, jlong client, Name name) {
-        const std::string copy = text(env, name);
-        const spillway_bytes names{copy.data(), copy.size()};
-        std::size_t started = 0;
-        succeeded(env, native, spillway_prefetch(as<spillway_client>(client), 1, &names, &started));
-        return started != 0;
+      "contains", +[](JNIEnv* env, jclass native, jlong client, Name name) {
+        int exists = 0;
+        succeeded(env, native, named(env, spillway_contains, client, name, &exists));
+        return exists != 0;
       });
   bind(
       "removeGroup", +[](JNIEnv* env, jclass native, jlong client, Name group) {
@@ -148,39 +113,21 @@ void bind_clients(const Binder& bind) {
       });
 }
 
-void bind_views(const Binder& bind) {
-  bind(
-      "get", +[](JNIEnv* env, jclass native, jlong client, Name name) -> jlongArray {
-        spillway_view view{};
-        if (!found(env, native, named(env, spillway_get, client, name, nullptr, &view)))
-          return nullptr;
-        return describe(env, view);
-      });
-  bind(
-      "releaseView", +[](JNIEnv*, jclass, jlong handle) {
-        const std::unique_ptr<spillway_view> view(as<spillway_view>(handle));
-        spillway_view_release(view.get());
-      });
-  bind(
-      "wrap", +[](JNIEnv* env, jclass, jlong address, jint size) {
-        return env->NewDirectByteBuffer(as<void>(address), size);
-      });
-  // Java has no way to take a buffer back, but every access checks these bounds.
-  bind(
-      "revoke", +[](JNIEnv* env, jclass, jobject buffer) {
-        jclass type = env->FindClass("java/nio/Buffer");
-        for (const char* bound : {"limit", "capacity", "position"})
-          env->SetIntField(buffer, env->GetFieldID(type, bound, "I"), 0);
-      });
-}
-
 void bind_writers(const Binder& bind) {
   using Stream = spillway_stream_writer;
+  bind(
+      "put", +[](JNIEnv* env, jclass native, jlong client, Name name, jlong data, jint size,
+                 jint level, jint flags, Name group, jlong ttl_ms) {
+        const Put put(env, level, flags, group, ttl_ms);
+        succeeded(env, native,
+                  named(env, spillway_put, client, name, as<void>(data), size, put.options()));
+      });
   bind("create", create<spillway_writer, spillway_create>);
   bind("writerData", read_field<spillway_writer, spillway_writer_data>);
   bind(
-      "sealWriter", +[](JNIEnv* env, jclass native, jlong writer) {
+      "sealAndFreeWriter", +[](JNIEnv* env, jclass native, jlong writer) {
         succeeded(env, native, spillway_writer_seal(as<spillway_writer>(writer), nullptr));
+        spillway_writer_free(as<spillway_writer>(writer));
       });
   bind("freeWriter", free_handle<spillway_writer, spillway_writer_free>);
 
@@ -193,15 +140,9 @@ void bind_writers(const Binder& bind) {
       });
   bind("written", read_field<Stream, spillway_stream_writer_size>);
   bind(
-      "sealStream", +[](JNIEnv* env, jclass native, jlong stream) {
-        succeeded(env, native, spillway_stream_writer_seal(as<Stream>(stream), nullptr));
-      });
-  bind(
-      "sealStreamToView", +[](JNIEnv* env, jclass native, jlong stream) -> jlongArray {
-        spillway_view view{};
-        if (!succeeded(env, native, spillway_stream_writer_seal(as<Stream>(stream), &view)))
-          return nullptr;
-        return describe(env, view);
+      "sealStream", +[](JNIEnv* env, jclass native, jlong stream, jlong view) {
+        succeeded(env, native,
+                  spillway_stream_writer_seal(as<Stream>(stream), as<spillway_view>(view)));
       });
   bind("freeStream", free_handle<Stream, spillway_stream_writer_free>);
 }
@@ -209,9 +150,9 @@ void bind_writers(const Binder& bind) {
 void bind_readers(const Binder& bind) {
   using Reader = spillway_stream_reader;
   bind(
-      "openStream", +[](JNIEnv* env, jclass native, jlong client, Name name) {
+      "openStream", +[](JNIEnv* env, jclass native, jlong client, Name name, jlong wait_ms) {
         Reader* reader = nullptr;
-        found(env, native, named(env, spillway_open_stream, client, name, 0, &reader));
+        found(env, native, named(env, spillway_open_stream, client, name, wait_ms, &reader));
         return handle_of(reader);
       });
   bind(
@@ -251,6 +192,17 @@ void bind_tasks(const Binder& bind) {
         succeeded(env, native, spillway_task_release(as<Task>(task), size, SPILLWAY_POOL_DEFAULT));
       });
   bind(
+      "share", +[](JNIEnv* env, jclass native, jlong task) {
+        std::uint64_t share = 0;
+        succeeded(env, native, spillway_task_share(as<Task>(task), SPILLWAY_POOL_DEFAULT, &share));
+        return static_cast<jlong>(share);
+      });
+  bind(
+      "require", +[](JNIEnv* env, jclass native, jlong task, jlong minimum, jlong wait_ms) {
+        const spillway_execution_options options{sizeof options, SPILLWAY_POOL_DEFAULT, 0, wait_ms};
+        succeeded(env, native, spillway_task_require(as<Task>(task), minimum, &options));
+      });
+  bind(
       "held", +[](JNIEnv*, jclass, jlong task) {
         return static_cast<jlong>(spillway_task_held(as<Task>(task), SPILLWAY_POOL_DEFAULT));
       });
@@ -263,6 +215,15 @@ void bind_tasks(const Binder& bind) {
         return handle_of(page);
       });
   bind("pageData", read_field<spillway_page, spillway_page_data>);
+  bind(
+      "sealPage", +[](JNIEnv* env, jclass native, jlong page, Name name, jlong size, jint level,
+                      jint flags, Name group, jlong ttl_ms) {
+        const Text copy(env, name);
+        const Put put(env, level, flags, group, ttl_ms);
+        succeeded(env, native,
+                  spillway_page_seal_as(as<spillway_page>(page), copy.data(), copy.size(), size,
+                                        put.options()));
+      });
   bind("freePage", free_handle<spillway_page, spillway_page_free>);
 }
 
@@ -273,9 +234,13 @@ JNIEXPORT jint JNI_OnLoad(JavaVM* vm, void* /*reserved*/) {
   namespace jni = spillway::jni;
   JNIEnv* env = nullptr;
   if (vm->GetEnv(reinterpret_cast<void**>(&env), JNI_VERSION_10) != JNI_OK) return JNI_ERR;
+  if (!jni::find_buffer_fields(env)) return JNI_ERR;
+  // No unwinder sees past Java's frames, and a virtual thread stays on its carrier under ours.
+  spillway::detail::declare_that_computations_nest();
   const jni::Binder bind(env, env->FindClass("spillway/Native"));
   jni::bind_clients(bind);
   jni::bind_views(bind);
+  jni::bind_batches(bind);
   jni::bind_writers(bind);
   jni::bind_readers(bind);
   jni::bind_tasks(bind);

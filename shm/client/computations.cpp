@@ -18,6 +18,8 @@ struct Computation {
 // Each is owned by its frame, so that ending one needs neither its thread nor a lock.
 thread_local std::vector<std::weak_ptr<const Computation>> begun_by_this_thread;
 
+bool computations_nest = false;
+
 // Addresses alone do not tell whose stack a frame is on, as a fiber's may lie inside a thread's.
 std::vector<std::uintptr_t> enclosing_frames() {
   std::vector<std::uintptr_t> frames;
@@ -40,14 +42,16 @@ std::vector<std::uintptr_t> enclosing_frames() {
   return compute(std::move(claim));
 }
 
+void declare_that_computations_nest() { computations_nest = true; }
+
 IfClaimed choose_for_this_thread(const std::string& store, std::string_view name) {
   std::vector<std::uintptr_t> frames;
   IfClaimed choice = IfClaimed::kWait;
   for (const auto& begun : begun_by_this_thread) {
     const auto running = begun.lock();
     if (!running) continue;
-    if (frames.empty()) frames = enclosing_frames();
-    if (std::ranges::find(frames, running->frame) == frames.end()) {
+    if (!computations_nest && frames.empty()) frames = enclosing_frames();
+    if (!computations_nest && std::ranges::find(frames, running->frame) == frames.end()) {
       choice = IfClaimed::kComputeToo;
     } else if (running->store == store && running->name == name) {
       return IfClaimed::kFail;

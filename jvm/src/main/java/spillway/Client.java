@@ -6,8 +6,15 @@ import static spillway.Native.utf8;
 
 import java.nio.ByteBuffer;
 import java.time.Duration;
+import java.time.temporal.ChronoUnit;
+import java.util.Collection;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
 import java.util.Optional;
 import java.util.concurrent.TimeUnit;
+import java.util.function.Function;
+import java.util.function.Supplier;
 
 /**
  * An attachment to a store, for any number of threads. Each method does what its namesake in C++
@@ -15,9 +22,11 @@ import java.util.concurrent.TimeUnit;
  */
 public final class Client implements AutoCloseable {
   private final Handle handle;
+  private final ViewSlot.Source slots;
 
   private Client(byte[] store) {
     handle = new Handle("client", Native.attach(store), Native::detach);
+    slots = new ViewSlot.Source(handle, new Spares<>());
   }
 
   /** Attaches to $SPILLWAY_STORE, else to "default". */
@@ -47,39 +56,140 @@ public final class Client implements AutoCloseable {
 
   /** Stores the bytes that remain in the buffer, whose position stays as it is. */
   public void put(String name, ByteBuffer value, PutOptions options) {
-    int size = value.remaining();
-    long writer =
-        handle.call(
-            client ->
-                Native.create(
-                    client,
-                    utf8(name),
-                    size,
-                    options.level.ordinal(),
-                    options.flags,
-                    options.group,
-                    options.ttlMillis));
+    long client = handle.enter();
     try {
-      if (size != 0) {
-        Native.wrap(Native.writerData(writer), size).put(0, value, value.position(), size);
-      }
-      Native.sealWriter(writer);
+      Puts.putOne(client, name, value, options);
     } finally {
-      Native.freeWriter(writer);
+      handle.release();
     }
+  }
+
+  /**
+   * Puts each value under its name, in the map's order. It is not atomic. One that fails does not
+   * stop the others, unless it was interrupted or timed out, and the first failure is thrown.
+   */
+  public void putMany(Map<String, ByteBuffer> values, PutOptions options) {
+    handle.run(client -> Puts.putMany(client, values, options));
   }
 
   /** Pins the block. One that is on disk and finds no room in the pool is copied. */
   public Optional<View> get(String name) {
-    return handle.call(
-        client ->
-            Optional.ofNullable(Native.get(client, utf8(name)))
-                .map(view -> new View(handle, view)));
+    return get(name, Native.NO_WAIT);
+  }
+
+  /** The same, but it is a miss only if nobody seals the block within this time. */
+  public Optional<View> get(String name, Duration wait) {
+    try {
+      return get(name, Native.millis(wait));
+    } catch (SpillwayException failure) {
+      return afterWait(failure, name, this::get);
+    }
+  }
+
+  private Optional<View> get(String name, long waitMillis) {
+    long client = handle.address();
+    ViewSlot slot = slots.take();
+    boolean found = false;
+    try {
+      found = slot.get(client, name, waitMillis);
+    } finally {
+      if (!found) {
+        slot.giveBack();
+      }
+    }
+    return found ? Optional.of(new View(slot)) : Optional.empty();
+  }
+
+  /** A timeout is a miss, unless the block is there: it came late, or the store stands still. */
+  private <T> Optional<T> afterWait(
+      SpillwayException failure, String name, Function<String, Optional<T>> atOnce) {
+    if (failure.code() != SpillwayException.Code.TIMED_OUT) {
+      throw failure;
+    }
+    return contains(name) ? atOnce.apply(name) : Optional.empty();
+  }
+
+  /** Pins the blocks, reading all that are on disk at once. If it throws, it has pinned none. */
+  public Views getMany(List<String> names) {
+    return getMany(names, Duration.ZERO);
+  }
+
+  /** The same, with one wait for all the blocks to be sealed. */
+  public Views getMany(List<String> names, Duration wait) {
+    return handle.call(client -> getMany(client, List.copyOf(names), Native.millis(wait)));
+  }
+
+  private Views getMany(long client, List<String> names, long waitMillis) {
+    Names packed = Names.of(names);
+    ViewSlot[] taken = new ViewSlot[packed.count];
+    long[] addresses = new long[taken.length];
+    View[] views = new View[taken.length];
+    int next = 0;
+    try {
+      for (int i = 0; i < taken.length; i++) {
+        taken[i] = slots.take();
+        addresses[i] = taken[i].address;
+      }
+      int[] codes =
+          Native.getMany(client, packed.count, packed.text, packed.ends, waitMillis, addresses);
+      while (next < taken.length) {
+        int i = next++;
+        if (codes[i] == Native.OK) {
+          views[i] = new View(taken[i]);
+          continue;
+        }
+        taken[i].giveBack();
+        if (codes[i] == Native.TIMED_OUT && contains(names.get(i))) { // As in afterWait.
+          views[i] = get(names.get(i)).orElse(null);
+        }
+      }
+      return new Views(views);
+    } catch (RuntimeException | Error failure) {
+      new Views(views).close();
+      for (; next < taken.length && taken[next] != null; next++) {
+        taken[next].release(null);
+      }
+      throw failure;
+    }
+  }
+
+  /** As the other form, with the default options, and waiting for as long as it takes. */
+  public View getOrCompute(String name, Supplier<byte[]> compute) {
+    return getOrCompute(
+        name,
+        () -> ByteBuffer.wrap(compute.get()),
+        PutOptions.DEFAULT,
+        ChronoUnit.FOREVER.getDuration());
+  }
+
+  /**
+   * Gets the block or, in exactly one of the threads and processes that miss, stores the bytes that
+   * remain in what {@code compute} returns. The others wait, or fail with TIMED_OUT. If that one
+   * throws or dies, another takes over.
+   */
+  public View getOrCompute(
+      String name, Supplier<ByteBuffer> compute, PutOptions options, Duration wait) {
+    Objects.requireNonNull(compute);
+    byte[] text = utf8(name);
+    long waitMillis = Native.millis(wait);
+    long client = handle.address();
+    return slots.view(
+        view ->
+            Native.getOrCompute(
+                client,
+                text,
+                compute,
+                waitMillis,
+                view,
+                options.level.ordinal(),
+                options.flags,
+                options.group,
+                options.ttlMillis));
   }
 
   /** Returns whether a sealed block has this name. */
   public boolean contains(String name) {
-    return flagsOf(name) >= 0;
+    return handle.call(client -> Native.contains(client, utf8(name)));
   }
 
   /**
@@ -88,14 +198,14 @@ public final class Client implements AutoCloseable {
    * @return whether it is in memory, or on its way there
    */
   public boolean prefetch(String name) {
-    int flags = flagsOf(name);
-    return flags >= 0
-        && ((flags & Native.BLOCK_IN_MEMORY) != 0
-            || handle.call(client -> Native.prefetch(client, utf8(name))));
+    int flags = handle.call(client -> Native.flagsOf(client, utf8(name)));
+    return flags >= 0 && ((flags & Native.BLOCK_IN_MEMORY) != 0 || prefetch(List.of(name)) != 0);
   }
 
-  private int flagsOf(String name) {
-    return handle.call(client -> Native.flagsOf(client, utf8(name)));
+  /** Starts to bring back as many of these as there is room for, and returns how many. */
+  public int prefetch(Collection<String> names) {
+    Names packed = Names.of(names);
+    return handle.call(client -> Native.prefetch(client, packed.count, packed.text, packed.ends));
   }
 
   /** Begins a block of unknown size. */
@@ -103,7 +213,7 @@ public final class Client implements AutoCloseable {
     return handle.call(
         client ->
             new StreamWriter(
-                handle,
+                slots,
                 Native.createStream(
                     client,
                     utf8(name),
@@ -116,13 +226,32 @@ public final class Client implements AutoCloseable {
 
   /** Opens a block to copy it out piece by piece, from memory or from disk. */
   public Optional<StreamReader> openStream(String name) {
-    long reader = handle.call(client -> Native.openStream(client, utf8(name)));
+    return openStream(name, Native.NO_WAIT);
+  }
+
+  /** The same, but it is a miss only if nobody seals the block within this time. */
+  public Optional<StreamReader> openStream(String name, Duration wait) {
+    try {
+      return openStream(name, Native.millis(wait));
+    } catch (SpillwayException failure) {
+      return afterWait(failure, name, this::openStream);
+    }
+  }
+
+  private Optional<StreamReader> openStream(String name, long waitMillis) {
+    long reader = handle.call(client -> Native.openStream(client, utf8(name), waitMillis));
     return reader == 0 ? Optional.empty() : Optional.of(new StreamReader(reader));
   }
 
   /** Returns whether there was such a block. */
   public boolean remove(String name) {
     return handle.call(client -> Native.remove(client, utf8(name)));
+  }
+
+  /** Returns how many of these blocks there were. */
+  public int removeMany(Collection<String> names) {
+    Names packed = Names.of(names);
+    return handle.call(client -> Native.removeMany(client, packed.count, packed.text, packed.ends));
   }
 
   /** Returns how many blocks it removed. */
@@ -158,5 +287,6 @@ public final class Client implements AutoCloseable {
   @Override
   public void close() {
     handle.close();
+    slots.close();
   }
 }

@@ -37,16 +37,28 @@ final class Handle {
   }
 
   <T> T call(LongFunction<T> function) {
-    if (!open) {
-      throw closed();
-    }
-    retain();
+    long address = enter();
     try {
-      return function.apply(users.address());
+      return function.apply(address);
     } finally {
       release();
       Reference.reachabilityFence(this);
     }
+  }
+
+  /** Returns the address, which lasts until a release. */
+  long enter() {
+    long address = address();
+    retain();
+    return address;
+  }
+
+  /** For one who has retained it before it uses this. */
+  long address() {
+    if (!open) {
+      throw closed();
+    }
+    return users.address();
   }
 
   void run(LongConsumer action) {

@@ -1,11 +1,9 @@
 package spillway;
 
-import java.lang.ref.Reference;
 import java.lang.ref.WeakReference;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.Objects;
 
 /** The buffers that a view or a page has handed out. Its owner synchronizes the calls. */
 final class Loans {
@@ -22,7 +20,18 @@ final class Loans {
   }
 
   void revokeAll() {
-    lent.stream().map(Reference::get).filter(Objects::nonNull).forEach(Native::revoke);
+    for (WeakReference<ByteBuffer> reference : lent) {
+      ByteBuffer buffer = reference.get();
+      if (buffer != null) {
+        revoke(buffer);
+      }
+    }
     lent.clear();
+  }
+
+  /** Java has no way to take a buffer back, but every access checks its bounds. */
+  static void revoke(ByteBuffer buffer) {
+    Native.takeCapacity(buffer);
+    buffer.limit(0);
   }
 }

@@ -10,10 +10,16 @@ import java.nio.CharBuffer;
 import java.nio.charset.CharacterCodingException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.time.Duration;
+import java.util.concurrent.TimeUnit;
+import java.util.function.Supplier;
 
 /** The C interface, loaded from the jar. Text crosses as UTF-8 bytes. */
 final class Native {
+  static final int OK = 0;
+  static final int TIMED_OUT = 6;
   static final int BLOCK_IN_MEMORY = 1;
+  static final long NO_WAIT = Long.MIN_VALUE;
 
   static {
     try {
@@ -59,6 +65,15 @@ final class Native {
 
   /** Refuses a lone surrogate, which String.getBytes would turn into another name. */
   static byte[] utf8(String text) {
+    for (int i = 0; i < text.length(); i++) {
+      if (Character.isSurrogate(text.charAt(i))) {
+        return strictUtf8(text);
+      }
+    }
+    return text.getBytes(UTF_8);
+  }
+
+  private static byte[] strictUtf8(String text) {
     try {
       ByteBuffer encoded = UTF_8.newEncoder().encode(CharBuffer.wrap(text));
       byte[] bytes = new byte[encoded.remaining()];
@@ -78,6 +93,24 @@ final class Native {
           what + " must not be negative, and is " + number);
     }
     return number;
+  }
+
+  /** To C, 0 is the call's default. */
+  static long millis(Duration wait) {
+    if (wait.isNegative()) {
+      throw new SpillwayException(
+          SpillwayException.Code.INVALID_ARGUMENT, "a wait must not be negative, and is " + wait);
+    }
+    return wait.isZero() ? NO_WAIT : Math.max(1, TimeUnit.MILLISECONDS.convert(wait));
+  }
+
+  /** Called from C, which seals and frees the writer that it returns. */
+  private static long compute(Supplier<ByteBuffer> compute, long claim) {
+    ByteBuffer value = compute.get();
+    int size = value.remaining();
+    long writer = createFromClaim(claim, size);
+    Puts.fillOrFree(writer, value, size);
+    return writer;
   }
 
   /** Called from C. */
@@ -101,30 +134,84 @@ final class Native {
   /** Returns -1 for a miss. */
   static native int flagsOf(long client, byte[] name);
 
-  static native boolean prefetch(long client, byte[] name);
-
   static native long removeGroup(long client, byte[] group);
 
   static native void expectBlocks(long client, byte[] group, long count);
 
   static native void leaseGroup(long client, byte[] group, long millis);
 
-  /** Returns the view's handle, address and size, and 1 if it is shared; or null for a miss. */
-  static native long[] get(long client, byte[] name);
+  static native boolean contains(long client, byte[] name);
 
-  static native void releaseView(long view);
+  static native void put(
+      long client,
+      byte[] name,
+      long data,
+      int size,
+      int level,
+      int flags,
+      byte[] group,
+      long ttlMillis);
+
+  /** The values lie end to end at {@code data}. */
+  static native void putMany(
+      long client,
+      int count,
+      byte[] names,
+      int[] nameEnds,
+      long data,
+      int[] valueEnds,
+      int level,
+      int flags,
+      byte[] group,
+      long ttlMillis);
+
+  /** Returns each name's code, which is OK or that of a miss. */
+  static native int[] getMany(
+      long client, int count, byte[] names, int[] ends, long waitMillis, long[] views);
+
+  static native int removeMany(long client, int count, byte[] names, int[] ends);
+
+  static native int prefetch(long client, int count, byte[] names, int[] ends);
+
+  /** Returns an empty C view, followed by room for a name. */
+  static native long newView();
+
+  static native void freeView(long view);
+
+  /** Returns false for a miss. */
+  static native boolean get(long client, long name, int length, long waitMillis, long view);
+
+  static native void getOrCompute(
+      long client,
+      byte[] name,
+      Supplier<ByteBuffer> compute,
+      long waitMillis,
+      long view,
+      int level,
+      int flags,
+      byte[] group,
+      long ttlMillis);
+
+  static native long createFromClaim(long claim, int size);
+
+  /** Does takeCapacity too, unless the buffer is null, which saves a call. */
+  static native void releaseView(long view, ByteBuffer loan);
 
   static native ByteBuffer wrap(long address, int size);
 
-  /** Leaves the buffer with no capacity. */
-  static native void revoke(ByteBuffer buffer);
+  static native long addressOf(ByteBuffer direct);
+
+  /** Makes it a buffer of the greatest capacity at this address. */
+  static native void aim(ByteBuffer direct, long address);
+
+  static native void takeCapacity(ByteBuffer buffer);
 
   static native long create(
       long client, byte[] name, long size, int level, int flags, byte[] group, long ttlMillis);
 
   static native long writerData(long writer);
 
-  static native void sealWriter(long writer);
+  static native void sealAndFreeWriter(long writer);
 
   static native void freeWriter(long writer);
 
@@ -135,14 +222,13 @@ final class Native {
 
   static native long written(long stream);
 
-  static native void sealStream(long stream);
-
-  static native long[] sealStreamToView(long stream);
+  /** Pins the block too, unless the view is 0. */
+  static native void sealStream(long stream, long view);
 
   static native void freeStream(long stream);
 
   /** Returns 0 for a miss. */
-  static native long openStream(long client, byte[] name);
+  static native long openStream(long client, byte[] name, long waitMillis);
 
   static native int read(long reader, ByteBuffer direct, int position, int size);
 
@@ -160,6 +246,10 @@ final class Native {
 
   static native void release(long task, long size);
 
+  static native long share(long task);
+
+  static native void require(long task, long minimum, long waitMillis);
+
   static native long held(long task);
 
   static native void freeTask(long task);
@@ -167,6 +257,9 @@ final class Native {
   static native long allocate(long task, long size);
 
   static native long pageData(long page);
+
+  static native void sealPage(
+      long page, byte[] name, long size, int level, int flags, byte[] group, long ttlMillis);
 
   static native void freePage(long page);
 }

@@ -6,14 +6,14 @@ import java.util.concurrent.TimeUnit;
 
 /** How a block is kept. Immutable: start from {@link #DEFAULT}. */
 public final class PutOptions {
-  public static final PutOptions DEFAULT = new PutOptions(Level.DEFAULT, 0, new byte[0], 0);
+  public static final PutOptions DEFAULT = new PutOptions(Level.DEFAULT, 0, null, 0);
 
   private static final int OWNED = 1;
   private static final int REPLACE = 2;
 
   final Level level;
   final int flags;
-  final byte[] group;
+  final byte[] group; // Null for none.
   final long ttlMillis;
 
   private PutOptions(Level level, int flags, byte[] group, long ttlMillis) {

@@ -7,7 +7,6 @@ import java.nio.channels.ReadableByteChannel;
 /** Copies a block out piece by piece, and leaves one that is on disk there. */
 public final class StreamReader implements ReadableByteChannel {
   private final Handle handle;
-  private final Staging staging = new Staging();
 
   StreamReader(long reader) {
     handle = new Handle("stream", reader, Native::freeReader);
@@ -21,14 +20,16 @@ public final class StreamReader implements ReadableByteChannel {
     }
     int start = into.position();
     int count;
-    do {
-      ByteBuffer piece = staging.pieceOf(into);
-      count = handle.call(reader -> Native.read(reader, piece, 0, piece.remaining()));
-      if (!into.isDirect()) {
-        into.put(into.position(), piece, 0, count);
-      }
-      into.position(into.position() + count);
-    } while (count != 0 && into.hasRemaining());
+    try (Scratch scratch = Scratch.borrow()) {
+      do {
+        ByteBuffer piece = scratch.pieceOf(into);
+        count = handle.call(reader -> Native.read(reader, piece, 0, piece.remaining()));
+        if (!into.isDirect()) {
+          into.put(into.position(), piece, 0, count);
+        }
+        into.position(into.position() + count);
+      } while (count != 0 && into.hasRemaining());
+    }
     return into.position() == start && into.hasRemaining() ? -1 : into.position() - start;
   }
 

@@ -5,27 +5,28 @@ import java.nio.channels.WritableByteChannel;
 
 /** A block that is being written. Nobody sees it until it is sealed, and closing first drops it. */
 public final class StreamWriter implements WritableByteChannel {
-  private final Handle client;
+  private final ViewSlot.Source slots;
   private final Handle handle;
-  private final Staging staging = new Staging();
 
-  StreamWriter(Handle client, long stream) {
-    this.client = client;
-    handle = client.child("stream", stream, Native::freeStream);
+  StreamWriter(ViewSlot.Source slots, long stream) {
+    this.slots = slots;
+    handle = slots.client().child("stream", stream, Native::freeStream);
   }
 
   /** Writes all that remains. If that fails, the position says how much was written. */
   @Override
   public synchronized int write(ByteBuffer from) {
     int size = from.remaining();
-    do {
-      ByteBuffer piece = staging.pieceOf(from);
-      if (!from.isDirect()) {
-        piece.put(0, from, from.position(), piece.remaining());
-      }
-      handle.run(stream -> Native.write(stream, piece, 0, piece.remaining()));
-      from.position(from.position() + piece.remaining());
-    } while (from.hasRemaining());
+    try (Scratch scratch = Scratch.borrow()) {
+      do {
+        ByteBuffer piece = scratch.pieceOf(from);
+        if (!from.isDirect()) {
+          piece.put(0, from, from.position(), piece.remaining());
+        }
+        handle.run(stream -> Native.write(stream, piece, 0, piece.remaining()));
+        from.position(from.position() + piece.remaining());
+      } while (from.hasRemaining());
+    }
     return size;
   }
 
@@ -36,12 +37,12 @@ public final class StreamWriter implements WritableByteChannel {
 
   /** Makes the block visible, and immutable. */
   public synchronized void seal() {
-    handle.run(Native::sealStream);
+    handle.run(stream -> Native.sealStream(stream, 0));
   }
 
   /** Seals the block and pins it in one step, so that it cannot be evicted in between. */
   public synchronized View sealToView() {
-    return handle.call(stream -> new View(client, Native.sealStreamToView(stream)));
+    return handle.call(stream -> slots.view(view -> Native.sealStream(stream, view)));
   }
 
   @Override

@@ -2,6 +2,7 @@ package spillway;
 
 import static spillway.Native.unsigned;
 
+import java.time.Duration;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
@@ -26,6 +27,24 @@ public final class Task implements AutoCloseable {
   /** Gives back some of what was reserved. */
   public void release(long size) {
     handle.run(task -> Native.release(task, unsigned(size, "a size")));
+  }
+
+  /** Returns what it may hold in all as things stand: 1/N, or its minimum if that is more. */
+  public long share() {
+    return handle.call(Native::share);
+  }
+
+  /** As {@link #require(long, Duration)}, waiting for 30 s at most. */
+  public void require(long minimum) {
+    handle.run(task -> Native.require(task, unsigned(minimum, "a minimum"), 0));
+  }
+
+  /**
+   * Waits until this many bytes are set aside for the task's own requests; 0 gives them up. Fails
+   * with NO_MEMORY if no task could have that much, or if waiting would deadlock.
+   */
+  public void require(long minimum, Duration wait) {
+    handle.run(task -> Native.require(task, unsigned(minimum, "a minimum"), Native.millis(wait)));
   }
 
   /** Returns the bytes that are reserved or in pages. */

@@ -4,29 +4,33 @@ import java.nio.ByteBuffer;
 import java.util.Objects;
 
 /** A pinned block, read in place. Close it soon, as a pinned block cannot be evicted. */
-public final class View implements AutoCloseable {
+public final class View extends BriefLock implements AutoCloseable {
   private final long size;
-  // One of these is null.
-  private final Region shared;
+  // It has one of these until it is closed.
+  private ViewSlot slot;
   private ByteBuffer copy;
-  private final Loans loansOfCopy = new Loans();
+  // Most views lend one buffer, and that needs no list.
+  private ByteBuffer firstLoan;
+  private Loans laterLoans;
 
-  /** Takes what Native.get returned. */
-  View(Handle client, long[] fields) {
-    long handle = fields[0];
-    long address = fields[1];
-    size = fields[2];
-    if (fields[3] != 0 && size != 0) {
-      shared = new Region(client, "view", handle, Native::releaseView, address, size);
-      return;
+  /** Takes over a slot that holds a block, even if it throws. */
+  View(ViewSlot filled) {
+    size = filled.size();
+    if (filled.isShared() && size != 0) {
+      slot = filled;
+    } else {
+      copy = copyAndRelease(filled);
     }
-    // The library's private copy is unmapped on release, where the JVM's outlives every slice.
-    shared = null;
+  }
+
+  /** The library's private copy is unmapped on release, where the JVM's outlives every slice. */
+  private ByteBuffer copyAndRelease(ViewSlot filled) {
     try {
-      copy = ByteBuffer.allocateDirect(bufferSize("read it with openStream"));
-      copy.put(0, Native.wrap(address, (int) size), 0, (int) size);
+      int length = bufferSize("read it with openStream");
+      return ByteBuffer.allocateDirect(length)
+          .put(0, Native.wrap(filled.data(), length), 0, length);
     } finally {
-      Native.releaseView(handle);
+      filled.release(null);
     }
   }
 
@@ -45,15 +49,32 @@ public final class View implements AutoCloseable {
   }
 
   /** Returns a part of the block, on the same terms. */
-  public synchronized ByteBuffer buffer(long offset, int length) {
-    if (shared != null) {
-      return shared.lend(offset, length, true);
+  public ByteBuffer buffer(long offset, int length) {
+    lock();
+    try {
+      return lend(offset, length);
+    } finally {
+      unlock();
     }
-    if (copy == null) {
+  }
+
+  private ByteBuffer lend(long offset, int length) {
+    if (slot == null && copy == null) {
       throw new IllegalStateException("this view is closed");
     }
     Objects.checkFromIndexSize(offset, length, size);
-    return loansOfCopy.lend(copy.slice((int) offset, length).asReadOnlyBuffer());
+    ByteBuffer loan =
+        slot != null
+            ? slot.lend(offset, length)
+            : copy.slice((int) offset, length).asReadOnlyBuffer();
+    if (firstLoan == null) {
+      firstLoan = loan;
+      return loan;
+    }
+    if (laterLoans == null) {
+      laterLoans = new Loans();
+    }
+    return laterLoans.lend(loan);
   }
 
   private int bufferSize(String remedy) {
@@ -66,11 +87,23 @@ public final class View implements AutoCloseable {
   }
 
   @Override
-  public synchronized void close() {
+  public void close() {
+    lock();
+    final ViewSlot held = slot;
+    final ByteBuffer loan = firstLoan;
+    final Loans later = laterLoans;
+    slot = null;
     copy = null;
-    loansOfCopy.revokeAll();
-    if (shared != null) {
-      shared.close();
+    firstLoan = null;
+    laterLoans = null;
+    unlock();
+    if (later != null) {
+      later.revokeAll();
+    }
+    if (held != null) {
+      held.release(loan == null ? null : loan.limit(0));
+    } else if (loan != null) {
+      Loans.revoke(loan);
     }
   }
 }

@@ -11,10 +11,24 @@ import java.nio.ByteBuffer;
 import java.nio.ReadOnlyBufferException;
 import java.nio.file.Path;
 import java.time.Duration;
+import java.time.temporal.ChronoUnit;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.LinkedHashMap;
 import java.util.List;
+import java.util.Map;
+import java.util.Optional;
 import java.util.Random;
+import java.util.concurrent.Callable;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Executor;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
+import java.util.concurrent.Future;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.BooleanSupplier;
+import java.util.function.Supplier;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
@@ -28,6 +42,7 @@ import spillway.SpillwayException.Code;
 @Timeout(120)
 class ClientTest {
   private static final int MIB = 1 << 20;
+  private static final Duration FOREVER = ChronoUnit.FOREVER.getDuration();
 
   private final String store = "java-test-" + ProcessHandle.current().pid();
   private Process coordinator;
@@ -215,9 +230,186 @@ class ClientTest {
     client.put("brief", noise(1), PutOptions.DEFAULT.ttl(Duration.ofMillis(1)));
     try (Client owner = Client.attach(store)) {
       owner.put("owned", noise(1), PutOptions.DEFAULT.owned());
-      assertTrue(client.contains("owned"));
+      assertTrue(client.contains("owned") && owner.get("missing").isEmpty());
     }
     eventually(() -> List.of("leased", "brief", "owned").stream().noneMatch(client::contains));
+  }
+
+  @Test
+  void viewsInTurnAndTogetherKeepToTheirOwnBlocks() {
+    client.put("a", noise(100), PutOptions.DEFAULT);
+    client.put("b", noise(200), PutOptions.DEFAULT);
+    View first = client.get("a").orElseThrow();
+    final ByteBuffer revoked = first.buffer();
+    first.close();
+    try (View second = client.get("b").orElseThrow();
+        View third = client.get("a").orElseThrow()) {
+      ByteBuffer bytes = second.buffer();
+      first.close();
+      assertThrows(IllegalStateException.class, first::buffer);
+      assertEquals(0, revoked.clear().remaining());
+      assertEquals(noise(200), bytes);
+      assertEquals(noise(100), third.buffer());
+      assertEquals(200, bytes.capacity());
+    }
+  }
+
+  @Test
+  void sliceAloneKeepsItsBlockPinned() throws InterruptedException {
+    PutOptions inMemory = PutOptions.DEFAULT.level(Level.MEMORY_ONLY);
+    client.put("a", noise(10 * MIB), inMemory);
+    client.get("a").orElseThrow().close();
+    final ByteBuffer slice = client.get("a").orElseThrow().buffer().slice().duplicate();
+    for (int i = 0; i < 3; i++) {
+      System.gc();
+      Thread.sleep(20);
+    }
+    assertFails(Code.NO_MEMORY, () -> client.put("b", noise(9 * MIB), inMemory));
+    assertEquals(noise(10 * MIB), slice);
+  }
+
+  @Test
+  void closedClientThatLentBuffersDetachesOnceTheyAreCollected() throws InterruptedException {
+    Client owner = Client.attach(store);
+    owner.put("owned", noise(1), PutOptions.DEFAULT.owned());
+    try (View view = owner.get("owned").orElseThrow()) {
+      assertEquals(noise(1), view.buffer());
+    }
+    owner.close();
+    eventually(
+        () -> {
+          System.gc();
+          return !client.contains("owned");
+        });
+    assertThrows(IllegalStateException.class, () -> owner.get("owned"));
+  }
+
+  @Test
+  void batchesGoOnPastMissesAndFailures() {
+    Map<String, ByteBuffer> values = new LinkedHashMap<>();
+    for (int i = 0; i < 700; i++) {
+      values.put("größe " + i, noise(i % 100 == 99 ? MIB : i < 400 ? i : 10 * i));
+    }
+    client.put("größe 5", noise(5), PutOptions.DEFAULT.level(Level.DISK_ONLY));
+    assertTrue(
+        assertFails(
+                Code.ALREADY_EXISTS, () -> client.putMany(values, PutOptions.DEFAULT.group("g")))
+            .contains("größe 5"));
+    List<String> names = new ArrayList<>(values.keySet());
+    names.add(1, "missing");
+    assertEquals(0, client.prefetch(names));
+    Views views = client.getMany(names);
+    for (int i = 0; i < names.size(); i++) {
+      assertEquals(values.get(names.get(i)), views.get(i).map(View::buffer).orElse(null));
+    }
+    views.close();
+    assertThrows(IllegalStateException.class, views.get(0).orElseThrow()::buffer);
+    assertEquals(400, client.removeMany(names.subList(0, 401)));
+    assertEquals(300, client.removeGroup("g"));
+    assertTrue(client.getMany(List.of()).isEmpty());
+  }
+
+  @Test
+  void failedBatchLeavesNoPin() {
+    PutOptions inMemory = PutOptions.DEFAULT.level(Level.MEMORY_ONLY);
+    client.put("a", noise(10 * MIB), inMemory);
+    assertFails(Code.INVALID_ARGUMENT, () -> client.getMany(List.of("a", "", "a")));
+    assertFails(Code.INVALID_ARGUMENT, () -> client.removeMany(List.of("")));
+    client.put("b", noise(9 * MIB), inMemory);
+    assertFalse(client.contains("a"));
+  }
+
+  @Test
+  void getsWaitForTheirBlocks() {
+    Duration brief = Duration.ofMillis(1);
+    assertTrue(client.get("a", brief).isEmpty() && client.openStream("a", brief).isEmpty());
+    assertFails(Code.INVALID_ARGUMENT, () -> client.get("a", brief.negated()));
+    Thread.currentThread().interrupt();
+    assertFails(Code.INTERRUPTED, () -> client.get("a", FOREVER));
+    assertTrue(Thread.interrupted());
+
+    Executor later = CompletableFuture.delayedExecutor(50, TimeUnit.MILLISECONDS);
+    later.execute(() -> client.put("a", noise(1), PutOptions.DEFAULT));
+    try (View view = client.get("a", FOREVER).orElseThrow()) {
+      assertEquals(noise(1), view.buffer());
+    }
+    later.execute(() -> client.put("b", noise(2), PutOptions.DEFAULT));
+    try (Views all = client.getMany(List.of("b", "a"), FOREVER);
+        Views some = client.getMany(List.of("c", "a"), brief)) {
+      assertEquals(noise(2), all.get(0).orElseThrow().buffer());
+      assertEquals(List.of(false, true), some.stream().map(Optional::isPresent).toList());
+    }
+  }
+
+  @Test
+  void oneOfManyComputesAndAnotherTakesOverIfItThrows() throws Exception {
+    AtomicInteger runs = new AtomicInteger();
+    Supplier<byte[]> compute =
+        () -> {
+          if (runs.incrementAndGet() == 1) {
+            throw new ArithmeticException("the first fails");
+          }
+          return noise(1000).array();
+        };
+    Callable<Boolean> caller =
+        () -> {
+          try (View view = client.getOrCompute("a", compute)) {
+            return view.buffer().equals(noise(1000));
+          } catch (ArithmeticException own) {
+            return false;
+          }
+        };
+    ExecutorService threads = Executors.newFixedThreadPool(8);
+    int served = 0;
+    for (Future<Boolean> outcome : threads.invokeAll(Collections.nCopies(8, caller))) {
+      served += outcome.get() ? 1 : 0;
+    }
+    threads.shutdown();
+    assertEquals(List.of(2, 7), List.of(runs.get(), served));
+  }
+
+  @Test
+  void computationMayCallTheStore() {
+    Supplier<byte[]> forItself =
+        () -> {
+          client.getOrCompute("a", () -> new byte[1]).close();
+          return new byte[1];
+        };
+    assertFails(Code.INVALID_ARGUMENT, () -> client.getOrCompute("a", forItself));
+    assertThrows(NullPointerException.class, () -> client.getOrCompute("a", () -> null));
+    Supplier<ByteBuffer> overtaken =
+        () -> {
+          client.put("a", noise(2), PutOptions.DEFAULT.replace());
+          return noise(3);
+        };
+    PutOptions onDisk = PutOptions.DEFAULT.level(Level.DISK_ONLY);
+    try (View theirs = client.getOrCompute("a", overtaken, PutOptions.DEFAULT, FOREVER);
+        View ours = client.getOrCompute("b", () -> noise(MIB), onDisk, FOREVER)) {
+      assertEquals(noise(2), theirs.buffer());
+      assertEquals(noise(MIB), ours.buffer());
+    }
+  }
+
+  @Test
+  void taskKeepsItsMinimumAndSealsPageToDisk() {
+    try (Task task = client.startTask();
+        Task other = client.startTask()) {
+      other.require(MIB);
+      assertEquals(8 * MIB, task.share());
+      assertFails(Code.NO_MEMORY, () -> task.require(17 * MIB, FOREVER));
+      assertFails(Code.TIMED_OUT, () -> task.require(16 * MIB, Duration.ZERO));
+      task.require(12 * MIB);
+      Page page = task.allocate(12 * MIB);
+      final ByteBuffer bytes = page.buffer().put(noise(MIB));
+      PutOptions onDisk = PutOptions.DEFAULT.level(Level.DISK_ONLY);
+      assertFails(Code.INVALID_ARGUMENT, () -> page.sealAs("a", 13 * MIB, onDisk));
+      page.sealAs("a", MIB, onDisk);
+      assertThrows(IndexOutOfBoundsException.class, () -> bytes.put(0, (byte) 1));
+      assertEquals(0, task.held());
+    }
+    try (View view = client.get("a").orElseThrow()) {
+      assertEquals(noise(MIB), view.buffer());
+    }
   }
 
   @Test
@@ -256,7 +448,10 @@ class ClientTest {
     assertTrue(assertFails(Code.ALREADY_EXISTS, () -> client.put("名", new byte[1])).contains("名"));
     for (String name : List.of("", "x".repeat(256), String.valueOf(Character.MIN_SURROGATE))) {
       assertFails(Code.INVALID_ARGUMENT, () -> client.put(name, new byte[1]));
+      assertFails(Code.INVALID_ARGUMENT, () -> client.get(name));
     }
+    client.put("x".repeat(255), new byte[1]);
+    client.get("x".repeat(255)).orElseThrow().close();
     assertFails(Code.INVALID_ARGUMENT, () -> client.expectBlocks("g", -1));
     assertFails(Code.INVALID_ARGUMENT, () -> PutOptions.DEFAULT.ttl(Duration.ZERO));
     assertFails(Code.INVALID_ARGUMENT, client::flush);
