@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "shm/c/handles.hpp"
+#include "shm/client/attachment.hpp"
+#include "shm/store/name.hpp"
 
 namespace spillway::c {
 namespace {
@@ -30,7 +32,14 @@ void describe_block(const BlockInfo& block, std::span<std::byte> fields) {
   info.name_length = block.name.copy(info.name, kMaxNameLength);
   info.group_length = block.group.copy(info.group, kMaxNameLength);
   const auto ours = std::as_bytes(std::span(&info, 1)).subspan(sizeof info.struct_size);
-  std::ranges::copy(ours.first(std::min(ours.size(), fields.size())), fields.begin());
+  std::copy_n(ours.data(), std::min(ours.size(), fields.size()), fields.data());
+}
+
+// contains() is false for a bad name and a stopped store too.
+Status require_true_miss(const Client& client, std::string_view name) {
+  if (Status valid = store::validate_name(name, "block"); !valid) return valid;
+  const segment::Segment& segment = *detail::Access::attachment_of(client).mapped();
+  return segment.stopped() ? segment::store_stopped(segment.file.name()) : segment.catch_up();
 }
 
 }  // namespace
@@ -46,10 +55,9 @@ spillway_code spillway_contains(spillway_client* client, const char* name, size_
                                 int* found) {
   return c::guarded([&]() -> spillway_code {
     int& out = c::output(found, "found");
-    // Unlike contains(), this tells a miss from a bad name or a stopped store.
-    const auto info = c::client_of(client).info(c::text(name, name_length, "name"));
-    out = info ? 1 : 0;
-    return info.code() == spillway::Code::kNotFound ? SPILLWAY_OK : c::code_of(info.status());
+    const std::string_view text = c::text(name, name_length, "name");
+    out = c::client_of(client).contains(text) ? 1 : 0;
+    return out != 0 ? SPILLWAY_OK : c::code_of(c::require_true_miss(client->client, text));
   });
 }
 

@@ -146,7 +146,7 @@ Result<Pin> use_block(Session& session, std::string_view name, Pin::Kind kind,
 
 Result<View> get_view(Session& session, std::string_view name, const GetOptions& options) {
   Result<Pin> pin = use_block(session, name, Pin::Kind::kView, options);
-  if (!pin) return counted(session, Operation::kGet, pin.status());
+  if (!pin) return counted(session, Operation::kGet, std::move(pin).status());
   return counted(session, Operation::kGet,
                  view_wherever(session, std::move(*pin), options.shared_only));
 }

@@ -114,7 +114,8 @@ class [[nodiscard]] Result {
 
   bool ok() const { return value_.has_value(); }
   explicit operator bool() const { return ok(); }
-  const Status& status() const { return status_; }
+  const Status& status() const& { return status_; }
+  Status status() && { return std::move(status_); }
   Code code() const { return status_.code(); }
   std::string message() const { return status_.message(); }
 
