@@ -14,5 +14,6 @@ add_executable(spillway_persistence persistence.cpp)
 target_link_libraries(spillway_persistence PRIVATE spillway_workloads)
 
 if(SPILLWAY_BUILD_HEAP)
+  add_subdirectory(calls)
   add_subdirectory(heap)
 endif()
