@@ -20,7 +20,7 @@ def test_the_manual_s_java_runs_with_only_the_jar_and_leaves_no_files(store, tmp
     program = tmp_path / "Hello.java"
     program.write_text(source)
     command = ["java", NATIVE_ACCESS, f"-Djava.io.tmpdir={tmp_path}", "-cp", JAR, program]
-    assert subprocess.check_output(command, text=True).split() == ["h", "1", "4096"]
+    assert subprocess.check_output(command, text=True).split() == ["h", "1", "42", "4096"]
     assert list(tmp_path.iterdir()) == [program]
     with store.get_bytes("greeting") as greeting:
         assert bytes(greeting) == b"hello"
