@@ -16,7 +16,8 @@ nanobind_add_module(spillway_python NB_STATIC NB_SUPPRESS_WARNINGS src/batches.c
                     src/client.cpp src/guarded.cpp src/loan.cpp src/module.cpp src/parts.cpp
                     src/signals.cpp src/streams.cpp src/task.cpp src/writable.cpp
                     src/array_twins.cpp src/helpers.cpp src/hasher.cpp src/files.cpp
-                    src/slots.cpp src/hand_over.cpp)
+                    src/slots.cpp src/hand_over.cpp src/computing.cpp src/decoding.cpp
+                    src/kept_pickler.cpp src/pickle_reader.cpp src/pickle_writer.cpp src/values.cpp)
 target_compile_options(nanobind-static PRIVATE -w)
 target_link_libraries(spillway_python PRIVATE spillway_client_static)
 target_include_directories(spillway_python SYSTEM PRIVATE ${xxhash_INCLUDE_DIRS})

@@ -328,10 +328,10 @@ def _python_cache_rows() -> Iterator[Row]:
     work = "That epoch's reads from disk, over all of its time"
     yield Row("py-epoch-fio", work, missed, _fio("random"), bound=0.77)
     for library in ("pandas", "polars"):
-        work = f"Memoized hit on a 60 MiB {library} frame"
+        work = f"Memoized hit on a 60 MiB {library} frame, all of it read"
         ours = Figure("memoize", f"{library}_ms", "ms")
         yield _python_row(
-            f"py-memoize-{library}", work, ours, ("memoize-joblib", "joblib.Memory"), 50
+            f"py-memoize-{library}", work, ours, ("memoize-joblib", "joblib.Memory, mapped"), 1
         )
     peer = ("memoize-diskcache", "diskcache")
     for kind, what in (("number", "a number"), ("keyword", "a keyword"), ("object", "a dataclass")):

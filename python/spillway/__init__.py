@@ -4,7 +4,6 @@ Start with `temporary_store`, `open_store` or `attach`.
 """
 
 import importlib
-from types import ModuleType
 from typing import TYPE_CHECKING
 
 from spillway._errors import (
@@ -24,11 +23,13 @@ from spillway._errors import (
 )
 from spillway._handles import Hold, Page, Task, Writer
 from spillway._native import __version__
-from spillway._opening import open_store
-from spillway._raw_store import BlockInfo
 from spillway._store import Store, attach
-from spillway._streams import StreamWriter
-from spillway._temporary import temporary_store
+
+if TYPE_CHECKING:
+    from spillway._block_info import BlockInfo
+    from spillway._opening import open_store
+    from spillway._streams import StreamWriter
+    from spillway._temporary import temporary_store
 
 __all__ = [
     "AlreadyExistsError",
@@ -57,9 +58,25 @@ __all__ = [
     "temporary_store",
 ]
 
+# These are imported on first use, as they would take several times as long as all that an attach,
+# a get and a put need. Within the package, `spillway._module` does that.
+_LATER_NAMES = {
+    "BlockInfo": "_block_info",
+    "StreamWriter": "_streams",
+    "open_store": "_opening",
+    "temporary_store": "_temporary",
+}
+_LATER_MODULES = {"dask", "torch", "_async", "_async_caching", "_caching", "_codec", "_waiting"}
+
 if not TYPE_CHECKING:
 
-    def __getattr__(name: str) -> ModuleType:
-        if name in ("dask", "torch"):  # Optional, and slow to import.
+    def __getattr__(name: str) -> object:
+        if name in _LATER_MODULES:
             return importlib.import_module(f"spillway.{name}")
-        raise AttributeError(f"module 'spillway' has no attribute {name!r}")
+        if name not in _LATER_NAMES:
+            raise AttributeError(f"module 'spillway' has no attribute {name!r}")
+        found = getattr(importlib.import_module(f"spillway.{_LATER_NAMES[name]}"), name)
+        return globals().setdefault(name, found)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

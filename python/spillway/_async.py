@@ -1,18 +1,21 @@
-"""Calls for an event loop."""
+"""The calls for an event loop that cannot be done at once."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
 from collections.abc import Callable
-from typing import TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from spillway import _native
+from spillway import _codec, _native
+from spillway._errors import NOTHING, NotFoundError
+from spillway._waiting import Patience, Watcher
+
+if TYPE_CHECKING:
+    from spillway._native import _Block, _Decode, _Options
+    from spillway._raw_store import RawStore
 
 _Result = TypeVar("_Result")
-
-_SHORTEST_PAUSE = 0.001
-_LONGEST_PAUSE = 0.05
 
 
 async def in_thread(call: Callable[[_native.Cancellation], _Result]) -> _Result:
@@ -41,20 +44,68 @@ async def in_thread(call: Callable[[_native.Cancellation], _Result]) -> _Result:
         del running  # It refers to its exception, whose traceback refers to this frame.
 
 
-class Wait:
-    """Waits on the loop. Callers that waited in threads would leave none for the put they need."""
+async def sleep_until(
+    store: RawStore, name: str, patience: Patience, or_unclaimed: bool = False
+) -> bool:
+    """Until it is time to look at the block again. False if no time was left."""
+    if not (left := patience.left()):
+        return False
+    loop, event = asyncio.get_running_loop(), asyncio.Event()
+    timer = loop.call_later(left, event.set)
+    try:
+        with Watcher.of(store).calling(
+            lambda: loop.call_soon_threadsafe(event.set), name, or_unclaimed
+        ):
+            await event.wait()
+    finally:
+        timer.cancel()
+    return True
 
-    def __init__(self, seconds: float) -> None:
-        self._clock = asyncio.get_running_loop().time
-        self._start = self._clock()
-        self._seconds = seconds
 
-    async def until(self, condition: Callable[[], bool]) -> bool:
-        """Returns False once the time is up."""
-        while not condition():
-            waited = self._clock() - self._start
-            if waited >= self._seconds:
-                return False
-            pause = min(max(waited / 10, _SHORTEST_PAUSE), _LONGEST_PAUSE)
-            await asyncio.sleep(min(pause, self._seconds - waited))
-        return True
+async def find(store: RawStore, name: str, shared_only: bool) -> _Block:
+    client = store._client
+    return client.resident_block(name, True) or await in_thread(
+        lambda _: client.get(name, 0, bool(shared_only))
+    )
+
+
+async def decoding(block: _Block, copy: bool, decode: Callable[[], _Result]) -> _Result:
+    is_brief = _native.decodes_briefly(*block, bool(copy))
+    return decode() if is_brief else await in_thread(lambda _: decode())
+
+
+async def decode_view(name: str, view: _native.View, decode: _Decode) -> Any:
+    return await in_thread(lambda _: decode(name, (view.type(), memoryview(view))))
+
+
+async def get(
+    store: RawStore,
+    name: str,
+    default: Any,
+    wait: float,
+    shared_only: bool,
+    decode: _Decode,
+    copy: bool,
+) -> Any:
+    patience = Patience(wait)
+    while True:
+        try:
+            block = await find(store, name, shared_only)
+            break
+        except NotFoundError:
+            if wait == 0 and default is NOTHING:
+                raise
+        if not await sleep_until(store, name, patience):
+            if default is NOTHING:
+                raise patience.timed_out(f"block {name!r}")
+            return default
+    return await decoding(block, copy, lambda: decode(name, block))
+
+
+async def put(store: RawStore, name: str, value: object, options: _Options) -> None:
+    def encode_and_put(cancellation: _native.Cancellation) -> None:
+        encoded = _codec.encode(value)
+        if not cancellation.requested:
+            store._client.put(name, encoded, options)
+
+    await in_thread(encode_and_put)

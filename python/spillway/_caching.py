@@ -5,15 +5,15 @@ from __future__ import annotations
 import contextlib
 import math
 import sys
-import time
 import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from spillway import _native, _turns
+from spillway import _native, _turns, _waiting
 from spillway._codec import Encoded, encode
 from spillway._errors import (
+    NOTHING,
     AlreadyExistsError,
     Error,
     IoError,
@@ -26,23 +26,26 @@ from spillway._libraries import is_a
 from spillway._pickling import Pickler
 
 if TYPE_CHECKING:
-    from spillway._native import _Decode, _Options
+    from spillway._native import _Block, _Decode, _Options
     from spillway._raw_store import RawStore
 
-_NOTHING: Any = object()
-_LONGEST_PAUSE = 0.05
+TRIES = 2  # To replace a stale value. After that, others see other files under its name.
 
 
 class NotKeptError(Exception):
     """From a computation whose value is right for this caller alone."""
 
-    def __init__(self, reason: str, value: Any = _NOTHING) -> None:
+    def __init__(self, reason: str, value: Any = NOTHING) -> None:
         super().__init__(reason)
         self.value = value
 
 
 class StaleError(Exception):
     """From a decoder, for a stored value that is to be computed again."""
+
+    def warn(self, name: str) -> None:
+        if self.args:
+            warn(f"the stored value of {name!r} no longer loads: {self}")
 
 
 def warn(message: str) -> None:
@@ -89,20 +92,31 @@ class _FaithfulPickler(Pickler):
         return super().reducer_override(value)
 
 
-class _Computation:
-    def __init__(self, name: str, compute: Callable[[], Any], originals: Sequence[object]) -> None:
-        self._name, self._compute, self._originals = name, compute, originals
-        self.began = self.does_not_pickle = False
-        self.value = _NOTHING
+class Computation:
+    """One caller's computation, and what becomes of its value. It runs in a `with`."""
 
-    def run(self) -> Any:
-        self.began = True
-        try:
-            self.value = _turns.run(self._name, self._compute)
-        except NotKeptError as error:
+    def __init__(
+        self,
+        name: str,
+        compute: Callable[[], Any],
+        originals: Sequence[object],
+        unstored: Callable[[str, Exception], None],
+    ) -> None:
+        self.name, self.compute = name, compute
+        self._originals, self._unstored = originals, unstored
+        self._began = self._does_not_pickle = False
+        self.value = NOTHING
+
+    def __enter__(self) -> None:
+        self._began = True
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, NotKeptError):
             self.value = error.value
-            raise
-        return self.value
+
+    def run(self) -> None:
+        with self, _turns.computing(self.name):
+            self.value = self.compute()
 
     def run_unstored(self) -> Any:
         with contextlib.suppress(NotKeptError):
@@ -110,16 +124,53 @@ class _Computation:
         return self.value
 
     def run_and_encode(self) -> Encoded:
-        new_pickler = partial(_FaithfulPickler, self._originals)
         self.run()
+        return self.encode()
+
+    def encode(self) -> Encoded:
+        new_pickler = partial(_FaithfulPickler, self._originals)
         try:
             return encode(self.value, new_pickler)
         except Exception:
-            self.does_not_pickle = fails_again(encode, self.value, new_pickler)
+            self._does_not_pickle = fails_again(encode, self.value, new_pickler)
             raise
 
     def may_block(self) -> bool:
-        return _turns.may_block(self._name)
+        return _turns.may_block(self.name)
+
+    def is_due_after(self, error: Exception, options: _Options, wait: float) -> bool:
+        """Taking the name needs a store, a row, and perhaps a spill to free one."""
+        return not (self._began or _is_asked_for(error, options)) and (
+            isinstance(error, NoMemoryError | NoSpaceError | IoError | NoStoreError)
+            or (isinstance(error, TimedOutError) and wait == math.inf)
+        )
+
+    def outlives(self, error: Exception, options: _Options) -> bool:
+        """Whether the value is to be returned all the same, in which case it tells why."""
+        is_ours = self._does_not_pickle or isinstance(error, Error | NotKeptError)
+        if self.value is NOTHING or not is_ours or _is_asked_for(error, options):
+            return False
+        if not isinstance(error, AlreadyExistsError):  # Its name was removed on purpose.
+            self._unstored(self.name, error)
+        return True
+
+    def load(self, store: RawStore, block: _Block, decode: _Decode) -> Any:
+        warn_if_unsaved(store)
+        try:
+            return decode(self.name, block)
+        except Exception as error:
+            if self.value is NOTHING or not fails_again(decode, self.name, block):
+                raise
+            with contextlib.suppress(Error):
+                store.remove(self.name)  # Or every later call would fail on it.
+            if not isinstance(error, StaleError) or error.args:
+                self._unstored(self.name, error)
+            return self.value
+
+
+def _is_asked_for(error: Exception, options: _Options) -> bool:
+    shared_only = options[4]
+    return shared_only and isinstance(error, NoMemoryError)
 
 
 def get_or_compute(
@@ -136,56 +187,63 @@ def get_or_compute(
 
     A value that holds one of the tensors in `originals` is not stored.
     """
-    computation = _Computation(name, compute, originals)
-    try:
-        block = _get_block(store._client, name, computation, options, wait)
-    except Exception as error:
-        shared_only = options[4]
-        if shared_only and isinstance(error, NoMemoryError):
-            raise
-        # Taking the name needs a store, a row, and perhaps a spill to free one.
-        if not computation.began and (
-            isinstance(error, NoMemoryError | NoSpaceError | IoError | NoStoreError)
-            or (isinstance(error, TimedOutError) and wait == math.inf)
-        ):
-            computation.run_unstored()
-        is_ours = computation.does_not_pickle or isinstance(error, Error | NotKeptError)
-        if computation.value is _NOTHING or not is_ours:
-            raise
-        if not isinstance(error, AlreadyExistsError):  # Its name was removed on purpose.
-            unstored(name, error)
-        return computation.value
-    if block is None:
-        return computation.run_unstored()
-    warn_if_unsaved(store)
-    try:
+    if block := store._attached.resident_block(name, False):
+        warn_if_unsaved(store)
         return decode(name, block)
+    computation = Computation(name, compute, originals, unstored)
+    try:
+        block = _get_block(store, computation, options, wait)
     except Exception as error:
-        if computation.value is _NOTHING or not fails_again(decode, name, block):
+        if computation.is_due_after(error, options, wait):
+            computation.run_unstored()
+        if not computation.outlives(error, options):
             raise
-        with contextlib.suppress(Error):
-            store.remove(name)  # Or every later call would fail on it.
-        if not isinstance(error, StaleError) or error.args:
-            unstored(name, error)
         return computation.value
+    return computation.run_unstored() if block is None else computation.load(store, block, decode)
 
 
 def _get_block(
-    client: _native.Client, name: str, computation: _Computation, options: _Options, wait: float
-) -> tuple[int, memoryview] | None:
+    store: RawStore, computation: Computation, options: _Options, wait: float
+) -> _Block | None:
     """None if another is computing it, and the caller has no way to wait."""
-    produce, may_block = computation.run_and_encode, computation.may_block
-    block = client.get_or_compute(name, produce, options, wait, may_block)
-    if block is None and (sleep := _turns.way_to_pause(name)):
-        start = time.monotonic()
+    name, produce, may_block = computation.name, computation.run_and_encode, computation.may_block
+    block = store._client.get_or_compute(name, produce, options, wait, may_block)
+    if block is None and _turns.is_under_gevent() and not _turns.is_inside(name):
+        patience = _waiting.Patience(wait)
         while block is None:
-            if (waited := time.monotonic() - start) >= wait:
-                raise TimedOutError(
-                    f"timed out after {wait} s waiting for another to compute {name!r}"
-                )
-            sleep(min(0.001 + waited / 4, _LONGEST_PAUSE))
-            block = client.get_or_compute(name, produce, options, wait, may_block)
+            if not _waiting.yield_until(store, name, patience, or_unclaimed=True):
+                raise patience.timed_out(f"another to compute {name!r}")
+            block = store._client.get_or_compute(name, produce, options, wait, may_block)
     return block
+
+
+class Freshness:
+    """Lets a value that is out of date, or does not load, give way."""
+
+    def __init__(self, decode: _Decode, is_current: Callable[[Any], bool]) -> None:
+        self._decode, self._is_current = decode, is_current
+
+    def decode(self, name: str, block: _Block) -> Any:
+        try:
+            value = self._decode(name, block)
+        except (Error, MemoryError):
+            raise
+        except Exception as error:
+            if not fails_again(self._decode, name, block):
+                raise
+            raise StaleError(error) from error
+        if not self._is_current(value):
+            raise StaleError
+        return value
+
+    def remove_stale(self, store: RawStore, name: str) -> None:
+        with contextlib.suppress(Error):  # Unlike remove(), this spares a newer one.
+            store._client.pop(name, 0, False, self._require_stale)
+
+    def _require_stale(self, name: str, block: _Block) -> None:
+        with contextlib.suppress(StaleError):
+            self.decode(name, block)
+            raise AlreadyExistsError
 
 
 def get_or_recompute(
@@ -198,34 +256,14 @@ def get_or_recompute(
     unstored: Callable[[str, Exception], None],
     originals: Sequence[object] = (),
 ) -> Any:
-    """For a name that only a cache uses: a value that is out of date or does not load gives way."""
-
-    def decode_unless_stale(name: str, block: tuple[int, memoryview]) -> Any:
-        try:
-            value = decode(name, block)
-        except (Error, MemoryError):
-            raise
-        except Exception as error:
-            if not fails_again(decode, name, block):
-                raise
-            raise StaleError(error) from error
-        if not is_current(value):
-            raise StaleError
-        return value
-
-    def require_stale(name: str, block: tuple[int, memoryview]) -> None:
-        with contextlib.suppress(StaleError):
-            decode_unless_stale(name, block)
-            raise AlreadyExistsError
-
-    for _ in range(2):
+    """For a name that only a cache uses."""
+    fresh = Freshness(decode, is_current)
+    for _ in range(TRIES):
         try:
             return get_or_compute(
-                store, name, compute, options, math.inf, decode_unless_stale, unstored, originals
+                store, name, compute, options, math.inf, fresh.decode, unstored, originals
             )
         except StaleError as error:
-            if error.args:
-                warn(f"the stored value of {name!r} no longer loads: {error}")
-        with contextlib.suppress(Error):  # Unlike remove(), this spares a newer one.
-            store._client.pop(name, 0, False, require_stale)
-    return _Computation(name, compute, ()).run_unstored()  # Others see other files there.
+            error.warn(name)
+        fresh.remove_stale(store, name)
+    return Computation(name, compute, (), unstored).run_unstored()

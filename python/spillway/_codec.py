@@ -1,4 +1,4 @@
-"""Turns values into the buffers of a block, and back.
+"""Turns values into the buffers of a block, and back. Most small ones are done in C++ instead.
 
 No library is imported to encode a value: a program that has one has imported it. Stored pickles
 name the `rebuild_` functions of the modules for each library, so those must stay as they are.
@@ -7,16 +7,16 @@ name the `rebuild_` functions of the modules for each library, so those must sta
 from __future__ import annotations
 
 import io
-import pickle
 import sys
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any, TypeAlias
 
-from spillway import _arrays, _arrow_ipc, _native, _npy, _tensors
+from spillway import _arrow_ipc, _native, _npy, _tensors
 from spillway._arrays import rebuild_array as rebuild_array
 from spillway._errors import WrongTypeError
 from spillway._native import private_copy
-from spillway._pickling import Pickler
+from spillway._pickling import Pickler, reducer_for
 from spillway._survey import Survey
 
 # Type tags. They and the layouts they stand for are shared with other programs and releases.
@@ -32,11 +32,8 @@ _ARROW_TAGS = {"Table": ARROW_IPC, "RecordBatch": ARROW_IPC_BATCH}
 Encoded: TypeAlias = tuple[int, bool, list[Any]]
 
 rebuild_array.__module__ = __name__  # Where the first release's pickles look for it.
-# A pickle is of a bare array if it first names that function, and last calls what it first named.
-_AFTER_FRAME_HEADER = 11
-_NAMES_REBUILD_ARRAY = b"\x8c\x0fspillway._codec\x94\x8c\x0drebuild_array"
-_FIRST_NAME = slice(_AFTER_FRAME_HEADER, _AFTER_FRAME_HEADER + len(_NAMES_REBUILD_ARRAY))
-_ENDS_IN_A_CALL = pickle.REDUCE + pickle.MEMOIZE + pickle.STOP
+
+_LONGEST_BRIEF_PICKLE = 64 << 10
 
 
 def encode(value: Any, new_pickler: Callable[..., Any] = Pickler) -> Encoded:
@@ -49,15 +46,26 @@ def encode(value: Any, new_pickler: Callable[..., Any] = Pickler) -> Encoded:
     ):
         return NPY, False, [_npy.header(value.dtype, value.shape), value]
     if kind is bytes or kind is memoryview:
-        return encode_bytes(value)
+        view = memoryview(value)
+        return RAW, False, [view if view.c_contiguous else view.tobytes()]
     if kind.__name__ in _ARROW_TAGS and (pieces := _arrow_ipc.ipc_stream(value)):
         return _ARROW_TAGS[kind.__name__], False, pieces
     survey = Survey()
     parts = _dump(value, new_pickler, survey)
+    return encode_if_tied(value, survey, new_pickler) or (PICKLE, True, parts)
+
+
+def encode_if_tied(
+    value: Any, survey: Survey, new_pickler: Callable[..., Any] = Pickler
+) -> Encoded | None:
+    """A second pass, if the first has met tensors that share memory."""
     if len(survey.tensors) > 1 and _tensors.find_ties(survey):
-        del parts  # They may be copies.
-        parts = _dump(value, new_pickler, survey)
-    return PICKLE, True, parts
+        return PICKLE, True, _dump(value, new_pickler, survey)
+    return None
+
+
+def pickler_into(program: list[Any], buffers: list[Any]) -> Pickler:
+    return Pickler(SimpleNamespace(write=program.append), 5, buffer_callback=buffers.append)
 
 
 def _dump(value: Any, new_pickler: Callable[..., Any], survey: Survey) -> list[Any]:
@@ -70,9 +78,37 @@ def _dump(value: Any, new_pickler: Callable[..., Any], survey: Survey) -> list[A
     return parts
 
 
-def encode_bytes(data: Any) -> Encoded:
-    view = memoryview(data)
-    return RAW, False, [view if view.c_contiguous else view.tobytes()]
+class _NotBriefError(Exception):
+    pass
+
+
+class _BriefPickler(Pickler):
+    """Gives up on a long pickle, and on a library's object, which may have to be copied."""
+
+    def __init__(self, stream: io.BytesIO, *arguments: Any, **keywords: Any) -> None:
+        def write(data: Any) -> None:
+            if stream.tell() + memoryview(data).nbytes > _LONGEST_BRIEF_PICKLE:
+                raise _NotBriefError
+            stream.write(data)
+
+        super().__init__(SimpleNamespace(write=write), *arguments, **keywords)
+
+    def reducer_override(self, value: Any) -> Any:
+        if reducer_for(type(value)) is not None:  # type: ignore[arg-type]
+            raise _NotBriefError
+        return NotImplemented
+
+
+def encode_briefly(value: Any) -> Encoded | None:
+    """None if it would hold up an event loop."""
+    if type(value).__name__ in _ARROW_TAGS or (
+        type(value) is memoryview and not value.c_contiguous
+    ):
+        return None
+    try:
+        return encode(value, _BriefPickler)
+    except _NotBriefError:
+        return None
 
 
 def decode(
@@ -96,7 +132,7 @@ def decode(
                 f"block {name!r} holds a pickle, which could run code, and the store was attached"
                 " with allow_pickle=False; attach without that, or read it with get_bytes"
             )
-        return _unpickle(block, copy, writable, keep_repeats)
+        return _native.unpickle(block, bool(copy), bool(writable), keep_repeats)
     if tag == RAW:
         return _native.to_bytes(block)
     if tag in (ARROW_IPC, ARROW_IPC_BATCH):
@@ -119,21 +155,3 @@ def decode(
 
 def _as_asked(block: memoryview, copy: bool) -> memoryview:
     return private_copy(block) if copy else _native.writable(block)
-
-
-def _unpickle(block: memoryview, copy: bool, writable: bool, keep_repeats: bool) -> Any:
-    if not (copy or writable):
-        program, *buffers = _native.split_parts(block)
-        if buffers and not _is_bare_array(program):
-            program, buffers = _native.writable_parts(block, False)
-        return pickle.loads(program, buffers=buffers)
-    program, buffers = _native.writable_parts(block, bool(copy))
-    token = _arrays.expands_repeats.set(not keep_repeats)
-    try:
-        return pickle.loads(program, buffers=buffers)
-    finally:
-        _arrays.expands_repeats.reset(token)
-
-
-def _is_bare_array(program: memoryview) -> bool:
-    return program[-3:] == _ENDS_IN_A_CALL and program[_FIRST_NAME] == _NAMES_REBUILD_ARRAY

@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import itertools
-import multiprocessing
 import os
 import re
-import secrets
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from spillway import _native
-from spillway._errors import Error, InvalidArgumentError, NoStoreError
+from spillway._errors import NOTHING, Error, InvalidArgumentError, NoStoreError
 
 VARIABLE = "SPILLWAY_STORE"
 
 # The owner's pid, a token as pids are reused, and which of that owner's temporary stores it is.
 _TEMPORARY = re.compile(r"(?:.*/)?(python-(\d+)-[0-9a-f]{8}-)\d+")
-_TOKEN = secrets.token_hex(4)
+_TOKEN = os.urandom(4).hex()
 _numbers = itertools.count(1)
 
 _shared_clients: dict[tuple[str, float], _native.Client] = {}
@@ -39,6 +36,17 @@ class Absent:
 
     def stopped(self) -> bool:
         return True
+
+    def get_at_once(self, *_: object) -> Any:
+        return NOTHING
+
+    get_briefly = get_at_once
+
+    def resident_block(self, *_: object) -> None:
+        return None
+
+    def put_at_once(self, *_: object) -> bool:
+        return False
 
     def put_many(self, names: Sequence[str], *_: object) -> list[Error]:
         return [self._error() for _ in names]
@@ -86,6 +94,8 @@ def connect(store: str | None, timeout: float) -> _native.Client:
             f"store {name} was a temporary store of process {temporary[2]}, and has been closed or"
             " collected; keep the Store that temporary_store returns for as long as it is used"
         )
+    import multiprocessing
+
     if by_default and multiprocessing.parent_process() is not None:
         missing += (
             ". If this worker was started before the store, it has not been told of it: pass it"
@@ -95,6 +105,8 @@ def connect(store: str | None, timeout: float) -> _native.Client:
 
 
 def _newest_temporary(family: str) -> str | None:
+    from pathlib import Path
+
     segments = Path("/dev/shm").glob(f"spillway.{os.geteuid()}.{family}*")
     endings = (segment.name.rpartition("-")[2] for segment in segments)
     newest = max((int(ending) for ending in endings if ending.isdecimal()), default=None)

@@ -3,6 +3,16 @@
 import operator
 from collections.abc import Mapping
 from types import MappingProxyType
+from typing import Any
+
+
+class _Nothing:
+    def __repr__(self) -> str:
+        return "<raise KeyError>"
+
+
+# In place of a value, and so of a default, where None could be one.
+NOTHING: Any = _Nothing()
 
 
 class Error(Exception):

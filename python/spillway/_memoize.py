@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import os
 import sys
-from collections.abc import Iterable
-from types import FunctionType, MethodType
+from collections.abc import Callable, Iterable, Iterator
+from types import FunctionType, MethodType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import spillway
 from spillway import _caching, _native
 from spillway._calls import Callee, unbound
 from spillway._dependencies import current_values
@@ -20,6 +22,7 @@ from spillway._fingerprint.parts import StandIn
 from spillway._own_changes import OwnChanges, Start
 
 if TYPE_CHECKING:
+    import spillway._async_caching
     from spillway._store import Store
 
 _LONGEST_LABEL = 200  # In bytes, so that the whole name fits in 255.
@@ -43,11 +46,9 @@ def memoized(
             f"memoize decorates a function, not {type(function).__name__};"
             " give ttl and ignore by keyword"
         )
-    lazy = inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction
-    if any(check(function) for check in lazy):
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise TypeError(
-            f"cannot memoize {_label_of(function)}: it returns a coroutine or a generator, not a"
-            " value"
+            f"cannot memoize {_label_of(function)}: it returns a generator, not a value"
         )
     if ttl is not None and _native.seconds(ttl, "ttl") == 0:
         raise InvalidArgumentError("ttl must be more than 0 seconds, or None for no limit")
@@ -62,12 +63,16 @@ def memoized(
 def _as_function(memo: _Memo) -> Any:
     """A real function that takes the original's name, and so binds and pickles as that would."""
 
-    @functools.wraps(memo.function)
     def wrapper(*arguments: Any, **keywords: Any) -> Any:
         return memo.call(arguments, keywords)
 
-    vars(wrapper).update(cache_clear=memo.clear, cache_remove=memo.remove)
-    return wrapper
+    async def async_wrapper(*arguments: Any, **keywords: Any) -> Any:
+        return await memo.acall(arguments, keywords)
+
+    chosen: Any = async_wrapper if memo.is_async else wrapper
+    functools.update_wrapper(chosen, memo.function)
+    vars(chosen).update(cache_clear=memo.clear, cache_remove=memo.remove)
+    return chosen
 
 
 class _Renamed(StandIn):
@@ -78,9 +83,12 @@ class _Renamed(StandIn):
         self._memo, self.cache_clear, self.cache_remove = memo, memo.clear, memo.remove
         self._function = _as_function(memo)
         self._function.__qualname__ += "._function"
+        if memo.is_async and hasattr(inspect, "markcoroutinefunction"):  # From Python 3.12.
+            inspect.markcoroutinefunction(self)
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
-        return self._memo.call(arguments, keywords)
+        memo = self._memo
+        return (memo.acall if memo.is_async else memo.call)(arguments, keywords)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -130,6 +138,7 @@ class _Memo(StandIn):
         self._store, self.function, self._ttl = store, function, ttl
         self._ignore, self._depends_on = ignore, depends_on
         self._decode = store._decoder(writable=True, keep_repeats=True)
+        self.is_async = inspect.iscoroutinefunction(unbound(function)[0])
         self._changes = OwnChanges()
         self._callee: Callee | None = None
         # The digest of an argument whose caches a call has filled stands for the one before.
@@ -161,8 +170,22 @@ class _Memo(StandIn):
         except _NoKeyError as error:
             reason = str(error)
         else:
-            return self._get(key, arguments, keywords)
-        value = self.function(*arguments, **keywords)
+            compute = functools.partial(self._compute, key, arguments, keywords)
+            return _value_of(_caching.get_or_recompute(*self._request(key, compute)))
+        return self._uncached(self.function(*arguments, **keywords), reason)
+
+    async def acall(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        try:
+            key = self._key_of(arguments, keywords)
+        except _NoKeyError as error:
+            reason = str(error)
+        else:
+            compute = functools.partial(self._acompute, key, arguments, keywords)
+            request = self._request(key, compute)
+            return _value_of(await spillway._async_caching.get_or_recompute(*request))
+        return self._uncached(await self.function(*arguments, **keywords), reason)
+
+    def _uncached(self, value: Any, reason: str) -> Any:
         _caching.warn(f"the result of {self._label} is not cached: {reason}")
         return value
 
@@ -182,7 +205,9 @@ class _Memo(StandIn):
             return False
         return True
 
-    def _get(self, key: _Key, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    def _request(self, key: _Key, compute: Callable[[], Any]) -> tuple[Any, ...]:
+        """The arguments of `get_or_recompute`."""
+
         def is_current(result: Any) -> bool:
             if type(result) is WithFiles:
                 return files.are_current(result.states, key.named)
@@ -190,27 +215,38 @@ class _Memo(StandIn):
 
         # No other process could ask for a result that rests on one of this one's objects.
         options = (None, None, bool(key.walk.opaque), False, False, self._ttl)
-        compute = functools.partial(self._compute, key, arguments, keywords)
-        result = _caching.get_or_recompute(
+        return (
             *(self._store, key.name, compute, options, self._decode, is_current, self._unstored),
             key.walk.parameters,
         )
-        if type(result) is not WithFiles:
-            return result
-        files.pass_on(result.states)
-        return result.value
 
     def _unstored(self, _: str, reason: Exception) -> None:
         _caching.warn(f"the result of {self._label} could not be stored: {reason}")
 
     def _compute(self, key: _Key, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        with self._checking(key, arguments, keywords) as result:
+            result.value = self.function(*arguments, **keywords)
+        return result.value
+
+    async def _acompute(
+        self, key: _Key, arguments: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> Any:
+        with self._checking(key, arguments, keywords) as result:
+            result.value = await self.function(*arguments, **keywords)
+        return result.value
+
+    @contextlib.contextmanager
+    def _checking(
+        self, key: _Key, arguments: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> Iterator[SimpleNamespace]:
         """Hashes again afterwards: a result counts only if what it rests on has held still."""
         generators = [*map(fingerprint, key.walk.random_generators)]
-        start = Start(key.walk, key.variables)
+        start = Start(key.walk, key.variables, takes_turns=self.is_async)
         self._changes.under_way.append(start)
         try:
             with files.Watch(files.with_trees(key.named)) as watch:
-                value = self.function(*arguments, **keywords)
+                yield (result := SimpleNamespace())
+                value = result.value
                 if any(code.program.finds_modules for code in key.walk.reached):
                     files.read_modules([*sys.modules])
             if generators != [*map(fingerprint, key.walk.random_generators)]:
@@ -226,7 +262,8 @@ class _Memo(StandIn):
             raise _caching.NotKeptError(f"{changed_file!r} changed during the call", value)
         if after.name != key.name:
             raise _caching.NotKeptError("what it depends on changed during the call", value)
-        return WithFiles(value, states) if states else value
+        if states:
+            result.value = WithFiles(value, states)
 
     def _key_after(
         self,
@@ -297,6 +334,13 @@ class _Memo(StandIn):
         variables = self._changes.effective(walk, under_way)
         name = self._prefix + _native.digest(b"".join(digests + variables)).hex()
         return _Key(name, walk, bound, digests, variables, walk.named_files())
+
+
+def _value_of(result: Any) -> Any:
+    if type(result) is not WithFiles:
+        return result
+    files.pass_on(result.states)
+    return result.value
 
 
 class _NoKeyError(Exception):

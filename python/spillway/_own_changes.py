@@ -23,7 +23,9 @@ _MOST_REMEMBERED = 4096
 class Start:
     """How things stood when a computation began."""
 
-    def __init__(self, walk: Walk, effective: list[bytes]) -> None:
+    def __init__(self, walk: Walk, effective: list[bytes], takes_turns: bool) -> None:
+        """`takes_turns` says that other coroutines may run on its thread meanwhile."""
+        self._takes_turns = takes_turns
         rows = zip(walk.values, walk.variable_digests, effective, strict=True)
         self.variables = dict(zip(_keys_of(walk), rows, strict=True))
         self.process = os.getpid()
@@ -32,7 +34,9 @@ class Start:
 
     def has_run_alone(self) -> bool:
         greenlet: Any = sys.modules.get("greenlet")
-        if hasattr(greenlet, "getcurrent") and greenlet.getcurrent().parent is not None:
+        if self._takes_turns or (
+            hasattr(greenlet, "getcurrent") and greenlet.getcurrent().parent is not None
+        ):
             return False
         now = _running_times(self._thread)
         return threading.get_native_id() == self._thread and all(

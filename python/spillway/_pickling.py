@@ -8,7 +8,7 @@ import sys
 from functools import lru_cache
 from typing import Any
 
-from spillway import _arrays, _arrow, _pandas, _polars, _tensors
+from spillway import _arrays, _arrow, _native, _pandas, _polars, _tensors
 from spillway._survey import Reducer, Survey
 
 _LIBRARIES = {
@@ -40,7 +40,6 @@ def reduce(value: Any, survey: Survey) -> Any:
 
 
 class Pickler(pickle.Pickler):
-    survey: Survey
+    survey: Survey  # If it is given none, it makes one when it needs it.
 
-    def reducer_override(self, value: Any) -> Any:
-        return reduce(value, self.survey)
+    reducer_override = _native.reducer_override  # `reduce`, but quick for an ordinary object.

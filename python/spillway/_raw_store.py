@@ -2,41 +2,26 @@
 
 from __future__ import annotations
 
-import io
-import json
+import sys
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from spillway import _command, _native
+import spillway
+from spillway import _native
 from spillway._batches import batch_error, distinct, failures_among
-from spillway._codec import encode_bytes
 from spillway._connecting import Absent, Closed, connect
 from spillway._errors import NoStoreError, NotFoundError, unsigned
 from spillway._handles import Hold, Task, Writer
-from spillway._streams import StreamWriter, buffered_reader
+
+if TYPE_CHECKING:
+    import io
+
+    import spillway._waiting
+    from spillway._block_info import BlockInfo
+    from spillway._streams import StreamWriter
 
 _Self = TypeVar("_Self", bound="RawStore")
-
-
-@dataclass(frozen=True)
-class BlockInfo:
-    """A block can be both in memory and on disk: cold ones are written ahead of their eviction.
-
-    `type` is "raw", "numpy", "arrow", "pickle" or another program's tag, as in `spillway ls`. `age`
-    is the seconds since it was sealed, and `ttl` the seconds that it has left.
-    """
-
-    name: str
-    group: str | None
-    size: int
-    level: str
-    in_memory: bool
-    on_disk: bool
-    owned: bool
-    type: str = field(default="raw", compare=False)
-    age: float = field(default=0.0, compare=False)
-    ttl: float | None = field(default=None, compare=False)
+_Result = TypeVar("_Result")
 
 
 class RawStore:
@@ -47,6 +32,7 @@ class RawStore:
         self._timeout = timeout
         self._connect: Callable[[str, float], _native.Client] = connect
         self._name = client.store()
+        self._watcher: spillway._waiting.Watcher | None = None
 
     @property
     def _client(self) -> _native.Client:
@@ -60,8 +46,15 @@ class RawStore:
         except NoStoreError:
             new = cast(_native.Client, Absent(self._name, old.store_id()))
         if self._attached is old:  # Unless another thread has been quicker, or has closed it.
-            self._attached = new
+            self._attached, self._watcher = new, None
         return self._attached
+
+    def _patiently(
+        self, call: Callable[..., _Result], name: str, wait: float, *rest: object
+    ) -> _Result:
+        if wait and "gevent" in sys.modules:
+            return spillway._waiting.patiently(self, call, name, wait, *rest)
+        return call(name, wait, *rest)
 
     @property
     def name(self) -> str:
@@ -87,13 +80,14 @@ class RawStore:
     ) -> None:
         """Stores just the bytes of anything with the buffer protocol."""
         options = (level, group, owned, replace, False, ttl)
-        self._client.put(name, encode_bytes(_bytes_of(data)), options)
+        self._client.put_value(name, data if type(data) is bytes else _bytes_of(data), options)
 
     def get_bytes(
         self, name: str, *, copy: bool = False, wait: float = 0, shared_only: bool = False
     ) -> memoryview:
         """Returns the bytes of any block in place, and never unpickles."""
-        block = self._client.get(name, wait, bool(shared_only))[1]
+        resident = self._attached.resident_block(name, False) if wait == 0 else None
+        _, block = resident or self._patiently(self._client.get, name, wait, bool(shared_only))
         return _native.private_copy(block) if copy else block
 
     def remove_many(self, names: Iterable[str]) -> list[str]:
@@ -135,15 +129,17 @@ class RawStore:
     ) -> StreamWriter:
         """Returns a binary file whose contents become a raw block when it is closed."""
         options = (level, group, owned, replace, False, ttl)
-        return StreamWriter(self._client.create_stream(name, options))
+        return spillway.StreamWriter(self._client.create_stream(name, options))
 
     def open_stream(self, name: str, *, wait: float = 0) -> io.BufferedReader:
         """Returns a block as a seekable binary file, without bringing it back into memory."""
-        return buffered_reader(self._client.open_stream(name, wait))
+        from spillway._streams import buffered_reader
+
+        return buffered_reader(self._patiently(self._client.open_stream, name, wait))
 
     def hold(self, name: str, *, wait: float = 0) -> Hold:
         """Keeps a block from being evicted, without reading it."""
-        return Hold(self._client.hold(name, wait))
+        return Hold(self._patiently(self._client.hold, name, wait))
 
     def prefetch(self, names: Iterable[str]) -> int:
         """Starts to bring spilled blocks back, as many as fit, and returns how many."""
@@ -187,6 +183,8 @@ class RawStore:
         Raises NoSpaceError if a size does not fit, and then changes nothing. It raises that too if
         a shrink is held up, which goes as far as it can, and on once those it names let go.
         """
+        from spillway import _command
+
         sizes = {"memory": memory, "on_heap": on_heap, "off_heap": off_heap}
         limits = {"spill_limit": spill_limit, "when_full": when_full}
         _command.resize(self._client.store(), sizes | limits)
@@ -204,10 +202,12 @@ class RawStore:
         return self._client.keys(group, "" if prefix is None else prefix)
 
     def info(self, name: str) -> BlockInfo:
-        return BlockInfo(*self._client.info(name))
+        return spillway.BlockInfo(*self._client.info(name))
 
     def status(self) -> dict[str, Any]:
         """What `spillway status --json` prints."""
+        import json
+
         return cast("dict[str, Any]", json.loads(self._client.status()))
 
     def start_task(self) -> Task:
@@ -217,6 +217,7 @@ class RawStore:
     def close(self) -> None:
         """Detaches, once the views and handles made from this object have gone too."""
         self._attached = cast(_native.Client, Closed(self._name, self._attached.store_id()))
+        self._watcher = None
 
     def __delitem__(self, name: str) -> None:
         self.remove(name)

@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager
+import sys
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
-from spillway import _caching, _native
+import spillway
+from spillway import _native
 from spillway._batches import batch_error, failures_among, several
-from spillway._codec import decode, encode
 from spillway._connecting import Absent, connect, connect_once, is_temporary
-from spillway._errors import NoStoreError, NotFoundError, TimedOutError
+from spillway._errors import NOTHING, NoStoreError, NotFoundError, TimedOutError
+from spillway._native import View
 from spillway._raw_store import RawStore
 
 if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
+    import spillway._async
+    import spillway._async_caching
+    import spillway._caching
+    import spillway._codec
+    import spillway._waiting
     from spillway._native import _Decode
 
 DEFAULT_TIMEOUT = 30.0
@@ -23,14 +31,6 @@ _SMALLEST_TRANSPORTED = 128 << 10
 
 _Value = TypeVar("_Value")
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-
-
-class _NoDefault:
-    def __repr__(self) -> str:
-        return "<raise KeyError>"
-
-
-_NO_DEFAULT: Any = _NoDefault()
 
 
 class Store(RawStore):
@@ -72,12 +72,15 @@ class Store(RawStore):
 
         `bytes` are stored as they are, an array of numbers as .npy, an Arrow table or batch as IPC.
         """
-        self._client.put(name, encode(value), (level, group, owned, replace, False, ttl))
+        client = self._attached  # As `_client` does, which would add a fifth to a small put.
+        if client.stopped():
+            client = self._attach_again(client)
+        client.put_value(name, value, (level, group, owned, replace, False, ttl))
 
     def get(
         self,
         name: str,
-        default: Any = _NO_DEFAULT,
+        default: Any = NOTHING,
         *,
         copy: bool = False,
         writable: bool = False,
@@ -90,18 +93,21 @@ class Store(RawStore):
         copy-on-write, but a bare NumPy array is read-only unless `writable`. With `copy` they are
         private, and pin nothing.
         """
+        value = self._attached.get_at_once(name, default, copy, writable, wait, self._allow_pickle)
+        if value is not NOTHING:
+            return value
         try:
-            tag, block = self._client.get(name, wait, bool(shared_only))
+            block = self._patiently(self._client.get, name, wait, bool(shared_only))
         except (NotFoundError, TimedOutError) as error:
             if self._takes_default(name, default, error):
                 return default
             raise
-        return decode(name, tag, block, copy, writable, self._allow_pickle)
+        return self._decoder(copy, writable)(name, block)
 
     def pop(
         self,
         name: str,
-        default: Any = _NO_DEFAULT,
+        default: Any = NOTHING,
         *,
         copy: bool = False,
         writable: bool = False,
@@ -113,11 +119,37 @@ class Store(RawStore):
         A value that cannot be decoded stays in the store.
         """
         try:
-            return self._client.pop(name, wait, bool(shared_only), self._decoder(copy, writable))
+            decode = self._decoder(copy, writable)
+            return self._patiently(self._client.pop, name, wait, bool(shared_only), decode)
         except (NotFoundError, TimedOutError) as error:
             if self._takes_default(name, default, error):
                 return default
             raise
+
+    def update(
+        self,
+        name: str,
+        function: Callable[[Any], _Value],
+        default: Any = NOTHING,
+        *,
+        level: str | None = None,
+        group: str | None = None,
+        ttl: float | None = None,
+        renew: bool = False,
+    ) -> _Value:
+        """Replaces the value with `function(value)`, atomically for all processes. Returns it.
+
+        The function gets a writable value of its own, or for a miss a copy of `default`. It is
+        called again if another changes the block meanwhile, so it should do nothing else.
+
+        The block keeps its level and group unless they are given. `ttl` counts from the update that
+        creates the block or, with `renew`, from each.
+        """
+        _require_function(function, "update needs a function of the old value")
+        options = (level, group, False, True, False, ttl)
+        return self._client.update(
+            name, function, default, options, bool(renew), self._allow_pickle
+        )
 
     def get_or_compute(
         self,
@@ -138,14 +170,17 @@ class Store(RawStore):
         The others wait. If that caller raises or dies, one of them takes over. A value that cannot
         be stored, as while there is no store, is returned all the same, with a RuntimeWarning.
         """
-        if not callable(compute):
-            raise TypeError(
-                f"compute must be a function that returns the value, not {type(compute).__name__}"
-            )
+        _require_function(compute)
+        value: _Value = self._attached.get_at_once(
+            name, NOTHING, copy, writable, math.inf, self._allow_pickle
+        )
+        if value is not NOTHING:
+            spillway._caching.warn_if_unsaved(self)
+            return value
         options = (level, group, owned, False, shared_only, ttl)
-        decoder = self._decoder(copy, writable)
-        value = _caching.get_or_compute(self, name, compute, options, wait, decoder)
-        return cast(_Value, value)
+        decode = self._decoder(copy, writable)
+        computed = spillway._caching.get_or_compute(self, name, compute, options, wait, decode)
+        return cast(_Value, computed)
 
     @overload
     def memoize(
@@ -177,6 +212,8 @@ class Store(RawStore):
         A result counts for as long as its arguments, and the code, variables, libraries and files
         that the function reaches, are the same. `ignore` names arguments and variables that make no
         difference. `depends_on` adds a value, or a function that gives one at each call.
+
+        On a coroutine function it gives one, which works as `aget_or_compute` does.
 
         On the function, `cache_clear()` removes all results and `cache_remove(...)` one call's.
         """
@@ -210,8 +247,8 @@ class Store(RawStore):
             )
         items = list(values.items())
         names = tuple(name for name, _ in items)
-        encoded = tuple(encode(value) for _, value in items)
-        results = self._client.put_many(names, encoded, (level, group, owned, replace, False, ttl))
+        objects = tuple(value for _, value in items)
+        results = self._client.put_many(names, objects, (level, group, owned, replace, False, ttl))
         if failures := failures_among(names, results):
             raise batch_error(failures, len(names))
 
@@ -229,8 +266,10 @@ class Store(RawStore):
         `wait` is for all the names together. Any other failure is raised as in `put_many`.
         """
         names = several(names, "get_many")
+        if wait and "gevent" in sys.modules:
+            wait = spillway._waiting.wait_left_after(self, names, wait)
         values, failures = self._client.get_many(
-            names, wait, bool(shared_only), self._decoder(copy, writable), not (copy or writable)
+            names, wait, bool(shared_only), bool(copy), bool(writable), self._allow_pickle
         )
         if failures:
             raise batch_error(failures, len(set(names)))
@@ -247,46 +286,68 @@ class Store(RawStore):
         replace: bool = False,
         ttl: float | None = None,
     ) -> None:
-        """`put` in a thread. Once a cancellation is raised, the block is whole or never will be."""
-        from spillway._async import in_thread
+        """`put`, in a thread if it would hold up the loop.
 
-        def put(cancellation: _native.Cancellation) -> None:
-            encoded = encode(value)
-            if not cancellation.requested:
-                self._client.put(name, encoded, (level, group, owned, replace, False, ttl))
-
-        await in_thread(put)
+        Once a cancellation is raised, the block is whole or never will be.
+        """
+        options = (level, group, owned, replace, False, ttl)
+        if not self._attached.put_at_once(name, value, options):
+            await spillway._async.put(self, name, value, options)
 
     async def aget(
         self,
         name: str,
-        default: Any = _NO_DEFAULT,
+        default: Any = NOTHING,
         *,
         copy: bool = False,
         writable: bool = False,
         wait: float = 0,
         shared_only: bool = False,
     ) -> Any:
-        """`get` in a thread, which can be cancelled. Waiting for the block takes no thread."""
-        from spillway._async import Wait, in_thread
+        """`get`, in a thread if it would hold up the loop. Waiting for the block takes none."""
+        value = self._attached.get_briefly(name, default, copy, writable, wait, self._allow_pickle)
+        if value is not NOTHING and type(value) is not View:
+            return value
+        decode = self._decoder(copy, writable)
+        if value is not NOTHING:
+            return await spillway._async.decode_view(name, value, decode)
+        return await spillway._async.get(self, name, default, wait, shared_only, decode, copy)
 
-        def get(_: _native.Cancellation) -> tuple[Any] | None:
-            try:
-                block = self._client.get(name, 0, bool(shared_only))
-            except NotFoundError:
-                if wait == 0 and default is _NO_DEFAULT:
-                    raise
-                return None
-            return (self._decoder(copy, writable)(name, block),)
+    async def aget_or_compute(
+        self,
+        name: str,
+        compute: Callable[[], Awaitable[_Value] | _Value],
+        *,
+        level: str | None = None,
+        group: str | None = None,
+        owned: bool = False,
+        ttl: float | None = None,
+        copy: bool = False,
+        writable: bool = False,
+        wait: float = math.inf,
+        shared_only: bool = False,
+    ) -> _Value:
+        """`get_or_compute` that calls `compute` on the loop, and awaits it if it is a coroutine.
 
-        patience = Wait(_native.seconds(wait, "wait"))
-        while (found := await in_thread(get)) is None:
-            if await patience.until(lambda: name in self):
-                continue
-            if default is _NO_DEFAULT:
-                raise TimedOutError(f"timed out after {wait} s waiting for block {name!r}")
-            return default
-        return found[0]
+        Waiting for another's computation takes no thread. If that caller is cancelled, one of the
+        others takes over.
+        """
+        _require_function(compute)
+        value: Any = self._attached.get_briefly(
+            name, NOTHING, copy, writable, math.inf, self._allow_pickle
+        )
+        if value is NOTHING:
+            options = (level, group, owned, False, shared_only, ttl)
+            value = await spillway._async_caching.get_or_compute(
+                self, name, compute, options, wait, self._decoder(copy, writable), copy=copy
+            )
+        else:
+            spillway._caching.warn_if_unsaved(self)
+            if type(value) is View:
+                value = await spillway._async.decode_view(
+                    name, value, self._decoder(copy, writable)
+                )
+        return cast(_Value, value)
 
     def transport(self, *, min_size: int = _SMALLEST_TRANSPORTED) -> AbstractContextManager[None]:
         """Has the queues, pipes, pools and loaders that are made in a `with` pass large values
@@ -307,14 +368,14 @@ class Store(RawStore):
     def _decoder(
         self, copy: bool = False, writable: bool = False, keep_repeats: bool = False
     ) -> _Decode:
-        allow_pickle = self._allow_pickle
+        allow_pickle, decode = self._allow_pickle, spillway._codec.decode
         return lambda name, block: decode(
             name, block[0], block[1], copy, writable, allow_pickle, keep_repeats
         )
 
     def _takes_default(self, name: str, default: Any, error: Exception) -> bool:
         """A block that is there, but timed out on the disk, is no miss."""
-        return default is not _NO_DEFAULT and (isinstance(error, KeyError) or name not in self)
+        return default is not NOTHING and (isinstance(error, KeyError) or name not in self)
 
     def __getitem__(self, name: str) -> Any:
         return self.get(name)
@@ -327,6 +388,13 @@ class Store(RawStore):
 
     def __repr__(self) -> str:
         return f"<spillway.Store {self._name!r}>"
+
+
+def _require_function(
+    function: object, must: str = "compute must be a function that returns the value"
+) -> None:
+    if not callable(function):
+        raise TypeError(f"{must}, not {type(function).__name__}")
 
 
 def attach(

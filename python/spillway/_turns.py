@@ -1,14 +1,15 @@
 """Whether a caller can wait for another's computation without holding up one of its own thread.
 
-Greenlets take turns on a thread. A wait that blocks it also stops their computations, which the
-awaited one may be, or may need.
+Greenlets and coroutines take turns on a thread. A wait that blocks it also stops their
+computations, which the awaited one may be, or may need.
 """
 
 from __future__ import annotations
 
+import contextlib
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
 
@@ -16,24 +17,25 @@ from spillway._recursion import own_frames_uncounted
 
 # The thread of each computation, by a key of its own. gevent leaves native ids alone.
 _under_way: dict[object, int] = {}
-# The name of each that the running code is inside of. Each greenlet has its own context.
+# The name of each that the running code is inside of. Each greenlet and task has its own context.
 _enclosing: ContextVar[tuple[tuple[object, str], ...]] = ContextVar("enclosing", default=())
 
 
-def run(name: str, compute: Callable[[], Any]) -> Any:
+@contextlib.contextmanager
+def computing(name: str) -> Iterator[None]:
     key = object()
     token = _enclosing.set((*_enclosing.get(), (key, name)))
     try:
         _under_way[key] = threading.get_native_id()
         with own_frames_uncounted(len(_enclosing.get())):
-            return compute()
+            yield
     finally:
         _under_way.pop(key, None)
         _enclosing.reset(token)
 
 
 def may_block(name: str) -> bool:
-    if _is_inside(name) or _gevent() is not None:
+    if is_inside(name) or is_under_gevent():
         return False
     others = _under_way.copy()
     for key, _ in _enclosing.get():
@@ -41,17 +43,11 @@ def may_block(name: str) -> bool:
     return threading.get_native_id() not in others.values()
 
 
-def way_to_pause(name: str) -> Callable[[float], object] | None:
-    """A sleep that lets the thread's other computations go on. Without one, the caller computes."""
-    gevent = _gevent()
-    return None if gevent is None or _is_inside(name) else gevent.sleep
+def is_inside(name: str) -> bool:
+    """A task can outlive the computation whose context it copied."""
+    return any(name == enclosing and key in _under_way for key, enclosing in _enclosing.get())
 
 
-def _is_inside(name: str) -> bool:
-    return any(name == enclosing for _, enclosing in _enclosing.get())
-
-
-def _gevent() -> Any:
+def is_under_gevent() -> bool:
     gevent: Any = sys.modules.get("gevent")
-    runs_us = hasattr(gevent, "Greenlet") and isinstance(gevent.getcurrent(), gevent.Greenlet)
-    return gevent if runs_us else None
+    return hasattr(gevent, "Greenlet") and isinstance(gevent.getcurrent(), gevent.Greenlet)

@@ -7,8 +7,8 @@
 
 namespace spillway::python {
 
-// Makes NumPy arrays of .npy blocks that have the header of one that Python has decoded. The rows
-// of a batch mostly do, and this takes a fraction of the time. Needs the GIL.
+// Makes NumPy arrays of .npy blocks that have the header of one that Python has decoded. Most do,
+// and this takes a fraction of the time. Needs the GIL.
 class ArrayTwins {
  public:
   static constexpr TypeTag kType = 0x4E554D50594E5059;

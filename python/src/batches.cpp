@@ -6,8 +6,8 @@
 #include <unordered_set>
 #include <vector>
 
-#include "array_twins.hpp"
 #include "bindings.hpp"
+#include "decoding.hpp"
 #include "parts.hpp"
 #include "shm/client/resident_views.hpp"
 #include "signals.hpp"
@@ -17,11 +17,10 @@ namespace spillway::python {
 namespace {
 
 struct NamedValue {
-  NamedValue(std::string_view its_name, const nb::tuple& encoded)
-      : name(its_name), type(type_of(encoded)), parts(parts_of(encoded)) {}
+  NamedValue(std::string_view its_name, nb::handle value)
+      : name(its_name), parts(value, Parts::Encoding::kWhateverItTakes) {}
 
   std::string_view name;
-  TypeTag type;
   Parts parts;
 };
 
@@ -55,11 +54,12 @@ class ValueBatch {
 
   void put_next_run(const std::deque<NamedValue>& values) {
     const std::size_t first = results_.size();
-    options_.type = values[first].type;
+    options_.type = values[first].parts.type();
     std::size_t end = first;
     std::uint64_t size = 0;
     for (; end < values.size() && size < kLargestRun; ++end) {
-      if (values[end].type != options_.type || values[end].parts.size() > kLargestJoined) break;
+      if (values[end].parts.type() != options_.type || values[end].parts.size() > kLargestJoined)
+        break;
       size += values[end].parts.size();
     }
     if (end == first) {
@@ -113,42 +113,17 @@ nb::list none_or_exceptions(const std::vector<Status>& results) {
 }
 
 // Tuples, because other threads could free what a list holds.
-nb::list put_many(const Client& client, const nb::tuple& names, const nb::tuple& encoded,
+nb::list put_many(const Client& client, const nb::tuple& names, const nb::tuple& objects,
                   const nb::tuple& options) {
   const PutOptions settings = to_put_options(options);
   std::deque<NamedValue> values;
   for (std::size_t index = 0; index < names.size(); ++index) {
     hear_signals();
-    values.emplace_back(utf8(names[index]), nb::cast<nb::tuple>(encoded[index]));
+    values.emplace_back(utf8(names[index]), objects[index]);
   }
   return none_or_exceptions(
       results_without_gil([&] { return ValueBatch(client, settings).put(values); }));
 }
-
-// Decodes the commonest blocks by itself, and leaves the others to `decode(name, (type, bytes))`.
-class BatchDecoder {
- public:
-  // `in_place` says that an array is to be a read-only view.
-  BatchDecoder(nb::handle decode, bool in_place) : decode_(decode), in_place_(in_place) {}
-
-  nb::object operator()(nb::handle name, View view) {
-    if (view.type() == kRawBytes && view.size() <= kMiB) {
-      return nb::bytes(view.bytes().data(), view.size());
-    }
-    const bool is_array = in_place_ && view.type() == ArrayTwins::kType;
-    if (is_array && twins_.match(view)) return twins_.make(std::move(view));
-    const std::string_view bytes = view.text();
-    const nb::tuple block = type_and_bytes(std::move(view));
-    nb::object value = call_python(decode_, name, block);
-    if (is_array) twins_.learn(bytes, value);
-    return value;
-  }
-
- private:
-  nb::handle decode_;
-  bool in_place_;
-  ArrayTwins twins_;
-};
 
 // For the names that were not resident, each once. Fills in `views`, and returns the failures.
 nb::dict get_the_rest(const Client& client, const nb::tuple& names, const GetOptions& options,
@@ -186,7 +161,7 @@ void fetch_ahead(const std::optional<View>& view) {
 
 // Returns two dicts by name: the values, or if any name failed, the failures. A miss is in neither.
 nb::tuple get_many(const Client& client, const nb::tuple& names, nb::handle wait, bool shared_only,
-                   nb::handle decode, bool in_place) {
+                   bool copy, bool writable, bool allow_pickle) {
   const GetOptions options{.wait = to_timeout(wait), .shared_only = shared_only};
   std::vector<std::string_view> texts;
   texts.reserve(names.size());
@@ -202,13 +177,13 @@ nb::tuple get_many(const Client& client, const nb::tuple& names, nb::handle wait
 
   constexpr std::size_t kBetweenSignals = 32;
   constexpr std::size_t kAhead = 4;
-  BatchDecoder decoder(decode, in_place);
+  const Reading reading{copy, writable, allow_pickle};
   for (std::size_t index = 0; index < views.size(); ++index) {
     if (index % kBetweenSignals == 0) hear_signals();
     if (index + kAhead < views.size()) fetch_ahead(views[index + kAhead]);
     if (!views[index]) continue;
     const nb::handle name = names[index];
-    const nb::object value = decoder(name, *std::move(views[index]));
+    const nb::object value = decode(name, *std::move(views[index]), reading);
     if (PyDict_SetItem(values.ptr(), name.ptr(), value.ptr()) != 0) throw nb::python_error();
   }
   return nb::make_tuple(values, failures);
@@ -223,7 +198,7 @@ nb::list remove_many(const Client& client, const nb::list& names) {
 
 void bind_batches(nb::class_<Client>& client) {
   client.def("put_many", put_many)
-      .def("get_many", get_many, nb::arg(), kAny, nb::arg(), nb::arg(), nb::arg())
+      .def("get_many", get_many, nb::arg(), kAny, nb::arg(), nb::arg(), nb::arg(), nb::arg())
       .def("remove_many", remove_many);
 }
 

@@ -11,6 +11,7 @@ inline constexpr auto kAny = nb::arg().none();
 
 nb::class_<Client> bind_client(nb::module_& module);
 void bind_batches(nb::class_<Client>& client);
+void bind_computing(nb::module_& module, nb::class_<Client>& client);
 void bind_files(nb::module_& module);
 void bind_hand_over(nb::class_<Client>& client);
 void bind_hasher(nb::module_& module);
@@ -18,5 +19,6 @@ void bind_helpers(nb::module_& module);
 void bind_slots(nb::module_& module);
 void bind_streams(nb::module_& module, nb::class_<Client>& client);
 void bind_tasks(nb::module_& module, nb::class_<Client>& client);
+void bind_values(nb::module_& module, nb::class_<Client>& client);
 
 }  // namespace spillway::python

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <string>
 
+#include "imported.hpp"
 #include "signals.hpp"
 
 namespace spillway::python {
@@ -78,6 +79,8 @@ std::vector<std::string> to_names(const nb::list& names) {
 
 Timeout to_timeout(nb::handle number, const char* what) {
   constexpr double kCentury = 100 * 365.25 * 24 * 3600;
+  static PyObject* const zero = PyLong_FromLong(0);
+  if (number.is(zero)) return Timeout::zero();  // The usual wait, which would be made a float.
   const double seconds = PyFloat_AsDouble(number.ptr());
   if (seconds == -1 && PyErr_Occurred() != nullptr) {
     if (PyErr_ExceptionMatches(PyExc_TypeError) != 0) {
@@ -97,16 +100,18 @@ Timeout to_timeout(nb::handle number, const char* what) {
 }
 
 PutOptions to_put_options(const nb::tuple& options, TypeTag type) {
-  const nb::handle level = options[0];
-  const nb::handle group = options[1];
-  PutOptions result{.owned = static_cast<bool>(nb::bool_(nb::handle(options[2]))),
-                    .replace = static_cast<bool>(nb::bool_(nb::handle(options[3]))),
+  if (PyTuple_GET_SIZE(options.ptr()) != 6) throw nb::type_error("a put has six options");
+  const auto option = [&](int index) -> nb::handle {
+    return PyTuple_GET_ITEM(options.ptr(), index);
+  };
+  PutOptions result{.owned = is_true(option(2)),
+                    .replace = is_true(option(3)),
                     .type = type,
-                    .shared_only = static_cast<bool>(nb::bool_(nb::handle(options[4])))};
-  if (!level.is_none()) result.level = check(parse_level(utf8(level, "a level")));
-  if (!group.is_none()) result.group = utf8(group, "a group");
-  if (!nb::handle(options[5]).is_none()) {
-    const Timeout ttl = to_timeout(options[5], "ttl");
+                    .shared_only = is_true(option(4))};
+  if (!option(0).is_none()) result.level = check(parse_level(utf8(option(0), "a level")));
+  if (!option(1).is_none()) result.group = utf8(option(1), "a group");
+  if (!option(5).is_none()) {
+    const Timeout ttl = to_timeout(option(5), "ttl");
     if (ttl != kForever) result.ttl = ttl;
   }
   return result;
@@ -120,9 +125,13 @@ AttachOptions to_attach_options(std::string_view store, nb::handle timeout) {
 }
 
 nb::object to_exception(const Status& status) {
-  const nb::object type =
-      nb::module_::import_("spillway._errors").attr(exception_name(status.code()));
-  return type(to_text(status.message()));
+  static constinit Imported classes("spillway._errors", "__dict__");
+  return classes.get()[exception_name(status.code())](to_text(status.message()));
+}
+
+void set_error(const Status& status) {
+  const nb::object exception = to_exception(status);
+  PyErr_SetObject(exception.type().ptr(), exception.ptr());
 }
 
 void check(const Status& status) {
@@ -133,8 +142,7 @@ void check(const Status& status) {
                  "the call was cut short: its handle was aborted or closed meanwhile, or this is "
                  "a child that was forked inside it"));
   }
-  const nb::object exception = to_exception(status);
-  PyErr_SetObject(exception.type().ptr(), exception.ptr());
+  set_error(status);
   throw nb::python_error();
 }
 

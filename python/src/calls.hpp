@@ -19,6 +19,9 @@ namespace nb = nanobind;
 // Valid while `text` lives. `what` names the argument in the TypeError.
 std::string_view utf8(nb::handle text, const char* what = "a block's name");
 std::vector<std::string> to_names(const nb::list& names);
+inline bool is_true(nb::handle flag) {
+  return flag.is(Py_True) || (!flag.is(Py_False) && static_cast<bool>(nb::bool_(flag)));
+}
 Timeout to_timeout(nb::handle number, const char* what = "wait");
 // Takes the tuple (level, group, owned, replace, shared_only, ttl), which must outlive the result.
 PutOptions to_put_options(const nb::tuple& options, TypeTag type = kRawBytes);
@@ -27,6 +30,8 @@ AttachOptions to_attach_options(std::string_view store, nb::handle timeout);
 
 // The exception that fits a failure, not yet raised.
 nb::object to_exception(const Status& status);
+// Leaves that pending.
+void set_error(const Status& status);
 // Raises the exception that fits the status, or the one that Python code left pending meanwhile.
 void check(const Status& status);
 

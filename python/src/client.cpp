@@ -14,7 +14,6 @@
 #include "parts.hpp"
 #include "shm/client/access.hpp"
 #include "shm/client/attachment.hpp"
-#include "shm/client/get_or_compute.hpp"
 #include "shm/client/take.hpp"
 #include "shm/report/type_text.hpp"
 #include "shm/segment/control.hpp"
@@ -34,8 +33,8 @@ int export_view(PyObject* self, Py_buffer* buffer, int flags) {
 void put(const Client& client, nb::handle name, const nb::tuple& encoded,
          const nb::tuple& options) {
   const auto text = utf8(name);
-  const PutOptions settings = to_put_options(options, type_of(encoded));
-  const Parts parts = parts_of(encoded);
+  const Parts parts(encoded);
+  const PutOptions settings = to_put_options(options, parts.type());
   without_gil([&] { return parts.put(client, text, settings); });
 }
 
@@ -57,42 +56,6 @@ nb::object pop(const Client& client, nb::handle name, nb::handle wait, bool shar
   };
   without_gil([&] { return detail::take(client, text, options, read); });
   return value;
-}
-
-Result<View> compute_block(nb::handle compute, Claim& claim) {
-  const auto encoded = nb::borrow<nb::tuple>(call_python(compute));
-  const TypeTag type = type_of(encoded);
-  const Parts parts = parts_of(encoded);
-  const GilReleased released;
-  auto writer = claim.create(parts.size(), type);
-  if (!writer) return writer.status();
-  if (Status copied = parts.copy_to(writer->bytes()); !copied) return copied;
-  return writer->seal_to_view();
-}
-
-// None if another is computing it, and `may_wait()` says no.
-nb::object get_or_compute(const Client& client, nb::handle name, nb::handle compute,
-                          const nb::tuple& options, nb::handle wait, nb::handle may_wait) {
-  const auto text = utf8(name);
-  const PutOptions settings = to_put_options(options);
-  const Timeout limit = to_timeout(wait);
-  const Client::Compute run = [compute](Claim claim) -> Result<View> {
-    const GilHeld gil;
-    return compute_block(compute, claim);
-  };
-  bool waits = true;
-  const auto if_claimed = [&] {
-    const GilHeld gil;
-    waits = call_python(may_wait).is(Py_True);
-    return waits ? detail::IfClaimed::kWait : detail::IfClaimed::kFail;
-  };
-  Result<View> view = [&] {
-    const GilReleased released;
-    return detail::get_or_compute(client, text, run, settings, limit,
-                                  {.if_claimed = if_claimed, .revocable = true});
-  }();
-  if (!waits) return nb::none();
-  return type_and_bytes(check(std::move(view)));
 }
 
 class LentWriter {
@@ -249,7 +212,7 @@ bool has_coordinator(nb::handle store) {
 nb::class_<Client> bind_client(nb::module_& module) {
   static std::array slots{PyType_Slot{Py_bf_getbuffer, reinterpret_cast<void*>(export_view)},
                           PyType_Slot{0, nullptr}};
-  const nb::class_<View> view(module, "View", nb::type_slots(slots.data()));
+  nb::class_<View>(module, "View", nb::type_slots(slots.data())).def("type", &View::type);
 
   nb::class_<Hold>(module, "Hold").def("release", [](Hold& self) { self = Hold(); });
 
@@ -266,7 +229,6 @@ nb::class_<Client> bind_client(nb::module_& module) {
       .def("put", put, kAny, kAny, kAny)
       .def("get", get, kAny, kAny, nb::arg())
       .def("pop", pop, kAny, kAny, nb::arg(), kAny)
-      .def("get_or_compute", get_or_compute, kAny, kAny, kAny, kAny, kAny)
       .def("create", create, kAny, nb::arg(), kAny)
       .def("hold", hold, kAny, kAny)
       .def("prefetch", prefetch)

@@ -234,7 +234,6 @@ void bind_loans(nb::module_& module) {
   module.def("private_copy", private_copy);
   module.def("memory_at", memory_at);
   module.def("writable", writable);
-  module.def("writable_parts", writable_parts);
 }
 
 }  // namespace spillway::python

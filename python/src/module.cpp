@@ -10,7 +10,9 @@ NB_MODULE(_native, module) {
   python::Origin::count_forks();
   python::bind_loans(module);
   auto client = python::bind_client(module);
+  python::bind_values(module, client);
   python::bind_batches(client);
+  python::bind_computing(module, client);
   python::bind_hand_over(client);
   python::bind_streams(module, client);
   python::bind_tasks(module, client);
@@ -20,5 +22,4 @@ NB_MODULE(_native, module) {
   python::bind_files(module);
   module.attr("__version__") = SPILLWAY_VERSION;
   module.def("to_bytes", python::to_bytes);
-  module.def("split_parts", python::split_parts);
 }

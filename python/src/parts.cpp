@@ -5,6 +5,8 @@
 #include <cstring>
 #include <string>
 
+#include "imported.hpp"
+#include "kept_pickler.hpp"
 #include "shm/client/write/put.hpp"
 #include "signals.hpp"
 
@@ -13,8 +15,15 @@ namespace {
 
 constexpr std::size_t kPartAlignment = 64;
 constexpr std::array<std::byte, kPartAlignment> kPadding{};
-// With no room in the pool a Writer takes private memory for the whole block. A stream does not.
+// A larger put copies in steps, between which it hears signals.
 constexpr std::uint64_t kLargestUnstreamed = kMiB;
+
+// Other libraries' pickle buffers may be in Fortran order, and are rebuilt as such.
+constexpr int kAnyOrder = PyBUF_ANY_CONTIGUOUS;
+
+constinit Imported encode("spillway._codec", "encode");
+constinit Imported encode_briefly("spillway._codec", "encode_briefly");
+constinit Imported encode_if_tied("spillway._codec", "encode_if_tied");
 
 constexpr std::size_t padding_after(std::size_t size) { return -size % kPartAlignment; }
 
@@ -37,20 +46,65 @@ Borrowed::Borrowed(nb::handle object, int flags) {
   if (PyObject_GetBuffer(object.ptr(), &buffer_, flags) != 0) throw nb::python_error();
 }
 
-Parts::Parts(const nb::list& buffers, bool framed) {
-  // Other libraries' pickle buffers may be in Fortran order, and are rebuilt as such.
-  for (const nb::handle buffer : buffers) {
-    borrowed_.emplace_back(buffer, framed ? PyBUF_ANY_CONTIGUOUS : PyBUF_SIMPLE);
+Parts::Parts(nb::handle value, Encoding encoding) {
+  if (PyBytes_CheckExact(value.ptr())) {
+    type_ = kRawBytes;
+    append(borrowed_.emplace_back(value).bytes());
+    return;
   }
-  pieces_.reserve(2 * borrowed_.size() + 1);
-  if (framed) {
-    header_.reserve(borrowed_.size() + 1);
-    header_.push_back(borrowed_.size());
-    for (const Borrowed& part : borrowed_) header_.push_back(part.bytes().size());
-    append(std::as_bytes(std::span(header_)));
+  if (Objects arrays; write_plain_pickle(value, program_, arrays)) {
+    type_ = kPickleType;
+    for (const nb::object& array : arrays) borrowed_.emplace_back(array);
+    lay_out_framed(0);
+    return;
   }
+  program_.clear();
+  if (encoding == Encoding::kIfBrief) {
+    const nb::object encoded = encode_briefly(value);
+    if (!encoded.is_none()) take_encoded(nb::cast<nb::tuple>(encoded));
+  } else if (!PyMemoryView_Check(value.ptr()) && is_of_no_library(value.type())) {
+    take_pickle_of(value);
+  } else {
+    take_encoded(nb::cast<nb::tuple>(encode(value)));
+  }
+}
+
+void Parts::take_pickle_of(nb::handle value) {
+  Pickled pickled = dump_with_kept_pickler(value);
+  if (pickled.survey.is_valid()) {
+    if (const nb::object tied = encode_if_tied(value, pickled.survey); !tied.is_none())
+      return take_encoded(nb::cast<nb::tuple>(tied));
+  }
+  type_ = kPickleType;
+  for (const nb::object& piece : pickled.program) borrowed_.emplace_back(piece);
+  for (const nb::object& buffer : pickled.buffers) borrowed_.emplace_back(buffer, kAnyOrder);
+  lay_out_framed(pickled.program.size());
+}
+
+void Parts::take_encoded(const nb::tuple& encoded) {
+  type_ = nb::cast<TypeTag>(encoded[0]);
+  const bool framed = nb::cast<bool>(encoded[1]);
+  for (const nb::handle buffer : nb::cast<nb::list>(encoded[2]))
+    borrowed_.emplace_back(buffer, framed ? kAnyOrder : PyBUF_SIMPLE);
+  if (framed) return lay_out_framed(1);
+  for (const Borrowed& part : borrowed_) append(part.bytes());
+}
+
+void Parts::lay_out_framed(std::size_t joined) {
+  header_ = {0, program_.size()};
+  std::size_t index = 0;
   for (const Borrowed& part : borrowed_) {
-    if (framed) append(std::span(kPadding).first(padding_after(size_)));
+    if (index++ >= joined) header_.push_back(0);
+    header_.back() += part.bytes().size();
+  }
+  header_.front() = header_.size() - 1;
+  const auto pad = [&] { append(std::span(kPadding).first(padding_after(size_))); };
+  append(std::as_bytes(std::span(header_.data(), header_.size())));
+  pad();
+  append({program_.data(), program_.size()});
+  index = 0;
+  for (const Borrowed& part : borrowed_) {
+    if (index++ >= joined) pad();
     append(part.bytes());
   }
 }
@@ -72,14 +126,13 @@ Status Parts::copy_to(std::span<std::byte> block) const {
 
 std::span<const std::byte> Parts::in_one_piece(std::span<std::byte> spare) const {
   if (pieces_.size() == 1) return pieces_.front();
-  store::join_pieces(pieces_, spare.data());
+  store::join_pieces(pieces(), spare.data());
   return spare.first(size_);
 }
 
 Status Parts::put(const Client& client, std::string_view name, const PutOptions& options) const {
   if (size_ > kLargestUnstreamed) return put_as_stream(client, name, options);
-  if (pieces_.size() == 1) return client.put(name, pieces_.front(), options);
-  return detail::put_pieces(client, name, pieces_, options);
+  return detail::put_pieces(client, name, pieces(), options);
 }
 
 Status Parts::put_as_stream(const Client& client, std::string_view name,
@@ -109,14 +162,13 @@ nb::tuple type_and_bytes(View view) {
   return nb::make_tuple(type, to_memoryview(nb::cast(std::move(view))));
 }
 
-std::vector<Extent> extents_of_parts(std::span<const std::byte> block) {
+Extents extents_of_parts(std::span<const std::byte> block) {
   const std::size_t words = block.size() / sizeof(std::uint64_t);
   require_framing(words > 0, block.size());
   const std::uint64_t count = word_at(block, 0);
   require_framing(count > 0 && count < words, block.size());
 
-  std::vector<Extent> extents;
-  extents.reserve(count);
+  Extents extents;
   std::size_t end = (count + 1) * sizeof(std::uint64_t);
   for (std::size_t index = 1; index <= count; ++index) {
     const std::size_t start = end + padding_after(end);
@@ -133,15 +185,6 @@ nb::object slice_of(nb::handle block, Extent extent) {
                                         static_cast<Py_ssize_t>(extent.start + extent.size));
   if (slice == nullptr) throw nb::python_error();
   return nb::steal(slice);
-}
-
-nb::list split_parts(nb::handle block) {
-  const Borrowed borrowed(block);
-  nb::list parts;
-  for (const Extent extent : extents_of_parts(borrowed.bytes())) {
-    parts.append(slice_of(block, extent));
-  }
-  return parts;
 }
 
 nb::object to_memoryview(nb::handle exporter) {

@@ -1,5 +1,7 @@
 #include "writable.hpp"
 
+#include <algorithm>
+#include <array>
 #include <memory>
 #include <optional>
 #include <span>
@@ -39,6 +41,24 @@ std::optional<OwnedMemory> map_copy_on_write(nb::handle block, std::span<const s
   return OwnedMemory{mapped, owner};
 }
 
+// Up to this size a copy is faster than a mapping, but only into memory that is used again. There
+// are two, as a loop drops a value once it has the next. Whoever keeps more values shares them.
+std::optional<OwnedMemory> copy_to_spare(std::span<const std::byte> bytes) {
+  struct alignas(64) Spare {
+    std::array<std::byte, 512 * kKiB> memory;
+    PyObject* owner;  // Each buffer has a reference, and so does this.
+  };
+  static std::array<Spare, 2> spares;  // The GIL guards them.
+  for (Spare& spare : spares) {
+    if (bytes.size() > spare.memory.size()) break;
+    if (spare.owner == nullptr) spare.owner = nb::capsule(&spare).release().ptr();
+    if (Py_REFCNT(spare.owner) != 1) continue;
+    std::copy_n(bytes.data(), bytes.size(), spare.memory.data());
+    return OwnedMemory{spare.memory, nb::borrow(spare.owner)};
+  }
+  return {};
+}
+
 }  // namespace
 
 nb::object writable(nb::handle block) {
@@ -51,21 +71,20 @@ nb::object writable(nb::handle block) {
   return copy_of(bytes);
 }
 
-nb::tuple writable_parts(nb::handle block, bool copy) {
-  const Borrowed borrowed(block);
-  const auto bytes = borrowed.bytes();
-  const std::vector<Extent> extents = extents_of_parts(bytes);
-  const auto others = std::span(extents).subspan(1);
+Objects writable_parts(Block& block, std::span<const Extent> parts, Sharing sharing) {
+  const auto bytes = block.bytes();
   std::optional<OwnedMemory> mapped;
-  if (!copy && !others.empty() && bytes.size() - others.front().start >= kSmallestCopyOnWrite)
-    mapped = map_copy_on_write(block, bytes);
-
-  nb::list buffers;
-  for (const auto [start, size] : others) {
-    buffers.append(mapped ? window_onto(mapped->bytes.subspan(start, size), mapped->owner)
-                          : copy_of(bytes.subspan(start, size)));
+  if (sharing != Sharing::kNone && bytes.size() - parts.front().start >= kSmallestCopyOnWrite) {
+    if (sharing == Sharing::kWhicheverIsFaster) mapped = copy_to_spare(bytes);
+    if (!mapped) mapped = map_copy_on_write(block.memoryview(), bytes);
   }
-  return nb::make_tuple(slice_of(block, extents.front()), buffers);
+
+  Objects buffers;
+  for (const auto [start, size] : parts) {
+    buffers.push_back(mapped ? window_onto(mapped->bytes.subspan(start, size), mapped->owner)
+                             : copy_of(bytes.subspan(start, size)));
+  }
+  return buffers;
 }
 
 }  // namespace spillway::python

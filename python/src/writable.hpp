@@ -1,6 +1,6 @@
 #pragma once
 
-#include "calls.hpp"
+#include "block.hpp"
 
 // A block's bytes for code that may write to them: copy-on-write, or where that would be slower or
 // cannot be had, a copy. `block` is a memoryview, and a get's must be given up to these calls.
@@ -8,7 +8,8 @@ namespace spillway::python {
 
 nb::object writable(nb::handle block);
 
-// For a framed block: its first part as it is, and a list of the others, writable.
-nb::tuple writable_parts(nb::handle block, bool copy);
+// For some parts of a framed block: at least one, in order.
+enum class Sharing : std::uint8_t { kNone, kCopyOnWrite, kWhicheverIsFaster };
+Objects writable_parts(Block& block, std::span<const Extent> parts, Sharing sharing);
 
 }  // namespace spillway::python

@@ -1,3 +1,4 @@
+import asyncio
 import contextlib
 import os
 import re
@@ -72,6 +73,15 @@ def eventually(condition):
     while not condition():
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.01)
+
+
+def run(coroutine):
+    return asyncio.run(asyncio.wait_for(coroutine, PATIENCE))
+
+
+async def until(condition):
+    while not condition():
+        await asyncio.sleep(0.005)
 
 
 def _is_stopped(pid):

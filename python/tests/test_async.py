@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,16 +10,7 @@ import numpy as np
 import pytest
 
 import spillway
-from support import MIB, PATIENCE, eventually, pins, stalled, waiters
-
-
-def run(coroutine):
-    return asyncio.run(asyncio.wait_for(coroutine, PATIENCE))
-
-
-async def until(condition):
-    while not condition():
-        await asyncio.sleep(0.005)
+from support import MIB, PATIENCE, command, eventually, pins, python, run, stalled, until, waiters
 
 
 def test_they_do_what_get_and_put_do(store):
@@ -36,6 +28,96 @@ def test_they_do_what_get_and_put_do(store):
 
     run(main())
     assert (store.keys("g"), store.info("a").ttl > 0) == (["a"], True)
+
+
+class NoThreads(ThreadPoolExecutor):
+    def submit(self, *arguments):
+        raise AssertionError("it took a thread")
+
+
+def test_calls_that_need_not_wait_take_no_thread(store):
+    store["large"] = np.ones(MIB)
+
+    async def main():
+        asyncio.get_running_loop().set_default_executor(NoThreads())
+        for value in (1, "a", b"b", {"a": [1]}, range(3), (np.ones(1), 2), np.ones(1)) * 5:
+            await store.aput("it", value, replace=True)
+            assert await store.aget("it") == await store.aget_or_compute("it", int) == value
+        assert (await store.aget("large")).sum() == MIB
+        assert await store.aget("absent", 3) == await store.aget("absent", 3, wait=0.01) == 3
+
+    run(main())
+
+
+def test_long_work_leaves_the_loop(store):
+    threads = []
+
+    class Noted:
+        def __reduce__(self):
+            threads.append(threading.current_thread())
+            return threading.get_ident, ()
+
+    async def main():
+        await store.aput("it", [bytes(MIB), Noted()])
+        return (await store.aget("it"))[1], (await store.aget_or_compute("it", int))[1]
+
+    assert threading.get_ident() not in run(main())
+    assert threading.current_thread() not in threads
+
+
+def test_one_thread_waits_for_all_and_the_loop_sleeps(store):
+    def threads():
+        return {*os.listdir("/proc/self/task")}
+
+    def misses():
+        return store.status()["counters"]["misses"]
+
+    async def main():
+        before = threads()
+        gets = asyncio.gather(*(store.aget(f"late/{n}", wait=math.inf) for n in range(300)))
+        await until(lambda: misses() == 300 and waiters(store) == 1)
+        for number in range(300):
+            store[f"other/{number}"] = number
+        await asyncio.sleep(0.3)
+        assert (misses(), len(threads() - before)) == (300, 1)
+        python(
+            "-c",
+            "import spillway; spillway.attach().put_many({f'late/{n}': n for n in range(300)})",
+        )
+        assert await gets == [*range(300)]
+        await until(lambda: threads() <= before)
+
+    run(main())
+
+
+def test_a_wait_ends_when_the_store_stops(spill_dir):
+    async def main(store):
+        waiting = asyncio.ensure_future(store.aget("never", wait=math.inf))
+        await until(lambda: waiters(store) == 1)
+        command("stop", "--store", store.name)
+        await waiting
+
+    with (
+        spillway.temporary_store("4m", spill_dir=spill_dir) as store,
+        pytest.raises(spillway.NoStoreError),
+    ):
+        run(main(store))
+
+
+def test_a_child_that_is_forked_during_a_wait_can_wait(store):
+    script = """
+import asyncio, os, spillway, threading, time
+store = spillway.attach()
+threading.Thread(target=lambda: print(asyncio.run(store.aget("second", wait=60)))).start()
+while not any(worker["waiting_for"] for worker in store.status()["workers"]):
+    time.sleep(0.01)
+if os.fork() == 0:
+    threading.Timer(0.1, store.put, ["first", 1]).start()
+    store["second"] = asyncio.run(store.aget("first", wait=60)) + 1
+    os._exit(0)
+os.wait()
+"""
+    assert python("-c", script) == "2\n"
 
 
 def test_waiting_gets_leave_a_thread_for_the_put_that_they_need(store):
@@ -83,8 +165,8 @@ def test_a_put_cancelled_before_it_reaches_the_store_never_does(store):
 
     async def main():
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
-        running = asyncio.ensure_future(store.aput("running", Slow()))
-        queued = asyncio.ensure_future(store.aput("queued", 1))
+        running = asyncio.ensure_future(store.aput("running", [np.ones(1), Slow()]))
+        queued = asyncio.ensure_future(store.aput("queued", bytes(MIB)))
         await until(pickling.is_set)
         running.cancel()
         queued.cancel()

@@ -31,6 +31,20 @@ def test_a_transport_is_measured_beside_stock(tmp_path):
     assert row["reference"]["median"] > 0
 
 
+def test_the_table_of_calls_has_every_method_and_leaves_the_store_as_it_was(spill_dir):
+    with spillway.temporary_store("64m", spill_dir=spill_dir) as store:
+        store.put_many({f"fill/{index}": b"1" for index in range(10)})
+        driver = ROOT / "bench" / "calls" / "python_calls.py"
+        output = python(driver, "--store", store.name, "--blocks", "10")
+        assert store.keys() == [f"fill/{index}" for index in range(10)]
+    rows = [json.loads(line) for line in output.splitlines()]
+    assert all(row["ns"] > 0 and ("peer_ns" in row) != ("beneath" in row) for row in rows)
+    timed = {row["call"].split(",")[0] for row in rows}
+    public = {name for name in dir(spillway.Store) if not name.startswith("_")}
+    # A scratch store has no flush, a resize is the command's, and `close` is timed with `attach`.
+    assert public - timed == {"flush", "resize", "close", "name", "id"}
+
+
 def test_a_build_without_the_package_skips_its_rows(tmp_path):
     (row,) = compare("ray-get", tmp_path, programs=tmp_path)
     assert row["result"] == "skipped"

@@ -211,13 +211,13 @@ def test_a_result_whose_class_has_gone_is_computed_again(store, monkeypatch):
 
 
 def test_misuse_is_explained(store):
-    async def coroutine():
-        pass
+    def generator():
+        yield
 
     with pytest.raises(ValueError, match="cannot ignore 'y'"):
         store.memoize(ignore="y")(lambda x: x)
-    with pytest.raises(TypeError, match="coroutine"):
-        store.memoize(coroutine)
+    with pytest.raises(TypeError, match="generator"):
+        store.memoize(generator)
     with pytest.raises(TypeError, match="by keyword"):
         store.memoize(60)
 

@@ -47,6 +47,25 @@ store.get_or_compute("theirs", lambda: print("computing") or store.get("go", wai
         assert waiting.get() == 7
 
 
+@pytest.mark.parametrize("call", ["get", "get_bytes", "pop", "hold", "open_stream", "get_many"])
+def test_a_wait_for_a_block_holds_up_no_other_request(store, call):
+    method, name = getattr(store, call), ["late"] if call == "get_many" else "late"
+    gevent.spawn(pytest.raises, spillway.TimedOutError, method, name, wait=0.01).get()
+    waiting = gevent.spawn(method, name, wait=60)
+    gevent.spawn_later(0.01, store.put, "late", b"7")
+    assert waiting.get()
+
+
+def test_a_request_that_loses_a_pop_waits_on(store):
+    poppers = [gevent.spawn(store.pop, "job", wait=60) for _ in range(3)]
+    for number in range(3):
+        gevent.sleep(0.01)
+        while "job" in store:
+            gevent.sleep(0.01)
+        store["job"] = number
+    assert sorted(popper.get() for popper in poppers) == [0, 1, 2]
+
+
 def test_bare_greenlets_do_not_wait_for_each_other(store):
     main = greenlet.getcurrent()
     suspended = greenlet.greenlet(lambda: store.get_or_compute("name", main.switch))

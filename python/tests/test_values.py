@@ -239,6 +239,17 @@ print(len(store["it"]), libraries & set(sys.modules))
     assert python("-c", script) == "1 set()\n1 {'numpy'}\n"
 
 
+def test_attaching_and_plain_values_import_little(store):
+    script = """
+import sys, spillway
+store = spillway.attach()
+store["it"] = {"count": 1}
+slow = {"asyncio", "dataclasses", "json", "multiprocessing", "pickle", "subprocess"}
+print(store["it"], slow & set(sys.modules), all(hasattr(spillway, n) for n in spillway.__all__))
+"""
+    assert python("-c", script) == "{'count': 1} set() True\n"
+
+
 class Table(OrderedDict):
     """Named like Arrow's, so that a put has to ask pyarrow."""
 

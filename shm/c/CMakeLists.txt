@@ -1,5 +1,5 @@
 add_library(spillway_c_objects OBJECT arguments.cpp batches.cpp blocks.cpp errors.cpp get.cpp
-            looking.cpp tasks.cpp writers.cpp)
+            looking.cpp replace.cpp tasks.cpp writers.cpp)
 target_link_libraries(spillway_c_objects PRIVATE spillway_printable spillway_store)
 target_compile_definitions(spillway_c_objects PRIVATE SPILLWAY_VERSION="${PROJECT_VERSION}")
 

@@ -13,7 +13,8 @@ namespace {
 
 static_assert(SPILLWAY_NOT_FOUND == static_cast<int>(Code::kNotFound) &&
               SPILLWAY_NO_STORE == static_cast<int>(Code::kNoStore) &&
-              SPILLWAY_INTERRUPTED == static_cast<int>(Code::kInterrupted));
+              SPILLWAY_INTERRUPTED == static_cast<int>(Code::kInterrupted) &&
+              SPILLWAY_CHANGED == static_cast<int>(Code::kChanged));
 
 // It has no destructor and needs no malloc, so it serves atexit handlers and a full heap too.
 struct LatestFailure {
@@ -81,7 +82,7 @@ Status call_back(const char* what, const std::function<spillway_code()>& callbac
   latest_failure.code = SPILLWAY_OK;
   const spillway_code code = callback();
   if (code == SPILLWAY_OK) return {};
-  const bool known = code > SPILLWAY_OK && code <= SPILLWAY_INTERRUPTED;
+  const bool known = code > SPILLWAY_OK && code <= SPILLWAY_CHANGED;
   return {known ? static_cast<Code>(code) : Code::kIo,
           code == latest_failure.code
               ? std::string(latest_failure.message.data())

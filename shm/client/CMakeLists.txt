@@ -6,10 +6,11 @@ add_library(spillway_client_objects OBJECT admission.cpp client.cpp consumer.cpp
             explanations.cpp failures.cpp flush.cpp heirs.cpp page_source.cpp view_copies.cpp
             computations.cpp disk_reads.cpp promotion.cpp stashes.cpp
             write/put.cpp write/put_many.cpp write/pool_writer.cpp write/disk_writer.cpp
-            write/staging.cpp)
+            write/staging.cpp write/replace.cpp name_watch.cpp)
 # On their own, so that they do not use up the inliner's budget for the fast paths.
 set_source_files_properties(computations.cpp explanations.cpp failures.cpp view_copies.cpp
-                            hand_over.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+                            hand_over.cpp write/replace.cpp name_watch.cpp
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(spillway_client_objects PRIVATE spillway_report)
 set(objects $<TARGET_OBJECTS:spillway_client_objects> $<TARGET_OBJECTS:spillway_report_json>)
 

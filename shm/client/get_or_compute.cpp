@@ -71,13 +71,29 @@ Result<View> get_or_compute(const Client& client, std::string_view name,
     Result<DraftPtr> draft = await_claim(**session, name, options, policy, deadline);
     if (!draft) return counted(**session, Operation::kPut, draft.status());
     if (*draft) {
-      Result<View> computed = compute(Access::make<Claim>(std::move(*draft)));
-      if (computed.code() != Code::kAlreadyExists) return computed;
-      // A put that replaces does not wait for a claim, and its block then stands.
-      Result<View> theirs = client.get(name, {.shared_only = options.shared_only});
-      return theirs.code() == Code::kNotFound ? std::move(computed) : std::move(theirs);
+      return own_or_theirs(client, name, options, compute(Access::make<Claim>(std::move(*draft))));
     }
   }
+}
+
+Result<std::optional<Claim>> try_claim(const Client& client, std::string_view name,
+                                       const PutOptions& options) {
+  const auto session = Access::attachment_of(client).session();
+  if (!session) return session.status();
+  const ComputePolicy policy{.if_claimed = [] { return IfClaimed::kFail; }, .revocable = true};
+  segment::Deadline deadline((*session)->patience());
+  Result<DraftPtr> draft = await_claim(**session, name, options, policy, deadline);
+  if (draft && *draft) return std::optional(Access::make<Claim>(std::move(*draft)));
+  if (draft || draft.code() == Code::kAlreadyExists) return std::optional<Claim>();
+  return counted(**session, Operation::kPut, draft.status());
+}
+
+// A put that replaces does not wait for a claim, and its block then stands.
+Result<View> own_or_theirs(const Client& client, std::string_view name, const PutOptions& options,
+                           Result<View> sealed) {
+  if (sealed.code() != Code::kAlreadyExists) return sealed;
+  Result<View> theirs = client.get(name, {.shared_only = options.shared_only});
+  return theirs.code() == Code::kNotFound ? std::move(sealed) : std::move(theirs);
 }
 
 }  // namespace detail

@@ -26,4 +26,12 @@ Result<View> get_or_compute(const Client& client, std::string_view name,
                             const Client::Compute& compute, const PutOptions& options, Timeout wait,
                             const ComputePolicy& policy);
 
+// Its steps, for a caller that cannot block while it waits or computes. The claim is revocable, and
+// there is none if the block is sealed or another is computing it.
+Result<std::optional<Claim>> try_claim(const Client& client, std::string_view name,
+                                       const PutOptions& options);
+// Takes the outcome of the claim's seal.
+Result<View> own_or_theirs(const Client& client, std::string_view name, const PutOptions& options,
+                           Result<View> sealed);
+
 }  // namespace spillway::detail

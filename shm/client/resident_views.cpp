@@ -6,7 +6,7 @@
 
 #include "shm/client/access.hpp"
 #include "shm/client/attachment.hpp"
-#include "shm/client/pinning.hpp"
+#include "shm/client/get.hpp"
 #include "shm/store/expiry.hpp"
 #include "shm/store/hits.hpp"
 
@@ -53,6 +53,25 @@ constexpr std::size_t kFetchedTogether = 64;
 }
 
 }  // namespace
+
+[[gnu::flatten]] Glance glance_at(const Client& client, std::string_view name, bool final) {
+  Session* session = Access::attachment_of(client).session_if_ready();
+  if (session == nullptr) return {};
+  const segment::Segment& segment = session->segment;
+  if (segment.has_grown() && !segment.catch_up()) return {};
+  const auto hit = [](View&& view) { return Glance{std::move(view)}; };
+  return get_if_resident(*session, name, hit, [&]() -> Glance {
+    if (!store::validate_name(name, "block")) return {};
+    const store::Name key(name);
+    if (const Id id = store::find_live(segment, key).id; id != kNil) {
+      if (session->pins.covers(id) || !session->pins.cover(id)) return {};
+      return get_if_resident(*session, name, hit, [] { return Glance(); });
+    }
+    if (segment.has_grown()) return {};
+    if (final) store::count_miss(segment, session->tenure().slot, key);
+    return {std::nullopt, true};
+  });
+}
 
 std::vector<std::optional<View>> resident_views(const Client& client,
                                                 std::span<const std::string_view> names) {

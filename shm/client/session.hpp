@@ -24,8 +24,8 @@ using segment::Wait;
 inline constexpr std::size_t kLongestUnaskedCopy = 32 * kMiB;
 
 // How long to wait for another process. For what a call can do without, such as a promotion, that
-// is only until it looks dead or stopped.
-enum class Insistence : std::uint8_t { kFull, kUnlessStalled };
+// is only until it looks dead or stopped. An event loop does not wait at all.
+enum class Insistence : std::uint8_t { kFull, kUnlessStalled, kNone };
 inline constexpr Timeout kStall = std::chrono::seconds(1);
 
 // A thread's way to its stash in one pool.
@@ -150,10 +150,12 @@ class SessionLock : public store::Lock {
 
   Status lock() {
     if (session.inherited()) return Session::inherited_handle();
-    return insistence_ == Insistence::kFull ? acquire(session.patience()) : lock_unless_stalled();
+    return insistence_ == Insistence::kUnlessStalled ? lock_unless_stalled()
+                                                     : acquire(session.patience(limit()));
   }
   // Of a wait for the lock.
   Timeout limit() const {
+    if (insistence_ == Insistence::kNone) return Timeout::zero();
     const Timeout timeout = session.options.timeout;
     return insistence_ == Insistence::kFull ? timeout : std::min(timeout, kStall);
   }

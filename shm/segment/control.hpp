@@ -207,9 +207,11 @@ struct Control {
   alignas(64) Statistics statistics;
   Activity activity;
 
-  alignas(64) std::array<Signal, 64> name_changed;  // By the name's hash.
-  Signal memory_changed;                            // Bytes were freed, or a task came or went.
-  Signal job_done;                                  // A spill, restore or placement ended.
+  static constexpr std::size_t kNameSignals = 64;
+  alignas(64) std::array<Signal, kNameSignals> name_changed;  // By the name's hash.
+  Signal watched_name_changed;  // Follows each of those that is armed, for one who awaits many.
+  Signal memory_changed;        // Bytes were freed, or a task came or went.
+  Signal job_done;              // A spill, restore or placement ended.
   alignas(64) Progress progress;
   alignas(64) Saving saving;
   alignas(64) StampClock stamp_clock;
@@ -222,6 +224,10 @@ struct Control {
   std::array<Logged<Id>, 8192> group_buckets;
   alignas(64) alloc::Journal journal;
   std::array<Stash, kMaxStashes> stashes;
+
+  void notify_name(std::size_t index) {
+    if (name_changed[index].notify()) watched_name_changed.notify();
+  }
 };
 
 }  // namespace spillway::segment

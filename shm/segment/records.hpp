@@ -128,6 +128,8 @@ struct alignas(64) BlockEntry {
   Logged<Pool> pool;
   Logged<bool> owned;
   std::atomic<std::uint8_t> notes;  // Anyone sets these, and they end with the row.
+  // The row's state word when it was taken, which tells this block from the row's others.
+  Logged<std::uint64_t> birth;
 
   Phase phase() const { return stage.get().phase; }
   Place place() const { return stage.get().place; }

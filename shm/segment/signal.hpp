@@ -37,9 +37,11 @@ class Signal {
     return true;
   }
 
-  // No system call unless someone listens.
-  void notify() {
-    if ((word_.load() & kArmed) != 0) wake_all();
+  // No system call unless someone listens. Says whether anyone did.
+  bool notify() {
+    const bool armed = (word_.load() & kArmed) != 0;
+    if (armed) wake_all();
+    return armed;
   }
   void wake_all();
 

@@ -53,7 +53,8 @@ Id take_whole_row(Locked& locked, const NewBlock& block, std::uint64_t length, T
 template <typename GiveExtent>
 void store_whole(Locked& locked, const NewBlock& block, const NameSite& site, std::uint64_t length,
                  TypeTag type, Step step, GiveExtent give_extent) {
-  const Id id = take_whole_row(locked, block, length, type, times_from_now(block.ttl));
+  const Id id =
+      take_whole_row(locked, block, length, type, times_from_now(block.ttl, block.expires_at));
   if (length != 0) give_extent(id);
   advance_fresh(locked, id, step);
   link_name(locked.segment, txn(locked), id, site);
@@ -122,7 +123,8 @@ std::optional<Table> lacking_row_beside(const Locked& locked, const NewBlock& bl
       find_group(locked, block.group) == kNil) {
     return Table::kGroups;
   }
-  if (block.ttl != kForever && !next_row_can_expire(locked)) return Table::kExpiries;
+  if ((block.ttl != kForever || block.expires_at != 0) && !next_row_can_expire(locked))
+    return Table::kExpiries;
   return std::nullopt;
 }
 
@@ -202,12 +204,14 @@ std::optional<Table> lacking_row_beside(const Locked& locked, const NewBlock& bl
 }
 
 [[gnu::flatten]] Status seal(Locked& locked, Id id, std::uint64_t size, TypeTag type, bool replace,
-                             const Times& times) {
+                             const Times& times, const std::optional<Predecessor>& predecessor) {
   if (is_revoked(locked, id)) return revoked(locked.segment, id);
   latch_beside(locked, id);
   Id replaced = find_sealed_namesake(locked, id);
   if (replaced != kNil && has_expired(locked, replaced))
     expire(locked, std::exchange(replaced, kNil));
+  if (predecessor && !predecessor->is(locked.segment, replaced))
+    return name_has_changed(name_of(locked.segment, id));
   if (replaced != kNil && !replace) return name_taken(name_of(locked.segment, id));
   BlockEntry& entry = locked.entry(id);
   if (entry.place() == Place::kResident) {

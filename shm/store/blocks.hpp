@@ -6,6 +6,7 @@
 #include <span>
 
 #include "shm/store/directory.hpp"
+#include "shm/store/predecessor.hpp"
 #include "shm/store/tables.hpp"
 #include "shm/store/times.hpp"
 
@@ -23,6 +24,12 @@ struct NewBlock {
   std::string_view group;
   Level level;
   Timeout ttl = kForever;
+  std::uint64_t expires_at = 0;  // As in Times. It counts if there is no ttl.
+  std::optional<Predecessor> predecessor = {};
+
+  bool may_follow(const Segment& segment, Id sealed) const {
+    return !predecessor || predecessor->is(segment, sealed);
+  }
 };
 
 // A table that must grow before this block can be entered.
@@ -51,9 +58,9 @@ Id store_on_disk(Locked& locked, const NewBlock& block, const NameSite& site, st
 
 // The draft's bytes are in its pool, in staging or on disk. Fails with kAlreadyExists if a block of
 // its name was sealed meanwhile, unless it may `replace` that. To expire, it must have been opened
-// with a ttl.
+// with a ttl. Fails with kChanged if it has a predecessor, and that is not what its name has.
 Status seal(Locked& locked, Id id, std::uint64_t size, TypeTag type, bool replace,
-            const Times& times);
+            const Times& times, const std::optional<Predecessor>& predecessor = {});
 Status name_taken(std::string_view name);
 // Hands a draft's unfinished disk copy to the coordinator, and frees what it has in staging.
 Status discard_draft_copy(Lock& lock, Id id, const segment::Patience& patience);

@@ -231,6 +231,7 @@ Id take_row(Locked& locked, Pool pool, Id group) {
   BlockEntry& entry = locked.entry(id);
   // A late reader of what was here must see the state and version that ended it.
   std::atomic_thread_fence(std::memory_order_release);
+  changes.init(entry.birth, state_of(segment, id).word);
   changes.init(entry.type, kRawBytes);
   changes.init(entry.disk_file, 0);
   changes.init(entry.holder, locked.own_slot());

@@ -77,7 +77,7 @@ void Lock::release(segment::Next next) {
   if ((wake & kMemory) != 0) control.memory_changed.notify();
   if ((wake & kJobs) != 0) control.job_done.notify();
   for (; woken_names_ != 0; woken_names_ &= woken_names_ - 1) {
-    control.name_changed[static_cast<std::size_t>(std::countr_zero(woken_names_))].notify();
+    control.notify_name(static_cast<std::size_t>(std::countr_zero(woken_names_)));
   }
 }
 
@@ -88,6 +88,7 @@ void request_sweep(const Segment& segment) {
 
 void wake_all_workers(const Segment& segment) {
   for (segment::Signal& signal : segment.control.name_changed) signal.notify();
+  segment.control.watched_name_changed.notify();
   segment.control.memory_changed.notify();
   segment.control.job_done.notify();
 }

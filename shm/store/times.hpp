@@ -44,10 +44,11 @@ inline std::optional<std::uint64_t> age_of(std::uint64_t time) {
   return time == 0 ? std::nullopt : std::optional(seconds_since(time));
 }
 
-// Of a block that is sealed now. Only one with a ttl pays for the precise clock.
-inline Times times_from_now(Timeout ttl = kForever) {
+// Of a block that is sealed now, and without a ttl expires at `inherited`. Only one with a ttl pays
+// for the precise clock.
+inline Times times_from_now(Timeout ttl = kForever, std::uint64_t inherited = 0) {
   const auto now = static_cast<std::uint32_t>(std::time(nullptr));
-  if (ttl == kForever) return {now, 0};
+  if (ttl == kForever) return {now, inherited};
   return {now,
           std::min(unix_milliseconds() + static_cast<std::uint64_t>(ttl.count()), kLastExpiry)};
 }

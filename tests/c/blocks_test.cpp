@@ -29,6 +29,23 @@ TEST_F(FromC, TheManualsExampleRuns) {
   EXPECT_EQ(text.str(), "hello\ncomputed once\nno copy\n");
 }
 
+TEST_F(FromC, AReplaceFailsIfTheBlockHasChanged) {
+  for (const std::string_view before : {"", "1"}) {
+    spillway_view view;
+    spillway_revision* revision = nullptr;
+    ASSERT_C_OK(spillway_get_for_update(client, "n", 1, &view, &revision));
+    EXPECT_EQ(spillway_revision_exists(revision), before.empty() ? 0 : 1);
+    EXPECT_EQ(view.size, before.size());
+    spillway_view_release(&view);
+    EXPECT_C_OK(spillway_replace(client, revision, "1", 1, nullptr));
+    EXPECT_TRUE(
+        fails(spillway_replace(client, revision, "2", 1, nullptr), SPILLWAY_CHANGED, "changed"));
+    spillway_revision_free(revision);
+    EXPECT_EQ(get("n"), "1");
+  }
+  EXPECT_TRUE(refused(spillway_replace(client, nullptr, "2", 1, nullptr), "revision"));
+}
+
 TEST_F(FromC, BlocksAreThoseOfCppAndAViewOutlivesAll) {
   const std::string name("a\0😀", 6);
   ASSERT_C_OK(put(name, "from C"));

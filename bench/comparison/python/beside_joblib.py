@@ -1,6 +1,7 @@
 """A hit on a memoized function that returns a frame of 60 MiB, beside joblib.Memory.
 
-It is timed until the frame is dropped, unread: ours is mapped, and its pages come in on first use.
+It is timed until every column has been summed and the frame dropped. joblib maps its files, as its
+`mmap_mode` lets it do with the arrays of pandas, but not with those of Polars.
 """
 
 from __future__ import annotations
@@ -29,17 +30,20 @@ def make_frame(library: str, rows: int) -> Any:
     return importlib.import_module(library).DataFrame(columns)
 
 
+def total_of(frame: Any) -> float:
+    return sum(float(frame[column].to_numpy().sum()) for column in frame.columns)
+
+
 def measure(cached: Callable[[str, int], Any], shrink: int) -> Figures:
     rows = FRAME_BYTES // shrink // COLUMNS // 8
     figures = {}
     for library in ("pandas", "polars"):
-        last = cached(library, rows)["column7"][rows - 1]
+        total = total_of(cached(library, rows))
         times = []
         for _ in range(HITS):
             start = time.perf_counter()
-            cached(library, rows)
+            assert total_of(cached(library, rows)) == total
             times.append(time.perf_counter() - start)
-        assert cached(library, rows)["column7"][rows - 1] == last
         figures[f"{library}_ms"] = statistics.median(times) * 1e3
     return figures
 
@@ -52,4 +56,4 @@ def run_spillway(scratch: Path, shrink: int) -> Figures:
 def run_joblib(scratch: Path, shrink: int) -> Figures:
     import joblib
 
-    return measure(joblib.Memory(scratch, verbose=0).cache(make_frame), shrink)
+    return measure(joblib.Memory(scratch, mmap_mode="c", verbose=0).cache(make_frame), shrink)

@@ -83,13 +83,14 @@ Status validate_put(Session& session, const store::NewBlock& block, const PutOpt
   return require_unsaved_put(session.segment, block, options);
 }
 
-Status NameClaim::open(SessionLock& lock, std::string_view name, const PutOptions& options,
+Status NameClaim::open(SessionLock& lock, const store::NewBlock& block, const PutOptions& options,
                        std::uint64_t size) {
-  const store::NewBlock block = new_block(session, name, options);
   store::prefetch_bucket(session.segment, block.name);
   if (Status valid = validate_put(session, block, options); !valid) return valid;
   level_ = block.level;
   ttl_ = block.ttl;
+  expires_at_ = block.expires_at;
+  predecessor_ = block.predecessor;
   type = options.type;
   owned_ = options.owned;
   replace_ = options.replace;
@@ -100,6 +101,8 @@ Status NameClaim::open(SessionLock& lock, std::string_view name, const PutOption
   for (;;) {  // Either step may unlock, and so undo the other.
     if (Status latched = lock.latch(block.name.hash); !latched) return latched;
     site = store::locate_live(lock, block.name);
+    if (!block.may_follow(session.segment, site.sealed))
+      return store::name_has_changed(block.name.text);
     if ((site.sealed | site.draft) != kNil) {
       Status named =
           replace_ ? keep_replaced(lock, site.sealed) : require_unused(lock, block.name, site);
@@ -135,8 +138,9 @@ Status NameClaim::seal(std::uint64_t size) {
   store::Lock lock(session.segment, session.tenure());
   if (Status status = lock.acquire(session.patience()); !status) return status;
   if (owned_) session.pins.own(id_);  // First, so that the reaper finds the block after a kill.
-  const store::Times times = store::times_from_now(ttl_);
-  if (Status sealed = store::seal(lock, id_, size, type, replace_, times); !sealed) return sealed;
+  const store::Times times = store::times_from_now(ttl_, expires_at_);
+  if (Status sealed = store::seal(lock, id_, size, type, replace_, times, predecessor_); !sealed)
+    return sealed;
   lock.release();
   id_ = kNil;
   replaced_ = {};

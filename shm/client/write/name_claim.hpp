@@ -37,7 +37,11 @@ class NameClaim {
   // Takes the lock, and has it on success. If room for `size` bytes is at hand it takes that too,
   // which saves a transaction.
   Status open(SessionLock& lock, std::string_view name, const PutOptions& options,
-              std::uint64_t size = 0);
+              std::uint64_t size = 0) {
+    return open(lock, new_block(session, name, options), options, size);
+  }
+  Status open(SessionLock& lock, const store::NewBlock& block, const PutOptions& options,
+              std::uint64_t size);
   // From here on its seal loses to another's.
   void forgo_replacing() { replace_ = false; }
   Status usable() const;
@@ -62,6 +66,8 @@ class NameClaim {
   Id id_ = kNil;
   Level level_ = Level::kNone;
   Timeout ttl_ = kForever;
+  std::uint64_t expires_at_ = 0;
+  std::optional<store::Predecessor> predecessor_;
   bool owned_ = false;
   bool replace_ = false;
   bool shared_only_ = false;

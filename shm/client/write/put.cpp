@@ -3,8 +3,7 @@
 #include "shm/client/attachment.hpp"
 #include "shm/client/failures.hpp"
 #include "shm/client/stashes.hpp"
-#include "shm/client/write/disk_writer.hpp"
-#include "shm/client/write/pool_writer.hpp"
+#include "shm/client/write/draft.hpp"
 #include "shm/store/cold_blocks.hpp"
 #include "shm/store/eviction.hpp"
 #include "shm/store/expiry.hpp"
@@ -51,16 +50,48 @@ bool can_be_stashed(const Session& session, const store::NewBlock& block, std::u
          store::suits_stash(session.segment, level.pool, length);
 }
 
+Result<bool> try_stash(Session& session, const store::NewBlock& block, store::Pieces pieces,
+                       std::uint64_t length, const PutOptions& options, Insistence insistence) {
+  if (!can_be_stashed(session, block, length, options)) return false;
+  return from_stash(session, traits(block.level).pool, insistence, [&](store::Turn& turn) {
+    return turn.put(block, pieces, length, options.type, options.replace);
+  });
+}
+
 // For a valid put. False if it is one for the lock.
 Result<bool> put_from_stash(Session& session, const store::NewBlock& block, store::Pieces pieces,
                             std::uint64_t length, const PutOptions& options) {
-  if (!can_be_stashed(session, block, length, options)) return false;
-  return counted(
-      session, Operation::kPut,
-      from_stash(session, traits(block.level).pool, Insistence::kFull, [&](store::Turn& turn) {
-        return turn.put(block, pieces, length, options.type, options.replace);
-      }));
+  Result<bool> put = counted(session, Operation::kPut,
+                             try_stash(session, block, pieces, length, options, Insistence::kFull));
+  // Those who lose a race for a counter need not queue for the lock to hear that.
+  if (put && !*put && block.predecessor &&
+      !block.predecessor->may_have(session.segment, block.name))
+    return store::name_has_changed(block.name.text);
+  return put;
 }
+
+std::uint64_t length_of(store::Pieces pieces) {
+  std::uint64_t length = 0;
+  for (const auto piece : pieces) length += piece.size();
+  return length;
+}
+
+bool suits_one_hold(const store::NewBlock& block, std::uint64_t length, const PutOptions& options) {
+  return length <= store::kLargestCopyUnderLock && !options.owned && traits(block.level).memory;
+}
+
+// The pieces of a block that suits one hold.
+class Joined {
+ public:
+  Joined(store::Pieces pieces, std::uint64_t length) : length_(length) {
+    store::join_pieces(pieces, bytes_.data());
+  }
+  std::span<const std::byte> bytes() const { return std::span(bytes_).first(length_); }
+
+ private:
+  std::array<std::byte, store::kLargestCopyUnderLock> bytes_;
+  std::uint64_t length_;
+};
 
 // In one hold of the lock. False if there is anything to wait for or to explain.
 bool try_put_at_once(store::Locked& locked, const store::NewBlock& block,
@@ -74,35 +105,55 @@ bool try_put_at_once(store::Locked& locked, const store::NewBlock& block,
   if (!store::try_latch(locked, block.name.hash)) return false;
   const store::NameSite site = store::locate_live(locked, block.name);
   if (!options.replace && (site.sealed | site.draft) != kNil) return false;
+  if (!block.may_follow(locked.segment, site.sealed)) return false;
   return room == QuickRoom::kMade ? store::store_small(locked, block, site, bytes, options.type)
                                   : store::store_staged(locked, block, site, bytes, options.type);
 }
 
-Status write_and_seal(Session& session, std::string_view name, std::span<const std::byte> bytes,
-                      const PutOptions& options) {
+// A signal that came late in a long put would otherwise be raised after the seal.
+bool is_interrupted_late(const Session& session, std::uint64_t waits_before, std::uint64_t length) {
+  return (session.slot.waits != waits_before || length > kLongestUnaskedCopy) &&
+         segment::Deadline(session.patience()).interrupted_now();
+}
+
+Status write_and_seal(Session& session, const store::NewBlock& block,
+                      std::span<const std::byte> bytes, const PutOptions& options) {
   const std::uint64_t waits = session.slot.waits;
   NameClaim claim(session);
   PoolWriter in_pool(claim);
   {
     SessionLock lock(session);
-    if (Status opened = claim.open(lock, name, options, bytes.size()); !opened) return opened;
+    if (Status opened = claim.open(lock, block, options, bytes.size()); !opened) return opened;
     const Result<bool> reserved = in_pool.reserve(lock, bytes.size());
     if (!reserved) return reserved.status();
   }
   Status written = in_pool.has_room_for(bytes.size()) ? in_pool.append(bytes)
                                                       : write_block_to_disk(claim, bytes);
   if (!written) return written;
-  // A signal that came late in a long put would otherwise be raised after the seal.
-  if ((session.slot.waits != waits || bytes.size() > kLongestUnaskedCopy) &&
-      segment::Deadline(session.patience()).interrupted_now()) {
-    return segment::Deadline::interruption();
-  }
+  if (is_interrupted_late(session, waits, bytes.size())) return segment::Deadline::interruption();
   return claim.seal(bytes.size());
 }
 
-[[gnu::noinline]] Status put_by_draft(Session& session, std::string_view name,
+[[gnu::noinline]] Status put_by_draft(Session& session, const store::NewBlock& block,
                                       std::span<const std::byte> bytes, const PutOptions& options) {
-  return counted(session, Operation::kPut, write_and_seal(session, name, bytes, options));
+  return counted(session, Operation::kPut, write_and_seal(session, block, bytes, options));
+}
+
+[[gnu::noinline]] Status stream_pieces(Session& session, const store::NewBlock& block,
+                                       store::Pieces pieces, std::uint64_t length,
+                                       const PutOptions& options) {
+  const std::uint64_t waits = session.slot.waits;
+  const DraftPtr draft = Draft::make(session);
+  {
+    SessionLock lock(session);
+    if (Status opened = draft->claim.open(lock, block, options, length); !opened) return opened;
+    if (Status started = draft->start_stream(lock, length); !started) return started;
+  }
+  for (const auto piece : pieces) {
+    if (Status written = draft->append(piece); !written) return written;
+  }
+  return is_interrupted_late(session, waits, length) ? segment::Deadline::interruption()
+                                                     : draft->seal();
 }
 
 }  // namespace
@@ -114,15 +165,14 @@ Status write_and_seal(Session& session, std::string_view name, std::span<const s
   if (Result<bool> put = put_from_stash(session, block, {&bytes, 1}, bytes.size(), options);
       !put || *put)
     return put.status();
-  if (bytes.size() <= store::kLargestCopyUnderLock && !options.owned &&
-      traits(block.level).memory) {
+  if (suits_one_hold(block, bytes.size(), options)) {
     touch_pages(bytes);
     SessionLock lock(session);
     if (Status status = lock.lock(); !status)
       return counted(session, Operation::kPut, std::move(status));
     if (try_put_at_once(lock, block, bytes, options)) return {};
   }
-  return put_by_draft(session, block.name.text, bytes, options);
+  return put_by_draft(session, block, bytes, options);
 }
 
 [[gnu::flatten]] std::size_t put_in_one_turn(Session& session,
@@ -147,20 +197,38 @@ Status write_and_seal(Session& session, std::string_view name, std::span<const s
   return done;
 }
 
+Status put_pieces(Session& session, const store::NewBlock& block, store::Pieces pieces,
+                  const PutOptions& options) {
+  if (pieces.size() == 1) return put_block(session, block, pieces.front(), options);
+  const std::uint64_t length = length_of(pieces);
+  if (suits_one_hold(block, length, options))
+    return put_block(session, block, Joined(pieces, length).bytes(), options);
+  if (Status valid = validate_put(session, block, options); !valid) return valid;
+  if (Result<bool> put = put_from_stash(session, block, pieces, length, options); !put || *put)
+    return put.status();
+  return counted(session, Operation::kPut, stream_pieces(session, block, pieces, length, options));
+}
+
 Status put_pieces(const Client& client, std::string_view name, store::Pieces pieces,
                   const PutOptions& options) {
   const auto session = Access::attachment_of(client).session();
   if (!session) return session.status();
-  std::uint64_t length = 0;
-  for (const auto piece : pieces) length += piece.size();
-  const store::NewBlock block = new_block(**session, name, options);
-  if (Status valid = validate_put(**session, block, options); !valid) return valid;
-  if (Result<bool> put = put_from_stash(**session, block, pieces, length, options); !put || *put)
-    return put.status();
-  Result<Writer> writer = client.create(name, length, options);
-  if (!writer) return writer.status();
-  store::join_pieces(pieces, writer->bytes().data());
-  return writer->seal();
+  return put_pieces(**session, new_block(**session, name, options), pieces, options);
+}
+
+bool put_without_waiting(const Client& client, std::string_view name, store::Pieces pieces,
+                         const PutOptions& options) {
+  Session* session = Access::attachment_of(client).session_if_ready();
+  if (session == nullptr) return false;
+  const std::uint64_t length = length_of(pieces);
+  const store::NewBlock block = new_block(*session, name, options);
+  if (!validate_put(*session, block, options)) return false;
+  const Result<bool> put = try_stash(*session, block, pieces, length, options, Insistence::kNone);
+  if (put && *put) return true;
+  if (!put || !suits_one_hold(block, length, options)) return false;
+  const Joined joined(pieces, length);
+  SessionLock lock(*session, Insistence::kNone);
+  return lock.lock() && try_put_at_once(lock, block, joined.bytes(), options);
 }
 
 }  // namespace detail

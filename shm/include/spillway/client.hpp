@@ -14,6 +14,7 @@
 #include "spillway/options.hpp"
 #include "spillway/reader.hpp"
 #include "spillway/report.hpp"
+#include "spillway/revision.hpp"
 #include "spillway/status.hpp"
 #include "spillway/task.hpp"
 #include "spillway/user_memory_lock.hpp"
@@ -68,6 +69,18 @@ class SPILLWAY_API Client {
   // A get that pins the block without reading it or fixing its address.
   Result<Hold> hold(std::string_view name, const GetOptions& options = {}) const;
   Result<StreamReader> open_stream(std::string_view name, Timeout wait = Timeout::zero()) const;
+
+  // A get for replace(). A miss is no failure, but a revision that does not exist.
+  Result<Current> get_for_update(std::string_view name) const;
+  // Puts, or fails with kChanged unless the name is still as it was in this store. The block keeps
+  // its predecessor's level, group and time of expiry, unless the options give others. Nothing is
+  // held between the two calls, and this one is quickest once the view is dropped.
+  Status replace(const Revision& revision, std::span<const std::byte> bytes,
+                 const PutOptions& options = {}) const;
+  Status replace(const Revision& revision, std::string_view text,
+                 const PutOptions& options = {}) const {
+    return replace(revision, std::as_bytes(std::span(text)), options);
+  }
 
   // As the single calls in this order would, with a result for each name, but faster. A batch is
   // not atomic. Once a call is interrupted or times out on the store, the rest fail in the same

@@ -44,7 +44,8 @@ enum {
   SPILLWAY_PERMISSION_DENIED = 11,
   SPILLWAY_INCOMPATIBLE = 12,
   SPILLWAY_OWNER_DIED = 13,
-  SPILLWAY_INTERRUPTED = 14
+  SPILLWAY_INTERRUPTED = 14,
+  SPILLWAY_CHANGED = 15
 };
 
 // Why this thread's latest call that failed did so, until its next call that can fail. It is one
@@ -169,6 +170,22 @@ spillway_code spillway_own(spillway_client* client, const char* name, size_t nam
 spillway_code spillway_disown(spillway_client* client, const char* name, size_t name_length);
 // For a persistent store: returns once all earlier puts and removes would survive a power cut.
 spillway_code spillway_flush(spillway_client* client);
+
+// ---- Updates
+// Get, work out the new bytes, and replace. On SPILLWAY_CHANGED, start again.
+
+// Which block a name had, or that it had none. It pins nothing.
+typedef struct spillway_revision spillway_revision;
+
+// A miss is no failure: the view is then empty, and the revision does not exist.
+spillway_code spillway_get_for_update(spillway_client* client, const char* name, size_t name_length,
+                                      spillway_view* view, spillway_revision** revision);
+int spillway_revision_exists(const spillway_revision* revision);
+// Puts, if the name is still as it was. The block keeps its predecessor's level, group and time of
+// expiry, unless the options give others. It is quickest once the view is released.
+spillway_code spillway_replace(spillway_client* client, const spillway_revision* revision,
+                               const void* data, size_t size, const spillway_put_options* options);
+void spillway_revision_free(spillway_revision* revision);
 
 // ---- Looking
 

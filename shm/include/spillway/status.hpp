@@ -31,6 +31,7 @@ enum class Code : std::uint8_t {
   kIncompatible,      // The store has another layout version.
   kOwnerDied,         // A process died while changing user memory.
   kInterrupted,       // AttachOptions::interrupted ended a wait.
+  kChanged,           // The name no longer has the block that was read.
 };
 
 namespace detail {

@@ -226,8 +226,9 @@ void Turn::cash_retired() {
 [[gnu::flatten]] Attempt Turn::put(const NewBlock& block, Pieces pieces, std::uint64_t length,
                                    TypeTag type, bool replace) {
   const auto suits = [&](const Site& site) {
-    return site.bucket != nullptr && (site.name.sealed == kNil ||
-                                      (replace && can_retire(site) && can_tally(site.name.sealed)));
+    return site.bucket != nullptr && block.may_follow(segment_, site.name.sealed) &&
+           (site.name.sealed == kNil ||
+            (replace && can_retire(site) && can_tally(site.name.sealed)));
   };
   const SpareKind kind = SpareKind::of(alloc::charge_for(length), block.name.text.size());
   const Id group = group_named(block.group);
@@ -255,9 +256,10 @@ void Turn::cash_retired() {
   if (!copies_first) copy();
   fill_name(segment_, id, block.name);
   txn_.init(extent.measure, alloc::Extent::for_payload(length));
+  txn_.init(entry.birth, state_of(segment_, id).word);
   txn_.init(entry.type, type);
   txn_.init(entry.level, block.level);
-  const Times times = times_from_now(block.ttl);
+  const Times times = times_from_now(block.ttl, block.expires_at);
   txn_.init(entry.holder, times.sealed_at);
   entry.notes.store(0, std::memory_order_relaxed);
 
@@ -291,7 +293,7 @@ void Turn::cash_retired() {
   if (replaced != kNil) cash_retired();
   empty_hands();
   wanted_ = {};
-  segment_.control.name_changed[Locked::name_signal_index(block.name.hash)].notify();
+  segment_.control.notify_name(Locked::name_signal_index(block.name.hash));
   return Attempt::kDone;
 }
 
