@@ -107,7 +107,7 @@ void bind_values(nb::module_& module, nb::class_<Client>& client) {
     return decodes_briefly(type, Borrowed(block).bytes(), copy);
   });
   module.def("unpickle", unpickle_block);
-  module.attr("reducer_override") = nb::cpp_function(reducer_override, nb::is_method(), kAny);
+  module.attr("reducer_override") = nb::cpp_function(reducer_override, nb::is_method());
 }
 
 }  // namespace spillway::python

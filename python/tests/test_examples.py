@@ -19,6 +19,7 @@ def test_the_manual_s_python_runs(tmp_path):
         assert python(tmp_path / "manual.py") == f"{printed}\n"
     with spillway.temporary_store("64m", spill_dir=tmp_path):
         python("-c", "\n".join(snippets[2:] + snippets_of("python-values.md")))
+        python("-c", "\n".join(snippets_of("python-services.md")))
 
 
 @pytest.fixture
