@@ -125,8 +125,9 @@ TEST(Counter, ManyProcessesLoseNothingWhileItIsSpilledAndMoved) {
             std::to_string(exists ? std::stoi(std::string(current.view.text())) + 1 : 1);
         next.resize(done % 50 == 0 ? 70 * kKiB : 16, ' ');
         current.view = {};
-        if (done % 500 == worker)
+        if (done % 500 == worker) {
           ASSERT_OK(client.put("large", pattern(2 * kMiB - 64, 0), {.replace = true}));
+        }
         const Status replaced = client.replace(current.revision, next);
         ASSERT_TRUE(replaced || replaced.code() == Code::kChanged) << replaced.message();
         done += replaced ? 1 : 0;
