@@ -40,6 +40,7 @@ ColdBlocks in_order(std::vector<Use>& uses, std::uint64_t horizon) {
   boost::sort::pdqsort_branchless(uses.begin(), uses.end());
   ColdBlocks cold{.ids = std::vector<Id>(uses.size()), .horizon = horizon};
   std::ranges::transform(uses, cold.ids.begin(), &Use::id);
+  if (!uses.empty()) cold.last_stamp = uses.back().stamp;
   return cold;
 }
 
@@ -89,7 +90,8 @@ void ColdList::fill(Filter of, const ColdBlocks& cold, std::uint64_t now,
   for (std::uint32_t i = 0; i < count; ++i) ids[kRoomForReturns + i] = cold.ids[i];
   flags = of.flags;
   spared = of.spared;
-  horizon = std::min(cold.horizon, now);
+  // A reader may have taken a stamp before `now`, and store it only after its row was read.
+  horizon = std::min(cold.last_stamp, now);
   returns_seen = returns_so_far;
   head = kRoomForReturns;
   end = kRoomForReturns + count;

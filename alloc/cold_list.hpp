@@ -49,6 +49,7 @@ struct ColdBlocks {
 
   std::vector<Id> ids;           // The coldest first.
   std::uint64_t horizon = kAll;  // No block with a stamp up to this is left out.
+  std::uint64_t last_stamp = 0;  // That of the last of them.
 };
 
 // Up to `wanted` of the first `rows` rows. It reads each row once, and needs no lock.

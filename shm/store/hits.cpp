@@ -107,20 +107,22 @@ void look_at_the_clock(const Segment& segment, std::uint64_t stamp) {
     segment.control.activity.clock_due = stamp + kTicksBetweenLooks;
 }
 
-void sample_memory_hit(const Segment& segment, Id id) {
+std::uint64_t sample_memory_hit(const Segment& segment, Id id) {
   take_sample(segment, Outcome::kMemoryHit, 1, [&](const Sample& sample) {
     record_need_of_block(segment, sample, id, Promotes::kYes);
   });
+  return next_stamp(segment);
 }
 
 void count_disk_hit(const Segment& segment, Id slot, const Found& block, Promotes promotes) {
   segment::GroupHits* group = group_hits_of(segment, slot, block);
   auto& counter = group != nullptr ? group->disk : segment.slots[slot].disk_hits;
-  const std::uint64_t stamp = stamp_for_a_get(segment);
+  std::uint64_t stamp = stamp_for_a_get(segment);
   if (is_sampled(segment, Outcome::kDiskHit, &counter, counter++)) {
     take_sample(segment, Outcome::kDiskHit, 1, [&](const Sample& sample) {
       record_need_of_block(segment, sample, block.id, promotes);
     });
+    stamp = next_stamp(segment);
   }
   segment.stamps[block.id].store(stamp, std::memory_order_relaxed);
 }

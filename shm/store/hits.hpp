@@ -18,8 +18,9 @@ enum class Promotes : std::uint8_t { kNo, kYes };
 
 // Begins a period if the last one is over.
 [[gnu::noinline]] void look_at_the_clock(const Segment& segment, std::uint64_t stamp);
-// Before the block is stamped. See store/pool_needs.hpp.
-[[gnu::noinline]] void sample_memory_hit(const Segment& segment, Id id);
+// Before the block is stamped. See store/pool_needs.hpp. Returns a new stamp: with one from before
+// the sample, the block would pass for cold on a list that was made meanwhile.
+[[gnu::noinline]] std::uint64_t sample_memory_hit(const Segment& segment, Id id);
 
 // Of the get that finds `count` in its counter. Multiples of the golden ratio spread evenly over a
 // loop of any length. The address keeps counters out of step with each other.
@@ -56,10 +57,10 @@ inline std::atomic<std::uint64_t>& memory_hits_of(const Segment& segment, Id slo
 
 // These count a get of a pinned block, and stamp it.
 inline void count_memory_hit(const Segment& segment, std::atomic<std::uint64_t>& counter, Id id) {
-  const std::uint64_t stamp = stamp_for_a_get(segment);
+  std::uint64_t stamp = stamp_for_a_get(segment);
   const std::uint64_t count = counter.fetch_add(1, std::memory_order_relaxed);
   if (is_sampled(segment, Outcome::kMemoryHit, &counter, count)) [[unlikely]]
-    sample_memory_hit(segment, id);
+    stamp = sample_memory_hit(segment, id);
   segment.stamps[id].store(stamp, std::memory_order_relaxed);
 }
 void count_disk_hit(const Segment& segment, Id slot, const Found& block, Promotes promotes);
@@ -78,10 +79,10 @@ class MemoryHits {
     auto* counter = &memory_hits_of(segment_, slot_, block);
     if (counter != counter_) end_run();
     counter_ = counter;
-    const std::uint64_t stamp = stamp_for_a_get(segment_);
+    std::uint64_t stamp = stamp_for_a_get(segment_);
     const std::uint64_t count = counter->load(std::memory_order_relaxed) + run_++;
     if (is_sampled(segment_, Outcome::kMemoryHit, counter, count)) [[unlikely]]
-      sample_memory_hit(segment_, block.id);
+      stamp = sample_memory_hit(segment_, block.id);
     segment_.stamps[block.id].store(stamp, std::memory_order_relaxed);
   }
 

@@ -27,6 +27,7 @@ class UseModel {
   alloc::Id any_row() { return static_cast<alloc::Id>(1 + random_() % (rows() - 1)); }
   alloc::UseColumns columns() const { return {stamps_.data(), filings_.data()}; }
   void touch(alloc::Id id) { stamps_[id] = ++now; }
+  void stamp(alloc::Id id, std::uint64_t stamp) { stamps_[id] = stamp; }
   void toggle_candidate(alloc::Id id) {
     Tamper::set(filings_[id], filings_[id] ^ Filing::kCandidate);
   }
@@ -61,6 +62,18 @@ TEST(ColdList, ASelectionIsTheStartOfTheTrueOrder) {
     const auto one_more = model.coldest(filter, cold.ids.size() + 1);
     RC_ASSERT(one_more == cold.ids || model.columns().stamp(one_more.back()) > cold.horizon);
   }));
+}
+
+TEST(ColdList, ABlockWhoseStampWasOnItsWayIsNotCold) {
+  UseModel model(200, 1);
+  const auto list = std::make_unique<alloc::ColdList>();
+  const alloc::Filter filter{Filing::kCandidate, alloc::kNil};
+  const std::uint64_t late = ++model.now;
+  list->fill(filter, select_coldest(model.columns(), model.rows(), filter, 200), ++model.now, 0);
+  const alloc::Id first = list->ids[list->head];
+  ASSERT_TRUE(list->still_cold(model.columns(), first));
+  model.stamp(first, late);
+  EXPECT_FALSE(list->still_cold(model.columns(), first));
 }
 
 TEST(ColdList, StaysTheStartOfTheTrueOrderAsBlocksAreUsedPinnedAndUnpinned) {
