@@ -6,17 +6,18 @@ import contextlib
 import sys
 from collections.abc import Iterator
 
-_OWN_FRAMES = 10  # Between one call of a memoized function and the next.
-_SHALLOW = 10
+_OWN_FRAMES = 10  # At most, between one call of a memoized function and the next.
+# Few leave the limit alone. It must stop rising, as each also takes some of the native stack.
+_UNCOUNTED_NESTINGS = range(10, 500)
 
 _unpaid = 0
 
 
 @contextlib.contextmanager
 def own_frames_uncounted(nesting: int) -> Iterator[None]:
-    """`nesting` is how many computations enclose this one. Few leave the limit alone."""
+    """`nesting` is how many computations enclose this one."""
     global _unpaid
-    if nesting < _SHALLOW:
+    if nesting not in _UNCOUNTED_NESTINGS:
         yield
         return
     sys.setrecursionlimit(sys.getrecursionlimit() + _OWN_FRAMES)
