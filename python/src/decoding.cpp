@@ -59,8 +59,7 @@ nb::object unpickle(Block& block, const Reading& reading, bool keep_repeats) {
   if (!others.empty() && reading.in_place() && is_pickle_of_bare_array(program)) {
     for (const Extent extent : others) buffers.push_back(slice_of(block.memoryview(), extent));
   } else if (!others.empty()) {
-    const Sharing sharing = reading.writable ? Sharing::kCopyOnWrite : Sharing::kWhicheverIsFaster;
-    buffers = writable_parts(block, others, reading.copy ? Sharing::kNone : sharing);
+    buffers = writable_parts(block, others, reading.copy);
   }
   if (nb::object value = read_plain_pickle(program, {buffers.data(), buffers.size()});
       value.is_valid())

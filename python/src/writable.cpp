@@ -1,7 +1,5 @@
 #include "writable.hpp"
 
-#include <algorithm>
-#include <array>
 #include <memory>
 #include <optional>
 #include <span>
@@ -41,24 +39,6 @@ std::optional<OwnedMemory> map_copy_on_write(nb::handle block, std::span<const s
   return OwnedMemory{mapped, owner};
 }
 
-// Up to this size a copy is faster than a mapping, but only into memory that is used again. There
-// are two, as a loop drops a value once it has the next. Whoever keeps more values shares them.
-std::optional<OwnedMemory> copy_to_spare(std::span<const std::byte> bytes) {
-  struct alignas(64) Spare {
-    std::array<std::byte, 512 * kKiB> memory;
-    PyObject* owner;  // Each buffer has a reference, and so does this.
-  };
-  static std::array<Spare, 2> spares;  // The GIL guards them.
-  for (Spare& spare : spares) {
-    if (bytes.size() > spare.memory.size()) break;
-    if (spare.owner == nullptr) spare.owner = nb::capsule(&spare).release().ptr();
-    if (Py_REFCNT(spare.owner) != 1) continue;
-    std::copy_n(bytes.data(), bytes.size(), spare.memory.data());
-    return OwnedMemory{spare.memory, nb::borrow(spare.owner)};
-  }
-  return {};
-}
-
 }  // namespace
 
 nb::object writable(nb::handle block) {
@@ -71,13 +51,11 @@ nb::object writable(nb::handle block) {
   return copy_of(bytes);
 }
 
-Objects writable_parts(Block& block, std::span<const Extent> parts, Sharing sharing) {
+Objects writable_parts(Block& block, std::span<const Extent> parts, bool copy) {
   const auto bytes = block.bytes();
   std::optional<OwnedMemory> mapped;
-  if (sharing != Sharing::kNone && bytes.size() - parts.front().start >= kSmallestCopyOnWrite) {
-    if (sharing == Sharing::kWhicheverIsFaster) mapped = copy_to_spare(bytes);
-    if (!mapped) mapped = map_copy_on_write(block.memoryview(), bytes);
-  }
+  if (!copy && bytes.size() - parts.front().start >= kSmallestCopyOnWrite)
+    mapped = map_copy_on_write(block.memoryview(), bytes);
 
   Objects buffers;
   for (const auto [start, size] : parts) {

@@ -9,7 +9,6 @@ namespace spillway::python {
 nb::object writable(nb::handle block);
 
 // For some parts of a framed block: at least one, in order.
-enum class Sharing : std::uint8_t { kNone, kCopyOnWrite, kWhicheverIsFaster };
-Objects writable_parts(Block& block, std::span<const Extent> parts, Sharing sharing);
+Objects writable_parts(Block& block, std::span<const Extent> parts, bool copy);
 
 }  // namespace spillway::python

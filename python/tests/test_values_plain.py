@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from spillway import _codec
-from support import KIB, in_shared_memory, pins
+from support import KIB
 
 REPLACING = (None, None, False, True, False, None)
 NUMBERS = [0, 255, 256, 65_536, -1, 2**31, -(2**31) - 1, 2**63 - 1, -(2**63), 2**63, 10**30]
@@ -110,18 +110,6 @@ def test_arrays_inside_come_back_equal_writable_and_shared_as_they_were(store, d
         first, rest, label = store["it"]
         np.testing.assert_array_equal(first, array, strict=True)
         assert (first.flags.writeable, rest["again"] is first, label) == (True, True, "label")
-
-
-def test_a_few_values_of_middling_size_are_copies_and_the_rest_are_shared(store):
-    store["it"] = (np.zeros(150_000, "u1"),)
-    arrays = [store["it"][0] for _ in range(5)]
-    assert [in_shared_memory(array.ctypes.data) for array in arrays][2:] == [True] * 3
-    for number, array in enumerate(arrays):
-        array += number
-    assert [array.mean() for array in arrays] == [0, 1, 2, 3, 4]
-    del arrays, array
-    again = store["it"][0]
-    assert (again.any(), again.ctypes.data % 64, pins(store)) == (False, 0, 0)
 
 
 class Nested:
