@@ -12,13 +12,30 @@
     <maven.compiler.release>17</maven.compiler.release>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
     <cmake.build>${project.basedir}/../build/release</cmake.build>
+    <!-- The oldest of its releases, so that it uses nothing that any of them lacks. -->
+    <spark.version>4.0.5</spark.version>
+    <spark.releases>4.0, 4.1, 4.2, 4.3</spark.releases>
+    <scala.version>2.13</scala.version>
+    <jar.suffix></jar.suffix>
   </properties>
+
+  <profiles>
+    <profile>
+      <id>spark-3.5</id>
+      <properties>
+        <spark.version>3.5.10</spark.version>
+        <spark.releases>3.5</spark.releases>
+        <scala.version>2.12</scala.version>
+        <jar.suffix>-3.5</jar.suffix>
+      </properties>
+    </profile>
+  </profiles>
 
   <dependencies>
     <dependency>
       <groupId>org.apache.spark</groupId>
-      <artifactId>spark-sql_2.13</artifactId>
-      <version>4.3.0</version>
+      <artifactId>spark-sql_${scala.version}</artifactId>
+      <version>${spark.version}</version>
       <scope>provided</scope>
     </dependency>
     <dependency>
@@ -30,9 +47,13 @@
   </dependencies>
 
   <build>
-    <directory>${project.basedir}/../build/jvm</directory>
-    <finalName>spillway-spark</finalName>
+    <directory>${project.basedir}/../build/jvm${jar.suffix}</directory>
+    <finalName>spillway-spark${jar.suffix}</finalName>
     <resources>
+      <resource>
+        <directory>src/main/resources</directory>
+        <filtering>true</filtering>
+      </resource>
       <resource>
         <directory>${cmake.build}/jvm/libraries</directory>
         <targetPath>spillway/native/${os.name}-${os.arch}</targetPath>

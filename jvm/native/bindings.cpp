@@ -23,7 +23,7 @@ int thread_is_interrupted(void* machine) {
   return interrupted ? 1 : 0;
 }
 
-jlong attach(JNIEnv* env, jclass native, Name store) {
+jlong attach(JNIEnv* env, jclass native, Name store, jlong timeout_ms) {
   const Text name(env, store);
   JavaVM* machine = nullptr;
   env->GetJavaVM(&machine);
@@ -31,6 +31,7 @@ jlong attach(JNIEnv* env, jclass native, Name store) {
   options.struct_size = sizeof options;
   options.store = store == nullptr ? nullptr : name.data();
   options.store_length = name.size();
+  options.timeout_ms = timeout_ms;
   options.context = machine;
   options.interrupted = thread_is_interrupted;
   spillway_client* client = nullptr;

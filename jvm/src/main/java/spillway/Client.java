@@ -24,19 +24,29 @@ public final class Client implements AutoCloseable {
   private final Handle handle;
   private final ViewSlot.Source slots;
 
-  private Client(byte[] store) {
-    handle = new Handle("client", Native.attach(store), Native::detach);
+  private Client(byte[] store, long timeoutMillis) {
+    handle = new Handle("client", Native.attach(store, timeoutMillis), Native::detach);
     slots = new ViewSlot.Source(handle, new Spares<>());
   }
 
   /** Attaches to $SPILLWAY_STORE, else to "default". */
   public static Client attach() {
-    return new Client(null);
+    return new Client(null, 0);
   }
 
   /** Attaches to "[USER/]NAME". */
   public static Client attach(String store) {
-    return new Client(utf8(store));
+    return new Client(utf8(store), 0);
+  }
+
+  /** The same, with how long a call may wait without progress. That is otherwise 30 s. */
+  public static Client attach(String store, Duration timeout) {
+    return new Client(utf8(store), Native.millis(timeout));
+  }
+
+  /** The same, for $SPILLWAY_STORE, else for "default". */
+  public static Client attach(Duration timeout) {
+    return new Client(null, Native.millis(timeout));
   }
 
   /** Returns "USER/NAME". */

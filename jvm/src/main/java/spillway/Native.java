@@ -119,7 +119,7 @@ final class Native {
         SpillwayException.Code.values()[code - 1], new String(message, UTF_8));
   }
 
-  static native long attach(byte[] store);
+  static native long attach(byte[] store, long timeoutMillis);
 
   static native void detach(long client);
 

@@ -1,73 +1,65 @@
 package spillway.spark;
 
 import java.io.Serializable;
+import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
 import org.apache.spark.rdd.RDD;
 import org.apache.spark.sql.catalyst.InternalRow;
 import org.apache.spark.sql.catalyst.expressions.Attribute;
-import org.apache.spark.sql.catalyst.types.DataTypeUtils;
+import org.apache.spark.sql.catalyst.expressions.Expression;
 import org.apache.spark.sql.columnar.CachedBatch;
-import org.apache.spark.sql.columnar.SimpleMetricsCachedBatchSerializer;
-import org.apache.spark.sql.execution.columnar.ArrowCachedBatchSerializer;
 import org.apache.spark.sql.internal.SQLConf;
+import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.StructType;
 import org.apache.spark.sql.vectorized.ColumnarBatch;
-import org.apache.spark.storage.StorageLevel;
 import scala.Function1;
-import scala.Option;
+import scala.Function2;
 import scala.collection.Iterator;
-import scala.collection.immutable.Seq;
-import scala.jdk.javaapi.CollectionConverters;
 import scala.reflect.ClassTag;
+import spillway.spark.columns.CachedColumn;
+import spillway.spark.columns.Filter;
+import spillway.spark.columns.Scan;
 
 /** The value of spark.sql.cache.serializer. It keeps DataFrames' caches in the host's store. */
-public final class CacheSerializer extends SimpleMetricsCachedBatchSerializer {
+@SuppressWarnings("unchecked") // For the vectorTypes that it inherits.
+public final class CacheSerializer extends Versions.Serializer {
   private static final long serialVersionUID = 1;
 
   @Override
-  public boolean supportsColumnarInput(Seq<Attribute> schema) {
-    return false;
+  RDD<CachedBatch> encode(RDD<InternalRow> input, List<Attribute> schema, SQLConf conf) {
+    return new EncodedRdd(input, typesOf(schema), conf.columnBatchSize());
   }
 
   @Override
-  public RDD<CachedBatch> convertColumnarBatchToCachedBatch(
-      RDD<ColumnarBatch> input, Seq<Attribute> schema, StorageLevel level, SQLConf conf) {
-    throw new IllegalStateException("Spillway caches rows, as supportsColumnarInput says");
-  }
-
-  @Override
-  public RDD<CachedBatch> convertInternalRowToCachedBatch(
-      RDD<InternalRow> input, Seq<Attribute> schema, StorageLevel level, SQLConf conf) {
-    ArrowCachedBatchSerializer.checkSupportedSchema(schema);
-    return new EncodedRdd(input, table(schema, conf));
+  Function2<Object, Iterator<CachedBatch>, Iterator<CachedBatch>> filter(
+      List<Expression> predicates, List<Attribute> cached) {
+    return new Filter(predicates, cached, filterByStatistics(predicates, cached));
   }
 
   @Override
   public boolean supportsColumnarOutput(StructType schema) {
-    return true;
+    return Arrays.stream(schema.fields()).allMatch(field -> CachedColumn.serves(field.dataType()));
   }
 
   @Override
-  public Option<Seq<String>> vectorTypes(Seq<Attribute> attributes, SQLConf conf) {
-    List<String> types = Collections.nCopies(attributes.size(), ArrowColumn.class.getName());
-    return Option.apply(CollectionConverters.asScala(types).toList());
+  List<String> vectorClasses(int count) {
+    return Collections.nCopies(count, CachedColumn.class.getName());
   }
 
   @Override
-  public RDD<ColumnarBatch> convertCachedBatchToColumnarBatch(
-      RDD<CachedBatch> input, Seq<Attribute> cached, Seq<Attribute> selected, SQLConf conf) {
-    Table table = table(cached, conf);
+  RDD<ColumnarBatch> columnar(
+      RDD<CachedBatch> input, List<Attribute> cached, List<Attribute> selected) {
+    DataType[] types = typesOf(selected);
     int[] columns = positions(selected, cached);
-    return map(input, ColumnarBatch.class, batches -> new Scan(table, columns).columnar(batches));
+    return map(input, ColumnarBatch.class, batches -> new Scan(types, columns).columnar(batches));
   }
 
   @Override
-  public RDD<InternalRow> convertCachedBatchToInternalRow(
-      RDD<CachedBatch> input, Seq<Attribute> cached, Seq<Attribute> selected, SQLConf conf) {
-    Table table = table(cached, conf);
+  RDD<InternalRow> rows(RDD<CachedBatch> input, List<Attribute> cached, List<Attribute> selected) {
+    DataType[] types = typesOf(selected);
     int[] columns = positions(selected, cached);
-    return map(input, InternalRow.class, batches -> new Scan(table, columns).rows(batches));
+    return map(input, InternalRow.class, batches -> new Scan(types, columns).rows(batches));
   }
 
   private interface Reading<T>
@@ -77,15 +69,12 @@ public final class CacheSerializer extends SimpleMetricsCachedBatchSerializer {
     return input.mapPartitionsInternal(reading, false, ClassTag.apply(type));
   }
 
-  private static Table table(Seq<Attribute> columns, SQLConf conf) {
-    return new Table(
-        DataTypeUtils.fromAttributes(columns), conf.sessionLocalTimeZone(), conf.columnBatchSize());
+  private static DataType[] typesOf(List<Attribute> columns) {
+    return columns.stream().map(Attribute::dataType).toArray(DataType[]::new);
   }
 
-  private static int[] positions(Seq<Attribute> selected, Seq<Attribute> cached) {
-    var ids = CollectionConverters.asJava(cached).stream().map(Attribute::exprId).toList();
-    return CollectionConverters.asJava(selected).stream()
-        .mapToInt(column -> ids.indexOf(column.exprId()))
-        .toArray();
+  private static int[] positions(List<Attribute> selected, List<Attribute> cached) {
+    var ids = cached.stream().map(Attribute::exprId).toList();
+    return selected.stream().mapToInt(column -> ids.indexOf(column.exprId())).toArray();
   }
 }

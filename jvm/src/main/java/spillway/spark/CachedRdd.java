@@ -1,15 +1,14 @@
 package spillway.spark;
 
+import java.util.List;
 import org.apache.spark.Partition;
 import org.apache.spark.TaskContext;
 import org.apache.spark.rdd.RDD;
 import org.apache.spark.sql.columnar.CachedBatch;
 import org.apache.spark.storage.StorageLevel;
-import scala.Function2;
 import scala.collection.Iterator;
-import scala.collection.immutable.Seq;
-import scala.jdk.javaapi.CollectionConverters;
 import scala.reflect.ClassTag;
+import spillway.spark.columns.Scala;
 
 /**
  * A DataFrame's cache. The scheduler and the UI take it for persisted, and find its tickets. The
@@ -17,15 +16,15 @@ import scala.reflect.ClassTag;
  */
 final class CachedRdd extends RDD<CachedBatch> {
   private static final long serialVersionUID = 1;
+  private static final String TABLE = "In-memory table ";
 
   private final EncodedRdd encoded;
-  private final Function2<Object, Iterator<CachedBatch>, Iterator<CachedBatch>> counter;
+  private final transient Counter counter;
   private final transient Registry registry = Registry.get();
   private volatile StorageLevel level = StorageLevel.NONE();
   private volatile Cache cache; // Null unless it is persisted.
 
-  CachedRdd(
-      EncodedRdd encoded, Function2<Object, Iterator<CachedBatch>, Iterator<CachedBatch>> counter) {
+  CachedRdd(EncodedRdd encoded, Counter counter) {
     super(encoded, ClassTag.apply(CachedBatch.class));
     this.encoded = encoded;
     this.counter = counter;
@@ -34,13 +33,23 @@ final class CachedRdd extends RDD<CachedBatch> {
   @Override
   public RDD<CachedBatch> persist(StorageLevel wanted) {
     if (wanted.isValid()) {
-      cache = registry.add(id(), partitions().length, wanted);
+      cache = Cache.of(registry.application, id(), partitions().length, wanted);
+      registry.add(cache, counter);
       level = wanted;
       context().persistRDD(this);
-      CollectionConverters.asJava(context().cleaner().toList())
-          .forEach(cleaner -> cleaner.registerRDDForCleanup(this));
+      Scala.optional(context().cleaner()).ifPresent(cleaner -> cleaner.registerRDDForCleanup(this));
     }
     return this;
+  }
+
+  /** Spark names it just after it has persisted it, and before any task has run. */
+  @Override
+  public RDD<CachedBatch> setName(String name) {
+    if (cache != null && name() == null && name.startsWith(TABLE)) {
+      cache = cache.ofTable(name.substring(TABLE.length()));
+      registry.add(cache, counter);
+    }
+    return super.setName(name);
   }
 
   @Override
@@ -66,23 +75,17 @@ final class CachedRdd extends RDD<CachedBatch> {
   }
 
   @Override
-  public Seq<String> getPreferredLocations(Partition partition) {
-    return CollectionConverters.asScala(registry.locations(id(), partition.index())).toList();
+  public scala.collection.immutable.List<String> getPreferredLocations(Partition partition) {
+    return Scala.list(registry.locations(id(), partition.index()));
   }
 
   /** Caches the partition at once, as Spark's jobs that only fill a cache do not read it. */
   @Override
   public Iterator<CachedBatch> compute(Partition partition, TaskContext task) {
-    int index = partition.index();
     if (cache == null) {
-      return counter.apply(index, encoded.compute(partition, task));
+      return encoded.encoder(partition, task).forScan(List.of());
     }
-    return new Placement(
-            cache,
-            index,
-            task,
-            () -> encoded.encoder(partition, task),
-            batches -> counter.apply(index, batches))
+    return new Placement(cache, partition.index(), task, () -> encoded.encoder(partition, task))
         .batches();
   }
 }

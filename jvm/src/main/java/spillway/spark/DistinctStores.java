@@ -1,60 +1,56 @@
 package spillway.spark;
 
-import java.lang.reflect.Field;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import org.apache.spark.storage.BlockId;
-import org.apache.spark.storage.BlockManager;
 import org.apache.spark.storage.BlockManagerId;
 import org.apache.spark.storage.BlockReplicationPolicy;
 import org.apache.spark.storage.RDDBlockId;
-import scala.collection.immutable.Seq;
 import scala.collection.mutable.HashSet;
-import scala.jdk.javaapi.CollectionConverters;
+import spillway.spark.columns.Scala;
 
 /**
  * Lets Spark's own policy choose only among peers in whose stores a replica would be a new copy.
  */
-record DistinctStores(BlockReplicationPolicy policy, DriverCalls driver)
-    implements BlockReplicationPolicy {
-  /** Spark reads its setting for this before it has loaded any jar from --jars. */
-  static void install(BlockManager blockManager, DriverCalls driver) {
-    try {
-      Field field = BlockManager.class.getDeclaredField("blockReplicationPolicy");
-      field.setAccessible(true);
-      field.set(
-          blockManager,
-          new DistinctStores((BlockReplicationPolicy) field.get(blockManager), driver));
-    } catch (ReflectiveOperationException e) {
-      throw new IllegalStateException("this Spark's block manager is not that of Spark 4.3", e);
-    }
+final class DistinctStores extends Versions.Policy {
+  private final BlockReplicationPolicy policy;
+  private final Host host;
+
+  DistinctStores(BlockReplicationPolicy policy, Host host) {
+    this.policy = policy;
+    this.host = host;
   }
 
   @Override
-  public scala.collection.immutable.List<BlockManagerId> prioritize(
+  scala.collection.immutable.List<BlockManagerId> choose(
       BlockManagerId self,
-      Seq<BlockManagerId> peers,
+      List<BlockManagerId> peers,
       HashSet<BlockManagerId> replicated,
       BlockId block,
       int wanted) {
     Map<String, String> stores =
-        block instanceof RDDBlockId id ? driver.storesFor(id.rddId()) : Map.of();
+        block instanceof RDDBlockId id ? host.driver.storesFor(id.rddId()) : Map.of();
     if (stores.isEmpty()) {
-      return policy.prioritize(self, peers, replicated, block, wanted);
+      return policy.prioritize(self, Scala.list(peers), replicated, block, wanted);
     }
     Set<String> taken = new java.util.HashSet<>();
-    taken.add(null); // An executor that has no store yet.
+    taken.add(null); // An executor that has yet to report.
+    taken.add(Attachment.NO_STORE);
     taken.add(stores.get(self.executorId()));
-    CollectionConverters.asJava(replicated)
-        .forEach(peer -> taken.add(stores.get(peer.executorId())));
+    Scala.stream(replicated).forEach(peer -> taken.add(stores.get(peer.executorId())));
 
-    List<BlockManagerId> eligible = new ArrayList<>(CollectionConverters.asJava(peers));
+    List<BlockManagerId> eligible = new ArrayList<>(peers);
     Collections.shuffle(eligible);
     eligible.removeIf(peer -> !taken.add(stores.get(peer.executorId())));
-    return policy.prioritize(
-        self, CollectionConverters.asScala(eligible).toList(), replicated, block, wanted);
+    if (Versions.isMigrating() && (host.handOver((RDDBlockId) block) || eligible.isEmpty())) {
+      replicated.add(self); // Spark lets the executor go once it counts one more holder.
+      eligible.clear();
+    }
+    return eligible.isEmpty()
+        ? Scala.list(eligible)
+        : policy.prioritize(self, Scala.list(eligible), replicated, block, wanted);
   }
 }

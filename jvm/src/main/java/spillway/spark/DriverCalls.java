@@ -16,6 +16,24 @@ interface DriverCalls {
   /** Notes that the store holds the partition. Returns how many tickets Spark has for it. */
   int hold(int rdd, int partition, String store);
 
+  /** Gives the planner the partition's size. */
+  void count(int rdd, int partition, long rows, long bytes);
+
+  /** Both, in one call. */
+  int countAndHold(int rdd, int partition, String store, long rows, long bytes);
+
+  /** Takes the partition for lost, wherever it may be. */
+  void forget(int rdd, int partition);
+
+  /** Returns whether another executor with the same store as this one now has a ticket. */
+  boolean handOver(int rdd, int partition, String executor);
+
+  /** Kills the task, which Spark then runs again. */
+  void restart(int stage, int partition, long task);
+
+  /** Returns whether a store has failed this task before, so that it had better use none. */
+  boolean wasRestarted(int stage, int partition);
+
   /**
    * Has a holder of the partition give Spark a ticket for it, and withdraws stale tickets. Returns
    * one of the constants.

@@ -5,24 +5,23 @@ import org.apache.spark.TaskContext;
 import org.apache.spark.rdd.RDD;
 import org.apache.spark.sql.catalyst.InternalRow;
 import org.apache.spark.sql.columnar.CachedBatch;
-import scala.Function2;
+import org.apache.spark.sql.types.DataType;
 import scala.collection.Iterator;
-import scala.reflect.ClassTag;
+import spillway.spark.columns.Encoder;
 
-/**
- * Rows as batches, not yet cached. Spark maps this through a counter of rows and bytes, and
- * persists the result, so that is where {@link CachedRdd} steps in.
- */
-final class EncodedRdd extends RDD<CachedBatch> {
+/** Rows as batches, not yet cached. Where Spark would count and persist them, we step in. */
+final class EncodedRdd extends Versions.RddToCount {
   private static final long serialVersionUID = 1;
 
   private final RDD<InternalRow> rows;
-  private final Table table;
+  private final DataType[] types;
+  private final int rowsPerBatch;
 
-  EncodedRdd(RDD<InternalRow> rows, Table table) {
-    super(rows, ClassTag.apply(CachedBatch.class));
+  EncodedRdd(RDD<InternalRow> rows, DataType[] types, int rowsPerBatch) {
+    super(rows);
     this.rows = rows;
-    this.table = table;
+    this.types = types;
+    this.rowsPerBatch = rowsPerBatch;
   }
 
   @Override
@@ -30,26 +29,19 @@ final class EncodedRdd extends RDD<CachedBatch> {
     return rows.partitions();
   }
 
+  /** Only {@link CachedRdd} reads it, unless Spark has gone another way than any that we know. */
   @Override
   public Iterator<CachedBatch> compute(Partition partition, TaskContext task) {
-    return encoder(partition, task).remainingBatches();
+    throw new IllegalStateException(
+        "this Spark builds its cache in a way that Spillway's plug-in does not know");
   }
 
   Encoder encoder(Partition partition, TaskContext task) {
-    return new Encoder(table, rows.iterator(partition, task), task);
+    return new Encoder(rows.iterator(partition, task), types, rowsPerBatch, task);
   }
 
   @Override
-  @SuppressWarnings("unchecked")
-  public <U> RDD<U> mapPartitionsWithIndexInternal(
-      Function2<Object, Iterator<CachedBatch>, Iterator<U>> counter,
-      boolean preservesPartitioning,
-      boolean isOrderSensitive,
-      boolean preservesSizes,
-      ClassTag<U> type) {
-    return (RDD<U>)
-        new CachedRdd(
-            this,
-            (Function2<Object, Iterator<CachedBatch>, Iterator<CachedBatch>>) (Object) counter);
+  RDD<CachedBatch> countedBy(Counter counter) {
+    return new CachedRdd(this, counter);
   }
 }

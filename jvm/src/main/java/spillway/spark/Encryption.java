@@ -1,18 +1,16 @@
 package spillway.spark;
 
-import java.io.IOException;
 import java.math.BigInteger;
 import java.nio.ByteBuffer;
-import java.nio.channels.WritableByteChannel;
 import java.security.GeneralSecurityException;
 import java.security.SecureRandom;
 import java.util.Optional;
+import java.util.function.UnaryOperator;
 import javax.crypto.Cipher;
 import javax.crypto.spec.IvParameterSpec;
 import javax.crypto.spec.SecretKeySpec;
-import org.apache.arrow.vector.ipc.WriteChannel;
 import org.apache.spark.SparkEnv;
-import scala.jdk.javaapi.OptionConverters;
+import spillway.spark.columns.Scala;
 
 /**
  * With spark.io.encryption.enabled, blocks are encrypted before they enter a store, so that it does
@@ -23,7 +21,6 @@ final class Encryption {
   /** AES's block, and so the size of the counter. */
   static final int HEADER = 16;
 
-  private static final int CHUNK = 1 << 20;
   private static final SecureRandom RANDOM = new SecureRandom();
 
   private final SecretKeySpec key;
@@ -34,18 +31,23 @@ final class Encryption {
 
   /** With the key that all the application's executors have, if it has one. */
   static Optional<Encryption> of(SparkEnv env) {
-    return OptionConverters.toJava(env.securityManager().getIOEncryptionKey()).map(Encryption::new);
+    return Scala.optional(env.securityManager().getIOEncryptionKey()).map(Encryption::new);
   }
 
-  /** Begins a block. The channel's position is that in the block. */
-  WriteChannel begin(WritableByteChannel block) throws IOException {
+  static byte[] newHeader() {
     byte[] header = new byte[HEADER];
     RANDOM.nextBytes(header);
-    Encrypting encrypting = new Encrypting(block);
-    WriteChannel out = new WriteChannel(encrypting);
-    out.write(header);
-    encrypting.cipher = cipherAt(header, HEADER);
-    return out;
+    return header;
+  }
+
+  /** Returns a function that encrypts, piece by piece, what follows the header. */
+  UnaryOperator<ByteBuffer> after(byte[] header) {
+    Cipher cipher = cipherAt(header, HEADER);
+    return plain -> {
+      ByteBuffer encrypted = ByteBuffer.allocate(plain.remaining());
+      apply(cipher, plain, encrypted);
+      return encrypted.flip();
+    };
   }
 
   /** Decrypts in place what remains in the buffer, which was read at this offset in a block. */
@@ -81,35 +83,4 @@ final class Encryption {
     }
   }
 
-  private static final class Encrypting implements WritableByteChannel {
-    private final WritableByteChannel block;
-    private final ByteBuffer encrypted = ByteBuffer.allocate(CHUNK);
-    private Cipher cipher; // Null for the header.
-
-    Encrypting(WritableByteChannel block) {
-      this.block = block;
-    }
-
-    /** The block takes all that it is given, or throws. */
-    @Override
-    public int write(ByteBuffer from) throws IOException {
-      if (cipher == null) {
-        return block.write(from);
-      }
-      int size = Math.min(from.remaining(), CHUNK);
-      apply(cipher, from.slice(from.position(), size), encrypted.clear());
-      from.position(from.position() + size);
-      return block.write(encrypted.flip());
-    }
-
-    @Override
-    public boolean isOpen() {
-      return block.isOpen();
-    }
-
-    @Override
-    public void close() throws IOException {
-      block.close();
-    }
-  }
 }

@@ -7,13 +7,13 @@ import java.io.DataOutputStream;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 import java.util.Optional;
 import java.util.zip.CRC32C;
-import org.apache.spark.sql.catalyst.expressions.UnsafeRow;
 
 /**
- * The index that follows a block's Arrow stream. It ends with where it begins, and a checksum that
+ * The index that follows a block's stripes. It ends with where it begins, and a checksum that
  * covers the block's name, so that a block that is cut short, or is another's, is never read.
  */
 final class Footer {
@@ -30,18 +30,12 @@ final class Footer {
     DataOutputStream out = new DataOutputStream(bytes);
     out.writeInt(stripes.size());
     for (Stripe stripe : stripes) {
-      writeLongs(out, stripe.rowCounts());
-      writeLongs(out, stripe.nullCounts());
-      writeLongs(out, stripe.offsets());
-      writeLongs(out, stripe.lengths());
-      out.writeInt(stripe.slices().size());
-      for (Stripe.Slice slice : stripe.slices()) {
-        out.writeInt(slice.firstRow());
-        out.writeInt(slice.rows());
-        out.writeInt(slice.statistics().numFields());
-        out.writeInt(slice.statistics().getSizeInBytes());
-        out.write(slice.statistics().getBytes());
+      out.writeLong(stripe.start());
+      writeInts(out, stripe.rows());
+      for (long size : stripe.plainBytes()) {
+        out.writeLong(size);
       }
+      writeInts(out, stripe.bounds());
     }
     out.writeLong(offset);
     out.writeInt(checksum(name, ByteBuffer.wrap(bytes.toByteArray())));
@@ -64,8 +58,11 @@ final class Footer {
     }
     List<Stripe> stripes = new ArrayList<>();
     for (int left = in.getInt(); left > 0; left--) {
-      stripes.add(
-          new Stripe(readLongs(in), readLongs(in), readLongs(in), readLongs(in), readSlices(in)));
+      long start = in.getLong();
+      int[] rows = readInts(in);
+      long[] plainBytes = new long[rows.length];
+      Arrays.setAll(plainBytes, batch -> in.getLong());
+      stripes.add(new Stripe(start, rows, plainBytes, readInts(in)));
     }
     return Optional.of(stripes);
   }
@@ -77,34 +74,16 @@ final class Footer {
     return (int) checksum.getValue();
   }
 
-  private static void writeLongs(DataOutputStream out, long[] numbers) throws IOException {
+  private static void writeInts(DataOutputStream out, int[] numbers) throws IOException {
     out.writeInt(numbers.length);
-    for (long number : numbers) {
-      out.writeLong(number);
+    for (int number : numbers) {
+      out.writeInt(number);
     }
   }
 
-  private static long[] readLongs(ByteBuffer in) {
-    long[] numbers = new long[in.getInt()];
-    for (int i = 0; i < numbers.length; i++) {
-      numbers[i] = in.getLong();
-    }
+  private static int[] readInts(ByteBuffer in) {
+    int[] numbers = new int[in.getInt()];
+    Arrays.setAll(numbers, index -> in.getInt());
     return numbers;
-  }
-
-  private static List<Stripe.Slice> readSlices(ByteBuffer in) {
-    List<Stripe.Slice> slices = new ArrayList<>();
-    for (int left = in.getInt(); left > 0; left--) {
-      slices.add(new Stripe.Slice(in.getInt(), in.getInt(), readRow(in)));
-    }
-    return slices;
-  }
-
-  private static UnsafeRow readRow(ByteBuffer in) {
-    UnsafeRow row = new UnsafeRow(in.getInt());
-    byte[] bytes = new byte[in.getInt()];
-    in.get(bytes);
-    row.pointTo(bytes, bytes.length);
-    return row;
   }
 }

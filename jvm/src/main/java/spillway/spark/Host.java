@@ -8,22 +8,23 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ScheduledExecutorService;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
-import java.util.function.Function;
 import org.apache.spark.SparkEnv;
 import org.apache.spark.api.plugin.PluginContext;
 import org.apache.spark.rpc.RpcEndpointRef;
 import org.apache.spark.storage.BlockManager;
+import org.apache.spark.storage.BlockManagerId;
+import org.apache.spark.storage.RDDBlockId;
 import org.apache.spark.storage.StorageLevel;
 import org.apache.spark.util.RpcUtils;
 import org.apache.spark.util.ThreadUtils;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
+import scala.Option;
 import scala.reflect.ClassTag;
-import spillway.Client;
 import spillway.PutOptions;
 import spillway.SpillwayException;
-import spillway.SpillwayException.Code;
 import spillway.StreamWriter;
+import spillway.spark.columns.Scala;
 
 /**
  * An executor's tie to its host's store and to the driver. It keeps the leases, and the tickets.
@@ -35,6 +36,9 @@ final class Host implements ExecutorCalls {
 
   final BlockManager blockManager;
   final DriverCalls driver;
+  final Attachment store;
+  final Backoff reading = new Backoff();
+  final Backoff writing = new Backoff();
   final Optional<Encryption> encryption;
   private final PluginContext context;
   private final Settings settings;
@@ -43,14 +47,13 @@ final class Host implements ExecutorCalls {
   private final Set<String> leased = ConcurrentHashMap.newKeySet();
   private final ScheduledExecutorService renewals =
       ThreadUtils.newDaemonThreadPoolScheduledExecutor("spillway-lease", 2);
-  private volatile Client client;
 
   private Host(PluginContext context, SparkEnv env) {
     this.context = context;
     settings = Settings.of(context.conf());
     blockManager = env.blockManager();
     encryption = Encryption.of(env);
-    client = attach();
+    store = new Attachment(settings, hostName(), this::report);
     driverEndpoint =
         RpcUtils.makeDriverRef(Rpc.nameOf(DriverCalls.class), context.conf(), env.rpcEnv());
     driver =
@@ -64,9 +67,7 @@ final class Host implements ExecutorCalls {
   static void start(PluginContext context) {
     Host host = new Host(context, SparkEnv.get());
     current = host;
-    DistinctStores.install(host.blockManager, host.driver);
-    host.learnGroups();
-    host.renew();
+    Versions.wrapPolicy(host.blockManager, policy -> new DistinctStores(policy, host));
     // Apart, so that the leases outlast a driver that is slow to answer.
     host.repeat(host::learnGroups, "The driver was not reached");
     host.repeat(host::renew, "The cache's leases were not renewed");
@@ -84,7 +85,7 @@ final class Host implements ExecutorCalls {
         List.copyOf(host.leased).forEach(host::removeGroup);
       }
     } finally {
-      host.client.close();
+      host.store.close();
     }
   }
 
@@ -101,45 +102,8 @@ final class Host implements ExecutorCalls {
     return blockManager.blockTransferService().hostName();
   }
 
-  private Client attach() {
-    try {
-      return settings.store().map(Client::attach).orElseGet(Client::attach);
-    } catch (SpillwayException e) {
-      throw new IllegalStateException(
-          "Spillway cannot cache on "
-              + hostName()
-              + ": "
-              + e.getMessage()
-              + ". Each executor's host needs a store: run `spillway serve` there, and name any but"
-              + " the default in spark.spillway.store or $SPILLWAY_STORE",
-          e);
-    }
-  }
-
-  /** Runs it on the store. If that was stopped and served anew, runs it on the new one. */
-  <T> T withStore(Function<Client, T> call) {
-    Client tried = client;
-    try {
-      return call.apply(tried);
-    } catch (SpillwayException e) {
-      if (e.code() != Code.NO_STORE) {
-        throw e;
-      }
-      reattach(tried);
-      return call.apply(client);
-    }
-  }
-
-  // Other threads may be using the stale client, so it is left to the collector.
-  private synchronized void reattach(Client stale) {
-    if (client == stale) {
-      client = settings.store().map(Client::attach).orElseGet(Client::attach);
-      report();
-    }
-  }
-
   private List<String> report() {
-    return driver.report(context.executorID(), hostName(), client.storeId(), endpoint);
+    return driver.report(context.executorID(), hostName(), store.id(), endpoint);
   }
 
   private void repeat(Runnable work, String failure) {
@@ -147,11 +111,14 @@ final class Host implements ExecutorCalls {
         () -> {
           try {
             work.run();
+          } catch (Attachment.Missing e) {
+            LOG.debug(failure, e); // The attachment has said so, once.
           } catch (RuntimeException e) {
             LOG.warn("{}: {}", failure, e.toString());
           }
         };
     long period = TimeUnit.MILLISECONDS.convert(settings.lease()) / RENEWALS_PER_LEASE;
+    orWarn.run();
     renewals.scheduleWithFixedDelay(orWarn, period, period, TimeUnit.MILLISECONDS);
   }
 
@@ -164,15 +131,17 @@ final class Host implements ExecutorCalls {
   }
 
   private void renew() {
-    synchronized (leased) {
-      leased.forEach(this::lease);
+    if (store.isPresent()) {
+      synchronized (leased) {
+        leased.forEach(this::lease);
+      }
     }
   }
 
   private void lease(String group) {
-    withStore(
-        store -> {
-          store.leaseGroup(group, settings.lease());
+    store.call(
+        client -> {
+          client.leaseGroup(group, settings.lease());
           return null;
         });
   }
@@ -199,26 +168,35 @@ final class Host implements ExecutorCalls {
     lease(cache.group());
     // In local mode no other process could use it.
     PutOptions grouped = (isLocal() ? options.owned() : options).group(cache.group());
-    return withStore(
-        store -> {
-          store.expectBlocks(cache.group(), cache.partitions());
-          return store.createStream(name, grouped);
+    return store.call(
+        client -> {
+          client.expectBlocks(cache.group(), cache.partitions());
+          return client.createStream(name, grouped);
         });
-  }
-
-  /** Tells the driver that the store has the partition, and returns how many tickets there are. */
-  int hold(Cache cache, int partition) {
-    return driver.hold(cache.rdd(), partition, client.storeId());
   }
 
   /**
    * Gives Spark a ticket for a partition that is in the store, which it replicates. Spare tickets
    * are avoided, because Spark would make up for the loss of each with one more copy.
    */
-  void advertise(Cache cache, int partition) {
-    if (!hasTicket(cache, partition) && hold(cache, partition) < cache.copies()) {
-      putTicket(cache, partition, cache.copies());
+  void advertise(Cache cache, int partition, StoredPartition stored) {
+    if (hasTicket(cache, partition)) {
+      return;
     }
+    int tickets =
+        driver.countAndHold(cache.rdd(), partition, store.id(), stored.rows(), stored.plainBytes());
+    try {
+      if (tickets < cache.copies()) {
+        putTicket(cache, partition, cache.copies());
+      }
+    } catch (Exception e) { // As when the executor is being decommissioned.
+      LOG.debug("{} has no ticket", cache.block(partition), e);
+    }
+  }
+
+  /** Returns whether the partition will have a ticket in this store once this executor has left. */
+  boolean handOver(RDDBlockId ticket) {
+    return driver.handOver(ticket.rddId(), ticket.splitIndex(), context.executorID());
   }
 
   private boolean hasTicket(Cache cache, int partition) {
@@ -239,19 +217,38 @@ final class Host implements ExecutorCalls {
   public boolean offer(String encoded, int partition) {
     Cache cache = Cache.decode(encoded);
     boolean held = contains(cache.block(partition));
-    if (held && !hasTicket(cache, partition)) {
+    if (!held) {
+      withdraw(encoded, partition);
+    } else if (!hasTicket(cache, partition)) {
       putTicket(cache, partition, 1);
-    } else if (!held && hasTicket(cache, partition)) {
-      blockManager.removeBlock(cache.ticket(partition), true);
     }
     return held;
   }
 
+  @Override
+  public void withdraw(String encoded, int partition) {
+    Cache cache = Cache.decode(encoded);
+    if (hasTicket(cache, partition)) {
+      blockManager.removeBlock(cache.ticket(partition), true);
+    }
+  }
+
+  @Override
+  public void replicate(String encoded, int partition) {
+    Cache cache = Cache.decode(encoded);
+    RDDBlockId ticket = cache.ticket(partition);
+    List<BlockManagerId> others =
+        Scala.stream(blockManager.master().getLocations(ticket))
+            .filter(holder -> !holder.equals(blockManager.blockManagerId()))
+            .toList();
+    blockManager.replicateBlock(ticket, Scala.list(others).toSet(), cache.copies(), Option.empty());
+  }
+
   private boolean contains(String block) {
     try {
-      return withStore(store -> store.contains(block));
-    } catch (SpillwayException e) {
-      LOG.warn("{} is out of reach: {}", block, e.getMessage());
+      return store.call(client -> client.contains(block));
+    } catch (SpillwayException | Attachment.Missing e) {
+      LOG.debug("{} is out of reach", block, e);
       return false;
     }
   }
@@ -261,6 +258,8 @@ final class Host implements ExecutorCalls {
     synchronized (leased) { // Or a renewal could bring the group back.
       leased.remove(group);
     }
-    client.removeGroup(group);
+    if (store.isPresent()) {
+      store.call(client -> client.removeGroup(group));
+    }
   }
 }

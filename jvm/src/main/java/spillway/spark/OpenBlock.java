@@ -11,10 +11,17 @@ import spillway.SpillwayException;
 import spillway.SpillwayException.Code;
 import spillway.StreamReader;
 import spillway.View;
+import spillway.spark.columns.Chunk;
 
 /** A block that is pinned for a task. Closing it twice is harmless. */
-interface OpenBlock extends Source, Footer.Bytes, AutoCloseable {
+interface OpenBlock extends Footer.Bytes, AutoCloseable {
   long size();
+
+  /**
+   * Returns the address from which the block's offsets count. The stripe's column is there until
+   * one of another stripe is asked for.
+   */
+  long load(Stripe stripe, int column);
 
   @Override
   void close();
@@ -22,13 +29,11 @@ interface OpenBlock extends Source, Footer.Bytes, AutoCloseable {
   static Optional<OpenBlock> open(Client store, String name, Optional<Encryption> encryption) {
     return store.prefetch(name)
         ? store.get(name).map(view -> of(view, encryption))
-        : store
-            .openStream(name)
-            .map(reader -> new Copied(new OnDisk(reader, () -> store.remove(name)), encryption));
+        : store.openStream(name).map(reader -> new Copied(new OnDisk(reader), encryption));
   }
 
   static OpenBlock of(View view, Optional<Encryption> encryption) {
-    InMemory block = new InMemory(view);
+    InMemory block = new InMemory(view, MemoryUtil.getByteBufferAddress(view.buffer(0, 0)));
     return encryption.isEmpty() ? block : new Copied(block, encryption);
   }
 
@@ -47,7 +52,7 @@ interface OpenBlock extends Source, Footer.Bytes, AutoCloseable {
   }
 
   /** Read in place. */
-  record InMemory(View view) implements OpenBlock, Stored {
+  record InMemory(View view, long address) implements OpenBlock, Stored {
     @Override
     public long size() {
       return view.size();
@@ -59,8 +64,8 @@ interface OpenBlock extends Source, Footer.Bytes, AutoCloseable {
     }
 
     @Override
-    public long load(Stripe stripe, BitSet buffers) {
-      return MemoryUtil.getByteBufferAddress(view.buffer(0, 1));
+    public long load(Stripe stripe, int column) {
+      return address;
     }
 
     @Override
@@ -75,7 +80,7 @@ interface OpenBlock extends Source, Footer.Bytes, AutoCloseable {
   }
 
   /** Stays on disk. */
-  record OnDisk(StreamReader reader, Runnable discard) implements Stored {
+  record OnDisk(StreamReader reader) implements Stored {
     @Override
     public long size() {
       return reader.size();
@@ -83,15 +88,8 @@ interface OpenBlock extends Source, Footer.Bytes, AutoCloseable {
 
     @Override
     public void copy(ByteBuffer into, long offset) {
-      try {
-        reader.seek(offset);
-        reader.read(into);
-      } catch (SpillwayException e) {
-        if (isDamage(e)) {
-          discard.run(); // So that the task's next attempt computes it.
-        }
-        throw e;
-      }
+      reader.seek(offset);
+      reader.read(into);
     }
 
     @Override
@@ -108,7 +106,9 @@ interface OpenBlock extends Source, Footer.Bytes, AutoCloseable {
     private final Stored stored;
     private final Optional<Encryption> encryption;
     private byte[] header;
-    private ArrowBuf window;
+    private ArrowBuf window; // From the first frame of one stripe to its end.
+    private Stripe inWindow;
+    private final BitSet loaded = new BitSet(); // The window's frames.
 
     Copied(Stored stored, Optional<Encryption> encryption) {
       this.stored = stored;
@@ -128,31 +128,26 @@ interface OpenBlock extends Source, Footer.Bytes, AutoCloseable {
     }
 
     @Override
-    public long load(Stripe stripe, BitSet buffers) {
-      BitSet frames = new BitSet();
-      buffers.stream()
-          .filter(buffer -> stripe.lengths()[buffer] != 0)
-          .forEach(
-              buffer -> {
-                long offset = stripe.offsets()[buffer];
-                frames.set(frameOf(offset), frameOf(offset + stripe.lengths()[buffer] - 1) + 1);
-              });
-      if (frames.isEmpty()) {
-        return 0;
+    public long load(Stripe stripe, int column) {
+      long start = stripe.start() / FRAME * FRAME;
+      long size = stripe.end() - start;
+      if (stripe != inWindow) {
+        reserve(size + Chunk.SLACK);
+        loaded.clear();
+        inWindow = stripe;
       }
-      long start = (long) frames.nextSetBit(0) * FRAME;
-      reserve((long) frames.length() * FRAME - start);
-      for (int first = frames.nextSetBit(0); first >= 0; ) {
-        int end = frames.nextClearBit(first);
+      long from = stripe.offsetOf(column, 0) - start;
+      long to = stripe.offsetOf(column + 1, 0) - start;
+      int end = from == to ? 0 : (int) ((to + FRAME - 1) / FRAME);
+      int first = loaded.nextClearBit((int) (from / FRAME));
+      if (first < end) {
+        end = loaded.previousClearBit(end - 1) + 1;
         long offset = (long) first * FRAME;
-        fill(window.nioBuffer(offset - start, Math.multiplyExact(end - first, FRAME)), offset);
-        first = frames.nextSetBit(end);
+        int length = Math.toIntExact(Math.min(size, (long) end * FRAME) - offset);
+        fill(window.nioBuffer(offset, length), start + offset);
+        loaded.set(first, end);
       }
       return window.memoryAddress() - start;
-    }
-
-    private static int frameOf(long offset) {
-      return (int) (offset / FRAME);
     }
 
     private void reserve(long size) {

@@ -1,78 +1,83 @@
 package spillway.spark;
 
-import java.io.IOException;
-import java.io.UncheckedIOException;
 import java.time.Duration;
-import java.util.ArrayList;
 import java.util.List;
 import java.util.Optional;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.Supplier;
-import java.util.function.UnaryOperator;
-import org.apache.arrow.vector.ipc.ArrowStreamWriter;
-import org.apache.arrow.vector.ipc.WriteChannel;
-import org.apache.arrow.vector.ipc.message.IpcOption;
 import org.apache.commons.lang3.exception.ExceptionUtils;
 import org.apache.spark.TaskContext;
 import org.apache.spark.sql.columnar.CachedBatch;
 import org.apache.spark.storage.BlockResult;
+import org.apache.spark.util.TaskCompletionListener;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 import scala.Option;
 import scala.collection.Iterator;
 import scala.reflect.ClassTag;
+import spillway.Level;
 import spillway.PutOptions;
 import spillway.SpillwayException;
 import spillway.SpillwayException.Code;
 import spillway.StreamWriter;
+import spillway.spark.columns.Chain;
+import spillway.spark.columns.EncodedBatch;
+import spillway.spark.columns.Encoder;
+import spillway.spark.columns.Scala;
 
-/** One task's way to a cached partition: this host's store, then another's, then its lineage. */
+/**
+ * One task's way to a cached partition: this host's store, then another's, then its lineage. No
+ * failure of a store fails the task.
+ */
 final class Placement {
   private static final Logger LOG = LoggerFactory.getLogger(Placement.class);
   private static final Duration PAUSE = Duration.ofMillis(100);
+  private static final Duration PATIENCE_WITH_A_KILL = Duration.ofMinutes(1);
   private static final int REMOTE_ATTEMPTS = 3;
 
-  private final Host host;
+  private final Host host = Host.get();
   private final Cache cache;
   private final int partition;
   private final String name;
   private final TaskContext task;
   private final Supplier<Encoder> lineage;
-  private final UnaryOperator<Iterator<CachedBatch>> counter;
   private int failedFetches;
+  private boolean isUnreadable; // Then to wait for the block is of no use.
 
-  /** The counter is Spark's. It takes a partition for cached once it has seen all of it. */
-  Placement(
-      Cache cache,
-      int partition,
-      TaskContext task,
-      Supplier<Encoder> lineage,
-      UnaryOperator<Iterator<CachedBatch>> counter) {
-    this.host = Host.get();
+  Placement(Cache cache, int partition, TaskContext task, Supplier<Encoder> lineage) {
     this.cache = cache;
     this.partition = partition;
     this.name = cache.block(partition);
     this.task = task;
     this.lineage = lineage;
-    this.counter = counter;
   }
 
   Iterator<CachedBatch> batches() {
-    while (true) {
+    boolean isRetry = task.attemptNumber() > 0 || task.stageAttemptNumber() > 0;
+    if (isRetry && host.driver.wasRestarted(task.stageId(), task.partitionId())) {
+      return uncached();
+    }
+    while (host.store.isPresent() && !host.reading.isOn()) {
       Optional<Iterator<CachedBatch>> batches = readHere().or(this::fetchOrCompute);
       if (batches.isPresent()) {
         return batches.get();
       }
-      LockSupport.parkNanos(PAUSE.toNanos());
-      task.killTaskIfInterrupted();
+      pause();
     }
+    return uncached();
   }
 
-  /** Returns nothing if it is better to wait. */
+  private void pause() {
+    LockSupport.parkNanos(PAUSE.toNanos());
+    task.killTaskIfInterrupted();
+  }
+
+  /** Returns nothing if it is better to wait, or to look again. */
   private Optional<Iterator<CachedBatch>> fetchOrCompute() {
+    if (host.reading.isOn()) {
+      return Optional.empty();
+    }
     if (failedFetches == REMOTE_ATTEMPTS) {
-      // Or the scheduler would go on skipping the stages that the lineage needs.
-      host.blockManager.master().removeBlock(cache.ticket(partition));
       return compute();
     }
     return switch (host.driver.find(cache.rdd(), partition)) {
@@ -83,41 +88,40 @@ final class Placement {
   }
 
   private Optional<Iterator<CachedBatch>> readHere() {
-    Optional<Iterator<CachedBatch>> batches = open(name).map(this::scan);
-    batches.ifPresent(found -> host.advertise(cache, partition));
-    return batches;
+    return open(name)
+        .map(
+            stored -> {
+              Iterator<CachedBatch> batches = scan(stored);
+              host.advertise(cache, partition, stored);
+              return batches;
+            });
   }
 
   private Iterator<CachedBatch> scan(StoredPartition stored) {
-    Iterator<CachedBatch> batches = stored.scanThen(Placement::nothing, task);
-    counter.apply(stored.batches()).size();
-    return batches;
+    return stored.scanThen(Placement::nothing, task);
   }
 
   private static Iterator<CachedBatch> nothing() {
-    return Iterator.empty();
+    return Scala.<CachedBatch>list(List.of()).iterator();
   }
 
-  /** A damaged block is removed, and so is a miss. */
+  /** A block that cannot be read is a miss. */
   private Optional<StoredPartition> open(String storedAs) {
     Optional<OpenBlock> block = Optional.empty();
     Optional<StoredPartition> stored = Optional.empty();
     try {
-      block = host.withStore(store -> OpenBlock.open(store, storedAs, host.encryption));
+      block = host.store.call(store -> OpenBlock.open(store, storedAs, host.encryption));
       stored =
           block.flatMap(
               open ->
                   Footer.decode(name, open.size(), open)
-                      .map(stripes -> new StoredPartition(open, stripes, task)));
+                      .map(stripes -> stored(storedAs, open, stripes)));
       if (block.isPresent() && stored.isEmpty()) {
-        discard(storedAs, "it is not what the cache wrote");
+        LOG.warn("Discarding {}: it is not what the cache wrote", storedAs);
+        remove(storedAs);
       }
-    } catch (SpillwayException e) {
-      if (OpenBlock.isDamage(e)) {
-        discard(storedAs, e.getMessage());
-      } else if (e.code() != Code.NO_STORE) {
-        throw e;
-      }
+    } catch (SpillwayException | Attachment.Missing e) {
+      failedToRead(storedAs, e);
     } finally {
       if (stored.isEmpty()) {
         block.ifPresent(OpenBlock::close);
@@ -126,17 +130,57 @@ final class Placement {
     return stored;
   }
 
-  private void discard(String storedAs, String cause) {
-    LOG.warn("Discarding {}: {}", storedAs, cause);
-    remove(storedAs);
+  private StoredPartition stored(String storedAs, OpenBlock block, List<Stripe> stripes) {
+    return new StoredPartition(
+        block,
+        stripes,
+        failure -> {
+          failedToRead(storedAs, failure);
+          return restart(failure);
+        });
+  }
+
+  private void failedToRead(String storedAs, RuntimeException failure) {
+    note(failure, "read", host.reading);
+    if (failure instanceof SpillwayException e && OpenBlock.isDamage(e)) {
+      remove(storedAs);
+    }
+    isUnreadable = true;
+  }
+
+  private void note(RuntimeException failure, String verb, Backoff backoff) {
+    task.killTaskIfInterrupted();
+    backoff.note(failure);
+    if (!(failure instanceof Attachment.Missing)) { // That has been said.
+      LOG.warn("{} is not {}: {}", name, verb, failure.getMessage());
+    }
   }
 
   private void remove(String storedAs) {
-    host.withStore(store -> store.remove(storedAs));
+    try {
+      host.store.call(store -> store.remove(storedAs));
+    } catch (SpillwayException | Attachment.Missing e) {
+      note(e, "removed", host.writing);
+    }
+  }
+
+  /**
+   * For when rows have been handed out or lost, and the rest cannot follow. A task that is killed
+   * runs again, and does not count as a failure.
+   */
+  private RuntimeException restart(RuntimeException cause) {
+    host.driver.restart(task.stageId(), task.partitionId(), task.taskAttemptId());
+    for (long left = PATIENCE_WITH_A_KILL.dividedBy(PAUSE); left > 0; left--) {
+      pause();
+    }
+    return cause;
   }
 
   private Optional<Iterator<CachedBatch>> fetch() {
     failedFetches++;
+    if (host.writing.isOn()) {
+      return Optional.of(uncached());
+    }
     String copy;
     try {
       Option<BlockResult> fetched =
@@ -149,9 +193,10 @@ final class Placement {
     } catch (Exception e) {
       task.killTaskIfInterrupted();
       LOG.warn("{} was not read from another host: {}", name, e.toString());
-      // Only this host's store throws that, so the other's copy is good and keeps its ticket.
-      boolean ourFault = ExceptionUtils.indexOfType(e, SpillwayException.class) >= 0;
-      return ourFault ? Optional.of(uncached()) : Optional.empty();
+      // Only this host's store throws that, so to try again would not help.
+      SpillwayException ours = ExceptionUtils.throwableOfType(e, SpillwayException.class);
+      host.writing.note(ours);
+      return ours != null ? Optional.of(uncached()) : Optional.empty();
     }
     try {
       return open(copy).map(this::scan);
@@ -161,61 +206,98 @@ final class Placement {
   }
 
   private Optional<Iterator<CachedBatch>> compute() {
+    if (host.writing.isOn()) {
+      return Optional.of(uncached());
+    }
     StreamWriter block;
     try {
       block = host.create(cache, name, PutOptions.DEFAULT.level(cache.level()));
-    } catch (SpillwayException e) {
+    } catch (SpillwayException | Attachment.Missing e) {
+      boolean isTaken = e instanceof SpillwayException ours && ours.code() == Code.ALREADY_EXISTS;
       // A speculative attempt must not wait for the one that it is meant to overtake.
-      if (e.code() == Code.ALREADY_EXISTS && task.attemptNumber() == 0) {
+      if (isTaken && task.attemptNumber() == 0 && !isUnreadable) {
         return Optional.empty();
       }
-      LOG.warn("{} is not cached: {}", name, e.getMessage());
+      note(e, "cached", host.writing);
       return Optional.of(uncached());
     }
     try (block) {
-      return Optional.of(write(block, lineage.get()));
-    } catch (IOException e) {
-      throw new UncheckedIOException(e);
+      return Optional.of(write(block, encoder()));
+    }
+  }
+
+  private Encoder encoder() {
+    task.addTaskCompletionListener((TaskCompletionListener) ended -> forgetIfShuffleIsLost());
+    return lineage.get();
+  }
+
+  // While there is a ticket, the scheduler skips the stages that would make the shuffle again.
+  private void forgetIfShuffleIsLost() {
+    if (task.fetchFailed().isDefined()) {
+      host.driver.forget(cache.rdd(), partition);
     }
   }
 
   private Iterator<CachedBatch> uncached() {
-    return counter.apply(lineage.get().remainingBatches());
+    return rest(List.of(), encoder());
   }
 
-  private Iterator<CachedBatch> write(StreamWriter block, Encoder encoder) throws IOException {
-    List<Stripe> written = new ArrayList<>();
+  /** Only one that is read to its end is counted. */
+  private Iterator<CachedBatch> rest(List<EncodedBatch> first, Encoder encoder) {
+    return new Chain<>(
+        encoder.forScan(first),
+        () -> {
+          host.driver.count(cache.rdd(), partition, encoder.rows(), encoder.plainBytes());
+          return nothing();
+        });
+  }
+
+  private Iterator<CachedBatch> write(StreamWriter block, Encoder encoder) {
+    BlockWriter writer = new BlockWriter(block, host.encryption);
+    boolean isWhole = false;
+    while (!isWhole) {
+      // Outside the try, as the lineage may use a store itself.
+      EncodedBatch batch = encoder.hasNext() ? encoder.next() : null;
+      isWhole = batch == null;
+      try {
+        if (isWhole) {
+          writer.seal(name);
+        } else {
+          writer.add(batch);
+        }
+      } catch (SpillwayException e) {
+        note(e, "cached", host.writing);
+        return salvage(block, writer, encoder, e);
+      }
+    }
+    return readHere()
+        .orElseGet(
+            () -> afterLoss(writer, encoder, new IllegalStateException(name + " has been lost")));
+  }
+
+  private Iterator<CachedBatch> afterLoss(
+      BlockWriter writer, Encoder encoder, RuntimeException cause) {
+    if (!writer.written.isEmpty()) {
+      throw restart(cause);
+    }
+    return rest(writer.unwritten, encoder);
+  }
+
+  /** Reads back what was written, if that is still in memory. */
+  private Iterator<CachedBatch> salvage(
+      StreamWriter block, BlockWriter writer, Encoder encoder, SpillwayException cause) {
+    if (writer.written.isEmpty() || cache.level() != Level.MEMORY_ONLY_SER || !block.isOpen()) {
+      return afterLoss(writer, encoder, cause);
+    }
+    OpenBlock start;
     try {
-      WriteChannel out =
-          host.encryption.isPresent()
-              ? host.encryption.get().begin(block)
-              : new WriteChannel(block);
-      encoder.writeSchema(out);
-      while (encoder.hasStripe()) {
-        written.add(encoder.writeStripe(out));
-      }
-      ArrowStreamWriter.writeEndOfStream(out, IpcOption.DEFAULT);
-      out.write(Footer.encode(name, written, out.getCurrentPosition()));
+      start = OpenBlock.of(block.sealToView(), host.encryption);
     } catch (SpillwayException e) {
-      if (e.code() != Code.NO_MEMORY) {
-        throw e;
-      }
-      LOG.warn("{} is not cached: {}", name, e.getMessage());
-      return counter.apply(salvage(block, written, encoder));
+      return afterLoss(writer, encoder, e);
     }
-    block.seal();
-    return readHere().orElseGet(this::uncached);
-  }
-
-  /** Gives up the name at once, as this task may want the partition again before it has read it. */
-  private Iterator<CachedBatch> salvage(StreamWriter block, List<Stripe> written, Encoder encoder) {
-    if (written.isEmpty()) {
-      return encoder.remainingBatches();
-    }
-    StoredPartition start =
-        new StoredPartition(OpenBlock.of(block.sealToView(), host.encryption), written, task);
-    Iterator<CachedBatch> batches = start.scanThen(encoder::remainingBatches, task);
-    remove(name);
+    Iterator<CachedBatch> batches =
+        stored(name, start, writer.written).scanThen(() -> rest(writer.unwritten, encoder), task);
+    remove(name); // At once, as this task may want the partition again before it has read it.
     return batches;
   }
 }

@@ -15,10 +15,7 @@ public final class Plugin implements SparkPlugin {
       @Override
       public Map<String, String> init(SparkContext spark, PluginContext context) {
         // The cache leans on interfaces that Spark changes between minor releases.
-        if (!spark.version().startsWith("4.3.")) {
-          throw new IllegalStateException(
-              "this Spillway plug-in is for Spark 4.3, and this is Spark " + spark.version());
-        }
+        Versions.require(spark.version());
         Registry.start(spark);
         return Map.of();
       }

@@ -18,6 +18,7 @@ import org.apache.spark.rpc.RpcEndpointRef;
 import org.apache.spark.scheduler.ExecutorCacheTaskLocation;
 import org.apache.spark.scheduler.SparkListener;
 import org.apache.spark.scheduler.SparkListenerExecutorRemoved;
+import org.apache.spark.scheduler.SparkListenerStageCompleted;
 import org.apache.spark.scheduler.SparkListenerUnpersistRDD;
 import org.apache.spark.storage.BlockManagerId;
 import org.apache.spark.storage.RDDBlockId;
@@ -25,7 +26,7 @@ import org.apache.spark.storage.StorageLevel;
 import org.apache.spark.util.ThreadUtils;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
-import scala.jdk.javaapi.CollectionConverters;
+import spillway.spark.columns.Scala;
 
 /**
  * The driver's record of which stores hold which partitions. Spark knows only of tickets, and
@@ -37,22 +38,18 @@ final class Registry extends SparkListener implements DriverCalls {
   private static final Duration EXECUTOR_PATIENCE = Duration.ofSeconds(10);
   private static volatile Registry current;
 
-  private record Executor(
+  record Executor(
       String id, String host, String store, ExecutorCalls calls, long reportedAt) {}
-
-  private record Holdings(Cache cache, Map<Integer, Set<String>> storesByPartition) {
-    Set<String> stores(int partition) {
-      return storesByPartition.computeIfAbsent(partition, none -> ConcurrentHashMap.newKeySet());
-    }
-  }
 
   private final SparkContext spark;
   private final Duration lease;
-  private final String application;
+  final String application;
+  private final Reconciler reconciler;
   private final Map<Integer, Holdings> caches = new ConcurrentHashMap<>();
   // Each executor's latest report, even once it is gone, as its store may then still hold blocks.
   private final Map<String, Executor> executors = new ConcurrentHashMap<>();
   private final Set<String> gone = ConcurrentHashMap.newKeySet();
+  private final Map<Integer, Set<Integer>> restarted = new ConcurrentHashMap<>(); // By stage.
   private final ExecutorService removers =
       ThreadUtils.newDaemonCachedThreadPool("spillway-unpersist", 16, 60);
 
@@ -62,18 +59,21 @@ final class Registry extends SparkListener implements DriverCalls {
     // Two masters can hand out the same application id, and a host's store may serve both.
     String token = HexFormat.of().toHexDigits(UUID.randomUUID().getLeastSignificantBits(), 12);
     application =
-        spark.appName().replaceAll("(?s)^(.{40}).*", "$1").replaceAll("\\p{C}", "_") + "-" + token;
+        Cache.label(spark.appName()) + "-" + token;
+    reconciler = new Reconciler(spark, this);
   }
 
   static void start(SparkContext spark) {
     Registry registry = new Registry(spark);
     Rpc.serve(spark.env().rpcEnv(), DriverCalls.class, registry);
     spark.addSparkListener(registry);
+    registry.reconciler.start();
     current = registry;
   }
 
   static void stop() {
     if (current != null) {
+      current.reconciler.stop();
       current.removers.shutdown();
       current = null;
     }
@@ -89,10 +89,12 @@ final class Registry extends SparkListener implements DriverCalls {
     return registry;
   }
 
-  Cache add(int rdd, int partitions, StorageLevel level) {
-    Cache cache = Cache.of(application, rdd, partitions, level);
-    caches.put(rdd, new Holdings(cache, new ConcurrentHashMap<>()));
-    return cache;
+  void add(Cache cache, Counter counter) {
+    caches.put(cache.rdd(), new Holdings(cache, counter));
+  }
+
+  List<Holdings> caches() {
+    return List.copyOf(caches.values());
   }
 
   /** The future ends when each store that has an executor has freed the blocks. */
@@ -126,7 +128,7 @@ final class Registry extends SparkListener implements DriverCalls {
         .toList();
   }
 
-  private Stream<Executor> present() {
+  Stream<Executor> present() {
     return executors.values().stream().filter(executor -> !gone.contains(executor.id()));
   }
 
@@ -140,6 +142,13 @@ final class Registry extends SparkListener implements DriverCalls {
     executors
         .values()
         .removeIf(executor -> gone.contains(executor.id()) && !isWithinLease(executor));
+  }
+
+  @Override
+  public void onStageCompleted(SparkListenerStageCompleted event) {
+    if (event.stageInfo().failureReason().isEmpty()) {
+      restarted.remove(event.stageInfo().stageId());
+    }
   }
 
   /** Spark's cleaner unpersists an RDD that nobody refers to, without calling the RDD. */
@@ -165,10 +174,24 @@ final class Registry extends SparkListener implements DriverCalls {
     return ticketHolders(rdd, partition).size();
   }
 
+  @Override
+  public void count(int rdd, int partition, long rows, long bytes) {
+    Holdings holdings = caches.get(rdd);
+    if (holdings != null) {
+      holdings.counter.count(partition, rows, bytes);
+    }
+  }
+
+  @Override
+  public int countAndHold(int rdd, int partition, String store, long rows, long bytes) {
+    count(rdd, partition, rows, bytes);
+    return hold(rdd, partition, store);
+  }
+
   private List<String> ticketHolders(int rdd, int partition) {
     var locations =
         spark.env().blockManager().master().getLocations(new RDDBlockId(rdd, partition));
-    return CollectionConverters.asJava(locations).stream().map(BlockManagerId::executorId).toList();
+    return Scala.stream(locations).map(BlockManagerId::executorId).toList();
   }
 
   @Override
@@ -204,14 +227,41 @@ final class Registry extends SparkListener implements DriverCalls {
 
   private static boolean offers(Executor executor, Holdings holdings, int partition) {
     try {
-      if (executor.calls().offer(holdings.cache().encode(), partition)) {
-        return true;
-      }
-      holdings.stores(partition).remove(executor.store());
+      return holdings.offeredBy(executor, partition);
     } catch (Rpc.Failure e) {
       LOG.debug("Executor {} did not answer", executor.id(), e);
+      return false;
     }
-    return false;
+  }
+
+  @Override
+  public boolean handOver(int rdd, int partition, String executor) {
+    Holdings holdings = caches.get(rdd);
+    String store = executors.get(executor).store();
+    return holdings == null
+        || present()
+            .filter(mate -> mate.store().equals(store) && !mate.id().equals(executor))
+            .anyMatch(mate -> offers(mate, holdings, partition));
+  }
+
+  @Override
+  public void forget(int rdd, int partition) {
+    Holdings holdings = caches.get(rdd);
+    if (holdings != null) {
+      holdings.stores(partition).clear();
+      spark.env().blockManager().master().removeBlock(holdings.cache().ticket(partition));
+    }
+  }
+
+  @Override
+  public void restart(int stage, int partition, long task) {
+    restarted.computeIfAbsent(stage, none -> ConcurrentHashMap.newKeySet()).add(partition);
+    spark.killTaskAttempt(task, false, "its store failed, so it runs again without the cache");
+  }
+
+  @Override
+  public boolean wasRestarted(int stage, int partition) {
+    return restarted.getOrDefault(stage, Set.of()).contains(partition);
   }
 
   @Override

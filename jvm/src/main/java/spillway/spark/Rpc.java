@@ -6,6 +6,7 @@ import java.lang.reflect.Proxy;
 import java.time.Duration;
 import java.util.Arrays;
 import java.util.concurrent.ExecutorService;
+import java.util.concurrent.TimeUnit;
 import org.apache.spark.rpc.RpcCallContext;
 import org.apache.spark.rpc.RpcEndpoint;
 import org.apache.spark.rpc.RpcEndpointRef;
@@ -13,7 +14,7 @@ import org.apache.spark.rpc.RpcEnv;
 import org.apache.spark.rpc.RpcTimeout;
 import org.apache.spark.util.ThreadUtils;
 import scala.PartialFunction;
-import scala.jdk.javaapi.DurationConverters;
+import scala.concurrent.duration.FiniteDuration;
 import scala.reflect.ClassTag;
 import scala.runtime.AbstractPartialFunction;
 import scala.runtime.BoxedUnit;
@@ -36,7 +37,7 @@ final class Rpc {
 
   /** A call that fails or times out throws {@link Failure}. */
   static <T> T connect(RpcEndpointRef endpoint, Class<T> api, Duration patience) {
-    var timeout = new RpcTimeout(DurationConverters.toScala(patience), "the Spillway plug-in");
+    var timeout = new RpcTimeout(new FiniteDuration(patience.toNanos(), TimeUnit.NANOSECONDS), "the Spillway plug-in");
     return api.cast(
         Proxy.newProxyInstance(
             api.getClassLoader(),

@@ -3,7 +3,7 @@ package spillway.spark;
 import java.time.Duration;
 import java.util.Optional;
 import org.apache.spark.SparkConf;
-import scala.jdk.javaapi.OptionConverters;
+import spillway.spark.columns.Scala;
 
 /**
  * The plug-in's part of Spark's configuration.
@@ -17,6 +17,6 @@ record Settings(Optional<String> store, Duration lease) {
       throw new IllegalArgumentException(
           "spark.spillway.lease must be 1s or more, and is " + conf.get("spark.spillway.lease"));
     }
-    return new Settings(OptionConverters.toJava(conf.getOption("spark.spillway.store")), lease);
+    return new Settings(Scala.optional(conf.getOption("spark.spillway.store")), lease);
   }
 }

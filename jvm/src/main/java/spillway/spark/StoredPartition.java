@@ -1,33 +1,74 @@
 package spillway.spark;
 
+import java.util.Arrays;
 import java.util.List;
+import java.util.function.Function;
 import java.util.function.Supplier;
+import java.util.stream.IntStream;
 import org.apache.spark.InterruptibleIterator;
 import org.apache.spark.TaskContext;
 import org.apache.spark.sql.columnar.CachedBatch;
 import scala.collection.Iterator;
-import scala.jdk.javaapi.CollectionConverters;
+import spillway.SpillwayException;
+import spillway.spark.columns.Batch;
+import spillway.spark.columns.Chain;
+import spillway.spark.columns.Chunk;
+import spillway.spark.columns.Readers;
+import spillway.spark.columns.Scala;
 
-/** An open block, and the stripes in it. */
-record StoredPartition(OpenBlock block, List<Stripe> stripes, Readers readers) {
-  StoredPartition(OpenBlock block, List<Stripe> stripes, TaskContext task) {
-    this(block, stripes, new Readers(task, block::close));
+/**
+ * An open block, and the stripes in it.
+ *
+ * @param onFailure says what to throw if a read fails in the middle of the scan
+ */
+record StoredPartition(
+    OpenBlock block,
+    List<Stripe> stripes,
+    Function<SpillwayException, RuntimeException> onFailure) {
+  long rows() {
+    return stripes.stream().flatMapToInt(s -> Arrays.stream(s.rows())).asLongStream().sum();
   }
 
-  Iterator<CachedBatch> batches() {
-    return CollectionConverters.asScala(stripes.iterator())
-        .flatMap(stripe -> stripe.batches(block, readers));
+  long plainBytes() {
+    return stripes.stream().flatMapToLong(stripe -> Arrays.stream(stripe.plainBytes())).sum();
   }
 
   /** Unpins the block as soon as it is read, as one task may go through many. */
   Iterator<CachedBatch> scanThen(Supplier<Iterator<CachedBatch>> rest, TaskContext task) {
+    Readers readers = new Readers(task, block::close);
+    Iterator<CachedBatch> batches =
+        Scala.list(stripes).iterator().flatMap(stripe -> batchesOf(stripe, readers));
     return new InterruptibleIterator<>(
         task,
-        batches()
-            .concat(
-                () -> {
-                  block.close();
-                  return rest.get();
-                }));
+        new Chain<>(
+            batches,
+            () -> {
+              block.close();
+              return rest.get();
+            }));
+  }
+
+  private Iterator<CachedBatch> batchesOf(Stripe stripe, Readers readers) {
+    List<Batch> batches =
+        IntStream.range(0, stripe.rows().length)
+            .mapToObj(
+                batch ->
+                    new Batch(
+                        stripe.rows()[batch],
+                        stripe.plainBytes()[batch],
+                        readers,
+                        column -> chunkOf(stripe, column, batch)))
+            .toList();
+    return Scala.<CachedBatch>list(batches).iterator();
+  }
+
+  private Chunk chunkOf(Stripe stripe, int column, int batch) {
+    long offset = stripe.offsetOf(column, batch);
+    int length = (int) (stripe.offsetOf(column, batch + 1) - offset);
+    try {
+      return new Chunk(null, block.load(stripe, column) + offset, length, stripe.rows()[batch]);
+    } catch (SpillwayException e) {
+      throw onFailure.apply(e);
+    }
   }
 }

@@ -63,7 +63,7 @@ public final class Ticket implements Externalizable, KryoSerializable {
     out.writeUTF(cache.encode());
     out.writeInt(partition);
     String name = cache.block(partition);
-    try (StreamReader block = Host.get().withStore(store -> store.openStream(name)).orElse(null)) {
+    try (StreamReader block = open(name)) {
       if (block != null && block.size() > MOST_SENT) {
         LOG.warn(
             "{} has {} bytes, and only {} can be sent: use more partitions",
@@ -79,10 +79,18 @@ public final class Ticket implements Externalizable, KryoSerializable {
         out.write(chunk.array(), 0, chunk.position());
       }
       out.writeInt(block == null ? BROKEN : END);
-    } catch (SpillwayException e) {
+    } catch (SpillwayException | Attachment.Missing | Rpc.Failure e) {
       LOG.warn("{} cannot be sent: {}", name, e.getMessage());
       out.writeInt(BROKEN);
     }
+  }
+
+  /** Null if it is missing, or need not travel as another executor here has taken it over. */
+  private StreamReader open(String name) {
+    Host host = Host.get();
+    return Versions.isMigrating() && host.handOver(cache.ticket(partition))
+        ? null
+        : host.store.call(store -> store.openStream(name)).orElse(null);
   }
 
   // A task deserializes a ticket to read from afar. Any other thread is taking in a replica.
@@ -99,7 +107,7 @@ public final class Ticket implements Externalizable, KryoSerializable {
       return;
     }
     copy(in, createReplica(host));
-    host.hold(cache, partition);
+    host.driver.hold(cache.rdd(), partition, host.store.id());
   }
 
   /** Returns null if the store has the block already. */

@@ -1,4 +1,4 @@
-package spillway.spark;
+package spillway.spark.columns;
 
 import java.util.HashSet;
 import java.util.Set;
@@ -13,7 +13,7 @@ import org.apache.spark.util.TaskCompletionListener;
  * Frees a task's memory at its end. TRANSFORM and pipe() read in a thread that may outlive the task
  * and block for good. Its next read is then refused, and the one under way is given time to finish.
  */
-final class Readers {
+public final class Readers {
   private static final Executor AFTER_GRACE =
       CompletableFuture.delayedExecutor(5, TimeUnit.SECONDS);
 
@@ -21,13 +21,14 @@ final class Readers {
   private final Set<Thread> threads = new HashSet<>();
   private volatile boolean ended;
 
-  Readers(TaskContext task, Runnable free) {
+  /** Runs {@code free} once no thread of the task can read any more. */
+  public Readers(TaskContext task, Runnable free) {
     this.task = task;
     task.addTaskCompletionListener((TaskCompletionListener) completed -> end(free));
   }
 
   /** Lets this thread use the memory until {@link #haveEnded}, or throws if the task is over. */
-  synchronized void admit() {
+  public synchronized void admit() {
     task.killTaskIfInterrupted();
     if (task.isCompleted()) {
       throw new TaskKilledException("the task that was reading the cache has ended");
