@@ -9,6 +9,10 @@ PEER_PACKAGES=(liblmdb-dev valgrind)
 VENV=$PWD/build/venv
 TORCH_ENV=$PWD/build/torch-env
 TORCH_VERSION=2.13
+# The newest Spark is in the venv.
+SPARKS=$PWD/build/spark
+OLDEST_SPARK=3.5.10
+OTHER_SPARKS=(4.0.5 4.1.4 4.2.1)
 export PATH=$PATH:$PWD/build/tools:/usr/sbin:/sbin
 
 is_installed() {
@@ -126,6 +130,22 @@ install_java_tools() {
   # CMake and Maven must agree on the JDK.
   JAVA_HOME=${JAVA_HOME:-$(dirname "$(dirname "$(readlink -f "$(command -v javac)")")")}
   export JAVA_HOME
+}
+
+get_pyspark() {
+  [[ -d $SPARKS/$1 ]] && return
+  echo "Installing PySpark $1 into build/spark" >&2
+  rm -rf "$SPARKS/partial"
+  "$VENV/bin/python" -m pip install --quiet --disable-pip-version-check --no-compile \
+    --target "$SPARKS/partial" "pyspark==$1"
+  mv "$SPARKS/partial" "$SPARKS/$1"
+}
+
+# Spark's tests have them in its dialect.
+get_tpch_queries() {
+  [[ -e build/tools/spark-sql_2.13-tests.jar ]] ||
+    mvn --batch-mode --quiet dependency:copy -Dartifact=org.apache.spark:spark-sql_2.13:4.3.0:jar:tests \
+      -DoutputDirectory=build/tools -Dmdep.stripVersion >&2
 }
 
 install_test_tools() {

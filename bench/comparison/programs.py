@@ -16,6 +16,7 @@ from .model import BenchmarkError, PeerMissingError
 
 ROOT = Path(__file__).resolve().parents[2]
 SPARK_JAR = ROOT / "build" / "spillway-spark.jar"
+TPCH_QUERIES = ROOT / "build" / "tools" / "spark-sql_2.13-tests.jar"
 RUN_LIMIT_SECONDS = 3600
 START_LIMIT_SECONDS = 30
 

@@ -70,7 +70,11 @@ PYTHON_PROBES: dict[str, Probe] = {
     "pyspark-broadcast": PythonWork("beside_broadcast", "broadcast", engine="pyspark"),
     **{
         f"spark-{work}-{cache}": SparkCacheWork("beside_spark_cache", f"{work}_{cache}", "pyspark")
-        for work in ("fitting", "spilling", "killed")
+        for work in ("fitting", "spilling", "killed", "tiny", "sizes")
+        for cache in ("spillway", "default", "arrow")
+    },
+    **{
+        f"spark-tpch-{cache}": SparkCacheWork("beside_spark_tpch", cache, "pyspark")
         for cache in ("spillway", "default", "arrow")
     },
 }

@@ -13,13 +13,11 @@ from comparison.python.spark_cluster import (
     Cluster,
     Worker,
     await_executors,
-    end_spark,
     kill_tree,
     spark_session,
-    start_spark,
     wait_until,
 )
-from spark_support import JAR, groups, is_empty, needs_the_jar, right_totals, settings, stamped
+from spark_support import JAR, groups, is_empty, needs_the_jar, right_totals, served, settings, stamped
 from support import MIB, ROOT, command, python
 
 pyspark = pytest.importorskip("pyspark")
@@ -63,7 +61,8 @@ def application(cluster, scratch, executors, without=(), **more):
     chosen = settings(spark_executor_cores=1, spark_executor_memory="600m", **more)
     chosen = {key: value for key, value in chosen.items() if key not in without}
     with spark_session(cluster.url, scratch, chosen) as spark:
-        await_executors(spark, executors)
+        if executors:  # Dynamic allocation refuses the job that this runs.
+            await_executors(spark, executors)
         yield spark
 
 
@@ -182,14 +181,130 @@ def test_blocks_go_when_all_die_and_other_applications_never_see_them(cluster, a
     command("check", "--store", host.store.name)
 
 
-def test_a_missing_store_fails_the_start_and_says_how_to_serve_one(tmp_path):
-    chosen = settings(spark_spillway_store="nowhere")
-    refusal = pytest.raises(Exception, match=r"nowhere.*run `spillway serve` there")
+def tickets(spark):
+    """How many each executor has."""
+    context = spark.sparkContext._jsc.sc()
+    context.listenerBus().waitUntilEmpty()
+    known = context.statusStore().executorList(True)
+    executors = [known.apply(i) for i in range(known.size())]
+    return {executor.id(): executor.rddBlocks() for executor in executors if executor.rddBlocks()}
+
+
+def test_a_host_without_a_store_computes_says_so_once_and_takes_one_later(cluster, tmp_path):
+    name = f"late-{os.getpid()}"
+    worker = cluster.add_worker(1, name)
     try:
-        with refusal:
-            start_spark("local", tmp_path, chosen)
+        with application(cluster, tmp_path, 1, spark_spillway_lease=2) as spark:
+            frame = stamped(spark, ROWS, PARTITIONS).cache()
+            assert right_totals(frame, ROWS) != right_totals(frame, ROWS)
+            (log,) = worker.directory.glob("app-*/*/stderr")
+            assert log.read_text().count("Nothing is cached") == 1
+            assert f"{name}" in log.read_text().split("Nothing is cached")[1].splitlines()[0]
+            with served(name):
+                assert right_totals(frame, ROWS) == right_totals(frame, ROWS)
     finally:
-        end_spark()
+        worker.kill()
+
+
+def decommission(spark, executor):
+    jvm, backend = spark.sparkContext._jvm, spark.sparkContext._jsc.sc().schedulerBackend()
+    reason = jvm.org.apache.spark.scheduler.ExecutorDecommissionInfo(
+        "a test", jvm.scala.Option.empty()
+    )
+    assert backend.decommissionExecutor(executor, reason, True, False)
+    wait_until(lambda: executor not in executor_ids(spark), "the executor has left")
+
+
+def test_a_decommissioned_executor_copies_only_if_it_is_its_store_s_last(
+    cluster, add_host, tmp_path
+):
+    near = add_host(executors=2)
+    migration = {
+        "spark_decommission_enabled": "true",
+        "spark_storage_decommission_enabled": "true",
+        "spark_storage_decommission_shuffleBlocks_enabled": "false",
+        "spark_dynamicAllocation_enabled": "false",
+    }
+    with application(cluster, tmp_path, 2, **migration) as spark:
+        frame = stamped(spark, ROWS, PARTITIONS).cache()
+        first = right_totals(frame, ROWS)
+        one, other = tickets(spark)
+        puts = near.store.status()["counters"]["puts"]
+        decommission(spark, one)
+        assert tickets(spark) == {other: PARTITIONS}
+        assert near.store.status()["counters"]["puts"] == puts
+        assert right_totals(frame, ROWS) == first
+
+        spark.sparkContext._jsc.sc().requestExecutors(1)
+        await_executors(spark, 2)
+        far = add_host()
+        spark.sparkContext._jsc.sc().requestExecutors(1)
+        await_executors(spark, 3)
+        for _ in range(2):
+            assert not far.blocks()
+            (holder,) = tickets(spark)
+            decommission(spark, holder)
+        assert far.blocks() == near.blocks()
+        assert right_totals(frame, ROWS) == first
+
+
+def test_dynamic_allocation_keeps_one_executor_for_a_store_s_blocks(cluster, add_host, tmp_path):
+    host = add_host(executors=2)
+    allocation = {
+        "spark_dynamicAllocation_enabled": "true",
+        "spark_dynamicAllocation_initialExecutors": 2,
+        "spark_dynamicAllocation_executorIdleTimeout": "10s",
+        "spark_dynamicAllocation_shuffleTracking_timeout": "1s",
+        "spark_spillway_lease": 2,
+    }
+    with application(cluster, tmp_path, 0, **allocation) as spark:
+        wait_until(lambda: len(executor_ids(spark)) == 2, "two executors run")
+        spark.sparkContext.parallelize([3] * 2, 2).foreach(time.sleep)  # Both are then up to speed.
+        frame = stamped(spark, ROWS, PARTITIONS).cache()
+        first = right_totals(frame, ROWS)
+        assert len(tickets(spark)) == 2
+        wait_until(lambda: len(executor_ids(spark)) == 1, "an executor is released")
+        time.sleep(3)  # Longer than the lease.
+        assert tickets(spark) == {executor_ids(spark).pop(): PARTITIONS}
+        assert right_totals(frame, ROWS) == first
+        frame.unpersist(blocking=True)
+        wait_until(lambda: not executor_ids(spark), "the last one is released")
+    assert is_empty(host.store)
+
+
+def test_replicas_are_made_again_in_a_store_that_comes_back(cluster, add_host, tmp_path):
+    steady, name = add_host(), f"returning-{os.getpid()}"
+    worker = cluster.add_worker(1, name)
+    try:
+        with application(cluster, tmp_path, 2, spark_spillway_lease=2) as spark:
+            with served(name) as store:
+                frame = stamped(spark, ROWS, PARTITIONS).persist(pyspark.StorageLevel.MEMORY_ONLY_2)
+                first = right_totals(frame, ROWS)
+                wait_until(lambda: len(store) == len(steady.store) == PARTITIONS, "it has replicas")
+            wait_until(lambda: len(tickets(spark)) == 1, "the lost store's tickets are withdrawn")
+            with served(name) as store:
+                wait_until(lambda: set(store) == steady.blocks(), "it has replicas again")
+                steady.worker.kill()
+                wait_until(lambda: len(executor_ids(spark)) == 1, "Spark misses the host")
+                assert right_totals(frame, ROWS) == first
+    finally:
+        worker.kill()
+
+
+def test_a_partition_whose_block_and_shuffle_are_lost_is_computed(cluster, add_host, tmp_path):
+    host = add_host()
+    with application(cluster, tmp_path, 1) as spark:
+        frame = stamped(spark, ROWS, 2).repartition(PARTITIONS, "id").cache()
+        right_totals(frame, ROWS)
+        for lose in (lambda: host.store.remove(min(host.store)), lambda: kill_store(host)):
+            for file in host.worker.directory.rglob("shuffle_*"):
+                file.unlink(missing_ok=True)
+            lose()
+            right_totals(frame, ROWS)
+
+
+def kill_store(host):
+    command("stop", "--store", host.store.name)
 
 
 def test_the_serializer_alone_names_the_missing_setting(tmp_path):

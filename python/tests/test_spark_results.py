@@ -1,13 +1,10 @@
 """A cache in the store gives the results of no cache at all. Spark runs in local mode."""
 
-import contextlib
-
-import pyarrow as pa
 import pytest
 
 import spillway
 from comparison.python.spark_cluster import spark_session
-from spark_support import groups, is_empty, needs_the_jar, right_totals, settings, stamped, totals
+from spark_support import assert_wide_is_right, configured, groups, is_empty, needs_the_jar, right_totals, settings, stamped, totals, wide
 from support import MIB, command, eventually, pins
 
 pyspark = pytest.importorskip("pyspark")
@@ -24,20 +21,14 @@ COLUMNS = [
     "cast((id - 100) * 1e13 / 7 as decimal(18, 2))",
     "cast(id - 100 as decimal(38, 10)) * 1234567890123456789012.34567",
     "repeat('é名', int(id % 5)) || id",
-    "if(id % 2 = 0, 'a', 'B') collate utf8_lcase",
     "cast(repeat(chr(id), int(id % 3)) as binary)",
     "date_add(date'1582-01-01', int(id * 999))",
     "timestamp_micros((id - 150) * 123456789012345)",
     "cast(timestamp_micros(id * 1234567890123) as timestamp_ntz)",
-    "cast(timestamp_micros(id * 1234567890123) as timestamp_ntz(9))",
-    "make_time(int(id % 24), 59, 1.123456)",
     "make_ym_interval(int(id), 1)",
     "make_dt_interval(int(-id), 1, 2, 3.5)",
     "make_interval(int(id), 1, 0, 2, int(id * 100000), 4, 5.5)",
     "null",
-    "parse_json(to_json(named_struct('a', id, 'b', array(id, null))))",
-    "st_geomfromwkb(x'0101000000000000000000F03F0000000000000040')",
-    "st_geogfromwkb(x'0101000000000000000000F03F0000000000000040')",
     "slice(array(id, null, -id), 1, int(id % 4))",
     "array(array('x' || id, null), null, array())",
     "array(null)",
@@ -45,7 +36,17 @@ COLUMNS = [
     "map(named_struct('a', id), cast(id as decimal(30, 2)))",
     "named_struct('a', id, 'b', if(id % 2 = 0, null, named_struct('c', 'x' || id, 'd', id > 9)))",
     "array(named_struct('m', map(id, date'2020-01-01'), 't', timestamp_micros(id)), null)",
+    "named_struct('a_0', id, 'a', -id, 'a', 'x' || id)",
 ]
+if pyspark.__version__.startswith("4.3."):
+    COLUMNS += [
+        "if(id % 2 = 0, 'a', 'B') collate utf8_lcase",
+        "cast(timestamp_micros(id * 1234567890123) as timestamp_ntz(9))",
+        "make_time(int(id % 24), 59, 1.123456)",
+        "parse_json(to_json(named_struct('a', id, 'b', array(id, null))))",
+        "st_geomfromwkb(x'0101000000000000000000F03F0000000000000040')",
+        "st_geogfromwkb(x'0101000000000000000000F03F0000000000000040')",
+    ]
 
 
 @pytest.fixture(scope="module")
@@ -78,13 +79,6 @@ def spark(session, host):
     eventually(lambda: is_empty(host))
 
 
-@contextlib.contextmanager
-def configured(spark, key, value):
-    spark.conf.set(f"spark.sql.{key}", value)
-    yield
-    spark.conf.unset(f"spark.sql.{key}")
-
-
 def every_type(spark):
     nullable = (f"if(id % 11 = {i % 11}, null, {sql}) as c{i}" for i, sql in enumerate(COLUMNS))
     return spark.range(300, numPartitions=3).selectExpr("id", *nullable)
@@ -114,7 +108,7 @@ def test_every_type_at_every_level(spark, host, uncached, level):
     assert as_text(frame) == uncached
 
 
-def test_nulls_and_nested_values_in_several_record_batches(spark, host):
+def test_nulls_and_nested_values_in_several_stripes(spark, host):
     nested = "if(id % 7 = 0, null, array(named_struct('a', nullif(id % 5, 0)), null)) as nested"
     text = "if(id % 3 = 0, null, repeat('x', 3000) || id) as text"
     frame = spark.range(12_345, numPartitions=1).selectExpr("id", nested, text)
@@ -139,11 +133,20 @@ def test_every_type_when_read_as_rows_or_pruned(spark, uncached):
     with configured(spark, "inMemoryColumnarStorage.batchSize", 13):
         frame = every_type(spark).cache()
         assert frame.count() == 300
-    pruned = sorted((row[31], row[0], row[11]) for row in uncached if row[31] is not None)
+    pruned = sorted((row[25], row[0], row[11]) for row in uncached if row[25] is not None)
     for vectorized in ("true", "false"):
         with configured(spark, "inMemoryColumnarStorage.enableVectorizedReader", vectorized):
             assert as_text(frame.select("*")) == uncached
-            assert as_text(frame.select("c30", "id", "c10").where("c30 is not null")) == pruned
+            assert as_text(frame.select("c24", "id", "c10").where("c24 is not null")) == pruned
+
+
+def test_each_type_by_itself(spark, uncached):
+    """A table with a nested column is read as rows, and any other as columns."""
+    names = every_type(spark)._jdf.columns()
+    for index, name in list(enumerate(names))[1:]:
+        frame = every_type(spark).select("id", name).coalesce(1).cache()
+        assert as_text(frame) == [(row[0], row[index]) for row in uncached], COLUMNS[index - 1]
+        frame.unpersist()
 
 
 def test_user_defined_types_and_python_functions(spark):
@@ -154,7 +157,9 @@ def test_user_defined_types_and_python_functions(spark):
     frame = spark.createDataFrame(rows, ["id", "vector", "text"]).cache()
     assert sorted(map(tuple, frame.collect())) == rows
     shout = udf(lambda text: text.upper(), "string", useArrow=True)
-    assert {row[0] for row in frame.select(shout("text")).collect()} == {f"S{i}" for i in range(20)}
+    for source in (frame, frame.select("id", "text").cache()):
+        found = source.select("id", shout("text")).collect()
+        assert sorted(found) == [(i, f"S{i}") for i in range(20)]
 
 
 def test_frames_with_no_rows_or_no_columns(spark):
@@ -162,30 +167,13 @@ def test_frames_with_no_rows_or_no_columns(spark):
     assert spark.range(25_000).select().cache().count() == 25_000
 
 
-def rows_scanned(frame):
-    frame.collect()
-    scan = frame._jdf.queryExecution().executedPlan().collectLeaves().head()
-    return scan.metrics().apply("numOutputRows").value()
-
-
-def test_batches_are_skipped_by_their_bounds_but_not_those_with_nan(spark):
-    value = "if(id = 77, double('nan'), id) as x"
-    frame = spark.range(100_000, numPartitions=1).selectExpr("id", value, "float(x) as y").cache()
-    with configured(spark, "adaptive.enabled", "false"):
-        assert rows_scanned(frame.where("id between 35000 and 35009")) == 10_000
-    for condition in ("x > 1e9", "x = double('nan')", "y > float(1e9)"):
-        assert [row.id for row in frame.where(condition).collect()] == [77]
-
-
-def test_a_cache_is_a_group_of_arrow_streams(spark, host):
+def test_a_cache_is_a_group(spark, host):
     frame = spark.range(1000, numPartitions=4).cache()
     with configured(spark, "adaptive.enabled", "false"):
         assert frame.take(1)[0].id == 0
     (group,) = groups(host)
     assert group["name"].startswith("résumé_<b>-")
     assert (group["cached_blocks"], group["expected_blocks"]) == (1, 4)
-    with host.get_bytes(group["name"] + "_0") as block:
-        assert pa.ipc.open_stream(bytes(block)).read_all()["id"].to_pylist() == list(range(250))
 
     assert frame.count() == 1000
     assert groups(host)[0]["cached_blocks"] == 4
@@ -195,19 +183,13 @@ def test_a_cache_is_a_group_of_arrow_streams(spark, host):
     assert is_empty(host)
 
 
-def wide(spark, rows, partitions):
-    """200 bytes a row."""
-    text = "repeat('x', 170) || lpad(id, 10, '0') as text"
-    return spark.range(rows, numPartitions=partitions).selectExpr("id", text, "-id as other")
-
-
-def assert_wide_is_right(frame, rows):
-    total = rows * (rows - 1) // 2
-    found = frame.selectExpr(
-        "sum(id)", "sum(bigint(string(substr(binary(text), 171))))", "-sum(other)"
-    ).first()
-    assert tuple(found) == (total, total, total)
-    assert frame.selectExpr("sum(other)").first()[0] == -total
+@pytest.mark.parametrize("table", ["orders", "é" * 200])
+def test_a_table_s_group_has_its_name(spark, host, table):
+    spark.range(10).createOrReplaceTempView(f"`{table}`")
+    spark.sql(f"cache table `{table}`")
+    (group,) = groups(host)
+    assert table[:30] in group["name"].split("/")[1]
+    assert group["cached_blocks"] == group["expected_blocks"]
 
 
 @pytest.mark.parametrize("partitions", [1, 5])
@@ -233,23 +215,6 @@ def test_only_missing_and_damaged_blocks_are_computed_again(spark, host):
     assert [row.id for row in after] == list(range(600))
     assert [after[i] == before[i] for i in range(0, 600, 100)] == [False] * 5 + [True]
     assert frame.select("*").collect() == after
-
-
-@pytest.mark.parametrize("where", [0.5, 0.9999])
-def test_damage_on_disk_is_never_read(spark, host, spill_dir, where):
-    frame = wide(spark, 50_000, 1).persist(Level.DISK_ONLY)
-    assert frame.count() == 50_000
-    file = max((path for path in (spill_dir / "spark").rglob("*") if path.is_file()), key=used)
-    content = file.read_bytes()
-    at = content.index(b"x" * 100 + b"%010d" % (50_000 * where))
-    with file.open("r+b") as spilled:
-        spilled.seek(at)
-        spilled.write(b"7")
-    assert_wide_is_right(frame, 50_000)
-
-
-def used(path):
-    return path.stat().st_blocks
 
 
 def test_a_task_that_fails_midway_leaves_no_part_behind(spark, host):

@@ -37,7 +37,9 @@ class IncrementAtEveryPoint : public ::testing::TestWithParam<Increment> {
     int point = 1;
     for (; !HasFailure(); ++point) {
       SCOPED_TRACE("at point " + std::to_string(point));
-      if (!GetParam().creates) ASSERT_OK(increment(client_));
+      if (!GetParam().creates) {
+        ASSERT_OK(increment(client_));
+      }
       const std::int64_t before = count();
       const auto reached = make_across_forks<std::atomic<bool>>();
       const auto ended = make_across_forks<std::atomic<bool>>();

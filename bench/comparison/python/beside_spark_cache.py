@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
 import statistics
 import subprocess
 import time
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import spillway
-
 from ..model import MIB, Figures
-from ..programs import SPARK_JAR
-from .spark_cluster import Cluster, Worker, await_executors, plugin_settings, spark_session
+from .spark_application import application
+from .spark_cluster import Worker
 
-# All heap for stock Spark. With a store, half is its pool.
 MEMORY_MIB = 1280
 FITTING_BYTES = 400 * MIB
 COSTLY_ROWS = 2_000_000
@@ -32,32 +27,25 @@ COLUMNS = [
     "timestamp_micros(1700000000000000 + id * 1000) as sold",
     "lpad(hex(xxhash64(id, 6)), 20, 'order') as reference",
 ]
+TINY_PARTITIONS = 2000
+SHAPES = {
+    "ints": (10_000, [f"int(id + {column}) as c{column}" for column in range(1000)]),
+    "events": (
+        1_000_000,
+        [
+            "timestamp_seconds(1700000000 + id div 50) as at",
+            "element_at(array('view', 'click', 'buy'), pmod(hash(id), 3) + 1) as kind",
+            "'country-' || pmod(hash(id, 1), 40) as country",
+            "id div 20 as session",
+            "cast(null as string) as coupon",
+        ],
+    ),
+}
 THREE_COLUMNS = "select shop, sum(quantity * price) from sales group by shop"
 ALL_COLUMNS = (
     "select shop, sum(quantity * price * (1 - discount)), max(customer), max(sold),"
     " sum(octet_length(reference)) from sales group by shop"
 )
-STOCK_ARROW = "org.apache.spark.sql.execution.columnar.ArrowCachedBatchSerializer"
-
-
-@contextlib.contextmanager
-def application(cache: str, scratch: Path) -> Iterator[tuple[Any, Worker]]:
-    settings = {"spark.executor.memory": f"{MEMORY_MIB}m", "spark.sql.shuffle.partitions": "2"}
-    with contextlib.ExitStack() as stack:
-        if cache == "spillway":
-            pool = MEMORY_MIB // 2
-            store = stack.enter_context(spillway.temporary_store(pool * MIB, spill_dir=scratch))
-            settings |= plugin_settings(SPARK_JAR) | {
-                "spark.spillway.store": store.name,
-                "spark.executor.memory": f"{MEMORY_MIB - pool}m",
-            }
-        elif cache == "arrow":
-            settings["spark.sql.cache.serializer"] = STOCK_ARROW
-        cluster = stack.enter_context(Cluster(scratch / "cluster"))
-        worker = cluster.add_worker(cores=2)
-        spark = stack.enter_context(spark_session(cluster.url, scratch / "driver", settings))
-        await_executors(spark, 1)
-        yield spark, worker
 
 
 def sales(spark: Any, rows: int, *more: str) -> Any:
@@ -97,7 +85,8 @@ def gc_ms(spark: Any) -> float:
 
 
 def fitting(cache: str, scratch: Path, shrink: int) -> Figures:
-    with application(cache, scratch) as (spark, worker):
+    with application(cache, scratch, MEMORY_MIB) as app:
+        spark, worker = app.spark, app.worker
         # So that the classes and the generated code are not counted as the cache's heap.
         fill(sales(spark, 100_000))
         seconds_of(spark, ALL_COLUMNS)
@@ -120,7 +109,8 @@ def fitting(cache: str, scratch: Path, shrink: int) -> Figures:
 
 
 def spilling(cache: str, scratch: Path, shrink: int) -> Figures:
-    with application(cache, scratch) as (spark, _):
+    with application(cache, scratch, MEMORY_MIB) as app:
+        spark = app.spark
         fill_s = fill(sales(spark, 3 * MEMORY_MIB * MIB // ROW_BYTES // shrink))
         return {
             "fill_s": fill_s,
@@ -130,12 +120,35 @@ def spilling(cache: str, scratch: Path, shrink: int) -> Figures:
         }
 
 
+def tiny(cache: str, scratch: Path, shrink: int) -> Figures:
+    with application(cache, scratch, MEMORY_MIB) as app:
+        partitions = TINY_PARTITIONS // shrink
+        figures = {}
+        for name in ("cold", "warm"):  # In a new JVM, and once its code is compiled.
+            frame = app.spark.range(100 * partitions, numPartitions=partitions).selectExpr(*COLUMNS)
+            figures[f"{name}_cpu_s"] = app.cpu_s_of(partial(fill, frame))
+            frame.unpersist(blocking=True)
+        return figures
+
+
+def sizes(cache: str, scratch: Path, shrink: int) -> Figures:
+    with application(cache, scratch, MEMORY_MIB) as app:
+        figures = {}
+        for name, (rows, columns) in SHAPES.items():
+            frame = app.spark.range(rows // shrink, numPartitions=2).selectExpr(*columns)
+            fill(frame)
+            figures[f"{name}_mib"] = app.cached_mib()
+            frame.unpersist(blocking=True)
+        return figures
+
+
 def killed(cache: str, scratch: Path, shrink: int) -> Figures:
     """The time runs from the kill, so it includes the new executor's start."""
     digest = "string(id)"
     for _ in range(COSTLY_HASHES):
         digest = f"sha2({digest}, 512)"
-    with application(cache, scratch) as (spark, worker):
+    with application(cache, scratch, MEMORY_MIB) as app:
+        spark, worker = app.spark, app.worker
         fill_s = fill(sales(spark, COSTLY_ROWS // shrink, f"crc32({digest}) as score"))
         query = "select shop, sum(score) from sales group by shop"
         seconds_of(spark, query)
@@ -152,3 +165,9 @@ run_spilling_arrow = partial(spilling, "arrow")
 run_killed_spillway = partial(killed, "spillway")
 run_killed_default = partial(killed, "default")
 run_killed_arrow = partial(killed, "arrow")
+run_tiny_spillway = partial(tiny, "spillway")
+run_tiny_default = partial(tiny, "default")
+run_tiny_arrow = partial(tiny, "arrow")
+run_sizes_spillway = partial(sizes, "spillway")
+run_sizes_default = partial(sizes, "default")
+run_sizes_arrow = partial(sizes, "arrow")

@@ -16,7 +16,7 @@ from typing import Any
 
 import psutil
 
-PATIENCE_S = 180
+PATIENCE_S = 70
 QUIET = {
     "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
@@ -101,7 +101,7 @@ def await_executors(spark: Any, count: int) -> None:
 
 @dataclass
 class Worker:
-    address: str
+    directory: Path  # Of its executors' logs and files.
     process: subprocess.Popen[bytes]
 
     def executors(self) -> list[psutil.Process]:
@@ -153,7 +153,7 @@ class Cluster(contextlib.ExitStack):
         environment = {
             **os.environ,
             "SPARK_HOME": str(home),
-            "SPARK_SCALA_VERSION": "2.13",
+            "SPARK_SCALA_VERSION": "2.12" if pyspark.__version__.startswith("3.") else "2.13",
             "SPARK_LOCAL_IP": address,
             "SPARK_LOCAL_DIRS": str(local),
             "SPARK_DAEMON_JAVA_OPTS": f"-XX:TieredStopAtLevel=1 -Djava.io.tmpdir={local}",
@@ -167,6 +167,6 @@ class Cluster(contextlib.ExitStack):
                 stdout=log,
                 stderr=log,
             )
-        started = Worker(address, process)
+        started = Worker(self._scratch / address, process)
         self.callback(started.kill)
         return started

@@ -76,7 +76,7 @@ final class Versions {
 
   /** Whether this thread is moving blocks off an executor that is being decommissioned. */
   static boolean isMigrating() {
-    return Thread.currentThread().getName().startsWith("block-manager-decommissioner");
+    return Thread.currentThread().getName().startsWith("block-manager-decommission-rdd");
   }
 
   /** Spark's counter acts at the end of the current task, and in 4.2 goes by its partition. */

@@ -100,6 +100,10 @@ final class Conditions {
     if (predicate instanceof BinaryComparison comparison) {
       rangeOf(comparison, type, column)
           .ifPresent(range -> ranges.merge(column, range, Range::within));
+    } else if (predicate instanceof Attribute) {
+      ranges.merge(column, new Range(column, 1, 1), Range::within);
+    } else if (predicate instanceof Not not && not.child() instanceof Attribute) {
+      ranges.merge(column, new Range(column, 0, 0), Range::within);
     } else if (predicate instanceof InSet in && in.child() instanceof Attribute) {
       addOneOf(Scala.stream(in.hset()), type, column);
     } else if (predicate instanceof In in
