@@ -226,7 +226,8 @@ def async_rows(store: spillway.Store, label: str, value: object, size: int) -> I
     import asyncio
 
     async def times_of_awaiting(call: Callable[[], Coroutine[Any, Any, object]]) -> list[int]:
-        clock, times = time.perf_counter_ns, []
+        clock = time.perf_counter_ns
+        times: list[int] = []
         end = clock() + NANOSECONDS_PER_ROW
         while (start := clock()) < end or len(times) < 2:
             await call()

@@ -67,7 +67,8 @@ def _warn_if_otherwise(store: Store, flags: dict[str, Any]) -> None:
     }
     if asked and (differences := _command.differences(store.name, asked)):
         warnings.warn(
-            f"store {store.name} is already running, with other settings, which stay ({'; '.join(differences)})."
+            f"store {store.name} is already running, with other settings, which stay"
+            f" ({'; '.join(differences)})."
             " `store.resize()` or `spillway resize` changes its sizes, spill_limit and when_full;"
             " the others need `spillway stop`",
             RuntimeWarning,

@@ -17,7 +17,7 @@ def test_a_store_with_no_size_starts_small_holds_what_it_gets_and_gives_it_back(
         assert status["on_heap"]["given"] is None
         assert status["on_heap"]["backed"] >= 120 * MIB
         assert status["counters"]["evictions"] == 0
-        for name in store.keys():
+        for name in list(store):
             del store[name]
         eventually(lambda: store.status()["segment_bytes"] <= 52 * MIB)
         assert (kept == 5).all()

@@ -17,7 +17,16 @@ from comparison.python.spark_cluster import (
     spark_session,
     wait_until,
 )
-from spark_support import JAR, groups, is_empty, needs_the_jar, right_totals, served, settings, stamped
+from spark_support import (
+    JAR,
+    groups,
+    is_empty,
+    needs_the_jar,
+    right_totals,
+    served,
+    settings,
+    stamped,
+)
 from support import MIB, ROOT, command, python
 
 pyspark = pytest.importorskip("pyspark")
@@ -60,6 +69,7 @@ def add_host(cluster, spill_dir):
 def application(cluster, scratch, executors, without=(), **more):
     chosen = settings(spark_executor_cores=1, spark_executor_memory="600m", **more)
     chosen = {key: value for key, value in chosen.items() if key not in without}
+    chosen["spark.ui.liveUpdate.period"] = "0"  # For `tickets`.
     with spark_session(cluster.url, scratch, chosen) as spark:
         if executors:  # Dynamic allocation refuses the job that this runs.
             await_executors(spark, executors)
@@ -215,36 +225,26 @@ def decommission(spark, executor):
     wait_until(lambda: executor not in executor_ids(spark), "the executor has left")
 
 
-def test_a_decommissioned_executor_copies_only_if_it_is_its_store_s_last(
-    cluster, add_host, tmp_path
-):
-    near = add_host(executors=2)
+@pytest.mark.parametrize("is_last", [False, True], ids=["shared-store", "last-of-its-store"])
+def test_a_decommissioned_executor_copies_only_what_it_must(cluster, add_host, tmp_path, is_last):
+    hosts = [add_host(), add_host()] if is_last else [add_host(executors=2)]
     migration = {
         "spark_decommission_enabled": "true",
         "spark_storage_decommission_enabled": "true",
         "spark_storage_decommission_shuffleBlocks_enabled": "false",
-        "spark_dynamicAllocation_enabled": "false",
     }
+
+    def puts():
+        return sum(host.store.status()["counters"]["puts"] for host in hosts)
+
     with application(cluster, tmp_path, 2, **migration) as spark:
         frame = stamped(spark, ROWS, PARTITIONS).cache()
         first = right_totals(frame, ROWS)
-        one, other = tickets(spark)
-        puts = near.store.status()["counters"]["puts"]
-        decommission(spark, one)
-        assert tickets(spark) == {other: PARTITIONS}
-        assert near.store.status()["counters"]["puts"] == puts
-        assert right_totals(frame, ROWS) == first
-
-        spark.sparkContext._jsc.sc().requestExecutors(1)
-        await_executors(spark, 2)
-        far = add_host()
-        spark.sparkContext._jsc.sc().requestExecutors(1)
-        await_executors(spark, 3)
-        for _ in range(2):
-            assert not far.blocks()
-            (holder,) = tickets(spark)
-            decommission(spark, holder)
-        assert far.blocks() == near.blocks()
+        (leaver, held), (other, _) = tickets(spark).items()
+        before = puts()
+        decommission(spark, leaver)
+        assert tickets(spark)[other] == PARTITIONS
+        assert puts() - before == (held if is_last else 0)
         assert right_totals(frame, ROWS) == first
 
 

@@ -4,7 +4,18 @@ import pytest
 
 import spillway
 from comparison.python.spark_cluster import spark_session
-from spark_support import assert_wide_is_right, configured, groups, is_empty, needs_the_jar, right_totals, settings, stamped, totals, wide
+from spark_support import (
+    assert_wide_is_right,
+    configured,
+    groups,
+    is_empty,
+    needs_the_jar,
+    right_totals,
+    settings,
+    stamped,
+    totals,
+    wide,
+)
 from support import MIB, command, eventually, pins
 
 pyspark = pytest.importorskip("pyspark")

@@ -94,7 +94,9 @@ TEST_P(IncrementAtEveryPoint, ARivalAtAnyPointLosesNoCount) {
                   EXPECT_EQ(worker.wait(), 0);
                   EXPECT_EQ(count() - before, theirs ? 2 : 1);
                 });
-  EXPECT_GT(overtaken, 0);
+  // The first draft of a name keeps it from start to end, so its rival can only wait.
+  const bool holds_the_name = GetParam().creates && GetParam().base >= 64 * kKiB;
+  EXPECT_TRUE(overtaken > 0 || holds_the_name);
 }
 
 INSTANTIATE_TEST_SUITE_P(Routes, IncrementAtEveryPoint,

@@ -32,7 +32,7 @@ void shrink_below_a_view_and_grow(const Client& client, const Arm& arm) {
   EXPECT_TRUE(is_pattern(view->bytes(), view->size()));
 }
 
-void shrink_that_spills_and_moves(const Client& client, const Arm& arm) {
+void shrink_that_spills(const Client& client, const Arm& arm) {
   must_resize(client, 4 * kMiB);
   must_put(client, "cold", 3 * kMiB, {});
   must_put(client, "warm", 70'000);
@@ -41,15 +41,15 @@ void shrink_that_spills_and_moves(const Client& client, const Arm& arm) {
 }
 
 const std::vector<Change> kBesideABalloon{{"low", 100, 100}, {"viewed", 70'000, 70'000}};
-const std::vector<Change> kSpilledAndMoved{{"cold", 3 * kMiB, 3 * kMiB}, {"warm", 70'000, 70'000}};
+const std::vector<Change> kSpilledAndKept{{"cold", 3 * kMiB, 3 * kMiB}, {"warm", 70'000, 70'000}};
 
 INSTANTIATE_TEST_SUITE_P(
     Resize, DeathAtEveryPoint,
     ::testing::Values(
         Scenario{"Ballooning", Victim::kCoordinator, shrink_below_a_view_and_grow, kBesideABalloon},
-        Scenario{"Shrinking", Victim::kCoordinator, shrink_that_spills_and_moves, kSpilledAndMoved,
-                 [](const StoreReport& report) { return report.counters.compacted_bytes; }},
-        Scenario{"Asking", Victim::kWorker, shrink_that_spills_and_moves, kSpilledAndMoved}),
+        Scenario{"Shrinking", Victim::kCoordinator, shrink_that_spills, kSpilledAndKept,
+                 [](const StoreReport& report) { return report.counters.evictions; }},
+        Scenario{"Asking", Victim::kWorker, shrink_that_spills, kSpilledAndKept}),
     scenario_label);
 
 TEST(GrowingWithoutACoordinator, ADeathAtEveryPointLeavesNoMemoryUnrecorded) {

@@ -244,7 +244,7 @@ class ClientTest {
     first.close();
     try (View second = client.get("b").orElseThrow();
         View third = client.get("a").orElseThrow()) {
-      ByteBuffer bytes = second.buffer();
+      final ByteBuffer bytes = second.buffer();
       first.close();
       assertThrows(IllegalStateException.class, first::buffer);
       assertEquals(0, revoked.clear().remaining());

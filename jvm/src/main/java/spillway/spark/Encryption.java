@@ -82,5 +82,4 @@ final class Encryption {
       throw new IllegalStateException("this JVM cannot encrypt the cache with AES", e);
     }
   }
-
 }

@@ -133,7 +133,7 @@ final class Reconciler extends SparkListener {
               .map(BlockManagerId::executorId)
               .collect(Collectors.toSet());
       // One that has no ticket may be on its way out already.
-      Comparator<Executor> best =
+      final Comparator<Executor> best =
           Comparator.comparing((Executor executor) -> !ticketed.contains(executor.id()))
               .thenComparing(executor -> idleFor.get(executor.id()));
       byStore = executors.values().stream().collect(Collectors.groupingBy(Executor::store));

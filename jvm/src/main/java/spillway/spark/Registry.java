@@ -22,7 +22,6 @@ import org.apache.spark.scheduler.SparkListenerStageCompleted;
 import org.apache.spark.scheduler.SparkListenerUnpersistRDD;
 import org.apache.spark.storage.BlockManagerId;
 import org.apache.spark.storage.RDDBlockId;
-import org.apache.spark.storage.StorageLevel;
 import org.apache.spark.util.ThreadUtils;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -38,8 +37,7 @@ final class Registry extends SparkListener implements DriverCalls {
   private static final Duration EXECUTOR_PATIENCE = Duration.ofSeconds(10);
   private static volatile Registry current;
 
-  record Executor(
-      String id, String host, String store, ExecutorCalls calls, long reportedAt) {}
+  record Executor(String id, String host, String store, ExecutorCalls calls, long reportedAt) {}
 
   private final SparkContext spark;
   private final Duration lease;
@@ -58,8 +56,7 @@ final class Registry extends SparkListener implements DriverCalls {
     lease = Settings.of(spark.getConf()).lease();
     // Two masters can hand out the same application id, and a host's store may serve both.
     String token = HexFormat.of().toHexDigits(UUID.randomUUID().getLeastSignificantBits(), 12);
-    application =
-        Cache.label(spark.appName()) + "-" + token;
+    application = Cache.label(spark.appName()) + "-" + token;
     reconciler = new Reconciler(spark, this);
   }
 

@@ -37,7 +37,9 @@ final class Rpc {
 
   /** A call that fails or times out throws {@link Failure}. */
   static <T> T connect(RpcEndpointRef endpoint, Class<T> api, Duration patience) {
-    var timeout = new RpcTimeout(new FiniteDuration(patience.toNanos(), TimeUnit.NANOSECONDS), "the Spillway plug-in");
+    var timeout =
+        new RpcTimeout(
+            new FiniteDuration(patience.toNanos(), TimeUnit.NANOSECONDS), "the Spillway plug-in");
     return api.cast(
         Proxy.newProxyInstance(
             api.getClassLoader(),

@@ -7,8 +7,8 @@ import org.apache.spark.sql.types.FloatType;
 import org.apache.spark.sql.types.UserDefinedType;
 
 /**
- * How an UnsafeRow holds a column's values: as bytes, or in a word. A word is cached as its key,
- * an integer that is ordered as SQL orders the values.
+ * How an UnsafeRow holds a column's values: as bytes, or in a word. A word is cached as its key, an
+ * integer that is ordered as SQL orders the values.
  */
 enum Form {
   BYTES(0),

@@ -18,10 +18,7 @@ public final class Scan {
   /** Reads the columns at these places, which have these types. */
   public Scan(DataType[] types, int[] columns) {
     this.columns = columns;
-    vectors =
-        Arrays.stream(types)
-            .map(CachedColumn::new)
-            .toArray(CachedColumn[]::new);
+    vectors = Arrays.stream(types).map(CachedColumn::new).toArray(CachedColumn[]::new);
   }
 
   private int load(Batch batch) {
