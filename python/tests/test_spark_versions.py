@@ -7,7 +7,7 @@ import pytest
 import spillway
 from comparison.python.spark_cluster import end_spark, plugin_settings, spark_session, start_spark
 from spark_support import JAR, configured, groups, needs_the_jar, right_totals, settings, stamped
-from support import MIB
+from support import MIB, eventually
 
 pyspark = pytest.importorskip("pyspark")
 pytestmark = needs_the_jar
@@ -43,7 +43,21 @@ def test_blocks_land_in_the_store_and_the_planner_counts_each_once(tmp_path):
         assert planned(frame) == (30_000, 16 * 30_000)
         assert frame.where("id between 5 and 14").count() == 10
         assert spark.range(9).selectExpr("array(id) as a").cache().tail(1)[0].a == [8]
+
+        # A source that has grown by the time that a lost partition is computed again.
         spark.catalog.clearCache()
+        length = tmp_path / "length"
+        length.write_text("0")
+        source = spark.sparkContext.parallelize([0], 1)
+        source = source.flatMap(lambda _: zip(range(int(length.read_text()))))
+        frame = spark.createDataFrame(source, "id long").cache()
+        assert frame.count() == 0
+        length.write_text("3")
+        eventually(lambda: len(store) == 1)
+        store.remove(*store)
+        with configured(spark, "adaptive.enabled", "false"):
+            assert frame.count() == 3
+        assert planned(frame)[0] == 3
 
 
 def test_the_other_jar_is_refused_by_name(tmp_path):

@@ -29,7 +29,7 @@ COLUMNS = [
 ]
 TINY_PARTITIONS = 2000
 SHAPES = {
-    "ints": (10_000, [f"int(id + {column}) as c{column}" for column in range(1000)]),
+    "ints": (10_000, [f"pmod(hash(id, {column}), 100) as c{column}" for column in range(1000)]),
     "events": (
         1_000_000,
         [

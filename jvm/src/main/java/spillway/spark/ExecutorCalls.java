@@ -11,7 +11,7 @@ interface ExecutorCalls {
   /** Takes its ticket back, and leaves the block. */
   void withdraw(String cache, int partition);
 
-  /** Copies the partition, for which it has a ticket, until the level has its replicas. */
+  /** Begins to copy the partition, for which it has a ticket, until the level has its replicas. */
   void replicate(String cache, int partition);
 
   void removeGroup(String group);

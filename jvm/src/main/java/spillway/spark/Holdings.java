@@ -1,22 +1,29 @@
 package spillway.spark;
 
+import java.lang.ref.WeakReference;
 import java.util.Map;
+import java.util.Optional;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 
 /** What the driver knows of one cache: which stores hold each partition. */
 final class Holdings {
-  final Counter counter;
+  // It leads to the RDD, which Spark's cleaner unpersists only once nothing does.
+  private final WeakReference<Counter> counter;
   private final Cache cache;
   private final Map<Integer, Set<String>> stores = new ConcurrentHashMap<>();
 
   Holdings(Cache cache, Counter counter) {
     this.cache = cache;
-    this.counter = counter;
+    this.counter = new WeakReference<>(counter);
   }
 
   Cache cache() {
     return cache;
+  }
+
+  void count(int partition, long rows, long bytes) {
+    Optional.ofNullable(counter.get()).ifPresent(alive -> alive.count(partition, rows, bytes));
   }
 
   Set<String> stores(int partition) {

@@ -5,7 +5,9 @@ import java.util.List;
 import java.util.Optional;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.ExecutorService;
 import java.util.concurrent.ScheduledExecutorService;
+import java.util.concurrent.Semaphore;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
 import org.apache.spark.SparkEnv;
@@ -41,12 +43,16 @@ final class Host implements ExecutorCalls {
   final Backoff writing = new Backoff();
   final Optional<Encryption> encryption;
   private final PluginContext context;
-  private final Settings settings;
+  final Settings settings;
   private final RpcEndpointRef driverEndpoint;
   private final RpcEndpointRef endpoint;
   private final Set<String> leased = ConcurrentHashMap.newKeySet();
   private final ScheduledExecutorService renewals =
       ThreadUtils.newDaemonThreadPoolScheduledExecutor("spillway-lease", 2);
+  private final ExecutorService replications =
+      ThreadUtils.newDaemonSingleThreadExecutor("spillway-replicas");
+  // In KiB, of the heap that tasks' replicas pass through.
+  private final Semaphore sending = new Semaphore((int) (Ticket.MOST_SENT >> 10));
 
   private Host(PluginContext context, SparkEnv env) {
     this.context = context;
@@ -80,6 +86,7 @@ final class Host implements ExecutorCalls {
     }
     current = null;
     host.renewals.shutdownNow();
+    host.replications.shutdownNow();
     try {
       if (host.applicationIsOver()) {
         List.copyOf(host.leased).forEach(host::removeGroup);
@@ -185,12 +192,18 @@ final class Host implements ExecutorCalls {
     }
     int tickets =
         driver.countAndHold(cache.rdd(), partition, store.id(), stored.rows(), stored.plainBytes());
+    if (tickets >= cache.copies()) {
+      return;
+    }
+    int sent =
+        cache.copies() == 1 ? 0 : (int) (Math.min(stored.block().size(), Ticket.MOST_SENT) >> 10);
+    sending.acquireUninterruptibly(sent);
     try {
-      if (tickets < cache.copies()) {
-        putTicket(cache, partition, cache.copies());
-      }
+      putTicket(cache, partition, cache.copies());
     } catch (Exception e) { // As when the executor is being decommissioned.
       LOG.debug("{} has no ticket", cache.block(partition), e);
+    } finally {
+      sending.release(sent);
     }
   }
 
@@ -235,13 +248,19 @@ final class Host implements ExecutorCalls {
 
   @Override
   public void replicate(String encoded, int partition) {
-    Cache cache = Cache.decode(encoded);
+    replications.submit(() -> replicate(Cache.decode(encoded), partition));
+  }
+
+  private void replicate(Cache cache, int partition) {
     RDDBlockId ticket = cache.ticket(partition);
     List<BlockManagerId> others =
         Scala.stream(blockManager.master().getLocations(ticket))
             .filter(holder -> !holder.equals(blockManager.blockManagerId()))
             .toList();
-    blockManager.replicateBlock(ticket, Scala.list(others).toSet(), cache.copies(), Option.empty());
+    if (others.size() + 1 < cache.copies()) {
+      blockManager.replicateBlock(
+          ticket, Scala.list(others).toSet(), cache.copies(), Option.empty());
+    }
   }
 
   private boolean contains(String block) {

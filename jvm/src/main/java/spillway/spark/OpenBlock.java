@@ -3,9 +3,9 @@ package spillway.spark;
 import java.nio.ByteBuffer;
 import java.util.BitSet;
 import java.util.Optional;
-import org.apache.arrow.memory.ArrowBuf;
 import org.apache.arrow.memory.util.MemoryUtil;
-import org.apache.spark.sql.util.ArrowUtils;
+import org.apache.spark.storage.StorageUtils;
+import org.apache.spark.unsafe.Platform;
 import spillway.Client;
 import spillway.SpillwayException;
 import spillway.SpillwayException.Code;
@@ -106,7 +106,7 @@ interface OpenBlock extends Footer.Bytes, AutoCloseable {
     private final Stored stored;
     private final Optional<Encryption> encryption;
     private byte[] header;
-    private ArrowBuf window; // From the first frame of one stripe to its end.
+    private ByteBuffer window; // From the first frame of one stripe to its end.
     private Stripe inWindow;
     private final BitSet loaded = new BitSet(); // The window's frames.
 
@@ -144,16 +144,16 @@ interface OpenBlock extends Footer.Bytes, AutoCloseable {
         end = loaded.previousClearBit(end - 1) + 1;
         long offset = (long) first * FRAME;
         int length = Math.toIntExact(Math.min(size, (long) end * FRAME) - offset);
-        fill(window.nioBuffer(offset, length), start + offset);
+        fill(window.slice((int) offset, length), start + offset);
         loaded.set(first, end);
       }
-      return window.memoryAddress() - start;
+      return MemoryUtil.getByteBufferAddress(window) - start;
     }
 
     private void reserve(long size) {
       if (window == null || window.capacity() < size) {
         freeWindow();
-        window = ArrowUtils.rootAllocator().buffer(size);
+        window = Platform.allocateDirectBuffer(Math.toIntExact(size));
       }
     }
 
@@ -173,7 +173,7 @@ interface OpenBlock extends Footer.Bytes, AutoCloseable {
 
     private void freeWindow() {
       if (window != null) {
-        window.close();
+        StorageUtils.dispose(window);
         window = null;
       }
     }

@@ -41,6 +41,7 @@ final class Placement {
   private final String name;
   private final TaskContext task;
   private final Supplier<Encoder> lineage;
+  private final long beganAt = System.nanoTime();
   private int failedFetches;
   private boolean isUnreadable; // Then to wait for the block is of no use.
 
@@ -80,11 +81,25 @@ final class Placement {
     if (failedFetches == REMOTE_ATTEMPTS) {
       return compute();
     }
-    return switch (host.driver.find(cache.rdd(), partition)) {
+    return switch (find()) {
       case DriverCalls.OFFERED -> readHere().or(this::fetch);
-      case DriverCalls.HOLDER_IS_AWAY -> Optional.empty();
+      case DriverCalls.HOLDER_IS_AWAY -> hasWaitedOneLease() ? compute() : Optional.empty();
       default -> compute();
     };
+  }
+
+  private int find() {
+    try {
+      return host.driver.find(cache.rdd(), partition);
+    } catch (Rpc.Failure e) { // As when many executors that it asks are silent.
+      task.killTaskIfInterrupted();
+      LOG.warn("{} was not looked for on other hosts: {}", name, e.getCause().toString());
+      return DriverCalls.NOWHERE;
+    }
+  }
+
+  private boolean hasWaitedOneLease() {
+    return Duration.ofNanos(System.nanoTime() - beganAt).compareTo(host.settings.lease()) > 0;
   }
 
   private Optional<Iterator<CachedBatch>> readHere() {
@@ -118,6 +133,7 @@ final class Placement {
                       .map(stripes -> stored(storedAs, open, stripes)));
       if (block.isPresent() && stored.isEmpty()) {
         LOG.warn("Discarding {}: it is not what the cache wrote", storedAs);
+        isUnreadable = true;
         remove(storedAs);
       }
     } catch (SpillwayException | Attachment.Missing e) {

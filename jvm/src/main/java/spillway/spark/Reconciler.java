@@ -10,6 +10,7 @@ import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ScheduledExecutorService;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.TimeoutException;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
 import org.apache.spark.SparkContext;
@@ -107,8 +108,7 @@ final class Reconciler extends SparkListener {
                 .collect(Collectors.toSet()));
     try {
       if (!situation.equals(reconciled)) {
-        new Pass(executors, idleFor, situation.idle()).run();
-        reconciled = situation;
+        reconciled = new Pass(executors, idleFor, situation.idle()).run() ? situation : null;
       }
     } catch (Exception e) { // Scala's checked ones too.
       LOG.debug("The tickets will be looked at again", e);
@@ -150,13 +150,23 @@ final class Reconciler extends SparkListener {
           .toList();
     }
 
-    void run() {
-      tickets.forEach(
-          (holdings, holders) -> {
-            for (int partition = 0; partition < holders.size(); partition++) {
-              reconcile(holdings, partition, holders.get(partition));
+    /** Returns whether all went well. */
+    boolean run() {
+      boolean isWhole = true;
+      for (Holdings holdings : tickets.keySet()) {
+        List<List<BlockManagerId>> holders = tickets.get(holdings);
+        for (int partition = 0; partition < holders.size(); partition++) {
+          try {
+            reconcile(holdings, partition, holders.get(partition));
+          } catch (Rpc.Failure e) { // An executor that is being decommissioned takes no ticket.
+            if (e.getCause() instanceof TimeoutException) {
+              throw e;
             }
-          });
+            isWhole = false;
+          }
+        }
+      }
+      return isWhole;
     }
 
     private void reconcile(Holdings holdings, int partition, List<BlockManagerId> ticketed) {

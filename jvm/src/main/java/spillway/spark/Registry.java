@@ -175,7 +175,7 @@ final class Registry extends SparkListener implements DriverCalls {
   public void count(int rdd, int partition, long rows, long bytes) {
     Holdings holdings = caches.get(rdd);
     if (holdings != null) {
-      holdings.counter.count(partition, rows, bytes);
+      holdings.count(partition, rows, bytes);
     }
   }
 
@@ -202,7 +202,7 @@ final class Registry extends SparkListener implements DriverCalls {
     List<String> ticketed = ticketHolders(rdd, partition);
     boolean offered = false;
     List<Executor> others = new ArrayList<>();
-    for (Executor executor : present().toList()) {
+    for (Executor executor : present().filter(this::isWithinLease).toList()) {
       if (ticketed.contains(executor.id())) {
         offered |= offers(executor, holdings, partition);
       } else {

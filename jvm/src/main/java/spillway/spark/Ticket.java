@@ -36,7 +36,7 @@ public final class Ticket implements Externalizable, KryoSerializable {
   private static final Logger LOG = LoggerFactory.getLogger(Ticket.class);
   private static final int CHUNK = 1 << 20;
   // Spark serializes it into the heap, and sends it as one frame.
-  private static final long MOST_SENT = Math.min(Runtime.getRuntime().maxMemory() / 4, 2000L << 20);
+  static final long MOST_SENT = Math.min(Runtime.getRuntime().maxMemory() / 4, 2000L << 20);
   // In place of a chunk's length.
   private static final int END = -1;
   private static final int BROKEN = -2;

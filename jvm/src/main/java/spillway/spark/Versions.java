@@ -9,6 +9,7 @@ import java.util.Properties;
 import java.util.function.Supplier;
 import org.apache.spark.TaskContext$;
 import org.apache.spark.TaskContextImpl;
+import org.apache.spark.package$;
 import org.apache.spark.rdd.RDD;
 import org.apache.spark.sql.catalyst.InternalRow;
 import org.apache.spark.sql.catalyst.expressions.Attribute;
@@ -80,13 +81,16 @@ final class Versions {
   }
 
   /** Spark's counter acts at the end of the current task, and in 4.2 goes by its partition. */
-  static void runAsTask(int partition, Supplier<Iterator<CachedBatch>> counted) {
+  static void runAsTask(int partition, boolean isRepeat, Supplier<Iterator<CachedBatch>> counted) {
     TaskContextImpl task = TaskContext$.MODULE$.empty();
     try {
       accessible(TaskContextImpl.class, "partitionId").setInt(task, partition);
       TaskContext$.MODULE$.setTaskContext(task);
       counted.get().size();
-      task.markTaskCompleted(Option.empty());
+      // Before 4.2 the rows are counted by now, and the end would count one partition more.
+      if (!isRepeat || package$.MODULE$.SPARK_VERSION().compareTo("4.2") > 0) {
+        task.markTaskCompleted(Option.empty());
+      }
     } catch (ReflectiveOperationException e) {
       throw new IllegalStateException("this Spark's task context is not the usual one", e);
     } finally {

@@ -14,6 +14,7 @@ import org.apache.spark.sql.types.UserDefinedType;
 import org.apache.spark.sql.vectorized.ColumnVector;
 import org.apache.spark.sql.vectorized.ColumnarArray;
 import org.apache.spark.sql.vectorized.ColumnarMap;
+import org.apache.spark.unsafe.Platform;
 import org.apache.spark.unsafe.types.UTF8String;
 
 /**
@@ -21,7 +22,10 @@ import org.apache.spark.unsafe.types.UTF8String;
  * lie. It is public only for Spark's generated code.
  */
 public final class CachedColumn extends ColumnVector {
+  private static final int RESERVED_BYTES = 16;
+
   private final Form form;
+  private final boolean hasReservedBytes;
   private long[] values = {};
   private long[] nulls = {};
   private long[] offsets = {};
@@ -34,6 +38,7 @@ public final class CachedColumn extends ColumnVector {
   CachedColumn(DataType type) {
     super(type);
     form = Form.of(type);
+    hasReservedBytes = form == Form.BYTES && UnsafeRow.isMutable(type);
   }
 
   /** Whether Spark can get such values from it. All others can be read only as rows. */
@@ -70,13 +75,30 @@ public final class CachedColumn extends ColumnVector {
   }
 
   void write(int row, UnsafeRowWriter writer, int ordinal) {
-    if (isNullAt(row)) {
+    if (hasReservedBytes) {
+      writeInReserve(row, writer, ordinal);
+    } else if (isNullAt(row)) {
       writer.setNullAt(ordinal);
     } else if (form == Form.BYTES) {
       writer.write(ordinal, getUTF8String(row));
     } else {
       writer.write(ordinal, form.wordOf(values[row]));
     }
+  }
+
+  // As Spark lays out large decimals and intervals, so that equal rows have equal bytes.
+  private void writeInReserve(int row, UnsafeRowWriter writer, int ordinal) {
+    writer.grow(RESERVED_BYTES);
+    int start = writer.cursor();
+    Platform.putLong(writer.getBuffer(), start, 0);
+    Platform.putLong(writer.getBuffer(), start + Long.BYTES, 0);
+    if (isNullAt(row)) {
+      writer.setNullAt(ordinal);
+      writer.write(ordinal, UTF8String.EMPTY_UTF8); // For its offset.
+    } else {
+      writer.write(ordinal, getUTF8String(row));
+    }
+    writer.increaseCursor(Math.max(0, start + RESERVED_BYTES - writer.cursor()));
   }
 
   @Override
