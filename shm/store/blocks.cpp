@@ -206,8 +206,9 @@ std::optional<Table> lacking_row_beside(const Locked& locked, const NewBlock& bl
           "block " + quoted(name) + " exists; remove it first, or ask to replace it"};
 }
 
-[[gnu::hot, gnu::flatten]] Status seal(Locked& locked, Id id, std::uint64_t size, TypeTag type, bool replace,
-                             const Times& times, const std::optional<Predecessor>& predecessor) {
+[[gnu::hot, gnu::flatten]] Status seal(Locked& locked, Id id, std::uint64_t size, TypeTag type,
+                                       bool replace, const Times& times,
+                                       const std::optional<Predecessor>& predecessor) {
   if (is_revoked(locked, id)) return revoked(locked.segment, id);
   latch_beside(locked, id);
   Id replaced = find_sealed_namesake(locked, id);
