@@ -26,7 +26,7 @@ class KeptPickler {
  private:
   static Objects take(const nb::list& list) {
     Objects objects;
-    if (list.size() == 0) return objects;
+    if (list.empty()) return objects;
     for (const nb::handle object : list) objects.push_back(nb::borrow(object));
     if (PyList_SetSlice(list.ptr(), 0, PY_SSIZE_T_MAX, nullptr) != 0) throw nb::python_error();
     return objects;

@@ -90,7 +90,7 @@ Result<bool> Compactor::run(store::Lock& lock, const segment::Patience& patience
   for (int steps = 1; current_ && !due_; ++steps) {
     Status status;
     if (!try_place(lock)) {
-      const Result<bool> grown = try_to_grow(lock, patience);
+      Result<bool> grown = try_to_grow(lock, patience);
       if (!grown || *grown) return grown;
       if (first_request(lock) != current_->request) return true;
       // Spares lie anywhere. No stash opens while a request waits.

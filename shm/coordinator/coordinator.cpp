@@ -163,7 +163,7 @@ Result<bool> Coordinator::State::do_pass() {
   if (Status closed = idle_stashes.close(locked, kPassPatience); !closed) return closed;
   Result<bool> placing = compactor.run(locked, kPassPatience);
   if (!placing) return placing;
-  const Result<bool> sizing = sizer->run(locked, kPassPatience);
+  Result<bool> sizing = sizer->run(locked, kPassPatience);
   if (!sizing) return sizing;
   for (const Pool pool : {Pool::kOnHeap, Pool::kOffHeap}) {
     if (Status ready = store::prepare_for_eviction(locked, pool, kPassPatience); !ready)

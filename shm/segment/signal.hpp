@@ -28,7 +28,7 @@ class Signal {
   void wait(std::uint32_t token);
   // Says whether `ready` came to hold in time.
   template <typename Ready>
-  bool wait_until(std::chrono::steady_clock::time_point limit, Ready ready) {
+  bool wait_until(std::chrono::steady_clock::time_point limit, const Ready& ready) {
     for (std::uint32_t armed = arm(); !ready(); armed = arm()) {
       const auto left = limit - std::chrono::steady_clock::now();
       if (left.count() <= 0) return false;

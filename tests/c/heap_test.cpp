@@ -86,7 +86,7 @@ TEST_F(HeapFromC, RefusesBadArgumentsAndOutlivesItsTask) {
   EXPECT_TRUE(refused(spillway_task_create_heap(nullptr, nullptr, &heap), "task"));
   EXPECT_TRUE(refused(spillway_consumer_create_heap(nullptr, &heap), "consumer"));
   ASSERT_C_OK(spillway_task_create_heap(task, nullptr, &heap));
-  void* block = &block;
+  void* block = static_cast<void*>(&block);
   EXPECT_TRUE(refused(spillway_heap_allocate(heap, 1, 24, &block), "power of two"));
   EXPECT_EQ(block, nullptr);
   EXPECT_TRUE(refused(spillway_heap_allocate(nullptr, 1, 0, &block), "heap"));

@@ -10,6 +10,7 @@ namespace {
 std::vector<std::string> listed_names(const Client& client) {
   std::vector<std::string> names;
   const std::vector<BlockInfo> blocks = client.list().value();
+  names.reserve(blocks.size());
   for (const BlockInfo& block : blocks) names.push_back(block.name);
   return names;
 }

@@ -63,14 +63,14 @@ Result<bool> PoolSizer::run(store::Lock& lock, std::uint64_t promised,
                             const segment::Patience& patience) {
   due_.reset();
   const bool was_evicting = is_evicting_;
-  const Result<bool> shrinking = shrink(lock, patience);
+  Result<bool> shrinking = shrink(lock, patience);
   if (!shrinking) return shrinking;
   if (was_evicting && !is_evicting_) forget_surplus();  // What was in its way may have gone.
-  const Result<bool> growing = store::is_self_sizing(segment_, pool_) ? back_ahead(lock, patience)
-                                                                      : join_pieces(lock, patience);
+  Result<bool> growing = store::is_self_sizing(segment_, pool_) ? back_ahead(lock, patience)
+                                                                : join_pieces(lock, patience);
   if (!growing) return growing;
   look_for_surplus(promised);
-  const Result<bool> releasing = give_back(lock, patience);
+  Result<bool> releasing = give_back(lock, patience);
   if (!releasing) return releasing;
   is_settled_ = !is_evicting_ && !(surplus_ && surplus_->is_over_size);
   return *shrinking || *growing || *releasing;

@@ -68,7 +68,7 @@ Result<bool> Sizer::run(store::Lock& lock, const segment::Patience& patience) {
   if (std::exchange(may_have_strays_, false)) {
     if (Status released = store::release_strays(lock, patience); !released) return released;
   }
-  const Result<bool> serving = serve_request(lock, patience);
+  Result<bool> serving = serve_request(lock, patience);
   if (!serving) return serving;
   if (Status watched = watch_machine(lock, patience); !watched) return watched;
   bool has_more = *serving;
@@ -102,7 +102,7 @@ Result<bool> Sizer::serve_request(store::Lock& lock, const segment::Patience& pa
   for (const Pool pool : kPools)
     promised_[static_cast<std::size_t>(pool)] = arena_asked(*request, pool);
   for (const Pool pool : kPools) {
-    const Result<bool> grown =
+    Result<bool> grown =
         outcome ? store::back_more(lock, {pool, arena_asked(*request, pool)}, patience) : false;
     if (!lock.held() || (grown && *grown)) return grown;
     if (!grown) outcome = grown.status();
