@@ -51,7 +51,9 @@ def with_references(rows: list[Row]) -> list[Row]:
         call, blocks = row.get("beneath"), row["blocks"]
         beneath = cpp.get((call, row.get("bytes", 0), blocks)) or cpp.get((call, 0, blocks))
         if "peer" not in row and beneath and beneath is not row:
-            row.update(peer=f"C++ {call}", peer_ns=beneath["ns"], peer_p99_ns=beneath["p99_ns"])
+            batch = row.get("batch", 1)  # C++'s times are for each block of one.
+            mean, tail = batch * beneath["ns"], batch * beneath["p99_ns"]
+            row.update(peer=f"C++ {call}", peer_ns=mean, peer_p99_ns=tail)
     return rows
 
 

@@ -52,7 +52,7 @@ def main() -> None:
     for value in VALUES:
         command.time_blocks(value)
     for call in ("ls", "ls --json"):
-        command.time(call, "list")
+        command.time(call)
     for call in ("status", "status --json"):
         command.time(call, "report")
     for call in ("ls --prefix fill/1234567", "check", "resize --when-full refuse"):

@@ -251,7 +251,8 @@ def batch_rows(store: spillway.Store) -> Iterator[Row]:
         store.put_many(batch, group=GROUP, replace=True)
 
     def row(call: str, run: Call, before: Call | None = None, method: str = "") -> Row:
-        return beneath(call, method or call, run, f"{len(BATCH)} of 1 KiB bytes", KIB, before)
+        timed = beneath(call, method or call, run, f"{len(BATCH)} of 1 KiB bytes", KIB, before)
+        return timed | {"batch": len(BATCH)}
 
     yield row("put_many", put)
     yield row("get_many", lambda: store.get_many(BATCH))
@@ -292,8 +293,8 @@ def other_rows(store: spillway.Store, blocks: int) -> Iterator[Row]:
     store.expect_blocks(GROUP, 0)
     yield beneath("lease_group", "lease_group", lambda: store.lease_group(f"{GROUP}-leased", 0.01))
     yield beneath("len", "report", lambda: len(store))
-    yield beneath("keys", "list", store.keys)
-    yield beneath("iteration, to the first name", "list", lambda: next(iter(store)))
+    yield beneath("keys", "", store.keys)
+    yield beneath("iteration, to the first name", "", lambda: next(iter(store)))
     yield beneath("status", "report", store.status)
     if store.status()["persistence"]:
         yield beneath("flush", "flush", store.flush)
