@@ -2,8 +2,8 @@
 
 #include <string>
 
+#include "bench/workloads/random_reads.hpp"
 #include "tools/bench/latency.hpp"
-#include "tools/bench/random_reads.hpp"
 
 // Members of the JSON object that a probe prints for compare.py.
 namespace spillway::bench {

@@ -6,14 +6,14 @@
 #include <string>
 
 #include "bench/figures_json.hpp"
-#include "tools/bench/batch_work.hpp"
+#include "bench/workloads/batch_work.hpp"
+#include "bench/workloads/group_work.hpp"
+#include "bench/workloads/sizing_work.hpp"
+#include "bench/workloads/spilled_gets.hpp"
+#include "bench/workloads/stall_work.hpp"
+#include "bench/workloads/writers_work.hpp"
 #include "tools/bench/bench_store.hpp"
 #include "tools/bench/evicting_work.hpp"
-#include "tools/bench/group_work.hpp"
-#include "tools/bench/sizing_work.hpp"
-#include "tools/bench/spilled_gets.hpp"
-#include "tools/bench/stall_work.hpp"
-#include "tools/bench/writers_work.hpp"
 
 namespace spillway::bench {
 namespace {

@@ -1,10 +1,6 @@
 pkg_check_modules(liburing REQUIRED IMPORTED_TARGET liburing)
 
 spillway_part(spillway_iouring
-  catalog/catalog.cpp
-  catalog/chunks.cpp
-  catalog/commit_note.cpp
-  catalog/listing.cpp
   device/thread_device.cpp
   device/transfer.cpp
   device/uring_device.cpp

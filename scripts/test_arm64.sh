@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Cross-compiles for ARM64 on Debian, and runs under qemu-user the tests that it can run.
-# docs/install.md says what that shows. Debian's ARM64 libraries are unpacked into build/arm64-root,
+# docs/using/install.md says what that shows. Debian's ARM64 libraries are unpacked into build/arm64-root,
 # and not installed.
 set -euo pipefail
 
@@ -45,7 +45,7 @@ cmake --preset debug -B build/arm64 --log-level WARNING --toolchain cmake/arm64.
 # qemu-user follows a fork, but not the start of another ARM64 program, which many suites need. It
 # also refuses the mremap that task heaps rest on, so their library is only built.
 cmake --build build/arm64 --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" \
-  --target spillway spillway_client spillway_heap client_test
+  --target spillway spillway_client spillway_heap client_test store_test
 
 spillway() { qemu-aarch64 -L build/arm64-root build/arm64/bin/spillway "$@"; }
 round_trip() {
@@ -60,4 +60,4 @@ export -f spillway round_trip
 spillway run --memory 64m -- bash -euo pipefail -c round_trip
 
 ctest --test-dir build/arm64 --parallel 2 --output-on-failure --no-tests=error \
-  --label-regex '^client_test$'
+  --label-regex '^(client|store)_test$'

@@ -40,8 +40,8 @@ CXX=$(uname -m)-conda-linux-gnu-g++ LDFLAGS="-L$prefix/lib -Wl,-rpath,$prefix/li
 targets=(all)
 only=()
 if (($# == 0)); then
-  targets=(spillway client_test heap_test)
-  only=(--label-regex '^(client|heap)_test$')
+  targets=(spillway client_test store_test heap_test)
+  only=(--label-regex '^(client|store|heap)_test$')
 fi
 cmake --build build/conda --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "${targets[@]}"
 build/conda/bin/spillway run --memory 16m -- build/conda/bin/spillway check

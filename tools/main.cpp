@@ -6,7 +6,7 @@
 #include <exception>
 
 #include "iouring/spill_store.hpp"
-#include "shm/segment/version.hpp"
+#include "shm/segment/layout/version.hpp"
 #include "tools/cli/command_line.hpp"
 #include "tools/commands/commands.hpp"
 #include "tools/hosting/logging.hpp"

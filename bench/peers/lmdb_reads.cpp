@@ -1,4 +1,4 @@
-// The work of tools/bench/random_reads.hpp on LMDB, with its figures as JSON.
+// The work of bench/workloads/random_reads.hpp on LMDB, with its figures as JSON.
 // Usage: lmdb_reads DIRECTORY BLOCK_SIZE warm|cold|roomy SHRINK
 #include <lmdb.h>
 

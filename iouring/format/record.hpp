@@ -12,7 +12,7 @@
 #include "iouring/format/version.hpp"
 #include "spillway/status.hpp"
 
-// The records of spill files, as docs/formats.md describes them. Pure functions on bytes.
+// The records of spill files, as docs/internals/formats.md describes them. Pure functions on bytes.
 namespace spillway::iouring {
 
 inline constexpr std::size_t kFixedHeaderSize = 32;

@@ -1,7 +1,7 @@
 // The native methods of spillway.Native, each a call or two of the C interface. The Java side sees
 // to it that a handle is alive, and that a range lies within its buffer.
 #include "jvm/native/jni_support.hpp"
-#include "shm/client/computations.hpp"
+#include "shm/client/compute/computations.hpp"
 
 namespace spillway::jni {
 namespace {

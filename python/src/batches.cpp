@@ -9,7 +9,7 @@
 #include "bindings.hpp"
 #include "decoding.hpp"
 #include "parts.hpp"
-#include "shm/client/resident_views.hpp"
+#include "shm/client/read/resident_views.hpp"
 #include "signals.hpp"
 
 // A name's failure is returned, as the exception that the single call would have raised.

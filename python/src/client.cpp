@@ -14,11 +14,11 @@
 #include "parts.hpp"
 #include "shm/client/access.hpp"
 #include "shm/client/attachment.hpp"
-#include "shm/client/take.hpp"
+#include "shm/client/read/take.hpp"
 #include "shm/report/type_text.hpp"
-#include "shm/segment/control.hpp"
-#include "shm/segment/shm_file.hpp"
-#include "shm/segment/words.hpp"
+#include "shm/segment/layout/control.hpp"
+#include "shm/segment/layout/words.hpp"
+#include "shm/segment/memory/shm_file.hpp"
 
 namespace spillway::python {
 namespace {

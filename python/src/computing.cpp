@@ -6,8 +6,8 @@
 #include "bindings.hpp"
 #include "guarded.hpp"
 #include "parts.hpp"
-#include "shm/client/get_or_compute.hpp"
-#include "shm/client/name_watch.hpp"
+#include "shm/client/compute/get_or_compute.hpp"
+#include "shm/client/compute/name_watch.hpp"
 
 // Computing a block once, and waiting for blocks without blocking.
 namespace spillway::python {

@@ -4,7 +4,7 @@
 #include <span>
 
 #include "calls.hpp"
-#include "shm/client/fork_pin.hpp"
+#include "shm/client/fork/fork_pin.hpp"
 
 namespace spillway::python {
 

@@ -2,7 +2,7 @@
 #include "shm/client/access.hpp"
 #include "shm/client/attachment.hpp"
 #include "shm/report/listing.hpp"
-#include "shm/store/census.hpp"
+#include "shm/store/directory/scan.hpp"
 
 namespace spillway::python {
 namespace {

@@ -3,8 +3,8 @@
 #include "imported.hpp"
 #include "kept_pickler.hpp"
 #include "parts.hpp"
-#include "shm/client/pinning.hpp"
-#include "shm/client/resident_views.hpp"
+#include "shm/client/read/pinning.hpp"
+#include "shm/client/read/resident_views.hpp"
 #include "shm/client/write/put.hpp"
 #include "shm/client/write/replace.hpp"
 

@@ -6,7 +6,7 @@
 
 #include "loan.hpp"
 #include "parts.hpp"
-#include "shm/client/copy_on_write.hpp"
+#include "shm/client/read/copy_on_write.hpp"
 
 namespace spillway::python {
 namespace {

@@ -156,7 +156,9 @@ def fill(store, prefix="filler"):
 
 
 def snippets_of(page, language="python"):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    return re.findall(
+        rf"```{language}\n(.*?)```", (ROOT / "docs/using" / page).read_text(), re.DOTALL
+    )
 
 
 def module_from(source):

@@ -1,4 +1,4 @@
-#include "shm/client/get.hpp"
+#include "shm/client/read/get.hpp"
 
 #include "shm/c/handles.hpp"
 #include "shm/client/attachment.hpp"

@@ -4,7 +4,7 @@
 
 #include "shm/c/handles.hpp"
 #include "shm/client/attachment.hpp"
-#include "shm/store/name.hpp"
+#include "shm/store/directory/name.hpp"
 
 namespace spillway::c {
 namespace {

@@ -1,16 +1,28 @@
-add_library(spillway_client_objects OBJECT admission.cpp client.cpp consumer.cpp
-            fork_pin.cpp hand_over.cpp
-            write/draft.cpp get.cpp get_or_compute.cpp pinning.cpp reader.cpp session.cpp task.cpp
-            resident_views.cpp take.cpp task_grants.cpp task_listener.cpp task_page.cpp task_state.cpp
-            copy_on_write.cpp user_memory_lock.cpp write/writer.cpp write/name_claim.cpp
-            explanations.cpp failures.cpp flush.cpp heirs.cpp page_source.cpp view_copies.cpp
-            computations.cpp disk_reads.cpp promotion.cpp stashes.cpp
-            write/put.cpp write/put_many.cpp write/pool_writer.cpp write/disk_writer.cpp
-            write/staging.cpp write/replace.cpp name_watch.cpp)
-# On their own, so that they do not use up the inliner's budget for the fast paths.
-set_source_files_properties(computations.cpp explanations.cpp failures.cpp view_copies.cpp
-                            hand_over.cpp write/replace.cpp name_watch.cpp
-                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# Each of these two lists is compiled as one unit, so that its fast paths inline across files.
+set(with_gets
+  admission.cpp client.cpp flush.cpp session.cpp user_memory_lock.cpp
+  compute/get_or_compute.cpp
+  fork/child_sessions.cpp fork/fork_pin.cpp
+  read/copy_on_write.cpp read/get.cpp read/pinning.cpp read/reader.cpp read/resident_views.cpp
+  read/take.cpp
+  tasks/consumer.cpp tasks/grants.cpp tasks/listener.cpp tasks/page.cpp tasks/page_source.cpp
+  tasks/task.cpp tasks/task_state.cpp
+  write/draft.cpp write/name_claim.cpp write/writer.cpp)
+set(with_puts
+  stashes.cpp
+  read/disk_reads.cpp read/promotion.cpp
+  write/disk_writer.cpp write/pool_writer.cpp write/put.cpp write/put_many.cpp write/staging.cpp)
+# These are compiled apart, so that they do not use up the inliner's budget.
+set(slow_paths
+  explanations.cpp failures.cpp hand_over.cpp
+  compute/computations.cpp compute/name_watch.cpp
+  fork/view_copies.cpp
+  write/replace.cpp)
+
+add_library(spillway_client_objects OBJECT ${with_gets} ${with_puts} ${slow_paths})
+set_target_properties(spillway_client_objects PROPERTIES UNITY_BUILD_MODE GROUP)
+set_source_files_properties(${with_gets} PROPERTIES UNITY_GROUP gets)
+set_source_files_properties(${with_puts} PROPERTIES UNITY_GROUP puts)
 target_link_libraries(spillway_client_objects PRIVATE spillway_report)
 set(objects $<TARGET_OBJECTS:spillway_client_objects> $<TARGET_OBJECTS:spillway_report_json>)
 

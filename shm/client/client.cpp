@@ -2,18 +2,18 @@
 
 #include "shm/client/attachment.hpp"
 #include "shm/client/failures.hpp"
-#include "shm/client/pinning.hpp"
+#include "shm/client/read/pinning.hpp"
 #include "shm/client/stashes.hpp"
 #include "shm/report/monitor.hpp"
-#include "shm/store/block_info.hpp"
-#include "shm/store/blocks.hpp"
-#include "shm/store/expiry.hpp"
-#include "shm/store/groups.hpp"
-#include "shm/store/leases.hpp"
-#include "shm/store/life.hpp"
-#include "shm/store/prefixes.hpp"
-#include "shm/store/read_only.hpp"
-#include "shm/store/revocation.hpp"
+#include "shm/store/blocks/blocks.hpp"
+#include "shm/store/blocks/groups.hpp"
+#include "shm/store/blocks/revocation.hpp"
+#include "shm/store/directory/block_info.hpp"
+#include "shm/store/directory/prefixes.hpp"
+#include "shm/store/expiry/expiry.hpp"
+#include "shm/store/expiry/leases.hpp"
+#include "shm/store/persist/read_only.hpp"
+#include "shm/store/transactions/life.hpp"
 
 namespace spillway {
 namespace detail {

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "shm/store/cold_blocks.hpp"
-#include "shm/store/holders.hpp"
-#include "shm/store/tasks.hpp"
+#include "shm/store/eviction/cold_blocks.hpp"
+#include "shm/store/statistics/holders.hpp"
+#include "shm/store/tasks/tasks.hpp"
 
 namespace spillway::detail {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <cerrno>
 
-#include "shm/segment/words.hpp"
+#include "shm/segment/layout/words.hpp"
 
 namespace spillway::detail {
 

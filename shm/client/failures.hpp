@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "shm/client/session.hpp"
-#include "shm/store/failures.hpp"
+#include "shm/store/statistics/failures.hpp"
 
 // Failures are counted where a public call returns them, so that one from which the library
 // recovers is not, and none is counted twice.

@@ -1,4 +1,4 @@
-#include "shm/store/flush.hpp"
+#include "shm/store/persist/flush.hpp"
 
 #include "shm/client/attachment.hpp"
 #include "shm/client/failures.hpp"

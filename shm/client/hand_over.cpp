@@ -6,13 +6,13 @@
 #include <optional>
 
 #include "shm/client/attachment.hpp"
-#include "shm/client/copy_on_write.hpp"
-#include "shm/client/heirs.hpp"
-#include "shm/client/pinning.hpp"
-#include "shm/store/blocks.hpp"
-#include "shm/store/expiry.hpp"
-#include "shm/store/groups.hpp"
-#include "shm/store/life.hpp"
+#include "shm/client/fork/child_sessions.hpp"
+#include "shm/client/read/copy_on_write.hpp"
+#include "shm/client/read/pinning.hpp"
+#include "shm/store/blocks/blocks.hpp"
+#include "shm/store/blocks/groups.hpp"
+#include "shm/store/expiry/expiry.hpp"
+#include "shm/store/transactions/life.hpp"
 
 namespace spillway::detail {
 namespace {

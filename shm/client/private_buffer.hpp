@@ -10,7 +10,7 @@
 #include <span>
 
 #include "shm/client/session.hpp"
-#include "shm/segment/mapping.hpp"
+#include "shm/segment/memory/mapping.hpp"
 #include "spillway/status.hpp"
 
 namespace spillway::detail {

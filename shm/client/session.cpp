@@ -7,10 +7,10 @@
 #include <thread>
 
 #include "shm/client/failures.hpp"
-#include "shm/client/heirs.hpp"
-#include "shm/store/blocks.hpp"
-#include "shm/store/directory.hpp"
-#include "shm/store/reaper.hpp"
+#include "shm/client/fork/child_sessions.hpp"
+#include "shm/store/blocks/blocks.hpp"
+#include "shm/store/directory/directory.hpp"
+#include "shm/store/transactions/reaper.hpp"
 
 namespace spillway::detail {
 namespace {

@@ -8,10 +8,10 @@
 #include <utility>
 #include <vector>
 
-#include "shm/segment/fork_depth.hpp"
-#include "shm/store/latch.hpp"
-#include "shm/store/pins.hpp"
-#include "shm/store/progress.hpp"
+#include "shm/segment/sync/fork_depth.hpp"
+#include "shm/store/directory/pins.hpp"
+#include "shm/store/disk/progress.hpp"
+#include "shm/store/transactions/latch.hpp"
 #include "spillway/options.hpp"
 
 namespace spillway::detail {

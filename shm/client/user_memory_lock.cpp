@@ -3,7 +3,7 @@
 #include "shm/client/access.hpp"
 #include "shm/client/attachment.hpp"
 #include "shm/client/failures.hpp"
-#include "shm/segment/backing.hpp"
+#include "shm/segment/memory/backing.hpp"
 #include "spillway/client.hpp"
 
 namespace spillway {

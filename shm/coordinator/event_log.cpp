@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "shm/segment/words.hpp"
-#include "shm/store/failures.hpp"
-#include "shm/store/name.hpp"
+#include "shm/segment/layout/words.hpp"
+#include "shm/store/directory/name.hpp"
+#include "shm/store/statistics/failures.hpp"
 
 namespace spillway::coordinator {
 namespace {

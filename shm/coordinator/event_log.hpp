@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "shm/segment/deadline.hpp"
-#include "shm/store/lock.hpp"
+#include "shm/segment/sync/deadline.hpp"
+#include "shm/store/transactions/lock.hpp"
 
 namespace spillway::coordinator {
 

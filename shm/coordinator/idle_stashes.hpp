@@ -3,7 +3,7 @@
 #include <array>
 #include <optional>
 
-#include "shm/store/lock.hpp"
+#include "shm/store/transactions/lock.hpp"
 
 namespace spillway::coordinator {
 

@@ -5,8 +5,8 @@
 #include <thread>
 
 #include "shm/os/descriptor.hpp"
-#include "shm/segment/deadline.hpp"
 #include "shm/segment/segment.hpp"
+#include "shm/segment/sync/deadline.hpp"
 
 namespace spillway::coordinator {
 

@@ -9,7 +9,7 @@
 #include <string>
 #include <utility>
 
-#include "shm/client/tenant.hpp"
+#include "shm/client/tasks/attached_heap.hpp"
 #include "spillway/units.hpp"
 
 namespace spillway::heap {

@@ -12,8 +12,8 @@
 
 #include "shm/os/descriptor.hpp"
 #include "shm/report/processes.hpp"
-#include "shm/segment/layout.hpp"
-#include "shm/segment/store_name.hpp"
+#include "shm/segment/layout/layout.hpp"
+#include "shm/segment/memory/store_name.hpp"
 
 namespace spillway::report {
 namespace {

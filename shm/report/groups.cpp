@@ -5,13 +5,13 @@
 #include <set>
 
 #include "iouring/format/page.hpp"
-#include "shm/segment/backing.hpp"
-#include "shm/store/balloons.hpp"
-#include "shm/store/group_history.hpp"
-#include "shm/store/groups.hpp"
-#include "shm/store/hits.hpp"
+#include "shm/segment/memory/backing.hpp"
+#include "shm/store/blocks/groups.hpp"
+#include "shm/store/expiry/times.hpp"
+#include "shm/store/sizing/balloons.hpp"
 #include "shm/store/stash/totals.hpp"
-#include "shm/store/times.hpp"
+#include "shm/store/statistics/group_history.hpp"
+#include "shm/store/statistics/hits.hpp"
 
 namespace spillway::report {
 namespace {

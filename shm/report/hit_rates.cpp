@@ -9,9 +9,9 @@
 
 #include "iouring/format/page.hpp"
 #include "shm/report/figures.hpp"
-#include "shm/store/ghosts.hpp"
-#include "shm/store/name.hpp"
-#include "shm/store/pool_needs.hpp"
+#include "shm/store/directory/name.hpp"
+#include "shm/store/statistics/ghosts.hpp"
+#include "shm/store/statistics/pool_needs.hpp"
 
 namespace spillway::report {
 namespace {

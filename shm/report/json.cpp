@@ -5,7 +5,8 @@
 #include "shm/report/notices.hpp"
 #include "spillway/report.hpp"
 
-// The keys are public and described in docs/monitoring.md. Most are StoreReport's own names.
+// The keys are public and described in docs/operating/monitoring.md. Most are StoreReport's own
+// names.
 namespace spillway {
 namespace {
 

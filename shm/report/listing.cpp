@@ -5,8 +5,8 @@
 #include <boost/sort/pdqsort/pdqsort.hpp>
 #include <span>
 
-#include "shm/store/block_info.hpp"
-#include "shm/store/census.hpp"
+#include "shm/store/directory/block_info.hpp"
+#include "shm/store/directory/scan.hpp"
 
 namespace spillway::report {
 namespace {

@@ -13,9 +13,9 @@
 #include "shm/report/figures.hpp"
 #include "shm/report/largest_groups.hpp"
 #include "shm/report/printable.hpp"
-#include "shm/store/failures.hpp"
+#include "shm/store/statistics/failures.hpp"
 
-// The names are public and listed in docs/monitoring.md.
+// The names are public and listed in docs/operating/monitoring.md.
 namespace spillway::report {
 namespace {
 

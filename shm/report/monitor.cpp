@@ -11,14 +11,14 @@
 #include "shm/report/groups.hpp"
 #include "shm/report/hit_rates.hpp"
 #include "shm/report/processes.hpp"
-#include "shm/segment/backing.hpp"
-#include "shm/segment/version.hpp"
-#include "shm/store/expiry.hpp"
-#include "shm/store/failures.hpp"
-#include "shm/store/holders.hpp"
-#include "shm/store/standstill.hpp"
+#include "shm/segment/layout/version.hpp"
+#include "shm/segment/memory/backing.hpp"
+#include "shm/store/disk/stalls.hpp"
+#include "shm/store/expiry/expiry.hpp"
+#include "shm/store/expiry/times.hpp"
 #include "shm/store/stash/totals.hpp"
-#include "shm/store/times.hpp"
+#include "shm/store/statistics/failures.hpp"
+#include "shm/store/statistics/holders.hpp"
 
 namespace spillway::report {
 namespace {

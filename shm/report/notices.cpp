@@ -12,7 +12,7 @@
 #include "shm/report/advice.hpp"
 #include "shm/report/figures.hpp"
 #include "shm/report/wording.hpp"
-#include "shm/store/failures.hpp"
+#include "shm/store/statistics/failures.hpp"
 
 namespace spillway::figures {
 namespace {

@@ -5,7 +5,7 @@
 #include <optional>
 #include <utility>
 
-#include "shm/segment/records.hpp"
+#include "shm/segment/layout/records.hpp"
 
 namespace spillway::report {
 

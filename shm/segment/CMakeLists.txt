@@ -1,4 +1,7 @@
-spillway_part(spillway_segment backing.cpp description.cpp fork_depth.cpp layout.cpp mapping.cpp
-              preamble.cpp segment.cpp shm_file.cpp signal.cpp slot_lease.cpp store_name.cpp
-              tables.cpp window.cpp word_lock.cpp
-              USES spillway_alloc spillway_os spillway_boost fmt::fmt Threads::Threads)
+spillway_part(spillway_segment
+  segment.cpp tables.cpp
+  layout/description.cpp layout/layout.cpp layout/preamble.cpp
+  memory/backing.cpp memory/growing_mapping.cpp memory/mapping.cpp memory/shm_file.cpp
+  memory/store_name.cpp
+  sync/fork_depth.cpp sync/signal.cpp sync/slot_lock.cpp sync/word_lock.cpp
+  USES spillway_alloc spillway_os spillway_boost fmt::fmt Threads::Threads)

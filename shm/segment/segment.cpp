@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "shm/os/system_error.hpp"
-#include "shm/segment/backing.hpp"
-#include "shm/segment/fork_depth.hpp"
+#include "shm/segment/memory/backing.hpp"
+#include "shm/segment/sync/fork_depth.hpp"
 
 namespace spillway::segment {
 namespace {

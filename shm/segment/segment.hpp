@@ -5,10 +5,10 @@
 #include <memory>
 #include <span>
 
-#include "shm/segment/control.hpp"
-#include "shm/segment/layout.hpp"
-#include "shm/segment/shm_file.hpp"
-#include "shm/segment/window.hpp"
+#include "shm/segment/layout/control.hpp"
+#include "shm/segment/layout/layout.hpp"
+#include "shm/segment/memory/growing_mapping.hpp"
+#include "shm/segment/memory/shm_file.hpp"
 
 namespace spillway::segment {
 

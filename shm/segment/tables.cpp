@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <bit>
 
-#include "shm/segment/backing.hpp"
-#include "shm/segment/fork_depth.hpp"
+#include "shm/segment/memory/backing.hpp"
 #include "shm/segment/segment.hpp"
+#include "shm/segment/sync/fork_depth.hpp"
 
 namespace spillway::segment {
 namespace {

@@ -1,21 +1,31 @@
-spillway_part(spillway_store block_info.cpp blocks.cpp cold_blocks.cpp directory.cpp events.cpp
-              eviction.cpp groups.cpp jobs.cpp leases.cpp life.cpp lock.cpp memory.cpp moves.cpp name.cpp
-              obstacles.cpp pins.cpp progress.cpp reaper.cpp tables.cpp tasks.cpp staging.cpp audit.cpp
-              audit_totals.cpp arrivals.cpp expiry.cpp prefixes.cpp disk_eviction.cpp
-              failures.cpp flush.cpp holders.cpp revocation.cpp shelves.cpp
-              disk_copies.cpp read_batch.cpp read_only.cpp restores.cpp latch.cpp balloons.cpp
-              pool_size.cpp census.cpp
-              disk_traffic.cpp ghosts.cpp group_history.cpp hits.cpp pool_needs.cpp standstill.cpp
-              stash/closing.cpp stash/stocking.cpp stash/totals.cpp stash/turn.cpp
-              USES spillway_segment spillway_spill_reader)
+# These are compiled as one unit, so that the fast paths inline across them.
+set(fast_paths
+  blocks/blocks.cpp blocks/groups.cpp
+  directory/block_info.cpp directory/directory.cpp directory/name.cpp directory/pins.cpp
+  disk/jobs.cpp disk/progress.cpp disk/restores.cpp disk/staging.cpp
+  eviction/cold_blocks.cpp eviction/eviction.cpp
+  expiry/expiry.cpp expiry/leases.cpp
+  placement/memory.cpp placement/moves.cpp placement/obstacles.cpp
+  stash/closing.cpp stash/stocking.cpp stash/totals.cpp stash/turn.cpp
+  statistics/events.cpp
+  tasks/tasks.cpp
+  transactions/latch.cpp transactions/life.cpp transactions/lock.cpp transactions/reaper.cpp
+  transactions/tables.cpp)
+# These are compiled apart, so that they do not use up the inliner's budget.
+set(slow_paths
+  audit/audit.cpp audit/totals.cpp
+  blocks/import.cpp blocks/revocation.cpp
+  directory/prefixes.cpp directory/scan.cpp
+  disk/disk_copies.cpp disk/read_batch.cpp disk/stalls.cpp
+  eviction/disk_eviction.cpp eviction/disk_evictor.cpp
+  persist/flush.cpp persist/read_only.cpp persist/shards.cpp
+  sizing/balloons.cpp sizing/pool_size.cpp
+  statistics/disk_traffic.cpp statistics/failures.cpp statistics/ghosts.cpp
+  statistics/group_history.cpp statistics/hits.cpp statistics/holders.cpp statistics/pool_needs.cpp)
+
+spillway_part(spillway_store ${fast_paths} ${slow_paths} USES spillway_segment spillway_spill_reader)
+set_target_properties(spillway_store PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+set_source_files_properties(${slow_paths} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Only its header is used, inlined.
 target_include_directories(spillway_store SYSTEM PRIVATE ${xxhash_INCLUDE_DIRS})
 target_compile_definitions(spillway_store PRIVATE SPILLWAY_INSIDE_STORE)
-set_target_properties(spillway_store PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
-# On their own, so that they do not use up the inliner's budget for the fast paths.
-set_source_files_properties(arrivals.cpp audit.cpp audit_totals.cpp prefixes.cpp disk_eviction.cpp
-                            failures.cpp flush.cpp holders.cpp revocation.cpp shelves.cpp
-                            disk_copies.cpp read_batch.cpp read_only.cpp balloons.cpp
-                            pool_size.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-set_source_files_properties(disk_traffic.cpp ghosts.cpp group_history.cpp hits.cpp pool_needs.cpp
-                            standstill.cpp census.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

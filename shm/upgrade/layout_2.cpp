@@ -3,7 +3,7 @@
 
 #include "shm/upgrade/layout_2.hpp"
 
-#include "shm/segment/preamble.hpp"
+#include "shm/segment/layout/preamble.hpp"
 
 namespace spillway::upgrade {
 

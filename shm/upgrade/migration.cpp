@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "shm/segment/backing.hpp"
-#include "shm/store/arrivals.hpp"
-#include "shm/store/audit.hpp"
-#include "shm/store/stamps.hpp"
+#include "shm/segment/memory/backing.hpp"
+#include "shm/store/audit/audit.hpp"
+#include "shm/store/blocks/import.hpp"
+#include "shm/store/eviction/stamps.hpp"
 
 namespace spillway::upgrade {
 namespace {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "shm/segment/description.hpp"
+#include "shm/segment/layout/description.hpp"
 
 namespace spillway::upgrade {
 

@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "shm/os/host_clock.hpp"
-#include "shm/segment/control.hpp"
-#include "shm/store/directory.hpp"
+#include "shm/segment/layout/control.hpp"
+#include "shm/store/directory/directory.hpp"
 #include "shm/upgrade/layout_1.hpp"
 #include "shm/upgrade/layout_2.hpp"
 

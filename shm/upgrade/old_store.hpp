@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "iouring/format/location.hpp"
-#include "shm/segment/layout.hpp"
-#include "shm/segment/shm_file.hpp"
-#include "shm/store/times.hpp"
+#include "shm/segment/layout/layout.hpp"
+#include "shm/segment/memory/shm_file.hpp"
+#include "shm/store/expiry/times.hpp"
 #include "shm/upgrade/old_bytes.hpp"
 #include "spillway/options.hpp"
 

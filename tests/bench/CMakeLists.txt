@@ -1,3 +1,7 @@
+if(TARGET spillway_comparison_workloads)
+  spillway_test(bench_test workload_test.cpp USES spillway_comparison_workloads spillway_test_command)
+endif()
+
 find_package(Python3 3.11 COMPONENTS Interpreter)
 if(Python3_FOUND)
   add_test(NAME bench_compare

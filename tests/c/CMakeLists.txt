@@ -1,6 +1,6 @@
 enable_language(C)
 
-set(page ${PROJECT_SOURCE_DIR}/docs/c.md)
+set(page ${PROJECT_SOURCE_DIR}/docs/using/c.md)
 add_custom_command(
   OUTPUT example.c
   COMMAND ${CMAKE_COMMAND} -DMARKDOWN=${page} -DOUTPUT=example.c

@@ -1,5 +1,18 @@
-spillway_test(client_test blocks_test.cpp compute_test.cpp dead_writer_test.cpp eviction_test.cpp
-              groups_test.cpp hand_over_test.cpp leases_test.cpp placement_test.cpp streams_test.cpp task_pages_test.cpp task_sharing_test.cpp tasks_test.cpp writers_test.cpp batches_test.cpp
-              task_minimum_test.cpp
-              compaction_test.cpp order_test.cpp prefixes_test.cpp replace_test.cpp stamps_test.cpp stash_test.cpp ttl_test.cpp
-              USES spillway_client_static spillway_test_store)
+spillway_test(client_test
+  blocks_test.cpp hand_over_test.cpp
+  compute/compute_test.cpp
+  tasks/task_minimum_test.cpp tasks/task_pages_test.cpp tasks/task_sharing_test.cpp
+  tasks/tasks_test.cpp
+  write/batches_test.cpp write/dead_writer_test.cpp write/replace_test.cpp write/streams_test.cpp
+  write/writers_test.cpp
+  USES spillway_client_static spillway_test_store)
+
+if(NOT TARGET spillway)
+  return()
+endif()
+
+spillway_test(client_system_test
+  fork/fork_test.cpp fork/fork_views_test.cpp
+  read/disk_read_test.cpp read/read_batch_test.cpp read/view_test.cpp
+  write/staging_test.cpp
+  USES spillway_test_fixture)

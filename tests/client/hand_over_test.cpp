@@ -1,6 +1,6 @@
 #include "shm/client/hand_over.hpp"
 
-#include "shm/client/copy_on_write.hpp"
+#include "shm/client/read/copy_on_write.hpp"
 #include "tests/support/test_store.hpp"
 
 namespace spillway::testing {

@@ -1,5 +1,5 @@
 # The C++ of release 0.1.0's manual. python/tests/test_compatibility.py has its Python and its
-# command, tests/packaging/run its CMake projects, and tests/hazards/upgrade_test.cpp its stores.
+# command, tests/packaging/run its CMake projects, and tests/upgrade/layout_1_test.cpp its stores.
 if(SPILLWAY_SANITIZE)
   return()
 endif()

@@ -4,8 +4,8 @@
 
 #include <csignal>
 
-#include "shm/store/moves.hpp"
-#include "shm/store/reaper.hpp"
+#include "shm/store/placement/moves.hpp"
+#include "shm/store/transactions/reaper.hpp"
 #include "tests/support/tamper.hpp"
 
 namespace spillway::testing {

@@ -1,4 +1,4 @@
-#include "shm/client/fork_pin.hpp"
+#include "shm/client/fork/fork_pin.hpp"
 #include "tests/crash/scenario.hpp"
 
 namespace spillway::testing {

@@ -1,7 +1,7 @@
-#include "shm/client/resident_views.hpp"
-#include "shm/store/cold_blocks.hpp"
-#include "shm/store/directory.hpp"
-#include "shm/store/stamps.hpp"
+#include "shm/client/read/resident_views.hpp"
+#include "shm/store/directory/directory.hpp"
+#include "shm/store/eviction/cold_blocks.hpp"
+#include "shm/store/eviction/stamps.hpp"
 #include "tests/crash/crash_store.hpp"
 
 namespace spillway::testing {

@@ -1,5 +1,5 @@
-#include "shm/store/pins.hpp"
-#include "shm/store/tasks.hpp"
+#include "shm/store/directory/pins.hpp"
+#include "shm/store/tasks/tasks.hpp"
 #include "tests/crash/crash_store.hpp"
 
 // A worker dies at each point of the step that makes a block of its page.

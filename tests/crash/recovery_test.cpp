@@ -1,4 +1,4 @@
-#include "shm/store/directory.hpp"
+#include "shm/store/directory/directory.hpp"
 #include "tests/crash/crash_store.hpp"
 
 // Deaths of those who clear up after a death.

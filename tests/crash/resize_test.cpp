@@ -1,5 +1,5 @@
-#include "shm/coordinator/admin.hpp"
-#include "shm/store/balloons.hpp"
+#include "shm/coordinator/admin/admin.hpp"
+#include "shm/store/sizing/balloons.hpp"
 #include "tests/crash/scenario.hpp"
 
 namespace spillway::testing {

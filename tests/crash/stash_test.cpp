@@ -1,6 +1,6 @@
 #include <csignal>
 
-#include "shm/segment/version.hpp"
+#include "shm/segment/layout/version.hpp"
 #include "shm/store/stash/closing.hpp"
 #include "shm/store/stash/totals.hpp"
 #include "shm/upgrade/old_store.hpp"

@@ -17,14 +17,14 @@ endfunction()
 add_custom_target(fuzzers)
 spillway_part(spillway_corpus_runner corpus_runner.cpp)
 
-spillway_fuzzer(catalog spillway_iouring)
+spillway_fuzzer(catalog spillway_catalog)
 spillway_fuzzer(conf spillway_settings)
 spillway_fuzzer(segment_header spillway_segment)
 spillway_fuzzer(size_and_level spillway_settings)
 spillway_fuzzer(spill_record spillway_iouring PkgConfig::xxhash)
 spillway_fuzzer(spill_owner spillway_coordinator)
 
-file(ARCHIVE_EXTRACT INPUT ${PROJECT_SOURCE_DIR}/tests/hazards/layout_1/open_journal.tar.gz
+file(ARCHIVE_EXTRACT INPUT ${PROJECT_SOURCE_DIR}/tests/upgrade/layout_1/open_journal.tar.gz
      PATTERNS segment)
 spillway_fuzzer(old_segment spillway_coordinator)
 target_compile_definitions(old_segment_fuzz PRIVATE

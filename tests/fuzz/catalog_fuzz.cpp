@@ -1,6 +1,6 @@
 #include <cstdlib>
 
-#include "iouring/catalog/chunks.hpp"
+#include "shm/coordinator/persist/catalog/chunks.hpp"
 
 namespace iouring = spillway::iouring;
 

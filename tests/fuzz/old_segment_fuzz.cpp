@@ -7,9 +7,9 @@
 #include <array>
 #include <cstdlib>
 
-#include "shm/coordinator/store_file.hpp"
+#include "shm/coordinator/startup/store_file.hpp"
 #include "shm/os/descriptor.hpp"
-#include "shm/segment/version.hpp"
+#include "shm/segment/layout/version.hpp"
 #include "shm/upgrade/migration.hpp"
 
 namespace {

@@ -2,7 +2,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "shm/segment/layout.hpp"
+#include "shm/segment/layout/layout.hpp"
 
 namespace {
 

@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "shm/coordinator/spill_owner.hpp"
+#include "shm/coordinator/disk/spill_owner.hpp"
 
 namespace {
 

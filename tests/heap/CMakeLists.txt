@@ -25,7 +25,7 @@ if(TARGET spillway-group-by)
 endif()
 
 if(TARGET spillway_arrow)
-  set(page ${PROJECT_SOURCE_DIR}/docs/allocator.md)
+  set(page ${PROJECT_SOURCE_DIR}/docs/using/allocator.md)
   set(extract ${PROJECT_SOURCE_DIR}/tests/values/extract.cmake)
   add_custom_command(
     OUTPUT allocator_page_test.cpp

@@ -1,6 +1,6 @@
 /* A lookup without the lock, while rows are unlinked, reused and replaced, or their bucket splits.
  * A name that is always there must be found, and one that is never sealed must not. See
- * shm/store/directory.hpp.
+ * shm/store/directory/directory.hpp.
  */
 
 #define SHAPE 0 /* The bucket of the name that is kept. */

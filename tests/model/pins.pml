@@ -1,5 +1,5 @@
 /* One thread puts a block and removes it, while two get it and let it go. No view may see other
- * bytes than the block's, and somebody must free it. See shm/store/pins.hpp.
+ * bytes than the block's, and somebody must free it. See shm/store/directory/pins.hpp.
  */
 
 #define STATE 0

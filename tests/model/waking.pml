@@ -1,5 +1,5 @@
 /* One thread waits for what another publishes under the lock, and must not sleep through it. See
- * shm/segment/signal.hpp.
+ * shm/segment/sync/signal.hpp.
  */
 
 #define CONDITION 0

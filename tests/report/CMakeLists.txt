@@ -8,7 +8,5 @@ spillway_test(report_test json_test.cpp latency_test.cpp metrics_test.cpp printa
 target_compile_definitions(report_test PRIVATE SPILLWAY_DOCS="${PROJECT_SOURCE_DIR}/docs")
 
 # Of real stores.
-spillway_test(live_report_test ../hazards/fixture.cpp hits_test.cpp notices_test.cpp sizing_test.cpp
-              traffic_test.cpp
-              USES spillway_client_static spillway_test_store spillway_test_command
-                   spillway_faulty_device)
+spillway_test(live_report_test hits_test.cpp notices_test.cpp sizing_test.cpp traffic_test.cpp
+              USES spillway_test_fixture)

@@ -1,8 +1,8 @@
-#include "shm/client/resident_views.hpp"
-#include "shm/coordinator/store_file.hpp"
+#include "shm/client/read/resident_views.hpp"
+#include "shm/coordinator/startup/store_file.hpp"
 #include "shm/report/figures.hpp"
 #include "shm/report/monitor.hpp"
-#include "shm/segment/version.hpp"
+#include "shm/segment/layout/version.hpp"
 #include "shm/upgrade/migration.hpp"
 #include "tests/report/live.hpp"
 

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "shm/report/figures.hpp"
-#include "shm/segment/statistics.hpp"
+#include "shm/segment/layout/statistics.hpp"
 
 namespace spillway::testing {
 namespace {

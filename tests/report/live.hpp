@@ -3,7 +3,7 @@
 #include <string>
 
 #include "shm/report/notices.hpp"
-#include "tests/hazards/fixture.hpp"
+#include "tests/support/fixture.hpp"
 
 namespace spillway::testing {
 

@@ -62,6 +62,8 @@ inline bool is_installed(const std::string& program) {
   return RunningCommand({"sh", "-c", "command -v \"$0\"", program}).wait().status == 0;
 }
 
-inline std::string monitoring_manual() { return file_contents(SPILLWAY_DOCS "/monitoring.md"); }
+inline std::string monitoring_manual() {
+  return file_contents(SPILLWAY_DOCS "/operating/monitoring.md");
+}
 
 }  // namespace spillway::testing

@@ -1,5 +1,5 @@
 
-#include "shm/store/disk_traffic.hpp"
+#include "shm/store/statistics/disk_traffic.hpp"
 #include "tests/report/live.hpp"
 
 namespace spillway::testing {

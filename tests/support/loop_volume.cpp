@@ -10,7 +10,7 @@
 #include <system_error>
 
 #include "spillway/units.hpp"
-#include "tests/hazards/sandbox.hpp"
+#include "tests/support/sandbox.hpp"
 
 namespace spillway::testing {
 namespace {

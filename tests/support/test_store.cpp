@@ -6,11 +6,11 @@
 #include <atomic>
 #include <random>
 
-#include "shm/coordinator/admin.hpp"
+#include "shm/coordinator/admin/admin.hpp"
 #include "shm/coordinator/coordinator.hpp"
 #include "shm/os/descriptor.hpp"
 #include "shm/report/monitor.hpp"
-#include "shm/segment/store_name.hpp"
+#include "shm/segment/memory/store_name.hpp"
 
 namespace spillway::testing {
 

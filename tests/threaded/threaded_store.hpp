@@ -6,7 +6,7 @@
 #include <thread>
 #include <vector>
 
-#include "shm/coordinator/admin.hpp"
+#include "shm/coordinator/admin/admin.hpp"
 #include "shm/coordinator/coordinator.hpp"
 #include "tests/support/test_store.hpp"
 

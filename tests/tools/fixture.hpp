@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "shm/report/monitor.hpp"
-#include "shm/segment/store_name.hpp"
+#include "shm/segment/memory/store_name.hpp"
 #include "tests/support/command.hpp"
 #include "tests/support/data.hpp"
 

@@ -9,10 +9,10 @@
 #include <csignal>
 #include <thread>
 
-#include "shm/coordinator/admin.hpp"
+#include "shm/coordinator/admin/admin.hpp"
 #include "shm/coordinator/coordinator.hpp"
 #include "shm/report/monitor.hpp"
-#include "shm/store/directory.hpp"
+#include "shm/store/directory/directory.hpp"
 #include "shm/store/stash/totals.hpp"
 #include "tests/support/tamper.hpp"
 #include "tests/support/test_store.hpp"

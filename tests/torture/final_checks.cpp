@@ -4,7 +4,7 @@
 
 #include <filesystem>
 
-#include "shm/coordinator/admin.hpp"
+#include "shm/coordinator/admin/admin.hpp"
 #include "tests/support/process.hpp"
 
 namespace spillway::torture {

@@ -6,9 +6,9 @@
 #include <numeric>
 #include <thread>
 
-#include "tests/hazards/sandbox.hpp"
 #include "tests/support/change_log.hpp"
 #include "tests/support/loop_volume.hpp"
+#include "tests/support/sandbox.hpp"
 #include "tests/support/test_store.hpp"
 #include "tests/support/volatile_disk.hpp"
 #include "tests/torture/random.hpp"

@@ -1,4 +1,4 @@
-set(manual ${PROJECT_SOURCE_DIR}/docs/manual.md)
+set(manual ${PROJECT_SOURCE_DIR}/docs/using/manual.md)
 set(manual_tests ${CMAKE_CURRENT_BINARY_DIR}/manual_test.cpp)
 add_custom_command(
   OUTPUT ${manual_tests}

@@ -7,8 +7,8 @@
 #include <unordered_map>
 
 #include "iouring/verify.hpp"
-#include "shm/coordinator/persist/home.hpp"
-#include "shm/store/times.hpp"
+#include "shm/coordinator/persist/data_directory.hpp"
+#include "shm/store/expiry/times.hpp"
 #include "tools/backup/destination.hpp"
 #include "tools/backup/live_store.hpp"
 #include "tools/backup/record_writer.hpp"

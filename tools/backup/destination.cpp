@@ -9,11 +9,11 @@
 #include <filesystem>
 
 #include "iouring/files/directories.hpp"
-#include "shm/coordinator/persist/annexes.hpp"
-#include "shm/coordinator/persist/home.hpp"
-#include "shm/coordinator/spill_directories.hpp"
+#include "shm/coordinator/disk/spill_directories.hpp"
+#include "shm/coordinator/persist/data_directory.hpp"
+#include "shm/coordinator/persist/extra_directories.hpp"
 #include "shm/os/system_error.hpp"
-#include "shm/store/name.hpp"
+#include "shm/store/directory/name.hpp"
 
 namespace spillway::tools {
 namespace {

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "iouring/catalog/catalog.hpp"
+#include "shm/coordinator/persist/catalog/catalog.hpp"
 
 namespace spillway::tools {
 

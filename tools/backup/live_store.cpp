@@ -8,12 +8,12 @@
 #include "shm/client/access.hpp"
 #include "shm/client/attachment.hpp"
 #include "shm/os/system_error.hpp"
-#include "shm/store/block_info.hpp"
-#include "shm/store/expiry.hpp"
-#include "shm/store/jobs.hpp"
-#include "shm/store/life.hpp"
-#include "shm/store/shelves.hpp"
-#include "shm/store/times.hpp"
+#include "shm/store/directory/block_info.hpp"
+#include "shm/store/disk/jobs.hpp"
+#include "shm/store/expiry/expiry.hpp"
+#include "shm/store/expiry/times.hpp"
+#include "shm/store/persist/shards.hpp"
+#include "shm/store/transactions/life.hpp"
 
 namespace spillway::tools {
 

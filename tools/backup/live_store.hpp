@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "iouring/catalog/catalog.hpp"
+#include "shm/coordinator/persist/catalog/catalog.hpp"
 #include "shm/segment/segment.hpp"
 #include "spillway/client.hpp"
 

@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "iouring/catalog/catalog.hpp"
 #include "iouring/files/directories.hpp"
+#include "shm/coordinator/persist/catalog/catalog.hpp"
 
 namespace spillway::tools {
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "shm/report/figures.hpp"
-#include "shm/segment/latency_histogram.hpp"
+#include "shm/segment/layout/latency_histogram.hpp"
 #include "spillway/report.hpp"
 #include "tools/bench/timing.hpp"
 

@@ -5,7 +5,7 @@
 #include <csignal>
 
 #include "shm/report/printable.hpp"
-#include "shm/store/name.hpp"
+#include "shm/store/directory/name.hpp"
 #include "tools/cli/attach.hpp"
 #include "tools/commands/commands.hpp"
 #include "tools/hosting/serving.hpp"

@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "shm/coordinator/admin.hpp"
+#include "shm/coordinator/admin/admin.hpp"
 #include "shm/report/printable.hpp"
 #include "tools/commands/commands.hpp"
 #include "tools/terminal/json.hpp"

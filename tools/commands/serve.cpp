@@ -10,7 +10,7 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "shm/coordinator/persist/home.hpp"
+#include "shm/coordinator/persist/data_directory.hpp"
 #include "shm/os/descriptor.hpp"
 #include "shm/os/system_error.hpp"
 #include "shm/report/deleted_stores.hpp"

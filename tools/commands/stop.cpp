@@ -1,4 +1,4 @@
-#include "shm/coordinator/admin.hpp"
+#include "shm/coordinator/admin/admin.hpp"
 #include "tools/commands/commands.hpp"
 #include "tools/hosting/logging.hpp"
 #include "tools/terminal/output.hpp"

@@ -3,11 +3,11 @@
 #include <string>
 #include <vector>
 
-#include "shm/coordinator/spill_directories.hpp"
+#include "shm/coordinator/disk/spill_directories.hpp"
 #include "shm/report/deleted_stores.hpp"
 #include "shm/report/monitor.hpp"
 #include "shm/report/printable.hpp"
-#include "shm/segment/store_name.hpp"
+#include "shm/segment/memory/store_name.hpp"
 #include "tools/cli/store_flags.hpp"
 #include "tools/commands/commands.hpp"
 #include "tools/operator/status_view.hpp"

@@ -6,7 +6,7 @@
 #include <filesystem>
 
 #include "iouring/spill_store.hpp"
-#include "shm/coordinator/persist/home.hpp"
+#include "shm/coordinator/persist/data_directory.hpp"
 #include "shm/os/mounts.hpp"
 
 namespace spillway::tools {

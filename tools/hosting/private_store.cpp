@@ -7,8 +7,8 @@
 
 #include <random>
 
-#include "shm/coordinator/admin.hpp"
-#include "shm/segment/store_name.hpp"
+#include "shm/coordinator/admin/admin.hpp"
+#include "shm/segment/memory/store_name.hpp"
 #include "tools/hosting/serving.hpp"
 #include "tools/terminal/output.hpp"
 

@@ -8,7 +8,7 @@
 #include "shm/os/system_error.hpp"
 #include "shm/report/deleted_stores.hpp"
 #include "shm/report/printable.hpp"
-#include "shm/segment/store_name.hpp"
+#include "shm/segment/memory/store_name.hpp"
 
 namespace spillway::tools {
 namespace {

@@ -6,9 +6,9 @@
 
 #include "shm/client/failures.hpp"
 #include "shm/client/write/staging.hpp"
-#include "shm/store/blocks.hpp"
-#include "shm/store/disk_eviction.hpp"
-#include "shm/store/memory.hpp"
+#include "shm/store/blocks/blocks.hpp"
+#include "shm/store/eviction/disk_eviction.hpp"
+#include "shm/store/placement/memory.hpp"
 
 namespace spillway::detail {
 namespace {

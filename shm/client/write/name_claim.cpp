@@ -4,10 +4,10 @@
 
 #include "shm/client/access.hpp"
 #include "shm/client/admission.hpp"
-#include "shm/store/blocks.hpp"
-#include "shm/store/expiry.hpp"
-#include "shm/store/read_only.hpp"
-#include "shm/store/reaper.hpp"
+#include "shm/store/blocks/blocks.hpp"
+#include "shm/store/expiry/expiry.hpp"
+#include "shm/store/persist/read_only.hpp"
+#include "shm/store/transactions/reaper.hpp"
 
 namespace spillway::detail {
 namespace {

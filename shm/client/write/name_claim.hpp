@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "shm/client/pinning.hpp"
-#include "shm/store/blocks.hpp"
+#include "shm/client/read/pinning.hpp"
+#include "shm/store/blocks/blocks.hpp"
 
 namespace spillway::detail {
 

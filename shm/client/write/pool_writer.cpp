@@ -7,11 +7,11 @@
 #include "shm/client/admission.hpp"
 #include "shm/client/explanations.hpp"
 #include "shm/client/write/disk_writer.hpp"
-#include "shm/store/directory.hpp"
-#include "shm/store/ghosts.hpp"
-#include "shm/store/groups.hpp"
-#include "shm/store/life.hpp"
-#include "shm/store/memory.hpp"
+#include "shm/store/blocks/groups.hpp"
+#include "shm/store/directory/directory.hpp"
+#include "shm/store/placement/memory.hpp"
+#include "shm/store/statistics/ghosts.hpp"
+#include "shm/store/transactions/life.hpp"
 
 namespace spillway::detail {
 

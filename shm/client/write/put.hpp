@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "shm/client/session.hpp"
-#include "shm/store/blocks.hpp"
+#include "shm/store/blocks/blocks.hpp"
 #include "spillway/client.hpp"
 
 namespace spillway::detail {

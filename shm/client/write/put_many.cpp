@@ -4,7 +4,7 @@
 #include "shm/client/attachment.hpp"
 #include "shm/client/write/name_claim.hpp"
 #include "shm/client/write/put.hpp"
-#include "shm/store/directory.hpp"
+#include "shm/store/directory/directory.hpp"
 #include "spillway/client.hpp"
 
 namespace spillway {

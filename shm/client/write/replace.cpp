@@ -3,9 +3,9 @@
 #include "shm/client/attachment.hpp"
 #include "shm/client/write/name_claim.hpp"
 #include "shm/client/write/put.hpp"
-#include "shm/store/groups.hpp"
-#include "shm/store/hits.hpp"
-#include "shm/store/life.hpp"
+#include "shm/store/blocks/groups.hpp"
+#include "shm/store/statistics/hits.hpp"
+#include "shm/store/transactions/life.hpp"
 
 namespace spillway {
 namespace detail {

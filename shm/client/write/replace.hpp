@@ -1,6 +1,6 @@
 #pragma once
 
-#include "shm/store/blocks.hpp"
+#include "shm/store/blocks/blocks.hpp"
 #include "spillway/client.hpp"
 
 namespace spillway::detail {

@@ -6,11 +6,11 @@
 #include <set>
 
 #include "shm/client/failures.hpp"
-#include "shm/store/holders.hpp"
-#include "shm/store/jobs.hpp"
-#include "shm/store/life.hpp"
-#include "shm/store/staging.hpp"
-#include "shm/store/tables.hpp"
+#include "shm/store/disk/jobs.hpp"
+#include "shm/store/disk/staging.hpp"
+#include "shm/store/statistics/holders.hpp"
+#include "shm/store/transactions/life.hpp"
+#include "shm/store/transactions/tables.hpp"
 
 namespace spillway::detail {
 namespace {

@@ -4,12 +4,12 @@
 #include <unordered_map>
 
 #include "iouring/verify.hpp"
-#include "shm/store/directory.hpp"
-#include "shm/store/jobs.hpp"
-#include "shm/store/latch.hpp"
-#include "shm/store/life.hpp"
-#include "shm/store/shelves.hpp"
-#include "shm/store/times.hpp"
+#include "shm/store/directory/directory.hpp"
+#include "shm/store/disk/jobs.hpp"
+#include "shm/store/expiry/times.hpp"
+#include "shm/store/persist/shards.hpp"
+#include "shm/store/transactions/latch.hpp"
+#include "shm/store/transactions/life.hpp"
 
 namespace spillway::coordinator {
 namespace {

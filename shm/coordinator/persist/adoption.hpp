@@ -2,9 +2,9 @@
 
 #include <vector>
 
-#include "iouring/catalog/listing.hpp"
+#include "shm/coordinator/persist/catalog/listing.hpp"
 #include "shm/coordinator/persist/commit.hpp"
-#include "shm/store/lock.hpp"
+#include "shm/store/transactions/lock.hpp"
 
 namespace spillway::coordinator {
 

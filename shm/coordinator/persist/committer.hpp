@@ -6,8 +6,8 @@
 #include <optional>
 #include <thread>
 
-#include "iouring/catalog/catalog.hpp"
 #include "iouring/spill_store.hpp"
+#include "shm/coordinator/persist/catalog/catalog.hpp"
 #include "shm/coordinator/persist/commit.hpp"
 #include "shm/coordinator/persist/unsynced_copies.hpp"
 

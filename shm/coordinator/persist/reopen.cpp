@@ -7,10 +7,10 @@
 #include <span>
 
 #include "shm/coordinator/persist/adoption.hpp"
-#include "shm/store/arrivals.hpp"
-#include "shm/store/directory.hpp"
-#include "shm/store/shelves.hpp"
-#include "shm/store/times.hpp"
+#include "shm/store/blocks/import.hpp"
+#include "shm/store/directory/directory.hpp"
+#include "shm/store/expiry/times.hpp"
+#include "shm/store/persist/shards.hpp"
 
 namespace spillway::coordinator {
 namespace {

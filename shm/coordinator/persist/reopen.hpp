@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "shm/coordinator/persist/commit.hpp"
-#include "shm/coordinator/persist/home.hpp"
-#include "shm/store/lock.hpp"
+#include "shm/coordinator/persist/data_directory.hpp"
+#include "shm/store/transactions/lock.hpp"
 
 namespace spillway::coordinator {
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "iouring/placement.hpp"
-#include "shm/store/life.hpp"
-#include "shm/store/shelves.hpp"
+#include "shm/store/persist/shards.hpp"
+#include "shm/store/transactions/life.hpp"
 
 namespace spillway::coordinator {
 namespace {

@@ -5,10 +5,10 @@
 #include <unordered_map>
 #include <vector>
 
-#include "shm/coordinator/cleaner.hpp"
-#include "shm/coordinator/disk_service.hpp"
+#include "shm/coordinator/disk/cleaner.hpp"
+#include "shm/coordinator/disk/disk_service.hpp"
 #include "shm/coordinator/persist/committer.hpp"
-#include "shm/coordinator/persist/pinned_shelves.hpp"
+#include "shm/coordinator/persist/pinned_shards.hpp"
 
 namespace spillway::coordinator {
 

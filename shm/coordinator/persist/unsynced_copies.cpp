@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "shm/store/name.hpp"
+#include "shm/store/directory/name.hpp"
 
 namespace spillway::coordinator {
 

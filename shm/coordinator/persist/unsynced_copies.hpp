@@ -6,9 +6,9 @@
 #include <unordered_set>
 #include <vector>
 
-#include "iouring/catalog/listing.hpp"
 #include "iouring/spill_store.hpp"
 #include "iouring/verify.hpp"
+#include "shm/coordinator/persist/catalog/listing.hpp"
 #include "shm/coordinator/persist/commit.hpp"
 #include "shm/segment/segment.hpp"
 

@@ -1,9 +1,9 @@
 #include "shm/coordinator/sizing/pool_sizer.hpp"
 
 #include "shm/coordinator/sizing/ceiling.hpp"
-#include "shm/segment/backing.hpp"
-#include "shm/store/balloons.hpp"
-#include "shm/store/pool_size.hpp"
+#include "shm/segment/memory/backing.hpp"
+#include "shm/store/sizing/balloons.hpp"
+#include "shm/store/sizing/pool_size.hpp"
 #include "shm/store/stash/closing.hpp"
 
 namespace spillway::coordinator {

@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "shm/coordinator/compactor.hpp"
-#include "shm/coordinator/disk_service.hpp"
+#include "shm/coordinator/disk/disk_service.hpp"
+#include "shm/coordinator/placement/compactor.hpp"
 #include "shm/coordinator/sizing/shrinker.hpp"
 
 namespace spillway::coordinator {

@@ -1,8 +1,8 @@
 #include "shm/coordinator/sizing/shrinker.hpp"
 
-#include "shm/store/cold_blocks.hpp"
-#include "shm/store/expiry.hpp"
-#include "shm/store/pool_size.hpp"
+#include "shm/store/eviction/cold_blocks.hpp"
+#include "shm/store/expiry/expiry.hpp"
+#include "shm/store/sizing/pool_size.hpp"
 #include "shm/store/stash/totals.hpp"
 
 namespace spillway::coordinator {

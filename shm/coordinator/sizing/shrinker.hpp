@@ -1,6 +1,6 @@
 #pragma once
 
-#include "shm/store/eviction.hpp"
+#include "shm/store/eviction/eviction.hpp"
 
 namespace spillway::coordinator {
 

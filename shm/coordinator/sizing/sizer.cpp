@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "shm/segment/backing.hpp"
-#include "shm/store/balloons.hpp"
+#include "shm/segment/memory/backing.hpp"
+#include "shm/store/sizing/balloons.hpp"
 
 namespace spillway::coordinator {
 namespace {

@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "shm/coordinator/sizing/pool_sizer.hpp"
-#include "shm/store/pool_size.hpp"
+#include "shm/store/sizing/pool_size.hpp"
 
 namespace spillway::coordinator {
 

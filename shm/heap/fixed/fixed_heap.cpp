@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <limits>
 
-#include "shm/client/page_source.hpp"
+#include "shm/client/tasks/page_source.hpp"
 #include "shm/heap/fixed/lease.hpp"
 #include "spillway/heap.hpp"
 

@@ -6,7 +6,7 @@
 #include <memory>
 #include <mutex>
 
-#include "shm/client/page_source.hpp"
+#include "shm/client/tasks/page_source.hpp"
 #include "shm/heap/growing/lane.hpp"
 #include "shm/heap/growing/stock.hpp"
 #include "shm/heap/heap.hpp"
@@ -16,7 +16,7 @@ namespace spillway::heap {
 // Small blocks come from a lane for each thread, and the rest from the stock.
 //
 // A spill callback must get memory back at once, whichever thread allocated it, even one that is
-// asleep. mimalloc cannot do that; see docs/architecture.md.
+// asleep. mimalloc cannot do that; see docs/internals/architecture.md.
 class GrowingHeap final : public Heap, public std::enable_shared_from_this<GrowingHeap> {
  public:
   static std::shared_ptr<Heap> create(detail::PageSource source);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "shm/store/internal/transaction.hpp"
-#include "shm/store/life.hpp"
+#include "shm/store/transactions/life.hpp"
 
 // These add to the open transaction.
 namespace spillway::store {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "shm/store/lock.hpp"
+#include "shm/store/transactions/lock.hpp"
 
 namespace spillway::store {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "shm/store/directory.hpp"
+#include "shm/store/directory/directory.hpp"
 #include "shm/store/internal/transaction.hpp"
 
 // Changes to the tables of blocks' and groups' names. They add to the open transaction.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "shm/store/lock.hpp"
+#include "shm/store/transactions/lock.hpp"
 
 namespace spillway::store {
 

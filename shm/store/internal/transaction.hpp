@@ -4,7 +4,7 @@
 #error "only shm/store changes the books: call one of its functions, or add one there"
 #endif
 
-#include "shm/store/lock.hpp"
+#include "shm/store/transactions/lock.hpp"
 
 namespace spillway::store {
 

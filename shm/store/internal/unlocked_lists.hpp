@@ -1,6 +1,6 @@
 #pragma once
 
-#include "shm/store/life.hpp"
+#include "shm/store/transactions/life.hpp"
 
 // Following the store's lists without its lock.
 namespace spillway::store {

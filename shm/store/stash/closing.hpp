@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <functional>
 
-#include "shm/store/lock.hpp"
+#include "shm/store/transactions/lock.hpp"
 
 // Taking back what stashes have set aside. None of it waits for a stash's worker.
 namespace spillway::store {

@@ -3,7 +3,7 @@
 #include <numeric>
 #include <optional>
 
-#include "shm/store/directory.hpp"
+#include "shm/store/directory/directory.hpp"
 
 // A spare is a row that has an extent and room for a name, and that is charged to nobody: a pool's
 // headroom covers it. Each is in one slot of a stash.

@@ -2,14 +2,14 @@
 
 #include <boost/container/static_vector.hpp>
 
-#include "shm/store/cold_blocks.hpp"
-#include "shm/store/events.hpp"
-#include "shm/store/groups.hpp"
+#include "shm/store/blocks/groups.hpp"
+#include "shm/store/eviction/cold_blocks.hpp"
 #include "shm/store/internal/advance.hpp"
 #include "shm/store/internal/names.hpp"
-#include "shm/store/memory.hpp"
+#include "shm/store/placement/memory.hpp"
 #include "shm/store/stash/closing.hpp"
 #include "shm/store/stash/totals.hpp"
+#include "shm/store/statistics/events.hpp"
 
 namespace spillway::store {
 namespace {

@@ -1,11 +1,11 @@
 #include "shm/store/stash/totals.hpp"
 
-#include "shm/store/events.hpp"
-#include "shm/store/group_history.hpp"
-#include "shm/store/groups.hpp"
+#include "shm/store/blocks/groups.hpp"
 #include "shm/store/internal/names.hpp"
 #include "shm/store/internal/transaction.hpp"
 #include "shm/store/stash/closing.hpp"
+#include "shm/store/statistics/events.hpp"
+#include "shm/store/statistics/group_history.hpp"
 
 namespace spillway::store {
 namespace {

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <set>
 
-#include "shm/store/lock.hpp"
+#include "shm/store/transactions/lock.hpp"
 
 // The ledger counts a stash's credit as storage, so the budget holds whatever stashes do. The other
 // totals lag until a stash's tallies are folded into them.

@@ -2,18 +2,18 @@
 
 #include <boost/container/static_vector.hpp>
 
-#include "shm/store/cold_blocks.hpp"
-#include "shm/store/events.hpp"
-#include "shm/store/expiry.hpp"
-#include "shm/store/ghosts.hpp"
-#include "shm/store/group_history.hpp"
-#include "shm/store/groups.hpp"
+#include "shm/store/blocks/groups.hpp"
+#include "shm/store/blocks/members.hpp"
+#include "shm/store/directory/pins.hpp"
+#include "shm/store/eviction/cold_blocks.hpp"
+#include "shm/store/eviction/stamps.hpp"
+#include "shm/store/expiry/expiry.hpp"
 #include "shm/store/internal/advance.hpp"
 #include "shm/store/internal/expiring.hpp"
 #include "shm/store/internal/names.hpp"
-#include "shm/store/members.hpp"
-#include "shm/store/pins.hpp"
-#include "shm/store/stamps.hpp"
+#include "shm/store/statistics/events.hpp"
+#include "shm/store/statistics/ghosts.hpp"
+#include "shm/store/statistics/group_history.hpp"
 
 namespace spillway::store {
 namespace {

@@ -3,9 +3,9 @@
 #include <span>
 #include <vector>
 
-#include "shm/store/blocks.hpp"
-#include "shm/store/life.hpp"
+#include "shm/store/blocks/blocks.hpp"
 #include "shm/store/stash/spares.hpp"
+#include "shm/store/transactions/life.hpp"
 
 // Putting, removing and promoting plain blocks from a stash. It takes no lock but the latch of a
 // name's bucket, never waits, and writes only its own stash and the rows of the blocks concerned.

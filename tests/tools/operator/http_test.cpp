@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
-#include "shm/coordinator/admin.hpp"
+#include "shm/coordinator/admin/admin.hpp"
 #include "shm/os/descriptor.hpp"
 #include "tests/report/samples.hpp"
 #include "tests/support/test_store.hpp"

@@ -1,0 +1,47 @@
+#include "shm/coordinator/persist/pinned_shards.hpp"
+
+#include <algorithm>
+
+#include "shm/store/persist/shards.hpp"
+
+namespace spillway::coordinator {
+
+PinnedShelves::Shelf& PinnedShelves::add(store::Locked& locked, DiskService& disk,
+                                         std::uint32_t shelf, const std::vector<store::Id>& blocks,
+                                         bool frees_pack) {
+  Shelf& added = shelves_[shelf];
+  added.notes.take(locked, shelf, blocks);
+  added.blocks.assign(blocks.size(), store::kNil);
+  for (std::size_t index = 0; index < blocks.size(); ++index) {
+    const iouring::Listing& listing = added.notes.listings[index];
+    if (listing.copy.file != 0) continue;
+    added.blocks[index] = blocks[index];
+    added.bytes += listing.size;
+    store::begin_keeping(locked, blocks[index]);
+    added.unhurried.push_back(&disk.write_kept(blocks[index]));
+  }
+  added.frees_pack = frees_pack;
+  Load& load = loads_[frees_pack ? 1 : 0];
+  load = {load.shelves + 1, load.bytes + added.bytes};
+  return added;
+}
+
+PinnedShelves::Shelf* PinnedShelves::note_written(std::uint32_t shelf, store::Id block,
+                                                  const iouring::WriteRequest& write) {
+  Shelf& pinned = shelves_.at(shelf);
+  const auto found = std::ranges::find(pinned.blocks, block);
+  *found = store::kNil;
+  std::erase(pinned.unhurried, &write);
+  pinned.notes.listings[found - pinned.blocks.begin()].copy = write.location;
+  if (pinned.outcome) pinned.outcome = write.status;
+  const auto is_written = [](store::Id id) { return id == store::kNil; };
+  return std::ranges::all_of(pinned.blocks, is_written) ? &pinned : nullptr;
+}
+
+void PinnedShelves::remove(std::uint32_t shelf) {
+  Load& load = loads_[at(shelf).frees_pack ? 1 : 0];
+  load = {load.shelves - 1, load.bytes - at(shelf).bytes};
+  shelves_.erase(shelf);
+}
+
+}  // namespace spillway::coordinator

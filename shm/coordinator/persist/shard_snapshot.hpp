@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "shm/coordinator/persist/catalog/listing.hpp"
+#include "shm/coordinator/persist/commit.hpp"
+#include "shm/store/transactions/lock.hpp"
+
+namespace spillway::coordinator {
+
+// A shelf as it was at one moment. It can be used again, and must not move, as its listings point
+// into it.
+struct ShelfNotes {
+  ShelfNotes() = default;
+  ShelfNotes(const ShelfNotes&) = delete;
+  ShelfNotes& operator=(const ShelfNotes&) = delete;
+
+  // A block with no disk copy gets an empty location.
+  void take(const store::Locked& locked, std::uint32_t which, const std::vector<store::Id>& blocks);
+  void add_to(Commit& commit) const;
+
+  std::uint32_t shelf = 0;
+  std::vector<iouring::Listing> listings;
+  std::string texts;
+};
+
+}  // namespace spillway::coordinator

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+
+#include "shm/coordinator/config.hpp"
+#include "shm/coordinator/persist/data_directory.hpp"
+#include "shm/segment/sync/slot_lock.hpp"
+
+// Creating, claiming and removing a store's segment. The lock on byte 0 decides every race.
+namespace spillway::coordinator {
+
+// A copy, zero where the file is short.
+std::unique_ptr<segment::Preamble> read_preamble(const segment::ShmFile& file);
+
+// Makes an empty file an empty store, which is still Life::kStarting.
+Result<std::shared_ptr<segment::Segment>> create_segment(
+    const segment::ShmFile& file, const segment::Shape& shape, const std::string& id,
+    const std::vector<std::string>& directories);
+
+struct ClaimedStore {
+  std::shared_ptr<segment::Segment> segment;
+  segment::SlotLease lease;
+  bool adopted;                // If not, it is still Life::kStarting.
+  std::unique_ptr<Home> home;  // Of a persistent store.
+};
+
+// Adopts the store if it is whole, upgrading it if need be, and else clears what is there and
+// creates it.
+Result<ClaimedStore> claim_store(const StoreConfig& config);
+
+bool has_workers(const segment::ShmFile& file);
+
+// These are for any layout version. The caller has the lock on byte 0.
+void mark_stopped(const segment::ShmFile& file);
+Status remove_store(const segment::ShmFile& file);
+
+}  // namespace spillway::coordinator

@@ -1,0 +1,197 @@
+#include "shm/store/eviction/cold_blocks.hpp"
+
+#include <algorithm>
+#include <vector>
+
+#include "shm/store/directory/pins.hpp"
+#include "shm/store/disk/jobs.hpp"
+#include "shm/store/eviction/stamps.hpp"
+#include "shm/store/internal/advance.hpp"
+#include "shm/store/placement/memory.hpp"
+#include "shm/store/stash/closing.hpp"
+#include "shm/store/stash/totals.hpp"
+#include "shm/store/transactions/latch.hpp"
+
+namespace spillway::store {
+namespace {
+
+bool wants_writing_ahead(const Segment& segment, Id id) {
+  const std::uint32_t filing = segment.filings[id];
+  return (filing & (alloc::Filing::kCandidate | alloc::Filing::kNeedsNoWrite)) ==
+             alloc::Filing::kCandidate &&
+         segment.entries[id].copy() == Copy::kNone;
+}
+
+struct NextToGo {
+  std::vector<Id> unwritten;
+  bool fills_window = false;
+};
+
+// Needs no lock: a list that changes meanwhile gives other blocks, which are written in vain.
+NextToGo next_to_go(const Segment& segment, Pool pool_id, const alloc::ColdList& list, Id spared) {
+  const segment::PoolControl& pool = segment.pool(pool_id);
+  NextToGo next;
+  std::uint64_t ready = pool.ledger.free();
+  const std::uint64_t window =
+      std::min(write_ahead_window(pool), ready + evictable_bytes(segment, pool_id, spared));
+  std::uint64_t seen = 0;
+  for (std::uint32_t at = list.head; at < list.end && ready < window && seen < kWriteAheadBlocks;
+       ++at) {
+    const Id id = list.ids[at];
+    if (id >= segment.mapped_rows(Table::kBlocks) || !list.still_cold(use_columns(segment), id) ||
+        group_of(segment, id) == spared) {
+      continue;
+    }
+    ++seen;
+    ready += segment.keys[id].extent.size();
+    if (wants_writing_ahead(segment, id)) next.unwritten.push_back(id);
+  }
+  next.fills_window = ready >= window || seen >= kWriteAheadBlocks / 2;
+  return next;
+}
+
+Status write_ahead(Lock& lock, Pool pool_id, const segment::Patience& patience) {
+  const Segment& segment = lock.segment;
+  segment::PoolControl& pool = segment.pool(pool_id);
+  const Id spared = pool.write_ahead_spares;
+  const bool has_own_list = spared != kNil && pool.coldest_outside_group.spared == spared;
+  alloc::ColdList& list = has_own_list ? pool.coldest_outside_group : pool.coldest;
+
+  NextToGo next;
+  for (const bool refilled : {false, true}) {
+    list.take_in(pool.returns, use_columns(segment));
+    lock.release();
+    next = next_to_go(segment, pool_id, list, spared);
+    if (Status acquired = lock.acquire(patience); !acquired) return acquired;
+    if (next.fills_window || refilled) break;
+    Status listed =
+        refill(lock, pool_id, list, candidates_of(pool_id, has_own_list ? spared : kNil),
+               alloc::ColdList::kCapacity, patience);
+    if (!listed) return listed;
+  }
+  for (const Id id : next.unwritten) {
+    if (try_latch_row(lock, id) && wants_writing_ahead(segment, id) && !is_pinned(segment, id)) {
+      request_copy(lock, id);
+    }
+    if (Status paced = lock.pace(patience); !paced) return paced;
+  }
+  return {};
+}
+
+}  // namespace
+
+std::uint64_t unpinned_shortfall(const Segment& segment, Pool pool, Id spared_group,
+                                 std::uint32_t flags, std::uint64_t need) {
+  const alloc::Filter filter = candidates_of(pool, spared_group, flags);
+  std::vector<Id> pinned;
+  (void)segment.catch_up();
+  for (Id slot = segment::kFirstWorkerSlot; slot < segment.mapped_slots(); ++slot) {
+    for_each_pin(segment, slot, kViewOrHold, [&](Id id) {
+      if (filter.admits(segment.filings[id])) pinned.push_back(id);
+    });
+  }
+  for_each_row_in_hand(segment, [&](const segment::Stash& stash, Id id) {
+    // A new block is tallied after its stage is set, and before it is filed.
+    const bool is_new = stash.pool == pool && is_cached(segment.entries[id].stage) && flags == 0;
+    if (is_new || filter.admits(segment.filings[id])) pinned.push_back(id);
+  });
+  std::ranges::sort(pinned);
+  pinned.erase(std::ranges::unique(pinned).begin(), pinned.end());
+  for (const Id id : pinned) need += segment.keys[id].extent.size();
+
+  // Only the whole has a total in the books.
+  std::uint64_t found = flags == 0 ? evictable_bytes(segment, pool, spared_group) : 0;
+  const Id rows = flags == 0 ? 0 : segment.mapped_rows(Table::kBlocks);
+  for (Id id = segment::kFirstBlockRow; id < rows && found < need; ++id) {
+    if (filter.admits(segment.filings[id])) found += segment.keys[id].extent.size();
+  }
+  return need - std::min(need, found);
+}
+
+Result<Id> write_coldest(Lock& lock, Pool pool, Id spared_group, std::uint64_t bytes,
+                         const segment::Patience& patience) {
+  const Segment& segment = lock.segment;
+  const alloc::Filter filter = candidates_of(pool, spared_group, alloc::Filing::kNeedsWrite);
+  const Id rows = lock.control.blocks.high_water + 1;
+  lock.release();
+  const alloc::ColdBlocks cold =
+      alloc::select_coldest(use_columns(segment), rows, filter, alloc::ColdList::kCapacity);
+  Status status = lock.acquire(patience);
+  Id last = kNil;
+  for (auto id = cold.ids.begin(); status && bytes > 0 && id != cold.ids.end(); ++id) {
+    if (try_latch_row(lock, *id) && filter.admits(segment.filings[*id]) &&
+        !is_pinned(segment, *id)) {
+      request_copy(lock, last = *id);
+      bytes -= std::min(bytes, segment.keys[*id].extent.size());
+    }
+    status = lock.pace(patience);
+  }
+  return status ? Result<Id>(last) : status;
+}
+
+bool group_fills_pool(const Segment& segment, Pool pool_id) {
+  const segment::PoolControl& pool = segment.pool(pool_id);
+  const Id group = pool.coldest_outside_group.spared;
+  const std::uint64_t own =
+      segment.groups[group].cached[static_cast<std::size_t>(pool_id)].blocks();
+  return own != 0 && pool.cached.blocks() <= own + std::min(own / 3, alloc::Newcomers::kKept);
+}
+
+bool relist_outside_group(Locked& locked, Pool pool_id) {
+  const Segment& segment = locked.segment;
+  segment::PoolControl& pool = segment.pool(pool_id);
+  alloc::ColdList& list = pool.coldest_outside_group;
+  settle_stashes(locked, pool_id);  // Their blocks are no newcomers, and must not go uncounted.
+  const auto& own = segment.groups[list.spared].cached[static_cast<std::size_t>(pool_id)];
+  const std::uint64_t now = next_stamp(segment);
+  const std::optional<alloc::ColdBlocks> cold =
+      list.select_again(pool.newcomers_outside_group, use_columns(segment),
+                        pool.cached.evictable_blocks() - own.evictable_blocks());
+  if (!cold) return false;
+  list.fill(list.filter(), *cold, now, pool.returns.count);
+  list.newcomers_seen = pool.newcomers_outside_group.count.get();
+  return true;
+}
+
+// A block that becomes a candidate while we look has a stamp after `now`, or is among the returns.
+Status refill(Lock& lock, Pool pool, alloc::ColdList& list, alloc::Filter filter,
+              std::size_t wanted, const segment::Patience& patience) {
+  const Segment& segment = lock.segment;
+  segment::PoolControl& books = segment.pool(pool);
+  if (&list == &books.coldest_outside_group && list.filter() == filter &&
+      relist_outside_group(lock, pool)) {
+    return {};
+  }
+  const std::uint64_t stashes =
+      group_fills_pool(segment, pool) ? open_stashes_of(segment, pool) : 0;
+  if (Status closed = close_stashes(lock, stashes, patience); !closed) return closed;
+  books.passes_over_all_rows.add();
+  const std::uint64_t now = next_stamp(segment);
+  const std::uint64_t returns = books.returns.count;
+  const std::uint64_t newcomers = books.newcomers_outside_group.count;
+  const std::uint64_t horizon = list.horizon;
+  const Id rows = lock.control.blocks.high_water + 1;
+  lock.release();
+  const alloc::ColdBlocks cold = alloc::select_coldest(use_columns(segment), rows, filter, wanted);
+  if (Status acquired = lock.acquire(patience); !acquired) return acquired;
+  // The coordinator's longer list may have come meanwhile.
+  if (list.horizon == horizon || list.filter() != filter || list.horizon < cold.horizon) {
+    list.fill(filter, cold, now, returns);
+    list.newcomers_seen = newcomers;
+  }
+  return {};
+}
+
+Status prepare_for_eviction(Lock& lock, Pool pool_id, const segment::Patience& patience) {
+  segment::PoolControl& pool = lock.segment.pool(pool_id);
+  for (alloc::ColdList* list :
+       {&pool.coldest, &pool.coldest_outside_group, &pool.coldest_of_a_kind}) {
+    if (!list->refill_wanted) continue;
+    Status listed =
+        refill(lock, pool_id, *list, list->filter(), alloc::ColdList::kCapacity, patience);
+    if (!listed) return listed;
+  }
+  return pool.write_ahead_wanted.exchange(false) ? write_ahead(lock, pool_id, patience) : Status();
+}
+
+}  // namespace spillway::store
