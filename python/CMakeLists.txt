@@ -13,7 +13,7 @@ find_package(nanobind CONFIG REQUIRED)
 set(package ${CMAKE_CURRENT_BINARY_DIR}/spillway)
 
 nanobind_add_module(spillway_python NB_STATIC NB_SUPPRESS_WARNINGS src/batches.cpp src/calls.cpp
-                    src/client.cpp src/guarded.cpp src/loan.cpp src/module.cpp src/parts.cpp
+                    src/client.cpp src/guarded.cpp src/exported_buffer.cpp src/module.cpp src/parts.cpp
                     src/names.cpp src/signals.cpp src/streams.cpp src/task.cpp src/writable.cpp
                     src/array_twins.cpp src/helpers.cpp src/hasher.cpp src/files.cpp
                     src/slots.cpp src/hand_over.cpp src/computing.cpp src/decoding.cpp

@@ -5,7 +5,7 @@
 
 #include "shm/os/system_error.hpp"
 #include "shm/segment/sync/word_lock.hpp"
-#include "tools/bench/crew.hpp"
+#include "tools/bench/processes.hpp"
 
 namespace spillway::bench {
 namespace {

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "bindings.hpp"
+#include "exported_buffer.hpp"
 #include "guarded.hpp"
-#include "loan.hpp"
 #include "parts.hpp"
 #include "shm/client/access.hpp"
 #include "shm/client/attachment.hpp"

@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "bindings.hpp"
-#include "loan.hpp"
+#include "exported_buffer.hpp"
 #include "parts.hpp"
 #include "shm/client/access.hpp"
 #include "shm/client/attachment.hpp"

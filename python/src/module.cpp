@@ -1,5 +1,5 @@
 #include "bindings.hpp"
-#include "loan.hpp"
+#include "exported_buffer.hpp"
 #include "origin.hpp"
 #include "parts.hpp"
 

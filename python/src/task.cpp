@@ -5,7 +5,7 @@
 #include <string>
 
 #include "bindings.hpp"
-#include "loan.hpp"
+#include "exported_buffer.hpp"
 #include "origin.hpp"
 
 namespace spillway::python {

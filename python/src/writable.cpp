@@ -4,7 +4,7 @@
 #include <optional>
 #include <span>
 
-#include "loan.hpp"
+#include "exported_buffer.hpp"
 #include "parts.hpp"
 #include "shm/client/read/copy_on_write.hpp"
 

@@ -1,7 +1,7 @@
 #include "shm/client/stashes.hpp"
 
 #include "shm/store/stash/closing.hpp"
-#include "shm/store/stash/stocking.hpp"
+#include "shm/store/stash/refill.hpp"
 
 namespace spillway::detail {
 

@@ -9,7 +9,7 @@ target_link_libraries(spillway_catalog PRIVATE PkgConfig::xxhash)
 spillway_part(spillway_coordinator
   coordinator.cpp event_log.cpp idle_stashes.cpp wakeups.cpp
   admin/check.cpp admin/resize.cpp admin/stop.cpp
-  disk/cleaner.cpp disk/disk_lane.cpp disk/disk_service.cpp disk/prefetcher.cpp
+  disk/cleaner.cpp disk/write_pipeline.cpp disk/disk_service.cpp disk/prefetcher.cpp
   disk/reader_support.cpp disk/repacker.cpp disk/spill_directories.cpp disk/spill_owner.cpp
   disk/write_budget.cpp
   persist/adoption.cpp persist/committer.cpp persist/data_directory.cpp

@@ -1,9 +1,9 @@
 find_package(mimalloc CONFIG REQUIRED)
 
 add_library(spillway_heap SHARED c_interface.cpp mapping.cpp task_heap.cpp
-            fixed/fixed_heap.cpp fixed/lease.cpp fixed/mimalloc_api.cpp fixed/window.cpp
-            growing/gate.cpp growing/growing_heap.cpp growing/lane.cpp growing/reallocation.cpp
-            growing/region.cpp growing/stock.cpp)
+            fixed/fixed_heap.cpp fixed/arena_heap.cpp fixed/mimalloc_api.cpp fixed/arena.cpp
+            growing/biased_lock.cpp growing/growing_heap.cpp growing/thread_cache.cpp growing/reallocation.cpp
+            growing/region.cpp growing/free_space.cpp)
 add_library(spillway::heap ALIAS spillway_heap)
 set_target_properties(spillway_heap PROPERTIES EXPORT_NAME heap VERSION ${PROJECT_VERSION}
                                                SOVERSION ${SPILLWAY_ABI_VERSION})

@@ -6,7 +6,7 @@ set(fast_paths
   eviction/cold_blocks.cpp eviction/eviction.cpp
   expiry/expiry.cpp expiry/leases.cpp
   placement/memory.cpp placement/moves.cpp placement/obstacles.cpp
-  stash/closing.cpp stash/stocking.cpp stash/totals.cpp stash/turn.cpp
+  stash/closing.cpp stash/refill.cpp stash/totals.cpp stash/turn.cpp
   statistics/events.cpp
   tasks/tasks.cpp
   transactions/latch.cpp transactions/life.cpp transactions/lock.cpp transactions/reaper.cpp

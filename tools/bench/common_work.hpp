@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "tools/bench/blocks.hpp"
-#include "tools/bench/crew.hpp"
+#include "tools/bench/processes.hpp"
 #include "tools/bench/timing.hpp"
 
 // The work that Spillway and its peers are given alike. `connect()` returns a connection with

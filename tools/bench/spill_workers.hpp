@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "tools/bench/bench_store.hpp"
-#include "tools/bench/crew.hpp"
 #include "tools/bench/latency.hpp"
+#include "tools/bench/processes.hpp"
 #include "tools/bench/spill_plan.hpp"
 
 // What each worker process does in each phase of measure_spill(). Block ids are dealt out in turn:

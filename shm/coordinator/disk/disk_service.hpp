@@ -6,9 +6,9 @@
 #include <memory>
 #include <vector>
 
-#include "shm/coordinator/disk/disk_lane.hpp"
 #include "shm/coordinator/disk/repacker.hpp"
 #include "shm/coordinator/disk/write_budget.hpp"
+#include "shm/coordinator/disk/write_pipeline.hpp"
 #include "shm/store/disk/jobs.hpp"
 
 namespace spillway::coordinator {

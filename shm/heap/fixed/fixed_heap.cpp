@@ -5,7 +5,7 @@
 #include <limits>
 
 #include "shm/client/tasks/page_source.hpp"
-#include "shm/heap/fixed/lease.hpp"
+#include "shm/heap/fixed/arena_heap.hpp"
 #include "spillway/heap.hpp"
 
 namespace spillway::heap {

@@ -7,8 +7,8 @@
 #include <mutex>
 
 #include "shm/client/tasks/page_source.hpp"
-#include "shm/heap/growing/lane.hpp"
-#include "shm/heap/growing/stock.hpp"
+#include "shm/heap/growing/free_space.hpp"
+#include "shm/heap/growing/thread_cache.hpp"
 #include "shm/heap/heap.hpp"
 
 namespace spillway::heap {

@@ -10,7 +10,7 @@ public final class Page implements AutoCloseable {
   private final Handle handle;
   private final long address;
   private final int size;
-  private final Loans loans = new Loans();
+  private final Slices loans = new Slices();
 
   /** Call it while the client's handle cannot be freed. */
   Page(Task task, Handle taskHandle, Handle client, long page, int size) {

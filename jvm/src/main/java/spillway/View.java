@@ -11,7 +11,7 @@ public final class View extends BriefLock implements AutoCloseable {
   private ByteBuffer copy;
   // Most views lend one buffer, and that needs no list.
   private ByteBuffer firstLoan;
-  private Loans laterLoans;
+  private Slices laterLoans;
 
   /** Takes over a slot that holds a block, even if it throws. */
   View(ViewSlot filled) {
@@ -72,7 +72,7 @@ public final class View extends BriefLock implements AutoCloseable {
       return loan;
     }
     if (laterLoans == null) {
-      laterLoans = new Loans();
+      laterLoans = new Slices();
     }
     return laterLoans.lend(loan);
   }
@@ -91,7 +91,7 @@ public final class View extends BriefLock implements AutoCloseable {
     lock();
     final ViewSlot held = slot;
     final ByteBuffer loan = firstLoan;
-    final Loans later = laterLoans;
+    final Slices later = laterLoans;
     slot = null;
     copy = null;
     firstLoan = null;
@@ -103,7 +103,7 @@ public final class View extends BriefLock implements AutoCloseable {
     if (held != null) {
       held.release(loan == null ? null : loan.limit(0));
     } else if (loan != null) {
-      Loans.revoke(loan);
+      Slices.revoke(loan);
     }
   }
 }

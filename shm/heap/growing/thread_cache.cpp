@@ -1,4 +1,4 @@
-#include "shm/heap/growing/lane.hpp"
+#include "shm/heap/growing/thread_cache.hpp"
 
 #include <utility>
 

@@ -6,7 +6,7 @@ import java.util.ArrayList;
 import java.util.List;
 
 /** The buffers that a view or a page has handed out. Its owner synchronizes the calls. */
-final class Loans {
+final class Slices {
   private final List<WeakReference<ByteBuffer>> lent = new ArrayList<>();
   private int pruneAt = 16;
 

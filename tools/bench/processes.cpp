@@ -1,4 +1,4 @@
-#include "tools/bench/crew.hpp"
+#include "tools/bench/processes.hpp"
 
 #include <sys/mman.h>
 #include <sys/prctl.h>

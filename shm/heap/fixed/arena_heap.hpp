@@ -5,7 +5,7 @@
 #include <span>
 #include <utility>
 
-#include "shm/heap/fixed/window.hpp"
+#include "shm/heap/fixed/arena.hpp"
 
 namespace spillway::heap {
 

@@ -1,4 +1,4 @@
-#include "shm/coordinator/disk/disk_lane.hpp"
+#include "shm/coordinator/disk/write_pipeline.hpp"
 
 #include <spdlog/spdlog.h>
 

@@ -1,4 +1,4 @@
-#include "shm/heap/fixed/lease.hpp"
+#include "shm/heap/fixed/arena_heap.hpp"
 
 #include <pthread.h>
 

@@ -1,4 +1,4 @@
-#include "shm/heap/fixed/window.hpp"
+#include "shm/heap/fixed/arena.hpp"
 
 #include <sys/mman.h>
 

@@ -1,4 +1,4 @@
-#include "shm/heap/growing/stock.hpp"
+#include "shm/heap/growing/free_space.hpp"
 
 #include <algorithm>
 #include <iterator>

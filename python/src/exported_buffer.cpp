@@ -1,4 +1,4 @@
-#include "loan.hpp"
+#include "exported_buffer.hpp"
 
 #include <sys/mman.h>
 #include <unistd.h>

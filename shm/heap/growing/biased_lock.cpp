@@ -1,4 +1,4 @@
-#include "shm/heap/growing/gate.hpp"
+#include "shm/heap/growing/biased_lock.hpp"
 
 #include <linux/membarrier.h>
 #include <sys/syscall.h>

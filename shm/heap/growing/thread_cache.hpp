@@ -3,7 +3,7 @@
 #include <array>
 #include <cstddef>
 
-#include "shm/heap/growing/gate.hpp"
+#include "shm/heap/growing/biased_lock.hpp"
 #include "shm/heap/growing/slab.hpp"
 
 namespace spillway::heap {

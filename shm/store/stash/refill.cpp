@@ -1,4 +1,4 @@
-#include "shm/store/stash/stocking.hpp"
+#include "shm/store/stash/refill.hpp"
 
 #include <boost/container/static_vector.hpp>
 
