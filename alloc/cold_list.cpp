@@ -21,7 +21,7 @@ std::uint64_t guess_horizon(UseColumns columns, Id rows, Filter filter, std::siz
   for (std::uint64_t i = 0; i < kSamples; ++i) {
     // Multiples of the golden ratio are spread evenly, and in step with no pattern of puts.
     const auto id = static_cast<Id>((i * 0x9e3779b9U & 0xffffffffU) * rows >> 32U);
-    if (filter.admits(columns.filings[id])) stamps.push_back(columns.stamp(id));
+    if (filter.admits(columns.eviction_flags[id])) stamps.push_back(columns.stamp(id));
   }
   const std::size_t rank = wanted * kSamples / rows + 2;
   if (rank >= stamps.size()) return ColdBlocks::kAll;
@@ -55,8 +55,8 @@ ColdBlocks select_coldest(UseColumns columns, Id rows, Filter filter, std::size_
     // One branch, seldom taken: either test alone could go each way at random.
     const std::uint64_t stamp = columns.stamp(id);
     const std::uint64_t unless_flagged =
-        std::uint64_t{columns.filings[id] & first_flag} - first_flag;
-    if ((stamp | unless_flagged) > horizon || !filter.admits(columns.filings[id])) continue;
+        std::uint64_t{columns.eviction_flags[id] & first_flag} - first_flag;
+    if ((stamp | unless_flagged) > horizon || !filter.admits(columns.eviction_flags[id])) continue;
     uses.push_back({stamp, id});
     if (uses.size() == 2 * wanted) horizon = keep_coldest(uses, wanted);
   }
@@ -72,7 +72,7 @@ std::optional<ColdBlocks> ColdList::select_again(const Newcomers& newcomers, Use
   std::vector<Use> uses;
   uses.reserve(count);
   const auto consider = [&](Id id) {
-    if (filter().admits(columns.filings[id])) uses.push_back({columns.stamp(id), id});
+    if (filter().admits(columns.eviction_flags[id])) uses.push_back({columns.stamp(id), id});
   };
   for (std::uint32_t at = first; at < end; ++at) consider(ids[at]);
   const std::uint64_t unseen = std::min(newcomers.count - newcomers_seen, Newcomers::kKept);

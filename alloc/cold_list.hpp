@@ -13,7 +13,7 @@
 namespace spillway::alloc {
 
 // What eviction needs to know of a block, in a column that is quick to scan.
-struct Filing {
+struct EvictionFlags {
   static constexpr std::uint32_t kCandidate = 1;  // Sealed, in memory, and not known to be pinned.
   static constexpr std::uint32_t kOffHeap = 2;
   static constexpr std::uint32_t kNeedsNoWrite = 4;
@@ -22,24 +22,24 @@ struct Filing {
   static constexpr std::uint32_t kUnownedOnDisk = 32;  // Sealed, and whether in memory or not.
   static constexpr unsigned kGroupShift = 8;
 
-  static Id group(std::uint32_t filing) { return filing >> kGroupShift; }
+  static Id group(std::uint32_t block_flags) { return block_flags >> kGroupShift; }
 };
 
 struct Filter {
   std::uint32_t flags = 0;  // Those that a block must have and, with kCandidate, its pool.
   Id spared = kNil;         // A group to leave out.
 
-  bool admits(std::uint32_t filing) const {
-    static_assert(Filing::kOffHeap == Filing::kCandidate << 1U);
-    const std::uint32_t mask = flags | (flags & Filing::kCandidate) << 1U;
-    return (filing & mask) == flags && Filing::group(filing) != spared;
+  bool admits(std::uint32_t block_flags) const {
+    static_assert(EvictionFlags::kOffHeap == EvictionFlags::kCandidate << 1U);
+    const std::uint32_t mask = flags | (flags & EvictionFlags::kCandidate) << 1U;
+    return (block_flags & mask) == flags && EvictionFlags::group(block_flags) != spared;
   }
   bool operator==(const Filter&) const = default;
 };
 
 struct UseColumns {
   const std::atomic<std::uint64_t>* stamps;
-  const Logged<std::uint32_t>* filings;
+  const Logged<std::uint32_t>* eviction_flags;
 
   std::uint64_t stamp(Id id) const { return stamps[id].load(std::memory_order_relaxed); }
 };
@@ -99,7 +99,7 @@ struct ColdList {
 
   Filter filter() const { return {flags, spared}; }
   bool still_cold(UseColumns columns, Id id) const {
-    return columns.stamp(id) <= horizon && filter().admits(columns.filings[id]);
+    return columns.stamp(id) <= horizon && filter().admits(columns.eviction_flags[id]);
   }
 
   // `now` and `returns_so_far` are from before the selection began.

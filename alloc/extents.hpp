@@ -66,12 +66,12 @@ struct Arena {
 
   // For compaction: the hole that it is enlarging, and the range in which nobody may allocate.
   Logged<Id> cursor;
-  Logged<std::uint64_t> fence_start;
-  Logged<std::uint64_t> fence_end;
+  Logged<std::uint64_t> reserved_start;
+  Logged<std::uint64_t> reserved_end;
   std::array<Logged<std::uint64_t>, kBins / 64> occupied;
   std::array<Logged<Id>, kBins> bins;  // The hole freed last, the likeliest to be in a cache.
 
-  Range fence() const { return {fence_start, fence_end}; }
+  Range reserved() const { return {reserved_start, reserved_end}; }
 };
 
 // Good-fit allocation in constant time. Its records are outside the pool, out of an overrun's
@@ -110,8 +110,8 @@ class ExtentAllocator {
   // 0 if there is no hole.
   std::size_t bin_below(Id id) const { return bin_for(hole_below(id).size(), below(id)); }
 
-  // The extent above a hole outside the fence that fits, or kNil. The search is bounded, so it may
-  // overlook a tight one.
+  // The extent above a hole outside the reserved range that fits, or kNil. The search is bounded,
+  // so it may overlook a tight one.
   Id find_hole(std::uint64_t size) const {
     if (!keeps_to_chunks(size)) {
       const Id found = find_tightest(size, 0);
@@ -196,7 +196,7 @@ class ExtentAllocator {
     if (arena_.cursor == id) txn.set(arena_.cursor, upper);
   }
 
-  // Whether it is aligned for that size, and the hole above allows it, whatever the fence.
+  // Whether it is aligned for that size, and the hole above allows it, whatever the reserved range.
   bool can_extend(Id id, std::uint64_t size) const {
     const std::uint64_t start = extents_[id].start;
     return start % alignment_for(size) == 0 && start + size <= extents_[above(id)].start;
@@ -257,7 +257,7 @@ class ExtentAllocator {
     Id id = arena_.bins[bin];
     for (int tried = 0; id != kNil && tried < kHolesTriedPerBin; ++tried) {
       const Range hole = hole_below(id);
-      if (hole.fits(size) && !hole.overlaps(arena_.fence())) return id;
+      if (hole.fits(size) && !hole.overlaps(arena_.reserved())) return id;
       id = links_[id].in_bin.next;
     }
     return kNil;

@@ -8,7 +8,7 @@
 
 namespace spillway::alloc {
 
-// One pool's books under Spark's unified memory manager:
+// One pool's accounting under Spark's unified memory manager:
 //   storage + execution + free() == unified.
 struct Ledger {
   Logged<std::uint64_t> unified;

@@ -9,7 +9,7 @@
 namespace spillway::iouring {
 namespace {
 
-constexpr std::uint64_t kVerifyWindow = 4 * kMiB;
+constexpr std::uint64_t kVerifyBuffer = 4 * kMiB;
 
 // Returns the count, which is short only at the end of the file, or -1.
 ssize_t read_fully(int fd, std::span<std::byte> into, std::uint64_t offset) {
@@ -30,7 +30,7 @@ Status CopyVerifier::open(std::uint32_t file) {
   if (!directories_) return directories_.status();
   if (!fd_ || file != file_) {
     file_ = file;
-    window_begin_ = window_end_ = unreadable_until_ = 0;
+    buffer_begin_ = buffer_end_ = unreadable_until_ = 0;
     fd_.emplace(directories_->open_file(file, O_RDONLY));
     // The kernel's read-ahead would fill the page cache with what nobody asked for.
     if (*fd_) posix_fadvise((*fd_)->get(), 0, 0, POSIX_FADV_RANDOM);
@@ -41,26 +41,26 @@ Status CopyVerifier::open(std::uint32_t file) {
 
 Result<std::span<const std::byte>> CopyVerifier::fetch(const FramePlace& place,
                                                        std::uint64_t wanted_until) {
-  while (place.offset < window_begin_ || place.end() > window_end_) {
+  while (place.offset < buffer_begin_ || place.end() > buffer_end_) {
     const std::uint64_t end =
         place.offset < unreadable_until_
             ? place.end()
-            : std::clamp(wanted_until, place.end(), place.offset + kVerifyWindow);
-    window_begin_ = round_down(place.offset, kPage);
-    const std::size_t pages = (round_up(end, kPage) - window_begin_) / kPage;
-    window_.resize(std::max(window_.size(), pages));
+            : std::clamp(wanted_until, place.end(), place.offset + kVerifyBuffer);
+    buffer_begin_ = round_down(place.offset, kPage);
+    const std::size_t pages = (round_up(end, kPage) - buffer_begin_) / kPage;
+    buffer_.resize(std::max(buffer_.size(), pages));
     const ssize_t count = read_fully(
-        (*fd_)->get(), std::as_writable_bytes(std::span(window_).first(pages)), window_begin_);
+        (*fd_)->get(), std::as_writable_bytes(std::span(buffer_).first(pages)), buffer_begin_);
     const int error = errno;
-    window_end_ = window_begin_ + static_cast<std::uint64_t>(std::max<ssize_t>(count, 0));
+    buffer_end_ = buffer_begin_ + static_cast<std::uint64_t>(std::max<ssize_t>(count, 0));
     if (count >= 0) break;
     if (end == place.end())
       return os::io_error(error, "cannot read spill file " + directories_->path_of(file_));
     unreadable_until_ = end;
   }
-  return std::as_bytes(std::span(window_))
-      .subspan(place.offset - window_begin_,
-               std::clamp(window_end_, place.offset, place.end()) - place.offset);
+  return std::as_bytes(std::span(buffer_))
+      .subspan(place.offset - buffer_begin_,
+               std::clamp(buffer_end_, place.offset, place.end()) - place.offset);
 }
 
 Status CopyVerifier::verify(const Location& location, std::string_view name,

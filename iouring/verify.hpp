@@ -48,9 +48,9 @@ class CopyVerifier {
   Source source_;
   std::uint32_t file_ = 0;
   std::optional<Result<os::Descriptor>> fd_;
-  std::vector<AlignedPage> window_;
-  std::uint64_t window_begin_ = 0;
-  std::uint64_t window_end_ = 0;
+  std::vector<AlignedPage> buffer_;
+  std::uint64_t buffer_begin_ = 0;
+  std::uint64_t buffer_end_ = 0;
   std::uint64_t unreadable_until_ = 0;  // A read ahead failed, so records are read one by one.
   std::vector<std::byte> frame_;
   RecordCodec codec_;

@@ -58,7 +58,7 @@ class Database {
 };
 
 RandomReadTimes load_and_read(const std::string& directory, const RandomReads& work) {
-  run_processes(1, [&](const CrewMember&) { Database(directory, 0).load(work); });
+  run_processes(1, [&](const Participant&) { Database(directory, 0).load(work); });
   return time_random_reads([&] { return Database(directory, MDB_RDONLY); }, work, {directory});
 }
 

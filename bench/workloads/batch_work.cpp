@@ -45,9 +45,9 @@ void put_batch(PlainMemory& memory, BlockId first, std::span<const NamedBytes> b
 }
 
 // A round takes milliseconds, so a barrier that slept would start the processes too far apart.
-void meet(const CrewMember& member, std::size_t meeting) {
+void meet(const Participant& member, std::size_t meeting) {
   member.ready->fetch_add(1);
-  while (member.ready->load() < meeting * member.crew_size) std::this_thread::yield();
+  while (member.ready->load() < meeting * member.process_count) std::this_thread::yield();
 }
 
 struct BatchRounds {
@@ -84,35 +84,36 @@ void check_and_remove(Target& target, const Batches& batches) {
 template <typename Connect>
 Measured time_batches(const Connect& connect, const Work& work) {
   if (work.blocks % kBatch != 0) fail(Code::kInvalidArgument, "the blocks must be whole batches");
-  const std::vector<BatchRounds> crew = run_crew(work.processes, [&](const CrewMember& member) {
-    auto target = connect();
-    const Batches batches(work, member.rank);
-    std::size_t meetings = 0;
-    const auto round = [&](Latencies& latencies) {
-      meet(member, ++meetings);
-      const Stint stint = put_batches(target, batches, latencies);
-      meet(member, ++meetings);  // So that nobody's removes compete with timed puts.
-      check_and_remove(target, batches);
-      return stint;
-    };
-    Latencies warm_up = {};
-    round(warm_up);
-    BatchRounds rounds;
-    for (Stint& stint : rounds.stints) stint = round(rounds.latencies);
-    return rounds;
-  });
+  const std::vector<BatchRounds> processes =
+      run_processes(work.processes, [&](const Participant& member) {
+        auto target = connect();
+        const Batches batches(work, member.rank);
+        std::size_t meetings = 0;
+        const auto round = [&](Latencies& latencies) {
+          meet(member, ++meetings);
+          const Stint stint = put_batches(target, batches, latencies);
+          meet(member, ++meetings);  // So that nobody's removes compete with timed puts.
+          check_and_remove(target, batches);
+          return stint;
+        };
+        Latencies warm_up = {};
+        round(warm_up);
+        BatchRounds rounds;
+        for (Stint& stint : rounds.stints) stint = round(rounds.latencies);
+        return rounds;
+      });
 
   Timing total;
   for (std::size_t round = 0; round < kBatchRounds; ++round) {
     std::vector<Stint> stints;
-    stints.reserve(crew.size());
-    for (const BatchRounds& member : crew) stints.push_back(member.stints[round]);
+    stints.reserve(processes.size());
+    for (const BatchRounds& member : processes) stints.push_back(member.stints[round]);
     const Timing timing = together(stints);
     total.operations += timing.operations;
     total.elapsed += timing.elapsed;
   }
   Measured measured{.value = total.nanoseconds_each()};
-  for (const BatchRounds& member : crew) measured.latencies.add(member.latencies);
+  for (const BatchRounds& member : processes) measured.latencies.add(member.latencies);
   return measured;
 }
 

@@ -60,26 +60,27 @@ LockWatch LockWatcher::watch(const std::string& store,
                              std::span<const std::function<void()>> jobs) const {
   const SharedPages page(sizeof(std::atomic<std::size_t>));
   auto& finished = *page.as<std::atomic<std::size_t>>();
-  const std::vector<LockWatch> watches = run_crew(jobs.size() + 1, [&](const CrewMember& member) {
-    LockWatch seen;
-    if (member.rank < jobs.size()) {
-      member.await_start();
-      jobs[member.rank]();
-      ++finished;
-      return seen;
-    }
-    run_on(reserved_);
-    const auto watched = segment::Segment::open(store).value();
-    member.await_start();
-    auto last = Clock::now();
-    do {
-      const auto now = Clock::now();
-      seen.saw(segment::holder_of(watched->control.lock), now - last);
-      last = now;
-    } while (finished < jobs.size());
-    seen.saw(0, {});  // Ends a hold that is still open.
-    return seen;
-  });
+  const std::vector<LockWatch> watches =
+      run_processes(jobs.size() + 1, [&](const Participant& member) {
+        LockWatch seen;
+        if (member.rank < jobs.size()) {
+          member.await_start();
+          jobs[member.rank]();
+          ++finished;
+          return seen;
+        }
+        run_on(reserved_);
+        const auto watched = segment::Segment::open(store).value();
+        member.await_start();
+        auto last = Clock::now();
+        do {
+          const auto now = Clock::now();
+          seen.saw(segment::holder_of(watched->control.lock), now - last);
+          last = now;
+        } while (finished < jobs.size());
+        seen.saw(0, {});  // Ends a hold that is still open.
+        return seen;
+      });
   return watches.back();
 }
 

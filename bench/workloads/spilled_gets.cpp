@@ -80,7 +80,7 @@ RandomReadTimes measure_random_reads(const RandomReads& work, const std::string&
   const BenchStore store({.memory = work.roomy ? std::nullopt : std::optional(one_pool(pool)),
                           .spill_directories = {spill_directory}});
   const auto connect = [&] { return WholeConnection<>(store.attach()); };
-  run_processes(1, [&](const CrewMember&) {
+  run_processes(1, [&](const Participant&) {
     const auto connection = connect();
     Payload payload = work.payload();
     put_blocks(connection, payload, {.block_size = work.block_size, .blocks = work.blocks()});

@@ -78,20 +78,21 @@ WritersTimes measure_writers(Writing writing, const MemoryWork& work) {
   };
   const BenchStore store(store_for(writing, work));
   const SharedPages second_start(sizeof(std::atomic<std::size_t>));
-  const std::vector<Outcome> outcomes = run_crew(work.processes, [&](const CrewMember& member) {
-    BusyWriter writer(store.attach(), writing, work, member.rank);
-    writer.warm_up();
-    Outcome outcome{};
-    member.await_start();
-    outcome.untimed = repeat_for(work.duration, [&] { writer.step().throw_if_error(); });
-    CrewMember{member.rank, member.crew_size, second_start.as<std::atomic<std::size_t>>()}
-        .await_start();
-    outcome.timed = repeat_for(work.duration, [&] {
-      record_time(outcome.latencies, [&] { writer.step().throw_if_error(); });
-    });
-    writer.verify();
-    return outcome;
-  });
+  const std::vector<Outcome> outcomes =
+      run_processes(work.processes, [&](const Participant& member) {
+        BusyWriter writer(store.attach(), writing, work, member.rank);
+        writer.warm_up();
+        Outcome outcome{};
+        member.await_start();
+        outcome.untimed = repeat_for(work.duration, [&] { writer.step().throw_if_error(); });
+        Participant{member.rank, member.process_count, second_start.as<std::atomic<std::size_t>>()}
+            .await_start();
+        outcome.timed = repeat_for(work.duration, [&] {
+          record_time(outcome.latencies, [&] { writer.step().throw_if_error(); });
+        });
+        writer.verify();
+        return outcome;
+      });
 
   WritersTimes times;
   std::vector<Stint> untimed;
@@ -120,7 +121,7 @@ Stops measure_stops(Writing writing, const MemoryWork& work) {
   const BenchStore store(store_for(writing, work));
   const SharedPages pages(sizeof(Shared));
   Shared& busy = *pages.as<Shared>();
-  return run_crew(2, [&](const CrewMember& member) {
+  return run_processes(2, [&](const Participant& member) {
     Stops stops;
     const Client client =
         Client::attach(

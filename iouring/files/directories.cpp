@@ -123,14 +123,14 @@ void Directories::reopen_those_away() {
   }
 }
 
-HashedPlace Directories::home_of(std::uint32_t file) const {
+HashedPlace Directories::data_directory_of(std::uint32_t file) const {
   return hash_file_name(file_name(file), count(), sub_directories_);
 }
 
 HashedPlace Directories::place_of(std::uint32_t file) const {
   const std::lock_guard lock(shared_->mutex);
   const auto found = shared_->displaced.find(file);
-  return found == shared_->displaced.end() ? home_of(file) : found->second;
+  return found == shared_->displaced.end() ? data_directory_of(file) : found->second;
 }
 
 std::size_t Directories::directory_of(std::uint32_t file) const { return place_of(file).directory; }
@@ -231,12 +231,12 @@ Result<std::uint64_t> Directories::size_of(std::uint32_t file) const {
 Status Directories::failed_to_find(std::uint32_t file, int error) const {
   if (error != ENOENT && error != ENOTDIR && error != ELOOP)
     return os::io_error(error, "cannot open spill file " + path_of(file));
-  const std::size_t home = directory_of(file);
+  const std::size_t data_directory = directory_of(file);
   std::unique_lock lock(shared_->mutex);
   const bool may_be_anywhere = shared_->unseen.contains(file);
   lock.unlock();
   for (std::size_t directory = 0; directory < count(); ++directory) {
-    if (directory != home && !may_be_anywhere) continue;
+    if (directory != data_directory && !may_be_anywhere) continue;
     if (Status present = require_present(directory); !present) return present;
   }
   return missing(file);
@@ -302,13 +302,13 @@ std::vector<Directories::Found> Directories::scan() {
     for (const Sighting& seen : list_spill_files(root(directory)->get(), directory)) {
       // Of two with one name, the one in its own place counts, and the other is left alone.
       const std::uint32_t file = seen.found.file;
-      if (!by_id.contains(file) || seen.place == home_of(file)) by_id[file] = seen;
+      if (!by_id.contains(file) || seen.place == data_directory_of(file)) by_id[file] = seen;
     }
   }
   std::vector<Found> found;
   const std::lock_guard lock(shared_->mutex);
   for (const auto& [file, seen] : by_id) {
-    if (seen.place != home_of(file)) shared_->displaced[file] = seen.place;
+    if (seen.place != data_directory_of(file)) shared_->displaced[file] = seen.place;
     found.push_back(seen.found);
   }
   return found;

@@ -95,7 +95,7 @@ class Directories {
     std::unordered_set<std::uint32_t> unseen;
   };
 
-  HashedPlace home_of(std::uint32_t file) const;
+  HashedPlace data_directory_of(std::uint32_t file) const;
   Status failed_to_find(std::uint32_t file, int error) const;
   // These leave the reason for a failure in errno.
   os::Descriptor make_sub_directory(const HashedPlace& place) const;

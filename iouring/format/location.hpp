@@ -22,8 +22,8 @@ struct Location {
 // A ttl that would end later ends then, so that every time fits a signed count.
 inline constexpr std::uint64_t kLastExpiry = INT64_MAX;
 
-// A persistent store's catalog lists blocks by shelf: the lowest bits of the name's XXH3.
-inline constexpr std::uint32_t kShelfCount = 1U << 22U;
-constexpr std::uint32_t shelf_of(std::uint32_t name_hash) { return name_hash % kShelfCount; }
+// A persistent store's catalog lists blocks by shard: the lowest bits of the name's XXH3.
+inline constexpr std::uint32_t kShardCount = 1U << 22U;
+constexpr std::uint32_t shard_of(std::uint32_t name_hash) { return name_hash % kShardCount; }
 
 }  // namespace spillway::iouring

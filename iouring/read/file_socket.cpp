@@ -105,7 +105,7 @@ void answer_readers(int socket, const std::function<Result<SpillFile>(std::uint3
 
 std::optional<Result<SpillFile>> ask_for_file(const std::string& path, uid_t owner,
                                               std::uint32_t file, bool direct,
-                                              std::chrono::milliseconds patience) {
+                                              std::chrono::milliseconds wait_limit) {
   const os::Descriptor socket(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   std::array<int, 2> ends{};
   if (!socket || ::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0)
@@ -118,7 +118,8 @@ std::optional<Result<SpillFile>> ask_for_file(const std::string& path, uid_t own
   const bool asked = ::lstat(path.c_str(), &found) == 0 && found.st_uid == owner &&
                      send_datagram(socket.get(), std::move(question), &address);
   pollfd answered{ours.get(), POLLIN, 0};
-  if (!asked || ::poll(&answered, 1, static_cast<int>(patience.count())) <= 0) return std::nullopt;
+  if (!asked || ::poll(&answered, 1, static_cast<int>(wait_limit.count())) <= 0)
+    return std::nullopt;
   std::optional<Datagram> answer = receive_datagram(ours.get());
   if (!answer || answer->bytes.empty()) return std::nullopt;
   std::string text = answer->bytes.substr(1);

@@ -25,6 +25,6 @@ void answer_readers(int socket, const std::function<Result<SpillFile>(std::uint3
 // Nothing if no socket of that user's has answered in that time.
 std::optional<Result<SpillFile>> ask_for_file(const std::string& path, uid_t owner,
                                               std::uint32_t file, bool direct,
-                                              std::chrono::milliseconds patience);
+                                              std::chrono::milliseconds wait_limit);
 
 }  // namespace spillway::iouring

@@ -52,9 +52,9 @@ Result<SpillFile> open_at(const SpillDirectories& directories, const HashedPlace
 Result<SpillFile> open_spill_file(const SpillDirectories& directories, std::uint32_t file,
                                   bool direct) {
   const std::string name = file_name(file);
-  const HashedPlace home =
+  const HashedPlace data_directory =
       hash_file_name(name, directories.paths.size(), directories.sub_directories);
-  Result<SpillFile> outcome = open_at(directories, home, name, direct);
+  Result<SpillFile> outcome = open_at(directories, data_directory, name, direct);
   // It lies elsewhere if the store has had other directories, or these in another order.
   for (std::size_t index = 0; !outcome && index < directories.paths.size(); ++index) {
     std::error_code error;
@@ -65,7 +65,7 @@ Result<SpillFile> open_spill_file(const SpillDirectories& directories, std::uint
     for (std::filesystem::directory_iterator entry(directories.paths[index], error), end;
          !error && entry != end; entry.increment(error)) {
       const HashedPlace place{index, entry->path().filename()};
-      if (place == home || !is_sub_directory_name(place.sub_directory)) continue;
+      if (place == data_directory || !is_sub_directory_name(place.sub_directory)) continue;
       if (Result<SpillFile> found = open_at(directories, place, name, direct)) return found;
     }
     if (error && outcome.code() == Code::kCorrupt)

@@ -112,8 +112,8 @@ void bind_views(const Binder& bind) {
         return handle_of(writer);
       });
   bind(
-      "releaseView", +[](JNIEnv* env, jclass native, jlong view, jobject loan) {
-        if (loan != nullptr) take_capacity(env, native, loan);
+      "releaseView", +[](JNIEnv* env, jclass native, jlong view, jobject slice) {
+        if (slice != nullptr) take_capacity(env, native, slice);
         spillway_view_release(as<spillway_view>(view));
       });
 }

@@ -53,7 +53,7 @@ def rebuild_array(data: Any, dtype: Any, shape: tuple[int, ...], order: Any) -> 
     import numpy
 
     # Pickle marks a buffer read-only if its source was, but ours are to be writable.
-    if type(data) is memoryview and type(data.obj) is _native.Window:
+    if type(data) is memoryview and type(data.obj) is _native.Memory:
         data = data.obj
     if type(order) is tuple:
         return numpy.ndarray(shape, dtype, data, 0, order)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from spillway import _codec, _native
 from spillway._errors import NOTHING, NotFoundError
-from spillway._waiting import Patience, Watcher
+from spillway._waiting import Deadline, Watcher
 
 if TYPE_CHECKING:
     from spillway._native import _Block, _Decode, _Options
@@ -45,10 +45,10 @@ async def in_thread(call: Callable[[_native.Cancellation], _Result]) -> _Result:
 
 
 async def sleep_until(
-    store: RawStore, name: str, patience: Patience, or_unclaimed: bool = False
+    store: RawStore, name: str, deadline: Deadline, or_unclaimed: bool = False
 ) -> bool:
     """Until it is time to look at the block again. False if no time was left."""
-    if not (left := patience.left()):
+    if not (left := deadline.left()):
         return False
     loop, event = asyncio.get_running_loop(), asyncio.Event()
     timer = loop.call_later(left, event.set)
@@ -87,7 +87,7 @@ async def get(
     decode: _Decode,
     copy: bool,
 ) -> Any:
-    patience = Patience(wait)
+    deadline = Deadline(wait)
     while True:
         try:
             block = await find(store, name, shared_only)
@@ -95,9 +95,9 @@ async def get(
         except NotFoundError:
             if wait == 0 and default is NOTHING:
                 raise
-        if not await sleep_until(store, name, patience):
+        if not await sleep_until(store, name, deadline):
             if default is NOTHING:
-                raise patience.timed_out(f"block {name!r}")
+                raise deadline.timed_out(f"block {name!r}")
             return default
     return await decoding(block, copy, lambda: decode(name, block))
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from spillway import _async, _caching, _turns
 from spillway._caching import Computation, NotKeptError, StaleError
 from spillway._errors import CorruptError, NotFoundError
-from spillway._waiting import Patience
+from spillway._waiting import Deadline
 
 if TYPE_CHECKING:
     from spillway._native import Claim, _Block, _Decode, _Options
@@ -36,7 +36,7 @@ async def get_or_compute(
     """`copy` says that `decode` makes one."""
     computation = Computation(name, compute, originals, unstored)
     try:
-        block = await _get_block(store, computation, options, Patience(wait))
+        block = await _get_block(store, computation, options, Deadline(wait))
     except Exception as error:
         if computation.is_due_after(error, options, wait):
             await _run_unstored(computation)
@@ -83,7 +83,7 @@ async def _run_unstored(computation: Computation) -> Any:
 
 
 async def _get_block(
-    store: RawStore, computation: Computation, options: _Options, patience: Patience
+    store: RawStore, computation: Computation, options: _Options, deadline: Deadline
 ) -> _Block | None:
     """None if the computation asks for itself."""
     name = computation.name
@@ -96,8 +96,8 @@ async def _get_block(
         with _turns.computing(name):
             if claim := await _try_claim(store, name, options):
                 return await _fill(claim, computation)
-        if name not in store and not await _async.sleep_until(store, name, patience, True):
-            raise patience.timed_out(f"another to compute {name!r}")
+        if name not in store and not await _async.sleep_until(store, name, deadline, True):
+            raise deadline.timed_out(f"another to compute {name!r}")
 
 
 async def _try_claim(store: RawStore, name: str, options: _Options) -> Claim | None:

@@ -209,10 +209,10 @@ def _get_block(
     name, produce, may_block = computation.name, computation.run_and_encode, computation.may_block
     block = store._client.get_or_compute(name, produce, options, wait, may_block)
     if block is None and _turns.is_under_gevent() and not _turns.is_inside(name):
-        patience = _waiting.Patience(wait)
+        deadline = _waiting.Deadline(wait)
         while block is None:
-            if not _waiting.yield_until(store, name, patience, or_unclaimed=True):
-                raise patience.timed_out(f"another to compute {name!r}")
+            if not _waiting.yield_until(store, name, deadline, or_unclaimed=True):
+                raise deadline.timed_out(f"another to compute {name!r}")
             block = store._client.get_or_compute(name, produce, options, wait, may_block)
     return block
 

@@ -11,7 +11,7 @@ from spillway._errors import unsigned
 
 Pool: TypeAlias = Literal["on_heap", "off_heap"]
 
-os.register_at_fork(after_in_child=_native.detach_unpinned_loans)
+os.register_at_fork(after_in_child=_native.detach_unpinned_buffers)
 
 
 class Writer:

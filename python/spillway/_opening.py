@@ -36,7 +36,7 @@ def open_store(
         raise TypeError(f"persist must be the path of a directory, not {type(persist).__name__}")
     if persist is None:
         persist = os.environ.get("SPILLWAY_PERSIST") or None
-    patience = _native.seconds(timeout, "timeout")
+    seconds = _native.seconds(timeout, "timeout")
     deadline = None
     was_busy = True
     has_started_it = False
@@ -50,7 +50,7 @@ def open_store(
             if not (is_busy or was_busy):
                 raise  # Waiting will not help: another store has the directory, say.
             was_busy = is_busy
-            deadline = deadline or time.monotonic() + patience
+            deadline = deadline or time.monotonic() + seconds
             if time.monotonic() > deadline:
                 raise TimedOutError(f"waited {timeout} s for the store: {error}") from None
             time.sleep(_PAUSE)

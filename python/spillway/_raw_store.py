@@ -49,11 +49,11 @@ class RawStore:
             self._attached, self._watcher = new, None
         return self._attached
 
-    def _patiently(
+    def _call_waiting(
         self, call: Callable[..., _Result], name: str, wait: float, *rest: object
     ) -> _Result:
         if wait and "gevent" in sys.modules:
-            return spillway._waiting.patiently(self, call, name, wait, *rest)
+            return spillway._waiting.call_waiting(self, call, name, wait, *rest)
         return call(name, wait, *rest)
 
     @property
@@ -87,7 +87,7 @@ class RawStore:
     ) -> memoryview:
         """Returns the bytes of any block in place, and never unpickles."""
         resident = self._attached.resident_block(name, False) if wait == 0 else None
-        _, block = resident or self._patiently(self._client.get, name, wait, bool(shared_only))
+        _, block = resident or self._call_waiting(self._client.get, name, wait, bool(shared_only))
         return _native.private_copy(block) if copy else block
 
     def remove_many(self, names: Iterable[str]) -> list[str]:
@@ -135,11 +135,11 @@ class RawStore:
         """Returns a block as a seekable binary file, without bringing it back into memory."""
         from spillway._streams import buffered_reader
 
-        return buffered_reader(self._patiently(self._client.open_stream, name, wait))
+        return buffered_reader(self._call_waiting(self._client.open_stream, name, wait))
 
     def hold(self, name: str, *, wait: float = 0) -> Hold:
         """Keeps a block from being evicted, without reading it."""
-        return Hold(self._patiently(self._client.hold, name, wait))
+        return Hold(self._call_waiting(self._client.hold, name, wait))
 
     def prefetch(self, names: Iterable[str]) -> int:
         """Starts to bring spilled blocks back, as many as fit, and returns how many."""

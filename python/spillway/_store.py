@@ -97,7 +97,7 @@ class Store(RawStore):
         if value is not NOTHING:
             return value
         try:
-            block = self._patiently(self._client.get, name, wait, bool(shared_only))
+            block = self._call_waiting(self._client.get, name, wait, bool(shared_only))
         except (NotFoundError, TimedOutError) as error:
             if self._takes_default(name, default, error):
                 return default
@@ -120,7 +120,7 @@ class Store(RawStore):
         """
         try:
             decode = self._decoder(copy, writable)
-            return self._patiently(self._client.pop, name, wait, bool(shared_only), decode)
+            return self._call_waiting(self._client.pop, name, wait, bool(shared_only), decode)
         except (NotFoundError, TimedOutError) as error:
             if self._takes_default(name, default, error):
                 return default

@@ -24,7 +24,7 @@ _LONGEST_TIMER = 24 * 3600.0
 _waiters = itertools.count()
 
 
-class Patience:
+class Deadline:
     def __init__(self, wait: float) -> None:
         self._wait = wait
         self._end = time.monotonic() + _native.seconds(wait, "wait")
@@ -88,11 +88,11 @@ def _real_thread_starter() -> Any:
     return _thread.start_new_thread
 
 
-def yield_until(store: RawStore, name: str, patience: Patience, or_unclaimed: bool = False) -> bool:
+def yield_until(store: RawStore, name: str, deadline: Deadline, or_unclaimed: bool = False) -> bool:
     """Lets other greenlets run until it is time to look again. False if no time was left."""
     import gevent.event
 
-    if not (left := patience.left()):
+    if not (left := deadline.left()):
         return False
     event, loop = gevent.event.Event(), gevent.get_hub().loop
     with Watcher.of(store).calling(
@@ -102,26 +102,26 @@ def yield_until(store: RawStore, name: str, patience: Patience, or_unclaimed: bo
     return True
 
 
-def patiently(
+def call_waiting(
     store: RawStore, call: Callable[..., _Result], name: str, wait: float, *rest: object
 ) -> _Result:
     """`call(name, wait, *rest)`, whose wait lets other greenlets run."""
     if not _turns.is_under_gevent():
         return call(name, wait, *rest)
-    patience = Patience(wait)
+    deadline = Deadline(wait)
     while True:
         with contextlib.suppress(NotFoundError):
             return call(name, 0, *rest)
-        if not yield_until(store, name, patience):
-            raise patience.timed_out(f"block {name!r}")
+        if not yield_until(store, name, deadline):
+            raise deadline.timed_out(f"block {name!r}")
 
 
 def wait_left_after(store: RawStore, names: tuple[str, ...], wait: float) -> float:
     """Under gevent it waits for these blocks, and leaves the least that makes a miss time out."""
     if not _turns.is_under_gevent():
         return wait
-    patience = Patience(wait)
+    deadline = Deadline(wait)
     for name in names:
-        while not store._client.contains(name) and yield_until(store, name, patience):
+        while not store._client.contains(name) and yield_until(store, name, deadline):
             pass
     return min(wait, 0.001)

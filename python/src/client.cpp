@@ -58,20 +58,21 @@ nb::object pop(const Client& client, nb::handle name, nb::handle wait, bool shar
   return value;
 }
 
-class LentWriter {
+class ExportedWriter {
  public:
-  LentWriter(Client client, std::string_view name, const PutOptions& options, Writer created)
+  ExportedWriter(Client client, std::string_view name, const PutOptions& options, Writer created)
       : client_(std::move(client)),
         name_(name),
         group_(options.group),
         options_(options),
         writer_(std::move(created)),
-        pin_(Loan::prepare(writer_)),
-        loan(writer_.bytes(), pin_) {
+        pin_(ExportedBuffer::prepare(writer_)),
+        exported(writer_.bytes(), pin_) {
     options_.group = group_;
   }
 
-  // Once the loan is over. Memory that a forked child can still write to must not become the block.
+  // Once the export is over. Memory that a forked child can still write to must not become the
+  // block.
   Status seal() {
     if (!pin_.is_shared()) return writer_.seal();
     const std::span<const std::byte> bytes = writer_.bytes();  // The pin keeps them.
@@ -90,9 +91,9 @@ class LentWriter {
   detail::ForkPin pin_;
 
  public:
-  Loan loan;  // Declared last, to end before the writer gives its memory back.
+  ExportedBuffer exported;  // Declared last, to end before the writer gives its memory back.
 };
-using OpenWriter = Guarded<LentWriter>;
+using OpenWriter = Guarded<ExportedWriter>;
 
 std::unique_ptr<OpenWriter> create(const Client& client, nb::handle name, std::uint64_t size,
                                    const nb::tuple& options) {
@@ -100,24 +101,24 @@ std::unique_ptr<OpenWriter> create(const Client& client, nb::handle name, std::u
   const PutOptions settings = to_put_options(options);
   Writer writer = without_gil([&] { return client.create(text, size, settings); });
   return std::make_unique<OpenWriter>(
-      std::make_unique<LentWriter>(client, text, settings, std::move(writer)), "writer",
+      std::make_unique<ExportedWriter>(client, text, settings, std::move(writer)), "writer",
       "sealed or aborted");
 }
 
 nb::object writer_buffer(const OpenWriter& writer) {
-  nb::object buffer = writer.peek().loan.buffer();
+  nb::object buffer = writer.peek().exported.buffer();
   if (!buffer.is_valid()) check(writer.already_ended());  // A seal is under way.
   return buffer;
 }
 
 void seal_writer(OpenWriter& writer) {
-  const bool was_open = writer.finish([&](LentWriter& lent) {
+  const bool was_open = writer.finish([&](ExportedWriter& open) {
     LongWork work;
-    lent.loan.commit();
+    open.exported.commit();
     // The commit can run Python code, which may have aborted the writer.
     if (!writer.is_open()) check(writer.already_ended());
     check(work.before_seal());
-    without_gil([&] { return lent.seal(); });
+    without_gil([&] { return open.seal(); });
   });
   if (!was_open) check(writer.already_ended());
 }

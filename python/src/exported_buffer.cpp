@@ -34,7 +34,7 @@ void copy_without_gil(std::span<const std::byte> from, std::span<std::byte> to) 
   without_gil([&] { return LongWork().copy(from, to.data()); });
 }
 
-// Any new object can start a collection, whose finalizers could give back the memory on loan.
+// Any new object can start a collection, whose finalizers could give back the exported memory.
 class CollectionPaused {
  public:
   CollectionPaused() : was_enabled_(PyGC_Disable() != 0) {}
@@ -49,23 +49,25 @@ class CollectionPaused {
 };
 
 // The memory that Python sees. It is valid for as long as any array refers to this object.
-class Window {
+class Memory {
  public:
   // Private, and not zeroed.
-  explicit Window(std::size_t size) : bytes_(allocate(size)) {}
+  explicit Memory(std::size_t size) : bytes_(allocate(size)) {}
   // Onto `memory` if that is shared, and else zeroes to be copied there.
-  Window(std::span<std::byte> memory, bool shared) {
+  Memory(std::span<std::byte> memory, bool shared) {
     in_place_ = shared && map_again(memory);
-    if (in_place_ || (memory.size() >= Loan::kSmallestMapped && map_zeroes(memory.size()))) return;
+    if (in_place_ ||
+        (memory.size() >= ExportedBuffer::kSmallestMapped && map_zeroes(memory.size())))
+      return;
     bytes_ = allocate(memory.size());
     std::fill_n(bytes_.data(), bytes_.size(), std::byte{0});
   }
   // Onto memory that `owner` keeps valid.
-  Window(std::span<std::byte> memory, nb::object owner)
+  Memory(std::span<std::byte> memory, nb::object owner)
       : bytes_(memory), owner_(std::move(owner)) {}
-  Window(const Window&) = delete;
-  Window& operator=(const Window&) = delete;
-  ~Window() {
+  Memory(const Memory&) = delete;
+  Memory& operator=(const Memory&) = delete;
+  ~Memory() {
     if (mapped()) {
       munmap(reserved_.data(), reserved_.size());
     } else if (!owner_.is_valid()) {
@@ -135,20 +137,20 @@ class Window {
   nb::object owner_;
 };
 
-// The GIL guards it. It is never destroyed, as a loan may outlive the module.
-std::unordered_set<const Loan*>& open_loans() {
-  static auto* loans = new std::unordered_set<const Loan*>();
-  return *loans;
+// The GIL guards it. It is never destroyed, as an export may outlive the module.
+std::unordered_set<const ExportedBuffer*>& open_buffers() {
+  static auto* buffers = new std::unordered_set<const ExportedBuffer*>();
+  return *buffers;
 }
 
-int export_window(PyObject* self, Py_buffer* buffer, int flags) {
-  const auto bytes = nb::inst_ptr<Window>(self)->bytes();
+int get_buffer(PyObject* self, Py_buffer* buffer, int flags) {
+  const auto bytes = nb::inst_ptr<Memory>(self)->bytes();
   return PyBuffer_FillInfo(buffer, self, bytes.data(), std::ssize(bytes), /*readonly=*/0, flags);
 }
 
 template <typename... Arguments>
-nb::object new_window(Arguments... arguments) {
-  return nb::cast(std::make_unique<Window>(std::move(arguments)...).release(),
+nb::object new_memory(Arguments... arguments) {
+  return nb::cast(std::make_unique<Memory>(std::move(arguments)...).release(),
                   nb::rv_policy::take_ownership);
 }
 
@@ -159,34 +161,35 @@ nb::object private_copy(nb::handle data) {
 // For libraries whose memory has an address but no buffer protocol.
 nb::object memory_at(std::uintptr_t address, std::size_t size, nb::object owner) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  return window_onto({reinterpret_cast<std::byte*>(address), size}, std::move(owner));
+  return memoryview_of({reinterpret_cast<std::byte*>(address), size}, std::move(owner));
 }
 
 }  // namespace
 
 nb::object copy_of(std::span<const std::byte> bytes) {
-  const nb::object window = new_window(bytes.size());
-  const auto copy = nb::inst_ptr<Window>(window)->bytes();
+  const nb::object memory_object = new_memory(bytes.size());
+  const auto copy = nb::inst_ptr<Memory>(memory_object)->bytes();
   if (bytes.size() <= kLargestCopiedWithGil) {
     std::copy_n(bytes.begin(), bytes.size(), copy.begin());
   } else {
     copy_without_gil(bytes, copy);
   }
-  return to_memoryview(window);
+  return to_memoryview(memory_object);
 }
 
-nb::object window_onto(std::span<std::byte> memory, nb::object owner) {
-  return to_memoryview(new_window(memory, std::move(owner)));
+nb::object memoryview_of(std::span<std::byte> memory, nb::object owner) {
+  return to_memoryview(new_memory(memory, std::move(owner)));
 }
 
-Loan::Loan(std::span<std::byte> memory, const detail::ForkPin& pin) : memory_(memory), pin_(pin) {
+ExportedBuffer::ExportedBuffer(std::span<std::byte> memory, const detail::ForkPin& pin)
+    : memory_(memory), pin_(pin) {
   const CollectionPaused paused;
-  window_ = new_window(memory, pin.held());
-  buffer_ = to_memoryview(window_);
-  open_loans().insert(this);
+  memory_object_ = new_memory(memory, pin.held());
+  buffer_ = to_memoryview(memory_object_);
+  open_buffers().insert(this);
 }
 
-void Loan::clear(std::span<std::byte> memory) {
+void ExportedBuffer::clear(std::span<std::byte> memory) {
   const auto zero = [](std::span<std::byte> part) {
     std::memset(part.data(), 0, part.size());
     return Status();
@@ -194,43 +197,44 @@ void Loan::clear(std::span<std::byte> memory) {
   without_gil([&] { return LongWork().in_steps(memory, zero); });
 }
 
-void Loan::detach_unpinned() {
-  for (const Loan* loan : open_loans()) {
-    Window& window = *nb::inst_ptr<Window>(loan->window_);
-    if (window.in_place() && loan->pin_.is_lost()) window.detach();
+void ExportedBuffer::detach_unpinned() {
+  for (const ExportedBuffer* exported : open_buffers()) {
+    Memory& memory_object = *nb::inst_ptr<Memory>(exported->memory_object_);
+    if (memory_object.in_place() && exported->pin_.is_lost()) memory_object.detach();
   }
 }
 
-Loan::~Loan() { end(); }
+ExportedBuffer::~ExportedBuffer() { end(); }
 
-void Loan::commit() {
-  if (const Window& window = *nb::inst_ptr<Window>(window_); !window.in_place()) {
-    copy_without_gil(window.bytes(), memory_);
+void ExportedBuffer::commit() {
+  if (const Memory& memory_object = *nb::inst_ptr<Memory>(memory_object_);
+      !memory_object.in_place()) {
+    copy_without_gil(memory_object.bytes(), memory_);
   }
   end();
 }
 
-void Loan::end() noexcept {
-  if (!window_.is_valid()) return;
-  open_loans().erase(this);
+void ExportedBuffer::end() noexcept {
+  if (!memory_object_.is_valid()) return;
+  open_buffers().erase(this);
   const nb::error_scope pending;
-  // Destroyed last: a weak reference's callback is Python code, which must find the loan over.
+  // Destroyed last: a weak reference's callback is Python code, which must find the export over.
   const nb::object buffer = std::move(buffer_);
-  const nb::object window = std::move(window_);
+  const nb::object memory_object = std::move(memory_object_);
   const CollectionPaused paused;
-  // This fails while someone has borrowed from the memoryview, which then holds the window.
+  // This fails while someone has borrowed from the memoryview, which then holds the memory.
   Py_XDECREF(PyObject_CallMethod(buffer.ptr(), "release", nullptr));
   PyErr_Clear();
   // References count, not exports: numpy.ndarray(buffer=...) keeps the one without the other.
-  Window& memory = *nb::inst_ptr<Window>(window);
-  if (memory.mapped() && Py_REFCNT(window.ptr()) > 1) memory.detach();
+  Memory& memory = *nb::inst_ptr<Memory>(memory_object);
+  if (memory.mapped() && Py_REFCNT(memory_object.ptr()) > 1) memory.detach();
 }
 
-void bind_loans(nb::module_& module) {
-  static std::array slots{PyType_Slot{Py_bf_getbuffer, reinterpret_cast<void*>(export_window)},
+void bind_exported_buffers(nb::module_& module) {
+  static std::array slots{PyType_Slot{Py_bf_getbuffer, reinterpret_cast<void*>(get_buffer)},
                           PyType_Slot{0, nullptr}};
-  const nb::class_<Window> window(module, "Window", nb::type_slots(slots.data()));
-  module.def("detach_unpinned_loans", Loan::detach_unpinned);
+  const nb::class_<Memory> memory_object(module, "Memory", nb::type_slots(slots.data()));
+  module.def("detach_unpinned_buffers", ExportedBuffer::detach_unpinned);
   module.def("private_copy", private_copy);
   module.def("memory_at", memory_at);
   module.def("writable", writable);

@@ -67,18 +67,18 @@ nb::tuple worker_slots(const Client& client) {
   const std::span used(
       segment.slots + segment::kFirstWorkerSlot,
       segment.slots + std::max(segment::kFirstWorkerSlot, segment.control.slot_limit.load()));
-  const auto is_taken = [](const auto& slot) { return slot.tenancy != segment::Tenancy::kVacant; };
+  const auto is_taken = [](const auto& slot) { return slot.state != segment::SlotState::kVacant; };
   return nb::make_tuple(std::ranges::count_if(used, is_taken), segment.shape.max_workers);
 }
 
-// Unlike a writer's loan this neither zeroes nor maps the block, so `write` must write all of it,
+// Unlike a writer's export this neither zeroes nor maps the block, so `write` must write all of it,
 // and keep nothing that refers to it.
 nb::object fill(const Client& client, nb::handle name, std::uint64_t size, const nb::tuple& options,
                 nb::handle write) {
   const auto text = utf8(name);
   const PutOptions settings = to_put_options(options);
   Writer writer = without_gil([&] { return client.create(text, size, settings); });
-  call_python(write, window_onto(writer.bytes(), nb::none()));
+  call_python(write, memoryview_of(writer.bytes(), nb::none()));
   return to_memoryview(nb::cast(without_gil([&] { return writer.seal_to_view(); })));
 }
 

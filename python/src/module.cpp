@@ -8,7 +8,7 @@ NB_MODULE(_native, module) {
   // Arrays in module globals and daemon threads rightly keep views until the process ends.
   nanobind::set_leak_warnings(false);
   python::Origin::count_forks();
-  python::bind_loans(module);
+  python::bind_exported_buffers(module);
   auto client = python::bind_client(module);
   python::bind_values(module, client);
   python::bind_batches(client);

@@ -27,7 +27,8 @@ ExecutionOptions to_execution_options(nb::handle pool, nb::handle wait) {
   return options;
 }
 
-// A task that keeps its pages, so that their loans end before it does. The GIL guards its members.
+// A task that keeps its pages, so that their exports end before it does. The GIL guards its
+// members.
 class OpenTask {
  public:
   explicit OpenTask(const Client& client)
@@ -61,12 +62,12 @@ class OpenTask {
     Page page = without_gil([&] { return task_.allocate(size, options); });
     require_not_ended();
     const std::span<std::byte> memory = page.bytes().first(size);
-    detail::ForkPin pin = Loan::prepare(page);
+    detail::ForkPin pin = ExportedBuffer::prepare(page);
     require_not_ended();
-    auto lent = std::make_unique<LentPage>(std::move(page), std::move(pin), memory);
-    const nb::object buffer = lent->loan.buffer();
+    auto open = std::make_unique<ExportedPage>(std::move(page), std::move(pin), memory);
+    const nb::object buffer = open->exported.buffer();
     const std::uint64_t number = ++last_page_;  // A finalizer may allocate while the tuple is made.
-    pages_.emplace(number, std::move(lent));
+    pages_.emplace(number, std::move(open));
     return nb::make_tuple(number, buffer);
   }
 
@@ -91,21 +92,21 @@ class OpenTask {
   }
 
  private:
-  struct LentPage {
-    LentPage(Page allocated, detail::ForkPin its_pin, std::span<std::byte> memory)
-        : page(std::move(allocated)), pin(std::move(its_pin)), loan(memory, pin) {}
+  struct ExportedPage {
+    ExportedPage(Page allocated, detail::ForkPin its_pin, std::span<std::byte> memory)
+        : page(std::move(allocated)), pin(std::move(its_pin)), exported(memory, pin) {}
     Page page;
     detail::ForkPin pin;
-    Loan loan;
+    ExportedBuffer exported;
   };
 
   void require_not_ended() const {
     if (ended_) check(Status(Code::kInvalidArgument, "the task was ended during the call"));
   }
 
-  // Destroyed from the bottom up: loans, then pages, then the task.
+  // Destroyed from the bottom up: exports, then pages, then the task.
   Task task_;
-  std::map<std::uint64_t, std::unique_ptr<LentPage>> pages_;
+  std::map<std::uint64_t, std::unique_ptr<ExportedPage>> pages_;
   std::uint64_t last_page_ = 0;
   bool ended_ = false;
   Origin origin_;

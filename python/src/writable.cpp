@@ -46,7 +46,7 @@ nb::object writable(nb::handle block) {
   const auto bytes = borrowed.bytes();
   if (bytes.size() >= kSmallestCopyOnWrite) {
     if (const auto mapped = map_copy_on_write(block, bytes))
-      return window_onto(mapped->bytes, mapped->owner);
+      return memoryview_of(mapped->bytes, mapped->owner);
   }
   return copy_of(bytes);
 }
@@ -59,7 +59,7 @@ Objects writable_parts(Block& block, std::span<const Extent> parts, bool copy) {
 
   Objects buffers;
   for (const auto [start, size] : parts) {
-    buffers.push_back(mapped ? window_onto(mapped->bytes.subspan(start, size), mapped->owner)
+    buffers.push_back(mapped ? memoryview_of(mapped->bytes.subspan(start, size), mapped->owner)
                              : copy_of(bytes.subspan(start, size)));
   }
   return buffers;

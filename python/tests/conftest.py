@@ -33,7 +33,7 @@ def spill_dir(tmp_path_factory):
 
 @pytest.fixture
 def store(spill_dir):
-    """A store of 16 MiB, whose books must balance at the end."""
+    """A store of 16 MiB, whose metadata must be sound at the end."""
     with spillway.temporary_store(16 * MIB, spill_dir=spill_dir) as store:
         yield store
         command("check", "--store", store.name)

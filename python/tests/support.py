@@ -15,7 +15,7 @@ import spillway
 KIB = 1 << 10
 MIB = 1 << 20
 ROOT = Path(__file__).parents[2]
-PATIENCE = 60
+TIMEOUT = 60
 
 
 def command(*arguments, stdin=b""):
@@ -69,14 +69,14 @@ def running(script):
 
 
 def eventually(condition):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not condition():
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.01)
 
 
 def run(coroutine):
-    return asyncio.run(asyncio.wait_for(coroutine, PATIENCE))
+    return asyncio.run(asyncio.wait_for(coroutine, TIMEOUT))
 
 
 async def until(condition):

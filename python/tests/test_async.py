@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import spillway
-from support import MIB, PATIENCE, command, eventually, pins, python, run, stalled, until, waiters
+from support import MIB, TIMEOUT, command, eventually, pins, python, run, stalled, until, waiters
 
 
 def test_they_do_what_get_and_put_do(store):
@@ -160,7 +160,7 @@ def test_a_put_cancelled_before_it_reaches_the_store_never_does(store):
     class Slow:
         def __reduce__(self):
             pickling.set()
-            go_on.wait(PATIENCE)
+            go_on.wait(TIMEOUT)
             return int, ()
 
     async def main():

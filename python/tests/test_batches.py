@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 import spillway
-from support import KIB, MIB, PATIENCE, eventually, fill, in_shared_memory, pins, waiters
+from support import KIB, MIB, TIMEOUT, eventually, fill, in_shared_memory, pins, waiters
 from test_interruptions import SignalledError, handling, in_the_wait, throw
 
 
@@ -92,7 +92,7 @@ def test_get_many_waits_and_a_failure_pins_nothing(store):
     assert list(caught.value.failures) == ["late"]
     assert pins(store) == 0
     with ThreadPoolExecutor(1) as threads:
-        waiting = threads.submit(store.get_many, ["early", "late"], wait=PATIENCE)
+        waiting = threads.submit(store.get_many, ["early", "late"], wait=TIMEOUT)
         eventually(lambda: waiters(store) == 1)
         store.put("late", 7)
         assert waiting.result()["late"] == 7

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import spillway
-from support import MIB, PATIENCE, command, eventually, module_from, python, snippets_of
+from support import MIB, TIMEOUT, command, eventually, module_from, python, snippets_of
 
 
 class Unloadable:
@@ -285,7 +285,7 @@ def test_a_result_that_was_begun_before_a_removal_is_not_kept(store, removal):
     def read_old():
         REMOVALS[removal](store, report)
         with ThreadPoolExecutor(1) as other:  # Does not wait for this one.
-            assert other.submit(report, lambda: "newer").result(PATIENCE) == "newer"
+            assert other.submit(report, lambda: "newer").result(TIMEOUT) == "newer"
         REMOVALS[removal](store, report)
         return "old"
 

@@ -18,7 +18,7 @@ import pytest
 
 import spillway
 from dask_support import cluster_of, on
-from support import MIB, PATIENCE, eventually, fill, in_shared_memory, segment_of
+from support import MIB, TIMEOUT, eventually, fill, in_shared_memory, segment_of
 
 POOL = 16 * MIB
 pytestmark = pytest.mark.usefixtures("loopback_only")
@@ -40,7 +40,7 @@ def hosts(loopback_only, spill_dir):
 def client(hosts):
     """Whatever a test did, the stores must be empty once its futures are gone."""
     client, near, far = hosts
-    client.wait_for_workers(3, timeout=PATIENCE)
+    client.wait_for_workers(3, timeout=TIMEOUT)
     yield client
     client.cancel([distributed.Future(key, client) for key in list(client.futures)], force=True)
     eventually(lambda: len(near) == len(far) == 0)
@@ -146,7 +146,7 @@ def test_jobs_larger_than_the_pools_give_stock_results_also_after_a_kill(client,
     eventually(lambda: near.status()["counters"]["puts"] > puts + 2)
     assert not result.done()
     kill(client, "a")
-    np.testing.assert_allclose(result.result(PATIENCE), expected * (2 if job is array_job else 1))
+    np.testing.assert_allclose(result.result(TIMEOUT), expected * (2 if job is array_job else 1))
 
 
 def test_a_result_outlives_its_maker_if_another_worker_has_claimed_it(client, near):
@@ -178,7 +178,7 @@ def test_a_sender_that_dies_before_the_claim_costs_only_a_recomputation(client, 
     [name] = near
     nannies = client.cluster.workers
     client.run(kill_sender_at_next_claim, nannies["a"].pid, workers=[nannies["b"].worker_address])
-    assert on(client, "b", np.sum, array).result(PATIENCE) == MIB // 8
+    assert on(client, "b", np.sum, array).result(TIMEOUT) == MIB // 8
     assert name not in near
 
 
@@ -237,7 +237,7 @@ def test_one_flag_does_it_for_dask_worker(store, spill_dir):
         with subprocess.Popen([sys.executable, "-m", "dask", *arguments]) as process:
             try:
                 array = client.submit(np.ones, MIB)
-                distributed.wait(array, timeout=PATIENCE)
+                distributed.wait(array, timeout=TIMEOUT)
                 assert len(store) == 1
             finally:
                 process.terminate()

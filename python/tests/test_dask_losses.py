@@ -9,7 +9,7 @@ import pytest
 
 import spillway
 from dask_support import cluster_of, on
-from support import MIB, PATIENCE, eventually, pins
+from support import MIB, TIMEOUT, eventually, pins
 
 pytestmark = pytest.mark.usefixtures("loopback_only")
 LENGTH = MIB // 8
@@ -22,7 +22,7 @@ def cluster(loopback_only, tmp_path_factory):
         spillway.temporary_store("8m", spill_dir=disk, storage_fraction=0) as store,
         cluster_of({name: {"store": store.name} for name in "ab"}, scratch) as client,
     ):
-        client.wait_for_workers(2, timeout=PATIENCE)
+        client.wait_for_workers(2, timeout=TIMEOUT)
         yield client, store, disk
 
 
@@ -45,7 +45,7 @@ def gather(client, arrays):
 def use_on(worker):
     def use(client, arrays):
         sums = [on(client, worker, np.sum, array) for array in arrays for _ in range(3)]
-        return [future.result(PATIENCE) for future in sums][::3]
+        return [future.result(TIMEOUT) for future in sums][::3]
 
     return use
 

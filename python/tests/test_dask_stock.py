@@ -23,7 +23,7 @@ from sklearn.linear_model import SGDClassifier
 import dask_support
 import spillway
 from dask_support import cluster_of, on
-from support import PATIENCE
+from support import TIMEOUT
 
 pytestmark = pytest.mark.usefixtures("loopback_only")
 ROWS = 12_000
@@ -192,14 +192,14 @@ def awkward_results():
         "file": (lambda a: io.BytesIO(a), lambda v: len(v.getvalue()), False),
         "generator": (lambda a: (number for number in a), sum, False),
         "broadcast": (lambda a: [np.broadcast_to(a, (10**7, ROWS))], lambda v: v[0].strides, False),
-        "future": (future_beside, lambda v: v[1].result(PATIENCE), False),
+        "future": (future_beside, lambda v: v[1].result(TIMEOUT), False),
     }
 
 
 def ask_next_task(client, name):
     make, ask, _ = awkward_results()[name]
     result = on(client, "a", lambda: make(np.ones(ROWS)))
-    return on(client, "a", ask, result).result(PATIENCE)
+    return on(client, "a", ask, result).result(TIMEOUT)
 
 
 def use_actor(client):
@@ -213,9 +213,9 @@ def use_actor(client):
 
     first, second = (on(client, "a", np.ones, ROWS) for _ in range(2))
     future = client.submit(Total, first, actor=True, workers=["b"])
-    direct = future.result(PATIENCE).add(np.ones(ROWS)).result(PATIENCE)
-    task = on(client, "a", lambda actor, array: actor.add(array).result(PATIENCE), future, second)
-    return direct, task.result(PATIENCE)
+    direct = future.result(TIMEOUT).add(np.ones(ROWS)).result(TIMEOUT)
+    task = on(client, "a", lambda actor, array: actor.add(array).result(TIMEOUT), future, second)
+    return direct, task.result(TIMEOUT)
 
 
 def compute(work):
@@ -226,7 +226,7 @@ COLLECTIONS = [arrays, frames, bags, delayed]
 
 
 def prepare_workers(client):
-    client.wait_for_workers(2, timeout=PATIENCE)
+    client.wait_for_workers(2, timeout=TIMEOUT)
     # scikit-learn fails if it finds one of these half imported by the worker's other thread.
     client.run(exec, "import pandas, polars, pyarrow", {})
 

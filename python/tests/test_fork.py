@@ -13,7 +13,7 @@ import pyarrow as pa
 import pytest
 
 import spillway
-from support import KIB, MIB, PATIENCE, command, eventually, fill, pins, storage_used
+from support import KIB, MIB, TIMEOUT, command, eventually, fill, pins, storage_used
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
@@ -49,7 +49,7 @@ def forked(work):
 
     def ask():
         ours.send(None)
-        assert ours.poll(PATIENCE)
+        assert ours.poll(TIMEOUT)
         return ours.recv()
 
     try:
@@ -110,7 +110,7 @@ print(numpy.array_equal(array, numpy.arange(len(array))), store.get("filler/23")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", script], **pipes) as parent:
         assert parent.stdout.readline()
-        parent.wait(PATIENCE)
+        parent.wait(TIMEOUT)
         eventually(lambda: len(store.status()["workers"]) == 2)
         store.put("unsealed", b"the parent's writer has gone")
         store.remove("value")
@@ -227,7 +227,7 @@ for buffer in buffers:
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", script], **pipes) as parent:
         assert parent.stdout.readline()
-        parent.wait(PATIENCE)
+        parent.wait(TIMEOUT)
         eventually(lambda: len(store.status()["workers"]) == 2)
         store.put("raw", b"\x01" * 14 * MIB, level="MEMORY_ONLY")
         parent.stdin.close()

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import spillway
-from support import MIB, PATIENCE, command, eventually, pins, stalled, storage_used, waiters
+from support import MIB, TIMEOUT, command, eventually, pins, stalled, storage_used, waiters
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
@@ -62,7 +62,7 @@ def ends_cleanly(child):
     """Whether a forked child exits with 0. One that hangs is killed."""
     descriptor = os.pidfd_open(child)
     try:
-        if not select.select([descriptor], [], [], PATIENCE)[0]:
+        if not select.select([descriptor], [], [], TIMEOUT)[0]:
             os.kill(child, signal.SIGKILL)
     finally:
         os.close(descriptor)

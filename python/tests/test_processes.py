@@ -10,7 +10,7 @@ from functools import partial
 import pytest
 
 import spillway
-from support import PATIENCE, eventually, pins, python, running, segment_of, waiters
+from support import TIMEOUT, eventually, pins, python, running, segment_of, waiters
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
@@ -74,13 +74,13 @@ store.get_or_compute("value", lambda: print("computing") or signal.pause())
         waiting = threads.submit(store.get_or_compute, "value", lambda: "second")
         eventually(lambda: waiters(store) == 1)
         process.kill()
-        assert waiting.result(PATIENCE) == "second"
+        assert waiting.result(TIMEOUT) == "second"
     eventually(lambda: pins(store) == 0)
 
 
 def test_a_wait_lets_other_threads_run(store):
     with ThreadPoolExecutor(1) as threads:
-        waiting = threads.submit(store.get, "late", wait=PATIENCE)
+        waiting = threads.submit(store.get, "late", wait=TIMEOUT)
         eventually(lambda: waiters(store) == 1)
         store.put("late", 7)
         assert waiting.result() == 7
@@ -129,7 +129,7 @@ except KeyboardInterrupt:
     with store.create("busy", 1), running(script) as process:
         eventually(lambda: waiters(store) == 1)
         process.send_signal(signal.SIGINT)
-        assert process.communicate(timeout=PATIENCE)[0] == "still works\n"
+        assert process.communicate(timeout=TIMEOUT)[0] == "still works\n"
 
 
 def test_python_can_exit_while_a_daemon_thread_waits(store):

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import spillway
-from support import MIB, PATIENCE, command, eventually, running, segment_of, storage_used
+from support import MIB, TIMEOUT, command, eventually, running, segment_of, storage_used
 from transport_support import empties, in_the_pool, itself, large, roomy_pipe, through_a_pipe
 
 
@@ -188,7 +188,7 @@ BARRIERS = []
 
 
 def wait_for_all(value):
-    BARRIERS[0].wait(PATIENCE / 2)
+    BARRIERS[0].wait(TIMEOUT / 2)
     return value
 
 
@@ -258,17 +258,17 @@ def test_a_task_that_is_lost_fails_and_does_not_hang_its_pool(store):
     with store.transport(), multiprocessing.Pool(1) as pool:
         pool.apply_async(remove_the_next)
         with pytest.raises(spillway.Error, match="cannot be received"):
-            pool.apply_async(itself, [large()]).get(PATIENCE)
+            pool.apply_async(itself, [large()]).get(TIMEOUT)
         assert np.array_equal(pool.apply(itself, [large()]), large())
     with store.transport(), ProcessPoolExecutor(1) as executor:
         executor.submit(remove_the_next)
         with pytest.raises(BrokenProcessPool):
-            executor.submit(itself, large()).result(PATIENCE)
+            executor.submit(itself, large()).result(TIMEOUT)
 
 
 def test_a_result_that_is_lost_fails_and_does_not_hang_its_pool(store):
     with store.transport(), multiprocessing.Pool(1) as pool:
         pool.apply_async(Sabotage)
         with pytest.raises(spillway.Error, match="cannot be received"):
-            pool.apply_async(large).get(PATIENCE)
+            pool.apply_async(large).get(TIMEOUT)
         assert np.array_equal(pool.apply(large), large())

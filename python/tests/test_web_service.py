@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import spillway
-from support import PATIENCE, ROOT, command, eventually
+from support import TIMEOUT, ROOT, command, eventually
 
 pytest.importorskip("gunicorn")
 
@@ -32,7 +32,7 @@ def serving(worker_class, app, *flags):
         port = listener.getsockname()[1]
 
         def ask(path, method="GET", status=200):
-            with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, PATIENCE)) as to:
+            with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, TIMEOUT)) as to:
                 to.request(method, path)
                 response = to.getresponse()
                 assert response.status == status

@@ -44,18 +44,18 @@ class Precedence {
     if (ours_ || until == 0) return false;
     const std::int64_t left = until - store::monotonic_ns();
     if (left <= 0) until_.compare_exchange_strong(until, 0);  // Small puts look only for a 0.
-    return left > 0 && left <= kLease;  // Further off is a clock not to be trusted.
+    return left > 0 && left <= kLongest;  // Further off is a clock not to be trusted.
   }
   void claim() {
     ours_ = true;
     renew();
   }
   void renew() {
-    if (ours_) until_ = store::monotonic_ns() + kLease;
+    if (ours_) until_ = store::monotonic_ns() + kLongest;
   }
 
  private:
-  static constexpr std::int64_t kLease =
+  static constexpr std::int64_t kLongest =
       std::chrono::nanoseconds(3 * segment::Deadline::kSlice).count();
 
   std::atomic<std::int64_t>& until_;
@@ -70,7 +70,7 @@ Status spill_failed(const segment::DiskStatistics& disk) {
 
 // No live block goes while an expired one could, whether or not the coordinator keeps up.
 Result<std::size_t> remove_some_expired(SessionLock& locked) {
-  return store::remove_expired(locked, store::Lock::kWorkPerHold, locked.session.patience());
+  return store::remove_expired(locked, store::Lock::kWorkPerHold, locked.session.wait_limit());
 }
 
 // Asks the store to evict until it has, and does without the lock whatever it needs done first.
@@ -106,7 +106,7 @@ class Evictor {
   }
 
   Result<Room> drop_one() {
-    request_.kind = alloc::Filing::kDroppable;
+    request_.kind = alloc::EvictionFlags::kDroppable;
     while (!verdict_) {
       if (Status status = try_once(); !status) return status;
     }
@@ -129,7 +129,7 @@ class Evictor {
       case Outcome::kPause:
         refills_ = 0;
         precedence_.renew();
-        return locked_.let_others_in(locked_.session.patience());
+        return locked_.let_others_in(locked_.session.wait_limit());
       case Outcome::kRefill:
         return refill();
       case Outcome::kCountPins:
@@ -150,11 +150,11 @@ class Evictor {
     if (refills_ >= 2 && !request_.counted) return count_pins();
     request_.in_a_storm = refills_ >= 2;
     if (refills_ == 2) storm_began_ = segment::Clock::now();
-    // A few are no sign of a hang, even to a caller with no patience.
+    // A few are no sign of a hang, even to a caller with a timeout of zero.
     if (refills_ > 8 &&
         std::chrono::floor<Timeout>(segment::Clock::now() - storm_began_) > locked_.limit())
       return segment::Deadline({locked_.limit()}).timed_out("a block that can be evicted");
-    return store::refill_for(locked_, request_, refills_++, locked_.session.patience());
+    return store::refill_for(locked_, request_, refills_++, locked_.session.wait_limit());
   }
 
   std::uint64_t shortfall_of(std::uint32_t kind) const {
@@ -170,14 +170,14 @@ class Evictor {
     locked_.release();
     if (shortfall_of(request_.kind) != 0) verdict_ = Room::kFull;
     const std::uint64_t unwritten =
-        mixed && !verdict_ ? shortfall_of(alloc::Filing::kNeedsNoWrite) : 0;
+        mixed && !verdict_ ? shortfall_of(alloc::EvictionFlags::kNeedsNoWrite) : 0;
     request_.counted = unwritten == 0;
     if (Status status = locked_.lock(); !status || request_.counted) return status;
 
     if (waits_with_errors_ > 1) return spill_failed(disk());
     const std::uint64_t errors = disk().writes.errors;
     const Result<Id> last = store::write_coldest(locked_, request_.pool, request_.spared_group,
-                                                 unwritten, locked_.session.patience());
+                                                 unwritten, locked_.session.wait_limit());
     request_.counted = last && *last == kNil;
     return last && *last != kNil ? await_write(*last, errors) : last.status();
   }
@@ -204,7 +204,7 @@ class Evictor {
     // been mended. But other workers may requeue our victim before we see it fail.
     const bool failed = outcome.found == store::Copy::kFailed;
     if (request_.kind == 0 && ((failed && outcome.victim == queued_) || waits_with_errors_ > 2)) {
-      request_.kind = alloc::Filing::kNeedsNoWrite;
+      request_.kind = alloc::EvictionFlags::kNeedsNoWrite;
       request_.counted = false;
       return {};
     }
@@ -242,7 +242,7 @@ Result<Room> make_room(SessionLock& locked, const RoomRequest& request,
 }
 
 Status make_room_in_table(SessionLock& locked, segment::Table table, std::string_view group) {
-  Status grown = store::grow(locked, table, locked.session.patience());
+  Status grown = store::grow(locked, table, locked.session.wait_limit());
   if (grown || !locked.held() || table != segment::Table::kBlocks) return grown;
   if (const Id first = locked.control.discard_queue.first; first != kNil) {
     return locked.await_job({store::Job::Kind::kDiscard}, [&] {
@@ -261,7 +261,7 @@ Status make_room_in_table(SessionLock& locked, segment::Table table, std::string
     if (!room || *room == Room::kMade) return room.status();
   }
   if (store::evicts_when_full(locked.segment)) {
-    const Result<bool> evicted = store::evict_rows_from_disk(locked, locked.session.patience());
+    const Result<bool> evicted = store::evict_rows_from_disk(locked, locked.session.wait_limit());
     // Another worker may have taken them all while we looked.
     if (!evicted || *evicted || !locked.control.discard_queue.empty()) return evicted.status();
     // Staged blocks can be evicted once they are written.
@@ -296,7 +296,7 @@ Status await_growth(SessionLock& locked, Id id) {
     if (try_to_place() || store::find_hole_for(locked, id) != store::ExtentId::kNone) break;
     const Result<bool> grown =
         store::back_more(locked, {pool, limit(), store::wanted_size(segment, id)},
-                         locked.session.patience(locked.limit()));
+                         locked.session.wait_limit(locked.limit()));
     if (!locked.held()) return grown.status();
     if (!grown || !*grown || try_to_place()) break;
   }
@@ -310,7 +310,7 @@ Status await_placement(SessionLock& locked, Id id, const std::atomic<bool>* canc
   if (Status grown = await_growth(locked, id); !grown || settled()) return grown;
   // Spares may be all that is in the way, and the coordinator may be down.
   if (const std::uint64_t stashes = locked.control.open_stashes; stashes != 0) {
-    if (Status closed = store::close_stashes(locked, stashes, locked.session.patience()); !closed)
+    if (Status closed = store::close_stashes(locked, stashes, locked.session.wait_limit()); !closed)
       return closed;
     if (locked.control.placement_queue.first == id && locked.control.move.block == kNil)
       store::retry_placement(locked, id);

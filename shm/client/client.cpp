@@ -132,13 +132,13 @@ Result<std::size_t> Client::remove_group(std::string_view group) const {
   return detail::with_lock(
       *attachment_, group, "group", [&](SessionLock& locked) -> Result<std::size_t> {
         if (Status unsaved =
-                store::require_unsaved_group(locked, group, "remove", locked.session.patience());
+                store::require_unsaved_group(locked, group, "remove", locked.session.wait_limit());
             !unsaved)
           return unsaved;
         const Id id = store::find_group(locked, group);
         store::revoke_if(locked,
                          [&](Id draft) { return store::group_of(locked.segment, draft) == id; });
-        return store::remove_group(locked, group, locked.session.patience());
+        return store::remove_group(locked, group, locked.session.wait_limit());
       });
 }
 
@@ -155,14 +155,14 @@ Result<std::size_t> Client::remove_prefix(std::string_view prefix) const {
       !unsaved)
     return unsaved;
   SessionLock lock(**session);
-  auto removed = store::remove_prefix(lock, prefix, (*session)->patience());
+  auto removed = store::remove_prefix(lock, prefix, (*session)->wait_limit());
   if (!removed) return detail::counted(lock, detail::Operation::kOther, removed.status());
   return removed;
 }
 
 Status Client::expect_blocks(std::string_view group, std::uint64_t count) const {
   return detail::with_lock(*attachment_, group, "group", [&](SessionLock& locked) -> Status {
-    return store::expect_blocks(locked, group, count, locked.session.patience());
+    return store::expect_blocks(locked, group, count, locked.session.wait_limit());
   });
 }
 
@@ -173,10 +173,10 @@ Status Client::lease_group(std::string_view group, Timeout duration) const {
   }
   return detail::with_lock(*attachment_, group, "group", [&](SessionLock& locked) -> Status {
     if (Status unsaved =
-            store::require_unsaved_group(locked, group, "lease", locked.session.patience());
+            store::require_unsaved_group(locked, group, "lease", locked.session.wait_limit());
         !unsaved)
       return unsaved;
-    return store::lease_group(locked, group, duration, locked.session.patience());
+    return store::lease_group(locked, group, duration, locked.session.wait_limit());
   });
 }
 

@@ -15,7 +15,7 @@ Status Client::flush(const std::function<void(double)>& on_progress) const {
             "store " + segment.file.name().text() +
                 " is scratch space, so nothing can be flushed; serve one with --persist DIR"};
   }
-  Status flushed = store::Flush(segment).wait((*session)->patience(), on_progress);
+  Status flushed = store::Flush(segment).wait((*session)->wait_limit(), on_progress);
   return detail::counted(**session, detail::Operation::kOther,
                          detail::from_the_disk(std::move(flushed)));
 }

@@ -24,12 +24,12 @@ Status has_ended(const Keeper& keeper) {
   return {Code::kNoStore, fmt::format("the job of process {} has ended", keeper.pid)};
 }
 
-// Under the lock a success lasts, as a slot is vacated only with its tenancy changed.
+// Under the lock a success lasts, as a slot is vacated only with its state changed.
 Result<Id> slot_of(const segment::Segment& segment, const Keeper& keeper) {
   const auto [slot, incarnation] = segment::Tenure::from_word(keeper.tenure);
   if (Status mapped = segment.catch_up(); !mapped) return mapped;
   if (slot < segment.mapped_slots() && segment.slots[slot].incarnation == incarnation &&
-      segment.slots[slot].tenancy == segment::Tenancy::kOccupied &&
+      segment.slots[slot].state == segment::SlotState::kOccupied &&
       segment.slots[slot].pid == keeper.pid) {
     return slot;
   }
@@ -81,7 +81,7 @@ struct PlaceInBlock {
 std::optional<PlaceInBlock> viewed_block_at(const segment::Segment& segment, std::uint64_t offset,
                                             std::uint64_t size) {
   std::optional<PlaceInBlock> place;
-  for (const Id slot : Heirs::slots_in(segment)) {
+  for (const Id slot : ChildSessions::slots_in(segment)) {
     store::for_each_pin(segment, slot, store::PinKind::kView, [&](Id id) {
       const store::Found found{id, store::state_of(segment, id)};
       const std::uint64_t start = segment.keys[id].extent.start;

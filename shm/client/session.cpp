@@ -15,35 +15,35 @@
 namespace spillway::detail {
 namespace {
 
-using segment::SlotLease;
-using segment::Tenancy;
+using segment::SlotLock;
+using segment::SlotState;
 
-Result<std::optional<SlotLease>> take_any_slot(const segment::Segment& segment, bool vacant) {
+Result<std::optional<SlotLock>> take_any_slot(const segment::Segment& segment, bool vacant) {
   for (Id id = segment::kFirstWorkerSlot; id < segment.layout.slot_count; ++id) {
-    if ((segment.slots[id].tenancy == Tenancy::kVacant) != vacant || segment.file.is_locked(id))
+    if ((segment.slots[id].state == SlotState::kVacant) != vacant || segment.file.is_locked(id))
       continue;
-    auto lease = SlotLease::try_take(segment, id);
-    if (!lease || lease->has_value()) return lease;
+    auto slot_lock = SlotLock::try_take(segment, id);
+    if (!slot_lock || slot_lock->has_value()) return slot_lock;
   }
-  return std::optional<SlotLease>();
+  return std::optional<SlotLock>();
 }
 
 bool any_slot_is_changing_hands(const segment::Segment& segment) {
   return std::any_of(segment.slots + segment::kFirstWorkerSlot,
                      segment.slots + segment.layout.slot_count,
-                     [](const segment::Slot& slot) { return slot.tenancy != Tenancy::kOccupied; });
+                     [](const segment::Slot& slot) { return slot.state != SlotState::kOccupied; });
 }
 
 // A vacant slot if there is one, as a dead worker's has to be cleared first.
-Result<SlotLease> take_slot(const segment::Segment& segment, Timeout timeout) {
+Result<SlotLock> take_slot(const segment::Segment& segment, Timeout timeout) {
   const segment::Deadline deadline({timeout});
-  // The extra looks cover a reaper that has a slot's lease and has not yet said so.
+  // The extra looks cover a reaper that has a slot's lock and has not yet said so.
   for (int looks = 0; looks < 3 || (any_slot_is_changing_hands(segment) && !deadline.passed());
        ++looks) {
     for (const bool vacant : {true, false}) {
-      auto lease = take_any_slot(segment, vacant);
-      if (!lease) return lease.status();
-      if (lease->has_value()) return std::move(**lease);
+      auto slot_lock = take_any_slot(segment, vacant);
+      if (!slot_lock) return slot_lock.status();
+      if (slot_lock->has_value()) return std::move(**slot_lock);
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }
@@ -55,14 +55,15 @@ Result<SlotLease> take_slot(const segment::Segment& segment, Timeout timeout) {
 
 }  // namespace
 
-Session::Session(std::shared_ptr<segment::Segment> mapped, SlotLease lease, SharedOptions settings)
+Session::Session(std::shared_ptr<segment::Segment> mapped, SlotLock slot_lock,
+                 SharedOptions settings)
     : segment(*mapped),
-      slot(segment.slots[lease.tenure().slot]),
-      pins(segment, lease.tenure().slot),
+      slot(segment.slots[slot_lock.tenure().slot]),
+      pins(segment, slot_lock.tenure().slot),
       options(*settings),
       shared_segment_(std::move(mapped)),
       shared_options_(std::move(settings)),
-      lease_(std::move(lease)) {}
+      slot_lock_(std::move(slot_lock)) {}
 
 Result<Session*> Session::open(std::shared_ptr<segment::Segment> mapped, AttachOptions options) {
   const auto shared = std::make_shared<const AttachOptions>(std::move(options));
@@ -71,62 +72,62 @@ Result<Session*> Session::open(std::shared_ptr<segment::Segment> mapped, AttachO
 }
 
 Result<Session*> Session::open(std::shared_ptr<segment::Segment> mapped, SharedOptions options,
-                               const segment::Patience& patience) {
-  auto lease = take_slot(*mapped, patience.limit);
-  if (!lease) {
-    count_failed_attach(*mapped, lease.status());
-    return lease.status();
+                               const segment::WaitLimit& wait_limit) {
+  auto slot_lock = take_slot(*mapped, wait_limit.timeout);
+  if (!slot_lock) {
+    count_failed_attach(*mapped, slot_lock.status());
+    return slot_lock.status();
   }
   if (Status reached = mapped->catch_up(); !reached) return reached;  // For our own pin row.
-  SessionRef session(new Session(std::move(mapped), std::move(*lease), std::move(options)));
-  if (session->slot.tenancy != Tenancy::kVacant) {
-    session->slot.tenancy = Tenancy::kReaping;  // Or its drafts would pass for ours while we wait.
+  SessionRef session(new Session(std::move(mapped), std::move(*slot_lock), std::move(options)));
+  if (session->slot.state != SlotState::kVacant) {
+    session->slot.state = SlotState::kReaping;  // Or its drafts would pass for ours while we wait.
     store::Lock lock(session->segment, session->tenure());
-    Status status = lock.acquire(patience);
-    if (status) status = store::vacate(lock, session->tenure().slot, patience);
+    Status status = lock.acquire(wait_limit);
+    if (status) status = store::vacate(lock, session->tenure().slot, wait_limit);
     if (!status) {
       count_failed_attach(session->segment, status);
       return status;
     }
     lock.control.statistics.reaped_workers.add();
   }
-  session->lease_.introduce(session->segment);
-  session->slot.tenancy = Tenancy::kOccupied;
+  session->slot_lock_.introduce(session->segment);
+  session->slot.state = SlotState::kOccupied;
   session->occupied_ = true;
-  Heirs::enrol(*session);
+  ChildSessions::add(*session);
   return session.release();
 }
 
 Result<Session*> Session::open_successor() const {
-  if (Session* successor = segment.views_revoked() ? nullptr : Heirs::adopt(*this))
+  if (Session* successor = segment.views_revoked() ? nullptr : ChildSessions::adopt(*this))
     return successor;
   auto mapped = segment.views_revoked() ? segment::Segment::open(segment.file) : shared_segment_;
   if (!mapped) return mapped.status();
-  return open(std::move(*mapped), shared_options_, patience());
+  return open(std::move(*mapped), shared_options_, wait_limit());
 }
 
-Session* Session::heir() const {
-  Session* heir = heir_;
-  while (heir != nullptr && heir->inherited()) heir = heir->heir_;
-  return heir;
+Session* Session::child() const {
+  Session* child = child_;
+  while (child != nullptr && child->inherited()) child = child->child_;
+  return child;
 }
 
-// Whatever is left here is the coordinator's to reap once the lease goes.
+// Whatever is left here is the coordinator's to reap once the slot lock goes.
 Session::~Session() {
-  Heirs::strike_off(*this);
+  ChildSessions::remove(*this);
   if (!occupied_) return;
   const bool had_stash = std::ranges::any_of(
       stashes_, [](const auto& pools) { return (pools[0].ticket | pools[1].ticket) != 0; });
-  if (!had_stash && !pins.has_owned() && !segment.control.needs_sweep && slot.drafts.empty() &&
+  if (!had_stash && !pins.has_owned() && !segment.control.needs_cleanup && slot.drafts.empty() &&
       slot.tasks.empty() && segment.control.lock == 0) {
     segment.control.pin_row_length[tenure().slot] = 0;
-    slot.tenancy = Tenancy::kVacant;
+    slot.state = SlotState::kVacant;
     return;
   }
   store::Lock locked(segment, tenure());
   if (!locked.try_acquire()) return;
-  slot.tenancy = Tenancy::kReaping;  // So that nothing is handed over to it during a pause.
-  (void)store::vacate(locked, tenure().slot, {.limit = Timeout::zero()});
+  slot.state = SlotState::kReaping;  // So that nothing is handed over to it during a pause.
+  (void)store::vacate(locked, tenure().slot, {.timeout = Timeout::zero()});
 }
 
 Status Session::inherited_handle() {
@@ -147,7 +148,7 @@ void Session::settle_if_unpinned(Id id) const {
   if (locked.try_acquire()) {
     store::settle(locked, id);
   } else {
-    store::request_sweep(segment);
+    store::request_cleanup(segment);
   }
 }
 
@@ -192,8 +193,8 @@ Status Session::await_coordinator(segment::Signal& signal, store::Job job,
   // A read is its reader's work, so the coordinator's counters say nothing of it.
   const bool is_read = progress.kind() == store::Job::Kind::kRead;
   const bool gives_up = insistence == Insistence::kUnlessStalled;
-  segment::Deadline deadline(gives_up && is_read ? patience(std::min(options.timeout, kStall))
-                                                 : patience());
+  segment::Deadline deadline(gives_up && is_read ? wait_limit(std::min(options.timeout, kStall))
+                                                 : wait_limit());
   const bool is_write = progress.kind() == store::Job::Kind::kWrite;
   const segment::Progress& counters = segment.control.progress;
   const segment::Counter& steps = is_write ? counters.oldest_write : counters.passes;
@@ -232,7 +233,7 @@ Status SessionLock::await_job(store::Job job, const std::function<bool()>& ready
 Status SessionLock::lock_unless_stalled() {
   const std::uint64_t stalled = session.stalled_lock_.load(std::memory_order_relaxed);
   const bool is_known = stalled != 0 && stalled == segment::holder_of(control.lock);
-  Status acquired = acquire(session.patience(is_known ? Timeout::zero() : limit()));
+  Status acquired = acquire(session.wait_limit(is_known ? Timeout::zero() : limit()));
   if (!acquired || stalled != 0)
     session.stalled_lock_ = acquired ? 0 : segment::holder_of(control.lock);
   return acquired;

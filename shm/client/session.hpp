@@ -59,15 +59,15 @@ class Session {
   bool inherited() const { return fork_depth_ != segment::fork_depth(); }
   [[gnu::noinline]] static Status inherited_handle();
   // For an inherited one: the session that has its views in this process, if any.
-  Session* heir() const;
+  Session* child() const;
 
   const std::shared_ptr<segment::Segment>& shared_segment() const { return shared_segment_; }
-  segment::Tenure tenure() const { return lease_.tenure(); }
-  segment::Patience patience() const { return patience(options.timeout); }
-  segment::Patience patience(Timeout limit) const {
+  segment::Tenure tenure() const { return slot_lock_.tenure(); }
+  segment::WaitLimit wait_limit() const { return wait_limit(options.timeout); }
+  segment::WaitLimit wait_limit(Timeout limit) const {
     return {limit, options.interrupted ? &options.interrupted : nullptr};
   }
-  bool interrupted() const { return segment::Deadline(patience()).interrupted(); }
+  bool interrupted() const { return segment::Deadline(wait_limit()).interrupted(); }
   Pool default_pool() const { return segment.shape.default_pool(); }
 
   // Threads that come to share one take the lock while the other has its turn.
@@ -97,21 +97,21 @@ class Session {
   const AttachOptions& options;
 
  private:
-  friend class Heirs;
+  friend class ChildSessions;
   friend class SessionLock;
   // Shared, as a fork's hooks must not copy or destroy the user's callbacks.
   using SharedOptions = std::shared_ptr<const AttachOptions>;
 
   static Result<Session*> open(std::shared_ptr<segment::Segment> mapped, SharedOptions options,
-                               const segment::Patience& patience);
-  Session(std::shared_ptr<segment::Segment> mapped, segment::SlotLease lease,
+                               const segment::WaitLimit& wait_limit);
+  Session(std::shared_ptr<segment::Segment> mapped, segment::SlotLock slot_lock,
           SharedOptions settings);
   [[gnu::noinline]] ~Session();
   [[gnu::noinline]] void settle_if_unpinned(Id id) const;
 
   std::shared_ptr<segment::Segment> shared_segment_;
   SharedOptions shared_options_;
-  segment::SlotLease lease_;
+  segment::SlotLock slot_lock_;
   std::uint32_t fork_depth_ = segment::fork_depth();
   std::atomic<bool> warned_of_replicas_ = false;
   bool occupied_ = false;
@@ -119,7 +119,7 @@ class Session {
   std::atomic<std::uint64_t> stalled_pass_ = UINT64_MAX;
   std::atomic<std::uint64_t> stalled_write_ = UINT64_MAX;
   std::atomic<std::uint64_t> stalled_lock_ = 0;
-  std::atomic<Session*> heir_ = nullptr;
+  std::atomic<Session*> child_ = nullptr;
   Session* ancestor_ = nullptr;
   std::array<std::array<StashHandle, 2>, segment::kMaxStashes> stashes_;
   alignas(64) std::atomic<std::uint64_t> references_ = 1;
@@ -151,7 +151,7 @@ class SessionLock : public store::Lock {
   Status lock() {
     if (session.inherited()) return Session::inherited_handle();
     return insistence_ == Insistence::kUnlessStalled ? lock_unless_stalled()
-                                                     : acquire(session.patience(limit()));
+                                                     : acquire(session.wait_limit(limit()));
   }
   // Of a wait for the lock.
   Timeout limit() const {
@@ -160,8 +160,10 @@ class SessionLock : public store::Lock {
     return insistence_ == Insistence::kFull ? timeout : std::min(timeout, kStall);
   }
   // It may unlock. After a failure it is unlocked.
-  Status latch(std::uint32_t hash) { return store::latch(*this, hash, session.patience(limit())); }
-  Status pace(std::uint32_t work = 1) { return Lock::pace(session.patience(), work); }
+  Status latch(std::uint32_t hash) {
+    return store::latch(*this, hash, session.wait_limit(limit()));
+  }
+  Status pace(std::uint32_t work = 1) { return Lock::pace(session.wait_limit(), work); }
   // Unlocks, waits for a job of the coordinator's, and locks again. After a failure it is unlocked.
   Status await_job(store::Job job, const std::function<bool()>& ready);
 

@@ -6,13 +6,13 @@
 namespace spillway::detail {
 
 // False if the stash cannot have that now.
-[[gnu::noinline]] Result<bool> restock(Session& session, Pool pool, const store::Stock& wanted,
-                                       Insistence insistence);
+[[gnu::noinline]] Result<bool> refill(Session& session, Pool pool, const store::Refill& wanted,
+                                      Insistence insistence);
 [[gnu::noinline]] void close_own_stash(Session& session, Pool pool);
 
 struct TurnOutcome {
   std::optional<store::Attempt> attempt;  // None if this thread has no stash to use.
-  store::Stock wanted;
+  store::Refill wanted;
 };
 
 // `call` takes a store::Turn.
@@ -37,18 +37,18 @@ TurnOutcome in_one_turn(Session& session, Pool pool, const Call& call) {
   return outcome;
 }
 
-// The same, restocking as often as that takes. Says whether the call is done.
+// The same, refilling as often as that takes. Says whether the call is done.
 template <typename Call>
 Result<bool> from_stash(Session& session, Pool pool, Insistence insistence, const Call& call) {
   // Enough to pass a whole list of cold blocks that have all been used since.
-  constexpr std::size_t kMostRestocks = alloc::ColdList::kCapacity / segment::Stash::kMostVictims;
-  for (std::size_t restocks = 0; restocks < kMostRestocks; ++restocks) {
+  constexpr std::size_t kMostRefills = alloc::ColdList::kCapacity / segment::Stash::kMostVictims;
+  for (std::size_t refills = 0; refills < kMostRefills; ++refills) {
     const auto [attempt, wanted] = in_one_turn(session, pool, call);
-    if (attempt ? attempt != store::Attempt::kLacksStock
+    if (attempt ? attempt != store::Attempt::kNeedsRefill
                 : !session.own_stash(pool).has_earned_one())
       return attempt == store::Attempt::kDone;
-    if (Result<bool> stocked = restock(session, pool, wanted, insistence); !stocked || !*stocked)
-      return stocked;
+    if (Result<bool> refilled = refill(session, pool, wanted, insistence); !refilled || !*refilled)
+      return refilled;
   }
   return false;
 }

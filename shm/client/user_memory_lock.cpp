@@ -45,7 +45,7 @@ Result<detail::UserMemoryLock> Client::lock_user_memory(bool reset) const {
   const Result<segment::Acquired> acquired =
       segment::try_lock_word(user.lock, session.tenure())
           ? segment::Acquired::kCleanly
-          : segment::lock_word(user.lock, session.tenure(), segment, session.patience(),
+          : segment::lock_word(user.lock, session.tenure(), segment, session.wait_limit(),
                                "the lock on user memory");
   if (!acquired) return detail::counted(session, detail::Operation::kOther, acquired.status());
   auto lock = detail::Access::make<detail::UserMemoryLock>(detail::share(session).release());

@@ -35,7 +35,7 @@ namespace spillway::coordinator {
 namespace {
 
 // Short, so that a stopped worker in the lock does not keep us from a request to stop.
-constexpr segment::Patience kPassPatience{std::chrono::milliseconds(200)};
+constexpr segment::WaitLimit kPassWaitLimit{std::chrono::milliseconds(200)};
 // A deleted store with no worker left tries again to stop so long after a failed save.
 constexpr std::chrono::seconds kPauseAfterFailedStop{5};
 
@@ -45,7 +45,7 @@ struct Coordinator::State {
   explicit State(ClaimedStore store)
       : claimed(std::move(store)), segment(*claimed.segment), events(segment), compactor(segment) {}
 
-  Status verify_books() const;
+  Status verify_metadata() const;
   Status open_disk(const StoreConfig& config);
   Status start_saving(const Inheritance& inheritance);
   void serve_until_asked_to_end(DeathWatch& deaths);
@@ -79,16 +79,17 @@ struct Coordinator::State {
   segment::Clock::time_point next_stall_warning;
 };
 
-// Adoption deletes the spill files that the books do not name, so they had better be right.
-Status Coordinator::State::verify_books() const {
-  store::Lock locked(segment, claimed.lease.tenure());
+// Adoption deletes the spill files that the metadata does not name, so they had better be right.
+Status Coordinator::State::verify_metadata() const {
+  store::Lock locked(segment, claimed.slot_lock.tenure());
   if (Status acquired = locked.acquire({}); !acquired) return acquired;
   const Result<store::Audit> audit = store::audit(locked, {});
   if (!audit || audit->problems.empty()) return audit.status();
   // `stop` would have to adopt a persistent store, and with --erase it deletes a sound catalog.
-  const std::string remedy = claimed.home ? "to go back to what was saved, delete " +
-                                                segment.file.name().path() + " and serve again"
-                                          : "`spillway stop` removes it";
+  const std::string remedy = claimed.data_directory
+                                 ? "to go back to what was saved, delete " +
+                                       segment.file.name().path() + " and serve again"
+                                 : "`spillway stop` removes it";
   return {Code::kCorrupt, "cannot adopt store " + segment.file.name().text() +
                               ", which is damaged (" + audit->problems.front() +
                               "); `spillway check` lists the problems, and " + remedy};
@@ -106,9 +107,9 @@ Status Coordinator::State::open_disk(const StoreConfig& config) {
   setup.warn = [](std::string_view warning) { spdlog::warn("{}", warning); };
   setup.restore_directory =
       spill_directory_restorer(setup.directories, segment.file.name(), segment.shape.shared_with);
-  if (claimed.home) {
-    setup.held_fence = claimed.home->fence();
-    setup.read_only = claimed.home->read_only();
+  if (claimed.data_directory) {
+    setup.held_fence = claimed.data_directory->fence();
+    setup.read_only = claimed.data_directory->read_only();
   } else {
     remove_orphans(setup.directories);
     if (Status made = prepare_spill_directories(setup.directories, segment.file.name(),
@@ -118,11 +119,12 @@ Status Coordinator::State::open_disk(const StoreConfig& config) {
     held_directories = hold_spill_directories(setup.directories);
   }
 
-  store::Lock locked(segment, claimed.lease.tenure());
+  store::Lock locked(segment, claimed.slot_lock.tenure());
   if (Status acquired = locked.acquire({}); !acquired) return acquired;
   Inheritance inheritance;
-  auto copies = claimed.home ? reopen(locked, *claimed.home, config.on_reopen_progress, inheritance)
-                             : store::all_disk_copies(locked, {});
+  auto copies = claimed.data_directory ? reopen(locked, *claimed.data_directory,
+                                                config.on_reopen_progress, inheritance)
+                                       : store::all_disk_copies(locked, {});
   if (!copies) return copies.status();
   setup.live = std::move(*copies);
 
@@ -131,7 +133,7 @@ Status Coordinator::State::open_disk(const StoreConfig& config) {
   disk.emplace(segment, std::move(*opened));
   record_settings(config, segment);
   publish_disk_access(segment, config.spill.mode);
-  const bool saves = claimed.home && !claimed.home->read_only();
+  const bool saves = claimed.data_directory && !claimed.data_directory->read_only();
   if (Status saving = saves ? start_saving(inheritance) : Status(); !saving) return saving;
 
   if (Status acquired = locked.acquire({}); !acquired) return acquired;
@@ -140,13 +142,13 @@ Status Coordinator::State::open_disk(const StoreConfig& config) {
   if (Status moved = store::complete_move(locked, {}); !moved) return moved;
   sizer.emplace(segment, compactor, *disk, config.spare_memory);
   if (Status sized = sizer->start(locked); !sized) return sized;
-  readers.emplace(segment, claimed.lease.tenure(), disk->spill_store());
+  readers.emplace(segment, claimed.slot_lock.tenure(), disk->spill_store());
   if (Status started = readers->start(); !started) return started;
   return saver && claimed.adopted ? store::mark_all_changed(locked, {}) : Status();
 }
 
 Status Coordinator::State::start_saving(const Inheritance& inheritance) {
-  committer.emplace(claimed.home->catalog(), disk->spill_store(), wake.get());
+  committer.emplace(claimed.data_directory->catalog(), disk->spill_store(), wake.get());
   saver.emplace(segment).connect(*disk, *committer);
   saver->inherit(inheritance);
   saver->update_budget();
@@ -155,23 +157,23 @@ Status Coordinator::State::start_saving(const Inheritance& inheritance) {
 
 // Returns whether there is more to do at once.
 Result<bool> Coordinator::State::do_pass() {
-  store::Lock locked(segment, claimed.lease.tenure());
-  if (Status acquired = locked.acquire(kPassPatience); !acquired) return acquired;
+  store::Lock locked(segment, claimed.slot_lock.tenure());
+  if (Status acquired = locked.acquire(kPassWaitLimit); !acquired) return acquired;
   // First, as a write must not be started on a block that is half moved.
-  if (Status moved = store::complete_move(locked, kPassPatience); !moved) return moved;
-  if (Status grown = store::grow_ahead(locked, kPassPatience); !grown) return grown;
-  if (Status closed = idle_stashes.close(locked, kPassPatience); !closed) return closed;
-  Result<bool> placing = compactor.run(locked, kPassPatience);
+  if (Status moved = store::complete_move(locked, kPassWaitLimit); !moved) return moved;
+  if (Status grown = store::grow_ahead(locked, kPassWaitLimit); !grown) return grown;
+  if (Status closed = idle_stashes.close(locked, kPassWaitLimit); !closed) return closed;
+  Result<bool> placing = compactor.run(locked, kPassWaitLimit);
   if (!placing) return placing;
-  Result<bool> sizing = sizer->run(locked, kPassPatience);
+  Result<bool> sizing = sizer->run(locked, kPassWaitLimit);
   if (!sizing) return sizing;
   for (const Pool pool : {Pool::kOnHeap, Pool::kOffHeap}) {
-    if (Status ready = store::prepare_for_eviction(locked, pool, kPassPatience); !ready)
+    if (Status ready = store::prepare_for_eviction(locked, pool, kPassWaitLimit); !ready)
       return ready;
   }
-  const bool settling = store::settle_more_watched(locked) || locked.control.needs_sweep;
-  Status exchanged = disk->exchange(locked, kPassPatience);
-  if (exchanged && saver) exchanged = saver->exchange(locked, kPassPatience);
+  const bool settling = store::settle_more_watched(locked) || locked.control.needs_cleanup;
+  Status exchanged = disk->exchange(locked, kPassWaitLimit);
+  if (exchanged && saver) exchanged = saver->exchange(locked, kPassWaitLimit);
   if (exchanged) {
     events.collect(locked);
     locked.release();
@@ -184,7 +186,7 @@ Result<bool> Coordinator::State::do_pass() {
   disk->plan_repacking(outlook() == SpaceOutlook::kNoneComing);
   events.write();
   if (!exchanged) return exchanged;
-  Result<bool> cleaning = cleaner.run(locked, *disk, outlook(), kPassPatience);
+  Result<bool> cleaning = cleaner.run(locked, *disk, outlook(), kPassWaitLimit);
   if (!cleaning) return cleaning;
   return *placing || *sizing || settling || *cleaning || disk->has_results() ||
          (saver && saver->has_more());
@@ -204,10 +206,10 @@ void Coordinator::State::notice_deletion() {
 
 Status Coordinator::State::reap(DeathWatch& deaths) {
   if (!deaths.due() || segment::Clock::now() < *deaths.due()) return {};
-  store::Lock locked(segment, claimed.lease.tenure());
+  store::Lock locked(segment, claimed.slot_lock.tenure());
   for (store::Id slot = segment::kFirstWorkerSlot; slot < segment.control.slot_limit; ++slot) {
     const std::int64_t pid = segment.slots[slot].pid;
-    const Result<bool> reaped = store::reap_if_dead(locked, slot, kPassPatience);
+    const Result<bool> reaped = store::reap_if_dead(locked, slot, kPassWaitLimit);
     if (!reaped) return reaped.status();
     if (*reaped) spdlog::debug("reaped the worker with pid {}", pid);
   }
@@ -281,7 +283,7 @@ Status Coordinator::State::save_last(DeathWatch& deaths) {
 }
 
 void Coordinator::State::report_stall(const Status& failure) {
-  if (failure.code() != Code::kTimedOut) std::this_thread::sleep_for(kPassPatience.limit);
+  if (failure.code() != Code::kTimedOut) std::this_thread::sleep_for(kPassWaitLimit.timeout);
   if (segment::Clock::now() < next_stall_warning) return;
   next_stall_warning = segment::Clock::now() + std::chrono::seconds(10);
   spdlog::warn("{}", failure.message());
@@ -295,8 +297,8 @@ Result<std::unique_ptr<Coordinator>> Coordinator::start(const StoreConfig& confi
   if (!claimed) return claimed.status();
   auto state = std::make_unique<State>(std::move(*claimed));
   const segment::Segment& segment = state->segment;
-  state->claimed.lease.introduce(segment);
-  if (Status sound = state->claimed.adopted ? state->verify_books() : Status(); !sound)
+  state->claimed.slot_lock.introduce(segment);
+  if (Status sound = state->claimed.adopted ? state->verify_metadata() : Status(); !sound)
     return sound;
   if (Status opened = state->open_disk(config); !opened) {
     state->readers.reset();
@@ -331,7 +333,7 @@ Status Coordinator::run() {
     deaths.look_again_in(kPauseAfterFailedStop);
   }
 
-  if (store::Lock locked(segment, state.claimed.lease.tenure()); locked.try_acquire())
+  if (store::Lock locked(segment, state.claimed.slot_lock.tenure()); locked.try_acquire())
     state.events.collect(locked, true);
   state.events.write();
   if (!flushed) {
@@ -346,7 +348,7 @@ Status Coordinator::run() {
   state.readers.reset();
   state.committer.reset();
   state.disk.reset();
-  state.claimed.home.reset();  // Whoever sees the segment gone may open it at once.
+  state.claimed.data_directory.reset();  // Whoever sees the segment gone may open it at once.
   return remove_store(segment.file);
 }
 

@@ -5,7 +5,7 @@
 
 namespace spillway::coordinator {
 
-Status IdleStashes::close(store::Lock& lock, const segment::Patience& patience) {
+Status IdleStashes::close(store::Lock& lock, const segment::WaitLimit& wait_limit) {
   // Far longer than a busy worker waits for a core.
   constexpr std::chrono::milliseconds kIdle(100);
   if (!due() || segment::Clock::now() < next_look_) return {};
@@ -17,7 +17,7 @@ Status IdleStashes::close(store::Lock& lock, const segment::Patience& patience) 
     const std::uint64_t uses = stash.journal.commits + (stash.turn & ~segment::Stash::kInUse);
     if (std::exchange(uses_seen_[index], uses) == uses) idle |= std::uint64_t{1} << index;
   });
-  return store::close_stashes(lock, idle, patience);
+  return store::close_stashes(lock, idle, wait_limit);
 }
 
 }  // namespace spillway::coordinator

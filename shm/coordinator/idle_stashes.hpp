@@ -12,7 +12,7 @@ class IdleStashes {
  public:
   explicit IdleStashes(const segment::Segment& segment) : segment_(segment) {}
 
-  Status close(store::Lock& lock, const segment::Patience& patience);
+  Status close(store::Lock& lock, const segment::WaitLimit& wait_limit);
   // A pool's second stash rings the doorbell.
   std::optional<segment::Clock::time_point> due() const {
     return segment_.control.open_stashes != 0 ? std::optional(next_look_) : std::nullopt;

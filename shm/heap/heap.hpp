@@ -15,7 +15,7 @@
 namespace spillway::heap {
 
 // What a TaskHeap stands for, of either kind.
-class Heap : public std::pmr::memory_resource, public detail::Tenant {
+class Heap : public std::pmr::memory_resource, public detail::AttachedHeap {
  public:
   virtual std::uint64_t size() const = 0;
   virtual void* reallocate(void* block, std::size_t old_bytes, std::size_t bytes,

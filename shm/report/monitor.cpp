@@ -42,10 +42,10 @@ void report_workers(const Segment& segment, Processes& processes, StoreReport& r
   const std::vector<Id> latch_holders = store::latch_holders(segment);
   for (Id id = segment::kFirstWorkerSlot; id < segment.mapped_slots(); ++id) {
     const segment::Slot& slot = segment.slots[id];
-    const segment::Tenancy tenancy = slot.tenancy;
-    if (tenancy == segment::Tenancy::kVacant) continue;
+    const segment::SlotState state = slot.state;
+    if (state == segment::SlotState::kVacant) continue;
     const store::PinTotals pins = store::pins_of(segment, id);
-    const bool alive = tenancy == segment::Tenancy::kOccupied && segment.file.is_locked(id);
+    const bool alive = state == segment::SlotState::kOccupied && segment.file.is_locked(id);
     report.workers.push_back({.slot = id - segment::kFirstWorkerSlot,
                               .pid = slot.pid,
                               .command = segment::load_text(slot.command),

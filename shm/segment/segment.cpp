@@ -22,7 +22,7 @@ constexpr Id kPinRowsUpFront = 16;
 
 // All but the tables and the pools.
 std::vector<Region> control_up_front(const Layout& layout) {
-  std::vector<Region> regions{{0, layout.changed_shelves.end()}};
+  std::vector<Region> regions{{0, layout.changed_shards.end()}};
   for (Id slot = kFirstWorkerSlot;
        slot < std::min(kFirstWorkerSlot + kPinRowsUpFront, layout.slot_count); ++slot) {
     regions.push_back(
@@ -64,11 +64,11 @@ std::weak_ptr<Segment>& shared_mapping_of(const ShmFile& file) {
 
 }  // namespace
 
-Segment::Segment(ShmFile shm_file, const Shape& fixed_shape, Window window)
+Segment::Segment(ShmFile shm_file, const Shape& fixed_shape, GrowingMapping mapping)
     : file(std::move(shm_file)),
       shape(fixed_shape),
       layout(fixed_shape),
-      window_(std::move(window)) {}
+      mapping_(std::move(mapping)) {}
 
 Result<std::shared_ptr<Segment>> Segment::open(std::string_view store) {
   const auto opened = open_file(store);
@@ -100,9 +100,9 @@ Result<std::shared_ptr<Segment>> Segment::open_shared(std::string_view store) {
 
 Result<std::shared_ptr<Segment>> Segment::map(const ShmFile& file, const Shape& shape) {
   const Layout regions(shape);
-  auto window = Window::open(file.fd(), regions.fixed_size, regions.total);
-  if (!window) return window.status();
-  auto segment = std::make_shared<Segment>(file, shape, std::move(*window));
+  auto mapping = GrowingMapping::open(file.fd(), regions.fixed_size, regions.total);
+  if (!mapping) return mapping.status();
+  auto segment = std::make_shared<Segment>(file, shape, std::move(*mapping));
   if (Status mapped = segment->catch_up(); !mapped) return mapped;
   return segment;
 }

@@ -24,9 +24,9 @@ class Segment {
   static Result<std::shared_ptr<Segment>> create(const ShmFile& file, const Shape& shape);
   static std::uint64_t up_front_bytes(const Shape& shape);
 
-  Segment(ShmFile shm_file, const Shape& fixed_shape, Window window);
+  Segment(ShmFile shm_file, const Shape& fixed_shape, GrowingMapping mapping);
 
-  std::byte* writable(std::uint64_t offset) const { return window_.base() + offset; }
+  std::byte* writable(std::uint64_t offset) const { return mapping_.base() + offset; }
   const std::byte* read_only(std::uint64_t offset) const {
     return writable(layout.views.offset + (offset - layout.pools.offset));
   }
@@ -91,7 +91,7 @@ class Segment {
   Status map_pin_rows(Id slot_count, std::uint32_t blocks) const;
   Status back_rows(Table which, std::uint32_t from, std::uint32_t to) const;
 
-  mutable Window window_;
+  mutable GrowingMapping mapping_;
   mutable std::array<std::atomic<std::uint64_t>, 2> mapped_spans_{};
   mutable std::array<std::atomic<std::uint32_t>, kTableCount> mapped_rows_{};
   mutable std::atomic<Id> mapped_slots_ = 0;
@@ -102,24 +102,25 @@ class Segment {
   Preamble& preamble = at<Header>({})->preamble;
   Control& control = *at<Control>(layout.control);
   Slot* const slots = at<Slot>(layout.slots);
-  // A bit for each shelf whose record in the catalog may be out of date; see store/shelves.hpp.
-  std::atomic<std::uint64_t>* const changed_shelves =
-      at<std::atomic<std::uint64_t>>(layout.changed_shelves);
+  // A bit for each shard whose record in the catalog may be out of date; see
+  // store/persist/shards.hpp.
+  std::atomic<std::uint64_t>* const changed_shards =
+      at<std::atomic<std::uint64_t>>(layout.changed_shards);
   BlockKey* const keys = at<BlockKey>(layout.keys);
   BlockEntry* const entries = at<BlockEntry>(layout.entries);
   ExtentRecord* const extents = at<ExtentRecord>(layout.extents);
   // When each block was last used. Any reader writes it; it is never rolled back.
   std::atomic<std::uint64_t>* const stamps = at<std::atomic<std::uint64_t>>(layout.stamps);
-  // See alloc::Filing. It is the one place that names a block's group.
-  Logged<std::uint32_t>* const filings = at<Logged<std::uint32_t>>(layout.filings);
-  // See store/bucket.hpp. Published after commit.
+  // See alloc::EvictionFlags. It is the one place that names a block's group.
+  Logged<std::uint32_t>* const eviction_flags = at<Logged<std::uint32_t>>(layout.eviction_flags);
+  // See store/directory/bucket.hpp. Published after commit.
   std::atomic<std::uint64_t>* const buckets = at<std::atomic<std::uint64_t>>(layout.buckets);
   NameTail* const name_tails = at<NameTail>(layout.name_tails);
   Group* const groups = at<Group>(layout.groups);
   GroupHits* const group_hits = at<GroupHits>(layout.group_hits);
   TaskEntry* const tasks = at<TaskEntry>(layout.tasks);
-  // See store/times.hpp. Only a sealed block's is not 0: it is stored before the state that shows
-  // the block, and cleared after the state that hides it.
+  // See store/expiry/times.hpp. Only a sealed block's is not 0: it is stored before the state that
+  // shows the block, and cleared after the state that hides it.
   std::atomic<std::uint64_t>* const expiries = at<std::atomic<std::uint64_t>>(layout.expiries);
 };
 

@@ -56,7 +56,7 @@ Status Segment::map_rows(Table which, std::uint32_t count) const {
   const TableLayout& table = layout.table(which);
   for (const Region& column : table.columns) {
     const std::uint64_t size = rounded_column_bytes(table.bytes(column, count), kMappingStep);
-    if (Status mapped = window_.extend(column.offset, size); !mapped) return mapped;
+    if (Status mapped = mapping_.extend(column.offset, size); !mapped) return mapped;
   }
   return {};
 }
@@ -64,10 +64,10 @@ Status Segment::map_rows(Table which, std::uint32_t count) const {
 Status Segment::map_arena(std::size_t index, std::uint64_t span) const {
   const std::uint64_t offset = layout.arenas[index].offset;
   const std::uint64_t size = alloc::round_up(span, kHugePageSize);
-  Status mapped = window_.extend(offset, size);
+  Status mapped = mapping_.extend(offset, size);
   if (mapped)
     mapped =
-        window_.extend_alias(layout.views.offset + (offset - layout.pools.offset), offset, size);
+        mapping_.extend_alias(layout.views.offset + (offset - layout.pools.offset), offset, size);
   if (mapped) mapped_spans_[index] = std::max(mapped_spans_[index].load(), size);
   return mapped;
 }
@@ -78,7 +78,7 @@ Status Segment::map_pin_rows(Id slot_count, std::uint32_t blocks) const {
       std::clamp(std::bit_ceil(blocks + 2 * alloc::kPageSize), kMappingStep, layout.pin_row_stride);
   for (Id slot = kFirstWorkerSlot; slot < slot_count; ++slot) {
     const std::uint64_t offset = layout.pins.offset + slot * layout.pin_row_stride;
-    if (Status mapped = window_.extend(offset, size); !mapped) return mapped;
+    if (Status mapped = mapping_.extend(offset, size); !mapped) return mapped;
   }
   return {};
 }

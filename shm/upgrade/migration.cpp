@@ -48,7 +48,7 @@ class Migration {
   }
 
   Result<store::Id> carry(const OldBlock& block) {
-    const Result<store::Id> id = store::enter_block(
+    const Result<store::Id> id = store::import_block(
         lock_,
         {.block = {store::Name(block.name), inventory_.groups.at(block.group).name, block.level},
          .length = block.length,
@@ -89,11 +89,11 @@ class Migration {
   Status carry_groups() {
     for (const OldGroup& group : inventory_.groups) {
       if (!group.in_use()) continue;
-      Status entered = store::enter_group(lock_, {.name = group.name,
-                                                  .level = group.level,
-                                                  .expected_blocks = group.expected_blocks,
-                                                  .lost_blocks = group.lost_blocks,
-                                                  .lease_ends = group.lease_ends});
+      Status entered = store::import_group(lock_, {.name = group.name,
+                                                   .level = group.level,
+                                                   .expected_blocks = group.expected_blocks,
+                                                   .lost_blocks = group.lost_blocks,
+                                                   .lease_ends = group.lease_ends});
       if (!entered) return entered;
     }
     return {};
@@ -138,7 +138,7 @@ class Migration {
     to.max.raise_to(old_.bytes.number(from, row + 1));
   }
 
-  void carry_stripes(segment::Slot& heir) {
+  void carry_stripes(segment::Slot& first_slot) {
     OldBytes& bytes = old_.bytes;
     const segment::Description::Stripes& from = old_.description.stripes;
     const segment::Description::Groups& groups = old_.description.groups;
@@ -146,8 +146,8 @@ class Migration {
     const std::uint64_t rows =
         from.groups == 0 ? 0 : (last_group / from.groups + 1) * from.hit_rows;
     for (std::uint64_t row = 0; row < rows; ++row) {
-      heir.memory_hits += bytes.number(from.memory_hits, row);
-      heir.disk_hits += bytes.number(from.disk_hits, row);
+      first_slot.memory_hits += bytes.number(from.memory_hits, row);
+      first_slot.disk_hits += bytes.number(from.disk_hits, row);
     }
     segment::DiskTraffic& reads = segment_.control.statistics.disk.reads;
     segment::Field latency = from.read_latency;
@@ -177,14 +177,14 @@ class Migration {
 
     // Reports sum these over the slots that have been used.
     const segment::Description::Slots& slots = old_.description.slots;
-    segment::Slot& heir = segment_.slots[segment::kFirstWorkerSlot];
+    segment::Slot& first_slot = segment_.slots[segment::kFirstWorkerSlot];
     segment_.control.slot_limit = segment::kFirstWorkerSlot + 1;
     for (std::uint64_t row = 0; row < slots.rows; ++row) {
-      heir.memory_hits += bytes.number(slots.memory_hits, row);
-      heir.disk_hits += bytes.number(slots.disk_hits, row);
-      heir.misses += bytes.number(slots.misses, row);
+      first_slot.memory_hits += bytes.number(slots.memory_hits, row);
+      first_slot.disk_hits += bytes.number(slots.disk_hits, row);
+      first_slot.misses += bytes.number(slots.misses, row);
     }
-    carry_stripes(heir);
+    carry_stripes(first_slot);
     ++segment_.control.growth;
   }
 

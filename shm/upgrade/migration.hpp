@@ -14,7 +14,7 @@ using Progress = std::function<Status(double)>;
 std::uint64_t bytes_to_migrate(OldStore& old, const Inventory& inventory,
                                const segment::Shape& shape);
 
-// Fills a new segment, which nobody else can see yet, and checks its books.
+// Fills a new segment, which nobody else can see yet, and checks its metadata.
 Status migrate(OldStore& old, const Inventory& inventory, const segment::Segment& segment,
                const Progress& progress);
 

@@ -34,7 +34,7 @@ class PoolModel {
     const Id upper = extents.find_hole(size);
     if (upper == kNil) return kNil;
     const Id id = ++last_;
-    txn.init(books_->extents[id].measure, alloc::Extent::of_size(size));
+    txn.init(metadata_->extents[id].measure, alloc::Extent::of_size(size));
     extents.insert(txn, id, upper);
     placed[id] = extents[id].range();
     return id;
@@ -77,7 +77,7 @@ class PoolModel {
       if (hole.size() != 0) {
         const std::uint64_t lower = extents[extents.below(id)].size();
         const bool follows_small =
-            books_->arena.chunk != 0 && lower != 0 && lower < alloc::kLargeBlock;
+            metadata_->arena.chunk != 0 && lower != 0 && lower < alloc::kLargeBlock;
         holes[id] = alloc::ExtentAllocator::bin_of(hole.size()) +
                     (follows_small ? alloc::Arena::kSizeBins : 0);
       }
@@ -88,38 +88,39 @@ class PoolModel {
     RC_ASSERT(count == placed.size());
     std::map<Id, std::size_t> binned;
     for (std::size_t bin = 0; bin < alloc::Arena::kBins; ++bin) {
-      const Id first = books_->arena.bins[bin];
-      RC_ASSERT((books_->arena.occupied[bin / 64] >> (bin % 64) & 1U) == (first == kNil ? 0U : 1U));
-      for (Id id = first; id != kNil; id = books_->links[id].in_bin.next) binned[id] = bin;
+      const Id first = metadata_->arena.bins[bin];
+      RC_ASSERT((metadata_->arena.occupied[bin / 64] >> (bin % 64) & 1U) ==
+                (first == kNil ? 0U : 1U));
+      for (Id id = first; id != kNil; id = metadata_->links[id].in_bin.next) binned[id] = bin;
     }
     RC_ASSERT(binned == holes);
   }
 
-  void fence(alloc::Range range) {
-    txn.set(books_->arena.fence_start, range.start);
-    txn.set(books_->arena.fence_end, range.end);
+  void reserved(alloc::Range range) {
+    txn.set(metadata_->arena.reserved_start, range.start);
+    txn.set(metadata_->arena.reserved_end, range.end);
   }
   void roll_back() {
-    books_->journal.recover();
-    txn = Tamper::transaction(books_->journal);
+    metadata_->journal.recover();
+    txn = Tamper::transaction(metadata_->journal);
   }
 
  private:
-  struct Books {
+  struct Metadata {
     alloc::Arena arena;
     std::array<alloc::Extent, 1024> extents;
     std::array<alloc::ExtentLinks, 1024> links;
     alloc::Journal journal;
   };
 
-  std::unique_ptr<Books> books_ = std::make_unique<Books>();
+  std::unique_ptr<Metadata> metadata_ = std::make_unique<Metadata>();
   Id last_ = kTop;
 
  public:
-  alloc::Transaction txn = Tamper::transaction(books_->journal);
-  alloc::ExtentAllocator extents{books_->arena,
-                                 {books_->extents.data(), books_->extents[0]},
-                                 {books_->links.data(), books_->links[0]}};
+  alloc::Transaction txn = Tamper::transaction(metadata_->journal);
+  alloc::ExtentAllocator extents{metadata_->arena,
+                                 {metadata_->extents.data(), metadata_->extents[0]},
+                                 {metadata_->links.data(), metadata_->links[0]}};
   std::map<Id, alloc::Range> placed;
 };
 
@@ -173,15 +174,15 @@ TEST(Extents, SmallOnesKeepTogetherAndEitherKindTakesAnyHoleRatherThanNone) {
   EXPECT_EQ(add(64), kNil);
 }
 
-TEST(Extents, NoHoleAtTheFenceIsHandedOut) {
+TEST(Extents, NoHoleInTheReservedRangeIsHandedOut) {
   PoolModel pool;
   const Id first = pool.add(kMiB);
   pool.add(3 * kMiB - 64 * kKiB);
   pool.remove(first);
-  pool.fence({kMiB - 64, 2 * kMiB});
+  pool.reserved({kMiB - 64, 2 * kMiB});
   EXPECT_EQ(pool.extents.find_hole(128 * kKiB), kNil);
   EXPECT_EQ(pool.extents.find_hole(64), PoolModel::kTop);
-  pool.fence({});
+  pool.reserved({});
   EXPECT_NE(pool.extents.find_hole(128 * kKiB), kNil);
 }
 

@@ -82,7 +82,7 @@ TEST(BenchWorkload, ABlockThatEndsInsideAStampIsTheSameEveryTime) {
 }
 
 TEST(BenchWorkload, AKilledWorkerFailsTheRunAndEndsTheOthers) {
-  const auto work = [](const CrewMember& member) {
+  const auto work = [](const Participant& member) {
     if (member.rank == 1) raise(SIGKILL);
     member.await_start();
   };

@@ -67,11 +67,11 @@ CrashStore::CrashStore(std::uint64_t pool_size, std::uint32_t max_blocks)
     : TestStore(small_and_quick(pool_size, max_blocks)) {}
 
 void CrashStore::recover_by_hand() const {
-  const auto lease = segment::SlotLease::try_take(*segment, segment::kCheckerSlot).value();
-  store::Lock locked(*segment, lease->tenure());
+  const auto slot_lock = segment::SlotLock::try_take(*segment, segment::kCheckerSlot).value();
+  store::Lock locked(*segment, slot_lock->tenure());
   locked.acquire({}).throw_if_error();
   store::complete_move(locked, {}).throw_if_error();
-  store::set_fence(locked, Pool::kOnHeap, store::ExtentId::kNone, {});
+  store::set_reserved_range(locked, Pool::kOnHeap, store::ExtentId::kNone, {});
   locked.release();
   for (alloc::Id slot = segment::kFirstWorkerSlot; slot < segment->control.slot_limit; ++slot) {
     store::reap_if_dead(locked, slot, {}).status().throw_if_error();

@@ -9,8 +9,8 @@ namespace {
 
 // As a reader's late stamp can leave it.
 void list_as_coldest(const segment::Segment& segment, const std::vector<std::string>& names) {
-  const auto lease = segment::SlotLease::try_take(segment, segment::kCheckerSlot).value();
-  store::Lock locked(segment, lease->tenure());
+  const auto slot_lock = segment::SlotLock::try_take(segment, segment::kCheckerSlot).value();
+  store::Lock locked(segment, slot_lock->tenure());
   locked.acquire({}).throw_if_error();
   alloc::ColdBlocks cold;
   for (const std::string& name : names)

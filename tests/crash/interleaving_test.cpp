@@ -56,14 +56,15 @@ void evict_target(const CrashStore&, const Client& client, const Start& start) {
 
 void move_target(const CrashStore& store, const Client&, const Start& start) {
   const segment::Segment& segment = *store.segment;
-  const auto lease = segment::SlotLease::try_take(segment, segment::kCoordinatorSlot).value();
+  const auto slot_lock = segment::SlotLock::try_take(segment, segment::kCoordinatorSlot).value();
   const alloc::Id id = store::find_visible(segment, store::Name("target")).id;
-  store::Lock locked(segment, lease->tenure());
+  store::Lock locked(segment, slot_lock->tenure());
   start();
   ASSERT_OK(locked.acquire({}));
   ASSERT_TRUE(store::try_latch_row(locked, id));
   const store::ExtentId extent = store::extent_of(segment, id);
-  store::set_fence(locked, Pool::kOnHeap, extent, locked.extents(Pool::kOnHeap).hole_below(extent));
+  store::set_reserved_range(locked, Pool::kOnHeap, extent,
+                            locked.extents(Pool::kOnHeap).hole_below(extent));
   if (store::begin_slide(locked, id, false)) {
     ASSERT_OK(store::complete_move(locked, {}));
   }

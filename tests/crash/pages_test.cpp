@@ -50,8 +50,8 @@ class DeathInSealingAPage : public ::testing::Test {
   // that row's next block its life.
   void end_the_dead_tasks() const {
     const segment::Segment& segment = *store_.segment;
-    const auto lease = segment::SlotLease::try_take(segment, segment::kCheckerSlot).value();
-    store::Lock lock(segment, lease->tenure());
+    const auto slot_lock = segment::SlotLock::try_take(segment, segment::kCheckerSlot).value();
+    store::Lock lock(segment, slot_lock->tenure());
     ASSERT_OK(lock.acquire({}));
     for (const segment::Slot& slot : std::span(segment.slots, segment.control.slot_limit.load())) {
       while (!slot.tasks.empty()) store::end_task(lock, slot.tasks.first);

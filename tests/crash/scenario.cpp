@@ -4,7 +4,7 @@
 
 namespace spillway::testing {
 
-TEST_P(DeathAtEveryPoint, LeavesTheBooksAndTheBytesRight) {
+TEST_P(DeathAtEveryPoint, LeavesTheMetadataAndTheBytesRight) {
   const Scenario& scenario = GetParam();
   place_in_order(*store_.segment);
   if (scenario.prepare != nullptr) scenario.prepare(*store_.segment);
@@ -12,7 +12,7 @@ TEST_P(DeathAtEveryPoint, LeavesTheBooksAndTheBytesRight) {
   const std::span slots(store_.segment->slots, store_.segment->layout.slot_count);
   const auto only_we_are_attached = [&] {
     return std::ranges::count_if(slots, [](const auto& slot) {
-             return slot.tenancy != segment::Tenancy::kVacant;
+             return slot.state != segment::SlotState::kVacant;
            }) == 1;
   };
   int deaths = 0;

@@ -80,8 +80,8 @@ const std::array kCalls{
          },
          [](const Client& client) { must_put(client, kName, kSize, kGrouped); }, kSize - 1, kSize,
          Tally::kPuts},
-    Call{"Restock", earn_a_stash, [](const Client& client) { must_put(client, kName, 10); },
-         kAbsent, 10, Tally::kPuts},
+    Call{"Refill", earn_a_stash, [](const Client& client) { must_put(client, kName, 10); }, kAbsent,
+         10, Tally::kPuts},
     Call{"Drop", [](const Client& client) { fill(client, Level::kMemoryOnly); }, put_block, kAbsent,
          kSize, Tally::kDroppedBlocks},
     Call{"Promote", fill_and_promote,
@@ -147,7 +147,7 @@ class StashAtEveryPoint : public ::testing::TestWithParam<Call> {
   bool may_be_dropped_ = false;
 };
 
-TEST_P(StashAtEveryPoint, ADeathLeavesTheBooksAndTheBytesRight) {
+TEST_P(StashAtEveryPoint, ADeathLeavesTheMetadataAndTheBytesRight) {
   at_each_point(die, [](const Child&) {});
 }
 
@@ -244,9 +244,9 @@ TEST(StashBeingClosed, SurvivesItsClosersDeathAtEveryPoint) {
   for (bool died = true; died && !HasFailure(); ++point) {
     put_and_earn(client);
     Child closer([&] {
-      const auto lease =
-          segment::SlotLease::try_take(*store.segment, segment::kCheckerSlot).value();
-      store::Lock lock(*store.segment, lease->tenure());
+      const auto slot_lock =
+          segment::SlotLock::try_take(*store.segment, segment::kCheckerSlot).value();
+      store::Lock lock(*store.segment, slot_lock->tenure());
       lock.acquire({}).throw_if_error();
       die_at_point(point);
       EXPECT_OK(store::close_stashes(lock, lock.control.open_stashes, {}));

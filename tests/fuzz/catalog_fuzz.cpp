@@ -7,13 +7,13 @@ namespace iouring = spillway::iouring;
 // A fuzzer never guesses a checksum, so the input is also taken as a chunk's payload.
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   const std::string input(reinterpret_cast<const char*>(data), size);
-  // A replay costs a bit for each shelf, so it is kept for inputs that may hold something.
+  // A replay costs a bit for each shard, so it is kept for inputs that may hold something.
   if (input.find("SPWC") != std::string::npos)
     (void)iouring::replay({input, input.substr(size / 2)});
   iouring::Manifest manifest;
   (void)iouring::parse_manifest(input, manifest);
 
-  std::vector<iouring::ShelfRecord> records;
+  std::vector<iouring::ShardRecord> records;
   iouring::split_records(input, records);
   if (records.empty()) return 0;
   iouring::ChunkWriter chunks(1);
@@ -21,7 +21,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   const std::array copies{chunks.bytes(), chunks.bytes()};
   const auto replayed = iouring::replay(copies);
   if (!replayed || !replayed->flawless()) std::abort();
-  for (const iouring::ShelfRecord& record : replayed->shelves) {
+  for (const iouring::ShardRecord& record : replayed->shards) {
     std::vector<iouring::Listing> listings;
     iouring::append_listings(record, listings);
     if (listings.size() != record.listings) std::abort();

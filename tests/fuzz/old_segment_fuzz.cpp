@@ -80,11 +80,11 @@ class Specimen {
     const auto blocks = upgrade::OldStore::open(file_, layout)->description.blocks;
     for_each_line_in_use(file_.fd(), [&](off_t at, const Line&) {
       if (std::cmp_less(at, blocks.pools_start) || std::cmp_greater_equal(at, blocks.pools_end))
-        books_.push_back(at);
+        metadata_.push_back(at);
     });
   }
 
-  // Each four bytes of `damage` choose a line of the books, a byte in it, and the bits to flip.
+  // Each four bytes of `damage` choose a line of the metadata, a byte in it, and the bits to flip.
   std::optional<ShmFile> upgrade_with(std::span<const std::uint8_t> damage, bool copies) const {
     flip(damage);
     std::optional<ShmFile> upgraded = upgrade_from(file_, layout_, copies);
@@ -95,7 +95,8 @@ class Specimen {
  private:
   void flip(std::span<const std::uint8_t> damage) const {
     for (; damage.size() >= 4; damage = damage.subspan(4)) {
-      const off_t at = books_[(damage[0] * 256U + damage[1]) % books_.size()] + damage[2] % kLine;
+      const off_t at =
+          metadata_[(damage[0] * 256U + damage[1]) % metadata_.size()] + damage[2] % kLine;
       std::uint8_t byte = 0;
       require(::pread(file_.fd(), &byte, 1, at) == 1);
       byte ^= damage[3];
@@ -105,7 +106,7 @@ class Specimen {
 
   ShmFile file_;
   std::uint32_t layout_;
-  std::vector<off_t> books_;
+  std::vector<off_t> metadata_;
 };
 
 Specimen upgraded(const Specimen& old) {

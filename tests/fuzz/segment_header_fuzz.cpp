@@ -20,7 +20,7 @@ void require_regions_apart(const Layout& layout) {
   std::uint64_t end = sizeof(Header);
   for (const Region& region :
        {layout.control, layout.slots, layout.arenas[0], layout.arenas[1], layout.user, layout.keys,
-        layout.entries, layout.extents, layout.stamps, layout.filings, layout.buckets,
+        layout.entries, layout.extents, layout.stamps, layout.eviction_flags, layout.buckets,
         layout.name_tails, layout.groups, layout.tasks, layout.staging, layout.pins}) {
     require(region.offset >= end && region.end() >= region.offset);
     end = region.end();

@@ -94,7 +94,7 @@ TEST(TaskHeap, LivesInTheSegment) {
 }
 
 // The pool is dirty, the page is between two blocks at an odd address, and the sizes make each heap
-// reuse the window of a larger one.
+// reuse the arena of a larger one.
 TEST(TaskHeap, FillsItsSizeAndNoMoreThenFailsCleanly) {
   const TestStore store(3 * kUnit + 2 * kMiB);
   const Client client = store.attach();
@@ -234,7 +234,7 @@ TEST(TaskHeap, OtherThreadsMayFreeButNotAllocate) {
   EXPECT_EQ(fill_heap(heap, 64 * kKiB).size(), pieces.size());
 }
 
-// More rounds than there are windows, so a window that is not given back fails the test.
+// More rounds than there are arenas, so an arena that is not given back fails the test.
 TEST(TaskHeap, MayOutliveItsThreadOrBeDestroyedByAnother) {
   const TestStore store(kUnit);
   Task task = store.attach().start_task().value();
@@ -259,9 +259,9 @@ TEST(TaskHeap, MayOutliveItsThreadOrBeDestroyedByAnother) {
 TEST(TaskHeap, TheSixtyFifthAtOnceIsRefused) {
   const TestStore store(kUnit);
   const Client client = store.attach();
-  Child process([&] {  // It uses up its windows for good.
+  Child process([&] {  // It uses up its arenas for good.
     std::vector<TaskHeap> heaps;
-    for (;;) {  // A heap keeps its window after its task has ended.
+    for (;;) {  // A heap keeps its arena after its task has ended.
       Task task = client.start_task().value();
       auto heap = TaskHeap::create(task, kUnit);
       if (!heap) {

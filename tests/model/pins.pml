@@ -4,7 +4,7 @@
 
 #define STATE 0
 #define LOCK 1
-#define BOOKS 2 /* All that is read only under the lock. */
+#define METADATA 2 /* All that is read only under the lock. */
 #define BYTES 3
 #define PIN(reader) (4 + reader)
 #define READ_BY(reader) (6 + reader) /* Stands for a reader's use of BYTES. */
@@ -19,11 +19,11 @@ bool doomed, freed;
 
 inline lock() {
   update(LOCK, NEEDED(ACQ_REL, RELEASE), LATEST(LOCK) == 0, scrap, 1);
-  happens_after_all_of(BOOKS)
+  happens_after_all_of(METADATA)
 }
 
 inline unlock() {
-  store(BOOKS, RELAXED, 0);
+  store(METADATA, RELAXED, 0);
   store(LOCK, NEEDED(RELEASE, RELAXED), 0)
 }
 

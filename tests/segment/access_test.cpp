@@ -139,7 +139,7 @@ TEST(Access, WhoeverCannotAttachIsToldTheTrueCause) {
 }
 
 TEST(Access, OnlyItsUserOrRootStopsAStoreWhetherItIsServedOrKept) {
-  for (const char* home : {"", "/var/tmp/home"}) {
+  for (const char* data_directory : {"", "/var/tmp/home"}) {
     on_a_shared_machine([&] {
       const auto expect_refusals = [] {
         for (const bool erase : {false, true}) {
@@ -149,7 +149,7 @@ TEST(Access, OnlyItsUserOrRootStopsAStoreWhetherItIsServedOrKept) {
         EXPECT_TRUE(Client::attach(kOwnersStore)->contains("of 61001"));
       };
       StoreConfig config = team_store();
-      config.persist = home;
+      config.persist = data_directory;
       Child server = serve_as(kOwner, config);
       run_as(kColleague, expect_refusals);
       server.kill();

@@ -72,8 +72,8 @@ Child worker_holding(const TestStore& store, Hold hold) {
   return worker;
 }
 
-// Takes the store's lock as the worker attached last, changes the books without committing, posts
-// `inside`, and stays there.
+// Takes the store's lock as the worker attached last, changes the metadata without committing,
+// posts `inside`, and stays there.
 [[noreturn]] void stay_in_a_transaction(const TestStore& store, const Latch& inside);
 
 [[nodiscard]] bool workers_wait_for(const TestStore& store, const std::string& what, int count = 1);

@@ -6,7 +6,7 @@
 
 namespace spillway::testing {
 
-// The way past the store, for tests of the allocator and tests that damage the books.
+// The way past the store, for tests of the allocator and tests that damage the metadata.
 struct Tamper {
   static alloc::Transaction transaction(alloc::Journal& journal) {
     return alloc::Transaction(journal);

@@ -17,8 +17,8 @@ std::string unique_store_name();
 bool remove_segment(const std::string& store);
 
 // A real store with a coordinator process of its own. It gets a unique name and a scratch spill
-// directory unless the config has them or is persistent. Going out of scope checks the books, then
-// removes it.
+// directory unless the config has them or is persistent. Going out of scope checks the metadata,
+// then removes it.
 class TestStore {
  public:
   explicit TestStore(coordinator::StoreConfig config);

@@ -96,7 +96,7 @@ class Driver {
  private:
   StoreReport report() const { return report::Monitor(segment_).report().value(); }
   AttachOptions attach_options() const {
-    return {.store = config_.store, .timeout = plan_.patience};
+    return {.store = config_.store, .timeout = plan_.hang_timeout};
   }
 
   void require_running(const Child& child, const std::string& who) const {
@@ -110,7 +110,7 @@ class Driver {
       require_running(*coordinator_, "the coordinator");
       return condition();
     };
-    if (!testing::eventually(met, plan_.patience)) throw Failure("hang: waiting for " + what);
+    if (!testing::eventually(met, plan_.hang_timeout)) throw Failure("hang: waiting for " + what);
   }
 
   Child spawn(const std::function<void()>& body) const {
@@ -175,7 +175,7 @@ class Driver {
         .on_heap = any_size(random_.one_in(4) ? 24 * kMiB : 6 * kMiB),
         .off_heap = any_size(4 * kMiB),
         .spill_limit = random_.below(2) * 1024 * kGiB,
-        .timeout = plan_.patience};
+        .timeout = plan_.hang_timeout};
     resizer_.reset();
     resizer_.emplace(spawn([&] {
       // Pins hold up a shrink, and the coordinator may be dead.
@@ -256,7 +256,7 @@ class Driver {
         return record_->lanes[lane].operations >= targets[lane];
       });
     }
-    require_sound_books(config_.store, plan_.patience);
+    require_sound_metadata(config_.store, plan_.hang_timeout);
   }
 
   void finish() {
@@ -272,9 +272,9 @@ class Driver {
     const Client client = Client::attach(attach_options()).value();
     const std::optional<Writer> leaked = sabotage(client);
     require_recorded_blocks(*record_, client);
-    require_sound_books(config_.store, plan_.patience);
-    require_nothing_left(client, *segment_, leaked ? 1s : plan_.patience);
-    require_sound_books(config_.store, plan_.patience);
+    require_sound_metadata(config_.store, plan_.hang_timeout);
+    require_nothing_left(client, *segment_, leaked ? 1s : plan_.hang_timeout);
+    require_sound_metadata(config_.store, plan_.hang_timeout);
     require_whole_mix(totals);
     print_summary(totals);
   }

@@ -16,9 +16,9 @@ struct Plan {
   std::chrono::seconds duration{0};
   std::uint64_t worker_kills = 0;
   std::uint64_t coordinator_kills = 0;
-  std::uint32_t power_cuts = 0;       // In a run of their own, afterwards.
-  std::uint32_t volume_faults = 0;    // The same.
-  std::chrono::seconds patience{60};  // A longer wait is a hang.
+  std::uint32_t power_cuts = 0;           // In a run of their own, afterwards.
+  std::uint32_t volume_faults = 0;        // The same.
+  std::chrono::seconds hang_timeout{60};  // A longer wait is a hang.
   iouring::Backend backend = iouring::Backend::kAuto;
   Sabotage sabotage = Sabotage::kNone;
 };

@@ -45,8 +45,8 @@ std::string still_in_use(const StoreReport& report, const segment::Segment& segm
 
 }  // namespace
 
-void require_sound_books(const std::string& store, std::chrono::seconds patience) {
-  const auto checked = coordinator::check_store(store, patience);
+void require_sound_metadata(const std::string& store, std::chrono::seconds hang_timeout) {
+  const auto checked = coordinator::check_store(store, hang_timeout);
   allow(checked, "check");
   if (!checked->problems.empty()) throw Failure("check: " + checked->problems.front());
 }
@@ -61,7 +61,7 @@ void require_recorded_blocks(Record& record, const Client& client) {
 }
 
 void require_nothing_left(const Client& client, const segment::Segment& segment,
-                          std::chrono::seconds patience) {
+                          std::chrono::seconds hang_timeout) {
   for (std::size_t index = 0; index < kNames; ++index) {
     const std::string group = group_of(index);
     if (group.empty()) {
@@ -78,7 +78,7 @@ void require_nothing_left(const Client& client, const segment::Segment& segment,
     left = still_in_use(client.report().value(), segment);
     return left.empty();
   };
-  if (!testing::eventually(empty, patience)) throw Failure("leak:" + left);
+  if (!testing::eventually(empty, hang_timeout)) throw Failure("leak:" + left);
 }
 
 }  // namespace spillway::torture

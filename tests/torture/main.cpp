@@ -55,7 +55,7 @@ void set_flag(Plan& plan, int flag, std::string_view value) {
   if (flag == 'P') plan.power_cuts = parse_count(value);
   if (flag == 'V') plan.volume_faults = parse_count(value);
   if (flag == 's') plan.seed = parse_count(value);
-  if (flag == 'p') plan.patience = std::chrono::seconds(parse_count(value));
+  if (flag == 'p') plan.hang_timeout = std::chrono::seconds(parse_count(value));
   if (flag == 'i')
     plan.backend = parse_choice<iouring::Backend>(value, {"auto", "uring", "threads"});
   if (flag == 'x') {

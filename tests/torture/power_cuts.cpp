@@ -24,11 +24,11 @@ class Writers {
  public:
   // With `tolerant`, a change or a flush may fail, and then promises nothing.
   Writers(const testing::TestStore& store, const ChangeLog& changes, Random& random,
-          Timeout patience, bool tolerant)
+          Timeout hang_timeout, bool tolerant)
       : store_(store),
         changes_(changes),
         random_(random),
-        patience_(patience),
+        patience_(hang_timeout),
         tolerant_(tolerant) {
     for (std::size_t writer = 0; writer < kWriters; ++writer) restart(writer);
   }
@@ -87,8 +87,8 @@ std::uint64_t changes_kept(const ChangeLog& changes) {
 }
 
 void work_until_the_cut(testing::TestStore& store, const ChangeLog& changes, Random& random,
-                        Timeout patience) {
-  Writers writers(store, changes, random, patience, false);
+                        Timeout hang_timeout) {
+  Writers writers(store, changes, random, hang_timeout, false);
   while (goes_on(random, 3)) {
     if (random.one_in(2)) {
       writers.restart_one();
@@ -144,8 +144,8 @@ void require_recovery(testing::TestStore& store, const testing::LoopVolume& volu
 }
 
 void harm_until_the_cut(testing::TestStore& store, const testing::LoopVolume& volume,
-                        const ChangeLog& changes, Random& random, Timeout patience) {
-  Writers writers(store, changes, random, patience, true);
+                        const ChangeLog& changes, Random& random, Timeout hang_timeout) {
+  Writers writers(store, changes, random, hang_timeout, true);
   if (!random.one_in(4)) volume.unfill();
   while (goes_on(random, 5)) do_harm(store, volume, random);
   // Writers would soon replace what was lost, and so hide a flush that had listed it.
@@ -176,7 +176,7 @@ void run_on(const std::string& file_system, std::uint32_t rounds, const Plan& pl
     testing::TestStore store(config);
     try {
       verify_reopened(store, changes);
-      if (cuts != rounds) harm_until_the_cut(store, volume, changes, random, plan.patience);
+      if (cuts != rounds) harm_until_the_cut(store, volume, changes, random, plan.hang_timeout);
     } catch (const std::exception& error) {
       store.lose_memory();
       throw std::runtime_error(
@@ -213,7 +213,7 @@ void run_power_cuts(const Plan& plan) {
       store.lose_memory();
       break;
     }
-    work_until_the_cut(store, changes, random, plan.patience);
+    work_until_the_cut(store, changes, random, plan.hang_timeout);
     disk.cut_power(random.next());
   }
   fmt::print("{} power cuts, with {} changes kept and none lost\n", plan.power_cuts,

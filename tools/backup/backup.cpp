@@ -208,16 +208,17 @@ Result<BackupReport> back_up_running(const BackupOptions& options) {
 }
 
 Result<BackupReport> back_up_stopped(const BackupOptions& options) {
-  const auto opened = coordinator::Home::open_read_only(coordinator::resolved_path(options.persist),
-                                                        options.spill_directories);
+  const auto opened = coordinator::DataDirectory::open_read_only(
+      coordinator::resolved_path(options.persist), options.spill_directories);
   if (opened.code() == Code::kAlreadyExists)
     return Status(opened.code(), opened.message() + ". A running store is backed up by its name");
   if (!opened) return opened.status();
-  const coordinator::Home& home = **opened;
+  const coordinator::DataDirectory& data_directory = **opened;
   Destination destination(options.destination, options.sync);
-  if (Status claimed = destination.claim(home.directories()); !claimed) return claimed;
-  return copy_store({home.directories(), home.sub_directories(), home.listings()}, destination,
-                    options);
+  if (Status claimed = destination.claim(data_directory.directories()); !claimed) return claimed;
+  return copy_store(
+      {data_directory.directories(), data_directory.sub_directories(), data_directory.listings()},
+      destination, options);
 }
 
 }  // namespace

@@ -19,7 +19,7 @@ namespace spillway::tools {
 namespace {
 
 namespace fs = std::filesystem;
-using coordinator::Home;
+using coordinator::DataDirectory;
 
 constexpr const char* kMountPointsOwn = "lost+found";
 
@@ -28,18 +28,18 @@ Status unfit(const std::string& path, const std::string& reason) {
           fmt::format("cannot back up to {}, which {}", store::quoted(path), reason)};
 }
 
-std::string shelf_records(std::span<const iouring::Listing> listings) {
-  const auto shelf_at = [&](std::size_t index) {
-    return iouring::shelf_of(store::Name(listings[index].name).hash);
+std::string shard_records(std::span<const iouring::Listing> listings) {
+  const auto shard_at = [&](std::size_t index) {
+    return iouring::shard_of(store::Name(listings[index].name).hash);
   };
   std::string records;
-  std::vector<iouring::Listing> on_shelf;
+  std::vector<iouring::Listing> in_shard;
   for (std::size_t index = 0; index < listings.size(); ++index) {
-    on_shelf.push_back(listings[index]);
-    const std::uint32_t shelf = shelf_at(index);
-    if (index + 1 < listings.size() && shelf_at(index + 1) == shelf) continue;
-    iouring::append_record(shelf, on_shelf, records);
-    on_shelf.clear();
+    in_shard.push_back(listings[index]);
+    const std::uint32_t shard = shard_at(index);
+    if (index + 1 < listings.size() && shard_at(index + 1) == shard) continue;
+    iouring::append_record(shard, in_shard, records);
+    in_shard.clear();
   }
   return records;
 }
@@ -53,7 +53,7 @@ Destination::Destination(const std::string& path, iouring::Catalog::Sync sync)
 Destination::~Destination() {
   if (unfinished_ && iouring::Catalog(directory_.get(), path_, sync_).remove() &&
       coordinator::remove_spill_files(path_)) {
-    ::unlinkat(directory_.get(), Home::kUnfinishedBackup, 0);
+    ::unlinkat(directory_.get(), DataDirectory::kUnfinishedBackup, 0);
   }
   if (made_) ::rmdir(path_.c_str());
 }
@@ -76,7 +76,7 @@ Status Destination::require_outside(const std::vector<std::string>& original) co
 }
 
 Status Destination::require_empty() const {
-  if (::faccessat(directory_.get(), Home::kUnfinishedBackup, F_OK, 0) == 0)
+  if (::faccessat(directory_.get(), DataDirectory::kUnfinishedBackup, F_OK, 0) == 0)
     return unfit(path_,
                  "is not empty: it holds an unfinished backup; if that was killed, delete it");
   std::error_code error;
@@ -99,7 +99,7 @@ Status Destination::claim(const std::vector<std::string>& original) {
   }
   // Like the spill files, it is open to the group that the store was last shared with.
   struct stat fence{};
-  if (::stat((original.front() + "/" + Home::kFence).c_str(), &fence) == 0 &&
+  if (::stat((original.front() + "/" + DataDirectory::kFence).c_str(), &fence) == 0 &&
       (fence.st_mode & S_IWGRP) != 0) {
     shared_with_ = fence.st_gid;
   }
@@ -121,7 +121,7 @@ Status Destination::claim(const std::vector<std::string>& original) {
         fmt::format("cannot back up to {}, which belongs to uid {}; give a directory of your own",
                     store::quoted(path_), found.st_uid)};
   }
-  const os::Descriptor mark(::openat(directory_.get(), Home::kUnfinishedBackup,
+  const os::Descriptor mark(::openat(directory_.get(), DataDirectory::kUnfinishedBackup,
                                      O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
   unfinished_ = static_cast<bool>(mark);
   return mark && sync_(directory_.get()) == 0 ? Status() : failed(path_);
@@ -141,9 +141,9 @@ Status Destination::require_room(std::uint64_t bytes) const {
 
 Status Destination::write_catalog(std::span<const iouring::Listing> listings,
                                   std::uint32_t sub_directories) {
-  const std::string records = shelf_records(listings);
+  const std::string records = shard_records(listings);
   iouring::Catalog::Contents contents;
-  if (!iouring::split_records(records, contents.replay.shelves))
+  if (!iouring::split_records(records, contents.replay.shards))
     return {Code::kInvalidArgument,
             "the catalog cannot list a block, which is a bug; please report it"};
   return iouring::Catalog(directory_.get(), path_, sync_)
@@ -188,7 +188,7 @@ Status Destination::finish(std::span<const iouring::Listing> listings,
   if (::fchown(fd, ::geteuid() == 0 ? original_.st_uid : ::geteuid(), original_.st_gid) != 0)
     mode &= ~static_cast<mode_t>(S_IRWXG);
   if (::fchmod(fd, mode) != 0 || sync_(fd) != 0 ||
-      ::unlinkat(fd, Home::kUnfinishedBackup, 0) != 0 || sync_(fd) != 0) {
+      ::unlinkat(fd, DataDirectory::kUnfinishedBackup, 0) != 0 || sync_(fd) != 0) {
     return failed(path_);
   }
   made_ = unfinished_ = false;

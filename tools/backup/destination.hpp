@@ -24,7 +24,7 @@ class Destination {
   // It must be new or empty, and outside the `original` directories, whose access it will get.
   Status claim(const std::vector<std::string>& original);
   Status require_room(std::uint64_t bytes) const;
-  // Once the spill files are synced. The listings of a shelf must be adjacent. Durable on return.
+  // Once the spill files are synced. The listings of a shard must be adjacent. Durable on return.
   Status finish(std::span<const iouring::Listing> listings, std::uint32_t sub_directories);
 
   const std::string& path() const { return path_; }

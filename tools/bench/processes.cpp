@@ -104,18 +104,18 @@ SharedPages::SharedPages(std::size_t size)
 
 SharedPages::~SharedPages() { munmap(address_, size_); }
 
-void CrewMember::await_start() const {
+void Participant::await_start() const {
   ready->fetch_add(1);
-  while (ready->load() < crew_size) std::this_thread::sleep_for(std::chrono::microseconds(50));
+  while (ready->load() < process_count) std::this_thread::sleep_for(std::chrono::microseconds(50));
 }
 
-void run_processes(std::size_t size, const std::function<void(const CrewMember&)>& work,
+void run_processes(std::size_t size, const std::function<void(const Participant&)>& work,
                    const std::function<void()>& meanwhile) {
   const SharedPages barrier(sizeof(std::atomic<std::size_t>));
   const SharedPages words(size * sizeof(LastWords));
   Children children;
   for (std::size_t rank = 0; rank < size; ++rank) {
-    const CrewMember member{rank, size, barrier.as<std::atomic<std::size_t>>()};
+    const Participant member{rank, size, barrier.as<std::atomic<std::size_t>>()};
     children.start([&] { work(member); }, words.as<LastWords>()[rank]);
   }
   while (children.any_running()) {

@@ -28,9 +28,9 @@ class SharedPages {
   std::size_t size_;
 };
 
-struct CrewMember {
+struct Participant {
   std::size_t rank;
-  std::size_t crew_size;
+  std::size_t process_count;
   std::atomic<std::size_t>* ready;
 
   // Returns once every member has called it.
@@ -39,18 +39,19 @@ struct CrewMember {
 
 // Runs `work` in `size` forked processes, calling `meanwhile` every few milliseconds. If one throws
 // or dies, the others are killed and this throws.
-void run_processes(std::size_t size, const std::function<void(const CrewMember&)>& work,
+void run_processes(std::size_t size, const std::function<void(const Participant&)>& work,
                    const std::function<void()>& meanwhile = {});
 
 // The same, collecting what each process returns.
 template <typename Work>
-auto run_crew(std::size_t size, const Work& work, const std::function<void()>& meanwhile = {}) {
-  using Outcome = std::invoke_result_t<Work, const CrewMember&>;
+auto run_processes(std::size_t size, const Work& work,
+                   const std::function<void()>& meanwhile = {}) {
+  using Outcome = std::invoke_result_t<Work, const Participant&>;
   static_assert(std::is_trivially_copyable_v<Outcome>, "it crosses between processes");
   const SharedPages pages(size * sizeof(Outcome));
   auto* const outcomes = pages.as<Outcome>();
   run_processes(
-      size, [&](const CrewMember& member) { new (outcomes + member.rank) Outcome(work(member)); },
+      size, [&](const Participant& member) { new (outcomes + member.rank) Outcome(work(member)); },
       meanwhile);
   return std::vector<Outcome>(outcomes, outcomes + size);
 }

@@ -71,9 +71,9 @@ class SpillRun {
     const std::uint64_t moved_before = moved();
     const auto begin = Clock::now();
     auto next_progress = begin + kProgressInterval;
-    return run_crew(
+    return run_processes(
         plan_.work.workers,
-        [&](const CrewMember& member) {
+        [&](const Participant& member) {
           SpillWorker worker(store_, plan_, payload_, member);
           return phase(worker);
         },

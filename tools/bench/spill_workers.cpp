@@ -14,11 +14,11 @@ constexpr std::uint64_t kMaxPrefetch = 64 * kMiB;
 }  // namespace
 
 BlockId SpillWorker::id_of(std::uint64_t turn) const {
-  return static_cast<BlockId>(turn * member_.crew_size + member_.rank);
+  return static_cast<BlockId>(turn * member_.process_count + member_.rank);
 }
 
 std::uint64_t SpillWorker::share_of(std::uint64_t blocks) const {
-  return turns_among(blocks, member_.rank, member_.crew_size);
+  return turns_among(blocks, member_.rank, member_.process_count);
 }
 
 bool SpillWorker::pace(const Stint& stint) const {
@@ -53,7 +53,7 @@ void SpillWorker::verify(BlockId id) {
 
 PutRecord SpillWorker::put_into_empty_pool() {
   const std::uint64_t turns = share_of(std::min(kEmptyPoolSamples, plan_.timed_blocks));
-  const std::uint64_t kept = plan_.pool_blocks / 2 / member_.crew_size;
+  const std::uint64_t kept = plan_.pool_blocks / 2 / member_.process_count;
   member_.await_start();
   PutRecord record;
   std::uint64_t oldest = 0;
@@ -86,17 +86,17 @@ PutRecord SpillWorker::put_into_full_pool() {
 
 Stint SpillWorker::read_with_prefetch(const std::vector<BlockId>& ids) {
   const std::uint64_t turns = share_of(ids.size());
-  const std::uint64_t window =
-      std::max<std::uint64_t>(1, std::min(kMaxPrefetch, plan_.pool / 4) / member_.crew_size /
+  const std::uint64_t depth =
+      std::max<std::uint64_t>(1, std::min(kMaxPrefetch, plan_.pool / 4) / member_.process_count /
                                      alloc::charge_for(plan_.work.block_size));
-  const std::uint64_t batch = std::max<std::uint64_t>(1, window / 8);
+  const std::uint64_t batch = std::max<std::uint64_t>(1, depth / 8);
   std::vector<std::string> names;
   member_.await_start();
   Stint stint;
   for (std::uint64_t asked = 0; stint.operations < turns; ++stint.operations) {
     if (stint.operations % batch == 0) {
       names.clear();
-      for (; asked < std::min(turns, stint.operations + window); ++asked) {
+      for (; asked < std::min(turns, stint.operations + depth); ++asked) {
         names.emplace_back(Name(ids[id_of(asked)]).text());
       }
       connection_.client().prefetch(names).status().throw_if_error();

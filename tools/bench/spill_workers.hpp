@@ -21,7 +21,7 @@ struct PutRecord {
 class SpillWorker {
  public:
   SpillWorker(const BenchStore& store, const SpillPlan& plan, Payload& payload,
-              const CrewMember& member)
+              const Participant& member)
       : connection_(store.attach()), plan_(plan), payload_(payload), member_(member) {}
 
   // Paced like the timed puts, but removes its blocks before they fill half of the pool.
@@ -45,7 +45,7 @@ class SpillWorker {
   Connection<> connection_;
   const SpillPlan& plan_;
   Payload& payload_;
-  CrewMember member_;
+  Participant member_;
 };
 
 // The blocks in the store after those puts, oldest first.

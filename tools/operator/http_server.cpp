@@ -20,7 +20,7 @@ namespace {
 
 constexpr std::size_t kHttpThreads = 4;
 // A silent client keeps a thread, and so our exit, waiting this long.
-constexpr time_t kClientPatienceSeconds = 2;
+constexpr time_t kClientTimeoutSeconds = 2;
 // Marks a response that is still to be written. Not a success, to which ranges would apply.
 constexpr int kUnanswered = 501;
 
@@ -97,9 +97,9 @@ class HttpServer::Listener : public httplib::Server {
       setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
     });
     set_keep_alive_max_count(1);
-    set_keep_alive_timeout(kClientPatienceSeconds);
-    set_read_timeout(kClientPatienceSeconds);
-    set_write_timeout(kClientPatienceSeconds);
+    set_keep_alive_timeout(kClientTimeoutSeconds);
+    set_read_timeout(kClientTimeoutSeconds);
+    set_write_timeout(kClientTimeoutSeconds);
     set_default_headers({{"Cache-Control", "no-store"},
                          {"X-Content-Type-Options", "nosniff"},
                          {"Content-Security-Policy",

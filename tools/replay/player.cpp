@@ -9,7 +9,7 @@
 namespace spillway::tools {
 namespace {
 
-// The bytes of made-up blocks: each is a window on one long tape of noise, at its own position.
+// The bytes of made-up blocks: each is a slice of one long tape of noise, at its own position.
 class Tape {
  public:
   Tape() : noise_(kPeriod) {
@@ -18,7 +18,7 @@ class Tape {
   }
 
   // Valid until the next call.
-  std::string_view window(std::uint64_t serial, std::uint64_t size) {
+  std::string_view slice(std::uint64_t serial, std::uint64_t size) {
     const std::uint64_t start = serial * 257 % kPeriod;
     while (tape_.size() < start + size) tape_.append(noise_.data(), noise_.size());
     return std::string_view(tape_).substr(start, size);
@@ -80,8 +80,8 @@ class Player {
 
   const char* put(const TraceStep& step) {
     const Contents contents{++puts_, step.bytes};
-    const Status stored = client_.put(step.block, tape_.window(contents.serial, contents.size),
-                                      {.level = step.level});
+    const Status stored =
+        client_.put(step.block, tape_.slice(contents.serial, contents.size), {.level = step.level});
     if (stored.code() == Code::kAlreadyExists) return "exists";
     if (failed_with(stored, Code::kNoMemory)) return "rejected";
     contents_[step.block] = contents;
@@ -101,7 +101,7 @@ class Player {
 
     const Contents& contents = contents_.at(block);
     if (client_.get(block, {.promote = false})->text() !=
-        tape_.window(contents.serial, contents.size)) {
+        tape_.slice(contents.serial, contents.size)) {
       throw Error({Code::kCorrupt, "block " + block + " came back with other bytes than were put"});
     }
   }

@@ -2,7 +2,7 @@
 
 The sender may end before its message is read, so it hands the block over to the keeper: an
 attachment of the process that entered the transport. Owned blocks are never dropped or saved, and
-go with their owner. One that is left in a pipe that nobody can read any more is swept away.
+go with their owner. One that is left in a pipe that nobody can read any more is removed.
 """
 
 from __future__ import annotations
@@ -42,7 +42,7 @@ _SLOTS_OF_A_PARENT = 2
 
 _known: weakref.WeakValueDictionary[str, Job] = weakref.WeakValueDictionary()
 _kept_here: dict[str, Job] = {}  # By the store's id.
-# Recursive, as any allocation may collect a connection, which sweeps.
+# Recursive, as any allocation may collect a connection, which removes orphans.
 _lock = threading.RLock()
 
 
@@ -77,12 +77,12 @@ class Job:
         finally:
             with _lock:
                 job._users -= 1
-            job.sweep()
+            job.remove_orphans()
 
     @staticmethod
     def _begin(store: Store) -> Job:
         for other in list(_kept_here.values()):
-            other.sweep()  # A stopped store's memory lasts for as long as it is attached.
+            other.remove_orphans()  # A stopped store's memory lasts for as long as it is attached.
         keeping = _native.attach(store.name, store._timeout)
         job = Job(secrets.token_hex(4), store.name, store._timeout, keeping.become_keeper())
         job._users, job._attached, job._keeping = 1, store._client, keeping
@@ -177,17 +177,17 @@ class Job:
         except Error:
             pass
 
-    def sweep(self) -> None:
+    def remove_orphans(self) -> None:
         """Removes what was left in this process's pipes, and ends a job that is out of use."""
         if sys.is_finalizing():
             return
         with _lock, self._if_it_serves():
             if (pipes := self._pipes) is not None:
-                self._sweep(pipes)
+                self._remove_orphans(pipes)
             if self._keeping is not None and (self._keeping.stopped() or self._is_out_of_use()):
                 self._end()
 
-    def _sweep(self, pipes: OpenPipes) -> None:
+    def _remove_orphans(self, pipes: OpenPipes) -> None:
         # The names first, as a pipe is watched before anything is sent into it.
         client = self._client()
         names = client.names_kept(self._keeper)

@@ -38,7 +38,7 @@ def _pipe(stock: Any, duplex: bool = True) -> Any:
         scope.install_hooks()  # A loader or an executor makes its pipes first.
         with contextlib.suppress(OSError):  # A pipe that cannot be watched is an ordinary one.
             route = route_into(first, under)
-            # An end that only reads has one too, so that closing it sweeps.
+            # An end that only reads has one too, so that closing it removes orphans.
             first._route, second._route = route_into(second, under) if duplex else route, route
     return first, second
 
@@ -71,8 +71,8 @@ def _routed_send(stock: Any) -> Any:
 def _close(stock: Any, self: Any) -> None:
     stock(self)
     if self._route is not None:
-        self._handle = None  # Or another thread could use the number while we sweep.
-        self._route.job.sweep()
+        self._handle = None  # Or another thread could use the number meanwhile.
+        self._route.job.remove_orphans()
 
 
 def _put(stock: Any, self: Any, obj: Any) -> None:

@@ -63,7 +63,7 @@ Result<View> get_or_compute(const Client& client, std::string_view name,
                             const ComputePolicy& policy) {
   const auto session = Access::attachment_of(client).session();
   if (!session) return session.status();
-  segment::Deadline deadline((*session)->patience(wait));
+  segment::Deadline deadline((*session)->wait_limit(wait));
   for (;;) {
     Result<View> view = client.get(name, {.shared_only = options.shared_only});
     // A damaged block has just lost its name, so it too can be computed again.
@@ -81,7 +81,7 @@ Result<std::optional<Claim>> try_claim(const Client& client, std::string_view na
   const auto session = Access::attachment_of(client).session();
   if (!session) return session.status();
   const ComputePolicy policy{.if_claimed = [] { return IfClaimed::kFail; }, .revocable = true};
-  segment::Deadline deadline((*session)->patience());
+  segment::Deadline deadline((*session)->wait_limit());
   Result<DraftPtr> draft = await_claim(**session, name, options, policy, deadline);
   if (draft && *draft) return std::optional(Access::make<Claim>(std::move(*draft)));
   if (draft || draft.code() == Code::kAlreadyExists) return std::optional<Claim>();

@@ -107,7 +107,7 @@ std::vector<NameWatch::Waiter> NameWatch::next() {
         const std::lock_guard lock(mutex_);
         return !ended.empty() || is_empty();
       };
-      segment::Deadline never(segment::Patience{.limit = kForever});
+      segment::Deadline never(segment::WaitLimit{.timeout = kForever});
       waited = session.await(session.segment.control.watched_name_changed, Wait::kBlock, never,
                              has_news, [] { return "a watched name"; });
     }

@@ -13,15 +13,15 @@ namespace spillway::detail {
 namespace {
 
 // A fork must not wait long for a store, nor run the user's callbacks.
-constexpr segment::Patience kForkPatience{std::chrono::milliseconds(200)};
+constexpr segment::WaitLimit kForkTimeout{std::chrono::milliseconds(200)};
 
-struct Bequest {
+struct Inheritance {
   Session* ancestor;
-  Session* heir;
+  Session* child;
   std::uint64_t views;
 };
 
-// For a store in which some session could not be given an heir.
+// For a store in which some session could not be given a child session.
 struct Substitute {
   const segment::Segment* segment;
   Status reason;
@@ -33,8 +33,8 @@ std::vector<Session*>& own_sessions() {
   static auto* sessions = new std::vector<Session*>();
   return *sessions;
 }
-std::vector<Bequest>& bequests() {
-  static auto* under_way = new std::vector<Bequest>();
+std::vector<Inheritance>& inheritances() {
+  static auto* under_way = new std::vector<Inheritance>();
   return *under_way;
 }
 std::vector<Substitute>& substitutes() {
@@ -58,30 +58,30 @@ void warn_of(const Substitute& substitute) {
 
 }  // namespace
 
-void Heirs::enrol(Session& session) {
+void ChildSessions::add(Session& session) {
   const auto alone = segment::hold_off_forks();
   segment::set_fork_hooks({before_fork, in_parent, in_child});
   own_sessions().push_back(&session);
 }
 
-void Heirs::strike_off(Session& session) {
+void ChildSessions::remove(Session& session) {
   const auto alone = segment::hold_off_forks();
   std::erase(own_sessions(), &session);
-  if (session.ancestor_ != nullptr) session.ancestor_->heir_ = nullptr;
+  if (session.ancestor_ != nullptr) session.ancestor_->child_ = nullptr;
 }
 
-Session* Heirs::adopt(const Session& ancestor) {
+Session* ChildSessions::adopt(const Session& ancestor) {
   const auto alone = segment::hold_off_forks();
-  Session* heir = ancestor.heir();
-  if (heir == nullptr) return nullptr;
+  Session* child = ancestor.child();
+  if (child == nullptr) return nullptr;
   // At 0 its last view has just gone, and its destructor waits for us.
-  std::uint64_t references = heir->references_;
-  while (references != 0 && !heir->references_.compare_exchange_weak(references, references + 1)) {
+  std::uint64_t references = child->references_;
+  while (references != 0 && !child->references_.compare_exchange_weak(references, references + 1)) {
   }
-  return references != 0 ? heir : nullptr;
+  return references != 0 ? child : nullptr;
 }
 
-std::vector<Id> Heirs::slots_in(const segment::Segment& segment) {
+std::vector<Id> ChildSessions::slots_in(const segment::Segment& segment) {
   const auto alone = segment::hold_off_forks();
   std::vector<Id> slots;
   for (const Session* session : own_sessions()) {
@@ -90,7 +90,7 @@ std::vector<Id> Heirs::slots_in(const segment::Segment& segment) {
   return slots;
 }
 
-void Heirs::before_fork() {
+void ChildSessions::before_fork() {
   for (Session* session : std::vector(own_sessions())) {
     const segment::Segment& segment = session->segment;
     // Nothing moves in a store that is stopped, or in a copy.
@@ -98,16 +98,16 @@ void Heirs::before_fork() {
         !session->pins.has_views()) {
       continue;
     }
-    const Result<Session*> heir =
-        Session::open(session->shared_segment_, session->shared_options_, kForkPatience);
+    const Result<Session*> child =
+        Session::open(session->shared_segment_, session->shared_options_, kForkTimeout);
     const Result<std::uint64_t> views =
-        heir ? (*heir)->pins.copy_views(session->pins) : heir.status();
-    if (heir && views && *views != 0) {
-      (*heir)->lease_.byte_lock().bequeath();
-      bequests().push_back({session, *heir, *views});
+        child ? (*child)->pins.copy_views(session->pins) : child.status();
+    if (child && views && *views != 0) {
+      (*child)->slot_lock_.byte_lock().pass_to_child();
+      inheritances().push_back({session, *child, *views});
       continue;
     }
-    if (heir) (*heir)->release();
+    if (child) (*child)->release();
     if (!views)
       substitutes().push_back(
           {&segment, views.status(), ViewCopies::make(segment, own_sessions())});
@@ -115,28 +115,28 @@ void Heirs::before_fork() {
 }
 
 // If the fork failed, this frees the slot's lock, and the coordinator reaps the pins.
-void Heirs::in_parent() {
+void ChildSessions::in_parent() {
   for (const Substitute& substitute : std::exchange(substitutes(), {})) warn_of(substitute);
-  for (const Bequest& bequest : std::exchange(bequests(), {})) {
-    bequest.heir->occupied_ = false;
-    bequest.heir->release();
+  for (const Inheritance& inheritance : std::exchange(inheritances(), {})) {
+    inheritance.child->occupied_ = false;
+    inheritance.child->release();
   }
 }
 
-void Heirs::in_child() {
+void ChildSessions::in_child() {
   own_sessions().clear();
   for (auto& [segment, reason, copies] : std::exchange(substitutes(), {})) {
     segment->revoke_views(copies ? copies->release() : nullptr);
     if (!copies) CopyOnWrite::revoke(*segment);
   }
-  for (const auto& [ancestor, heir, views] : std::exchange(bequests(), {})) {
-    heir->fork_depth_ = segment::fork_depth();
-    heir->lease_.byte_lock().inherit();
-    heir->lease_.introduce(heir->segment);
-    heir->references_ = views;
-    heir->ancestor_ = ancestor;
-    ancestor->heir_ = heir;
-    own_sessions().push_back(heir);
+  for (const auto& [ancestor, child, views] : std::exchange(inheritances(), {})) {
+    child->fork_depth_ = segment::fork_depth();
+    child->slot_lock_.byte_lock().inherit();
+    child->slot_lock_.introduce(child->segment);
+    child->references_ = views;
+    child->ancestor_ = ancestor;
+    ancestor->child_ = child;
+    own_sessions().push_back(child);
   }
 }
 

@@ -4,14 +4,14 @@
 
 namespace spillway::detail {
 
-// Keeps views right across fork(). Before the fork, each session that has views gets an heir: a
-// slot of the child's own, with a copy of those pins. So the parent's unpin cannot race it. With
-// no slot to be had, the child gets private copies of the bytes.
-class Heirs {
+// Keeps views right across fork(). Before the fork, each session that has views gets a child
+// session: a slot of the child's own, with a copy of those pins. So the parent's unpin cannot race
+// it. With no slot to be had, the child gets private copies of the bytes.
+class ChildSessions {
  public:
-  static void enrol(Session& session);
-  static void strike_off(Session& session);
-  // An inherited session's heir with one more reference, or null if it has none any more.
+  static void add(Session& session);
+  static void remove(Session& session);
+  // An inherited session's child with one more reference, or null if it has none any more.
   static Session* adopt(const Session& ancestor);
   // The slots that have this process's views of a store, those that it inherited included.
   static std::vector<Id> slots_in(const segment::Segment& segment);

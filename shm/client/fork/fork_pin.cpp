@@ -34,7 +34,7 @@ bool ForkPin::is_shared() const {
 }
 
 bool ForkPin::is_lost() const {
-  return held() && session().inherited() && session().heir() == nullptr;
+  return held() && session().inherited() && session().child() == nullptr;
 }
 
 }  // namespace spillway::detail

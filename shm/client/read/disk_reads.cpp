@@ -12,7 +12,7 @@ Status read_frames(Session& session, Id block, std::uint64_t first_frame, std::s
   store::Location tried;
   session.slot.waiting_for.store(Wait::kDisk, std::memory_order_relaxed);
   Status read = store::read_copy(session.segment, session.tenure(), block, first_frame, into,
-                                 session.patience(), tried, batch, stream);
+                                 session.wait_limit(), tried, batch, stream);
   if (session.inherited()) return read;  // A signal handler's child.
   session.slot.waiting_for.store(Wait::kNothing, std::memory_order_relaxed);
   if (read.code() != Code::kCorrupt) return read;

@@ -80,7 +80,7 @@ Status read_many(Session& session, std::span<Result<Pin>> pins,
                  std::span<std::optional<View>> copies) {
   std::vector<Id> ids;
   for (const std::size_t index : spilled) ids.push_back(pins[index]->entry());
-  store::ReadBatch batch(session.segment, session.patience(),
+  store::ReadBatch batch(session.segment, session.wait_limit(),
                          store::ReadBatch::LongRuns::kFillTheCache);
   batch.add(ids);
   PrivateCopies private_copies(session, ids);

@@ -21,7 +21,7 @@ Status outlast_withdrawal(Session& session, const store::Found& found) {
     return {};
   SessionLock lock(session);
   const Status locked = lock.lock();
-  return locked ? store::latch_row(lock, found.id, session.patience()) : locked;
+  return locked ? store::latch_row(lock, found.id, session.wait_limit()) : locked;
 }
 
 }  // namespace
@@ -32,7 +32,7 @@ Status outlast_withdrawal(Session& session, const store::Found& found) {
     return;
   }
   auto* session = static_cast<Session*>(owner_);
-  if (session->inherited()) session = kind_ == Kind::kView ? session->heir() : nullptr;
+  if (session->inherited()) session = kind_ == Kind::kView ? session->child() : nullptr;
   if (session == nullptr) return;
   session->unpin(entry_, field_of(kind_));
   session->release();
@@ -52,7 +52,7 @@ Status no_shared_memory_for(std::string_view name, std::uint64_t size) {
 
 void give_way_to_compaction(const segment::Segment& segment, Id id) {
   if (segment.control.draining != id) return;
-  const auto limit = segment::Clock::now() + store::kObstaclePatience;
+  const auto limit = segment::Clock::now() + store::kObstacleTimeout;
   // By then the coordinator would have given up, so it is stopped or dead.
   if (!segment.control.job_done.wait_until(limit, [&] { return segment.control.draining != id; }))
     segment.control.draining = kNil;
@@ -69,7 +69,7 @@ Result<Pin> pin_block(Session& session, std::string_view name, Pin::Kind kind, T
     if (found.id == kNil) {
       if (Status mapped = segment.catch_up(); !mapped) return mapped;
       if (wait > Timeout::zero()) {
-        if (!deadline) deadline.emplace(session.patience(wait));
+        if (!deadline) deadline.emplace(session.wait_limit(wait));
         status = session.await(
             segment.control.name_changed[store::Locked::name_signal_index(key.hash)], Wait::kBlock,
             *deadline, [&] { return store::find_live(segment, key).id != kNil; },

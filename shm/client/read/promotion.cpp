@@ -29,7 +29,7 @@ bool can_be_promoted(const segment::BlockEntry& entry) {
 Result<bool> start_promotion(SessionLock& locked, Id id, store::Reader reader) {
   const segment::BlockEntry& entry = locked.entry(id);
   const auto latch = [&] {
-    return store::latch_row(locked, id, locked.session.patience(locked.limit()));
+    return store::latch_row(locked, id, locked.session.wait_limit(locked.limit()));
   };
   if (Status latched = latch(); !latched) return latched;
   if (!store::is_staged_block(entry.stage) && !can_be_promoted(entry)) return false;
@@ -85,7 +85,7 @@ bool is_sure_to_be_refused(const segment::Segment& segment, Id id) {
   const Id spared = store::spared_by(store::group_of(segment, id));
   if (spared == kNil || !segment.reaches(segment::Table::kGroups, spared) ||
       store::open_stashes_of(segment, pool) != 0 || store::expiry_is_due(segment) ||
-      segment.control.needs_sweep) {
+      segment.control.needs_cleanup) {
     return false;
   }
   const auto need = segment.pool(pool).ledger.storage_shortfall(segment.keys[id].extent.size());
@@ -101,7 +101,7 @@ Result<bool> outlive_reader(SessionLock& locked, Id id) {
     return true;
   }
   locked.release();
-  const Result<bool> reaped = store::reap_if_dead(locked, *reader, locked.session.patience());
+  const Result<bool> reaped = store::reap_if_dead(locked, *reader, locked.session.wait_limit());
   const Status again = reaped ? locked.lock() : reaped.status();
   return again ? reaped : again;
 }
@@ -117,7 +117,7 @@ Status promote_under(SessionLock& locked, Id id, store::ReadBatch* batch) {
       if (Status grown = await_growth(locked, id); !grown) return grown;
     }
     if (is_ours || (entry.place() == Place::kAwaitingRead && store::take_read(locked, id)))
-      return store::restore(locked, id, locked.session.patience(), locked.limit(), batch);
+      return store::restore(locked, id, locked.session.wait_limit(), locked.limit(), batch);
     const Place place = entry.place();
     if (!store::is_being_restored(entry.stage)) return {};
     const Result<bool> undone = outlive_reader(locked, id);

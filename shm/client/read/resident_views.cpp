@@ -35,7 +35,7 @@ constexpr std::size_t kFetchedTogether = 64;
     __builtin_prefetch(&segment.stamps[found[index].id], 1);
     __builtin_prefetch(&segment.entries[found[index].id]);
     if (found[index].state.has(BlockState::kGrouped))
-      __builtin_prefetch(&segment.filings[found[index].id]);
+      __builtin_prefetch(&segment.eviction_flags[found[index].id]);
   }
 
   store::MemoryHits hits(segment, session.tenure().slot);

@@ -9,9 +9,9 @@
 namespace spillway::detail {
 
 // A heap, as its task sees it. Both calls come from any thread, with none of the store's locks.
-class Tenant {
+class AttachedHeap {
  public:
-  virtual ~Tenant() = default;
+  virtual ~AttachedHeap() = default;
   // Gives back the pages that hold nothing.
   virtual void trim() = 0;
   // The task is about to end, and its pages to become someone else's.
@@ -19,43 +19,43 @@ class Tenant {
 };
 
 // The heaps of one task. Not for use in a forked child, where the mutex may be held for ever.
-class Tenants {
+class AttachedHeaps {
  public:
   // Any consumer may keep its data in a shared one, since none is charged for it.
   enum class Kind : std::uint8_t { kFixed, kOfConsumer, kShared };
 
-  void add(const std::shared_ptr<Tenant>& tenant, Kind kind) {
+  void add(const std::shared_ptr<AttachedHeap>& attached, Kind kind) {
     {
       const std::lock_guard lock(mutex_);
-      std::erase_if(entries_, [](const Entry& entry) { return entry.tenant.expired(); });
-      if (!evacuated_) return entries_.push_back({tenant, kind});
+      std::erase_if(entries_, [](const Entry& entry) { return entry.attached.expired(); });
+      if (!evacuated_) return entries_.push_back({attached, kind});
     }
-    tenant->evacuate();
+    attached->evacuate();
   }
   bool any_shared() {
     const std::lock_guard lock(mutex_);
     return std::ranges::any_of(entries_, [](const Entry& entry) {
-      return entry.kind == Kind::kShared && !entry.tenant.expired();
+      return entry.kind == Kind::kShared && !entry.attached.expired();
     });
   }
   // Whether it has any that grow, or had them lately: a spill may destroy one.
   bool trim() {
     bool any = false;
     for (const Entry& entry : copy(false)) {
-      if (const auto tenant = entry.tenant.lock()) tenant->trim();
+      if (const auto attached = entry.attached.lock()) attached->trim();
       any = any || entry.kind != Kind::kFixed;
     }
     return any;
   }
   void evacuate() {
     for (const Entry& entry : copy(true)) {
-      if (const auto tenant = entry.tenant.lock()) tenant->evacuate();
+      if (const auto attached = entry.attached.lock()) attached->evacuate();
     }
   }
 
  private:
   struct Entry {
-    std::weak_ptr<Tenant> tenant;
+    std::weak_ptr<AttachedHeap> attached;
     Kind kind;
   };
 

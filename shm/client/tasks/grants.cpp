@@ -17,7 +17,7 @@ class TaskState::MemoryWait {
         session_(task.session()),
         pool_(task.pool_for(options.pool)),
         minimum_(minimum),
-        deadline_(session_.patience(options.wait.value_or(session_.options.timeout))) {}
+        deadline_(session_.wait_limit(options.wait.value_or(session_.options.timeout))) {}
   MemoryWait(const MemoryWait&) = delete;
   MemoryWait& operator=(const MemoryWait&) = delete;
   ~MemoryWait() { hide(); }

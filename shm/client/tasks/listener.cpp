@@ -124,7 +124,8 @@ Result<bool> TaskState::await_answer(std::uint32_t edges_before, const Execution
   const std::uint32_t edges = answer_edges_;
   const bool under_way = edges % 2 == 1;
   if (is_listener_thread() || (edges == edges_before && !under_way)) return false;
-  segment::Deadline deadline(session_->patience(options.wait.value_or(session_->options.timeout)));
+  segment::Deadline deadline(
+      session_->wait_limit(options.wait.value_or(session_->options.timeout)));
   Status waited = session_->await(
       session_->segment.control.memory_changed, Wait::kMemory, deadline,
       [&] { return !under_way || answer_edges_ != edges; },

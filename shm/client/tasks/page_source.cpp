@@ -56,7 +56,7 @@ class Reservation {
 
 }  // namespace
 
-PageSource::PageSource(std::shared_ptr<ConsumerState> payer, Tenants::Kind kind)
+PageSource::PageSource(std::shared_ptr<ConsumerState> payer, AttachedHeaps::Kind kind)
     : payer_(std::move(payer)), kind_(kind) {}
 
 std::uint64_t PageSource::pool_size() const {
@@ -70,22 +70,22 @@ Result<PageSource> PageSource::open(Task& task, const ExecutionOptions& options)
   auto payer = std::make_shared<ConsumerState>();
   payer->task = state;
   payer->options = {state->pool_for(options.pool), options.wait};
-  return PageSource(std::move(payer), Tenants::Kind::kShared);
+  return PageSource(std::move(payer), AttachedHeaps::Kind::kShared);
 }
 
 Result<PageSource> PageSource::open(Consumer& consumer) {
   const auto& state = Access::state_of(consumer);
   if (Status status = state ? state->task->usable() : spent_handle("consumer"); !status)
     return status;
-  return PageSource(state, Tenants::Kind::kOfConsumer);
+  return PageSource(state, AttachedHeaps::Kind::kOfConsumer);
 }
 
-void PageSource::admit(const std::shared_ptr<Tenant>& heap) const {
+void PageSource::admit(const std::shared_ptr<AttachedHeap>& heap) const {
   payer_->task->heaps.add(heap, kind_);
 }
 
-void PageSource::watch(const std::shared_ptr<Tenant>& heap) const {
-  payer_->task->heaps.add(heap, Tenants::Kind::kFixed);
+void PageSource::watch(const std::shared_ptr<AttachedHeap>& heap) const {
+  payer_->task->heaps.add(heap, AttachedHeaps::Kind::kFixed);
 }
 
 std::string PageSource::counted(const Status& failure) const {
@@ -97,7 +97,7 @@ std::string PageSource::counted(const Status& failure) const {
   return failure.message();
 }
 
-Timeout PageSource::patience() const {
+Timeout PageSource::wait_limit() const {
   // The thread that it would wait for may be waiting for its answer.
   if (payer_->task->is_listener_thread()) return Timeout::zero();
   const Timeout wait = payer_->options.wait.value_or(payer_->task->session().options.timeout);

@@ -21,9 +21,9 @@ class SPILLWAY_API PageSource {
   static Result<PageSource> open(Consumer& consumer);
 
   // For a heap that takes its pages from here.
-  void admit(const std::shared_ptr<Tenant>& heap) const;
+  void admit(const std::shared_ptr<AttachedHeap>& heap) const;
   // For one that only needs to know of the task's end.
-  void watch(const std::shared_ptr<Tenant>& heap) const;
+  void watch(const std::shared_ptr<AttachedHeap>& heap) const;
 
   // Pages that together have `size` bytes in whole, aligned units: one page if the pool has such a
   // range, and else smaller ones. All of it, or kNoMemory.
@@ -34,13 +34,13 @@ class SPILLWAY_API PageSource {
 
   std::uint64_t pool_size() const;
   // How long a request may wait.
-  Timeout patience() const;
+  Timeout wait_limit() const;
 
  private:
-  PageSource(std::shared_ptr<ConsumerState> payer, Tenants::Kind kind);
+  PageSource(std::shared_ptr<ConsumerState> payer, AttachedHeaps::Kind kind);
 
   std::shared_ptr<ConsumerState> payer_;
-  Tenants::Kind kind_;
+  AttachedHeaps::Kind kind_;
 };
 
 }  // namespace spillway::detail

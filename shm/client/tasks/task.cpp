@@ -29,7 +29,7 @@ Result<Task> Client::start_task() const {
   detail::SessionLock locked(**session);
   if (Status status = locked.lock(); !status)
     return detail::counted(locked, detail::Operation::kTask, std::move(status));
-  const Result<alloc::Id> id = store::start_task(locked, (*session)->patience());
+  const Result<alloc::Id> id = store::start_task(locked, (*session)->wait_limit());
   if (!id) return detail::counted(locked, detail::Operation::kTask, id.status());
   return detail::Access::make<Task>(std::make_shared<detail::TaskState>(**session, *id));
 }

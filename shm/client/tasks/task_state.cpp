@@ -154,7 +154,7 @@ void TaskState::release_soon(std::uint64_t size, Pool pool) {
   soon([&](store::Locked& locked) { store::release_execution(locked, id_, pool, size); },
        [&] {
          store::share_of(session_->segment, id_, pool).release_asked += size;
-         store::request_sweep(session_->segment);
+         store::request_cleanup(session_->segment);
        });
 }
 

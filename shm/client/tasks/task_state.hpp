@@ -28,7 +28,7 @@ class TaskState : public std::enable_shared_from_this<TaskState> {
  public:
   TaskState(Session& session, Id id) : session_(share(session)), id_(id) {}
 
-  Tenants heaps;
+  AttachedHeaps heaps;
 
   Session& session() const { return *session_; }
   Pool pool_for(std::optional<Pool> pool) const { return pool.value_or(session_->default_pool()); }
@@ -69,7 +69,7 @@ class TaskState : public std::enable_shared_from_this<TaskState> {
   void add_consumer(const std::shared_ptr<ConsumerState>& consumer);
   std::vector<std::shared_ptr<ConsumerState>> consumers();
 
-  // Spilling for other tasks; see task_listener.hpp.
+  // Spilling for other tasks; see listener.hpp.
   Status enlist(ConsumerState& consumer);
   void listen(const std::atomic<bool>& stopping);
   void stop_listening();

@@ -59,7 +59,7 @@ Status discard_earlier_try(NameClaim& claim) {
   if (!std::exchange(claim.has_been_to_disk, true)) return {};
   SessionLock lock(claim.session);
   if (Status status = lock.lock(); !status) return status;
-  return store::discard_draft_copy(lock, claim.id(), claim.session.patience());
+  return store::discard_draft_copy(lock, claim.id(), claim.session.wait_limit());
 }
 
 // A file cannot change directory, so when its directory is set aside the block starts again.

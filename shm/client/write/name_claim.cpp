@@ -45,20 +45,20 @@ namespace {
     const Id writer = lock.entry(site.draft).holder;
     // Asked before we unlock: afterwards the slot may be a reaper's, or a new worker's.
     if (lock.segment.file.is_locked(writer) &&
-        lock.segment.slots[writer].tenancy == segment::Tenancy::kOccupied) {
+        lock.segment.slots[writer].state == segment::SlotState::kOccupied) {
       return {Code::kAlreadyExists,
               fmt::format("block {} exists: pid {} is writing it", store::quoted(name.text),
                           lock.segment.slots[writer].pid.load())};
     }
     lock.release();
-    const Result<bool> reaped = store::reap_if_dead(lock, writer, lock.session.patience());
+    const Result<bool> reaped = store::reap_if_dead(lock, writer, lock.session.wait_limit());
     if (!reaped) return reaped.status();
     if (!*reaped) {  // Someone else is reaping it.
-      segment::Deadline deadline(lock.session.patience());
+      segment::Deadline deadline(lock.session.wait_limit());
       const Status waited = lock.session.await(
           lock.control.memory_changed, Wait::kBlock, deadline,
           [&] {
-            return lock.segment.slots[writer].tenancy != segment::Tenancy::kReaping ||
+            return lock.segment.slots[writer].state != segment::SlotState::kReaping ||
                    !lock.segment.file.is_locked(writer);
           },
           [] { return "a dead writer to be reaped"; });
@@ -136,7 +136,7 @@ Status NameClaim::usable() const {
 Status NameClaim::seal(std::uint64_t size) {
   if (Status covered = owned_ ? session.pins.cover(id_) : Status(); !covered) return covered;
   store::Lock lock(session.segment, session.tenure());
-  if (Status status = lock.acquire(session.patience()); !status) return status;
+  if (Status status = lock.acquire(session.wait_limit()); !status) return status;
   if (owned_) session.pins.own(id_);  // First, so that the reaper finds the block after a kill.
   const store::Times times = store::times_from_now(ttl_, expires_at_);
   if (Status sealed = store::seal(lock, id_, size, type, replace_, times, predecessor_); !sealed)

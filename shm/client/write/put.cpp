@@ -113,7 +113,7 @@ bool try_put_at_once(store::Locked& locked, const store::NewBlock& block,
 // A signal that came late in a long put would otherwise be raised after the seal.
 bool is_interrupted_late(const Session& session, std::uint64_t waits_before, std::uint64_t length) {
   return (session.slot.waits != waits_before || length > kLongestUnaskedCopy) &&
-         segment::Deadline(session.patience()).interrupted_now();
+         segment::Deadline(session.wait_limit()).interrupted_now();
 }
 
 Status write_and_seal(Session& session, const store::NewBlock& block,

@@ -12,7 +12,7 @@ namespace spillway::detail {
 Status put_block(Session& session, const store::NewBlock& block, std::span<const std::byte> bytes,
                  const PutOptions& options);
 
-// Puts as many of the first as this thread's stash has stock for, and returns how many.
+// Puts as many of the first as this thread's stash is filled for, and returns how many.
 std::size_t put_in_one_turn(Session& session, std::span<const store::NewBlock> blocks,
                             std::span<const NamedBytes> items, const PutOptions& options);
 

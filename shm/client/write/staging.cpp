@@ -64,7 +64,7 @@ Status await_other_stagers(SessionLock& lock, const std::function<bool()>& chang
       "those that are stopped. It cannot grow: {}",
       describe_stagers(lock), refusal.message());
   lock.release();
-  segment::Deadline deadline(lock.session.patience());
+  segment::Deadline deadline(lock.session.wait_limit());
   const Status waited = lock.session.await(lock.control.job_done, Wait::kDisk, deadline, changed,
                                            [&] { return what; });
   return waited ? lock.lock() : waited;
@@ -82,7 +82,7 @@ Status take_staging_room(SessionLock& lock, Id draft, const std::function<bool()
     if (store::has_failed_blocks(lock.segment)) {
       status = retry_failed_blocks(lock);
     } else if (refusal.ok() && store::staging_should_grow(lock)) {
-      refusal = store::grow(lock, segment::Table::kStaging, lock.session.patience());
+      refusal = store::grow(lock, segment::Table::kStaging, lock.session.wait_limit());
       if (!lock.held()) status = refusal;
     } else if (staging.outgoing_bytes == 0) {
       status = await_other_stagers(lock, changed, refusal);
@@ -174,8 +174,9 @@ class FrameWriter {
 
 // The seal comes next, and cannot be taken back.
 Status last_chance_to_interrupt(const Session& session) {
-  return segment::Deadline(session.patience()).interrupted_now() ? segment::Deadline::interruption()
-                                                                 : Status();
+  return segment::Deadline(session.wait_limit()).interrupted_now()
+             ? segment::Deadline::interruption()
+             : Status();
 }
 
 }  // namespace

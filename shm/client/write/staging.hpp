@@ -6,7 +6,7 @@
 
 #include "shm/client/session.hpp"
 
-// A worker's side of store/staging.hpp: the copying and the waiting.
+// A worker's side of store/disk/staging.hpp: the copying and the waiting.
 namespace spillway::detail {
 
 // Leaves all of a draft, which is at most one frame, in staging, ready for its seal. Waits only if

@@ -22,7 +22,7 @@ class DiskCheck {
   DiskCheck(store::Lock& lock, Timeout timeout, std::size_t copies_per_pass, CheckReport& report,
             const std::function<void(double)>& on_progress)
       : lock_(lock),
-        patience_{timeout},
+        wait_limit_{timeout},
         copies_per_pass_(copies_per_pass),
         report_(report),
         on_progress_(on_progress),
@@ -38,7 +38,7 @@ class DiskCheck {
       }
       if (listed_.size() < copies_per_pass_) return {};
       done_until_ = listed_.back().position;
-      if (Status acquired = lock_.acquire(patience_); !acquired) return acquired;
+      if (Status acquired = lock_.acquire(wait_limit_); !acquired) return acquired;
     }
   }
 
@@ -91,9 +91,9 @@ class DiskCheck {
       if (listed_.size() == 2 * copies_per_pass_) {
         lock_.release();
         keep_the_first();
-        if (Status acquired = lock_.acquire(patience_); !acquired) return acquired;
+        if (Status acquired = lock_.acquire(wait_limit_); !acquired) return acquired;
       }
-      if (Status paced = lock_.pace(patience_, id % 8 == 0 ? 1 : 0); !paced) return paced;
+      if (Status paced = lock_.pace(wait_limit_, id % 8 == 0 ? 1 : 0); !paced) return paced;
     }
     lock_.release();
     keep_the_first();
@@ -104,7 +104,7 @@ class DiskCheck {
   Status verify_from(std::size_t first) {
     const auto blocks =
         std::span(listed_).subspan(first, std::min(kNamesPerHold, listed_.size() - first));
-    if (Status acquired = lock_.acquire(patience_); !acquired) return acquired;
+    if (Status acquired = lock_.acquire(wait_limit_); !acquired) return acquired;
     for (std::size_t at = 0; at < blocks.size(); ++at) {
       names_[at].clear();
       const segment::BlockEntry& entry = lock_.entry(blocks[at].id);
@@ -158,7 +158,7 @@ class DiskCheck {
     note_work(kWorkPerCopy);
     if (verified) return {};
     // It is no fault if the block was removed or repacked while we read.
-    if (Status acquired = lock_.acquire(patience_); !acquired) return acquired;
+    if (Status acquired = lock_.acquire(wait_limit_); !acquired) return acquired;
     const bool damaged = is_still_there(block);
     lock_.release();
     if (damaged)
@@ -167,7 +167,7 @@ class DiskCheck {
   }
 
   store::Lock& lock_;
-  const segment::Patience patience_;
+  const segment::WaitLimit wait_limit_;
   const std::size_t copies_per_pass_;
   CheckReport& report_;
   const std::function<void(double)>& on_progress_;
@@ -192,12 +192,12 @@ Result<CheckReport> check_store(std::string_view store, Timeout timeout,
   const auto opened = segment::Segment::open(store);
   if (!opened) return opened.status();
   const segment::Segment& segment = **opened;
-  const auto lease = take_checker_slot(segment, timeout);
-  if (!lease) return lease.status();
-  lease->introduce(segment);
+  const auto slot_lock = take_checker_slot(segment, timeout);
+  if (!slot_lock) return slot_lock.status();
+  slot_lock->introduce(segment);
 
   CheckReport report;
-  store::Lock locked(segment, lease->tenure());
+  store::Lock locked(segment, slot_lock->tenure());
   if (Status acquired = locked.acquire({timeout}); !acquired) return acquired;
   Result<store::Audit> audit = store::audit(locked, {timeout});
   if (!audit) return audit.status();

@@ -84,9 +84,9 @@ Status await_coordinator(const segment::Segment& segment, Timeout timeout,
 }
 
 Status require_shrunk(const segment::Segment& segment, Pool pool) {
-  const segment::PoolControl& books = segment.pool(pool);
-  const std::uint64_t given = books.given;
-  const std::uint64_t unified = books.ledger.unified;
+  const segment::PoolControl& metadata = segment.pool(pool);
+  const std::uint64_t given = metadata.given;
+  const std::uint64_t unified = metadata.ledger.unified;
   const std::uint64_t backed = store::backed_bytes(segment, pool);
   // Memory goes back in whole huge pages, and a hole may begin and end inside one.
   if (given == alloc::kSelfSizing ||
@@ -95,8 +95,8 @@ Status require_shrunk(const segment::Segment& segment, Pool pool) {
   const std::string holder =
       store::survey_holders(segment, {.pool = pool, .immovable = unified == given}).largest;
   const segment::DiskStatistics& disk = segment.control.statistics.disk;
-  const bool lacks_disk =
-      unified != given && books.cached.evictable_bytes() != 0 && disk.last_write_code != Code::kOk;
+  const bool lacks_disk = unified != given && metadata.cached.evictable_bytes() != 0 &&
+                          disk.last_write_code != Code::kOk;
   std::string cause = "views, holds, open writers and tasks are in the way" + holder;
   if (lacks_disk)
     cause = "blocks cannot be spilled: " + segment::load_text(disk.last_error) + holder;
@@ -111,9 +111,9 @@ Status require_shrunk(const segment::Segment& segment, Pool pool) {
 
 Result<std::uint64_t> ask(const segment::Segment& segment, const store::ResizeRequest& request,
                           Timeout timeout) {
-  const auto lease = take_checker_slot(segment, timeout);
-  if (!lease) return lease.status();
-  store::Lock lock(segment, lease->tenure());
+  const auto slot_lock = take_checker_slot(segment, timeout);
+  if (!slot_lock) return slot_lock.status();
+  store::Lock lock(segment, slot_lock->tenure());
   if (Status acquired = lock.acquire({timeout}); !acquired) return acquired;
   const std::uint64_t number = store::ask_to_resize(lock, request);
   lock.release();

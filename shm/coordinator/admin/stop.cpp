@@ -30,7 +30,7 @@ Status ask_to_stop(const segment::ShmFile& file, std::uint32_t how) {
 }
 
 // By the preamble alone, as the rest may be damaged or of a later release.
-std::optional<std::string> home_of(const segment::ShmFile& file) {
+std::optional<std::string> data_directory_of(const segment::ShmFile& file) {
   const auto preamble = read_preamble(file);
   const std::vector<std::string> directories = preamble->spill_directories();
   if (preamble->life != segment::Life::kServing || directories.empty() ||
@@ -43,7 +43,7 @@ std::optional<std::string> home_of(const segment::ShmFile& file) {
 Status pause_for_coordinator(const segment::ShmFile& file, const segment::Deadline& deadline) {
   if (deadline.passed()) {
     const auto mapped = segment::Segment::open(file);
-    if (const auto worker = mapped ? store::describe_standstill(**mapped) : std::nullopt)
+    if (const auto worker = mapped ? store::describe_stall(**mapped) : std::nullopt)
       return deadline.timed_out("store " + file.name().text() + " to stop, held up by " + *worker);
     return deadline.timed_out(
         fmt::format("the coordinator of store {} to stop; continue or kill it, and try again",
@@ -60,26 +60,27 @@ Status stop_file(const segment::ShmFile& file, const segment::Deadline& deadline
     const auto lock = file.try_lock(segment::kCoordinatorSlot);
     if (!lock) return lock.code() == Code::kNoStore ? Status() : lock.status();
     if (lock->has_value())
-      return how == segment::kStop && home_of(file) ? Status() : remove_store(file);
+      return how == segment::kStop && data_directory_of(file) ? Status() : remove_store(file);
     if (Status asked = ask_to_stop(file, how); !asked) return asked;
     if (Status waited = pause_for_coordinator(file, deadline); !waited) return waited;
   }
   return {};
 }
 
-Status erase_persistent(const segment::ShmFile& file, const std::string& home, Timeout timeout) {
+Status erase_persistent(const segment::ShmFile& file, const std::string& data_directory,
+                        Timeout timeout) {
   if (const auto mapped = segment::Segment::open(file); mapped && (*mapped)->shape.read_only != 0) {
     return {Code::kPermissionDenied,
             fmt::format("store {} is read-only, so it cannot be erased; stop it without --erase",
                         file.name().text())};
   }
   const Status stopped = stop_file(file, segment::Deadline({timeout}), segment::kStopWithoutFlush);
-  return stopped ? Home::erase(home, read_preamble(file)->id()) : stopped;
+  return stopped ? DataDirectory::erase(data_directory, read_preamble(file)->id()) : stopped;
 }
 
 Status store_goes_on(const segment::Segment& segment, const Status& failure) {
   const std::int64_t pid = segment.slots[segment::kCoordinatorSlot].pid;
-  if (failure.code() == Code::kTimedOut && store::describe_standstill(segment))
+  if (failure.code() == Code::kTimedOut && store::describe_stall(segment))
     return {failure.code(), failure.message() + ". The store goes on"};
   std::string advice = failure.message() + ". The store goes on. ";
   if (failure.code() == Code::kNoSpace) {
@@ -177,9 +178,9 @@ Status stop_persistent(const segment::ShmFile& file, const StopOptions& options)
 }
 
 Status stop_segment(const segment::ShmFile& file, const StopOptions& options) {
-  const std::optional<std::string> home = home_of(file);
-  if (!home) return stop_file(file, segment::Deadline({options.timeout}));
-  return options.erase ? erase_persistent(file, *home, options.timeout)
+  const std::optional<std::string> data_directory = data_directory_of(file);
+  if (!data_directory) return stop_file(file, segment::Deadline({options.timeout}));
+  return options.erase ? erase_persistent(file, *data_directory, options.timeout)
                        : stop_persistent(file, options);
 }
 

@@ -8,12 +8,12 @@
 namespace spillway::coordinator {
 
 Result<bool> Cleaner::run(store::Lock& lock, DiskService& disk, SpaceOutlook outlook,
-                          const segment::Patience& patience) {
+                          const segment::WaitLimit& wait_limit) {
   const std::uint64_t shortfall = disk.shortfall();
-  Result<bool> sweeping = remove_expired(lock, shortfall != 0, patience);
+  Result<bool> sweeping = remove_expired(lock, shortfall != 0, wait_limit);
   if (!sweeping) return sweeping;
-  if (Status removed = remove_lapsed_groups(lock, patience); !removed) return removed;
-  const auto outcome = tend_disk(lock, shortfall, disk.stats().dead_bytes, outlook, patience);
+  if (Status removed = remove_lapsed_groups(lock, wait_limit); !removed) return removed;
+  const auto outcome = tend_disk(lock, shortfall, disk.stats().dead_bytes, outlook, wait_limit);
   if (lock.held()) lock.release();
   if (!outcome) return outcome.status();
   if (*outcome == DiskEvictor::Outcome::kRefuse)
@@ -23,15 +23,15 @@ Result<bool> Cleaner::run(store::Lock& lock, DiskService& disk, SpaceOutlook out
 
 // Says whether it stopped before the last.
 Result<bool> Cleaner::remove_expired(store::Lock& lock, bool urgently,
-                                     const segment::Patience& patience) {
+                                     const segment::WaitLimit& wait_limit) {
   constexpr std::size_t kMostPerPass = 4096;
   constexpr std::chrono::milliseconds kShortestRest(20);
   constexpr std::chrono::milliseconds kLongestRest(500);
   if (!store::expiry_is_due(segment_)) return false;
   const auto started = segment::Clock::now();
   if (!urgently && started < next_sweep_) return false;
-  if (Status acquired = lock.acquire(patience); !acquired) return acquired;
-  const Result<std::size_t> removed = store::remove_expired(lock, kMostPerPass, patience);
+  if (Status acquired = lock.acquire(wait_limit); !acquired) return acquired;
+  const Result<std::size_t> removed = store::remove_expired(lock, kMostPerPass, wait_limit);
   if (!removed) return removed.status();
   if (*removed == kMostPerPass) return true;
   // Blocks that expire one after another are gathered, so that sweeps take little of our time.
@@ -41,25 +41,26 @@ Result<bool> Cleaner::remove_expired(store::Lock& lock, bool urgently,
   return false;
 }
 
-Status Cleaner::remove_lapsed_groups(store::Lock& lock, const segment::Patience& patience) const {
+Status Cleaner::remove_lapsed_groups(store::Lock& lock,
+                                     const segment::WaitLimit& wait_limit) const {
   const auto soonest = store::soonest_lease_end(segment_);
   if (!soonest || segment::Clock::now() < *soonest) return {};
   if (!lock.held()) {
-    if (Status acquired = lock.acquire(patience); !acquired) return acquired;
+    if (Status acquired = lock.acquire(wait_limit); !acquired) return acquired;
   }
-  return store::remove_lapsed_groups(lock, patience);
+  return store::remove_lapsed_groups(lock, wait_limit);
 }
 
 Result<DiskEvictor::Outcome> Cleaner::tend_disk(store::Lock& lock, std::uint64_t shortfall,
                                                 std::uint64_t dead_bytes, SpaceOutlook outlook,
-                                                const segment::Patience& patience) {
+                                                const segment::WaitLimit& wait_limit) {
   using Outcome = DiskEvictor::Outcome;
   const bool evicts = store::evicts_when_full(segment_);
-  if (shortfall == 0) return evicts ? evictor_.keep_ahead(lock, patience) : Outcome::kIdle;
+  if (shortfall == 0) return evicts ? evictor_.keep_ahead(lock, wait_limit) : Outcome::kIdle;
   if (!segment_.control.discard_queue.empty()) return Outcome::kRunAgain;
   if (outlook == SpaceOutlook::kComing) return Outcome::kIdle;
   if (outlook == SpaceOutlook::kUnfreeable) return Outcome::kRefuse;
-  return evicts ? evictor_.make_room(lock, shortfall, dead_bytes, patience) : Outcome::kRefuse;
+  return evicts ? evictor_.make_room(lock, shortfall, dead_bytes, wait_limit) : Outcome::kRefuse;
 }
 
 std::optional<segment::Clock::time_point> Cleaner::due() const {

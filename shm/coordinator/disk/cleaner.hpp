@@ -22,16 +22,17 @@ class Cleaner {
 
   // After DiskService::drive(), and unlocked, as it ends. Says whether there is more to do at once.
   Result<bool> run(store::Lock& lock, DiskService& disk, SpaceOutlook outlook,
-                   const segment::Patience& patience);
+                   const segment::WaitLimit& wait_limit);
   // When the next block expires or lease ends. A sooner one rings the doorbell.
   std::optional<segment::Clock::time_point> due() const;
 
  private:
-  Result<bool> remove_expired(store::Lock& lock, bool urgently, const segment::Patience& patience);
-  Status remove_lapsed_groups(store::Lock& lock, const segment::Patience& patience) const;
+  Result<bool> remove_expired(store::Lock& lock, bool urgently,
+                              const segment::WaitLimit& wait_limit);
+  Status remove_lapsed_groups(store::Lock& lock, const segment::WaitLimit& wait_limit) const;
   Result<DiskEvictor::Outcome> tend_disk(store::Lock& lock, std::uint64_t shortfall,
                                          std::uint64_t dead_bytes, SpaceOutlook outlook,
-                                         const segment::Patience& patience);
+                                         const segment::WaitLimit& wait_limit);
 
   const segment::Segment& segment_;
   DiskEvictor evictor_;

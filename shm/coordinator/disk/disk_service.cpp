@@ -40,25 +40,25 @@ DiskService::DiskService(const segment::Segment& segment, std::unique_ptr<iourin
   publish_statistics(last_stats_);
 }
 
-Status DiskService::exchange(store::Lock& lock, const segment::Patience& patience) {
+Status DiskService::exchange(store::Lock& lock, const segment::WaitLimit& wait_limit) {
   segment::Control& control = lock.control;
   budget_.begin_pass();
-  Status status = record_results(lock, patience);
-  if (status) status = repacker_.exchange(lock, patience);
+  Status status = record_results(lock, wait_limit);
+  if (status) status = repacker_.exchange(lock, wait_limit);
   if (status && lost_files_seen_ != last_stats_.lost_files)
-    status = replace_lost_copies(lock, patience);
+    status = replace_lost_copies(lock, wait_limit);
   while (status && !control.discard_queue.empty() && given_up_.size() < kMaxDiscardsPerPass) {
     const std::uint32_t name_hash = segment_.keys[control.discard_queue.first].hash;
     given_up_.push_back({*store::take_discard(lock), name_hash});
-    status = lock.pace(patience);
+    status = lock.pace(wait_limit);
   }
   has_more_ = given_up_.size() >= kMaxDiscardsPerPass;
-  if (status) status = queue_deferred(lock, patience);
+  if (status) status = queue_deferred(lock, wait_limit);
   segment::Counter& pending_writes = control.statistics.disk.pending_writes;
   while (status && writes_.has_room() && next_write_may_start()) {
     // Counted before the queue empties, so that a report never shows a lull that is not there.
     pending_writes.add();
-    status = lock.pace(patience, take_writes(lock));
+    status = lock.pace(wait_limit, take_writes(lock));
   }
   pending_writes.set(writes_.jobs_under_way());
   return status;
@@ -76,7 +76,7 @@ std::optional<segment::Clock::time_point> DiskService::due() const {
                                                                         : deferral_ends_;
 }
 
-Status DiskService::queue_deferred(store::Lock& lock, const segment::Patience& patience) {
+Status DiskService::queue_deferred(store::Lock& lock, const segment::WaitLimit& wait_limit) {
   const segment::Staging& staging = lock.control.staging;
   const auto now = segment::Clock::now();
   if (store::has_batch_to_write(segment_) || (deferral_ends_ && now >= *deferral_ends_)) {
@@ -85,7 +85,7 @@ Status DiskService::queue_deferred(store::Lock& lock, const segment::Patience& p
          left >= 0 && !staging.deferred.empty();) {
       const store::Id id = store::queue_staged(lock, staging.deferred, 1);
       left -= static_cast<std::int64_t>(segment_.keys[id].extent.size());
-      if (Status paced = lock.pace(patience); !paced) return paced;
+      if (Status paced = lock.pace(wait_limit); !paced) return paced;
     }
     deferral_ends_.reset();
   }
@@ -113,8 +113,8 @@ void DiskService::drive() {
   kept_batch_ = nullptr;
   disk_->poll();
 
-  // A wake-up alone is no progress, nor is the other lane's, or workers would wait for a stalled or
-  // frozen disk for ever.
+  // A wake-up alone is no progress, nor is the other pipeline's, or workers would wait for a
+  // stalled or frozen disk for ever.
   const iouring::SpillStats now = disk_->stats();
   const std::uint64_t writes = now.ended_writes - last_stats_.ended_writes;
   const bool writes_moved = writes != 0 || now.used_bytes < last_stats_.used_bytes;
@@ -124,7 +124,7 @@ void DiskService::drive() {
   publish_statistics(now);
 }
 
-Status DiskService::record_results(store::Lock& lock, const segment::Patience& patience) {
+Status DiskService::record_results(store::Lock& lock, const segment::WaitLimit& wait_limit) {
   for (WriteBatch& batch : writes_.batches()) {
     if (batch.state != WriteBatch::State::kHasResults) continue;
     for (WriteBatch::Job& job : batch.jobs) {
@@ -133,7 +133,7 @@ Status DiskService::record_results(store::Lock& lock, const segment::Patience& p
       job.state = WriteBatch::Job::State::kRecorded;
     }
     writes_.mark_recorded(batch);
-    if (Status paced = lock.pace(patience, static_cast<std::uint32_t>(batch.jobs.size())); !paced)
+    if (Status paced = lock.pace(wait_limit, static_cast<std::uint32_t>(batch.jobs.size())); !paced)
       return paced;
   }
   return {};
@@ -184,15 +184,15 @@ void DiskService::replace_copy_if_lost(store::Locked& locked, store::Id id) {
   store::lose_copy(locked, id);
 }
 
-Status DiskService::replace_lost_copies(store::Lock& lock, const segment::Patience& patience) {
+Status DiskService::replace_lost_copies(store::Lock& lock, const segment::WaitLimit& wait_limit) {
   for (store::Id id = segment::kFirstBlockRow; id <= lock.control.blocks.high_water; ++id) {
     const bool is_in_lost_file =
         lock.entry(id).copy() == store::Copy::kPresent && is_lost(lock.entry(id).disk_file);
-    if (Status latched = is_in_lost_file ? store::latch_row(lock, id, patience) : Status();
+    if (Status latched = is_in_lost_file ? store::latch_row(lock, id, wait_limit) : Status();
         !latched)
       return latched;
     if (is_in_lost_file) replace_copy_if_lost(lock, id);
-    if (Status paced = lock.pace(patience); !paced) return paced;
+    if (Status paced = lock.pace(wait_limit); !paced) return paced;
   }
   lost_files_seen_ = last_stats_.lost_files;
   return {};

@@ -13,15 +13,15 @@
 
 namespace spillway::coordinator {
 
-// Carries the segment's queues to the disk, and the results back. The books are
+// Carries the segment's queues to the disk, and the results back. The metadata is
 // read and changed under the lock, and the disk is called outside it. What the batches have no room
 // for stays in the segment's queues.
 class DiskService {
  public:
   DiskService(const segment::Segment& segment, std::unique_ptr<iouring::SpillStore> disk);
 
-  // Enters results in the books, and takes on what is newly queued.
-  Status exchange(store::Lock& lock, const segment::Patience& patience);
+  // Enters results in the metadata, and takes on what is newly queued.
+  Status exchange(store::Lock& lock, const segment::WaitLimit& wait_limit);
   // Without the lock: starts what was taken on, and collects results.
   void drive();
   // A write goes on though its block is removed, and must not meet a hole.
@@ -67,12 +67,12 @@ class DiskService {
   const Repacker& repacker() const { return repacker_; }
 
  private:
-  Status record_results(store::Lock& lock, const segment::Patience& patience);
+  Status record_results(store::Lock& lock, const segment::WaitLimit& wait_limit);
   void record(store::Locked& locked, const WriteBatch& batch, WriteBatch::Job& job);
   bool is_lost(std::uint32_t file) const;
   void replace_copy_if_lost(store::Locked& locked, store::Id id);
-  Status replace_lost_copies(store::Lock& lock, const segment::Patience& patience);
-  Status queue_deferred(store::Lock& lock, const segment::Patience& patience);
+  Status replace_lost_copies(store::Lock& lock, const segment::WaitLimit& wait_limit);
+  Status queue_deferred(store::Lock& lock, const segment::WaitLimit& wait_limit);
   bool next_write_may_start();
   void add_frame(const store::Locked& locked, WriteBatch& batch, store::Id id) const;
   // Fills one batch, and returns its count of blocks.
@@ -80,7 +80,7 @@ class DiskService {
   void publish_statistics(const iouring::SpillStats& now);
 
   const segment::Segment& segment_;
-  WriteLane writes_;
+  WritePipeline writes_;
   std::vector<iouring::Location> unwanted_;
   std::vector<GivenUp> given_up_;
   GiveUp give_up_ = [this](const iouring::Location& copy, std::uint32_t) { release(copy); };

@@ -34,8 +34,8 @@ class Prefetcher {
   bool read(store::Id id);
 
   // It does not wait for its own socket.
-  segment::Patience for_files() const { return {Timeout::zero(), &stopping_}; }
-  segment::Patience for_the_lock() const { return {segment::Deadline::kSlice, &stopping_}; }
+  segment::WaitLimit for_files() const { return {Timeout::zero(), &stopping_}; }
+  segment::WaitLimit for_the_lock() const { return {segment::Deadline::kSlice, &stopping_}; }
 
   const segment::Segment& segment_;
   const segment::Tenure tenure_;

@@ -16,10 +16,10 @@ namespace spillway::coordinator {
 void publish_disk_access(const segment::Segment& segment, iouring::SpillMode mode) {
   segment::DiskAccess& access = segment.control.statistics.disk_access;
   access.reads_are_direct.set(mode == iouring::SpillMode::kDirect ? 1 : 0);
-  struct stat home{};
-  ::stat(segment.preamble.spill_directories().front().c_str(), &home);
-  access.home_device.set(home.st_dev);
-  access.home_inode.set(home.st_ino);
+  struct stat data_directory{};
+  ::stat(segment.preamble.spill_directories().front().c_str(), &data_directory);
+  access.data_device.set(data_directory.st_dev);
+  access.data_inode.set(data_directory.st_ino);
 }
 
 ReaderSupport::~ReaderSupport() {

@@ -104,14 +104,14 @@ void Repacker::list_some() {
   state_ = State::kEmpty;
 }
 
-Status Repacker::exchange(store::Lock& lock, const segment::Patience& patience) {
+Status Repacker::exchange(store::Lock& lock, const segment::WaitLimit& wait_limit) {
   if (state_ == State::kWriting && batch_has_ended()) {
-    if (Status recorded = record(lock, patience); !recorded) return recorded;
+    if (Status recorded = record(lock, wait_limit); !recorded) return recorded;
   }
-  return state_ == State::kEmpty ? fill(lock, patience) : Status();
+  return state_ == State::kEmpty ? fill(lock, wait_limit) : Status();
 }
 
-Status Repacker::fill(store::Lock& lock, const segment::Patience& patience) {
+Status Repacker::fill(store::Lock& lock, const segment::WaitLimit& wait_limit) {
   Status status;
   for (std::size_t bytes = 0; status && failure_.ok() && !listed_.empty() &&
                               bytes < kBytesRepackedAtOnce && jobs_.size() < kMostRepackedAtOnce;) {
@@ -123,7 +123,7 @@ Status Repacker::fill(store::Lock& lock, const segment::Patience& patience) {
       jobs_.push_back({id, store::disk_copy_of(entry), store::name_of(segment_, id), bytes, size});
       bytes += size;
     }
-    status = lock.pace(patience);
+    status = lock.pace(wait_limit);
   }
   state_ = State::kFilled;
   return status;
@@ -148,7 +148,7 @@ void Repacker::submit() {
 }
 
 // No location is ever used twice, so a row that still has the old one is still that block.
-Status Repacker::record(store::Lock& lock, const segment::Patience& patience) {
+Status Repacker::record(store::Lock& lock, const segment::WaitLimit& wait_limit) {
   while (recorded_ < jobs_.size()) {
     const Job& job = jobs_[recorded_++];
     if (!job.write.status) {
@@ -164,7 +164,7 @@ Status Repacker::record(store::Lock& lock, const segment::Patience& patience) {
     } else {
       unwanted_.push_back(job.write.location);
     }
-    if (Status paced = lock.pace(patience); !paced) return paced;
+    if (Status paced = lock.pace(wait_limit); !paced) return paced;
   }
   jobs_.clear();
   state_ = State::kEmpty;

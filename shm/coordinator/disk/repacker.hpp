@@ -28,7 +28,7 @@ class Repacker {
       : segment_(segment), disk_(disk), given_up_(given_up), unwanted_(unwanted) {}
 
   // Enters a batch's new copies, and fills the next.
-  Status exchange(store::Lock& lock, const segment::Patience& patience);
+  Status exchange(store::Lock& lock, const segment::WaitLimit& wait_limit);
   // Without the lock, and before the disk's poll.
   void submit();
   // After it. Starts a round when one is due, and at once for a write that lacks room. `at_rest`:
@@ -63,8 +63,8 @@ class Repacker {
   bool batch_has_ended() const { return tally_.requests_done == jobs_.size(); }
   bool begin_round(const iouring::RepackingNeed& need);
   void list_some();
-  Status fill(store::Lock& lock, const segment::Patience& patience);
-  Status record(store::Lock& lock, const segment::Patience& patience);
+  Status fill(store::Lock& lock, const segment::WaitLimit& wait_limit);
+  Status record(store::Lock& lock, const segment::WaitLimit& wait_limit);
   void end_round();
 
   const segment::Segment& segment_;

@@ -30,10 +30,10 @@ iouring::WriteRequest& WriteBatch::add(const segment::Segment& segment, store::I
   return job.request;
 }
 
-WriteLane::WriteLane(const segment::Segment& segment)
+WritePipeline::WritePipeline(const segment::Segment& segment)
     : segment_(segment), traffic_(segment.control.statistics.disk.writes) {}
 
-WriteBatch& WriteLane::open() {
+WriteBatch& WritePipeline::open() {
   const auto idle = std::ranges::find(batches_, WriteBatch::State::kIdle, &WriteBatch::state);
   const auto index = static_cast<std::uint16_t>(idle - batches_.begin());
   WriteBatch& batch = idle == batches_.end() ? batches_.emplace_back() : *idle;
@@ -52,14 +52,14 @@ WriteBatch& WriteLane::open() {
   return batch;
 }
 
-void WriteLane::mark_recorded(WriteBatch& batch) {
+void WritePipeline::mark_recorded(WriteBatch& batch) {
   batch.state = batch.all_ended() ? WriteBatch::State::kIdle : WriteBatch::State::kSubmitted;
   if (!batch.all_ended()) return;
   bytes_under_way_ -= batch.bytes;
   --batches_in_use_;
 }
 
-void WriteLane::submit(iouring::SpillStore& disk) {
+void WritePipeline::submit(iouring::SpillStore& disk) {
   // open() takes the first that is idle, so this is the order in which they were filled.
   for (WriteBatch& batch : batches_) {
     if (batch.state != WriteBatch::State::kFilled) continue;
@@ -72,7 +72,7 @@ void WriteLane::submit(iouring::SpillStore& disk) {
   }
 }
 
-void WriteLane::collect(bool disk_moved) {
+void WritePipeline::collect(bool disk_moved) {
   if (!busy_since_) return;
   const auto now = segment::Clock::now();
   std::uint64_t oldest = UINT64_MAX;
@@ -101,7 +101,7 @@ void WriteLane::collect(bool disk_moved) {
   busy_since_ = busy ? std::optional(now) : std::nullopt;
 }
 
-void WriteLane::collect_results(WriteBatch& batch, segment::Clock::time_point now) {
+void WritePipeline::collect_results(WriteBatch& batch, segment::Clock::time_point now) {
   const std::uint64_t latency = ns_between(batch.opened, now);
   for (auto& job : batch.jobs) {
     if (job.state != WriteBatch::Job::State::kUnderWay || !job.request.done) continue;
@@ -126,7 +126,7 @@ void WriteLane::collect_results(WriteBatch& batch, segment::Clock::time_point no
   batch.state = WriteBatch::State::kHasResults;
 }
 
-void WriteLane::note_failure(const Status& failure) {
+void WritePipeline::note_failure(const Status& failure) {
   segment::DiskStatistics& statistics = segment_.control.statistics.disk;
   statistics.last_write_code = failure.code();
   segment::store_text(statistics.last_error, failure.message());
@@ -142,7 +142,7 @@ void WriteLane::note_failure(const Status& failure) {
   spdlog::error("a spill failed: {}", failure.message());
 }
 
-bool WriteLane::reads(std::span<const std::byte> bytes) const {
+bool WritePipeline::reads(std::span<const std::byte> bytes) const {
   const auto overlaps = [&](const WriteBatch::Job& job) {
     const std::span<const std::byte> source = job.request.bytes;
     return job.state == WriteBatch::Job::State::kUnderWay &&
@@ -154,12 +154,12 @@ bool WriteLane::reads(std::span<const std::byte> bytes) const {
   });
 }
 
-bool WriteLane::has_results() const {
+bool WritePipeline::has_results() const {
   return std::ranges::find(batches_, WriteBatch::State::kHasResults, &WriteBatch::state) !=
          batches_.end();
 }
 
-std::uint64_t WriteLane::jobs_under_way() const {
+std::uint64_t WritePipeline::jobs_under_way() const {
   std::uint64_t count = 0;
   for (const WriteBatch& batch : batches_) count += batch.jobs.size() - batch.ended;
   return count;

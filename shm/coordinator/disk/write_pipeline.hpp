@@ -35,7 +35,7 @@ struct WriteBatch {
   bool all_ended() const { return ended == jobs.size(); }
 
   State state = State::kIdle;
-  std::uint16_t index = 0;  // In its lane.
+  std::uint16_t index = 0;  // In its pipeline.
   std::vector<Job> jobs;
   std::size_t ended = 0;
   std::uint64_t bytes = 0;  // Known once it is submitted.
@@ -47,16 +47,16 @@ struct WriteBatch {
 };
 
 // The batches on their way to the disk, with their figures and their progress.
-class WriteLane {
+class WritePipeline {
  public:
   static constexpr std::size_t kMaxBatches = 128;
 
-  explicit WriteLane(const segment::Segment& segment);
+  explicit WritePipeline(const segment::Segment& segment);
 
   // Under the lock.
   bool has_room() const { return batches_in_use_ < kMaxBatches; }
   WriteBatch& open();
-  // Once the results that it has are in the books.
+  // Once the results that it has are in the metadata.
   void mark_recorded(WriteBatch& batch);
 
   // Without it. `disk_moved`: since the last call, a write has ended or
@@ -68,7 +68,7 @@ class WriteLane {
   bool has_results() const;
   bool reads(std::span<const std::byte> bytes) const;
   std::uint64_t jobs_under_way() const;
-  // Of the batches whose results are not all in the books.
+  // Of the batches whose results are not all in the metadata.
   std::uint64_t bytes_under_way() const { return bytes_under_way_; }
 
  private:

@@ -124,7 +124,7 @@ Result<std::vector<Location>> reconcile_with_catalog(store::Lock& lock,
   for (const Listing& listing : listings) {
     if (is_among(*copies, listing.copy)) continue;
     inheritance.retired.push_back(
-        {iouring::shelf_of(store::Name(listing.name).hash), listing.copy});
+        {iouring::shard_of(store::Name(listing.name).hash), listing.copy});
   }
   std::ranges::set_difference(*copies, listed, std::back_inserter(inheritance.unlisted), {},
                               place_in_files, place_in_files);

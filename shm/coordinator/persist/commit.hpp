@@ -12,7 +12,7 @@ namespace spillway::coordinator {
 
 // A copy that no block has any more, but that the catalog may still list.
 struct RetiredCopy {
-  std::uint32_t shelf = 0;
+  std::uint32_t shard = 0;
   iouring::Location copy;
   std::uint64_t bytes = 0;  // Filled in by the saver.
 };
@@ -27,7 +27,7 @@ struct Inheritance {
 
 struct Commit {
   std::string records;
-  std::vector<std::uint32_t> shelves;
+  std::vector<std::uint32_t> shards;
   std::vector<std::uint32_t> files;  // That the records name.
   std::vector<RetiredCopy> frees;    // No record names them once these are durable.
   std::uint64_t written_bytes = 0;
@@ -35,13 +35,13 @@ struct Commit {
   bool ends_save = false;    // Then the catalog lists about as many.
 
   Status outcome;
-  // Shelves that were left as they were, so that the others could be committed, and why.
+  // Shards that were left as they were, so that the others could be committed, and why.
   std::unordered_set<std::uint32_t> withheld;
   Status withheld_for;
   std::vector<std::uint32_t> damaged_files;
 
-  void withhold(std::uint32_t shelf, const Status& reason) {
-    withheld.insert(shelf);
+  void withhold(std::uint32_t shard, const Status& reason) {
+    withheld.insert(shard);
     if (withheld_for.ok()) withheld_for = reason;
   }
 };

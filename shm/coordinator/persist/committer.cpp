@@ -38,12 +38,12 @@ std::optional<Commit> Committer::collect() {
 }
 
 Status Committer::append(const Commit& commit) {
-  std::vector<iouring::ShelfRecord> records;
+  std::vector<iouring::ShardRecord> records;
   if (commit.withheld.empty() || !iouring::split_records(commit.records, records))
     return catalog_.append(commit.records);
   std::string rest;
-  for (const iouring::ShelfRecord& record : records) {
-    if (!commit.withheld.contains(record.shelf)) rest += record.bytes;
+  for (const iouring::ShardRecord& record : records) {
+    if (!commit.withheld.contains(record.shard)) rest += record.bytes;
   }
   return catalog_.append(rest);
 }
@@ -56,18 +56,18 @@ Status Committer::carry_out(Commit& commit) {
   if (appended.code() != Code::kNoSpace) return appended;
 
   // New listings that find no room must not hold back the removals that would make some. So it
-  // tries only the shelves that free space, and then only those that are empty.
+  // tries only the shards that free space, and then only those that are empty.
   std::unordered_set<std::uint32_t> freeing;
-  for (const RetiredCopy& retired : commit.frees) freeing.insert(retired.shelf);
-  std::vector<iouring::ShelfRecord> records;
+  for (const RetiredCopy& retired : commit.frees) freeing.insert(retired.shard);
+  std::vector<iouring::ShardRecord> records;
   iouring::split_records(commit.records, records);
   for (int attempt = 0; attempt < 2 && appended.code() == Code::kNoSpace; ++attempt) {
     const std::size_t withheld = commit.withheld.size();
     bool has_rest = false;
-    for (const iouring::ShelfRecord& record : records) {
-      if (record.listings != 0 && !freeing.contains(record.shelf))
-        commit.withhold(record.shelf, appended);
-      has_rest = has_rest || !commit.withheld.contains(record.shelf);
+    for (const iouring::ShardRecord& record : records) {
+      if (record.listings != 0 && !freeing.contains(record.shard))
+        commit.withhold(record.shard, appended);
+      has_rest = has_rest || !commit.withheld.contains(record.shard);
     }
     if (has_rest && commit.withheld.size() != withheld) appended = append(commit);
     freeing.clear();

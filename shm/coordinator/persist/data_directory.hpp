@@ -12,7 +12,7 @@ namespace spillway::coordinator {
 
 // The directory that --persist names: the catalog, and the first of the spill directories. It is
 // locked for as long as this object lives.
-class Home {
+class DataDirectory {
  public:
   // While this file is in a directory, that is no store.
   static constexpr const char* kUnfinishedBackup = "backup.unfinished";
@@ -21,14 +21,14 @@ class Home {
   // For a new segment. Creates the directory if it is missing, and changes no file of a store.
   // Fails with kAlreadyExists if it is in use, and kInvalidArgument if it holds other files. A
   // store that we cannot change is opened as by the next.
-  static Result<std::unique_ptr<Home>> open(const StoreConfig& config);
+  static Result<std::unique_ptr<DataDirectory>> open(const StoreConfig& config);
   // Changes nothing, and shares its lock with others that only read. `parents` are where its other
   // directories may have moved to.
-  static Result<std::unique_ptr<Home>> open_read_only(const std::string& path,
-                                                      const std::vector<std::string>& parents);
+  static Result<std::unique_ptr<DataDirectory>> open_read_only(
+      const std::string& path, const std::vector<std::string>& parents);
   // For a segment whose coordinator is dead.
-  static Result<std::unique_ptr<Home>> adopt(const segment::Segment& segment,
-                                             const StoreConfig& config);
+  static Result<std::unique_ptr<DataDirectory>> adopt(const segment::Segment& segment,
+                                                      const StoreConfig& config);
   // Deletes the files of the stopped store with this id. Others' files stay, with their directory.
   static Status erase(const std::string& path, const std::string& store_id);
 
@@ -48,15 +48,15 @@ class Home {
   std::string damage() const;
   void forget_contents() { contents_.reset(); }
 
-  Home(std::string path, os::Descriptor directory, const iouring::Catalog::Sync& sync,
-       bool read_only);
+  DataDirectory(std::string path, os::Descriptor directory, const iouring::Catalog::Sync& sync,
+                bool read_only);
 
  private:
-  static Result<std::unique_ptr<Home>> lock(const std::string& path,
-                                            const iouring::Catalog::Sync& sync,
-                                            Timeout fence_patience, bool read_only = false);
-  static Result<std::unique_ptr<Home>> adopt_read_only(const segment::Segment& segment);
-  Status lock_fence(Timeout patience);
+  static Result<std::unique_ptr<DataDirectory>> lock(const std::string& path,
+                                                     const iouring::Catalog::Sync& sync,
+                                                     Timeout fence_timeout, bool read_only = false);
+  static Result<std::unique_ptr<DataDirectory>> adopt_read_only(const segment::Segment& segment);
+  Status lock_fence(Timeout wait_limit);
   Status claim_directories(const segment::Segment& segment) const;
   Status require_vacant() const;
   Status require_no_kept_segment() const;

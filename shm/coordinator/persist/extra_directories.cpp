@@ -17,12 +17,12 @@
 namespace spillway::coordinator {
 namespace {
 
-constexpr const char* kHomeFile = "/home";
+constexpr const char* kBackLinkFile = "/home";
 
-std::string home_of(const std::string& annex) {
-  std::string home;
-  std::getline(std::ifstream(annex + kHomeFile), home, '\0');
-  return home;
+std::string data_directory_of(const std::string& extra) {
+  std::string data_directory;
+  std::getline(std::ifstream(extra + kBackLinkFile), data_directory, '\0');
+  return data_directory;
 }
 
 bool path_exists(const std::filesystem::path& path) {
@@ -35,13 +35,14 @@ bool sync_path(const std::string& path, const iouring::Catalog::Sync& sync) {
   return opened && sync(opened.get()) == 0;
 }
 
-bool is_listed_by(const std::string& home, const std::string& annex) {
-  const os::Descriptor directory(::open(home.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+bool is_listed_by(const std::string& data_directory, const std::string& extra) {
+  const os::Descriptor directory(
+      ::open(data_directory.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (!directory) return errno != ENOENT && errno != ENOTDIR;
-  const auto contents = iouring::Catalog(directory.get(), home, {}).read();
+  const auto contents = iouring::Catalog(directory.get(), data_directory, {}).read();
   if (!contents) return true;
   const std::optional<iouring::Manifest>& manifest = (*contents)->replay.manifest;
-  return manifest && std::ranges::count(manifest->other_directories, annex) != 0;
+  return manifest && std::ranges::count(manifest->other_directories, extra) != 0;
 }
 
 Status cannot_keep_in(const std::string& path) {
@@ -52,45 +53,46 @@ Status cannot_keep_in(const std::string& path) {
 
 }  // namespace
 
-Status require_annex(const std::string& home, const std::string& annex) {
-  if (path_exists(annex + kHomeFile)) return {};
+Status require_extra_directory(const std::string& data_directory, const std::string& extra) {
+  if (path_exists(extra + kBackLinkFile)) return {};
   return {Code::kIo, fmt::format("the store in {} has part of its blocks in {}, which is missing; "
                                  "mount that, or give its new parent with --spill-dir",
-                                 store::quoted(home), store::quoted(annex))};
+                                 store::quoted(data_directory), store::quoted(extra))};
 }
 
-Result<std::vector<std::string>> locate_annexes(const std::string& home,
-                                                const std::vector<std::string>& recorded,
-                                                const std::vector<std::string>& parents) {
+Result<std::vector<std::string>> locate_extra_directories(const std::string& data_directory,
+                                                          const std::vector<std::string>& recorded,
+                                                          const std::vector<std::string>& parents) {
   std::vector<std::filesystem::path> given(parents.size());
   std::ranges::transform(parents, given.begin(), resolved_path);
-  std::vector<std::string> annexes;
+  std::vector<std::string> extras;
   for (const std::filesystem::path was : recorded) {
-    std::filesystem::path annex = was;
+    std::filesystem::path extra = was;
     for (const std::filesystem::path& parent : given) {
-      if (path_exists(parent / was.filename())) annex = parent / was.filename();
+      if (path_exists(parent / was.filename())) extra = parent / was.filename();
     }
-    if (Status present = require_annex(home, annex); !present) return present;
-    const std::string owner = home_of(annex);
+    if (Status present = require_extra_directory(data_directory, extra); !present) return present;
+    const std::string owner = data_directory_of(extra);
     std::error_code absent;  // A second mount of the directory is no copy of it.
-    if (owner != home && !std::filesystem::equivalent(owner, home, absent) &&
-        is_listed_by(owner, annex)) {
+    if (owner != data_directory && !std::filesystem::equivalent(owner, data_directory, absent) &&
+        is_listed_by(owner, extra)) {
       return Status(
           Code::kAlreadyExists,
           fmt::format("{} is a copy of {}, and {} still belongs to that; copy it too, and "
                       "give the copy's parent with --spill-dir",
-                      store::quoted(home), store::quoted(owner), store::quoted(annex.string())));
+                      store::quoted(data_directory), store::quoted(owner),
+                      store::quoted(extra.string())));
     }
-    annexes.push_back(annex);
+    extras.push_back(extra);
   }
   for (const std::filesystem::path& parent : given) {
-    const auto is_in_it = [&](const std::filesystem::path& annex) {
-      return annex.parent_path() == parent;
+    const auto is_in_it = [&](const std::filesystem::path& extra) {
+      return extra.parent_path() == parent;
     };
-    if (parent != home && std::ranges::none_of(annexes, is_in_it))
-      annexes.push_back(parent / ("spillway-" + new_store_id()));
+    if (parent != data_directory && std::ranges::none_of(extras, is_in_it))
+      extras.push_back(parent / ("spillway-" + new_store_id()));
   }
-  return annexes;
+  return extras;
 }
 
 Status make_lasting_directory(const std::string& path, const iouring::Catalog::Sync& sync) {
@@ -107,18 +109,18 @@ Status make_lasting_directory(const std::string& path, const iouring::Catalog::S
   return {};
 }
 
-Status claim_annex(const std::string& home, const std::string& annex,
-                   const iouring::Catalog::Sync& sync) {
-  if (home_of(annex) == home) return {};
-  if (Status made = make_lasting_directory(annex, sync); !made) return made;
+Status claim_extra_directory(const std::string& data_directory, const std::string& extra,
+                             const iouring::Catalog::Sync& sync) {
+  if (data_directory_of(extra) == data_directory) return {};
+  if (Status made = make_lasting_directory(extra, sync); !made) return made;
   // Not in place, as a hard-linked copy of the directory shares the file.
-  const std::string draft = annex + kHomeFile + ".new";
+  const std::string draft = extra + kBackLinkFile + ".new";
   ::unlink(draft.c_str());
-  if ((std::ofstream(draft) << home << std::flush).good() && sync_path(draft, sync) &&
-      ::rename(draft.c_str(), (annex + kHomeFile).c_str()) == 0 && sync_path(annex, sync)) {
+  if ((std::ofstream(draft) << data_directory << std::flush).good() && sync_path(draft, sync) &&
+      ::rename(draft.c_str(), (extra + kBackLinkFile).c_str()) == 0 && sync_path(extra, sync)) {
     return {};
   }
-  return cannot_keep_in(annex);
+  return cannot_keep_in(extra);
 }
 
 Status remove_spill_files(const std::string& directory) {
@@ -139,11 +141,11 @@ Status remove_spill_files(const std::string& directory) {
   return {};
 }
 
-Status remove_annex(const std::string& home, const std::string& annex) {
-  if (home_of(annex) != home) return {};
-  if (Status removed = remove_spill_files(annex); !removed) return removed;
-  ::unlink((annex + kHomeFile).c_str());
-  ::rmdir(annex.c_str());
+Status remove_extra_directory(const std::string& data_directory, const std::string& extra) {
+  if (data_directory_of(extra) != data_directory) return {};
+  if (Status removed = remove_spill_files(extra); !removed) return removed;
+  ::unlink((extra + kBackLinkFile).c_str());
+  ::rmdir(extra.c_str());
   return {};
 }
 

@@ -6,11 +6,11 @@
 
 namespace spillway::coordinator {
 
-PinnedShelves::Shelf& PinnedShelves::add(store::Locked& locked, DiskService& disk,
-                                         std::uint32_t shelf, const std::vector<store::Id>& blocks,
-                                         bool frees_pack) {
-  Shelf& added = shelves_[shelf];
-  added.notes.take(locked, shelf, blocks);
+PinnedShards::Shard& PinnedShards::add(store::Locked& locked, DiskService& disk,
+                                       std::uint32_t shard, const std::vector<store::Id>& blocks,
+                                       bool frees_pack) {
+  Shard& added = shards_[shard];
+  added.notes.take(locked, shard, blocks);
   added.blocks.assign(blocks.size(), store::kNil);
   for (std::size_t index = 0; index < blocks.size(); ++index) {
     const iouring::Listing& listing = added.notes.listings[index];
@@ -22,13 +22,13 @@ PinnedShelves::Shelf& PinnedShelves::add(store::Locked& locked, DiskService& dis
   }
   added.frees_pack = frees_pack;
   Load& load = loads_[frees_pack ? 1 : 0];
-  load = {load.shelves + 1, load.bytes + added.bytes};
+  load = {load.shards + 1, load.bytes + added.bytes};
   return added;
 }
 
-PinnedShelves::Shelf* PinnedShelves::note_written(std::uint32_t shelf, store::Id block,
-                                                  const iouring::WriteRequest& write) {
-  Shelf& pinned = shelves_.at(shelf);
+PinnedShards::Shard* PinnedShards::note_written(std::uint32_t shard, store::Id block,
+                                                const iouring::WriteRequest& write) {
+  Shard& pinned = shards_.at(shard);
   const auto found = std::ranges::find(pinned.blocks, block);
   *found = store::kNil;
   std::erase(pinned.unhurried, &write);
@@ -38,10 +38,10 @@ PinnedShelves::Shelf* PinnedShelves::note_written(std::uint32_t shelf, store::Id
   return std::ranges::all_of(pinned.blocks, is_written) ? &pinned : nullptr;
 }
 
-void PinnedShelves::remove(std::uint32_t shelf) {
-  Load& load = loads_[at(shelf).frees_pack ? 1 : 0];
-  load = {load.shelves - 1, load.bytes - at(shelf).bytes};
-  shelves_.erase(shelf);
+void PinnedShards::remove(std::uint32_t shard) {
+  Load& load = loads_[at(shard).frees_pack ? 1 : 0];
+  load = {load.shards - 1, load.bytes - at(shard).bytes};
+  shards_.erase(shard);
 }
 
 }  // namespace spillway::coordinator

@@ -71,15 +71,15 @@ Result<std::vector<Location>> enter_listings(store::Lock& lock,
     const Listing& listing = *ordered[done];
     const store::Name& name = names[done % kRunLength];
     if (listing.expires_at != 0 && listing.expires_at <= now) {
-      expired.push_back({iouring::shelf_of(name.hash), listing.copy});
+      expired.push_back({iouring::shard_of(name.hash), listing.copy});
       continue;
     }
     const Result<store::Id> entered =
-        store::enter_block(lock, {.block = {name, listing.group, listing.level},
-                                  .length = listing.size,
-                                  .type = listing.type,
-                                  .copy = listing.copy,
-                                  .times = {listing.sealed_at, listing.expires_at}});
+        store::import_block(lock, {.block = {name, listing.group, listing.level},
+                                   .length = listing.size,
+                                   .type = listing.type,
+                                   .copy = listing.copy,
+                                   .times = {listing.sealed_at, listing.expires_at}});
     if (!entered) {
       return Status(entered.code(),
                     fmt::format("cannot reopen a store of {} blocks: {}. The store is as it was",
@@ -88,7 +88,7 @@ Result<std::vector<Location>> enter_listings(store::Lock& lock,
     copies.push_back(listing.copy);
   }
   store::enter_totals(lock, 0, 0, 0);
-  store::take_changed_shelves(lock.segment);
+  store::take_changed_shards(lock.segment);
   lock.release();
   if (on_progress) on_progress(1);
   return copies;
@@ -96,21 +96,21 @@ Result<std::vector<Location>> enter_listings(store::Lock& lock,
 
 }  // namespace
 
-Result<std::vector<iouring::Location>> reopen(store::Lock& lock, Home& home,
+Result<std::vector<iouring::Location>> reopen(store::Lock& lock, DataDirectory& data_directory,
                                               const std::function<bool(double)>& on_progress,
                                               Inheritance& inheritance) {
   const segment::Segment& segment = lock.segment;
   const bool adopted = segment.preamble.life == segment::Life::kServing;
   lock.release();
-  if (home.read_only()) {
+  if (data_directory.read_only()) {
     spdlog::warn("{} cannot be written, so the store is read-only",
-                 store::quoted(home.directories().front()));
+                 store::quoted(data_directory.directories().front()));
     if (adopted) {  // Nothing was saved or moved, so there is nothing to settle.
-      home.forget_contents();
+      data_directory.forget_contents();
       return std::vector<Location>();
     }
   }
-  const std::vector<Listing> listings = home.listings();
+  const std::vector<Listing> listings = data_directory.listings();
   Result<std::vector<Location>> live =
       adopted ? reconcile_with_catalog(lock, listings, inheritance)
               : enter_listings(lock, listings, on_progress, inheritance.retired);
@@ -119,12 +119,12 @@ Result<std::vector<iouring::Location>> reopen(store::Lock& lock, Home& home,
   for (const Location& copy : *live)
     inheritance.last_file = std::max(inheritance.last_file, copy.file);
 
-  if (Status taken = home.take_for(segment); !taken) return taken;
-  if (const std::string damage = home.damage(); !damage.empty()) {
+  if (Status taken = data_directory.take_for(segment); !taken) return taken;
+  if (const std::string damage = data_directory.damage(); !damage.empty()) {
     spdlog::warn("{}", damage);
     segment::store_text(segment.control.saving.damage, damage);
   }
-  home.forget_contents();
+  data_directory.forget_contents();
   return live;
 }
 

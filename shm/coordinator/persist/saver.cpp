@@ -19,10 +19,10 @@ using store::kNil;
 constexpr std::chrono::seconds kSaveDelay{1};
 constexpr std::chrono::seconds kRetryDelay{5};
 // The rest of the coordinator's work goes on between passes.
-constexpr int kShelvesPerPass = 4096;
+constexpr int kShardsPerPass = 4096;
 // An eviction's writes wait behind these.
 constexpr std::uint64_t kMostQueuedBytes = 32 * kMiB;
-constexpr std::size_t kMostQueuedShelves = 32768;
+constexpr std::size_t kMostQueuedShards = 32768;
 // With less, a commit's syncs would take much of the disk's time.
 constexpr std::uint64_t kBytesWorthACommit = 256 * kMiB;
 constexpr std::size_t kRecordsWorthACommit = 8 * kMiB;
@@ -36,14 +36,14 @@ void Saver::connect(DiskService& disk, Committer& committer) {
   disk_ = &disk;
   committer_ = &committer;
   disk.give_up_copies_through([this](const iouring::Location& copy, std::uint32_t name_hash) {
-    retire({iouring::shelf_of(name_hash), copy});
+    retire({iouring::shard_of(name_hash), copy});
   });
   disk.report_kept_writes_to(
       [this](store::Locked& locked, Id block, const iouring::WriteRequest& write) {
         unpin(locked, block, write);
       });
   disk.report_writes_to(
-      [this](std::uint32_t name_hash) { look_again_at(iouring::shelf_of(name_hash)); });
+      [this](std::uint32_t name_hash) { look_again_at(iouring::shard_of(name_hash)); });
 }
 
 void Saver::inherit(const Inheritance& inheritance) {
@@ -54,66 +54,66 @@ void Saver::inherit(const Inheritance& inheritance) {
 void Saver::retire(RetiredCopy retired) {
   retired.bytes = disk_->spill_store().size_of(retired.copy);
   unreleased_bytes_ += retired.bytes;
-  retired_.emplace(retired.shelf, retired);
-  to_look_at_.push_back(retired.shelf);
+  retired_.emplace(retired.shard, retired);
+  to_look_at_.push_back(retired.shard);
   note_pack_of(retired);
-  store::mark_changed(segment_, retired.shelf);
+  store::mark_changed(segment_, retired.shard);
 }
 
-void Saver::take_retired(std::uint32_t shelf, std::vector<RetiredCopy>& into) {
-  const auto [first, end] = retired_.equal_range(shelf);
+void Saver::take_retired(std::uint32_t shard, std::vector<RetiredCopy>& into) {
+  const auto [first, end] = retired_.equal_range(shard);
   for (auto at = first; at != end; ++at) into.push_back(at->second);
   retired_.erase(first, end);
 }
 
 void Saver::note_pack_of(const RetiredCopy& retired) {
   if (disk_->spill_store().was_taken_as_thin(retired.copy.file))
-    keeping_packs_.push_back(retired.shelf);
+    keeping_packs_.push_back(retired.shard);
 }
 
-void Saver::look_again_at(std::uint32_t shelf) {
-  if (retired_.contains(shelf)) to_look_at_.push_back(shelf);
+void Saver::look_again_at(std::uint32_t shard) {
+  if (retired_.contains(shard)) to_look_at_.push_back(shard);
 }
 
-Status Saver::exchange(store::Lock& lock, const segment::Patience& patience) {
+Status Saver::exchange(store::Lock& lock, const segment::WaitLimit& wait_limit) {
   got_on_ = std::exchange(unpinned_, false);
   for (const auto step : {&Saver::free_pack, &Saver::look_at_retired, &Saver::survey_next,
                           &Saver::list_next, &Saver::queue_next}) {
-    for (int shelves = 0; shelves < kShelvesPerPass && (this->*step)(lock); ++shelves) {
+    for (int shards = 0; shards < kShardsPerPass && (this->*step)(lock); ++shards) {
       got_on_ = true;
-      if (Status paced = lock.pace(patience); !paced) return paced;
+      if (Status paced = lock.pace(wait_limit); !paced) return paced;
     }
   }
   return {};
 }
 
-Id Saver::read_shelf(const store::Locked& locked, std::uint32_t shelf) {
-  store::find_on_shelf(locked, shelf, blocks_);
+Id Saver::read_shard(const store::Locked& locked, std::uint32_t shard) {
+  store::find_in_shard(locked, shard, blocks_);
   const auto unwritten = std::ranges::find_if(
       blocks_, [&](Id id) { return locked.entry(id).copy() != Copy::kPresent; });
   return unwritten == blocks_.end() ? kNil : *unwritten;
 }
 
 // It must not be pinned, as that older record would come after this one.
-void Saver::list_shelf(const store::Locked& locked, std::uint32_t shelf) {
-  notes_.take(locked, shelf, blocks_);
+void Saver::list_shard(const store::Locked& locked, std::uint32_t shard) {
+  notes_.take(locked, shard, blocks_);
   notes_.add_to(next_commit_);
-  take_retired(shelf, next_commit_.frees);
+  take_retired(shard, next_commit_.frees);
 }
 
-// These two follow read_shelf().
+// These two follow read_shard().
 bool Saver::can_pin(const store::Locked& locked, bool frees_pack) const {
   const auto moving = [&](Id id) { return locked.entry(id).stage.get().moving(); };
   return pinned_.has_room(frees_pack) && std::ranges::none_of(blocks_, moving);
 }
 
-void Saver::pin(store::Locked& locked, std::uint32_t shelf, bool frees_pack) {
-  take_retired(shelf, pinned_.add(locked, *disk_, shelf, blocks_, frees_pack).frees);
+void Saver::pin(store::Locked& locked, std::uint32_t shard, bool frees_pack) {
+  take_retired(shard, pinned_.add(locked, *disk_, shard, blocks_, frees_pack).frees);
 }
 
 // Its writes may be waiting for the very space that its old copies keep. The round has set room
 // aside for those, and larger successors can have what is left of the reserve.
-void Saver::hurry(PinnedShelves::Shelf& pinned) {
+void Saver::hurry(PinnedShards::Shard& pinned) {
   iouring::SpillStore& disk = disk_->spill_store();
   std::uint64_t room = iouring::minus_or_zero(disk.limit_bytes(), disk_->stats().used_bytes);
   for (const RetiredCopy& retired : pinned.frees) room += retired.bytes;
@@ -122,22 +122,22 @@ void Saver::hurry(PinnedShelves::Shelf& pinned) {
 }
 
 void Saver::unpin(store::Locked& locked, Id block, const iouring::WriteRequest& write) {
-  const std::uint32_t shelf = iouring::shelf_of(segment_.keys[block].hash);
+  const std::uint32_t shard = iouring::shard_of(segment_.keys[block].hash);
   const auto copy = write.status ? std::optional(write.location) : std::nullopt;
   // The record lists it even if the block has gone.
-  if (!store::end_keeping(locked, block, copy) && copy) retire({shelf, *copy});
-  const PinnedShelves::Shelf* written = pinned_.note_written(shelf, block, write);
+  if (!store::end_keeping(locked, block, copy) && copy) retire({shard, *copy});
+  const PinnedShards::Shard* written = pinned_.note_written(shard, block, write);
   if (written == nullptr) return;
   if (written->outcome) {
     written->notes.add_to(next_commit_);
     std::ranges::copy(written->frees, std::back_inserter(next_commit_.frees));
     next_commit_.written_bytes += written->bytes;
-    look_again_at(shelf);
+    look_again_at(shard);
   } else {
-    fail(written->outcome, shelf);
-    for (const RetiredCopy& retired : written->frees) retired_.emplace(retired.shelf, retired);
+    fail(written->outcome, shard);
+    for (const RetiredCopy& retired : written->frees) retired_.emplace(retired.shard, retired);
   }
-  pinned_.remove(shelf);
+  pinned_.remove(shard);
   unpinned_ = true;
 }
 
@@ -148,11 +148,11 @@ bool Saver::survey_next(store::Locked& locked) {
     return true;
   }
   if (pinned_.has(changed_[surveyed_])) return false;
-  const std::uint32_t shelf = changed_[surveyed_++];
-  if (const Id block = read_shelf(locked, shelf); block != kNil) {
-    unwritten_.push_back({block, shelf, 0});
+  const std::uint32_t shard = changed_[surveyed_++];
+  if (const Id block = read_shard(locked, shard); block != kNil) {
+    unwritten_.push_back({block, shard, 0});
   } else {
-    list_shelf(locked, shelf);
+    list_shard(locked, shard);
   }
   return true;
 }
@@ -160,37 +160,37 @@ bool Saver::survey_next(store::Locked& locked) {
 // The save may be held up by the very writes that wait for this space.
 bool Saver::look_at_retired(store::Locked& locked) {
   if (to_look_at_.empty() || !is_listing() || !is_short_of_space()) return false;
-  const std::uint32_t shelf = to_look_at_.back();
+  const std::uint32_t shard = to_look_at_.back();
   to_look_at_.pop_back();
-  if (retired_.contains(shelf) && !pinned_.has(shelf) && read_shelf(locked, shelf) == kNil)
-    list_shelf(locked, shelf);
+  if (retired_.contains(shard) && !pinned_.has(shard) && read_shard(locked, shard) == kNil)
+    list_shard(locked, shard);
   return true;
 }
 
 // What this writes was counted in its round of repacking, so it needs no budget.
 bool Saver::free_pack(store::Locked& locked) {
   if (keeping_packs_.empty() || !is_listing()) return false;
-  const std::uint32_t shelf = keeping_packs_.back();
-  if (retired_.contains(shelf) && !pinned_.has(shelf)) {
-    if (read_shelf(locked, shelf) == kNil) {
-      list_shelf(locked, shelf);
+  const std::uint32_t shard = keeping_packs_.back();
+  if (retired_.contains(shard) && !pinned_.has(shard)) {
+    if (read_shard(locked, shard) == kNil) {
+      list_shard(locked, shard);
     } else if (can_pin(locked, true)) {
-      pin(locked, shelf, true);
+      pin(locked, shard, true);
     }
   }
-  if (pinned_.has(shelf)) hurry(pinned_.at(shelf));
-  if (retired_.contains(shelf)) return false;
+  if (pinned_.has(shard)) hurry(pinned_.at(shard));
+  if (retired_.contains(shard)) return false;
   keeping_packs_.pop_back();
   return true;
 }
 
 bool Saver::queue_next(store::Locked& locked) {
   if (stage_ != Stage::kWriting || queued_ == unwritten_.size() ||
-      queued_bytes_ >= kMostQueuedBytes || queued_ - listed_ >= kMostQueuedShelves) {
+      queued_bytes_ >= kMostQueuedBytes || queued_ - listed_ >= kMostQueuedShards) {
     return false;
   }
   Unwritten& next = unwritten_[queued_++];
-  read_shelf(locked, next.shelf);
+  read_shard(locked, next.shard);
   next.block = kNil;
   for (const Id id : blocks_) {
     const store::Stage stage = locked.entry(id).stage;
@@ -209,35 +209,35 @@ bool Saver::list_next(store::Locked& locked) {
   if (listed_ == queued_) return false;
   const Unwritten& next = unwritten_[listed_];
   if (next.block != kNil && store::is_being_written(locked.entry(next.block).stage)) return false;
-  if (pinned_.has(next.shelf)) return false;
-  const Id unwritten = read_shelf(locked, next.shelf);
+  if (pinned_.has(next.shard)) return false;
+  const Id unwritten = read_shard(locked, next.shard);
   if (unwritten == kNil) {
-    list_shelf(locked, next.shelf);
+    list_shard(locked, next.shard);
     next_commit_.written_bytes += next.bytes;
   } else if (unwritten == next.block && !next.was_under_way &&
              locked.entry(unwritten).copy() == Copy::kFailed) {
     const segment::DiskStatistics& disk = segment_.control.statistics.disk;
-    fail({disk.last_write_code, segment::load_text(disk.last_error)}, next.shelf);
+    fail({disk.last_write_code, segment::load_text(disk.last_error)}, next.shard);
   } else {
     if (!can_pin(locked, false) || !disk_->budget().admits(next.bytes)) return false;
-    pin(locked, next.shelf, false);
+    pin(locked, next.shard, false);
   }
   queued_bytes_ -= next.bytes;
   ++listed_;
   return true;
 }
 
-void Saver::fail(const Status& failure, std::uint32_t shelf) {
+void Saver::fail(const Status& failure, std::uint32_t shard) {
   if (failure_) failure_ = failure;
-  store::mark_changed(segment_, shelf);
+  store::mark_changed(segment_, shard);
 }
 
 void Saver::drive() {
   collect_commit();
   if (const std::uint64_t rounds = disk_->repacker().rounds_begun();
       std::exchange(repacking_rounds_, rounds) != rounds) {
-    for (const auto& [shelf, retired] : retired_) note_pack_of(retired);
-    for (const auto& [shelf, pinned] : pinned_.all()) {
+    for (const auto& [shard, retired] : retired_) note_pack_of(retired);
+    for (const auto& [shard, pinned] : pinned_.all()) {
       for (const RetiredCopy& retired : pinned.frees) note_pack_of(retired);
     }
     got_on_ = true;
@@ -253,7 +253,7 @@ void Saver::drive() {
   if (should_begin()) begin();
 
   if (got_on_) saving_.steps.add();
-  saving_.shelves_saved.set(surveyed_ - unwritten_.size() + listed_);
+  saving_.shards_saved.set(surveyed_ - unwritten_.size() + listed_);
 }
 
 void Saver::update_budget() {
@@ -282,19 +282,19 @@ void Saver::collect_commit() {
   commit_failed_ = !commit->outcome;
   // Their blocks that are in memory are written again.
   for (const std::uint32_t file : commit->damaged_files) disk_->spill_store().note_lost(file);
-  const auto is_saved = [&](std::uint32_t shelf) {
-    return !commit_failed_ && !commit->withheld.contains(shelf);
+  const auto is_saved = [&](std::uint32_t shard) {
+    return !commit_failed_ && !commit->withheld.contains(shard);
   };
   if (commit_failed_ && failure_.ok()) failure_ = commit->outcome;
-  for (const std::uint32_t shelf : commit->shelves) {
-    if (!is_saved(shelf)) fail(commit->withheld_for, shelf);
+  for (const std::uint32_t shard : commit->shards) {
+    if (!is_saved(shard)) fail(commit->withheld_for, shard);
   }
   for (const RetiredCopy& retired : commit->frees) {
-    if (is_saved(retired.shelf)) {
+    if (is_saved(retired.shard)) {
       disk_->release(retired.copy);
       unreleased_bytes_ -= retired.bytes;
     } else {
-      retired_.emplace(retired.shelf, retired);
+      retired_.emplace(retired.shard, retired);
     }
   }
 }
@@ -305,7 +305,7 @@ void Saver::submit_commit() {
     stage_ = Stage::kCommitting;
     next_commit_.ends_save = true;  // Even with no record, it sees that the catalog is there.
   }
-  if (next_commit_.shelves.empty() && !next_commit_.ends_save) return;
+  if (next_commit_.shards.empty() && !next_commit_.ends_save) return;
   if (stage_ == Stage::kCommitting || (is_short_of_space() && !next_commit_.frees.empty()) ||
       next_commit_.written_bytes >= kBytesWorthACommit ||
       next_commit_.records.size() >= kRecordsWorthACommit) {
@@ -326,11 +326,11 @@ bool Saver::should_begin() const {
 void Saver::begin() {
   flushes_ = saving_.flushes_asked;  // First, so that the changes before these are all taken.
   saving_.taken_since_ms = saving_.unsaved_since_ms();
-  changed_ = store::take_changed_shelves(segment_);
+  changed_ = store::take_changed_shards(segment_);
   to_look_at_.clear();
   next_commit_ = {};
   due_.reset();
-  saving_.shelves_to_save.set(changed_.size());
+  saving_.shards_to_save.set(changed_.size());
   stage_ = Stage::kSurveying;
   got_on_ = true;
 }

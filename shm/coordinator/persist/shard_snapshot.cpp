@@ -8,10 +8,10 @@
 
 namespace spillway::coordinator {
 
-void ShelfNotes::take(const store::Locked& locked, std::uint32_t which,
-                      const std::vector<store::Id>& blocks) {
+void ShardSnapshot::take(const store::Locked& locked, std::uint32_t which,
+                         const std::vector<store::Id>& blocks) {
   const segment::Segment& segment = locked.segment;
-  shelf = which;
+  shard = which;
   listings.clear();
   texts.clear();
   texts.reserve(blocks.size() * 2 * kMaxNameLength);  // So that no text moves.
@@ -33,12 +33,12 @@ void ShelfNotes::take(const store::Locked& locked, std::uint32_t which,
                         .expires_at = times.expires_at,
                         .copy = on_disk ? store::disk_copy_of(entry) : iouring::Location{}});
   }
-  store::mark_unchanged(locked, shelf);
+  store::mark_unchanged(locked, shard);
 }
 
-void ShelfNotes::add_to(Commit& commit) const {
-  iouring::append_record(shelf, listings, commit.records);
-  commit.shelves.push_back(shelf);
+void ShardSnapshot::add_to(Commit& commit) const {
+  iouring::append_record(shard, listings, commit.records);
+  commit.shards.push_back(shard);
   for (const iouring::Listing& listing : listings) {
     if (commit.files.empty() || commit.files.back() != listing.copy.file)
       commit.files.push_back(listing.copy.file);

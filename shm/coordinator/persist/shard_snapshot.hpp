@@ -9,18 +9,18 @@
 
 namespace spillway::coordinator {
 
-// A shelf as it was at one moment. It can be used again, and must not move, as its listings point
+// A shard as it was at one moment. It can be used again, and must not move, as its listings point
 // into it.
-struct ShelfNotes {
-  ShelfNotes() = default;
-  ShelfNotes(const ShelfNotes&) = delete;
-  ShelfNotes& operator=(const ShelfNotes&) = delete;
+struct ShardSnapshot {
+  ShardSnapshot() = default;
+  ShardSnapshot(const ShardSnapshot&) = delete;
+  ShardSnapshot& operator=(const ShardSnapshot&) = delete;
 
   // A block with no disk copy gets an empty location.
   void take(const store::Locked& locked, std::uint32_t which, const std::vector<store::Id>& blocks);
   void add_to(Commit& commit) const;
 
-  std::uint32_t shelf = 0;
+  std::uint32_t shard = 0;
   std::vector<iouring::Listing> listings;
   std::string texts;
 };

@@ -25,10 +25,10 @@ std::map<std::uint32_t, std::vector<UnsyncedCopies::Suspect>> UnsyncedCopies::fi
     if (suspect) by_file.try_emplace(file);
   }
   if (by_file.empty()) return by_file;
-  std::vector<iouring::ShelfRecord> records;
+  std::vector<iouring::ShardRecord> records;
   iouring::split_records(commit.records, records);
   std::vector<iouring::Listing> listings;
-  for (const iouring::ShelfRecord& record : records) {
+  for (const iouring::ShardRecord& record : records) {
     listings.clear();
     iouring::append_listings(record, listings);
     for (const iouring::Listing& listing : listings) {
@@ -36,7 +36,7 @@ std::map<std::uint32_t, std::vector<UnsyncedCopies::Suspect>> UnsyncedCopies::fi
       const auto found = by_file.find(file);
       if (found != by_file.end() &&
           (file > last_inherited_file_ || inherited_.at(file).contains(offset))) {
-        found->second.push_back({record.shelf, listing});
+        found->second.push_back({record.shard, listing});
       }
     }
   }
@@ -49,7 +49,7 @@ std::size_t UnsyncedCopies::verify(std::vector<Suspect>& suspects, Source source
                                  segment_.shape.spill_sub_directories, source);
   const iouring::Location& last = suspects.back().listing.copy;
   std::size_t sound = 0;
-  for (auto& [shelf, listing, verdict] : suspects) {
+  for (auto& [shard, listing, verdict] : suspects) {
     verdict = verifier.verify(
         listing.copy, listing.name, listing.size, last.offset + last.length,
         [&](std::uint64_t) { segment_.control.saving.steps.add_among_other_writers(); });
@@ -77,11 +77,11 @@ void UnsyncedCopies::vet(Commit& commit) {
     const std::size_t lost_before = lost.size();
     for (const Suspect& suspect : suspects) {
       if (!secured) {
-        commit.withhold(suspect.shelf, secured);
+        commit.withhold(suspect.shard, secured);
       } else if (suspect.verdict.code() == Code::kCorrupt) {
         lost.push_back(suspect);
       } else if (!suspect.verdict) {
-        commit.withhold(suspect.shelf, suspect.verdict);
+        commit.withhold(suspect.shard, suspect.verdict);
       } else if (const auto offsets = inherited_.find(file); offsets != inherited_.end()) {
         offsets->second.erase(suspect.listing.copy.offset);
         if (offsets->second.empty()) inherited_.erase(offsets);
@@ -96,7 +96,7 @@ void UnsyncedCopies::vet(Commit& commit) {
                   "Until then a reopened store has those names as they were last saved. "
                   "`spillway check` lists them ({} here, such as {})",
                   lost.size(), store::quoted(lost.front().listing.name)));
-  for (const Suspect& suspect : lost) commit.withhold(suspect.shelf, reason);
+  for (const Suspect& suspect : lost) commit.withhold(suspect.shard, reason);
 }
 
 }  // namespace spillway::coordinator

@@ -22,13 +22,13 @@ class UnsyncedCopies {
   UnsyncedCopies(const segment::Segment& segment, iouring::SpillStore& disk,
                  const Inheritance& inheritance);
 
-  // After the commit's files are synced. Withholds the shelves with a copy that is not on the disk.
+  // After the commit's files are synced. Withholds the shards with a copy that is not on the disk.
   void vet(Commit& commit);
 
  private:
   using Source = iouring::CopyVerifier::Source;
   struct Suspect {
-    std::uint32_t shelf;
+    std::uint32_t shard;
     iouring::Listing listing;
     Status verdict = {};
   };

@@ -18,7 +18,7 @@ bool can_grow_within(const segment::Segment& segment, const Request& request, al
   return request.growing && own.size() >= alloc::kLargeBlock && own.overlaps(range);
 }
 
-bool Sweep::begin(store::Locked& locked) {
+bool CompactionPass::begin(store::Locked& locked) {
   const store::Extents extents = locked.extents(request_.pool);
   in_place_ = can_grow_within(locked.segment, request_, clear_.range);
   wanted_ = request_.size + alloc::alignment_for(request_.size) -
@@ -41,32 +41,32 @@ bool Sweep::begin(store::Locked& locked) {
   }
   const alloc::Range gap = extents.hole_below(cursor);
   upward_ = gap.start + wanted_ <= clear_.range.end;
-  store::set_fence(locked, request_.pool, cursor, fence_around(gap));
+  store::set_reserved_range(locked, request_.pool, cursor, range_around(gap));
   return true;
 }
 
 // Once the hole is large enough, it heads for the draft.
-void Sweep::steer(const store::Extents& extents, alloc::Range gap) {
+void CompactionPass::steer(const store::Extents& extents, alloc::Range gap) {
   const bool draft_is_above = extents[request_.id].start >= gap.end;
   if (gap.size() >= wanted_ && upward_ != draft_is_above && turns_left_-- > 0)
     upward_ = draft_is_above;
 }
 
 // Where the hole will be if the blocks ahead find room elsewhere.
-alloc::Range Sweep::fence_around(alloc::Range gap) const {
+alloc::Range CompactionPass::range_around(alloc::Range gap) const {
   const std::uint64_t size = std::min(wanted_, clear_.range.size());
   const std::uint64_t start = std::clamp(upward_ ? gap.start : gap.end - std::min(gap.end, size),
                                          clear_.range.start, clear_.range.end - size);
   return {std::min(start, gap.start), std::max(start + size, gap.end)};
 }
 
-bool Sweep::ends_at(const store::Locked& locked, store::ExtentId extent) const {
+bool CompactionPass::ends_at(const store::Locked& locked, store::ExtentId extent) const {
   const Id id = store::row_of(locked.segment, extent);
   return id < segment::kFirstBlockRow || locked.entry(id).phase() == store::Phase::kPage ||
          !locked.extents(request_.pool).range(extent).overlaps(clear_.range);
 }
 
-Sweep::State Sweep::step(store::Locked& locked) {
+CompactionPass::State CompactionPass::step(store::Locked& locked) {
   if (wanted_ == 0) return begin(locked) ? State::kGoing : State::kOutdated;
   const store::Extents extents = locked.extents(request_.pool);
   const store::ExtentId cursor{locked.segment.pool(request_.pool).arena.cursor.get()};
@@ -78,7 +78,7 @@ Sweep::State Sweep::step(store::Locked& locked) {
     upward_ = !upward_;
     return ++walls_met_ < (in_place_ ? 3 : 2) ? State::kGoing : State::kExhausted;
   }
-  store::set_fence(locked, request_.pool, cursor, fence_around(gap));
+  store::set_reserved_range(locked, request_.pool, cursor, range_around(gap));
   const Id next = obstacle_ = store::row_of(locked.segment, ahead);
   if (!store::try_latch_row(locked, next) || store::extent_of(locked.segment, next) != ahead)
     return State::kObstructed;
@@ -91,7 +91,7 @@ Sweep::State Sweep::step(store::Locked& locked) {
   return clear_away(locked, next, gap);
 }
 
-Sweep::State Sweep::clear_away(store::Locked& locked, Id id, alloc::Range gap) {
+CompactionPass::State CompactionPass::clear_away(store::Locked& locked, Id id, alloc::Range gap) {
   const segment::Segment& segment = locked.segment;
   const store::Extents extents = locked.extents(request_.pool);
   const std::uint64_t size = extents[id].size();
@@ -112,8 +112,8 @@ Sweep::State Sweep::clear_away(store::Locked& locked, Id id, alloc::Range gap) {
     if (!store::begin_slide(locked, id, !upward_)) return State::kObstructed;
   }
   const store::ExtentId passed = store::extent_of(segment, id);
-  store::set_fence(locked, request_.pool, upward_ ? extents.above(passed) : passed,
-                   segment.pool(request_.pool).arena.fence());
+  store::set_reserved_range(locked, request_.pool, upward_ ? extents.above(passed) : passed,
+                            segment.pool(request_.pool).arena.reserved());
   return State::kGoing;
 }
 

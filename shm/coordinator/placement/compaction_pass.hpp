@@ -27,9 +27,9 @@ enum class Effort : std::uint8_t {
 
 // Enlarges one hole within one clear range. The block next to it goes to a hole elsewhere, or else
 // slides across, so that the hole travels and takes in those that it meets.
-class Sweep {
+class CompactionPass {
  public:
-  Sweep(const Request& request, const alloc::ClearRange& clear, Effort effort)
+  CompactionPass(const Request& request, const alloc::ClearRange& clear, Effort effort)
       : request_(request), clear_(clear), effort_(effort) {}
 
   enum class State : std::uint8_t {
@@ -46,7 +46,7 @@ class Sweep {
  private:
   bool begin(store::Locked& locked);
   void steer(const store::Extents& extents, alloc::Range gap);
-  alloc::Range fence_around(alloc::Range gap) const;
+  alloc::Range range_around(alloc::Range gap) const;
   bool ends_at(const store::Locked& locked, store::ExtentId extent) const;
   State clear_away(store::Locked& locked, store::Id id, alloc::Range gap);
 

@@ -41,9 +41,9 @@ void put_best_first(const store::Locked& locked, const Request& request,
   ranges.resize(std::min(ranges.size(), kRangesTried));
 }
 
-std::deque<Sweep> plan_sweeps(const store::Locked& locked, const Request& request,
-                              store::ObstacleWatch::Room room) {
-  std::deque<Sweep> plan;
+std::deque<CompactionPass> plan_passes(const store::Locked& locked, const Request& request,
+                                       store::ObstacleWatch::Room room) {
+  std::deque<CompactionPass> plan;
   if (request.is_for_a_hole()) {
     std::ranges::sort(room.now, std::greater(),
                       [](const alloc::ClearRange& clear) { return clear.range.end; });
@@ -80,7 +80,7 @@ Request Compactor::first_request(const store::Locked& locked) const {
           locked.entry(id).place() == store::Place::kGrowing};
 }
 
-Result<bool> Compactor::run(store::Lock& lock, const segment::Patience& patience) {
+Result<bool> Compactor::run(store::Lock& lock, const segment::WaitLimit& wait_limit) {
   const auto started = segment::Clock::now();
   take_up(lock);
   if (current_) current_->has_closed_stashes = false;
@@ -90,22 +90,22 @@ Result<bool> Compactor::run(store::Lock& lock, const segment::Patience& patience
   for (int steps = 1; current_ && !due_; ++steps) {
     Status status;
     if (!try_place(lock)) {
-      Result<bool> grown = try_to_grow(lock, patience);
+      Result<bool> grown = try_to_grow(lock, wait_limit);
       if (!grown || *grown) return grown;
       if (first_request(lock) != current_->request) return true;
       // Spares lie anywhere. No stash opens while a request waits.
       const std::uint64_t stashes =
           std::exchange(current_->has_closed_stashes, true) ? 0 : lock.control.open_stashes.get();
       if (stashes != 0) {
-        status = store::close_stashes(lock, stashes, patience);
+        status = store::close_stashes(lock, stashes, wait_limit);
       } else if (current_->planned) {
         follow_plan(lock);
       } else {
-        status = make_plan(lock, patience);
+        status = make_plan(lock, wait_limit);
       }
     }
-    if (status) status = store::complete_move(lock, patience);
-    if (status) status = lock.pace(patience, 2);
+    if (status) status = store::complete_move(lock, wait_limit);
+    if (status) status = lock.pace(wait_limit, 2);
     if (!status) return status;
     take_up(lock);
     if (steps % 16 == 0 && segment::Clock::now() - started > kLongestRun) return true;
@@ -119,7 +119,7 @@ void Compactor::take_up(store::Locked& locked) {
   if (current_ && current_->request == request) return;
   if (current_ && current_->request.is_for_a_hole()) store::unbar_stashes(segment_);
   for (const Pool pool : {Pool::kOnHeap, Pool::kOffHeap})
-    store::set_fence(locked, pool, store::ExtentId::kNone, {});
+    store::set_reserved_range(locked, pool, store::ExtentId::kNone, {});
   drain(locked, store::kNil);
   due_.reset();
   current_.reset();
@@ -134,7 +134,7 @@ void Compactor::take_up(store::Locked& locked) {
 bool Compactor::try_place(store::Locked& locked) {
   const Request& request = current_->request;
   if (request.is_for_a_hole()) {
-    if (store::find_hole_behind_fence(locked, request.pool, request.size) != store::ExtentId::kNone)
+    if (store::find_hole_or_reserved(locked, request.pool, request.size) != store::ExtentId::kNone)
       hole_ = {};
     return hole_.id == store::kNil;
   }
@@ -147,7 +147,7 @@ bool Compactor::try_place(store::Locked& locked) {
 
 // Within the pool's size it is the first resort. Beyond, it comes before evicting what is in the
 // way.
-Result<bool> Compactor::try_to_grow(store::Lock& lock, const segment::Patience& patience) {
+Result<bool> Compactor::try_to_grow(store::Lock& lock, const segment::WaitLimit& wait_limit) {
   Placement& placement = *current_;
   const Request& request = placement.request;
   if (request.is_for_a_hole()) return false;
@@ -161,23 +161,23 @@ Result<bool> Compactor::try_to_grow(store::Lock& lock, const segment::Patience& 
     placement.overreach_to = std::max(limit, store::backed_bytes(segment_, request.pool)) +
                              alloc::arena_for(request.size);
   Result<bool> grown = store::back_more(
-      lock, {request.pool, overreaches ? placement.overreach_to : limit, request.size}, patience);
+      lock, {request.pool, overreaches ? placement.overreach_to : limit, request.size}, wait_limit);
   if (!lock.held()) return grown;
   return may = grown && *grown;
 }
 
-Status Compactor::make_plan(store::Lock& lock, const segment::Patience& patience) {
+Status Compactor::make_plan(store::Lock& lock, const segment::WaitLimit& wait_limit) {
   lock.release();
   // Where one has lasted there may be more. The pause lets those that do not last go.
   const bool marking = std::exchange(current_->lasting_met, false);
   if (marking) current_->watch.mark_all_as_seen();
   auto room = marking ? std::nullopt : current_->watch.look();
-  if (Status acquired = lock.acquire(patience); !acquired) return acquired;
+  if (Status acquired = lock.acquire(wait_limit); !acquired) return acquired;
   if (!room) {
-    pause(marking ? store::kObstaclePatience / 10 : store::kObstaclePoll);
+    pause(marking ? store::kObstacleTimeout / 10 : store::kObstaclePoll);
   } else if (first_request(lock) == current_->request) {
     if (current_->plans_left-- > 0)
-      current_->plan = plan_sweeps(lock, current_->request, std::move(*room));
+      current_->plan = plan_passes(lock, current_->request, std::move(*room));
     current_->planned = true;
     if (!current_->plan.empty()) lock.control.statistics.compactions.add();
   }
@@ -188,14 +188,14 @@ void Compactor::follow_plan(store::Locked& locked) {
   if (current_->plan.empty() && current_->request.is_for_a_hole())
     return stop_gathering(hole_.pool);
   if (current_->plan.empty()) return store::refuse_placement(locked, current_->request.id);
-  Sweep& sweep = current_->plan.front();
-  const Sweep::State state = sweep.step(locked);
-  if (state == Sweep::State::kObstructed) return await_obstacle(locked, sweep.obstacle());
+  CompactionPass& pass = current_->plan.front();
+  const CompactionPass::State state = pass.step(locked);
+  if (state == CompactionPass::State::kObstructed) return await_obstacle(locked, pass.obstacle());
   drain(locked, current_->obstacle = store::kNil);
-  if (state == Sweep::State::kAwaitsDisk) return pause(store::kObstaclePoll);
+  if (state == CompactionPass::State::kAwaitsDisk) return pause(store::kObstaclePoll);
   locked.control.progress.compaction.add();
-  if (state == Sweep::State::kExhausted) current_->plan.pop_front();
-  if (state == Sweep::State::kOutdated) drop_plan();
+  if (state == CompactionPass::State::kExhausted) current_->plan.pop_front();
+  if (state == CompactionPass::State::kOutdated) drop_plan();
 }
 
 void Compactor::await_obstacle(store::Locked& locked, store::Id id) {
@@ -205,7 +205,7 @@ void Compactor::await_obstacle(store::Locked& locked, store::Id id) {
     drain(locked, id);
   }
   pause(store::kObstaclePoll);
-  if (now - current_->obstructed_since < store::kObstaclePatience) return;
+  if (now - current_->obstructed_since < store::kObstacleTimeout) return;
   drain(locked, current_->obstacle = store::kNil);
   current_->lasting_met = true;
   drop_plan();

@@ -16,7 +16,7 @@ class Compactor {
 
   // Works for a short while, and says whether there is more to do at once. It needs any move
   // completed, and on success leaves none.
-  Result<bool> run(store::Lock& lock, const segment::Patience& patience);
+  Result<bool> run(store::Lock& lock, const segment::WaitLimit& wait_limit);
   // When to run it again, if it waits for something that will not ring.
   std::optional<segment::Clock::time_point> due() const { return due_; }
 
@@ -33,7 +33,7 @@ class Compactor {
   struct Placement {
     Request request;
     store::ObstacleWatch watch;
-    std::deque<Sweep> plan = {};
+    std::deque<CompactionPass> plan = {};
     bool planned = false;
     bool has_closed_stashes = false;  // In this run.
     bool may_grow = true;
@@ -48,8 +48,8 @@ class Compactor {
   Request first_request(const store::Locked& locked) const;
   void take_up(store::Locked& locked);
   bool try_place(store::Locked& locked);
-  Result<bool> try_to_grow(store::Lock& lock, const segment::Patience& patience);
-  Status make_plan(store::Lock& lock, const segment::Patience& patience);
+  Result<bool> try_to_grow(store::Lock& lock, const segment::WaitLimit& wait_limit);
+  Status make_plan(store::Lock& lock, const segment::WaitLimit& wait_limit);
   void follow_plan(store::Locked& locked);
   void await_obstacle(store::Locked& locked, store::Id id);
   void drop_plan();

@@ -15,7 +15,7 @@ using std::chrono::milliseconds;
 // Memory that has lain idle for one whole such spell goes back.
 constexpr std::chrono::seconds kIdleSpell{3};
 // A shrink that views hold up for so long is not just meeting busy readers.
-constexpr milliseconds kPatienceWithPins{300};
+constexpr milliseconds kTimeoutWithPins{300};
 constexpr milliseconds kSoon{10};
 constexpr std::chrono::seconds kLater{1};
 // A hole of this size has a whole huge page wherever it lies.
@@ -60,23 +60,23 @@ void PoolSizer::forget_surplus() {
 }
 
 Result<bool> PoolSizer::run(store::Lock& lock, std::uint64_t promised,
-                            const segment::Patience& patience) {
+                            const segment::WaitLimit& wait_limit) {
   due_.reset();
   const bool was_evicting = is_evicting_;
-  Result<bool> shrinking = shrink(lock, patience);
+  Result<bool> shrinking = shrink(lock, wait_limit);
   if (!shrinking) return shrinking;
   if (was_evicting && !is_evicting_) forget_surplus();  // What was in its way may have gone.
-  Result<bool> growing = store::is_self_sizing(segment_, pool_) ? back_ahead(lock, patience)
-                                                                : join_pieces(lock, patience);
+  Result<bool> growing = store::is_self_sizing(segment_, pool_) ? back_ahead(lock, wait_limit)
+                                                                : join_pieces(lock, wait_limit);
   if (!growing) return growing;
   look_for_surplus(promised);
-  Result<bool> releasing = give_back(lock, patience);
+  Result<bool> releasing = give_back(lock, wait_limit);
   if (!releasing) return releasing;
   is_settled_ = !is_evicting_ && !(surplus_ && surplus_->is_over_size);
   return *shrinking || *growing || *releasing;
 }
 
-Result<bool> PoolSizer::shrink(store::Lock& lock, const segment::Patience& patience) {
+Result<bool> PoolSizer::shrink(store::Lock& lock, const segment::WaitLimit& wait_limit) {
   constexpr milliseconds kLongestRun{2};  // The disk needs tending too.
   const segment::PoolControl& pool = segment_.pool(pool_);
   const std::uint64_t size = store::is_self_sizing(segment_, pool_) ? ceiling_ : pool.given;
@@ -89,25 +89,25 @@ Result<bool> PoolSizer::shrink(store::Lock& lock, const segment::Patience& patie
   Shrinker::State state = Shrinker::State::kGoing;
   for (;;) {
     const std::uint64_t before = pool.ledger.unified;
-    const Result<Shrinker::State> step = shrinker_.step(lock, size, patience);
+    const Result<Shrinker::State> step = shrinker_.step(lock, size, wait_limit);
     if (!step) return step.status();
     state = *step;
     if (pool.ledger.unified < before || state == Shrinker::State::kDone) held_up_since_.reset();
     if (state != Shrinker::State::kGoing) break;
     if (Clock::now() - started > kLongestRun) return is_evicting_ = true;
-    if (Status paced = lock.let_others_in(patience); !paced) return paced;
+    if (Status paced = lock.let_others_in(wait_limit); !paced) return paced;
   }
   is_evicting_ = state != Shrinker::State::kDone;
   if (state == Shrinker::State::kAwaitsDisk) come_back_at(started + kSoon);
   if (state == Shrinker::State::kHeldUp) {
     if (!held_up_since_) held_up_since_ = started;
-    is_evicting_ = started - *held_up_since_ < kPatienceWithPins;
+    is_evicting_ = started - *held_up_since_ < kTimeoutWithPins;
     come_back_at(next_eviction_ = started + (is_evicting_ ? 5 * kSoon : kLater));
   }
   return false;
 }
 
-Result<bool> PoolSizer::back_ahead(store::Lock& lock, const segment::Patience& patience) {
+Result<bool> PoolSizer::back_ahead(store::Lock& lock, const segment::WaitLimit& wait_limit) {
   segment::PoolControl& pool = segment_.pool(pool_);
   const std::uint64_t used = store::bytes_in_use(pool);
   if (backed() >= limit()) {
@@ -118,7 +118,7 @@ Result<bool> PoolSizer::back_ahead(store::Lock& lock, const segment::Patience& p
   // Compaction grows the pool for those that wait, and knows where.
   if (!lock.control.placement_queue.empty() || Clock::now() < next_growth_) return false;
   Result<bool> grown =
-      store::back_more(lock, {pool_, std::min(ample_for(used), limit())}, patience);
+      store::back_more(lock, {pool_, std::min(ample_for(used), limit())}, wait_limit);
   if (grown || !lock.held()) return grown;
   next_growth_ = Clock::now() + kLater;
   return false;
@@ -126,7 +126,7 @@ Result<bool> PoolSizer::back_ahead(store::Lock& lock, const segment::Patience& p
 
 // A shrink past a view leaves balloons, which cut up the room for a large block. As the top comes
 // free, a step of one is backed, and is then given back there as a surplus.
-Result<bool> PoolSizer::join_pieces(store::Lock& lock, const segment::Patience& patience) {
+Result<bool> PoolSizer::join_pieces(store::Lock& lock, const segment::WaitLimit& wait_limit) {
   segment::PoolControl& pool = segment_.pool(pool_);
   pool.grow_at = UINT64_MAX;
   if (pool.ballooned == 0) return false;
@@ -141,7 +141,7 @@ Result<bool> PoolSizer::join_pieces(store::Lock& lock, const segment::Patience& 
   if (free == 0 || surplus_ || is_evicting_ || backed() > limit() + kHugePageSize ||
       compactor_.is_busy(lock))
     return false;
-  Result<bool> grown = store::back_more(lock, {pool_, backed() + free}, patience);
+  Result<bool> grown = store::back_more(lock, {pool_, backed() + free}, wait_limit);
   next_release_ = {};
   return grown || !lock.held() ? grown : false;
 }
@@ -165,7 +165,7 @@ void PoolSizer::look_for_surplus(std::uint64_t promised) {
   next_idle_check_ = now + kIdleSpell;
 }
 
-Result<bool> PoolSizer::give_back(store::Lock& lock, const segment::Patience& patience) {
+Result<bool> PoolSizer::give_back(store::Lock& lock, const segment::WaitLimit& wait_limit) {
   const auto excess = [&] { return surplus_ ? backed() - std::min(backed(), surplus_->keep) : 0; };
   if (excess() < (is_evicting_ ? stride_for(backed()) : 1)) {
     surplus_.reset();
@@ -176,7 +176,7 @@ Result<bool> PoolSizer::give_back(store::Lock& lock, const segment::Patience& pa
   // Spares lie anywhere, and each would keep a page.
   if (!surplus_->is_over_size) {
     const std::uint64_t stashes = store::open_stashes_of(segment_, pool_);
-    if (Status closed = store::close_stashes(lock, stashes, patience); !closed) return closed;
+    if (Status closed = store::close_stashes(lock, stashes, wait_limit); !closed) return closed;
     if (compactor_.is_busy(lock)) return false;
   }
   bool awaits_disk = false;
@@ -187,7 +187,7 @@ Result<bool> PoolSizer::give_back(store::Lock& lock, const segment::Patience& pa
   };
   const Result<std::uint64_t> released = store::release_memory(
       lock, {pool_, excess(), std::min(surplus_->least_hole, excess()), is_being_written},
-      patience);
+      wait_limit);
   if (!released) return released.status();
   if (*released != 0) {
     surplus_->has_gathered = false;
@@ -216,7 +216,7 @@ void PoolSizer::gather_or_give_up(std::uint64_t excess) {
     surplus.least_hole = last / 2;
   } else if (surplus.least_hole != 0) {
     surplus.least_hole = 0;  // One more look, for any whole page.
-    // After a sweep that has moved blocks in vain, each is later than the last.
+    // After a pass that has moved blocks in vain, each is later than the last.
     const std::uint64_t moved = segment_.control.statistics.compacted_bytes;
     if (!surplus.has_gathered) return;
     failed_gatherings_ = moved != surplus.moved_before ? std::min(failed_gatherings_ + 1, 5) : 0;

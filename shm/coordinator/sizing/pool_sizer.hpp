@@ -9,7 +9,7 @@
 namespace spillway::coordinator {
 
 // Brings one pool to its size, and backs as much of it as should be. All that it keeps is a plan,
-// so a successor carries on from the books.
+// so a successor carries on from the metadata.
 class PoolSizer {
  public:
   using Clock = segment::Clock;
@@ -24,7 +24,7 @@ class PoolSizer {
   void start_afresh();
   // Works for a short while, and says whether there is more to do at once. It gives back none of
   // `promised`, which is what a request still under way needs backed.
-  Result<bool> run(store::Lock& lock, std::uint64_t promised, const segment::Patience& patience);
+  Result<bool> run(store::Lock& lock, std::uint64_t promised, const segment::WaitLimit& wait_limit);
   std::optional<Clock::time_point> due() const { return due_; }
   // It has its size and no more memory than that, or is held up.
   bool is_settled() const { return is_settled_; }
@@ -39,12 +39,12 @@ class PoolSizer {
     std::uint64_t moved_before = 0;
   };
 
-  Result<bool> shrink(store::Lock& lock, const segment::Patience& patience);
-  Result<bool> back_ahead(store::Lock& lock, const segment::Patience& patience);
-  Result<bool> join_pieces(store::Lock& lock, const segment::Patience& patience);
+  Result<bool> shrink(store::Lock& lock, const segment::WaitLimit& wait_limit);
+  Result<bool> back_ahead(store::Lock& lock, const segment::WaitLimit& wait_limit);
+  Result<bool> join_pieces(store::Lock& lock, const segment::WaitLimit& wait_limit);
   void forget_surplus();
   void look_for_surplus(std::uint64_t promised);
-  Result<bool> give_back(store::Lock& lock, const segment::Patience& patience);
+  Result<bool> give_back(store::Lock& lock, const segment::WaitLimit& wait_limit);
   void gather_or_give_up(std::uint64_t excess);
   void come_back_at(Clock::time_point time) { due_ = std::min(due_.value_or(time), time); }
   std::uint64_t backed() const;

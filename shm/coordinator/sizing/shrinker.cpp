@@ -8,7 +8,7 @@
 namespace spillway::coordinator {
 
 Result<Shrinker::State> Shrinker::step(store::Lock& lock, std::uint64_t size,
-                                       const segment::Patience& patience) {
+                                       const segment::WaitLimit& wait_limit) {
   // Victims go together once all are written, so this is how much waits for the slowest.
   constexpr std::uint64_t kMostAtOnce = 16 * kMiB;
   const alloc::Ledger& ledger = lock.segment.pool(pool_).ledger;
@@ -18,7 +18,7 @@ Result<Shrinker::State> Shrinker::step(store::Lock& lock, std::uint64_t size,
   const std::uint64_t need = std::min(
       {before - size, store::evictable_bytes(lock.segment, pool_, store::kNil), kMostAtOnce});
   Result<State> state = before == size ? State::kDone : State::kHeldUp;
-  if (need != 0) state = evict(lock, need, patience);
+  if (need != 0) state = evict(lock, need, wait_limit);
   if (!state) return state;
   store::approach_size(lock, pool_, size);  // In the same hold, or a put would take the room.
   if (ledger.unified < before) refills_ = 0;
@@ -27,12 +27,12 @@ Result<Shrinker::State> Shrinker::step(store::Lock& lock, std::uint64_t size,
 }
 
 Result<Shrinker::State> Shrinker::evict(store::Lock& lock, std::uint64_t need,
-                                        const segment::Patience& patience) {
+                                        const segment::WaitLimit& wait_limit) {
   using Outcome = store::EvictionOutcome::Kind;
   if (kind_ == 0 && store::still_busy(lock.segment, awaited_)) return State::kAwaitsDisk;
   awaited_ = store::kNil;
   if (store::expiry_is_due(lock.segment)) {  // Those go first.
-    const auto removed = store::remove_expired(lock, store::Lock::kWorkPerHold, patience);
+    const auto removed = store::remove_expired(lock, store::Lock::kWorkPerHold, wait_limit);
     if (!removed) return removed.status();
     if (*removed != 0) return State::kGoing;
   }
@@ -42,7 +42,7 @@ Result<Shrinker::State> Shrinker::evict(store::Lock& lock, std::uint64_t need,
   if (outcome.kind == Outcome::kAwaitVictim) {
     // An older failure may be of a fault that has since been mended.
     const bool failed = outcome.found == store::Copy::kFailed;
-    if (failed && outcome.victim == queued_) kind_ = alloc::Filing::kNeedsNoWrite;
+    if (failed && outcome.victim == queued_) kind_ = alloc::EvictionFlags::kNeedsNoWrite;
     if (failed || outcome.found == store::Copy::kNone) queued_ = outcome.victim;
     awaited_ = outcome.victim;
     refills_ = 0;
@@ -53,7 +53,7 @@ Result<Shrinker::State> Shrinker::evict(store::Lock& lock, std::uint64_t need,
   segment::PoolControl& pool = lock.segment.pool(pool_);
   const Status listed = store::refill(
       lock, pool_, kind_ != 0 ? pool.coldest_of_a_kind : pool.coldest,
-      store::candidates_of(pool_, store::kNil, kind_), alloc::ColdList::kCapacity, patience);
+      store::candidates_of(pool_, store::kNil, kind_), alloc::ColdList::kCapacity, wait_limit);
   return listed ? Result<State>(State::kGoing) : listed;
 }
 

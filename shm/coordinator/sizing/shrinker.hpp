@@ -15,10 +15,10 @@ class Shrinker {
     kAwaitsDisk,
     kHeldUp,  // By pins, open writers, tasks or a disk that fails.
   };
-  Result<State> step(store::Lock& lock, std::uint64_t size, const segment::Patience& patience);
+  Result<State> step(store::Lock& lock, std::uint64_t size, const segment::WaitLimit& wait_limit);
 
  private:
-  Result<State> evict(store::Lock& lock, std::uint64_t need, const segment::Patience& patience);
+  Result<State> evict(store::Lock& lock, std::uint64_t need, const segment::WaitLimit& wait_limit);
 
   Pool pool_;
   std::uint32_t kind_ = 0;  // Once a write has failed, only blocks that need none go.

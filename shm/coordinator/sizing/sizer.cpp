@@ -48,7 +48,7 @@ std::optional<segment::Clock::time_point> Sizer::due() const {
 
 // The kernel tells of no shortage before it hurts. In a tenth of a second another process can take
 // about a GiB, and a store that has next to nothing to give need hardly look.
-Status Sizer::watch_machine(store::Lock& lock, const segment::Patience& patience) {
+Status Sizer::watch_machine(store::Lock& lock, const segment::WaitLimit& wait_limit) {
   constexpr std::uint64_t kWorthGiving = 16 * kMiB;
   const auto now = segment::Clock::now();
   const bool has_much =
@@ -61,19 +61,19 @@ Status Sizer::watch_machine(store::Lock& lock, const segment::Patience& patience
   lock.release();
   const std::int64_t spare = spare_memory_();
   for (PoolSizer& pool : pools_) pool.follow_machine(spare);
-  return lock.acquire(patience);
+  return lock.acquire(wait_limit);
 }
 
-Result<bool> Sizer::run(store::Lock& lock, const segment::Patience& patience) {
+Result<bool> Sizer::run(store::Lock& lock, const segment::WaitLimit& wait_limit) {
   if (std::exchange(may_have_strays_, false)) {
-    if (Status released = store::release_strays(lock, patience); !released) return released;
+    if (Status released = store::release_strays(lock, wait_limit); !released) return released;
   }
-  Result<bool> serving = serve_request(lock, patience);
+  Result<bool> serving = serve_request(lock, wait_limit);
   if (!serving) return serving;
-  if (Status watched = watch_machine(lock, patience); !watched) return watched;
+  if (Status watched = watch_machine(lock, wait_limit); !watched) return watched;
   bool has_more = *serving;
   for (std::size_t pool = 0; pool < pools_.size(); ++pool) {
-    const Result<bool> more = pools_[pool].run(lock, promised_[pool], patience);
+    const Result<bool> more = pools_[pool].run(lock, promised_[pool], wait_limit);
     if (!more) return more;
     has_more = has_more || *more;
   }
@@ -86,8 +86,8 @@ Result<bool> Sizer::run(store::Lock& lock, const segment::Patience& patience) {
   return has_more;
 }
 
-// All memory is backed before anything changes in the books, so a failure changes nothing.
-Result<bool> Sizer::serve_request(store::Lock& lock, const segment::Patience& patience) {
+// All memory is backed before anything changes in the metadata, so a failure changes nothing.
+Result<bool> Sizer::serve_request(store::Lock& lock, const segment::WaitLimit& wait_limit) {
   const std::optional<store::ResizeRequest> request = store::unanswered_request(lock);
   promised_ = {};
   if (!request) return false;
@@ -96,14 +96,14 @@ Result<bool> Sizer::serve_request(store::Lock& lock, const segment::Patience& pa
   if (checked_request_ != number) {
     lock.release();
     outcome = require_fit(*request);
-    if (Status acquired = lock.acquire(patience); !acquired) return acquired;
+    if (Status acquired = lock.acquire(wait_limit); !acquired) return acquired;
     if (outcome) checked_request_ = number;
   }
   for (const Pool pool : kPools)
     promised_[static_cast<std::size_t>(pool)] = arena_asked(*request, pool);
   for (const Pool pool : kPools) {
     Result<bool> grown =
-        outcome ? store::back_more(lock, {pool, arena_asked(*request, pool)}, patience) : false;
+        outcome ? store::back_more(lock, {pool, arena_asked(*request, pool)}, wait_limit) : false;
     if (!lock.held() || (grown && *grown)) return grown;
     if (!grown) outcome = grown.status();
   }

@@ -17,14 +17,14 @@ class Sizer {
   // Before the store is served, so that its first worker finds the ceilings.
   Status start(store::Lock& lock);
   // Works for a short while, and says whether there is more to do at once.
-  Result<bool> run(store::Lock& lock, const segment::Patience& patience);
+  Result<bool> run(store::Lock& lock, const segment::WaitLimit& wait_limit);
   std::optional<segment::Clock::time_point> due() const;
   void note_workers_death() { may_have_strays_ = segment_.control.workers_have_backed; }
 
  private:
   bool has_self_sizing_pool() const;
-  Status watch_machine(store::Lock& lock, const segment::Patience& patience);
-  Result<bool> serve_request(store::Lock& lock, const segment::Patience& patience);
+  Status watch_machine(store::Lock& lock, const segment::WaitLimit& wait_limit);
+  Result<bool> serve_request(store::Lock& lock, const segment::WaitLimit& wait_limit);
   Status require_fit(const store::ResizeRequest& request) const;
   void answer(store::Locked& locked, const store::ResizeRequest& request, const Status& outcome);
 

@@ -131,13 +131,13 @@ std::vector<Difference> differences(const segment::Preamble& preamble, const seg
     differ("unroll growth", has.unroll_growth, wanted.unroll_growth);
 
   const std::vector<std::string> directories = preamble.spill_directories();
-  const std::string home = has.persistent != 0 ? directories.front() : "none";
-  if (!config.persist.empty() && resolved_path(config.persist) != home)
-    differ("--persist", home, resolved_path(config.persist));
+  const std::string data_directory = has.persistent != 0 ? directories.front() : "none";
+  if (!config.persist.empty() && resolved_path(config.persist) != data_directory)
+    differ("--persist", data_directory, resolved_path(config.persist));
   const std::vector<std::string> asked =
       name_spill_directories(config.spill_directories, preamble.id());
   const auto is_used = [&](const std::string& directory) {
-    return parent_of(directory) == home ||
+    return parent_of(directory) == data_directory ||
            std::ranges::count(directories.begin() + 1, directories.end(), parent_of(directory),
                               parent_of) != 0;
   };
@@ -149,7 +149,7 @@ std::vector<Difference> differences(const segment::Preamble& preamble, const seg
   const auto parents = [&](const std::vector<std::string>& paths) {
     std::string text;
     for (const std::string& path : paths)
-      text += (text.empty() ? "" : ",") + (path == home ? path : parent_of(path));
+      text += (text.empty() ? "" : ",") + (path == data_directory ? path : parent_of(path));
     return text;
   };
   differ("--spill-dir", parents(directories), parents(asked));

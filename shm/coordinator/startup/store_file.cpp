@@ -50,24 +50,23 @@ Status already_served(const ShmFile& file) {
 
 Result<std::shared_ptr<Segment>> create_for(const ShmFile& file, segment::Shape shape,
                                             const StoreConfig& config,
-                                            std::unique_ptr<Home>& home) {
+                                            std::unique_ptr<DataDirectory>& data_directory) {
   const std::string id = new_store_id();
   if (config.persist.empty())
     return create_segment(file, shape, id, name_spill_directories(config.spill_directories, id));
-  auto opened = Home::open(config);
+  auto opened = DataDirectory::open(config);
   if (!opened) return opened.status();
-  home = std::move(*opened);
-  shape.spill_sub_directories = home->sub_directories();
-  shape.read_only = home->read_only() ? 1 : 0;
-  return create_segment(file, shape, id, home->directories());
+  data_directory = std::move(*opened);
+  shape.spill_sub_directories = data_directory->sub_directories();
+  shape.read_only = data_directory->read_only() ? 1 : 0;
+  return create_segment(file, shape, id, data_directory->directories());
 }
 
-Result<std::shared_ptr<Segment>> open_or_create_segment(const ShmFile& file,
-                                                        const segment::Shape& shape,
-                                                        const StoreConfig& config,
-                                                        std::unique_ptr<Home>& home) {
+Result<std::shared_ptr<Segment>> open_or_create_segment(
+    const ShmFile& file, const segment::Shape& shape, const StoreConfig& config,
+    std::unique_ptr<DataDirectory>& data_directory) {
   if (file.size() == 0) {
-    auto created = create_for(file, shape, config, home);
+    auto created = create_for(file, shape, config, data_directory);
     if (!created) (void)remove_store(file);
     return created;
   }
@@ -80,9 +79,9 @@ Result<std::shared_ptr<Segment>> open_or_create_segment(const ShmFile& file,
   (*existing)->preamble.stop_requested = 0;
   if (Status adoptable = require_adoptable(**existing, config); !adoptable) return adoptable;
   if ((*existing)->shape.persistent == 0) return existing;
-  auto adopted = Home::adopt(**existing, config);
+  auto adopted = DataDirectory::adopt(**existing, config);
   if (!adopted) return adopted.status();
-  home = std::move(*adopted);
+  data_directory = std::move(*adopted);
   return existing;
 }
 
@@ -123,7 +122,7 @@ Result<std::shared_ptr<Segment>> create_segment(const ShmFile& file, const segme
                             "give --share-with a group that you are in");
   }
   auto created = Segment::create(file, shape);
-  if (created) store::open_books(**created);
+  if (created) store::initialize_metadata(**created);
   return created;
 }
 
@@ -148,14 +147,14 @@ Result<ClaimedStore> claim_store(const StoreConfig& config) {
       if (Status upgraded = upgrade_store(*file, config); !upgraded) return upgraded;
       continue;  // The name now leads to a store like any other whose coordinator is dead.
     }
-    std::unique_ptr<Home> home;
-    auto mapped = open_or_create_segment(*file, *shape, config, home);
+    std::unique_ptr<DataDirectory> data_directory;
+    auto mapped = open_or_create_segment(*file, *shape, config, data_directory);
     if (mapped.code() == Code::kNoStore) continue;
     if (!mapped) return mapped.status();
     return ClaimedStore{*mapped,
                         {**mapped, segment::kCoordinatorSlot, std::move(**lock)},
                         (*mapped)->preamble.life == Life::kServing,
-                        std::move(home)};
+                        std::move(data_directory)};
   }
 }
 

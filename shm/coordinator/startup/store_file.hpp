@@ -19,9 +19,9 @@ Result<std::shared_ptr<segment::Segment>> create_segment(
 
 struct ClaimedStore {
   std::shared_ptr<segment::Segment> segment;
-  segment::SlotLease lease;
-  bool adopted;                // If not, it is still Life::kStarting.
-  std::unique_ptr<Home> home;  // Of a persistent store.
+  segment::SlotLock slot_lock;
+  bool adopted;                                   // If not, it is still Life::kStarting.
+  std::unique_ptr<DataDirectory> data_directory;  // Of a persistent store.
 };
 
 // Adopts the store if it is whole, upgrading it if need be, and else clears what is there and

@@ -16,75 +16,75 @@ namespace spillway::heap {
 namespace {
 
 constexpr std::uint64_t kUnit = TaskHeap::kUnit;  // A segment of version 2.
-constexpr std::uint64_t kSlice = 64 * kKiB;       // Its books, and the largest system page.
+constexpr std::uint64_t kSlice = 64 * kKiB;       // Its metadata, and the largest system page.
 // Version 3 may keep up to a MiB at each of the first, and starts a new arena at the second.
-constexpr std::uint64_t kBooksStep = 256 * kMiB;
+constexpr std::uint64_t kMetadataStep = 256 * kMiB;
 constexpr std::uint64_t kLargestArena = 16 * kGiB;
 
 const Mimalloc& mimalloc() { return *Mimalloc::get(); }
-std::uint64_t step_of_books() { return mimalloc().has_segments ? kUnit : kBooksStep; }
+std::uint64_t step_of_metadata() { return mimalloc().has_segments ? kUnit : kMetadataStep; }
 
 }  // namespace
 
-Result<Window> Window::create(std::uint64_t size) {
+Result<Arena> Arena::create(std::uint64_t size) {
   const std::uint64_t capacity = mimalloc().has_segments ? std::bit_ceil(size) : size;
-  std::byte* start = map_private(capacity, step_of_books());
+  std::byte* start = map_private(capacity, step_of_metadata());
   if (start == nullptr) return cannot_map(capacity);
-  // Or else a touch of the books could cost 2 MiB of private memory.
+  // Or else a touch of the metadata could cost 2 MiB of private memory.
   ::madvise(start, capacity, MADV_NOHUGEPAGE);
 
-  Mimalloc::Arena arena = 0;
-  if (!mimalloc().add_arena({start, capacity}, arena)) {
+  Mimalloc::ArenaId id = 0;
+  if (!mimalloc().add_arena({start, capacity}, id)) {
     ::munmap(start, capacity);
     return Status(Code::kNoSpace,
                   "cannot create another task heap: each of mimalloc's arenas is in use or does "
                   "not suit " +
                       format_size(size) + "; use fewer heaps and sizes, or heaps that grow");
   }
-  Window window(start, capacity, arena);
-  if (window.measure_books()) return window;
+  Arena arena(start, capacity, id);
+  if (arena.measure_metadata()) return arena;
   return Status(Code::kIo, "this mimalloc does not allocate from the memory that it is given");
 }
 
 // They end where a new arena's first block lies.
-bool Window::measure_books() {
-  books_ = kSlice;
+bool Arena::measure_metadata() {
+  metadata_ = kSlice;
   if (mimalloc().has_segments) return true;
-  MimallocHeap* heap = mimalloc().new_heap(arena_);
+  MimallocHeap* heap = mimalloc().new_heap(id_);
   if (heap == nullptr) return false;
   const void* first = mimalloc().heap_malloc(heap, 1);
   mimalloc().heap_destroy(heap);
-  books_ = (address_of(first) - address_of(start_)) & -kSlice;
-  return books_ >= kSlice && books_ <= capacity_ / 8;
+  metadata_ = (address_of(first) - address_of(start_)) & -kSlice;
+  return metadata_ >= kSlice && metadata_ <= capacity_ / 8;
 }
 
 // Only version 2 places blocks predictably enough for plug_front().
-bool Window::can_show(std::uint64_t size) const {
+bool Arena::can_show(std::uint64_t size) const {
   return mimalloc().has_segments ? size <= capacity_ : size == capacity_;
 }
 
 template <typename Visit>
-void Window::for_each_shared_range(Visit visit) const {
-  for (std::uint64_t at = 0; at < shown_; at += step_of_books()) {
-    const std::uint64_t books = at % kLargestArena == 0 ? books_ : std::min(books_, kMiB);
-    const std::uint64_t length = std::min(step_of_books(), shown_ - at);
-    if (books < length) visit(std::span(first_shown() + at + books, length - books));
+void Arena::for_each_shared_range(Visit visit) const {
+  for (std::uint64_t at = 0; at < shown_; at += step_of_metadata()) {
+    const std::uint64_t metadata = at % kLargestArena == 0 ? metadata_ : std::min(metadata_, kMiB);
+    const std::uint64_t length = std::min(step_of_metadata(), shown_ - at);
+    if (metadata < length) visit(std::span(first_shown() + at + metadata, length - metadata));
   }
 }
 
 // The first slice is never shown, which makes up for what the page loses to alignment. The kernel
 // uses a huge page only where both mappings agree modulo its size. So the page is rotated by its
 // misalignment, and its last bytes fill the gap at the front.
-bool Window::map_page(std::span<std::byte> in_window, std::byte* to) const {
+bool Arena::map_page(std::span<std::byte> in_arena, std::byte* to) const {
   const std::uint64_t shift = (address_of(page_) - kSlice) % kHugePage;
-  const std::uint64_t at = address_of(in_window.data()) - address_of(first_shown()) - kSlice;
-  const std::uint64_t wrapped = std::min(in_window.size(), shift - std::min(shift, at));
-  const std::uint64_t rest = in_window.size() - wrapped;
+  const std::uint64_t at = address_of(in_arena.data()) - address_of(first_shown()) - kSlice;
+  const std::uint64_t wrapped = std::min(in_arena.size(), shift - std::min(shift, at));
+  const std::uint64_t rest = in_arena.size() - wrapped;
   return (wrapped == 0 || map_again({page_ + (shown_ - kSlice - shift + at), wrapped}, to)) &&
          (rest == 0 || map_again({page_ + (at + wrapped - shift), rest}, to + wrapped));
 }
 
-Status Window::show(std::span<std::byte> page) {
+Status Arena::show(std::span<std::byte> page) {
   shown_ = page.size();
   page_ = whole_system_pages(page).data();
   Status status;
@@ -95,7 +95,7 @@ Status Window::show(std::span<std::byte> page) {
   return status;
 }
 
-void Window::save_headers() {
+void Arena::save_headers() {
   if (mimalloc().has_segments) return;
   headers_.clear();
   for_each_shared_range([&](std::span<std::byte> range) {
@@ -106,7 +106,7 @@ void Window::save_headers() {
   });
 }
 
-void Window::hide() noexcept {
+void Arena::hide() noexcept {
   if (!showing()) return;
   auto header = headers_.begin();
   for_each_shared_range([&](std::span<std::byte> range) {
@@ -121,8 +121,8 @@ void Window::hide() noexcept {
   shown_ = 0;
 }
 
-MimallocHeap* Window::new_heap(std::uint64_t size) const {
-  MimallocHeap* heap = mimalloc().new_heap(arena_);
+MimallocHeap* Arena::new_heap(std::uint64_t size) const {
+  MimallocHeap* heap = mimalloc().new_heap(id_);
   if (heap == nullptr || !mimalloc().has_segments || plug_front(heap, capacity_ - size))
     return heap;
   mimalloc().heap_destroy(heap);
@@ -130,15 +130,15 @@ MimallocHeap* Window::new_heap(std::uint64_t size) const {
 }
 
 // Takes the first `size` bytes out of use, with an allocation for each unit.
-bool Window::plug_front(MimallocHeap* heap, std::uint64_t size) const {
+bool Arena::plug_front(MimallocHeap* heap, std::uint64_t size) const {
   std::uint64_t plugged = 0;
   for (int attempt = 0; attempt < 1000; ++attempt) {
-    // Returns the units of the window's last heap from mimalloc's cache to the arena.
+    // Returns the units of the arena's last heap from mimalloc's cache to the arena.
     mimalloc().heap_collect(heap, /*force=*/true);
     if (plugged == size) return true;
     std::vector<void*> misplaced;
     while (plugged != size) {
-      // Somewhat less, to leave room for mimalloc's books and rounding.
+      // Somewhat less, to leave room for mimalloc's metadata and rounding.
       void* plug = mimalloc().heap_malloc(heap, kUnit - kUnit / 4);
       if (plug == nullptr) break;
       if (static_cast<std::byte*>(plug) < start_ + size) {
@@ -154,7 +154,7 @@ bool Window::plug_front(MimallocHeap* heap, std::uint64_t size) const {
   return false;
 }
 
-void* Window::allocate_joined(MimallocHeap* heap, std::uint64_t size, std::uint64_t alignment) {
+void* Arena::allocate_joined(MimallocHeap* heap, std::uint64_t size, std::uint64_t alignment) {
   if (size > shown_ || alignment > shown_) return nullptr;
   size = round_up(std::max<std::uint64_t>(size, 1), system_page());
   joined_.reserve(joined_.size() + 1);
@@ -182,7 +182,7 @@ void* Window::allocate_joined(MimallocHeap* heap, std::uint64_t size, std::uint6
   return nullptr;
 }
 
-void Window::free_joined(void* block, bool heap_lives) {
+void Arena::free_joined(void* block, bool heap_lives) {
   const auto joined =
       std::ranges::find_if(joined_, [&](const Joined& each) { return each.bytes.data() == block; });
   ::munmap(block, joined->bytes.size());
@@ -190,7 +190,7 @@ void Window::free_joined(void* block, bool heap_lives) {
   joined_.erase(joined);
 }
 
-void Window::unmap_joined() {
+void Arena::unmap_joined() {
   while (!joined_.empty()) free_joined(joined_.back().bytes.data(), /*heap_lives=*/false);
 }
 

@@ -9,15 +9,15 @@
 
 namespace spillway::heap {
 
-// A window and the mimalloc heap in it. mimalloc lets only a heap's own thread destroy it, so the
-// two ends of a lease come apart: the window is free again once its user has let go and its thread
-// has destroyed the heap, at once, on its next acquire or as it exits.
-class Lease {
+// An arena and the mimalloc heap in it. mimalloc lets only a heap's own thread destroy it, so the
+// two ends of an arena heap come apart: the arena is free again once its user has let go and its
+// thread has destroyed the heap, at once, on its next acquire or as it exits.
+class ArenaHeap {
  public:
-  explicit Lease(Window window) : window_(std::move(window)) {}
+  explicit ArenaHeap(Arena arena) : arena_(std::move(arena)) {}
 
-  // A window that shows `page`, with a heap of the calling thread. Fails as Window::create() does.
-  static Result<Lease*> acquire(std::span<std::byte> page);
+  // An arena that shows `page`, with a heap of the calling thread. Fails as Arena::create() does.
+  static Result<ArenaHeap*> acquire(std::span<std::byte> page);
   // From any thread. The page is hidden when this returns.
   void release();
 
@@ -30,20 +30,20 @@ class Lease {
   // For a page that will no longer be ours.
   void hide();
 
-  bool contains(const void* pointer) const { return window_.contains(pointer); }
-  // See Window. For the heap's own thread.
+  bool contains(const void* pointer) const { return arena_.contains(pointer); }
+  // See Arena. For the heap's own thread.
   void* allocate_joined(std::uint64_t size, std::uint64_t alignment);
   // For any thread, and any block.
   void free_locking(void* pointer);
 
  private:
-  friend class LeaseTable;
+  friend class ArenaHeaps;
 
   void hide_locked();
   void destroy_heap_locked();
 
   // All are written under the table's lock.
-  Window window_;
+  Arena arena_;
   bool in_use_ = false;
   MimallocHeap* heap_ = nullptr;
   void* thread_ = nullptr;              // That of `heap_`.

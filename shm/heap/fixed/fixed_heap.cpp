@@ -13,11 +13,11 @@ namespace {
 
 class FixedHeap final : public Heap {
  public:
-  FixedHeap(Page page, std::uint64_t size, Lease& lease)
-      : page_(std::move(page)), size_(size), lease_(lease), mimalloc_(*Mimalloc::get()) {}
+  FixedHeap(Page page, std::uint64_t size, ArenaHeap& arena_heap)
+      : page_(std::move(page)), size_(size), arena_heap_(arena_heap), mimalloc_(*Mimalloc::get()) {}
   FixedHeap(const FixedHeap&) = delete;
   FixedHeap& operator=(const FixedHeap&) = delete;
-  ~FixedHeap() override { lease_.release(); }
+  ~FixedHeap() override { arena_heap_.release(); }
 
   std::uint64_t size() const override { return size_; }
   void* reallocate(void* block, std::size_t old_bytes, std::size_t bytes,
@@ -30,45 +30,46 @@ class FixedHeap final : public Heap {
     }
   }
   void trim() override {}
-  void evacuate() noexcept override { lease_.hide(); }
+  void evacuate() noexcept override { arena_heap_.hide(); }
 
  private:
   void* do_allocate(std::size_t bytes, std::size_t alignment) override {
-    MimallocHeap* heap = lease_.own_heap();
+    MimallocHeap* heap = arena_heap_.own_heap();
     if (heap == nullptr) refuse(bytes, why_not());
     // Any block of at least that size has the fundamental alignment. The aligned call would pad the
     // request, which costs a power of two a whole size class.
     void* pointer = alignment <= alignof(std::max_align_t)
                         ? mimalloc_.heap_malloc(heap, std::max(bytes, alignment))
                         : mimalloc_.heap_malloc_aligned(heap, bytes, alignment);
-    if (lease_.contains(pointer)) [[likely]]
+    if (arena_heap_.contains(pointer)) [[likely]]
       return pointer;
 
     // Some releases refuse these, or go to the system for them.
     mimalloc_.free(pointer);
     const bool is_hard = bytes > TaskHeap::kUnit / 2 || alignment >= 64 * kKiB;
-    pointer = is_hard ? lease_.allocate_joined(bytes, alignment) : nullptr;
+    pointer = is_hard ? arena_heap_.allocate_joined(bytes, alignment) : nullptr;
     if (pointer == nullptr) refuse(bytes, why_not());
     return pointer;
   }
 
   void do_deallocate(void* pointer, std::size_t, std::size_t) override {
-    if (lease_.own_heap() != nullptr && lease_.contains(pointer)) {
+    if (arena_heap_.own_heap() != nullptr && arena_heap_.contains(pointer)) {
       mimalloc_.free(pointer);
     } else {
-      lease_.free_locking(pointer);
+      arena_heap_.free_locking(pointer);
     }
   }
 
   const char* why_not() const {
-    if (!lease_.showing()) return kEvacuated;
-    if (lease_.own_heap() != nullptr) return "it is full; create a larger one, or free something";
+    if (!arena_heap_.showing()) return kEvacuated;
+    if (arena_heap_.own_heap() != nullptr)
+      return "it is full; create a larger one, or free something";
     return "only the thread that created it may allocate; create a heap with no size instead";
   }
 
   Page page_;
   std::uint64_t size_;
-  Lease& lease_;
+  ArenaHeap& arena_heap_;
   Mimalloc mimalloc_;
 };
 
@@ -93,9 +94,9 @@ Result<std::shared_ptr<Heap>> create_fixed_heap(Task& task, std::uint64_t size,
   }
   const std::span<std::byte> bytes = page->bytes();
   if (bytes.empty()) return Status(Code::kInvalidArgument, "the heap's task has ended");
-  const auto lease = Lease::acquire(bytes);
-  if (!lease) return lease.status();
-  std::shared_ptr<Heap> heap = std::make_shared<FixedHeap>(*std::move(page), rounded, **lease);
+  const auto arena_heap = ArenaHeap::acquire(bytes);
+  if (!arena_heap) return arena_heap.status();
+  std::shared_ptr<Heap> heap = std::make_shared<FixedHeap>(*std::move(page), rounded, **arena_heap);
   source->watch(heap);
   return heap;
 }

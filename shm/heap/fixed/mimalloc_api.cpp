@@ -40,24 +40,24 @@ bool Mimalloc::ArenaCalls<Id>::load(void* library) {
 }
 
 template <typename Id>
-bool Mimalloc::ArenaCalls<Id>::add(std::span<std::byte> memory, Arena& arena) const {
+bool Mimalloc::ArenaCalls<Id>::add(std::span<std::byte> memory, ArenaId& arena) const {
   Id id{};
   const bool added = manage(memory.data(), memory.size(), /*committed=*/true, /*pinned=*/false,
                             /*zero=*/false, /*numa_node=*/-1, /*exclusive=*/true, &id);
-  arena = (Arena)id;
+  arena = (ArenaId)id;
   return added;
 }
 
 template <typename Id>
-MimallocHeap* Mimalloc::ArenaCalls<Id>::new_heap(Arena arena) const {
+MimallocHeap* Mimalloc::ArenaCalls<Id>::new_heap(ArenaId arena) const {
   return new_ex != nullptr ? new_ex(0, true, (Id)arena) : new_in_arena((Id)arena);
 }
 
-bool Mimalloc::add_arena(std::span<std::byte> memory, Arena& arena) const {
+bool Mimalloc::add_arena(std::span<std::byte> memory, ArenaId& arena) const {
   return has_segments ? version_2_.add(memory, arena) : version_3_.add(memory, arena);
 }
 
-MimallocHeap* Mimalloc::new_heap(Arena arena) const {
+MimallocHeap* Mimalloc::new_heap(ArenaId arena) const {
   return has_segments ? version_2_.new_heap(arena) : version_3_.new_heap(arena);
 }
 

@@ -19,13 +19,13 @@ class Mimalloc {
   static const Result<Mimalloc>& get();
 
   // An int in version 2, and a pointer in version 3.
-  using Arena = std::intptr_t;
+  using ArenaId = std::intptr_t;
   // False if mimalloc takes no more.
-  bool add_arena(std::span<std::byte> memory, Arena& arena) const;
+  bool add_arena(std::span<std::byte> memory, ArenaId& arena) const;
   // One that heap_destroy() really destroys, or null.
-  MimallocHeap* new_heap(Arena arena) const;
+  MimallocHeap* new_heap(ArenaId arena) const;
 
-  // Version 2 cuts arenas into segments with their books in front. Version 3 has none.
+  // Version 2 cuts arenas into segments with their metadata in front. Version 3 has none.
   bool has_segments = true;
   void* (*heap_malloc)(MimallocHeap*, std::size_t size) = nullptr;
   void* (*heap_malloc_aligned)(MimallocHeap*, std::size_t size, std::size_t alignment) = nullptr;
@@ -37,8 +37,8 @@ class Mimalloc {
   template <typename Id>
   struct ArenaCalls {
     bool load(void* library);
-    bool add(std::span<std::byte> memory, Arena& arena) const;
-    MimallocHeap* new_heap(Arena arena) const;
+    bool add(std::span<std::byte> memory, ArenaId& arena) const;
+    MimallocHeap* new_heap(ArenaId arena) const;
 
     bool (*manage)(void* start, std::size_t size, bool committed, bool pinned, bool zero,
                    int numa_node, bool exclusive, Id* arena) = nullptr;

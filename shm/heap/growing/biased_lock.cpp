@@ -14,9 +14,9 @@ bool membarrier(int command) { return ::syscall(SYS_membarrier, command, 0, 0) =
 
 }  // namespace
 
-bool Gate::prepare() { return membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED); }
+bool BiasedLock::prepare() { return membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED); }
 
-void Gate::close() noexcept {
+void BiasedLock::close() noexcept {
   if (!is_open()) return;
   open_.store(false);
   // It fails only in a kernel short of memory, or under a filter installed since prepare(). No

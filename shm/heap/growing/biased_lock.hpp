@@ -8,10 +8,10 @@ namespace spillway::heap {
 // is closed the owner takes a mutex instead, under which alone it is opened and closed.
 //
 // The owner stores `inside_` and loads `open_`, and close() does the reverse. membarrier() puts the
-// fence that this needs into the owner's instructions only when someone closes.
-class Gate {
+// barrier that this needs into the owner's instructions only when someone closes.
+class BiasedLock {
  public:
-  // Whether gates can open in this process. If not, they are only slower.
+  // Whether biased locks can open in this process. If not, they are only slower.
   static bool prepare();
 
   // The owner must not block before it leaves. After a refusal it need not leave.

@@ -10,17 +10,17 @@ constexpr std::uint64_t kRunUnit = kKiB;
 
 }  // namespace
 
-Region::Shape Stock::Request::shape() const {
-  if (is_run()) return {kChunk, kChunk, Slab::kBooksOfChunk};
+Region::Shape FreeSpace::Request::shape() const {
+  if (is_run()) return {kChunk, kChunk, Slab::kMetadataOfChunk};
   return {round_up(size, system_page()), alignment};
 }
 
-Stock::Stock(std::uint64_t pool_size)
+FreeSpace::FreeSpace(std::uint64_t pool_size)
     : most_slack_(std::clamp(pool_size / 16, kChunk, 32 * kMiB)),
       least_slack_(std::min(most_slack_, 2 * kChunk)),
       slack_(least_slack_) {}
 
-std::byte* Stock::take(const Request& request) {
+std::byte* FreeSpace::take(const Request& request) {
   if (std::byte* run = request.is_run() ? take_run(request) : nullptr) return run;
   const Region::Shape shape = request.shape();
   const auto found = std::find_if(unused_.rbegin(), unused_.rend(),
@@ -32,13 +32,13 @@ std::byte* Stock::take(const Request& request) {
   return start_using(std::move(region), request);
 }
 
-std::byte* Stock::take_from_new(std::unique_ptr<Region> region, const Request& request) {
+std::byte* FreeSpace::take_from_new(std::unique_ptr<Region> region, const Request& request) {
   note_growth(region->size());
   return start_using(std::move(region), request);
 }
 
-Result<std::byte*> Stock::extend(std::byte* start, std::vector<Page>& pages,
-                                 const Region::Shape& shape) {
+Result<std::byte*> FreeSpace::extend(std::byte* start, std::vector<Page>& pages,
+                                     const Region::Shape& shape) {
   Region& region = *in_use_.at(start);
   const std::uint64_t before = region.size();
   if (Status extended = region.extend(pages, shape); !extended) return extended;
@@ -49,12 +49,12 @@ Result<std::byte*> Stock::extend(std::byte* start, std::vector<Page>& pages,
   return region.start();
 }
 
-Result<std::byte*> Stock::keep_oversized(std::byte* start, const Request& request) {
+Result<std::byte*> FreeSpace::keep_oversized(std::byte* start, const Request& request) {
   if (!request.is_run()) {
     // Freeing a small block reads Slab::of() it, so that must be there, and show no slab.
     std::vector<Page> none;
     Result<std::byte*> moved = extend(
-        start, none, {region_at(start).size(), request.alignment, kChunk + Slab::kBooksOfChunk});
+        start, none, {region_at(start).size(), request.alignment, kChunk + Slab::kMetadataOfChunk});
     if (!moved) return moved;
     start = *moved;
   }
@@ -62,7 +62,7 @@ Result<std::byte*> Stock::keep_oversized(std::byte* start, const Request& reques
   return start;
 }
 
-void Stock::note_growth(std::uint64_t size) {
+void FreeSpace::note_growth(std::uint64_t size) {
   held_.set(held_ + size);
   const bool regrows = returned_since_growth_ != 0 && held_ <= peak_;
   if (regrows && returned_since_growth_ + slack_ <= most_slack_)
@@ -71,7 +71,7 @@ void Stock::note_growth(std::uint64_t size) {
   peak_ = std::max(peak_, held());
 }
 
-std::byte* Stock::start_using(std::unique_ptr<Region> region, const Request& request) {
+std::byte* FreeSpace::start_using(std::unique_ptr<Region> region, const Request& request) {
   std::byte* start = region->start();
   in_use_.emplace(start, std::move(region));
   if (request.is_run()) {
@@ -81,7 +81,7 @@ std::byte* Stock::start_using(std::unique_ptr<Region> region, const Request& req
   return start;
 }
 
-std::byte* Stock::take_run(const Request& request) {
+std::byte* FreeSpace::take_run(const Request& request) {
   const std::uint64_t size = round_up(request.size, kRunUnit);
   const auto padding = [&](std::byte* start) { return -address_of(start) % request.alignment; };
   // A few of the tightest fits, and then one that fits wherever it starts.
@@ -100,7 +100,7 @@ std::byte* Stock::take_run(const Request& request) {
   return run_start + skipped;
 }
 
-void Stock::put(std::byte* start, std::uint64_t size) {
+void FreeSpace::put(std::byte* start, std::uint64_t size) {
   if (const auto oversized = oversized_.extract(start)) size = oversized.mapped();
   if (size <= kLargestInChunk) {
     size = round_up(size, kRunUnit);
@@ -121,7 +121,7 @@ void Stock::put(std::byte* start, std::uint64_t size) {
   unused_bytes_ += unused_.back()->size();
 }
 
-Regions Stock::surplus(bool all) {
+Regions FreeSpace::surplus(bool all) {
   Regions regions;
   while (unused_bytes_ > (all ? 0 : slack_)) {
     // One that is too large to keep need not push the others out first.
@@ -136,19 +136,19 @@ Regions Stock::surplus(bool all) {
   return regions;
 }
 
-void Stock::hide() noexcept {
+void FreeSpace::hide() noexcept {
   for (const auto& [start, region] : in_use_) region->hide();
   for (const auto& region : unused_) region->hide();
   held_.set(0);
 }
 
-void Stock::add_run(std::byte* start, std::uint64_t size) {
+void FreeSpace::add_run(std::byte* start, std::uint64_t size) {
   if (size == 0) return;
   runs_by_start_.emplace(start, size);
   runs_by_size_.emplace(size, start);
 }
 
-void Stock::remove_run(std::byte* start, std::uint64_t size) {
+void FreeSpace::remove_run(std::byte* start, std::uint64_t size) {
   runs_by_start_.erase(start);
   runs_by_size_.erase({size, start});
 }

@@ -14,7 +14,7 @@ namespace spillway::heap {
 
 // A heap's regions, and the free space in them. Up to kLargestInChunk, a request is a best-fit run
 // in a chunk; above that it is a region of its own. Used under the heap's mutex.
-class Stock {
+class FreeSpace {
  public:
   struct Request {
     std::uint64_t size;  // A multiple of the alignment.
@@ -24,7 +24,7 @@ class Stock {
     Region::Shape shape() const;
   };
 
-  explicit Stock(std::uint64_t pool_size);
+  explicit FreeSpace(std::uint64_t pool_size);
 
   // Null if it needs a new region of the request's shape.
   std::byte* take(const Request& request);
@@ -57,7 +57,7 @@ class Stock {
   std::map<std::byte*, std::unique_ptr<Region>> in_use_;
   std::map<std::byte*, std::uint64_t> oversized_;  // Their true sizes.
   Regions unused_;                                 // Oldest first.
-  // Free runs. Chunks never touch, for their books lie between them.
+  // Free runs. Chunks never touch, for their metadata lies between them.
   std::map<std::byte*, std::uint64_t> runs_by_start_;
   std::set<std::pair<std::uint64_t, std::byte*>> runs_by_size_;
 

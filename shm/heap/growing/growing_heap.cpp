@@ -9,14 +9,14 @@
 namespace spillway::heap {
 namespace {
 
-struct LaneInUse {
+struct CacheInUse {
   std::uint64_t heap_id = 0;
-  Lane* lane = nullptr;
+  ThreadCache* cache = nullptr;
 };
 // Initial-exec, or each use would be a call.
-[[gnu::tls_model("initial-exec")]] constinit thread_local LaneInUse latest;
+[[gnu::tls_model("initial-exec")]] constinit thread_local CacheInUse latest;
 
-constexpr Stock::Request kSlabRequest{kSlab, kSlab};
+constexpr FreeSpace::Request kSlabRequest{kSlab, kSlab};
 
 std::uint64_t next_heap_id() {
   static std::atomic<std::uint64_t> count = 0;
@@ -55,8 +55,8 @@ class GrowingHeap::Everywhere {
   }
   void in_child() {
     for (GrowingHeap* heap : heaps_) {
-      for (Lane& lane : heap->lanes_) lane.gate.close_unattended();
-      if (!std::exchange(heap->evacuated_, true)) heap->stock_.hide();
+      for (ThreadCache& cache : heap->caches_) cache.bias.close_unattended();
+      if (!std::exchange(heap->evacuated_, true)) heap->free_space_.hide();
     }
     unlock();
   }
@@ -65,25 +65,25 @@ class GrowingHeap::Everywhere {
   std::vector<GrowingHeap*> heaps_;
 };
 
-// The calling thread's lanes. A key's destructor gives them up, since that runs after those of
+// The calling thread's caches. A key's destructor gives them up, since that runs after those of
 // thread_local objects, which may still allocate.
-class GrowingHeap::ThreadLanes {
+class GrowingHeap::ThreadCaches {
  public:
   // Also makes it the latest.
-  static Lane* find(std::uint64_t heap_id) {
+  static ThreadCache* find(std::uint64_t heap_id) {
     if (own_ == nullptr) return nullptr;
     for (const Entry& entry : own_->entries_) {
-      if (entry.use.heap_id == heap_id) return (latest = entry.use).lane;
+      if (entry.use.heap_id == heap_id) return (latest = entry.use).cache;
     }
     return nullptr;
   }
-  static void add(GrowingHeap& heap, Lane& lane) {
+  static void add(GrowingHeap& heap, ThreadCache& cache) {
     if (own_ == nullptr) {
-      own_ = new ThreadLanes;
+      own_ = new ThreadCaches;
       if (const auto& key = exit_key()) ::pthread_setspecific(*key, own_);
     }
     std::erase_if(own_->entries_, [](const Entry& entry) { return entry.heap.expired(); });
-    latest = own_->entries_.emplace_back(Entry{{heap.id_, &lane}, heap.weak_from_this()}).use;
+    latest = own_->entries_.emplace_back(Entry{{heap.id_, &cache}, heap.weak_from_this()}).use;
   }
   static const std::optional<pthread_key_t>& exit_key() {
     static const auto key = [] {
@@ -95,19 +95,19 @@ class GrowingHeap::ThreadLanes {
 
  private:
   struct Entry {
-    LaneInUse use;
+    CacheInUse use;
     std::weak_ptr<GrowingHeap> heap;
   };
 
   static void at_exit(void* /*own*/) {
-    const std::unique_ptr<ThreadLanes> own(std::exchange(own_, nullptr));
+    const std::unique_ptr<ThreadCaches> own(std::exchange(own_, nullptr));
     latest = {};
     for (const Entry& entry : own->entries_) {
-      if (const auto heap = entry.heap.lock()) heap->leave_lane(*entry.use.lane);
+      if (const auto heap = entry.heap.lock()) heap->leave_cache(*entry.use.cache);
     }
   }
 
-  [[gnu::tls_model("initial-exec")]] static inline thread_local ThreadLanes* own_ = nullptr;
+  [[gnu::tls_model("initial-exec")]] static inline thread_local ThreadCaches* own_ = nullptr;
   std::vector<Entry> entries_;
 };
 
@@ -118,7 +118,7 @@ std::shared_ptr<Heap> GrowingHeap::create(detail::PageSource source) {
 }
 
 GrowingHeap::GrowingHeap(detail::PageSource source)
-    : id_(next_heap_id()), source_(std::move(source)), stock_(source_.pool_size()) {
+    : id_(next_heap_id()), source_(std::move(source)), free_space_(source_.pool_size()) {
   Everywhere::get().add(this);
 }
 
@@ -133,56 +133,57 @@ void* GrowingHeap::do_allocate(std::size_t bytes, std::size_t alignment) {
     }
     return allocate_or_grow(bytes, {last + 1, alignment}, nullptr);
   }
-  Lane* lane = latest.lane;
-  if (latest.heap_id != id_ || !lane->gate.enter()) [[unlikely]]
+  ThreadCache* cache = latest.cache;
+  if (latest.heap_id != id_ || !cache->bias.enter()) [[unlikely]]
     return allocate_small(bytes, last);
-  void* block = lane->take(size_class_for(last));
+  void* block = cache->take(size_class_for(last));
   if (block == nullptr) [[unlikely]]
-    return allocate_from_next_slab(*lane, bytes, last);
-  lane->gate.leave();
+    return allocate_from_next_slab(*cache, bytes, last);
+  cache->bias.leave();
   return block;
 }
 
-// Starts inside the gate.
-[[gnu::noinline]] void* GrowingHeap::allocate_from_next_slab(Lane& lane, std::size_t bytes,
+// Starts inside the biased lock.
+[[gnu::noinline]] void* GrowingHeap::allocate_from_next_slab(ThreadCache& cache, std::size_t bytes,
                                                              std::size_t last) {
-  void* block = lane.take_from_next(size_class_for(last));
-  lane.gate.leave();
-  return block != nullptr ? block : allocate_or_grow(bytes, {last + 1, 1}, &lane);
+  void* block = cache.take_from_next(size_class_for(last));
+  cache.bias.leave();
+  return block != nullptr ? block : allocate_or_grow(bytes, {last + 1, 1}, &cache);
 }
 
 [[gnu::noinline]] void* GrowingHeap::allocate_small(std::size_t bytes, std::size_t last) {
-  Lane& lane = find_lane();
-  if (!lane.gate.enter()) return allocate_or_grow(bytes, {last + 1, 1}, &lane);
-  void* block = lane.take(size_class_for(last));
-  if (block == nullptr) return allocate_from_next_slab(lane, bytes, last);
-  lane.gate.leave();
+  ThreadCache& cache = find_cache();
+  if (!cache.bias.enter()) return allocate_or_grow(bytes, {last + 1, 1}, &cache);
+  void* block = cache.take(size_class_for(last));
+  if (block == nullptr) return allocate_from_next_slab(cache, bytes, last);
+  cache.bias.leave();
   return block;
 }
 
 [[gnu::noinline]] void* GrowingHeap::allocate_or_grow(std::size_t bytes,
-                                                      const Stock::Request& request, Lane* lane) {
-  if (void* block = try_allocate(bytes, request, lane)) return block;
+                                                      const FreeSpace::Request& request,
+                                                      ThreadCache* cache) {
+  if (void* block = try_allocate(bytes, request, cache)) return block;
 
-  const Region::Shape shape = (lane != nullptr ? kSlabRequest : request).shape();
+  const Region::Shape shape = (cache != nullptr ? kSlabRequest : request).shape();
   const auto use = [&](std::vector<Page> pages) {
     auto region = Region::map(std::move(pages), shape);
     if (!region) refuse(bytes, region.message());
-    return try_allocate(bytes, request, lane, *std::move(region));
+    return try_allocate(bytes, request, cache, *std::move(region));
   };
-  return grow(bytes, shape.size, use, [&] { return try_allocate(bytes, request, lane); });
+  return grow(bytes, shape.size, use, [&] { return try_allocate(bytes, request, cache); });
 }
 
 void* GrowingHeap::allocate_if_room(std::size_t bytes, std::size_t alignment) {
   const std::size_t last = last_byte(bytes, alignment);
-  Lane* const lane = last < kLargestInSlab ? &find_lane() : nullptr;
-  const Stock::Request request{last + 1, alignment};
-  if (void* block = try_allocate(bytes, request, lane)) return block;
+  ThreadCache* const cache = last < kLargestInSlab ? &find_cache() : nullptr;
+  const FreeSpace::Request request{last + 1, alignment};
+  if (void* block = try_allocate(bytes, request, cache)) return block;
 
-  const Region::Shape shape = (lane != nullptr ? kSlabRequest : request).shape();
+  const Region::Shape shape = (cache != nullptr ? kSlabRequest : request).shape();
   auto pages = source_.take(shape.size, system_page(), Effort::kEvict);
   auto region = pages ? Region::map(*std::move(pages), shape) : pages.status();
-  return region ? try_allocate(bytes, request, lane, *std::move(region)) : nullptr;
+  return region ? try_allocate(bytes, request, cache, *std::move(region)) : nullptr;
 }
 
 void* GrowingHeap::grow(std::size_t bytes, std::uint64_t size,
@@ -196,40 +197,41 @@ void* GrowingHeap::grow(std::size_t bytes, std::uint64_t size,
     const bool last_try = effort == Effort::kSpill || pages.code() != Code::kNoMemory;
     // A consumer that is spilling for another thread would be passed over, so wait for that. The
     // limit is for a callback that waits for this thread in turn.
-    if (!last_try) std::ignore = spilling.try_lock_for(source_.patience());
-    // Other lanes may have room, and a spill may have made some without emptying a chunk.
+    if (!last_try) std::ignore = spilling.try_lock_for(source_.wait_limit());
+    // Other caches may have room, and a spill may have made some without emptying a chunk.
     trim();
     if (void* block = try_without()) return block;
     if (last_try) refuse(bytes, source_.counted(pages.status()));
   }
 }
 
-void* GrowingHeap::try_allocate(std::size_t bytes, const Stock::Request& request, Lane* lane,
-                                std::unique_ptr<Region> fresh) {
+void* GrowingHeap::try_allocate(std::size_t bytes, const FreeSpace::Request& request,
+                                ThreadCache* cache, std::unique_ptr<Region> fresh) {
   const Lock lock(*this);
   if (evacuated_) refuse(bytes, kEvacuated);
-  if (lane != nullptr) return take_block(*lane, size_class_for(request.size - 1), fresh);
-  return fresh ? stock_.take_from_new(std::move(fresh), request) : stock_.take(request);
+  if (cache != nullptr) return take_block(*cache, size_class_for(request.size - 1), fresh);
+  return fresh ? free_space_.take_from_new(std::move(fresh), request) : free_space_.take(request);
 }
 
-void* GrowingHeap::take_block(Lane& lane, unsigned size_class, std::unique_ptr<Region>& fresh) {
-  lane.empty_inbox();
-  lane.allow(stock_.slack() / kSlab / threads_);
-  if (gates_work_) lane.gate.open();
-  if (void* block = lane.take(size_class)) return block;
-  if (void* block = lane.take_from_next(size_class)) return block;
+void* GrowingHeap::take_block(ThreadCache& cache, unsigned size_class,
+                              std::unique_ptr<Region>& fresh) {
+  cache.empty_inbox();
+  cache.allow(free_space_.slack() / kSlab / threads_);
+  if (can_bias_) cache.bias.open();
+  if (void* block = cache.take(size_class)) return block;
+  if (void* block = cache.take_from_next(size_class)) return block;
 
-  for (Lane& other : lanes_) {
-    if (!other.gate.is_open() && &other != &lane && lane.take_over_partial(other, size_class))
-      return lane.take_from_next(size_class);
+  for (ThreadCache& other : caches_) {
+    if (!other.bias.is_open() && &other != &cache && cache.take_over_partial(other, size_class))
+      return cache.take_from_next(size_class);
   }
-  std::byte* start = stock_.take(kSlabRequest);
-  if (start == nullptr && fresh) start = stock_.take_from_new(std::move(fresh), kSlabRequest);
+  std::byte* start = free_space_.take(kSlabRequest);
+  if (start == nullptr && fresh) start = free_space_.take_from_new(std::move(fresh), kSlabRequest);
   if (start == nullptr) return nullptr;
   Slab& slab = *new (Slab::of(start)) Slab;
   slab.start = start;
-  lane.add_empty(slab);
-  return lane.take_from_next(size_class);
+  cache.add_empty(slab);
+  return cache.take_from_next(size_class);
 }
 
 void GrowingHeap::do_deallocate(void* block, std::size_t bytes, std::size_t alignment) {
@@ -238,30 +240,30 @@ void GrowingHeap::do_deallocate(void* block, std::size_t bytes, std::size_t alig
     return deallocate_locking(block, last);
   if (latest.heap_id != id_) [[unlikely]]
     return deallocate_small(block);
-  Lane& lane = *latest.lane;
-  if (lane.gate.enter()) [[likely]] {
-    if (Slab& slab = *Slab::of(block); slab.owner == &lane) [[likely]] {
-      if (Lane::put(slab, block)) [[unlikely]]
-        return refile_and_leave(lane, slab);
-      return lane.gate.leave();
+  ThreadCache& cache = *latest.cache;
+  if (cache.bias.enter()) [[likely]] {
+    if (Slab& slab = *Slab::of(block); slab.owner == &cache) [[likely]] {
+      if (ThreadCache::put(slab, block)) [[unlikely]]
+        return refile_and_leave(cache, slab);
+      return cache.bias.leave();
     }
-    lane.gate.leave();
+    cache.bias.leave();
   }
   deallocate_locking(block, last);
 }
 
-[[gnu::noinline]] void GrowingHeap::refile_and_leave(Lane& lane, Slab& slab) {
-  const bool has_surplus = lane.refile(slab);
-  lane.gate.leave();
+[[gnu::noinline]] void GrowingHeap::refile_and_leave(ThreadCache& cache, Slab& slab) {
+  const bool has_surplus = cache.refile(slab);
+  cache.bias.leave();
   if (!has_surplus) return;
   const Lock lock(*this);
   if (evacuated_) return;
-  lane.empty_inbox();
-  if (lane.is_over_allowance()) shed(lane);
+  cache.empty_inbox();
+  if (cache.is_over_allowance()) shed(cache);
 }
 
 [[gnu::noinline]] void GrowingHeap::deallocate_small(void* block) {
-  if (ThreadLanes::find(id_) != nullptr) return do_deallocate(block, 1, 1);
+  if (ThreadCaches::find(id_) != nullptr) return do_deallocate(block, 1, 1);
   deallocate_locking(block, 0);
 }
 
@@ -269,62 +271,62 @@ void GrowingHeap::do_deallocate(void* block, std::size_t bytes, std::size_t alig
   const Lock lock(*this);
   if (evacuated_) return;
   if (last >= kLargestInSlab || Slab::of(block)->owner == nullptr)
-    return stock_.put(static_cast<std::byte*>(block), last + 1);
+    return free_space_.put(static_cast<std::byte*>(block), last + 1);
 
   Slab& slab = *Slab::of(block);
-  Lane& owner = *slab.owner;
-  if (owner.gate.is_open()) {
+  ThreadCache& owner = *slab.owner;
+  if (owner.bias.is_open()) {
     if (owner.post(slab, block)) close(owner);
     return;
   }
-  if (Lane::put(slab, block) && owner.refile(slab)) shed(owner);
-  if (gates_work_ && latest.heap_id == id_ && latest.lane == &owner) owner.gate.open();
+  if (ThreadCache::put(slab, block) && owner.refile(slab)) shed(owner);
+  if (can_bias_ && latest.heap_id == id_ && latest.cache == &owner) owner.bias.open();
 }
 
-Lane& GrowingHeap::find_lane() {
-  if (Lane* lane = ThreadLanes::find(id_)) return *lane;
+ThreadCache& GrowingHeap::find_cache() {
+  if (ThreadCache* cache = ThreadCaches::find(id_)) return *cache;
   const Lock lock(*this);
-  const auto idle = std::ranges::find(lanes_, false, &Lane::has_thread);
-  Lane& lane = idle != lanes_.end() ? *idle : lanes_.emplace_back();
-  ThreadLanes::add(*this, lane);
-  lane.has_thread = true;
+  const auto idle = std::ranges::find(caches_, false, &ThreadCache::has_thread);
+  ThreadCache& cache = idle != caches_.end() ? *idle : caches_.emplace_back();
+  ThreadCaches::add(*this, cache);
+  cache.has_thread = true;
   ++threads_;
-  return lane;
+  return cache;
 }
 
-void GrowingHeap::leave_lane(Lane& lane) {
+void GrowingHeap::leave_cache(ThreadCache& cache) {
   const Lock lock(*this);
-  lane.gate.close_unattended();
-  lane.has_thread = false;
+  cache.bias.close_unattended();
+  cache.has_thread = false;
   --threads_;
-  if (!evacuated_) close(lane);
+  if (!evacuated_) close(cache);
 }
 
-void GrowingHeap::close(Lane& lane) {
-  if (latest.heap_id == id_ && latest.lane == &lane) lane.gate.close_unattended();
-  lane.gate.close();
-  lane.empty_inbox();
-  shed(lane);
+void GrowingHeap::close(ThreadCache& cache) {
+  if (latest.heap_id == id_ && latest.cache == &cache) cache.bias.close_unattended();
+  cache.bias.close();
+  cache.empty_inbox();
+  shed(cache);
 }
 
-void GrowingHeap::shed(Lane& lane) {
-  lane.shed().clear_and_dispose([&](Slab* slab) {
+void GrowingHeap::shed(ThreadCache& cache) {
+  cache.shed().clear_and_dispose([&](Slab* slab) {
     slab->owner.set(nullptr);
-    stock_.put(slab->start, kSlab);
+    free_space_.put(slab->start, kSlab);
   });
 }
 
 void GrowingHeap::trim() {
   const Lock lock(*this, /*keep_nothing=*/true);
   if (evacuated_) return;
-  for (Lane& lane : lanes_) close(lane);
+  for (ThreadCache& cache : caches_) close(cache);
 }
 
 void GrowingHeap::evacuate() noexcept {
   const std::lock_guard lock(mutex_);
   if (std::exchange(evacuated_, true)) return;
-  for (Lane& lane : lanes_) lane.gate.close();
-  stock_.hide();
+  for (ThreadCache& cache : caches_) cache.bias.close();
+  free_space_.hide();
 }
 
 }  // namespace spillway::heap

@@ -13,7 +13,7 @@
 
 namespace spillway::heap {
 
-// Small blocks come from a lane for each thread, and the rest from the stock.
+// Small blocks come from a cache for each thread, and the rest from the free space.
 //
 // A spill callback must get memory back at once, whichever thread allocated it, even one that is
 // asleep. mimalloc cannot do that; see docs/internals/architecture.md.
@@ -23,7 +23,7 @@ class GrowingHeap final : public Heap, public std::enable_shared_from_this<Growi
   explicit GrowingHeap(detail::PageSource source);
   ~GrowingHeap() override;
 
-  std::uint64_t size() const override { return stock_.held(); }
+  std::uint64_t size() const override { return free_space_.held(); }
   void* reallocate(void* block, std::size_t old_bytes, std::size_t bytes,
                    std::size_t alignment) override;
   void trim() override;
@@ -33,15 +33,15 @@ class GrowingHeap final : public Heap, public std::enable_shared_from_this<Growi
   using Effort = detail::PageSource::Effort;
   class Lock;
   class Everywhere;
-  class ThreadLanes;
+  class ThreadCaches;
 
   void* do_allocate(std::size_t bytes, std::size_t alignment) override;
   void do_deallocate(void* block, std::size_t bytes, std::size_t alignment) override;
   // Each of these does more than the one before. `last` is the rounded size less one.
-  void* allocate_from_next_slab(Lane& lane, std::size_t bytes, std::size_t last);
+  void* allocate_from_next_slab(ThreadCache& cache, std::size_t bytes, std::size_t last);
   void* allocate_small(std::size_t bytes, std::size_t last);
-  void* allocate_or_grow(std::size_t bytes, const Stock::Request& request, Lane* lane);
-  void refile_and_leave(Lane& lane, Slab& slab);
+  void* allocate_or_grow(std::size_t bytes, const FreeSpace::Request& request, ThreadCache* cache);
+  void refile_and_leave(ThreadCache& cache, Slab& slab);
   void deallocate_small(void* block);
   void deallocate_locking(void* block, std::size_t last);
 
@@ -55,28 +55,28 @@ class GrowingHeap final : public Heap, public std::enable_shared_from_this<Growi
   void* grow(std::size_t bytes, std::uint64_t size,
              const std::function<void*(std::vector<Page>)>& use,
              const std::function<void*()>& try_without);
-  // From what the heap has, or from `fresh`. With a lane, the request is for a block in a slab.
-  void* try_allocate(std::size_t bytes, const Stock::Request& request, Lane* lane,
+  // From what the heap has, or from `fresh`. With a cache, the request is for a block in a slab.
+  void* try_allocate(std::size_t bytes, const FreeSpace::Request& request, ThreadCache* cache,
                      std::unique_ptr<Region> fresh = {});
-  Lane& find_lane();
-  void leave_lane(Lane& lane);
+  ThreadCache& find_cache();
+  void leave_cache(ThreadCache& cache);
 
   // These need the mutex.
-  void* take_block(Lane& lane, unsigned size_class, std::unique_ptr<Region>& fresh);
-  void close(Lane& lane);
-  void shed(Lane& lane);
+  void* take_block(ThreadCache& cache, unsigned size_class, std::unique_ptr<Region>& fresh);
+  void close(ThreadCache& cache);
+  void shed(ThreadCache& cache);
 
   const std::uint64_t id_;  // Unlike its address, never that of an earlier heap.
-  const bool gates_work_ = Gate::prepare();
+  const bool can_bias_ = BiasedLock::prepare();
   detail::PageSource source_;
   std::recursive_timed_mutex spilling_;
 
   // Never held across a call into the client, which may wait, fork or call back.
   alignas(64) std::mutex mutex_;
-  bool evacuated_ = false;  // Then the lanes and the stock are never read again.
-  std::deque<Lane> lanes_;
+  bool evacuated_ = false;  // Then the caches and the free space are never read again.
+  std::deque<ThreadCache> caches_;
   std::size_t threads_ = 0;
-  Stock stock_;
+  FreeSpace free_space_;
 };
 
 // The heap's mutex. What has become surplus under it goes back to the pool after it.
@@ -89,7 +89,7 @@ class GrowingHeap::Lock {
   Lock(const Lock&) = delete;
   Lock& operator=(const Lock&) = delete;
   ~Lock() {
-    const Regions surplus = heap_.evacuated_ ? Regions() : heap_.stock_.surplus(keep_nothing_);
+    const Regions surplus = heap_.evacuated_ ? Regions() : heap_.free_space_.surplus(keep_nothing_);
     heap_.mutex_.unlock();
   }
 

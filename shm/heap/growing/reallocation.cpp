@@ -19,12 +19,12 @@ void* GrowingHeap::reallocate(void* block, std::size_t old_bytes, std::size_t by
 
 void* GrowingHeap::enlarge(std::byte* block, std::size_t old_bytes, std::size_t bytes,
                            std::size_t alignment) {
-  Stock::Request request{last_byte(bytes, alignment) + 1, alignment};
+  FreeSpace::Request request{last_byte(bytes, alignment) + 1, alignment};
   std::uint64_t old_size = 0;
   {
     const Lock lock(*this);
     if (evacuated_) refuse(bytes, kEvacuated);
-    old_size = stock_.region_at(block).size();
+    old_size = free_space_.region_at(block).size();
   }
   if (request.size <= old_size) return block;
   // A copy into memory that is mapped already is quicker than new pages.
@@ -37,7 +37,7 @@ void* GrowingHeap::enlarge(std::byte* block, std::size_t old_bytes, std::size_t 
   const auto extend = [&](std::vector<Page> pages) {
     const Lock lock(*this);
     if (evacuated_) refuse(bytes, kEvacuated);
-    const Result<std::byte*> moved = stock_.extend(block, pages, shape);
+    const Result<std::byte*> moved = free_space_.extend(block, pages, shape);
     if (!moved) refuse(bytes, moved.message());
     return *moved;
   };
@@ -49,14 +49,14 @@ void* GrowingHeap::enlarge(std::byte* block, std::size_t old_bytes, std::size_t 
 // A copy is worth making only if it gives much back, and with no room for one the block stays.
 void* GrowingHeap::shrink(std::byte* block, std::size_t old_bytes, std::size_t bytes,
                           std::size_t alignment) {
-  const Stock::Request old{last_byte(old_bytes, alignment) + 1, alignment};
-  const Stock::Request request{last_byte(bytes, alignment) + 1, alignment};
+  const FreeSpace::Request old{last_byte(old_bytes, alignment) + 1, alignment};
+  const FreeSpace::Request request{last_byte(bytes, alignment) + 1, alignment};
   const bool in_slab = old.size <= kLargestInSlab;
   if (request.size == old.size || (in_slab && request.size >= old.size / 2)) return block;
   if (!request.is_run()) {
     const Lock lock(*this);
     if (evacuated_) refuse(bytes, kEvacuated);
-    if (stock_.region_at(block).suits(request.shape())) return block;
+    if (free_space_.region_at(block).suits(request.shape())) return block;
   }
   if (void* smaller = allocate_if_room(bytes, alignment))
     return move_to(smaller, block, old_bytes, bytes, alignment);
@@ -64,7 +64,7 @@ void* GrowingHeap::shrink(std::byte* block, std::size_t old_bytes, std::size_t b
 
   const Lock lock(*this);
   if (evacuated_) refuse(bytes, kEvacuated);
-  const Result<std::byte*> kept = stock_.keep_oversized(block, old);
+  const Result<std::byte*> kept = free_space_.keep_oversized(block, old);
   if (!kept) refuse(bytes, kept.message());
   return *kept;
 }

@@ -41,19 +41,19 @@ Status Region::extend(std::vector<Page>& pages, const Shape& shape) {
   if (at != shape.size) return {Code::kInvalidArgument, "its task has ended"};
   pages_.reserve(pages_.size() + pages.size());
 
-  const std::uint64_t books = round_up(shape.books, system_page());
-  std::byte* const mapping = map_private(books + shape.size, alignment, offset, books);
+  const std::uint64_t metadata = round_up(shape.metadata, system_page());
+  std::byte* const mapping = map_private(metadata + shape.size, alignment, offset, metadata);
   if (mapping == nullptr) return cannot_map(shape.size);
-  for (std::byte* to = mapping + books; const std::span<std::byte> piece : pieces) {
+  for (std::byte* to = mapping + metadata; const std::span<std::byte> piece : pieces) {
     if (!map_again(piece, std::exchange(to, to + piece.size()))) {
       Status failure = cannot_map(shape.size);
-      ::munmap(mapping, books + shape.size);
+      ::munmap(mapping, metadata + shape.size);
       return failure;
     }
   }
   unmap();
-  books_ = books;
-  bytes_ = {mapping + books, shape.size};
+  metadata_ = metadata;
+  bytes_ = {mapping + metadata, shape.size};
   pieces_ = std::move(pieces);
   std::ranges::move(pages, std::back_inserter(pages_));
   return {};
@@ -65,11 +65,11 @@ void Region::populate(std::span<std::byte> bytes) {
 }
 
 void Region::unmap() {
-  if (!bytes_.empty()) ::munmap(start() - books_, books_ + size());
+  if (!bytes_.empty()) ::munmap(start() - metadata_, metadata_ + size());
 }
 
 bool Region::suits(const Shape& shape) const {
-  return books_ == round_up(shape.books, system_page()) && size() >= shape.size &&
+  return metadata_ == round_up(shape.metadata, system_page()) && size() >= shape.size &&
          size() - shape.size <= shape.size / 8 && address_of(start()) % shape.alignment == 0;
 }
 

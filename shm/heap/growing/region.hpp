@@ -16,7 +16,7 @@ class Region {
   struct Shape {
     std::uint64_t size;  // Whole system pages.
     std::uint64_t alignment;
-    std::uint64_t books = 0;  // Private bytes just before it.
+    std::uint64_t metadata = 0;  // Private bytes just before it.
   };
 
   // Fails with kIo, or with kInvalidArgument if the pages' task has ended.
@@ -44,7 +44,7 @@ class Region {
   std::vector<Page> pages_;
   std::vector<std::span<std::byte>> pieces_;  // Of the pages, in the order shown.
   std::span<std::byte> bytes_;
-  std::uint64_t books_ = 0;
+  std::uint64_t metadata_ = 0;
 };
 
 using Regions = std::vector<std::unique_ptr<Region>>;

@@ -57,17 +57,18 @@ struct FreeBlock {
   FreeBlock* next;
 };
 
-class Lane;
+class ThreadCache;
 
-// The books of a slab, which holds blocks of one size. They lie in private memory before its chunk.
+// The metadata of a slab, which holds blocks of one size. It lies in private memory before its
+// chunk.
 struct alignas(64) Slab
     : boost::intrusive::list_base_hook<boost::intrusive::link_mode<boost::intrusive::normal_link>> {
   enum class State : std::uint8_t { kCurrent, kPartial, kFull, kEmpty };
 
-  static constexpr std::uint64_t kBooksOfChunk = kChunk / kSlab * 64;
+  static constexpr std::uint64_t kMetadataOfChunk = kChunk / kSlab * 64;
   static Slab* of(void* block) {
     const std::uint64_t offset = address_of(block) % kChunk;
-    return reinterpret_cast<Slab*>(static_cast<std::byte*>(block) - offset - kBooksOfChunk) +
+    return reinterpret_cast<Slab*>(static_cast<std::byte*>(block) - offset - kMetadataOfChunk) +
            offset / kSlab;
   }
 
@@ -82,8 +83,8 @@ struct alignas(64) Slab
   std::byte* start = nullptr;
   std::byte* fresh = nullptr;  // No block from here on has been handed out.
   FreeBlock* freed = nullptr;
-  // Changes under the heap's mutex, while the lane is closed. Null where there is no slab.
-  Relaxed<Lane*> owner;
+  // Changes under the heap's mutex, while the cache is closed. Null where there is no slab.
+  Relaxed<ThreadCache*> owner;
   Relaxed<std::uint16_t> used;     // With the pending ones.
   Relaxed<std::uint16_t> pending;  // Blocks in the owner's inbox. Written under the heap's mutex.
   std::uint16_t capacity = 0;
@@ -91,7 +92,7 @@ struct alignas(64) Slab
   Relaxed<State> state;
   std::uint8_t size_class = 0;
 };
-static_assert(sizeof(Slab) * (kChunk / kSlab) == Slab::kBooksOfChunk);
+static_assert(sizeof(Slab) * (kChunk / kSlab) == Slab::kMetadataOfChunk);
 
 using Slabs = boost::intrusive::list<Slab>;
 

@@ -4,9 +4,9 @@
 
 namespace spillway::heap {
 
-Slab Lane::no_slab_;
+Slab ThreadCache::no_slab_;
 
-void* Lane::take_from_next(unsigned size_class) {
+void* ThreadCache::take_from_next(unsigned size_class) {
   Slab*& current = current_[size_class];
   if (current != &no_slab_) current->state.set(Slab::State::kFull);
   current = &no_slab_;
@@ -20,7 +20,7 @@ void* Lane::take_from_next(unsigned size_class) {
   return take(size_class);
 }
 
-bool Lane::refile(Slab& slab) {
+bool ThreadCache::refile(Slab& slab) {
   Slabs& partial = partial_[slab.size_class];
   if (slab.state == Slab::State::kFull) {
     slab.state.set(Slab::State::kPartial);
@@ -32,7 +32,7 @@ bool Lane::refile(Slab& slab) {
   return is_over_allowance();
 }
 
-bool Lane::post(Slab& slab, void* block) {
+bool ThreadCache::post(Slab& slab, void* block) {
   constexpr std::size_t kSlabsWorthClosing = 4;
   inbox_ = new (block) FreeBlock{inbox_};
   slab.pending.set(slab.pending + 1);
@@ -40,7 +40,7 @@ bool Lane::post(Slab& slab, void* block) {
          ++slabs_in_inbox_ >= kSlabsWorthClosing;
 }
 
-void Lane::empty_inbox() {
+void ThreadCache::empty_inbox() {
   while (inbox_ != nullptr) {
     FreeBlock* block = std::exchange(inbox_, inbox_->next);
     Slab& slab = *Slab::of(block);
@@ -50,13 +50,13 @@ void Lane::empty_inbox() {
   slabs_in_inbox_ = 0;
 }
 
-void Lane::add_empty(Slab& slab) {
+void ThreadCache::add_empty(Slab& slab) {
   slab.owner.set(this);
   slab.state.set(Slab::State::kEmpty);
   empty_.push_front(slab);
 }
 
-bool Lane::take_over_partial(Lane& closed, unsigned size_class) {
+bool ThreadCache::take_over_partial(ThreadCache& closed, unsigned size_class) {
   Slabs& theirs = closed.partial_[size_class];
   if (theirs.empty()) return false;
   Slab& slab = theirs.front();
@@ -66,7 +66,7 @@ bool Lane::take_over_partial(Lane& closed, unsigned size_class) {
   return true;
 }
 
-Slabs Lane::shed() {
+Slabs ThreadCache::shed() {
   for (Slab*& current : current_) {
     if (current == &no_slab_) continue;
     Slab& slab = *std::exchange(current, &no_slab_);

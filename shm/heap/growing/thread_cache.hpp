@@ -9,13 +9,13 @@
 namespace spillway::heap {
 
 // The slabs of one thread in one heap: a single-threaded allocator. Its thread uses it inside the
-// gate or under the heap's mutex, and any other under the mutex once the gate is closed. It
-// outlasts its thread, and passes to the next that needs one.
-class alignas(64) Lane {
+// biased lock or under the heap's mutex, and any other under the mutex once the biased lock is
+// closed. It outlasts its thread, and passes to the next that needs one.
+class alignas(64) ThreadCache {
  public:
-  Lane() { current_.fill(&no_slab_); }
+  ThreadCache() { current_.fill(&no_slab_); }
 
-  Gate gate;
+  BiasedLock bias;
 
   // From the class's current slab, or null.
   void* take(unsigned size_class) {
@@ -32,7 +32,7 @@ class alignas(64) Lane {
     slab.fresh += slab.block_size;
     return block;
   }
-  // After take() has failed: moves on to the next slab, or gives null if the lane has none.
+  // After take() has failed: moves on to the next slab, or gives null if the cache has none.
   void* take_from_next(unsigned size_class);
 
   // If this is true, refile() must follow.
@@ -44,18 +44,18 @@ class alignas(64) Lane {
     // Added up, because the branches of && and || could not be predicted.
     return int{state == Slab::State::kFull} + int{used == slab.pending} * int(state) != 0;
   }
-  // Whether the lane now has something to give the heap.
+  // Whether the cache now has something to give the heap.
   bool refile(Slab& slab);
 
   // The rest need the heap's mutex.
 
-  // Takes a block from another thread, with the gate open or not. Returns whether the inbox now
-  // keeps enough slabs from being empty to be worth closing the gate for.
+  // Takes a block from another thread, with the biased lock open or not. Returns whether the inbox
+  // now keeps enough slabs from being empty to be worth closing the biased lock for.
   bool post(Slab& slab, void* block);
   void empty_inbox();
 
   void add_empty(Slab& slab);
-  bool take_over_partial(Lane& closed, unsigned size_class);
+  bool take_over_partial(ThreadCache& closed, unsigned size_class);
   // How many empty slabs it may keep.
   void allow(std::size_t slabs) { allowance_ = slabs; }
   bool is_over_allowance() const { return empty_.size() > allowance_; }

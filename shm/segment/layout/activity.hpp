@@ -60,7 +60,8 @@ struct Period {
   std::array<PoolNeeds, 2> pools;
 };
 
-// Names, sampled by their hash, that a larger pool would still hold; see store/ghosts.hpp.
+// Names, sampled by their hash, that a larger pool would still hold; see
+// store/statistics/ghosts.hpp.
 struct Ghosts {
   static constexpr std::size_t kWays = 16;
   static constexpr std::size_t kRows = 8192;

@@ -56,7 +56,7 @@ struct alignas(64) PoolControl {
   alignas(64) CacheTotals cached;
   Logged<std::uint64_t> paged;  // The part of execution memory that has an address.
 
-  // See store/pool_size.hpp and store/balloons.hpp.
+  // See store/sizing/pool_size.hpp and store/sizing/balloons.hpp.
   Logged<std::uint64_t> given;  // The size that was asked for, or alloc::kSelfSizing.
   Logged<std::uint64_t> ballooned;
   std::atomic<std::uint64_t> span;  // So much of its addresses is to be mapped. Set under the lock.
@@ -65,8 +65,8 @@ struct alignas(64) PoolControl {
 
   // Asks the coordinator to write ahead of eviction.
   Counter charged_since_hint;
-  std::atomic<bool> write_ahead_wanted;
-  Hint<Id> write_ahead_spares;
+  std::atomic<bool> write_behind_wanted;
+  Hint<Id> write_behind_spares;
 
   Hint<std::int64_t> obstacles_seen_ns;  // When views and drafts were last marked as seen.
   Hint<std::uint64_t> immovable_bytes;   // At the last look, for messages.
@@ -90,7 +90,7 @@ struct Frame {
   Logged<std::uint32_t> index;
 };
 
-// Memory for what has no place in a pool, until it is written; see store/staging.hpp.
+// Memory for what has no place in a pool, until it is written; see store/disk/staging.hpp.
 struct alignas(64) Staging {
   List deferred;  // Sealed blocks that are gathered, to be written together.
   List failed;    // Those whose writes have failed.
@@ -106,12 +106,13 @@ struct alignas(64) Staging {
 // The one block that compaction is moving. A move only rolls forward.
 struct Move {
   Logged<Id> block;
-  Logged<bool> slides;  // Across the hole beside it, behind the fence. Else to kMoveTargetRow.
+  Logged<bool> slides;  // Across the hole beside it, in the reserved range. Else to kMoveTargetRow.
   Logged<std::uint64_t> to;
   std::atomic<std::uint64_t> copied;  // Written by the coordinator, after each chunk.
 };
 
-// Raised by the coordinator, so that a long job is not taken for a hang; see store/progress.hpp.
+// Raised by the coordinator, so that a long job is not taken for a hang; see
+// store/disk/progress.hpp.
 struct Progress {
   Counter oldest_write;
   Counter passes;
@@ -133,7 +134,7 @@ struct ExpiryHints {
   Hint<std::uint64_t> soonest_lease;  // The same for Group::lease_ends, and by its clock.
 };
 
-// Any process writes these; see store/stamps.hpp.
+// Any process writes these; see store/eviction/stamps.hpp.
 struct StampClock {
   std::atomic<std::uint64_t> ceiling;  // No stamp so far is higher.
   std::atomic<std::uint64_t> tsc_offset;
@@ -166,8 +167,8 @@ struct UserMemoryControl {
 struct Control {
   alignas(64) std::atomic<std::uint64_t> lock;  // See word_lock.hpp.
   // Left by destructors that found the lock busy, for its next holder.
-  std::atomic<bool> needs_sweep;
-  std::atomic<std::uint8_t> latching_holds;  // Rises as one ends; see store/latch.hpp.
+  std::atomic<bool> needs_cleanup;
+  std::atomic<std::uint8_t> latching_holds;  // Rises as one ends; see store/transactions/latch.hpp.
   Logged<std::uint64_t> open_stashes;        // A bit for each.
   Hint<std::int64_t> stashes_barred_until_ns;
 
@@ -176,7 +177,7 @@ struct Control {
   alignas(64) std::array<std::atomic<std::uint32_t>, kTableCount> rows;
   std::atomic<std::uint32_t> growth;
   Hint<Id> draining;  // Compaction waits for this block's views to end, so new ones hold back.
-  std::atomic<std::uint64_t> pin_handovers;        // See store/pins.hpp.
+  std::atomic<std::uint64_t> pin_handovers;        // See store/directory/pins.hpp.
   std::atomic<Id> slot_limit;                      // No slot from here up has been used.
   std::array<Hint<std::uint32_t>, 2> stash_sizes;  // By pool. They follow its size.
 

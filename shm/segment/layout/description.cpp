@@ -66,7 +66,8 @@ class Describer {
         .owned = field(entry.owned, sizeof(entry)),
         .level = field(entry.level, sizeof(entry)),
         .type = field(entry.type, sizeof(entry)),
-        .group = field(*segment_.filings, sizeof(*segment_.filings), alloc::Filing::kGroupShift),
+        .group = field(*segment_.eviction_flags, sizeof(*segment_.eviction_flags),
+                       alloc::EvictionFlags::kGroupShift),
         .last_use = field(*segment_.stamps, sizeof(*segment_.stamps)),
         .pools_start = segment_.layout.pools.offset,
         .pools_end = segment_.layout.pools.end(),
@@ -76,7 +77,7 @@ class Describer {
         .disk_file = field(entry.disk_file, sizeof(entry)),
         .disk_offset = field(entry.disk_offset, sizeof(entry)),
         .disk_length = field(entry.disk_length, sizeof(entry)),
-        .name_length = field(key.state, sizeof(key), 8, 8),  // See store/block_state.hpp.
+        .name_length = field(key.state, sizeof(key), 8, 8),  // See store/directory/block_state.hpp.
         .name = field(key.name.front(), sizeof(key)),
         .name_tail_row = field(key.name.back(), sizeof(key)),
         .name_tail = field(segment_.name_tails->text, sizeof(NameTail)),

@@ -55,7 +55,7 @@ Layout::Layout(const Shape& shape) : slot_count(kFirstWorkerSlot + shape.max_wor
   };
   control = next(sizeof(Control), alloc::kPageSize);
   slots = next(slot_count * sizeof(Slot), alloc::kPageSize);
-  changed_shelves = next(shape.persistent != 0 ? iouring::kShelfCount / 8 : 0, 64);
+  changed_shards = next(shape.persistent != 0 ? iouring::kShardCount / 8 : 0, 64);
   user = next(shape.sizes.user);
   fixed_size = alloc::round_up(end, kMappingStep);
   arenas = {next(shape.longest_arena), next(shape.longest_arena)};
@@ -78,8 +78,8 @@ Layout::Layout(const Shape& shape) : slot_count(kFirstWorkerSlot + shape.max_wor
   entries = next(rows * sizeof(BlockEntry));
   extents = next(rows * sizeof(ExtentRecord));
   stamps = next(rows * sizeof(std::uint64_t));
-  filings = next(rows * sizeof(std::uint32_t));
-  describe(Table::kBlocks, {keys, entries, extents, stamps, filings}, rows,
+  eviction_flags = next(rows * sizeof(std::uint32_t));
+  describe(Table::kBlocks, {keys, entries, extents, stamps, eviction_flags}, rows,
            expected >= 256 * kMiB ? kHugeStep : kHugeStep / 4, kHugeStep);
   // Enough for a pool of 1 KiB blocks, whose puts then split no bucket.
   first_buckets = static_cast<std::uint32_t>(std::bit_floor(
@@ -105,7 +105,7 @@ Layout::Layout(const Shape& shape) : slot_count(kFirstWorkerSlot + shape.max_wor
 
   pin_row_stride = alloc::round_up(rows + 2 * alloc::kPageSize, kMappingStep);
   pins = next(slot_count * pin_row_stride);
-  total = end + kMappingStep;  // A last page, by which a window tries its far end.
+  total = end + kMappingStep;  // A last page, by which a mapping tries its far end.
 }
 
 static_assert(kDirectoryBytesPerBlock ==

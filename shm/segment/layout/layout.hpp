@@ -89,7 +89,7 @@ struct Layout {
 
   Region control;
   Region slots;
-  Region changed_shelves;  // Empty in a scratch store.
+  Region changed_shards;  // Empty in a scratch store.
   Region user;
   std::uint64_t fixed_size;  // All of the above.
 
@@ -100,7 +100,7 @@ struct Layout {
   Region entries;
   Region extents;
   Region stamps;
-  Region filings;
+  Region eviction_flags;
   Region buckets;
   Region name_tails;
   Region groups;

@@ -26,7 +26,7 @@ using Words = std::array<std::atomic<std::uint64_t>, kWords>;
 
 // What a get reads of a block: one cache line, which it never writes.
 struct alignas(64) BlockKey {
-  std::atomic<std::uint64_t> state;  // See store/block_state.hpp. Published after commit.
+  std::atomic<std::uint64_t> state;  // See store/directory/block_state.hpp. Published after commit.
   std::atomic<Id> next;              // In its bucket. Published after commit.
   std::atomic<std::uint32_t> hash;
   alloc::Extent extent;  // Its measure holds for a sealed block that is not in memory, too.
@@ -81,11 +81,11 @@ enum class Copy : std::uint8_t {
   kNone,
   kQueued,
   kWriting,
-  kFailed,  // Not written ahead again, only on demand.
+  kFailed,  // Write-behind skips it: it is written only on demand.
   kPresent,
 };
 
-// Where a row is in its life. store/life.hpp has the steps from one stage to the next.
+// Where a row is in its life. store/transactions/life.hpp has the steps from one stage to the next.
 struct alignas(4) Stage {
   static constexpr std::uint8_t kParked = 1;  // Found pinned, so no candidate for eviction.
   static constexpr std::uint8_t kMoving = 2;
@@ -106,13 +106,13 @@ struct alignas(4) Stage {
 struct alignas(64) BlockEntry {
   static constexpr std::uint8_t kAbandoned = 1;  // By a destructor that could not get the lock.
   static constexpr std::uint8_t kSeen = 2;       // By a request that it stood in the way of.
-  static constexpr std::uint8_t kKept = 4;       // By the coordinator; see store/shelves.hpp.
-  static constexpr std::uint8_t kRevocable = 8;  // Of a draft; see store/revocation.hpp.
+  static constexpr std::uint8_t kKept = 4;  // By the coordinator; see store/persist/shards.hpp.
+  static constexpr std::uint8_t kRevocable = 8;  // Of a draft; see store/blocks/revocation.hpp.
   static constexpr std::uint8_t kRevoked = 16;
   static constexpr std::uint8_t kLostFrame = 32;  // Of a draft: the write of a frame has failed.
 
-  // See store/extents.hpp: this row's extent, and the row of this number's extent. Each is XORed
-  // with this number, so that zero bytes pair every row with its own.
+  // See store/placement/extents.hpp: this row's extent, and the row of this number's extent. Each
+  // is XORed with this number, so that zero bytes pair every row with its own.
   Logged<Id> extent_link;
   Logged<Id> row_link;
   ListLinks in_queue;  // Of the coordinator's work, or of the watched.
@@ -149,7 +149,7 @@ struct CacheTotals {
   std::uint64_t evictable_blocks() const { return blocks() - parked_blocks; }
 };
 
-// For reports. Written under the lock; see store/group_history.hpp.
+// For reports. Written under the lock; see store/statistics/group_history.hpp.
 struct GroupHistory {
   // In a group's record, what to add to the hits of its row. The sums wrap.
   Hint<std::uint64_t> memory_hits;
@@ -160,7 +160,7 @@ struct GroupHistory {
 };
 
 struct Group {
-  // See store/members.hpp.
+  // See store/blocks/members.hpp.
   static constexpr Id kRun = 256;
   static constexpr std::size_t kStripes = 1024;
   static constexpr std::size_t stripe_of(Id id) { return id / kRun % kStripes; }
@@ -188,7 +188,7 @@ struct TaskEntry {
     Logged<std::uint64_t> minimum;  // The ledger charges it even while `held` is less.
     // What its worker waits for on top of its charge, or 0.
     std::atomic<std::uint64_t> awaited;
-    // Releases that found the lock busy. The worker raises the first, and a sweep catches up.
+    // Releases that found the lock busy. The worker raises the first, and a cleanup catches up.
     std::atomic<std::uint64_t> release_asked;
     Logged<std::uint64_t> release_done;
     Logged<bool> active;
@@ -207,8 +207,8 @@ struct TaskEntry {
   ListLinks in_slot;
   Logged<Id> slot;
   std::atomic<bool> abandoned;
-  // Spares a sweep the walk of its pages. A sweeper that dies leaves the work to the next.
-  enum class Pages : std::uint8_t { kInUse, kSomeAbandoned, kBeingSwept };
+  // Spares a cleanup the walk of its pages. One that dies leaves the work to the next.
+  enum class Pages : std::uint8_t { kInUse, kSomeAbandoned, kBeingFreed };
   std::atomic<Pages> page_state;
   // Its worker's threads that sleep on `spill_wanted`: one, or two while one replaces another.
   std::atomic<std::uint16_t> listeners;
@@ -216,12 +216,12 @@ struct TaskEntry {
 };
 
 enum class Wait : std::uint8_t { kNothing, kBlock, kMemory, kDisk, kCompaction };
-enum class Tenancy : std::uint8_t { kVacant, kOccupied, kReaping };
+enum class SlotState : std::uint8_t { kVacant, kOccupied, kReaping };
 
 // The atomics are written by whoever has the slot's lock: its worker, or its reaper.
 struct alignas(64) Slot {
   std::atomic<std::uint32_t> incarnation;
-  std::atomic<Tenancy> tenancy;
+  std::atomic<SlotState> state;
   std::atomic<std::int64_t> pid;
   std::atomic<std::uint64_t> pid_namespace;
   List drafts;

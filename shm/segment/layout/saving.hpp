@@ -10,7 +10,7 @@ namespace spillway::segment {
 
 // What the workers and the coordinator of a persistent store tell each other.
 struct Saving {
-  // Unix time, or 0. Whoever sets a bit in Segment::changed_shelves then sets this if it is 0. The
+  // Unix time, or 0. Whoever sets a bit in Segment::changed_shards then sets this if it is 0. The
   // coordinator clears it before it reads those.
   std::atomic<std::uint64_t> changed_since_ms;
   // The sealed blocks that are to last, saved or not, and the length of their names and payloads.
@@ -25,8 +25,8 @@ struct Saving {
 
   // The rest is the coordinator's to write.
   Counter steps;  // Rises while a save gets on.
-  Counter shelves_saved;
-  Counter shelves_to_save;
+  Counter shards_saved;
+  Counter shards_to_save;
   std::atomic<std::uint64_t> taken_since_ms;  // The same for changes taken and not yet saved.
   std::atomic<Code> failure_code;
   Words<64> failure;  // Of the last save that failed.

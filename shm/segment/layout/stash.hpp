@@ -70,7 +70,7 @@ struct alignas(64) Stash {
     static constexpr std::size_t kLists = 128;
 
     std::array<std::uint16_t, kLists> first;
-    std::array<std::uint8_t, kLists> restocks;  // How often each has run out lately.
+    std::array<std::uint8_t, kLists> refills;  // How often each has run out lately.
     std::array<std::uint16_t, kMostSpares> next;
     std::uint16_t first_empty;
     std::uint16_t empty_count;

@@ -47,7 +47,7 @@ struct DiskTraffic {
   Counter errors;
 };
 
-// These two are for store/disk_traffic.hpp.
+// These two are for store/statistics/disk_traffic.hpp.
 struct alignas(64) ReadStripe {
   DiskTraffic traffic;
   Counter shared_ns;  // Others have counted so much of its time, which it has yet to leave out.
@@ -62,8 +62,8 @@ struct FrameTimes {
 struct alignas(64) DiskAccess {
   Counter reads_are_direct;
   // Of a persistent store's directory, whose path may lead elsewhere in a worker's container.
-  Counter home_device;
-  Counter home_inode;
+  Counter data_device;
+  Counter data_inode;
   std::atomic<bool> socket_wanted;  // Set by a worker that cannot see them.
 };
 
@@ -93,8 +93,8 @@ struct DiskStatistics {
   Counter last_fault_at;
 };
 
-// Groups whose records have gone; see store/group_history.hpp. Written under the lock. Those that
-// have lost blocks are in a second ring, so that the others do not push them out.
+// Groups whose records have gone; see store/statistics/group_history.hpp. Written under the lock.
+// Those that have lost blocks are in a second ring, so that the others do not push them out.
 struct EmptiedGroups {
   static constexpr std::size_t kRing = 128;
 
@@ -129,15 +129,15 @@ struct EventDigest {
   std::array<Sample, 4> samples;
 };
 
-// The failed calls of one kind and reason; see store/failures.hpp. Any worker writes it, without
-// the lock, as that may be what it failed to get.
+// The failed calls of one kind and reason; see store/statistics/failures.hpp. Any worker writes it,
+// without the lock, as that may be what it failed to get.
 struct FailureTally {
   struct Account {
     Counter at;
     std::atomic<std::int64_t> pid;
     Words<16> command;
     Words<160> message;
-    std::array<Counter, 4> room;  // That the store had then; see store/failures.cpp.
+    std::array<Counter, 4> room;  // That the store had then; see store/statistics/failures.cpp.
   };
 
   std::atomic<std::uint64_t> count;

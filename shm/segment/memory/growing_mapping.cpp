@@ -12,7 +12,7 @@
 namespace spillway::segment {
 namespace {
 
-// Where a window may lie, and how many places there are worth trying.
+// Where a mapping may lie, and how many places there are worth trying.
 struct Zone {
   alloc::Range addresses;
   int tries;
@@ -54,7 +54,8 @@ std::shared_ptr<const alloc::Range> claim_span(alloc::Range span) {
 
 }  // namespace
 
-Result<Window> Window::open(int fd, std::uint64_t fixed_size, std::uint64_t file_size) {
+Result<GrowingMapping> GrowingMapping::open(int fd, std::uint64_t fixed_size,
+                                            std::uint64_t file_size) {
   std::mt19937_64 random{std::random_device()()};
   // Once addresses run out, sharing gaps is better than failing: nearly all of a gap stays unused.
   for (const bool shares_gaps : {false, true}) {
@@ -64,27 +65,27 @@ Result<Window> Window::open(int fd, std::uint64_t fixed_size, std::uint64_t file
                                                          addresses.end - file_size);
       for (int tried = 0; tried < tries; ++tried) {
         const std::uint64_t base = alloc::round_down(place(random), kHugePageSize);
-        Window window(fd, reinterpret_cast<std::byte*>(base));
-        window.span_ = claim_span({base, base + file_size});
-        if (!window.span_ && !shares_gaps) continue;
-        if (window.extend(file_size - kMappingStep, kMappingStep) && window.extend(0, fixed_size))
-          return window;
+        GrowingMapping mapping(fd, reinterpret_cast<std::byte*>(base));
+        mapping.span_ = claim_span({base, base + file_size});
+        if (!mapping.span_ && !shares_gaps) continue;
+        if (mapping.extend(file_size - kMappingStep, kMappingStep) && mapping.extend(0, fixed_size))
+          return mapping;
       }
     }
   }
   return mapping_failed(ENOMEM, fixed_size);
 }
 
-Status Window::extend(std::uint64_t offset, std::uint64_t size) {
+Status GrowingMapping::extend(std::uint64_t offset, std::uint64_t size) {
   return extend(offset, offset, size, Mapping::Access::kReadWrite);
 }
 
-Status Window::extend_alias(std::uint64_t place, std::uint64_t offset, std::uint64_t size) {
+Status GrowingMapping::extend_alias(std::uint64_t place, std::uint64_t offset, std::uint64_t size) {
   return extend(place, offset, size, Mapping::Access::kReadOnly);
 }
 
-Status Window::extend(std::uint64_t place, std::uint64_t offset, std::uint64_t size,
-                      Mapping::Access access) {
+Status GrowingMapping::extend(std::uint64_t place, std::uint64_t offset, std::uint64_t size,
+                              Mapping::Access access) {
   std::uint64_t& mapped = mapped_[place];
   if (size <= mapped) return {};
   auto piece = Mapping::map_at(base_ + place + mapped, fd_, offset + mapped, size - mapped, access);

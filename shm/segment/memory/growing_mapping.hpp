@@ -15,10 +15,10 @@ namespace spillway::segment {
 //
 // The gaps are not reserved, as `ulimit -v` would count them. Instead the base is drawn at random,
 // terabytes from where the kernel places mappings.
-class Window {
+class GrowingMapping {
  public:
   // With the first `fixed_size` bytes mapped.
-  static Result<Window> open(int fd, std::uint64_t fixed_size, std::uint64_t file_size);
+  static Result<GrowingMapping> open(int fd, std::uint64_t fixed_size, std::uint64_t file_size);
 
   std::byte* base() const { return base_; }
   // Sees that `size` bytes from `offset` are mapped. Both are multiples of kMappingStep.
@@ -27,7 +27,7 @@ class Window {
   Status extend_alias(std::uint64_t place, std::uint64_t offset, std::uint64_t size);
 
  private:
-  Window(int fd, std::byte* base) : fd_(fd), base_(base) {}
+  GrowingMapping(int fd, std::byte* base) : fd_(fd), base_(base) {}
   Status extend(std::uint64_t place, std::uint64_t offset, std::uint64_t size,
                 Mapping::Access access);
 

@@ -119,7 +119,7 @@ ByteLock::~ByteLock() {
   if (page_ != nullptr && fork_depth_ == fork_depth()) ::munmap(page_, alloc::kPageSize);
 }
 
-void ByteLock::bequeath() { ::madvise(page_, alloc::kPageSize, MADV_DOFORK); }
+void ByteLock::pass_to_child() { ::madvise(page_, alloc::kPageSize, MADV_DOFORK); }
 
 void ByteLock::inherit() {
   ::madvise(page_, alloc::kPageSize, MADV_DONTFORK);

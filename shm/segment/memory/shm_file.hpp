@@ -20,7 +20,7 @@ class ByteLock {
 
   // Hands it to the child of the fork that is under way: call the first before the fork, the second
   // in the child, and destroy it in the parent.
-  void bequeath();
+  void pass_to_child();
   void inherit();
 
  private:

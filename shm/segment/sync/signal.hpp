@@ -10,7 +10,8 @@ namespace spillway::segment {
 // of who waits, so a killed waiter costs one needless wake-up and blocks nobody.
 //
 // A waiter arms, tests its condition, and waits. A notifier makes the condition true, and notifies.
-// It does so by a sequentially consistent store, or fences in between, so one sees the other.
+// It does so by a sequentially consistent store, or has a barrier in between, so one sees the
+// other.
 class Signal {
  public:
   std::uint32_t arm() {

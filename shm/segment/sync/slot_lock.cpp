@@ -31,23 +31,23 @@ bool is_alive(const Segment& segment, Tenure tenure) {
          segment.file.is_locked(tenure.slot);
 }
 
-Result<std::optional<SlotLease>> SlotLease::try_take(const Segment& segment, Id slot) {
+Result<std::optional<SlotLock>> SlotLock::try_take(const Segment& segment, Id slot) {
   auto lock =
       segment.stopped() ? segment.file.try_lock(slot) : segment.file.try_lock_even_if_deleted(slot);
   if (!lock) return lock.status();
-  if (!lock->has_value()) return std::optional<SlotLease>();
-  return std::optional(SlotLease(segment, slot, std::move(**lock)));
+  if (!lock->has_value()) return std::optional<SlotLock>();
+  return std::optional(SlotLock(segment, slot, std::move(**lock)));
 }
 
 // The new incarnation tells waiters that the last one is dead, though its byte is locked again.
-SlotLease::SlotLease(const Segment& segment, Id slot, ByteLock lock)
+SlotLock::SlotLock(const Segment& segment, Id slot, ByteLock lock)
     : lock_(std::move(lock)), tenure_{slot, ++segment.slots[slot].incarnation} {
   Id limit = segment.control.slot_limit;
   while (limit <= slot && !segment.control.slot_limit.compare_exchange_weak(limit, slot + 1)) {
   }
 }
 
-void SlotLease::introduce(const Segment& segment) const {
+void SlotLock::introduce(const Segment& segment) const {
   Slot& slot = segment.slots[tenure_.slot];
   slot.pid = ::getpid();
   slot.pid_namespace = os::own_pid_namespace();

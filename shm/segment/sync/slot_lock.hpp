@@ -22,12 +22,12 @@ struct Tenure {
 bool is_alive(const Segment& segment, Tenure tenure);
 
 // Sole right to a slot: to work from it, or to clear up after its dead worker.
-class SlotLease {
+class SlotLock {
  public:
   // Nothing if a live process has the slot.
-  static Result<std::optional<SlotLease>> try_take(const Segment& segment, Id slot);
+  static Result<std::optional<SlotLock>> try_take(const Segment& segment, Id slot);
   // `lock` is on the slot's byte.
-  SlotLease(const Segment& segment, Id slot, ByteLock lock);
+  SlotLock(const Segment& segment, Id slot, ByteLock lock);
 
   Tenure tenure() const { return tenure_; }
   ByteLock& byte_lock() { return lock_; }

@@ -19,9 +19,9 @@ Status may_wait_on(const Segment& segment, const Deadline& deadline, Tenure hold
 }
 
 Result<Acquired> lock_word(std::atomic<std::uint64_t>& word, Tenure self, const Segment& segment,
-                           const Patience& patience, const char* lock_name) {
-  constexpr int kSpins = 512;  // Outlasts the restocking of a stash.
-  const Deadline deadline(patience);
+                           const WaitLimit& wait_limit, const char* lock_name) {
+  constexpr int kSpins = 512;  // Outlasts the refilling of a stash.
+  const Deadline deadline(wait_limit);
   const Naps naps;
   // One who has slept cannot tell whether others still do, and so keeps the flag up.
   for (std::uint64_t slept = 0;; slept = kLockHasSleepers) {

@@ -29,14 +29,14 @@ enum class Acquired : std::uint8_t { kCleanly, kFromTheDead };
 // After a try has failed: waits for the lock, and takes it over if its holder is dead. A timeout
 // names the holder.
 Result<Acquired> lock_word(std::atomic<std::uint64_t>& word, Tenure self, const Segment& segment,
-                           const Patience& patience, const char* lock_name);
+                           const WaitLimit& wait_limit, const char* lock_name);
 
 // A sleeper takes far longer to wake than the holder to come back, so a holder that does so at
 // once says that the sleeper goes first.
 enum class Next : std::uint8_t { kAnyone, kASleeper };
 void unlock_for_sleepers(std::atomic<std::uint64_t>& word, Next next);
 
-// Also a full fence.
+// Also a full barrier.
 inline void unlock_word(std::atomic<std::uint64_t>& word, Tenure self, Next next = Next::kAnyone) {
   std::uint64_t alone = self.word();
   if (!word.compare_exchange_strong(alone, 0)) unlock_for_sleepers(word, next);
@@ -45,7 +45,7 @@ inline void unlock_word(std::atomic<std::uint64_t>& word, Tenure self, Next next
 // How long a waiter sleeps before it looks again, as a holder that dies wakes nobody.
 class Naps {
  public:
-  // Even a caller with no patience at all outlasts this, and so a live holder's ordinary work.
+  // Even a caller with a timeout of zero outlasts this, and so a live holder's ordinary work.
   static constexpr std::chrono::microseconds kFirst{500};
 
   Clock::duration next() const {

@@ -20,13 +20,13 @@ namespace {
 // Checks each record against its neighbours, which holds whatever happens between two holds.
 class Auditor : private Findings {
  public:
-  Auditor(Lock& lock, const segment::Patience& patience)
-      : lock_(lock), patience_(patience), segment_(lock.segment), control_(lock.control) {}
+  Auditor(Lock& lock, const segment::WaitLimit& wait_limit)
+      : lock_(lock), wait_limit_(wait_limit), segment_(lock.segment), control_(lock.control) {}
 
   Result<Audit> run() {
     check_tables();
     if (!problems.empty()) return Audit{problems};  // What follows would go out of bounds.
-    if (Status quiet = quiet_stashes(lock_, patience_); !quiet) return quiet;
+    if (Status quiet = quiet_stashes(lock_, wait_limit_); !quiet) return quiet;
     const std::uint64_t commits = control_.journal.commits;
     for_each(segment::kFirstFrameRow, control_.blocks, 1, [&](Id id) { check_row(id); });
     for (Id bucket = 0; status_ && bucket < bucket_shape(segment_).count(); ++bucket) {
@@ -49,8 +49,8 @@ class Auditor : private Findings {
     work_ += work;
     if (work_ < 2 * Lock::kWorkPerHold) return;
     work_ = 0;
-    status_ = lock_.let_others_in(patience_);
-    if (status_) status_ = quiet_stashes(lock_, patience_);
+    status_ = lock_.let_others_in(wait_limit_);
+    if (status_) status_ = quiet_stashes(lock_, wait_limit_);
   }
   template <typename Visit>
   void for_each(Id first, const alloc::Slab& table, std::uint32_t work, Visit visit) {
@@ -115,7 +115,7 @@ class Auditor : private Findings {
                             : shown.flags() == flags_for(segment_, entry, stage, group, expires),
             "readers see a state that entry {} is not in", id);
     if (expires) check_expiry(id);
-    require(segment_.filings[id] == filing_for(entry, stage, group),
+    require(segment_.eviction_flags[id] == eviction_flags_for(entry, stage, group),
             "the LRU order has entry {} filed wrongly", id);
     if (stage.phase == Phase::kFree) {
       const Id next = entry.in_list.next;
@@ -342,7 +342,7 @@ class Auditor : private Findings {
   }
 
   Lock& lock_;
-  const segment::Patience& patience_;
+  const segment::WaitLimit& wait_limit_;
   const Segment& segment_;
   segment::Control& control_;
   Status status_;
@@ -352,8 +352,8 @@ class Auditor : private Findings {
 
 }  // namespace
 
-Result<Audit> audit(Lock& lock, const segment::Patience& patience) {
-  Result<Audit> found = Auditor(lock, patience).run();
+Result<Audit> audit(Lock& lock, const segment::WaitLimit& wait_limit) {
+  Result<Audit> found = Auditor(lock, wait_limit).run();
   unbar_stashes(lock.segment);
   return found;
 }

@@ -118,7 +118,7 @@ void TotalsAudit::check_workers() {
                 slot.task_count == tally.tasks,
             "the totals of slot {} do not match its drafts and tasks", id);
     require(
-        slot.tenancy != segment::Tenancy::kVacant || (slot.drafts.empty() && slot.tasks.empty()),
+        slot.state != segment::SlotState::kVacant || (slot.drafts.empty() && slot.tasks.empty()),
         "slot {} is vacant but holds memory", id);
   }
   expect("tasks", control_.tasks.used, tasks);

@@ -239,12 +239,12 @@ std::optional<Table> lacking_row_beside(const Locked& locked, const NewBlock& bl
   return {};
 }
 
-Status discard_draft_copy(Lock& lock, Id id, const segment::Patience& patience) {
+Status discard_draft_copy(Lock& lock, Id id, const segment::WaitLimit& wait_limit) {
   BlockEntry& draft = lock.entry(id);
   drop_frames(lock, id);
   if (is_staged(draft.stage)) give_up_memory(lock, id);
   if (draft.disk_file == 0) return {};
-  if (Status room = ensure_spare_row(lock, Table::kBlocks, patience); !room) return room;
+  if (Status room = ensure_spare_row(lock, Table::kBlocks, wait_limit); !room) return room;
   const Id carrier = take_row(lock, draft.pool, kNil);
   txn(lock).init(lock.entry(carrier).disk_file, draft.disk_file);
   txn(lock).init(lock.entry(carrier).disk_offset, draft.disk_offset);
@@ -280,7 +280,7 @@ void abandon(const Segment& segment, Id id) {
   if (segment.entries[id].phase() == Phase::kPage)
     segment.tasks[segment.entries[id].holder].page_state =
         segment::TaskEntry::Pages::kSomeAbandoned;
-  request_sweep(segment);
+  request_cleanup(segment);
 }
 
 [[gnu::noinline]] void settle(Locked& locked, Id id) {

@@ -63,7 +63,7 @@ Status seal(Locked& locked, Id id, std::uint64_t size, TypeTag type, bool replac
             const Times& times, const std::optional<Predecessor>& predecessor = {});
 Status name_taken(std::string_view name);
 // Hands a draft's unfinished disk copy to the coordinator, and frees what it has in staging.
-Status discard_draft_copy(Lock& lock, Id id, const segment::Patience& patience);
+Status discard_draft_copy(Lock& lock, Id id, const segment::WaitLimit& wait_limit);
 
 // For a block or a draft. Its name goes now, and its memory with its last pin.
 void remove_block(Locked& locked, Id id);

@@ -68,10 +68,10 @@ void lose_block(Locked& locked, Id id) {
 }
 
 Status expect_blocks(Lock& lock, std::string_view name, std::uint64_t count,
-                     const segment::Patience& patience) {
+                     const segment::WaitLimit& wait_limit) {
   if (find_group(lock, name) == kNil) {
     if (count == 0) return {};
-    if (Status room = ensure_spare_row(lock, Table::kGroups, patience); !room) return room;
+    if (Status room = ensure_spare_row(lock, Table::kGroups, wait_limit); !room) return room;
   }
   const Id group = find_or_add_group(lock, name);
   txn(lock).set(lock.segment.groups[group].expected_blocks, count);
@@ -81,22 +81,22 @@ Status expect_blocks(Lock& lock, std::string_view name, std::uint64_t count,
 }
 
 Result<std::size_t> remove_group(Lock& lock, std::string_view name,
-                                 const segment::Patience& patience) {
-  if (Status withdrawn = expect_blocks(lock, name, 0, patience); !withdrawn) return withdrawn;
+                                 const segment::WaitLimit& wait_limit) {
+  if (Status withdrawn = expect_blocks(lock, name, 0, wait_limit); !withdrawn) return withdrawn;
   const Id group = find_group(lock, name);
   // Or they would keep its record.
   Status status =
-      group == kNil ? Status() : close_stashes(lock, stashes_with(lock.segment, group), patience);
+      group == kNil ? Status() : close_stashes(lock, stashes_with(lock.segment, group), wait_limit);
   const auto is_there = [&] { return status && group != kNil && find_group(lock, name) == group; };
   std::size_t removed = 0;
   for (MemberSearch search(lock.segment, group); is_there() && !search.is_over();) {
     if (const Id id = search.step(); id != kNil) {
-      status = latch_row(lock, id, patience);
+      status = latch_row(lock, id, wait_limit);
       // The row may be another block's by now.
       if (is_there() && try_latch_row(lock, id) && is_member(lock.segment, group, id))
         removed += remove_or_expire(lock, id) ? 1 : 0;
     }
-    if (status) status = lock.pace(patience);
+    if (status) status = lock.pace(wait_limit);
   }
   if (!status) return status;
   forget_history(lock, name);

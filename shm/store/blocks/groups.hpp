@@ -27,9 +27,9 @@ inline Id spared_by(Id group) { return group == segment::kUngrouped ? kNil : gro
 void lose_block(Locked& locked, Id id);
 
 Status expect_blocks(Lock& lock, std::string_view name, std::uint64_t count,
-                     const segment::Patience& patience);
+                     const segment::WaitLimit& wait_limit);
 // Returns how many blocks it removed. Those that are sealed meanwhile may stay.
 Result<std::size_t> remove_group(Lock& lock, std::string_view name,
-                                 const segment::Patience& patience);
+                                 const segment::WaitLimit& wait_limit);
 
 }  // namespace spillway::store

@@ -10,14 +10,14 @@
 namespace spillway::store {
 namespace {
 
-void note_arrived_copy(Locked& locked, Id id, const iouring::Location& copy) {
+void note_imported_copy(Locked& locked, Id id, const iouring::Location& copy) {
   BlockEntry& entry = locked.entry(id);
   txn(locked).set(entry.disk_file, copy.file);
   txn(locked).set(entry.disk_offset, static_cast<std::uint32_t>(copy.offset));
   txn(locked).set(entry.disk_length, static_cast<std::uint32_t>(copy.length));
 }
 
-bool place_arrival(Locked& locked, Id id, std::uint64_t charge) {
+bool place_imported(Locked& locked, Id id, std::uint64_t charge) {
   if (charge > locked.segment.pool(locked.entry(id).pool).ledger.free()) return false;
   take_memory(locked, id, charge);
   return locked.entry(id).place() == Place::kResident;
@@ -25,10 +25,10 @@ bool place_arrival(Locked& locked, Id id, std::uint64_t charge) {
 
 }  // namespace
 
-Result<Id> enter_block(Lock& lock, const Arrival& arrival) {
-  Times times = arrival.times;
+Result<Id> import_block(Lock& lock, const ImportedBlock& imported) {
+  Times times = imported.times;
   if (times.sealed_at == 0) times.sealed_at = times_from_now().sealed_at;
-  NewBlock block = arrival.block;
+  NewBlock block = imported.block;
   if (times.expires_at != 0) block.ttl = {};  // Any ttl gets it a row of expiries.
   while (const std::optional<Table> table = lacking_row(lock, block)) {
     // Or grow() would wait for the coordinator's loop, which is not running yet.
@@ -38,20 +38,20 @@ Result<Id> enter_block(Lock& lock, const Arrival& arrival) {
   if (Status latched = latch(lock, block.name.hash, {}); !latched) return latched;
   const NameSite site = locate(lock, block.name);
   if (site.sealed != kNil) return name_taken(block.name.text);
-  if (!arrival.in_memory)
-    return store_on_disk(lock, block, site, arrival.length, arrival.type, times, arrival.copy);
+  if (!imported.in_memory)
+    return store_on_disk(lock, block, site, imported.length, imported.type, times, imported.copy);
   const Id id = open_draft(lock, block, site, false, 0);
-  while (arrival.staged && !stage_draft(lock, id, arrival.length)) {
+  while (imported.staged && !stage_draft(lock, id, imported.length)) {
     if (Status grown = grow(lock, Table::kStaging, {}); !grown) return grown;
   }
-  if (!arrival.staged && !place_arrival(lock, id, alloc::charge_for(arrival.length))) {
+  if (!imported.staged && !place_imported(lock, id, alloc::charge_for(imported.length))) {
     remove_block(lock, id);
     return Status(Code::kNoMemory, "block " + quoted(block.name.text) + " does not fit its pool");
   }
-  if (Status sealed = seal(lock, id, arrival.length, arrival.type, false, times); !sealed)
+  if (Status sealed = seal(lock, id, imported.length, imported.type, false, times); !sealed)
     return sealed;
-  if (arrival.copy.file != 0) {
-    note_arrived_copy(lock, id, arrival.copy);
+  if (imported.copy.file != 0) {
+    note_imported_copy(lock, id, imported.copy);
     for (const Step step : {Step::kQueueWrite, Step::kStartWrite, Step::kFinishWrite})
       advance(lock, id, step);
     txn(lock).commit();
@@ -59,16 +59,16 @@ Result<Id> enter_block(Lock& lock, const Arrival& arrival) {
   return id;
 }
 
-Status enter_group(Lock& lock, const GroupArrival& arrival) {
-  if (arrival.lease_ends != 0) {
-    if (Status leased = lease_group_until(lock, arrival.name, arrival.lease_ends, {}); !leased)
+Status import_group(Lock& lock, const ImportedGroup& imported) {
+  if (imported.lease_ends != 0) {
+    if (Status leased = lease_group_until(lock, imported.name, imported.lease_ends, {}); !leased)
       return leased;
   }
-  if (Status expected = expect_blocks(lock, arrival.name, arrival.expected_blocks, {}); !expected)
+  if (Status expected = expect_blocks(lock, imported.name, imported.expected_blocks, {}); !expected)
     return expected;
-  if (const Id group = find_group(lock, arrival.name); group != kNil) {
-    lock.segment.groups[group].history.lost_blocks = arrival.lost_blocks;
-    txn(lock).set(lock.segment.groups[group].level, arrival.level);
+  if (const Id group = find_group(lock, imported.name); group != kNil) {
+    lock.segment.groups[group].history.lost_blocks = imported.lost_blocks;
+    txn(lock).set(lock.segment.groups[group].level, imported.level);
     txn(lock).commit();
   }
   return {};

@@ -123,7 +123,7 @@ NameSite locate(const Locked& locked, const Name& name) {
       // number.
       __builtin_prefetch(&segment.entries[id], 1);
       __builtin_prefetch(&segment.extents[id], 1);
-      __builtin_prefetch(&segment.filings[id], 1);
+      __builtin_prefetch(&segment.eviction_flags[id], 1);
     } else if (!is_revoked(locked, id)) {
       site.draft = id;
     }

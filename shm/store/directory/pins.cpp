@@ -42,7 +42,7 @@ bool is_pinned(const Segment& segment, Id id, PinKind kind, Id except) {
 bool is_viewed_by_the_living(const Segment& segment, Id id, Id except) {
   return any_slot_pins(segment, id, PinKind::kView, [&](Id slot) {
     return slot != except && segment.file.is_locked(slot) &&
-           segment.slots[slot].tenancy == segment::Tenancy::kOccupied;
+           segment.slots[slot].state == segment::SlotState::kOccupied;
   });
 }
 

@@ -9,7 +9,7 @@
 namespace spillway::store {
 
 Result<std::size_t> remove_prefix(Lock& lock, std::string_view prefix,
-                                  const segment::Patience& patience) {
+                                  const segment::WaitLimit& wait_limit) {
   const Segment& segment = lock.segment;
   std::string name;
   const auto has_prefix = [&](Id id) {
@@ -22,14 +22,14 @@ Result<std::size_t> remove_prefix(Lock& lock, std::string_view prefix,
   };
 
   // First, or a draft could be sealed behind the search.
-  if (Status acquired = lock.acquire(patience); !acquired) return acquired;
+  if (Status acquired = lock.acquire(wait_limit); !acquired) return acquired;
   revoke_if(lock, has_prefix);
   lock.release();
 
   // Rows that come into use from here on are later puts, and may stay.
   const Id last = lock.control.blocks.high_water;
   if (Status mapped = segment.catch_up(); !mapped) return mapped;
-  const segment::Deadline deadline(patience);
+  const segment::Deadline deadline(wait_limit);
   std::size_t removed = 0;
   std::vector<Id> found;
   for (Id next = segment::kFirstBlockRow; next <= last; found.clear()) {
@@ -38,13 +38,13 @@ Result<std::size_t> remove_prefix(Lock& lock, std::string_view prefix,
     for (; next <= last && found.size() < Lock::kWorkPerHold; ++next) {
       if (matches(next)) found.push_back(next);
     }
-    if (Status acquired = lock.acquire(patience); !acquired) return acquired;
+    if (Status acquired = lock.acquire(wait_limit); !acquired) return acquired;
     for (const Id id : found) {
-      if (Status latched = latch_row(lock, id, patience); !latched) return latched;
+      if (Status latched = latch_row(lock, id, wait_limit); !latched) return latched;
       // The row may be another block's by now.
       if (try_latch_row(lock, id) && matches(id) && remove_or_expire(lock, id)) ++removed;
     }
-    if (Status paced = lock.pace(patience, static_cast<std::uint32_t>(found.size())); !paced)
+    if (Status paced = lock.pace(wait_limit, static_cast<std::uint32_t>(found.size())); !paced)
       return paced;
     lock.release();
   }

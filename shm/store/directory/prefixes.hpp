@@ -9,6 +9,6 @@ namespace spillway::store {
 // Removes the sealed blocks whose names start with these bytes, and returns how many had not
 // expired. It searches without the lock: call it unlocked, as it ends.
 Result<std::size_t> remove_prefix(Lock& lock, std::string_view prefix,
-                                  const segment::Patience& patience);
+                                  const segment::WaitLimit& wait_limit);
 
 }  // namespace spillway::store

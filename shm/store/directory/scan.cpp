@@ -63,7 +63,7 @@ class Census {
          id <= segment_.control.blocks.high_water && segment_.reaches(Table::kBlocks, id); ++id) {
       let_go(segment_.keys, id);
       let_go(segment_.entries, id);
-      let_go(segment_.filings, id);
+      let_go(segment_.eviction_flags, id);
       visit_row(id);
     }
   }

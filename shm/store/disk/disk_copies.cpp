@@ -24,10 +24,10 @@ constexpr std::uint64_t kFramesAhead = 8;
 
 // Taking the lock waits the change out, or undoes it if its maker has died.
 Result<Location> await_location(const Segment& segment, segment::Tenure reader, Id id,
-                                const segment::Patience& patience) {
+                                const segment::WaitLimit& wait_limit) {
   if (const std::optional<Location> location = location_of(segment, id)) return *location;
   Lock lock(segment, reader);
-  const Status acquired = lock.acquire(patience);
+  const Status acquired = lock.acquire(wait_limit);
   if (const std::optional<Location> location = location_of(segment, id)) return *location;
   return acquired ? Result<Location>(disk_copy_of(lock.entry(id))) : acquired;
 }
@@ -40,13 +40,13 @@ iouring::FileKey key_of(const Segment& segment, std::uint32_t file, bool direct)
 
 Result<iouring::SpillFile> ask_coordinator(const Segment& segment, std::uint32_t file, bool direct,
                                            const Status& own_failure,
-                                           const segment::Patience& patience) {
+                                           const segment::WaitLimit& wait_limit) {
   const uid_t user = segment.file.name().user;
   const std::string socket = file_socket_path(user, segment.preamble);
-  for (const segment::Deadline deadline(patience);;) {
+  for (const segment::Deadline deadline(wait_limit);;) {
     // The coordinator's own reads have no time to wait, so it never asks itself.
     auto answer =
-        patience.limit == Timeout::zero()
+        wait_limit.timeout == Timeout::zero()
             ? std::nullopt
             : iouring::ask_for_file(socket, user, file, direct, segment::Deadline::kSlice);
     if (answer) return std::move(*answer);
@@ -65,13 +65,13 @@ Result<iouring::SpillFile> ask_coordinator(const Segment& segment, std::uint32_t
 class CopyReader {
  public:
   CopyReader(const Segment& segment, segment::Tenure reader, Id id,
-             const segment::Patience& patience, ReadBatch* batch)
+             const segment::WaitLimit& wait_limit, ReadBatch* batch)
       : segment_(segment),
         reader_(reader),
         id_(id),
         name_(name_of(segment, id)),
         size_(segment.keys[id].extent.length()),
-        patience_(patience),
+        wait_limit_(wait_limit),
         batch_(batch) {}
 
   Status read(std::uint64_t first_frame, std::span<std::byte> into) {
@@ -79,7 +79,7 @@ class CopyReader {
     for (std::uint64_t frame = first_frame; frame < end; ++frame) {
       if (frame != first_frame) {
         note_progress_of(segment_, id_);
-        if (segment::Deadline(patience_).interrupted()) return segment::Deadline::interruption();
+        if (segment::Deadline(wait_limit_).interrupted()) return segment::Deadline::interruption();
       }
       const std::span rest = into.subspan((frame - first_frame) * kFrameSize);
       if (Status read = read_frame(frame, rest.first(std::min(rest.size(), kFrameSize))); !read)
@@ -98,7 +98,7 @@ class CopyReader {
   Status read_frame(std::uint64_t frame, std::span<std::byte> into) {
     for (Location failed_at;; failed_at = location_) {
       if (!file_) {
-        const Result<Location> now = await_location(segment_, reader_, id_, patience_);
+        const Result<Location> now = await_location(segment_, reader_, id_, wait_limit_);
         if (!now) return now.status();
         location_ = *now;
         ahead_until_ = frame + 1;
@@ -118,7 +118,7 @@ class CopyReader {
     };
     if (batch_ != nullptr && batch_->read_frame(id_, location_, place(frame), into)) return {};
     if (!file_) {
-      Result<SharedFile> opened = open_file(segment_, location_.file, is_direct(), patience_);
+      Result<SharedFile> opened = open_file(segment_, location_.file, is_direct(), wait_limit_);
       if (!opened) return opened.status();
       file_ = std::move(*opened);
     }
@@ -140,7 +140,7 @@ class CopyReader {
   const Id id_;
   const std::string name_;
   const std::uint64_t size_;
-  const segment::Patience& patience_;
+  const segment::WaitLimit& wait_limit_;
   ReadBatch* batch_;
   Location location_;
   SharedFile file_;
@@ -155,10 +155,10 @@ void count_failure(const Segment& segment, const Status& failure) {
 }  // namespace
 
 Status read_copy(const Segment& segment, segment::Tenure reader, Id id, std::uint64_t first_frame,
-                 std::span<std::byte> into, const segment::Patience& patience, Location& tried,
+                 std::span<std::byte> into, const segment::WaitLimit& wait_limit, Location& tried,
                  ReadBatch* batch, BlockRead* stream) {
   const segment::Clock::time_point started = segment::Clock::now();
-  CopyReader copy(segment, reader, id, patience, batch);
+  CopyReader copy(segment, reader, id, wait_limit, batch);
   alloc::crash_point();
   Status read = copy.read(first_frame, into);
   alloc::crash_point();
@@ -190,13 +190,13 @@ std::optional<Location> location_of(const Segment& segment, Id id) {
 }
 
 Result<SharedFile> open_file(const Segment& segment, std::uint32_t id, bool direct,
-                             const segment::Patience& patience) {
+                             const segment::WaitLimit& wait_limit) {
   const iouring::FileKey key = key_of(segment, id, direct);
   if (SharedFile file = iouring::find_open(key)) return file;
   Result<iouring::SpillFile> file =
       iouring::open_spill_file(spill_directories_of(segment), id, direct);
   if (file.code() == Code::kIo)
-    file = ask_coordinator(segment, id, direct, file.status(), patience);
+    file = ask_coordinator(segment, id, direct, file.status(), wait_limit);
   if (!file) return file.status();
   return iouring::keep_open(key, std::move(*file));
 }
@@ -205,7 +205,7 @@ iouring::SpillDirectories spill_directories_of(const Segment& segment) {
   iouring::SpillDirectories directories{segment.preamble.spill_directories(),
                                         segment.shape.spill_sub_directories, std::nullopt};
   const segment::DiskAccess& access = segment.control.statistics.disk_access;
-  if (segment.shape.persistent != 0) directories.first_is = {access.home_device, access.home_inode};
+  if (segment.shape.persistent != 0) directories.first_is = {access.data_device, access.data_inode};
   return directories;
 }
 

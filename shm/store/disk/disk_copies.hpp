@@ -21,16 +21,16 @@ class ReadBatch;
 // as by a pin. After kCorrupt, `tried` is for lose_if_still_at(). `batch` is looked in first.
 // The call counts as a block of its own, or else as part of `stream`.
 Status read_copy(const Segment& segment, segment::Tenure reader, Id id, std::uint64_t first_frame,
-                 std::span<std::byte> into, const segment::Patience& patience, Location& tried,
+                 std::span<std::byte> into, const segment::WaitLimit& wait_limit, Location& tried,
                  ReadBatch* batch = nullptr, BlockRead* stream = nullptr);
 // Removes a damaged block, so that it can be computed again, and returns what its reader is told.
 Status lose_if_still_at(Locked& locked, Id id, const Location& damaged, const Status& cause);
 
 // Nothing while it is being changed.
 std::optional<Location> location_of(const Segment& segment, Id id);
-// With no patience it does not ask the coordinator for a file that this process cannot see.
+// With a timeout of zero it does not ask the coordinator for a file that this process cannot see.
 Result<iouring::SharedFile> open_file(const Segment& segment, std::uint32_t id, bool direct,
-                                      const segment::Patience& patience);
+                                      const segment::WaitLimit& wait_limit);
 
 iouring::SpillDirectories spill_directories_of(const Segment& segment);
 // See iouring/read/file_socket.hpp.

@@ -22,10 +22,10 @@ Id start_first(Locked& locked, const alloc::List& queue, Step step) {
 }
 
 template <typename Visit>
-Status for_each_row(Lock& lock, const segment::Patience& patience, Visit visit) {
+Status for_each_row(Lock& lock, const segment::WaitLimit& wait_limit, Visit visit) {
   for (Id id = segment::kFirstFrameRow; id <= lock.control.blocks.high_water; ++id) {
     visit(id);
-    if (Status paced = lock.pace(patience, id % 4 == 0 ? 1 : 0); !paced) return paced;
+    if (Status paced = lock.pace(wait_limit, id % 4 == 0 ? 1 : 0); !paced) return paced;
   }
   return {};
 }
@@ -80,14 +80,14 @@ void lose_copy(Locked& locked, Id id) {
   if (!locked.entry(id).stage.get().parked()) request_copy(locked, id);
 }
 
-Result<std::vector<Location>> all_disk_copies(Lock& lock, const segment::Patience& patience) {
+Result<std::vector<Location>> all_disk_copies(Lock& lock, const segment::WaitLimit& wait_limit) {
   std::vector<Location> copies;
   const auto collect = [&](Id id) {
     const BlockEntry& entry = lock.entry(id);
     if (entry.phase() != Phase::kFree && entry.disk_file != 0)
       copies.push_back(disk_copy_of(entry));
   };
-  if (Status walked = for_each_row(lock, patience, collect); !walked) return walked;
+  if (Status walked = for_each_row(lock, wait_limit, collect); !walked) return walked;
   // A draft's copy may have gone to a row that we had passed.
   lock.control.discard_queue.for_each(lock.queue_links(), collect);
   lock.release();
@@ -96,9 +96,9 @@ Result<std::vector<Location>> all_disk_copies(Lock& lock, const segment::Patienc
   return copies;
 }
 
-Status requeue_interrupted_jobs(Lock& lock, const segment::Patience& patience) {
+Status requeue_interrupted_jobs(Lock& lock, const segment::WaitLimit& wait_limit) {
   give_up_reads(lock, segment::kCoordinatorSlot);
-  return for_each_row(lock, patience, [&](Id id) {
+  return for_each_row(lock, wait_limit, [&](Id id) {
     if (lock.entry(id).copy() == Copy::kWriting) repeat_write(lock, id);
   });
 }

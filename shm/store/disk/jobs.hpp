@@ -7,7 +7,7 @@
 #include "iouring/format/location.hpp"
 #include "shm/store/transactions/lock.hpp"
 
-// The books' side of the coordinator's disk work. The queues are in the segment, so a successor
+// The segment's side of the coordinator's disk work. The queues are in the segment, so a successor
 // carries on.
 namespace spillway::store {
 
@@ -31,8 +31,8 @@ void lose_copy(Locked& locked, Id id);
 
 // For a new coordinator.
 // It ends unlocked.
-Result<std::vector<Location>> all_disk_copies(Lock& lock, const segment::Patience& patience);
+Result<std::vector<Location>> all_disk_copies(Lock& lock, const segment::WaitLimit& wait_limit);
 // Only once the last one's I/O can no longer land.
-Status requeue_interrupted_jobs(Lock& lock, const segment::Patience& patience);
+Status requeue_interrupted_jobs(Lock& lock, const segment::WaitLimit& wait_limit);
 
 }  // namespace spillway::store

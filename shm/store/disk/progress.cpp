@@ -62,7 +62,7 @@ std::string ProgressWatch::describe() const {
            quoted(name_of(segment_, job_.block)) + " from the disk";
   }
   if (segment_.file.is_locked(segment::kCoordinatorSlot)) {
-    if (auto worker = describe_standstill(segment_)) return *std::move(worker);
+    if (auto worker = describe_stall(segment_)) return *std::move(worker);
   }
   const auto block = [&] {
     return job_.block == kNil ? "the victims of an earlier request"

@@ -138,11 +138,12 @@ void ReadBatch::read_ahead(std::span<Run> runs) {
 iouring::SharedFile ReadBatch::open(std::uint32_t file, bool direct) {
   if (cannot_open_) return nullptr;
   // Briefly, as each block's own read can still wait, and shows that it does.
-  const segment::Patience patience{
-      std::min<Timeout>(patience_.limit, 2 * segment::Deadline::kSlice), patience_.interrupted};
-  Result<iouring::SharedFile> opened = open_file(segment_, file, direct, patience);
+  const segment::WaitLimit wait_limit{
+      std::min<Timeout>(wait_limit_.timeout, 2 * segment::Deadline::kSlice),
+      wait_limit_.interrupted};
+  Result<iouring::SharedFile> opened = open_file(segment_, file, direct, wait_limit);
   cannot_open_ = opened.code() == Code::kInterrupted ||
-                 (opened.code() == Code::kTimedOut && patience_.limit != Timeout::zero());
+                 (opened.code() == Code::kTimedOut && wait_limit_.timeout != Timeout::zero());
   return opened ? std::move(*opened) : nullptr;
 }
 

@@ -18,8 +18,8 @@ class ReadBatch {
   // For a long run, filling the page cache takes longer than the disk does.
   enum class LongRuns : std::uint8_t { kFillTheCache, kBypassTheCache };
 
-  ReadBatch(const Segment& segment, const segment::Patience& patience, LongRuns long_runs)
-      : segment_(segment), patience_(patience), long_runs_(long_runs) {}
+  ReadBatch(const Segment& segment, const segment::WaitLimit& wait_limit, LongRuns long_runs)
+      : segment_(segment), wait_limit_(wait_limit), long_runs_(long_runs) {}
 
   void add(std::span<const Id> ids);
   // The block that comes next, or so many after that, or kNil.
@@ -62,7 +62,7 @@ class ReadBatch {
   void drop_first_run();
 
   const Segment& segment_;
-  const segment::Patience patience_;
+  const segment::WaitLimit wait_limit_;
   const LongRuns long_runs_;
   std::deque<Block> blocks_;  // From the one whose turn it is.
   std::uint64_t added_ = 0;
@@ -72,7 +72,7 @@ class ReadBatch {
   std::uint64_t started_bytes_ = 0;
   std::uint64_t unstarted_bytes_ = 0;
   std::unique_ptr<iouring::DirectReads> direct_;
-  bool cannot_open_ = false;  // So that the patience is used up only once.
+  bool cannot_open_ = false;  // So that the timeout is used up only once.
 };
 
 }  // namespace spillway::store

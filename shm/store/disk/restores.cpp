@@ -43,7 +43,7 @@ bool take_read(Locked& locked, Id id) {
   return true;
 }
 
-Status restore(Lock& lock, Id id, const segment::Patience& patience, Timeout for_the_lock,
+Status restore(Lock& lock, Id id, const segment::WaitLimit& wait_limit, Timeout for_the_lock,
                ReadBatch* batch) {
   const Segment& segment = lock.segment;
   const alloc::Extent& extent = segment.keys[id].extent;
@@ -53,11 +53,11 @@ Status restore(Lock& lock, Id id, const segment::Patience& patience, Timeout for
   Location tried;
   std::atomic<segment::Wait>& waiting_for = segment.slots[lock.own_slot()].waiting_for;
   waiting_for.store(segment::Wait::kDisk, std::memory_order_relaxed);
-  Status read = read_copy(segment, lock.tenure(), id, 0, into, patience, tried, batch);
+  Status read = read_copy(segment, lock.tenure(), id, 0, into, wait_limit, tried, batch);
   if (segment::fork_depth() != process) return read;  // A signal handler's child.
   waiting_for.store(segment::Wait::kNothing, std::memory_order_relaxed);
 
-  if (Status acquired = lock.acquire({.limit = for_the_lock}); !acquired) {
+  if (Status acquired = lock.acquire({.timeout = for_the_lock}); !acquired) {
     abandon(segment, id);
     return read ? acquired : read;
   }

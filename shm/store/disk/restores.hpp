@@ -14,7 +14,7 @@ class ReadBatch;
 bool take_read(Locked& locked, Id id);
 // For a block that the caller has taken, or got from start_restore(). It unlocks, reads, and ends
 // unlocked. After a failure the block is on disk as before, or lost if its copy is damaged.
-Status restore(Lock& lock, Id id, const segment::Patience& patience, Timeout for_the_lock,
+Status restore(Lock& lock, Id id, const segment::WaitLimit& wait_limit, Timeout for_the_lock,
                ReadBatch* batch = nullptr);
 // For a block that the caller has taken and read by itself. After a failure it is on disk as
 // before.

@@ -46,7 +46,7 @@ std::vector<Id> latch_holders(const Segment& segment) {
   return slots;
 }
 
-std::optional<std::string> describe_standstill(const Segment& segment) {
+std::optional<std::string> describe_stall(const Segment& segment) {
   const std::vector<Grip> first = grips_of_workers(segment);
   if (first.empty()) return std::nullopt;
   std::this_thread::sleep_for(kBetweenLooks);

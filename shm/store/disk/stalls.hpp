@@ -14,6 +14,6 @@ std::vector<Id> latch_holders(const Segment& segment);
 
 // After a timeout. If a worker has the lock or a latch and stands still, this names it and the
 // remedy, in words that complete "waiting for". It may take a moment, to look twice.
-std::optional<std::string> describe_standstill(const Segment& segment);
+std::optional<std::string> describe_stall(const Segment& segment);
 
 }  // namespace spillway::store

@@ -15,16 +15,16 @@
 namespace spillway::store {
 namespace {
 
-bool wants_writing_ahead(const Segment& segment, Id id) {
-  const std::uint32_t filing = segment.filings[id];
-  return (filing & (alloc::Filing::kCandidate | alloc::Filing::kNeedsNoWrite)) ==
-             alloc::Filing::kCandidate &&
+bool wants_write_behind(const Segment& segment, Id id) {
+  const std::uint32_t block_flags = segment.eviction_flags[id];
+  return (block_flags & (alloc::EvictionFlags::kCandidate | alloc::EvictionFlags::kNeedsNoWrite)) ==
+             alloc::EvictionFlags::kCandidate &&
          segment.entries[id].copy() == Copy::kNone;
 }
 
 struct NextToGo {
   std::vector<Id> unwritten;
-  bool fills_window = false;
+  bool meets_target = false;
 };
 
 // Needs no lock: a list that changes meanwhile gives other blocks, which are written in vain.
@@ -32,10 +32,10 @@ NextToGo next_to_go(const Segment& segment, Pool pool_id, const alloc::ColdList&
   const segment::PoolControl& pool = segment.pool(pool_id);
   NextToGo next;
   std::uint64_t ready = pool.ledger.free();
-  const std::uint64_t window =
-      std::min(write_ahead_window(pool), ready + evictable_bytes(segment, pool_id, spared));
+  const std::uint64_t target =
+      std::min(write_behind_bytes(pool), ready + evictable_bytes(segment, pool_id, spared));
   std::uint64_t seen = 0;
-  for (std::uint32_t at = list.head; at < list.end && ready < window && seen < kWriteAheadBlocks;
+  for (std::uint32_t at = list.head; at < list.end && ready < target && seen < kWriteBehindBlocks;
        ++at) {
     const Id id = list.ids[at];
     if (id >= segment.mapped_rows(Table::kBlocks) || !list.still_cold(use_columns(segment), id) ||
@@ -44,16 +44,16 @@ NextToGo next_to_go(const Segment& segment, Pool pool_id, const alloc::ColdList&
     }
     ++seen;
     ready += segment.keys[id].extent.size();
-    if (wants_writing_ahead(segment, id)) next.unwritten.push_back(id);
+    if (wants_write_behind(segment, id)) next.unwritten.push_back(id);
   }
-  next.fills_window = ready >= window || seen >= kWriteAheadBlocks / 2;
+  next.meets_target = ready >= target || seen >= kWriteBehindBlocks / 2;
   return next;
 }
 
-Status write_ahead(Lock& lock, Pool pool_id, const segment::Patience& patience) {
+Status write_behind(Lock& lock, Pool pool_id, const segment::WaitLimit& wait_limit) {
   const Segment& segment = lock.segment;
   segment::PoolControl& pool = segment.pool(pool_id);
-  const Id spared = pool.write_ahead_spares;
+  const Id spared = pool.write_behind_spares;
   const bool has_own_list = spared != kNil && pool.coldest_outside_group.spared == spared;
   alloc::ColdList& list = has_own_list ? pool.coldest_outside_group : pool.coldest;
 
@@ -62,18 +62,18 @@ Status write_ahead(Lock& lock, Pool pool_id, const segment::Patience& patience) 
     list.take_in(pool.returns, use_columns(segment));
     lock.release();
     next = next_to_go(segment, pool_id, list, spared);
-    if (Status acquired = lock.acquire(patience); !acquired) return acquired;
-    if (next.fills_window || refilled) break;
+    if (Status acquired = lock.acquire(wait_limit); !acquired) return acquired;
+    if (next.meets_target || refilled) break;
     Status listed =
         refill(lock, pool_id, list, candidates_of(pool_id, has_own_list ? spared : kNil),
-               alloc::ColdList::kCapacity, patience);
+               alloc::ColdList::kCapacity, wait_limit);
     if (!listed) return listed;
   }
   for (const Id id : next.unwritten) {
-    if (try_latch_row(lock, id) && wants_writing_ahead(segment, id) && !is_pinned(segment, id)) {
+    if (try_latch_row(lock, id) && wants_write_behind(segment, id) && !is_pinned(segment, id)) {
       request_copy(lock, id);
     }
-    if (Status paced = lock.pace(patience); !paced) return paced;
+    if (Status paced = lock.pace(wait_limit); !paced) return paced;
   }
   return {};
 }
@@ -87,44 +87,44 @@ std::uint64_t unpinned_shortfall(const Segment& segment, Pool pool, Id spared_gr
   (void)segment.catch_up();
   for (Id slot = segment::kFirstWorkerSlot; slot < segment.mapped_slots(); ++slot) {
     for_each_pin(segment, slot, kViewOrHold, [&](Id id) {
-      if (filter.admits(segment.filings[id])) pinned.push_back(id);
+      if (filter.admits(segment.eviction_flags[id])) pinned.push_back(id);
     });
   }
   for_each_row_in_hand(segment, [&](const segment::Stash& stash, Id id) {
     // A new block is tallied after its stage is set, and before it is filed.
     const bool is_new = stash.pool == pool && is_cached(segment.entries[id].stage) && flags == 0;
-    if (is_new || filter.admits(segment.filings[id])) pinned.push_back(id);
+    if (is_new || filter.admits(segment.eviction_flags[id])) pinned.push_back(id);
   });
   std::ranges::sort(pinned);
   pinned.erase(std::ranges::unique(pinned).begin(), pinned.end());
   for (const Id id : pinned) need += segment.keys[id].extent.size();
 
-  // Only the whole has a total in the books.
+  // Only the whole has a total in the metadata.
   std::uint64_t found = flags == 0 ? evictable_bytes(segment, pool, spared_group) : 0;
   const Id rows = flags == 0 ? 0 : segment.mapped_rows(Table::kBlocks);
   for (Id id = segment::kFirstBlockRow; id < rows && found < need; ++id) {
-    if (filter.admits(segment.filings[id])) found += segment.keys[id].extent.size();
+    if (filter.admits(segment.eviction_flags[id])) found += segment.keys[id].extent.size();
   }
   return need - std::min(need, found);
 }
 
 Result<Id> write_coldest(Lock& lock, Pool pool, Id spared_group, std::uint64_t bytes,
-                         const segment::Patience& patience) {
+                         const segment::WaitLimit& wait_limit) {
   const Segment& segment = lock.segment;
-  const alloc::Filter filter = candidates_of(pool, spared_group, alloc::Filing::kNeedsWrite);
+  const alloc::Filter filter = candidates_of(pool, spared_group, alloc::EvictionFlags::kNeedsWrite);
   const Id rows = lock.control.blocks.high_water + 1;
   lock.release();
   const alloc::ColdBlocks cold =
       alloc::select_coldest(use_columns(segment), rows, filter, alloc::ColdList::kCapacity);
-  Status status = lock.acquire(patience);
+  Status status = lock.acquire(wait_limit);
   Id last = kNil;
   for (auto id = cold.ids.begin(); status && bytes > 0 && id != cold.ids.end(); ++id) {
-    if (try_latch_row(lock, *id) && filter.admits(segment.filings[*id]) &&
+    if (try_latch_row(lock, *id) && filter.admits(segment.eviction_flags[*id]) &&
         !is_pinned(segment, *id)) {
       request_copy(lock, last = *id);
       bytes -= std::min(bytes, segment.keys[*id].extent.size());
     }
-    status = lock.pace(patience);
+    status = lock.pace(wait_limit);
   }
   return status ? Result<Id>(last) : status;
 }
@@ -155,25 +155,25 @@ bool relist_outside_group(Locked& locked, Pool pool_id) {
 
 // A block that becomes a candidate while we look has a stamp after `now`, or is among the returns.
 Status refill(Lock& lock, Pool pool, alloc::ColdList& list, alloc::Filter filter,
-              std::size_t wanted, const segment::Patience& patience) {
+              std::size_t wanted, const segment::WaitLimit& wait_limit) {
   const Segment& segment = lock.segment;
-  segment::PoolControl& books = segment.pool(pool);
-  if (&list == &books.coldest_outside_group && list.filter() == filter &&
+  segment::PoolControl& metadata = segment.pool(pool);
+  if (&list == &metadata.coldest_outside_group && list.filter() == filter &&
       relist_outside_group(lock, pool)) {
     return {};
   }
   const std::uint64_t stashes =
       group_fills_pool(segment, pool) ? open_stashes_of(segment, pool) : 0;
-  if (Status closed = close_stashes(lock, stashes, patience); !closed) return closed;
-  books.passes_over_all_rows.add();
+  if (Status closed = close_stashes(lock, stashes, wait_limit); !closed) return closed;
+  metadata.passes_over_all_rows.add();
   const std::uint64_t now = next_stamp(segment);
-  const std::uint64_t returns = books.returns.count;
-  const std::uint64_t newcomers = books.newcomers_outside_group.count;
+  const std::uint64_t returns = metadata.returns.count;
+  const std::uint64_t newcomers = metadata.newcomers_outside_group.count;
   const std::uint64_t horizon = list.horizon;
   const Id rows = lock.control.blocks.high_water + 1;
   lock.release();
   const alloc::ColdBlocks cold = alloc::select_coldest(use_columns(segment), rows, filter, wanted);
-  if (Status acquired = lock.acquire(patience); !acquired) return acquired;
+  if (Status acquired = lock.acquire(wait_limit); !acquired) return acquired;
   // The coordinator's longer list may have come meanwhile.
   if (list.horizon == horizon || list.filter() != filter || list.horizon < cold.horizon) {
     list.fill(filter, cold, now, returns);
@@ -182,16 +182,17 @@ Status refill(Lock& lock, Pool pool, alloc::ColdList& list, alloc::Filter filter
   return {};
 }
 
-Status prepare_for_eviction(Lock& lock, Pool pool_id, const segment::Patience& patience) {
+Status prepare_for_eviction(Lock& lock, Pool pool_id, const segment::WaitLimit& wait_limit) {
   segment::PoolControl& pool = lock.segment.pool(pool_id);
   for (alloc::ColdList* list :
        {&pool.coldest, &pool.coldest_outside_group, &pool.coldest_of_a_kind}) {
     if (!list->refill_wanted) continue;
     Status listed =
-        refill(lock, pool_id, *list, list->filter(), alloc::ColdList::kCapacity, patience);
+        refill(lock, pool_id, *list, list->filter(), alloc::ColdList::kCapacity, wait_limit);
     if (!listed) return listed;
   }
-  return pool.write_ahead_wanted.exchange(false) ? write_ahead(lock, pool_id, patience) : Status();
+  return pool.write_behind_wanted.exchange(false) ? write_behind(lock, pool_id, wait_limit)
+                                                  : Status();
 }
 
 }  // namespace spillway::store

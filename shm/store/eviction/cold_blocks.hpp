@@ -6,12 +6,12 @@
 namespace spillway::store {
 
 inline alloc::UseColumns use_columns(const Segment& segment) {
-  return {segment.stamps, segment.filings};
+  return {segment.stamps, segment.eviction_flags};
 }
-// `flags` are those of alloc::Filing that a candidate must have besides.
+// `flags` are those of alloc::EvictionFlags that a candidate must have besides.
 inline alloc::Filter candidates_of(Pool pool, Id spared_group, std::uint32_t flags = 0) {
-  const std::uint32_t in_pool = pool == Pool::kOffHeap ? alloc::Filing::kOffHeap : 0;
-  return {alloc::Filing::kCandidate | in_pool | flags, spared_group};
+  const std::uint32_t in_pool = pool == Pool::kOffHeap ? alloc::EvictionFlags::kOffHeap : 0;
+  return {alloc::EvictionFlags::kCandidate | in_pool | flags, spared_group};
 }
 // What a pool could give up, if none of it proved to be pinned.
 inline std::uint64_t evictable_bytes(const Segment& segment, Pool pool, Id spared_group) {
@@ -41,7 +41,7 @@ bool prefetch_victims(const Segment& segment, const Ids& ids) {
   fetch(segment.keys[ids[4]]);
   fetch(segment.entries[ids[4]]);
   fetch(segment.stamps[ids[4]]);
-  fetch(segment.filings[ids[4]]);
+  fetch(segment.eviction_flags[ids[4]]);
   fetch(segment.buckets[bucket(ids[3])]);
   fetch(*segment.writable(segment.keys[ids[3]].extent.start));  // Where a later put will write.
   __builtin_prefetch(&segment.keys[first_of(ids[2])]);
@@ -57,7 +57,7 @@ std::uint64_t unpinned_shortfall(const Segment& segment, Pool pool, Id spared_gr
 // Queues writes for about `bytes` of the coldest candidates with no disk copy, and returns the last
 // of them, or kNil if there are none.
 Result<Id> write_coldest(Lock& lock, Pool pool, Id spared_group, std::uint64_t bytes,
-                         const segment::Patience& patience);
+                         const segment::WaitLimit& wait_limit);
 
 // A worker lists only enough to go on with, until the coordinator has listed more.
 inline constexpr std::size_t kColdBlocksInAHurry = 4096;
@@ -68,10 +68,10 @@ bool relist_outside_group(Locked& locked, Pool pool);
 bool group_fills_pool(const Segment& segment, Pool pool);
 // Unlocks if it has to look at every block.
 Status refill(Lock& lock, Pool pool, alloc::ColdList& list, alloc::Filter filter,
-              std::size_t wanted, const segment::Patience& patience);
+              std::size_t wanted, const segment::WaitLimit& wait_limit);
 
 // For the coordinator: refills the lists that run low, and queues writes for the blocks that
 // eviction will come to next, if workers have asked for either.
-Status prepare_for_eviction(Lock& lock, Pool pool, const segment::Patience& patience);
+Status prepare_for_eviction(Lock& lock, Pool pool, const segment::WaitLimit& wait_limit);
 
 }  // namespace spillway::store

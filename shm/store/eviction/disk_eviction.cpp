@@ -15,18 +15,18 @@
 namespace spillway::store {
 namespace {
 
-constexpr alloc::Filter kEvictableFromDisk{alloc::Filing::kUnownedOnDisk};
+constexpr alloc::Filter kEvictableFromDisk{alloc::EvictionFlags::kUnownedOnDisk};
 
 }  // namespace
 
 Result<ColdOnDisk> list_cold_on_disk(Lock& lock, std::size_t wanted,
-                                     const segment::Patience& patience) {
+                                     const segment::WaitLimit& wait_limit) {
   const std::uint64_t now = next_stamp(lock.segment);
   const Id rows = lock.control.blocks.high_water + 1;
   lock.release();
   alloc::ColdBlocks cold =
       alloc::select_coldest(use_columns(lock.segment), rows, kEvictableFromDisk, wanted);
-  if (Status acquired = lock.acquire(patience); !acquired) return acquired;
+  if (Status acquired = lock.acquire(wait_limit); !acquired) return acquired;
   return ColdOnDisk{.ids = std::move(cold.ids),
                     .horizon = std::min(cold.horizon, now),
                     .complete = cold.horizon == alloc::ColdBlocks::kAll};
@@ -36,7 +36,7 @@ bool can_evict_from_disk(const Locked& locked, const ColdOnDisk& list, Id id) {
   const Segment& segment = locked.segment;
   const Stage stage = locked.entry(id).stage;
   return use_columns(segment).stamp(id) <= list.horizon &&
-         kEvictableFromDisk.admits(segment.filings[id]) && !stage.moving() &&
+         kEvictableFromDisk.admits(segment.eviction_flags[id]) && !stage.moving() &&
          (stage.place == Place::kNone || stage.place == Place::kResident) &&
          !is_pinned(segment, id);
 }
@@ -58,16 +58,16 @@ bool evict_from_disk(Locked& locked, Id id) {
   return true;
 }
 
-Result<bool> evict_rows_from_disk(Lock& lock, const segment::Patience& patience) {
+Result<bool> evict_rows_from_disk(Lock& lock, const segment::WaitLimit& wait_limit) {
   // Enough to be worth the look at every block.
   const std::size_t wanted = (lock.control.blocks.used - (segment::kFirstBlockRow - 1)) / 256 + 1;
   for (std::size_t listed = 2 * wanted;; listed *= 4) {
-    const Result<ColdOnDisk> cold = list_cold_on_disk(lock, listed, patience);
+    const Result<ColdOnDisk> cold = list_cold_on_disk(lock, listed, wait_limit);
     if (!cold) return cold.status();
     std::size_t evicted = 0;
     for (auto id = cold->ids.begin(); id != cold->ids.end() && evicted < wanted; ++id) {
       if (can_evict_from_disk(lock, *cold, *id) && evict_from_disk(lock, *id)) ++evicted;
-      if (Status paced = lock.pace(patience); !paced) return paced;
+      if (Status paced = lock.pace(wait_limit); !paced) return paced;
     }
     if (evicted != 0 || cold->complete) return evicted != 0;
   }

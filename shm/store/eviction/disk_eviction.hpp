@@ -17,7 +17,7 @@ struct ColdOnDisk {
 };
 // Unlocks while it looks at every block.
 Result<ColdOnDisk> list_cold_on_disk(Lock& lock, std::size_t wanted,
-                                     const segment::Patience& patience);
+                                     const segment::WaitLimit& wait_limit);
 
 // Whether a listed block is still as cold, and nobody is using it.
 bool can_evict_from_disk(const Locked& locked, const ColdOnDisk& list, Id id);
@@ -26,6 +26,6 @@ bool evict_from_disk(Locked& locked, Id id);
 
 // For a full directory: evicts a few of the coldest, and says whether there were any. Their rows
 // are free once the coordinator has taken their copies.
-Result<bool> evict_rows_from_disk(Lock& lock, const segment::Patience& patience);
+Result<bool> evict_rows_from_disk(Lock& lock, const segment::WaitLimit& wait_limit);
 
 }  // namespace spillway::store

@@ -23,9 +23,9 @@ class DiskEvictor {
   // A write lacks `shortfall` bytes, and none are on their way back. Repacking could free
   // `dead_bytes`, but no pack is thin enough to be worth it.
   Result<Outcome> make_room(store::Lock& lock, std::uint64_t shortfall, std::uint64_t dead_bytes,
-                            const segment::Patience& patience);
+                            const segment::WaitLimit& wait_limit);
   // No write waits. It never refuses.
-  Result<Outcome> keep_ahead(store::Lock& lock, const segment::Patience& patience);
+  Result<Outcome> keep_ahead(store::Lock& lock, const segment::WaitLimit& wait_limit);
 
  private:
   // Since writes last advanced.
@@ -40,11 +40,11 @@ class DiskEvictor {
   std::uint64_t margin() const;
   bool is_in_vain();
 
-  Status begin_round(store::Lock& lock, const segment::Patience& patience);
-  Status list_again(store::Lock& lock, const segment::Patience& patience);
+  Status begin_round(store::Lock& lock, const segment::WaitLimit& wait_limit);
+  Status list_again(store::Lock& lock, const segment::WaitLimit& wait_limit);
   Result<bool> could_free(store::Lock& lock, std::uint64_t bytes,
-                          const segment::Patience& patience);
-  Result<Outcome> drop_some(store::Lock& lock, const segment::Patience& patience);
+                          const segment::WaitLimit& wait_limit);
+  Result<Outcome> drop_some(store::Lock& lock, const segment::WaitLimit& wait_limit);
   Outcome end_round_early();
 
   const segment::Segment& segment_;

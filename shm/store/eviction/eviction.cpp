@@ -58,7 +58,7 @@ class Choice {
       if (work >= kMostSteps || victims.size() == victims.capacity()) return End::kBatchFull;
       const Id id = list.ids[at];
       const auto is_cold = [&] {
-        return request_.in_a_storm ? list.filter().admits(columns.filings[id])
+        return request_.in_a_storm ? list.filter().admits(columns.eviction_flags[id])
                                    : list.still_cold(columns, id);
       };
       bool cold = is_cold();
@@ -145,7 +145,7 @@ Choice::End choose(Locked& locked, Choice& choice, const EvictionRequest& reques
 }
 
 bool lacks_copy(const Segment& segment, Id id) {
-  return (segment.filings[id] & alloc::Filing::kNeedsNoWrite) == 0;
+  return (segment.eviction_flags[id] & alloc::EvictionFlags::kNeedsNoWrite) == 0;
 }
 
 void drop(Locked& locked, Id id) {
@@ -195,7 +195,7 @@ void drop(Locked& locked, Id id) {
   return true;
 }
 
-// A group that fills its pool evicts what others have only just put, which no writing ahead can
+// A group that fills its pool evicts what others have only just put, which no write-behind can
 // foresee. Small victims then wait for their write in staging, where they share it.
 bool can_be_staged(Locked& locked, const EvictionRequest& request, std::span<const Id> victims) {
   const Segment& segment = locked.segment;
@@ -231,7 +231,7 @@ bool leaves_a_hole(const Locked& locked, const EvictionRequest& request, Id last
   const Extents extents = locked.extents(request.pool);
   const alloc::Range freed = extents[last_victim].range();
   return (freed.fits(request.extent) &&
-          !freed.overlaps(locked.segment.pool(request.pool).arena.fence())) ||
+          !freed.overlaps(locked.segment.pool(request.pool).arena.reserved())) ||
          extents.find_hole(request.extent) != ExtentId::kNone;
 }
 
@@ -258,11 +258,11 @@ EvictionOutcome evict(Locked& locked, const EvictionRequest& request) {
                                       ? EvictionOutcome()
                                       : request_missing_copies(locked, victims);
   if (outcome.victim != kNil) {
-    // Writing ahead has served another group, and so has passed this one's victims by.
+    // Write-behind has served another group, and so has passed this one's victims by.
     const segment::PoolControl& pool = locked.segment.pool(request.pool);
     const bool overlooked =
-        outcome.found == Copy::kNone && pool.write_ahead_spares != request.spared_group;
-    note_pressure(locked, request.pool, overlooked ? write_ahead_window(pool) : request.need,
+        outcome.found == Copy::kNone && pool.write_behind_spares != request.spared_group;
+    note_pressure(locked, request.pool, overlooked ? write_behind_bytes(pool) : request.need,
                   request.spared_group);
     return outcome;
   }
@@ -273,14 +273,14 @@ EvictionOutcome evict(Locked& locked, const EvictionRequest& request) {
   }
   for (const Id id : victims) {
     // If it was listed twice.
-    const bool gone = (locked.segment.filings[id] & alloc::Filing::kCandidate) == 0;
+    const bool gone = (locked.segment.eviction_flags[id] & alloc::EvictionFlags::kCandidate) == 0;
     if (gone || !push_out(locked, id)) return {Outcome::kPause};
   }
   return {end == Choice::End::kEnough ? Outcome::kDone : Outcome::kPause};
 }
 
 Status refill_for(Lock& lock, const EvictionRequest& request, int refills,
-                  const segment::Patience& patience) {
+                  const segment::WaitLimit& wait_limit) {
   segment::PoolControl& pool = lock.segment.pool(request.pool);
   alloc::Filter filter = candidates_of(request.pool, request.spared_group, request.kind);
   alloc::ColdList* list = request.kind != 0 ? &pool.coldest_of_a_kind : &pool.coldest_outside_group;
@@ -294,7 +294,7 @@ Status refill_for(Lock& lock, const EvictionRequest& request, int refills,
     list = &pool.coldest;
     filter.spared = kNil;
   }
-  return refill(lock, request.pool, *list, filter, kColdBlocksInAHurry, patience);
+  return refill(lock, request.pool, *list, filter, kColdBlocksInAHurry, wait_limit);
 }
 
 bool still_busy(const Segment& segment, Id victim) {

@@ -17,7 +17,7 @@ struct EvictionRequest {
   std::uint64_t extent = 0;
   // Evicts nothing if this name is in use. It is looked up late, while its rows are being fetched.
   const Name* unless_taken = nullptr;
-  // Flags of alloc::Filing that victims must have. With any, the order is no longer Spark's.
+  // Flags of alloc::EvictionFlags that victims must have. With any, the order is no longer Spark's.
   std::uint32_t kind = 0;
   bool counted = false;  // Enough is known to be unpinned, so it may go a batch at a time.
   bool in_a_storm =
@@ -45,7 +45,7 @@ struct EvictionOutcome {
 EvictionOutcome evict(Locked& locked, const EvictionRequest& request);
 // For kRefill. `refills` counts those that this request has had since it last evicted.
 Status refill_for(Lock& lock, const EvictionRequest& request, int refills,
-                  const segment::Patience& patience);
+                  const segment::WaitLimit& wait_limit);
 // Takes no lock.
 bool still_busy(const Segment& segment, Id victim);
 

@@ -113,7 +113,7 @@ NameSite expire_and_locate(Locked& locked, Id id, const Name& name) {
 }
 
 Result<std::size_t> remove_expired(Lock& lock, std::size_t most,
-                                   const segment::Patience& patience) {
+                                   const segment::WaitLimit& wait_limit) {
   constexpr std::uint32_t kWorkOfARun = 4;
   const auto runs = static_cast<std::uint32_t>(
       lock.segment.mapped_rows(Table::kExpiries) / (ExpiryHints::kStripes * ExpiryHints::kRun) + 1);
@@ -132,12 +132,12 @@ Result<std::size_t> remove_expired(Lock& lock, std::size_t most,
           !has_come(expiry_of(lock.segment, id), now))
         return true;
       expire(lock, id);
-      status = lock.pace(patience);
+      status = lock.pace(wait_limit);
       return ++removed < most && status.ok();
     });
     if (!status) return status;
     renew_hint(lock, stripe);
-    if (status = lock.pace(patience, runs * kWorkOfARun); !status) return status;
+    if (status = lock.pace(wait_limit, runs * kWorkOfARun); !status) return status;
   }
   renew_soonest(lock);
   return removed;

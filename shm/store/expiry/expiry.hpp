@@ -52,6 +52,7 @@ inline bool expiry_is_due(const Segment& segment) {
 void distrust_expiry_hints(const Locked& locked);
 
 // Removes expired blocks, `most` at most, and returns how many.
-Result<std::size_t> remove_expired(Lock& lock, std::size_t most, const segment::Patience& patience);
+Result<std::size_t> remove_expired(Lock& lock, std::size_t most,
+                                   const segment::WaitLimit& wait_limit);
 
 }  // namespace spillway::store

@@ -40,14 +40,14 @@ void set_lease(Locked& locked, Id group, std::uint64_t ends) {
 
 // The catalog may list blocks from before the lease, which a reboot would leave with none. A call
 // that is cut short leaves this to the next renewal.
-Status note_lease(Lock& lock, std::string_view name, const segment::Patience& patience) {
+Status note_lease(Lock& lock, std::string_view name, const segment::WaitLimit& wait_limit) {
   const Id id = find_group(lock, name);
   segment::Group& group = lock.segment.groups[id];
   for (MemberSearch search(lock.segment, id);;) {
     if (find_group(lock, name) != id || group.lease_ends == 0 || group.lease_noted) return {};
     if (search.is_over()) break;
     if (const Id block = search.step(); block != kNil) note_change(lock, block);
-    if (Status paced = lock.pace(patience); !paced) return paced;
+    if (Status paced = lock.pace(wait_limit); !paced) return paced;
   }
   txn(lock).set(group.lease_noted, true);
   txn(lock).commit();
@@ -55,18 +55,19 @@ Status note_lease(Lock& lock, std::string_view name, const segment::Patience& pa
 }
 
 // The lease goes last, so that the next coordinator finishes what a killed one began.
-Status remove_if_lapsed(Lock& lock, Id id, std::uint64_t now, const segment::Patience& patience) {
+Status remove_if_lapsed(Lock& lock, Id id, std::uint64_t now,
+                        const segment::WaitLimit& wait_limit) {
   const Segment& segment = lock.segment;
   segment::Group& group = segment.groups[id];
   const auto lapsed = [&] { return group.lease_ends != 0 && group.lease_ends <= now; };
   if (!lapsed()) return {};
-  if (Status closed = close_stashes(lock, stashes_with(segment, id), patience); !closed)
+  if (Status closed = close_stashes(lock, stashes_with(segment, id), wait_limit); !closed)
     return closed;
   for (MemberSearch search(segment, id); lapsed() && !search.is_over();) {
     const Id block = search.step();
     if (block != kNil && try_latch_row(lock, block) && is_member(segment, id, block))
       expire(lock, block);
-    if (Status paced = lock.pace(patience); !paced) return paced;
+    if (Status paced = lock.pace(wait_limit); !paced) return paced;
   }
   if (!lapsed()) return {};
   // Nobody would remove what its writers have put meanwhile, or have yet to.
@@ -85,17 +86,17 @@ Status remove_if_lapsed(Lock& lock, Id id, std::uint64_t now, const segment::Pat
 }  // namespace
 
 Status lease_group(Lock& lock, std::string_view name, Timeout duration,
-                   const segment::Patience& patience) {
-  return lease_group_until(lock, name, lease_end_after(duration), patience);
+                   const segment::WaitLimit& wait_limit) {
+  return lease_group_until(lock, name, lease_end_after(duration), wait_limit);
 }
 
 Status lease_group_until(Lock& lock, std::string_view name, std::uint64_t ends,
-                         const segment::Patience& patience) {
+                         const segment::WaitLimit& wait_limit) {
   if (find_group(lock, name) == kNil) {
-    if (Status room = ensure_spare_row(lock, Table::kGroups, patience); !room) return room;
+    if (Status room = ensure_spare_row(lock, Table::kGroups, wait_limit); !room) return room;
   }
   set_lease(lock, find_or_add_group(lock, name), ends);
-  return lock.segment.shape.persistent != 0 ? note_lease(lock, name, patience) : Status();
+  return lock.segment.shape.persistent != 0 ? note_lease(lock, name, wait_limit) : Status();
 }
 
 std::optional<segment::Clock::time_point> soonest_lease_end(const Segment& segment) {
@@ -104,10 +105,10 @@ std::optional<segment::Clock::time_point> soonest_lease_end(const Segment& segme
   return segment::Clock::time_point(Timeout(soonest) + os::monotonic_offset());
 }
 
-Status remove_lapsed_groups(Lock& lock, const segment::Patience& patience) {
+Status remove_lapsed_groups(Lock& lock, const segment::WaitLimit& wait_limit) {
   const auto now = static_cast<std::uint64_t>(host_time().count());
   for (Id id = segment::kUngrouped + 1; id <= lock.control.groups.high_water; ++id) {
-    if (Status removed = remove_if_lapsed(lock, id, now, patience); !removed) return removed;
+    if (Status removed = remove_if_lapsed(lock, id, now, wait_limit); !removed) return removed;
   }
   // In one hold of the lock, as a lease that began during a pause may end first.
   std::uint64_t soonest = 0;

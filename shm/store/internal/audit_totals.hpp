@@ -19,17 +19,17 @@ struct Findings {
       problems.push_back(fmt::format(fmt::runtime(problem), which));
     return holds;
   }
-  void expect(const std::string& what, std::uint64_t in_books, std::uint64_t counted) {
-    if (in_books != counted && problems.size() < kMostProblems) {
+  void expect(const std::string& what, std::uint64_t recorded, std::uint64_t counted) {
+    if (recorded != counted && problems.size() < kMostProblems) {
       problems.push_back(
-          fmt::format("{}: the books say {}, but the count is {}", what, in_books, counted));
+          fmt::format("{}: the metadata says {}, but the count is {}", what, recorded, counted));
     }
   }
 
   std::vector<std::string> problems;
 };
 
-// The audit's own count of what the books keep totals of. Use it under the lock.
+// The audit's own count of what the metadata keeps totals of. Use it under the lock.
 class TotalsAudit : public Findings {
  public:
   explicit TotalsAudit(const Segment& segment) : segment_(segment), control_(segment.control) {}

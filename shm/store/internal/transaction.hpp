@@ -1,7 +1,7 @@
 #pragma once
 
 #ifndef SPILLWAY_INSIDE_STORE
-#error "only shm/store changes the books: call one of its functions, or add one there"
+#error "only shm/store changes the metadata: call one of its functions, or add one there"
 #endif
 
 #include "shm/store/transactions/lock.hpp"

@@ -25,14 +25,14 @@ bool Flush::advanced() {
 }
 
 double Flush::progress() const {
-  const std::uint64_t total = saving_.shelves_to_save;
-  return static_cast<double>(std::min<std::uint64_t>(saving_.shelves_saved, total)) /
+  const std::uint64_t total = saving_.shards_to_save;
+  return static_cast<double>(std::min<std::uint64_t>(saving_.shards_saved, total)) /
          static_cast<double>(total + 1);
 }
 
 std::string Flush::describe() const {
   if (segment_.file.is_locked(segment::kCoordinatorSlot)) {
-    if (const auto worker = describe_standstill(segment_)) return "a flush, held up by " + *worker;
+    if (const auto worker = describe_stall(segment_)) return "a flush, held up by " + *worker;
     return "a flush; check that the coordinator is not stopped, and that the disk responds";
   }
   return "a flush, as the coordinator is not running; start it with `spillway serve --store " +
@@ -40,9 +40,9 @@ std::string Flush::describe() const {
          segment::load_text(segment_.control.statistics.restart_flags) + "`";
 }
 
-Status Flush::wait(const segment::Patience& patience,
+Status Flush::wait(const segment::WaitLimit& wait_limit,
                    const std::function<void(double)>& on_progress) {
-  segment::Deadline deadline(patience);
+  segment::Deadline deadline(wait_limit);
   for (;;) {
     const std::uint32_t token = saving_.flush_ended.arm();
     const bool stopped = segment_.stopped();  // First: a stop ends with a flush.

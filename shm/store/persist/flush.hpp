@@ -25,7 +25,7 @@ class Flush {
   std::string describe() const;
 
   // The timeout runs only while it does not advance.
-  Status wait(const segment::Patience& patience, const std::function<void(double)>& on_progress);
+  Status wait(const segment::WaitLimit& wait_limit, const std::function<void(double)>& on_progress);
 
  private:
   const segment::Segment& segment_;

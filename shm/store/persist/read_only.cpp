@@ -36,14 +36,14 @@ Status require_unsaved_prefix(const Segment& segment, std::string_view prefix, c
 }
 
 Status require_unsaved_group(Lock& lock, std::string_view name, const char* verb,
-                             const segment::Patience& patience) {
+                             const segment::WaitLimit& wait_limit) {
   const Id group = lock.segment.shape.read_only == 0 ? kNil : find_group(lock, name);
   if (group == kNil) return {};
   for (MemberSearch search(lock.segment, group);
        !search.is_over() && find_group(lock, name) == group;) {
     if (const Id id = search.step(); id != kNil && is_lasting(lock.entry(id)))
       return refuse_as_read_only(lock.segment, std::string(verb) + " group " + quoted(name));
-    if (Status paced = lock.pace(patience); !paced) return paced;
+    if (Status paced = lock.pace(wait_limit); !paced) return paced;
   }
   return {};
 }

@@ -16,6 +16,6 @@ namespace spillway::store {
                                               const char* verb);
 Status require_unsaved_prefix(const Segment& segment, std::string_view prefix, const char* verb);
 Status require_unsaved_group(Lock& lock, std::string_view name, const char* verb,
-                             const segment::Patience& patience);
+                             const segment::WaitLimit& wait_limit);
 
 }  // namespace spillway::store

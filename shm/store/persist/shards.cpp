@@ -12,16 +12,16 @@
 namespace spillway::store {
 namespace {
 
-using iouring::kShelfCount;
-using iouring::shelf_of;
+using iouring::kShardCount;
+using iouring::shard_of;
 
-std::uint64_t shelf_bit(std::uint32_t shelf) { return std::uint64_t{1} << shelf % 64; }
+std::uint64_t shard_bit(std::uint32_t shard) { return std::uint64_t{1} << shard % 64; }
 
-void find_in_bucket(const Locked& locked, std::uint32_t bucket, std::uint32_t shelf,
+void find_in_bucket(const Locked& locked, std::uint32_t bucket, std::uint32_t shard,
                     std::vector<Id>& blocks) {
   const Segment& segment = locked.segment;
   for (auto id = static_cast<Id>(segment.buckets[bucket]); id != kNil; id = segment.keys[id].next) {
-    if (shelf_of(segment.keys[id].hash) == shelf && locked.entry(id).phase() == Phase::kSealed &&
+    if (shard_of(segment.keys[id].hash) == shard && locked.entry(id).phase() == Phase::kSealed &&
         is_lasting(locked.entry(id)) && segment.groups[group_of(segment, id)].lease_ends == 0) {
       blocks.push_back(id);
     }
@@ -34,7 +34,7 @@ void find_in_bucket(const Locked& locked, std::uint32_t bucket, std::uint32_t sh
 void note_change(Locked& locked, Id id) {
   if (!is_lasting(locked.entry(id))) return;
   const bool noticed = locked.control.saving.changed();
-  mark_changed(locked.segment, shelf_of(locked.segment.keys[id].hash));
+  mark_changed(locked.segment, shard_of(locked.segment.keys[id].hash));
   // If it has cleared the flag since, it is awake and will see the flag again before it sleeps.
   if (!noticed) locked.wake_coordinator();
 }
@@ -48,35 +48,35 @@ void note_sealing(Locked& locked, Id id, int change) {
   note_change(locked, id);
 }
 
-void mark_changed(const Segment& segment, std::uint32_t shelf) {
-  segment.changed_shelves[shelf / 64] |= shelf_bit(shelf);
+void mark_changed(const Segment& segment, std::uint32_t shard) {
+  segment.changed_shards[shard / 64] |= shard_bit(shard);
   segment::Saving& saving = segment.control.saving;
   if (!saving.changed()) saving.changed_since_ms = unix_milliseconds();
 }
 
-void mark_unchanged(const Locked& locked, std::uint32_t shelf) {
-  std::atomic<std::uint64_t>& word = locked.segment.changed_shelves[shelf / 64];
-  if ((word & shelf_bit(shelf)) != 0) word &= ~shelf_bit(shelf);
+void mark_unchanged(const Locked& locked, std::uint32_t shard) {
+  std::atomic<std::uint64_t>& word = locked.segment.changed_shards[shard / 64];
+  if ((word & shard_bit(shard)) != 0) word &= ~shard_bit(shard);
 }
 
-std::vector<std::uint32_t> take_changed_shelves(const Segment& segment) {
+std::vector<std::uint32_t> take_changed_shards(const Segment& segment) {
   segment.control.saving.changed_since_ms = 0;
-  std::vector<std::uint32_t> shelves;
-  for (std::uint32_t word = 0; word < kShelfCount / 64; ++word) {
-    if (segment.changed_shelves[word] == 0) continue;
-    for (auto bits = segment.changed_shelves[word].exchange(0); bits != 0; bits &= bits - 1)
-      shelves.push_back(word * 64 + static_cast<std::uint32_t>(std::countr_zero(bits)));
+  std::vector<std::uint32_t> shards;
+  for (std::uint32_t word = 0; word < kShardCount / 64; ++word) {
+    if (segment.changed_shards[word] == 0) continue;
+    for (auto bits = segment.changed_shards[word].exchange(0); bits != 0; bits &= bits - 1)
+      shards.push_back(word * 64 + static_cast<std::uint32_t>(std::countr_zero(bits)));
   }
-  return shelves;
+  return shards;
 }
 
-// A bucket is chosen by the lowest bits too, so a shelf is part of one or the whole of several.
-void find_on_shelf(const Locked& locked, std::uint32_t shelf, std::vector<Id>& blocks) {
+// A bucket is chosen by the lowest bits too, so a shard is part of one or the whole of several.
+void find_in_shard(const Locked& locked, std::uint32_t shard, std::vector<Id>& blocks) {
   blocks.clear();
   const BucketShape shape = bucket_shape(locked.segment);
-  find_in_bucket(locked, shape.index(shelf), shelf, blocks);
-  for (std::uint32_t bucket = shelf + kShelfCount; bucket < shape.count(); bucket += kShelfCount)
-    find_in_bucket(locked, bucket, shelf, blocks);
+  find_in_bucket(locked, shape.index(shard), shard, blocks);
+  for (std::uint32_t bucket = shard + kShardCount; bucket < shape.count(); bucket += kShardCount)
+    find_in_bucket(locked, bucket, shard, blocks);
 }
 
 void begin_keeping(Locked& locked, Id id) { locked.entry(id).notes |= BlockEntry::kKept; }
@@ -92,14 +92,14 @@ bool end_keeping(Locked& locked, Id id, const std::optional<iouring::Location>& 
   return taken;
 }
 
-Status mark_all_changed(Lock& lock, const segment::Patience& patience) {
+Status mark_all_changed(Lock& lock, const segment::WaitLimit& wait_limit) {
   mark_changed(lock.segment, 0);  // So that even an empty store ends the save that was under way.
   for (Id id = segment::kFirstBlockRow; id <= lock.control.blocks.high_water; ++id) {
     if ((lock.entry(id).notes & BlockEntry::kKept) != 0) end_keeping(lock, id, std::nullopt);
     // A doomed block's removal may be among them.
     const Phase phase = lock.entry(id).phase();
     if (phase == Phase::kSealed || phase == Phase::kDoomed) note_change(lock, id);
-    if (Status paced = lock.pace(patience, id % 2); !paced) return paced;
+    if (Status paced = lock.pace(wait_limit, id % 2); !paced) return paced;
   }
   return {};
 }

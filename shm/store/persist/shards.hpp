@@ -6,8 +6,8 @@
 #include "iouring/format/location.hpp"
 #include "shm/store/directory/directory.hpp"
 
-// The books' side of a persistent store. Changes are noted by shelf, and not by row, because a name
-// stays on its shelf however often its block is replaced.
+// The segment's side of a persistent store. Changes are noted by shard, and not by row, because a
+// name stays in its shard however often its block is replaced.
 namespace spillway::store {
 
 inline bool is_lasting(const BlockEntry& entry) { return traits(entry.level).disk && !entry.owned; }
@@ -23,13 +23,13 @@ void note_change(Locked& locked, Id id);
 [[gnu::noinline]] void note_sealing(Locked& locked, Id id, int change);
 
 // For the coordinator, with or without the lock.
-void mark_changed(const Segment& segment, std::uint32_t shelf);
-std::vector<std::uint32_t> take_changed_shelves(const Segment& segment);
-// For a shelf whose blocks the caller is noting down under this hold of the lock.
-void mark_unchanged(const Locked& locked, std::uint32_t shelf);
+void mark_changed(const Segment& segment, std::uint32_t shard);
+std::vector<std::uint32_t> take_changed_shards(const Segment& segment);
+// For a shard whose blocks the caller is noting down under this hold of the lock.
+void mark_unchanged(const Locked& locked, std::uint32_t shard);
 
 // Its sealed, lasting blocks, but for those of leased groups.
-void find_on_shelf(const Locked& locked, std::uint32_t shelf, std::vector<Id>& blocks);
+void find_in_shard(const Locked& locked, std::uint32_t shard, std::vector<Id>& blocks);
 
 // Keeps a resident block's bytes in place, as a view would, even if it is replaced.
 void begin_keeping(Locked& locked, Id id);
@@ -37,6 +37,6 @@ void begin_keeping(Locked& locked, Id id);
 bool end_keeping(Locked& locked, Id id, const std::optional<iouring::Location>& copy);
 
 // For a new coordinator, as the last may have died with changes that it had taken and not saved.
-Status mark_all_changed(Lock& lock, const segment::Patience& patience);
+Status mark_all_changed(Lock& lock, const segment::WaitLimit& wait_limit);
 
 }  // namespace spillway::store

@@ -27,7 +27,7 @@ void extend_or_queue(Locked& locked, Id id, std::uint64_t charge) {
   const alloc::Range now = extents[id].range();
   const alloc::Range added{now.end, now.start + charge};
   if (extents.can_extend(id, charge) &&
-      !added.overlaps(locked.segment.pool(entry.pool).arena.fence())) {
+      !added.overlaps(locked.segment.pool(entry.pool).arena.reserved())) {
     extents.adjust(txn(locked), id, now.start, alloc::Extent::of_size(charge));
     change_charge(locked, id, added.size());
     return;
@@ -48,13 +48,13 @@ void note_pressure(Locked& locked, Pool pool_id, std::uint64_t bytes, Id spared_
   segment::PoolControl& pool = locked.segment.pool(pool_id);
   note_use(locked, pool);
   if (pool.cached.spillable_blocks == 0) return;
-  const std::uint64_t window = write_ahead_window(pool);
-  if (pool.ledger.free() >= window) return;
-  pool.charged_since_hint.add(std::max(bytes, blocks * window / kWriteAheadBlocks));
-  if (pool.charged_since_hint < window / 8) return;
+  const std::uint64_t target = write_behind_bytes(pool);
+  if (pool.ledger.free() >= target) return;
+  pool.charged_since_hint.add(std::max(bytes, blocks * target / kWriteBehindBlocks));
+  if (pool.charged_since_hint < target / 8) return;
   pool.charged_since_hint.set(0);
-  pool.write_ahead_spares = spared_group;
-  pool.write_ahead_wanted = true;
+  pool.write_behind_spares = spared_group;
+  pool.write_behind_wanted = true;
   locked.wake_coordinator();
 }
 
@@ -97,10 +97,10 @@ std::uint64_t wanted_size(const Segment& segment, Id id) {
 }
 
 ExtentId find_hole_for(const Locked& locked, Id id) {
-  return find_hole_behind_fence(locked, locked.entry(id).pool, wanted_size(locked.segment, id));
+  return find_hole_or_reserved(locked, locked.entry(id).pool, wanted_size(locked.segment, id));
 }
 
-ExtentId find_hole_behind_fence(const Locked& locked, Pool pool, std::uint64_t size) {
+ExtentId find_hole_or_reserved(const Locked& locked, Pool pool, std::uint64_t size) {
   const Extents extents = locked.extents(pool);
   const ExtentId cursor{locked.segment.pool(pool).arena.cursor.get()};
   return cursor != ExtentId::kNone && extents.hole_below(cursor).fits(size)

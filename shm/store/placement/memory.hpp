@@ -8,8 +8,8 @@
 namespace spillway::store {
 
 // How far ahead of eviction the coordinator writes, in bytes and in blocks.
-inline constexpr std::uint64_t kWriteAheadBlocks = alloc::ColdList::kCapacity / 2;
-inline std::uint64_t write_ahead_window(const segment::PoolControl& pool) {
+inline constexpr std::uint64_t kWriteBehindBlocks = alloc::ColdList::kCapacity / 2;
+inline std::uint64_t write_behind_bytes(const segment::PoolControl& pool) {
   return std::min(pool.ledger.unified / 4, 64 * kMiB);
 }
 // Tells the coordinator, now and then, that a pool is filling with blocks that will need the disk.
@@ -28,8 +28,8 @@ void give_up_memory(Locked& locked, Id id);
 
 // The rest is for a row that awaits placement.
 std::uint64_t wanted_size(const Segment& segment, Id id);
-// It may have the hole behind compaction's fence.
-ExtentId find_hole_behind_fence(const Locked& locked, Pool pool, std::uint64_t size);
+// It may have the hole in compaction's reserved range.
+ExtentId find_hole_or_reserved(const Locked& locked, Pool pool, std::uint64_t size);
 ExtentId find_hole_for(const Locked& locked, Id id);
 // Whether it fits now. A growing draft must fit where it is.
 bool retry_placement(Locked& locked, Id id);

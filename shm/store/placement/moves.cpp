@@ -67,11 +67,11 @@ void finish_move(Locked& locked) {
 
 }  // namespace
 
-void set_fence(Locked& locked, Pool pool, ExtentId cursor, alloc::Range fence) {
+void set_reserved_range(Locked& locked, Pool pool, ExtentId cursor, alloc::Range reserved) {
   alloc::Arena& arena = locked.segment.pool(pool).arena;
   txn(locked).set(arena.cursor, static_cast<Id>(cursor));
-  txn(locked).set(arena.fence_start, fence.start);
-  txn(locked).set(arena.fence_end, fence.end);
+  txn(locked).set(arena.reserved_start, reserved.start);
+  txn(locked).set(arena.reserved_end, reserved.end);
   if (txn(locked).open()) txn(locked).commit();
 }
 
@@ -90,13 +90,13 @@ bool begin_move(Locked& locked, Id id, ExtentId upper, std::uint64_t size) {
   return true;
 }
 
-Status complete_move(Lock& lock, const segment::Patience& patience) {
+Status complete_move(Lock& lock, const segment::WaitLimit& wait_limit) {
   const Id id = lock.control.move.block;
   if (id == kNil) return {};
   const bool small = lock.segment.keys[id].extent.size() <= kLargestCopyUnderLock;
   if (!small) lock.release();
   copy_moving_block(lock.segment);
-  if (Status acquired = small ? Status() : lock.acquire(patience); !acquired) return acquired;
+  if (Status acquired = small ? Status() : lock.acquire(wait_limit); !acquired) return acquired;
   finish_move(lock);
   // At once, before others can take the room that was kept for it.
   if (id == lock.control.placement_queue.first) retry_placement(lock, id);

@@ -104,10 +104,10 @@ std::optional<ObstacleWatch::Room> ObstacleWatch::look() {
   if (usable_ranges(obstacles, alloc::Heed::kLasting).empty()) return Room();
 
   const auto now = segment::Clock::now();
-  if (marked_) return now - *marked_ < kObstaclePatience ? std::nullopt : std::optional(room);
+  if (marked_) return now - *marked_ < kObstacleTimeout ? std::nullopt : std::optional(room);
   // Those that outlasted an earlier request's wait need not be waited for again.
   const std::chrono::nanoseconds since_seen(monotonic_ns(now) - pool.obstacles_seen_ns);
-  if (room.soon.empty() && since_seen >= kObstaclePatience) return room;
+  if (room.soon.empty() && since_seen >= kObstacleTimeout) return room;
   mark_all_as_seen();
   return std::nullopt;
 }

@@ -12,7 +12,7 @@
 namespace spillway::store {
 
 // How long views and open writers are waited for.
-inline constexpr std::chrono::microseconds kObstaclePatience(100'000);
+inline constexpr std::chrono::microseconds kObstacleTimeout(100'000);
 inline constexpr std::chrono::microseconds kObstaclePoll(500);
 
 // Looks for room between obstacles, again and again if it must. To tell those that last from those

@@ -207,14 +207,14 @@ void begin_punching(const Locked& locked) {
   locked.control.punches = (locked.control.punches + 1) | 1U;
 }
 
-Status punch(Lock& lock, const std::vector<Range>& ranges, const segment::Patience& patience) {
+Status punch(Lock& lock, const std::vector<Range>& ranges, const segment::WaitLimit& wait_limit) {
   lock.release();
   for (const Range& range : ranges) {
     alloc::crash_point();
     if (range.size() != 0) segment::punch_range(lock.segment.file.fd(), range.start, range.size());
   }
   ++lock.control.punches;
-  return lock.acquire(patience);
+  return lock.acquire(wait_limit);
 }
 
 }  // namespace
@@ -230,7 +230,7 @@ std::vector<Gap> balloons_of(const Segment& segment, Pool pool) {
   return balloons;
 }
 
-Result<bool> back_more(Lock& lock, const Growth& growth, const segment::Patience& patience) {
+Result<bool> back_more(Lock& lock, const Growth& growth, const segment::WaitLimit& wait_limit) {
   const Segment& segment = lock.segment;
   const std::uint64_t backed = backed_bytes(segment, growth.pool);
   const std::uint64_t punches = lock.control.punches;
@@ -260,7 +260,7 @@ Result<bool> back_more(Lock& lock, const Growth& growth, const segment::Patience
     if (status) status = segment.back({pages.start, pages.size()});
   }
   alloc::crash_point();
-  if (Status acquired = lock.acquire(patience); !acquired) return acquired;
+  if (Status acquired = lock.acquire(wait_limit); !acquired) return acquired;
   if (!status) return status;
   if (lock.control.punches != punches) return true;
   widen_span(lock, growth.pool, span);
@@ -277,17 +277,17 @@ std::uint64_t free_at_the_top(const Locked& locked, Pool pool) {
 }
 
 Result<std::uint64_t> release_memory(Lock& lock, const Release& release,
-                                     const segment::Patience& patience) {
+                                     const segment::WaitLimit& wait_limit) {
   const std::uint64_t before = backed_bytes(lock.segment, release.pool);
   begin_punching(lock);
   const std::vector<Range> ranges = Inflater(lock, release).run();
   narrow_span(lock, release.pool);
   const std::uint64_t released = before - backed_bytes(lock.segment, release.pool);
-  if (Status punched = punch(lock, ranges, patience); !punched) return punched;
+  if (Status punched = punch(lock, ranges, wait_limit); !punched) return punched;
   return released;
 }
 
-Status release_strays(Lock& lock, const segment::Patience& patience) {
+Status release_strays(Lock& lock, const segment::WaitLimit& wait_limit) {
   std::vector<Range> ranges;
   for (const Pool pool : {Pool::kOnHeap, Pool::kOffHeap}) {
     ranges.push_back(whole_pages_of(above_top(lock.segment, pool).range));
@@ -295,7 +295,7 @@ Status release_strays(Lock& lock, const segment::Patience& patience) {
   }
   lock.control.workers_have_backed = false;
   begin_punching(lock);
-  return punch(lock, ranges, patience);
+  return punch(lock, ranges, wait_limit);
 }
 
 }  // namespace spillway::store

@@ -38,7 +38,7 @@ struct Growth {
 };
 // Takes one step, and unlocks for that. False if there is none to take. Fails with kNoSpace, with
 // the lock held, if the machine cannot spare all that is still needed.
-Result<bool> back_more(Lock& lock, const Growth& growth, const segment::Patience& patience);
+Result<bool> back_more(Lock& lock, const Growth& growth, const segment::WaitLimit& wait_limit);
 
 // The rest is for the coordinator.
 
@@ -54,8 +54,8 @@ struct Release {
 std::uint64_t free_at_the_top(const Locked& locked, Pool pool);
 // Gives free memory back to the machine, and unlocks for that. Returns how much.
 Result<std::uint64_t> release_memory(Lock& lock, const Release& release,
-                                     const segment::Patience& patience);
+                                     const segment::WaitLimit& wait_limit);
 // Gives back what a process had backed and not yet recorded, or the reverse, when it was killed.
-Status release_strays(Lock& lock, const segment::Patience& patience);
+Status release_strays(Lock& lock, const segment::WaitLimit& wait_limit);
 
 }  // namespace spillway::store

@@ -4,7 +4,7 @@
 
 #include "shm/store/transactions/lock.hpp"
 
-// A pool's size in the books, and requests to change it. balloons.hpp has the memory behind it.
+// A pool's size in the metadata, and requests to change it. balloons.hpp has the memory behind it.
 namespace spillway::store {
 
 inline bool is_self_sizing(const Segment& segment, Pool pool) {

@@ -98,14 +98,14 @@ bool try_close_stash(Locked& locked, std::size_t index) {
   return true;
 }
 
-Status close_stashes(Lock& lock, std::uint64_t stashes, const segment::Patience& patience) {
+Status close_stashes(Lock& lock, std::uint64_t stashes, const segment::WaitLimit& wait_limit) {
   Status status;
   for_each_stash(stashes, [&](std::size_t index) {
     if (!status) return;
     const std::uint64_t commits = lock.control.journal.commits;
     if (!try_close_stash(lock, index)) recall(lock, lock.control.stashes[index]);
     status =
-        lock.pace(patience, static_cast<std::uint32_t>(lock.control.journal.commits - commits));
+        lock.pace(wait_limit, static_cast<std::uint32_t>(lock.control.journal.commits - commits));
   });
   return status;
 }
@@ -122,22 +122,23 @@ void close_deserted_stash(Locked& locked, std::size_t index) {
   stash.turn_ended.notify();
 }
 
-Status close_stashes_of(Lock& lock, Id slot, const segment::Patience& patience) {
+Status close_stashes_of(Lock& lock, Id slot, const segment::WaitLimit& wait_limit) {
   Status status;
   for_each_stash(lock.control.open_stashes, [&](std::size_t index) {
     if (!status || segment::Tenure::from_word(lock.control.stashes[index].owner).slot != slot)
       return;
     close_deserted_stash(lock, index);
-    status = lock.pace(patience, Lock::kWorkPerHold);
+    status = lock.pace(wait_limit, Lock::kWorkPerHold);
   });
   return status;
 }
 
-Status quiet_stashes(Lock& lock, const segment::Patience& patience) {
+Status quiet_stashes(Lock& lock, const segment::WaitLimit& wait_limit) {
   segment::Control& control = lock.control;
   for (;;) {
     bar_stashes(lock.segment);
-    if (Status closed = close_stashes(lock, control.open_stashes, patience); !closed) return closed;
+    if (Status closed = close_stashes(lock, control.open_stashes, wait_limit); !closed)
+      return closed;
     bool is_quiet = true;
     Status status;
     for_each_stash(control.open_stashes, [&](std::size_t index) {
@@ -148,7 +149,7 @@ Status quiet_stashes(Lock& lock, const segment::Patience& patience) {
       if (is_quiet) {
         fold_tallies(lock, stash);
       } else {
-        status = latch(lock, stash.bucket, patience);
+        status = latch(lock, stash.bucket, wait_limit);
       }
     });
     if (is_quiet || !status) return status;

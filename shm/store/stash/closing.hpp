@@ -27,14 +27,14 @@ void free_spare(Locked& locked, segment::Stash& stash, std::size_t slot);
 // False if a thread has its turn.
 bool try_close_stash(Locked& locked, std::size_t index);
 // Closes each, or else takes all from it but what its turn has in hand, and recalls it.
-Status close_stashes(Lock& lock, std::uint64_t stashes, const segment::Patience& patience);
+Status close_stashes(Lock& lock, std::uint64_t stashes, const segment::WaitLimit& wait_limit);
 // For one whose worker is dead or leaving. It finishes or undoes that one's last change.
 void close_deserted_stash(Locked& locked, std::size_t index);
-Status close_stashes_of(Lock& lock, Id slot, const segment::Patience& patience);
+Status close_stashes_of(Lock& lock, Id slot, const segment::WaitLimit& wait_limit);
 
-// For a look at all the books: afterwards no stash changes them while the lock is held. It waits
+// For a look at all the metadata: afterwards no stash changes them while the lock is held. It waits
 // for any that has a latch, and bars new ones for a moment, so that it is not outrun.
-Status quiet_stashes(Lock& lock, const segment::Patience& patience);
+Status quiet_stashes(Lock& lock, const segment::WaitLimit& wait_limit);
 void bar_stashes(const Segment& segment);
 bool are_stashes_barred(const Segment& segment);
 void unbar_stashes(const Segment& segment);

@@ -16,7 +16,7 @@ namespace {
 
 using segment::Stash;
 
-// A kind's spares double with each restock up to this, so that a size that is put once costs one.
+// A kind's spares double with each refill up to this, so that a size that is put once costs one.
 constexpr std::uint8_t kMostDoublings = 7;
 // Each logs up to seven words.
 constexpr std::size_t kSparesPerTransaction = 32;
@@ -28,13 +28,13 @@ bool stashes_may_open(const Locked& locked, Pool pool) {
 
 // Calls that follow one another get Spark's results, whichever workers make them, as long as a
 // pool has one stash. So it gets a second only beside one that is in use at this very moment.
-Status close_idle_stashes(Lock& lock, Pool pool, const segment::Patience& patience) {
+Status close_idle_stashes(Lock& lock, Pool pool, const segment::WaitLimit& wait_limit) {
   const std::uint64_t others = open_stashes_of(lock.segment, pool);
   bool any_in_use = false;
   for_each_stash(others, [&](std::size_t index) {
     any_in_use = any_in_use || (lock.control.stashes[index].turn & Stash::kInUse) != 0;
   });
-  return any_in_use ? Status() : close_stashes(lock, others, patience);
+  return any_in_use ? Status() : close_stashes(lock, others, wait_limit);
 }
 
 Ticket open_stash(Locked& locked, Pool pool) {
@@ -56,9 +56,9 @@ Ticket open_stash(Locked& locked, Pool pool) {
   return ticket;
 }
 
-class Stocker {
+class Refiller {
  public:
-  Stocker(Locked& locked, Stash& stash)
+  Refiller(Locked& locked, Stash& stash)
       : locked_(locked),
         stash_(stash),
         spares_(stash),
@@ -66,7 +66,7 @@ class Stocker {
         size_(stash_size(locked.segment, stash.pool)) {}
 
   // False if there is no such group yet.
-  bool add_group(const Stock& wanted) {
+  bool add_group(const Refill& wanted) {
     if (stash_.tallies_of(kNil) == nullptr) let_groups_go(locked_, stash_);
     const Id group = find_group(locked_, wanted.group);
     spared_ = wanted.group.empty() ? wanted.spared : group;
@@ -78,7 +78,7 @@ class Stocker {
   }
 
   // False if rows or holes are short.
-  bool add_spares(const Stock& wanted) {
+  bool add_spares(const Refill& wanted) {
     make_space(wanted.bare_spares + 2, wanted.spare.value_or(SpareKind()).size());
     if (!wanted.spare) return true;
     const SpareKind bare = wanted.spare->with_size(0);
@@ -105,7 +105,7 @@ class Stocker {
 
   // Frees about half of the spares once they are too many.
   void make_space(std::size_t slots, std::uint64_t bytes) {
-    slots += Stock::kMostVictims;
+    slots += Refill::kMostVictims;
     if (spares_.empty_slots() >= slots && spares_.bytes() + bytes <= size_) return;
     Slots taken;
     const auto has_enough = [&] {
@@ -118,7 +118,7 @@ class Stocker {
            --most) {
         const Spares::Slot slot = spares_.take_from_list(list);
         if (slot == Spares::kNoSlot) break;
-        spares_.restocks_of(spares_[slot].kind()) /= 2;
+        spares_.refills_of(spares_[slot].kind()) /= 2;
         taken.push_back(slot);
       }
     }
@@ -131,12 +131,12 @@ class Stocker {
 
   bool add_kind(SpareKind kind, std::size_t least) {
     if (spares_.has(kind, least)) return true;
-    std::uint8_t& restocks = spares_.restocks_of(kind);
+    std::uint8_t& refills = spares_.refills_of(kind);
     std::size_t count =
-        std::min(std::size_t{1} << restocks,
-                 spares_.empty_slots() - Stock::kMostVictims - (kind.size() == 0 ? 1 : 0));
+        std::min(std::size_t{1} << refills,
+                 spares_.empty_slots() - Refill::kMostVictims - (kind.size() == 0 ? 1 : 0));
     if (kind.size() != 0) count = std::min(count, (size_ - spares_.bytes()) / kind.size());
-    restocks = std::min<std::uint8_t>(restocks + 1, kMostDoublings);
+    refills = std::min<std::uint8_t>(refills + 1, kMostDoublings);
     Slots added;
     for (count = std::max(count, least); added.size() < count;) {
       if (!set_aside(kind, std::min(count - added.size(), kSparesPerTransaction), added)) break;
@@ -216,13 +216,13 @@ class Stocker {
 
 }  // namespace
 
-Result<bool> restock(Lock& lock, std::atomic<std::uint64_t>& ticket, Pool pool, const Stock& wanted,
-                     const segment::Patience& patience) {
+Result<bool> refill(Lock& lock, std::atomic<std::uint64_t>& ticket, Pool pool, const Refill& wanted,
+                    const segment::WaitLimit& wait_limit) {
   const auto stash = [&]() -> Stash& { return lock.control.stashes[Ticket{ticket}.index()]; };
   const auto is_open = [&] { return Ticket{ticket}.is_open(lock.segment); };
   if (is_open() && stash().recalled) try_close_stash(lock, Ticket{ticket}.index());
   if (!is_open() && stashes_may_open(lock, pool)) {
-    if (Status closed = close_idle_stashes(lock, pool, patience); !closed) return closed;
+    if (Status closed = close_idle_stashes(lock, pool, wait_limit); !closed) return closed;
     if (!is_open() && stashes_may_open(lock, pool)) ticket = open_stash(lock, pool).word;
   }
   {
@@ -230,10 +230,10 @@ Result<bool> restock(Lock& lock, std::atomic<std::uint64_t>& ticket, Pool pool, 
     if (!turn) return false;
     fold_tallies(lock, stash());
     if (stash().credit > stash_size(lock.segment, pool)) take_back_credit(lock, stash());
-    Stocker stocker(lock, stash());
-    if (!stocker.add_group(wanted)) return false;
-    if (stocker.add_spares(wanted))
-      return !wanted.spare || stocker.add_credit(wanted.spare->size());
+    Refiller refiller(lock, stash());
+    if (!refiller.add_group(wanted)) return false;
+    if (refiller.add_spares(wanted))
+      return !wanted.spare || refiller.add_credit(wanted.spare->size());
   }
   // Its other spares may be just what the call lacks.
   try_close_stash(lock, Ticket{ticket}.index());

@@ -9,7 +9,7 @@ namespace spillway::store {
 
 // Opens a stash unless `ticket` is that of an open one, and gives it `wanted` and more. False if
 // that cannot be had at once; the call is then one for the lock.
-Result<bool> restock(Lock& lock, std::atomic<std::uint64_t>& ticket, Pool pool, const Stock& wanted,
-                     const segment::Patience& patience);
+Result<bool> refill(Lock& lock, std::atomic<std::uint64_t>& ticket, Pool pool, const Refill& wanted,
+                    const segment::WaitLimit& wait_limit);
 
 }  // namespace spillway::store

@@ -66,7 +66,7 @@ class Spares {
   std::size_t empty_slots() const { return index_.empty_count; }
   std::atomic<std::uint64_t>& word(Slot slot) const { return slots_[slot]; }
   Spare operator[](Slot slot) const { return {slots_[slot].load(std::memory_order_relaxed)}; }
-  std::uint8_t& restocks_of(SpareKind kind) const { return index_.restocks[list_of(kind)]; }
+  std::uint8_t& refills_of(SpareKind kind) const { return index_.refills[list_of(kind)]; }
 
   bool has(SpareKind kind, std::size_t count) const {
     for (Slot slot = index_.first[list_of(kind)]; slot != kNoSlot && count != 0;

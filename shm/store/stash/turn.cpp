@@ -37,7 +37,7 @@ void prefetch_for_filling(const Segment& segment, Id id, std::uint64_t size) {
   constexpr std::uint64_t kMostBytes = 2 * kKiB;  // The processor sees a longer copy coming.
   if (id == kNil) return;
   __builtin_prefetch(&segment.stamps[id], 1);
-  __builtin_prefetch(&segment.filings[id], 1);
+  __builtin_prefetch(&segment.eviction_flags[id], 1);
   const std::byte* bytes = segment.writable(segment.keys[id].extent.start);
   for (std::uint64_t at = 0; at < std::min(size, kMostBytes); at += 64)
     __builtin_prefetch(bytes + at, 1);
@@ -59,7 +59,8 @@ Turn::Turn(const Segment& segment, Ticket ticket, std::vector<Eviction>* evictio
              stash_.turn.compare_exchange_strong(ticket.word, ticket.word | Stash::kInUse);
 }
 
-// Those who wait for a turn's end sleep only after a spin, and then in naps, so no fence is spent.
+// Those who wait for a turn's end sleep only after a spin, and then in naps, so no barrier is
+// spent.
 Turn::~Turn() {
   if (!is_ours_) return;
   empty_hands();
@@ -135,7 +136,7 @@ bool Turn::latch_block(const Found& block, Site& site) {
   return false;
 }
 
-// The latch is in no transaction, as a recovery may repeat a store. The fence puts the new states
+// The latch is in no transaction, as a recovery may repeat a store. The barrier puts the new states
 // before our reads of the pins and of the signals.
 void Turn::commit_and_unlatch(const Site& site) {
   txn_.commit();
@@ -184,7 +185,7 @@ void Turn::take_step(Id id, Stage from, Step step, Id group) {
            cached);
   txn_.add(tallies[Tally::kSealedBlocks], change_in(is_named));
   if (is_cached(to)) touch(segment_, id);
-  txn_.set(segment_.filings[id], filing_for(entry, to, group));
+  txn_.set(segment_.eviction_flags[id], eviction_flags_for(entry, to, group));
   const bool expires = expiry_of(segment_, id) != 0;
   const std::uint64_t flags = flags_for(segment_, entry, to, group, expires);
   txn_.publish(segment_.keys[id].state, state_of(segment_, id).successor(flags).word);
@@ -236,10 +237,10 @@ void Turn::cash_retired() {
   if (group == kNil) {
     const bool has_earned_it =
         block.group.empty() || ++stash_.puts_in_other_groups % kPutsToEarnAGroup == 0;
-    return has_earned_it ? Attempt::kLacksStock : Attempt::kNeedsLock;
+    return has_earned_it ? Attempt::kNeedsRefill : Attempt::kNeedsLock;
   }
   wanted_.spared = spared_by(group);
-  if (!take_spare(kind)) return Attempt::kLacksStock;
+  if (!take_spare(kind)) return Attempt::kNeedsRefill;
   const Id id = spares_[hand_].row();
   BlockEntry& entry = segment_.entries[id];
   alloc::Extent& extent = segment_.keys[id].extent;
@@ -303,7 +304,7 @@ void Turn::cash_retired() {
     if (site.bucket == nullptr || site.name.sealed == kNil || !can_retire(site)) break;
     if (spares_.empty_slots() == 0 || spares_.bytes() > stash_size(segment_, stash_.pool) ||
         !can_tally(site.name.sealed))
-      return Attempt::kLacksStock;
+      return Attempt::kNeedsRefill;
     if (!latch(site)) continue;
     hand_ = spares_.take_empty();
     retire(site.name.sealed, hand_, Spare::kMayBePinned);
@@ -318,7 +319,7 @@ Attempt Turn::begin_promotion(Id id) {
   const SpareKind kind = SpareKind::of(segment_.keys[id].extent.size(), 0);
   __builtin_prefetch(&bucket_of(segment_, hash_of(segment_, id)), 1);
   wanted_.spared = spared_by(group_of(segment_, id));
-  return take_spare(kind) && can_tally(id) ? pay(kind, kNil) : Attempt::kLacksStock;
+  return take_spare(kind) && can_tally(id) ? pay(kind, kNil) : Attempt::kNeedsRefill;
 }
 
 std::span<std::byte> Turn::room_for(Id id) const {
@@ -376,7 +377,7 @@ std::optional<Turn::Victim> Turn::as_victim(Id id) const {
 // The victims are those that evict() would choose under the lock. It leaves that any doubt.
 [[gnu::noinline, gnu::hot, gnu::flatten]] Attempt Turn::evict_for(SpareKind kind, Id kept) {
   const segment::PoolControl& pool = segment_.pool(stash_.pool);
-  if (pool.ledger.free() != 0) return Attempt::kLacksStock;
+  if (pool.ledger.free() != 0) return Attempt::kNeedsRefill;
   if (pool.precedence_until_ns.load(std::memory_order_relaxed) != 0 || expiry_is_due(segment_))
     return Attempt::kNeedsLock;
   Stash::Victims& run = stash_.victims;
@@ -385,21 +386,21 @@ std::optional<Turn::Victim> Turn::as_victim(Id id) const {
 
   const alloc::UseColumns columns = use_columns(segment_);
   const alloc::Filter candidates = candidates_of(stash_.pool, kNil);
-  boost::container::static_vector<Victim, Stock::kMostVictims> victims;
+  boost::container::static_vector<Victim, Refill::kMostVictims> victims;
   std::uint64_t total = credit_;
   std::size_t spared = 0;
   for (std::uint32_t at = run.next; at < run.end && total < kind.size(); ++at) {
     const Id id = run.ids[at];
     prefetch_victims(segment_, std::span(run.ids).first(run.end).subspan(at));
-    if (columns.stamp(id) > run.horizon || !candidates.admits(columns.filings[id])) {
+    if (columns.stamp(id) > run.horizon || !candidates.admits(columns.eviction_flags[id])) {
       if (victims.empty() && spared == 0) run.next = at + 1;
       continue;
     }
     if (group_of(segment_, id) == wanted_.spared) {
-      if (++spared > Stock::kMostVictims) return Attempt::kNeedsLock;
+      if (++spared > Refill::kMostVictims) return Attempt::kNeedsLock;
       continue;
     }
-    if (!can_tally(id)) return Attempt::kLacksStock;
+    if (!can_tally(id)) return Attempt::kNeedsRefill;
     const std::optional<Victim> victim = id == kept ? std::nullopt : as_victim(id);
     if (!victim || victims.size() == victims.capacity()) return Attempt::kNeedsLock;
     victims.push_back(*victim);
@@ -408,10 +409,10 @@ std::optional<Turn::Victim> Turn::as_victim(Id id) const {
     total += segment_.keys[id].extent.size();
   }
   if (total < kind.size())
-    return victims.empty() && spared == 0 ? Attempt::kLacksStock : Attempt::kNeedsLock;
+    return victims.empty() && spared == 0 ? Attempt::kNeedsRefill : Attempt::kNeedsLock;
   if (spares_.empty_slots() < victims.size() ||
       !spares_.has(kind.with_size(0), wanted_.bare_spares))
-    return Attempt::kLacksStock;
+    return Attempt::kNeedsRefill;
   for (const Victim& victim : victims) {
     if (!evict(victim, kind.with_size(0))) return Attempt::kNeedsLock;
   }
@@ -438,12 +439,12 @@ bool Turn::evict(const Victim& victim, SpareKind bare) {
   if (!goes) {
     readmit(segment_, txn_, id);
   } else if (victim.stays_on_disk) {
-    const Id heir = spares_[slot].row();
+    const Id receiver = spares_[slot].row();
     take_step(id, kInMemoryAndOnDisk, Step::kLoseMemory, group);
-    trade_extents(segment_, txn_, id, heir);
-    txn_.set(segment_.keys[heir].extent.measure, alloc::Extent::of_size(extent.size()));
+    trade_extents(segment_, txn_, id, receiver);
+    txn_.set(segment_.keys[receiver].extent.measure, alloc::Extent::of_size(extent.size()));
     txn_.publish(spares_.word(slot),
-                 Spare::of(heir, bare.with_size(extent.size())).word | Spare::kInHand);
+                 Spare::of(receiver, bare.with_size(extent.size())).word | Spare::kInHand);
   } else {
     leave_ghost(segment_, id);
     mark_lost(segment_, id);

@@ -35,7 +35,7 @@ inline bool suits_stash(const Segment& segment, Pool pool, std::uint64_t size) {
 }
 
 // What a stash must have for one call.
-struct Stock {
+struct Refill {
   // So many blocks may one call evict.
   static constexpr std::size_t kMostVictims = 32;
 
@@ -48,8 +48,8 @@ struct Stock {
 
 enum class Attempt : std::uint8_t {
   kDone,
-  kLacksStock,  // See Turn::wanted().
-  kNeedsLock,   // It is no ordinary case. Only evictions that the call would make anyway stand.
+  kNeedsRefill,  // See Turn::wanted().
+  kNeedsLock,    // It is no ordinary case. Only evictions that the call would make anyway stand.
 };
 
 // One thread's use of a stash: for one call, or for puts in a row as long as each is done.
@@ -76,7 +76,7 @@ class Turn {
   std::span<std::byte> room_for(Id id) const;
   Attempt finish_promotion(const Found& block);
 
-  const Stock& wanted() const { return wanted_; }
+  const Refill& wanted() const { return wanted_; }
   // It has ended a block that a reader had just pinned. The stash is recalled, and should be
   // closed.
   bool has_doomed() const { return has_doomed_; }
@@ -122,7 +122,7 @@ class Turn {
   alloc::Transaction txn_{stash_.journal};
   Spares::Slot hand_ = Spares::kNoSlot;
   std::uint64_t credit_ = 0;  // In hand.
-  Stock wanted_;
+  Refill wanted_;
   bool is_ours_ = false;
   bool has_doomed_ = false;
 };

@@ -18,8 +18,8 @@ enum class Promotes : std::uint8_t { kNo, kYes };
 
 // Begins a period if the last one is over.
 [[gnu::noinline]] void look_at_the_clock(const Segment& segment, std::uint64_t stamp);
-// Before the block is stamped. See store/pool_needs.hpp. Returns a new stamp: with one from before
-// the sample, the block would pass for cold on a list that was made meanwhile.
+// Before the block is stamped. See store/statistics/pool_needs.hpp. Returns a new stamp: with one
+// from before the sample, the block would pass for cold on a list that was made meanwhile.
 [[gnu::noinline]] std::uint64_t sample_memory_hit(const Segment& segment, Id id);
 
 // Of the get that finds `count` in its counter. Multiples of the golden ratio spread evenly over a
@@ -35,7 +35,7 @@ inline bool is_sampled(const Segment& segment, Outcome outcome, const void* coun
 // Null for a block in no group, whose hits are counted in the worker's slot.
 inline segment::GroupHits* group_hits_of(const Segment& segment, Id slot, const Found& block) {
   if (!block.state.has(BlockState::kGrouped)) return nullptr;
-  const Id group = alloc::Filing::group(segment.filings[block.id]);
+  const Id group = alloc::EvictionFlags::group(segment.eviction_flags[block.id]);
   return group > segment::kUngrouped && segment.reaches(Table::kGroups, group)
              ? &segment.group_hits[segment::GroupHits::index(group, slot)]
              : nullptr;

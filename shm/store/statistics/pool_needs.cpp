@@ -79,7 +79,7 @@ Survey survey_rows(const Segment& segment, const Wanted& wanted, std::uint64_t s
     __builtin_prefetch(&segment.keys[soon]);
     __builtin_prefetch(&segment.stamps[soon]);
     if (needs_absent) __builtin_prefetch(&segment.entries[soon]);
-    if (wanted.group != 0) __builtin_prefetch(&segment.filings[soon]);
+    if (wanted.group != 0) __builtin_prefetch(&segment.eviction_flags[soon]);
     const Id id = ids[index];
     const BlockState state{segment.keys[id].state.load(std::memory_order_relaxed)};
     const bool resident = state.has(BlockState::kResident);

@@ -66,8 +66,8 @@ void for_each_task_to_ask(const Segment& segment, Id asker, Pool pool, Visit vis
 
 }  // namespace
 
-Result<Id> start_task(Lock& lock, const segment::Patience& patience) {
-  if (Status room = ensure_spare_row(lock, Table::kTasks, patience); !room) return room;
+Result<Id> start_task(Lock& lock, const segment::WaitLimit& wait_limit) {
+  if (Status room = ensure_spare_row(lock, Table::kTasks, wait_limit); !room) return room;
   segment::TaskEntry* tasks = lock.segment.tasks;
   segment::Slot& slot = lock.segment.slots[lock.own_slot()];
   const Id id = lock.control.tasks.take(txn(lock), {tasks, tasks->in_slot.next});
@@ -103,7 +103,7 @@ bool end_task(Locked& locked, Id task) {
 void abandon_task(const Segment& segment, Id task) {
   segment::before_giving_up_by_flag();
   segment.tasks[task].abandoned = true;
-  request_sweep(segment);
+  request_cleanup(segment);
 }
 
 void activate(Locked& locked, Id task, Pool pool) {
@@ -217,7 +217,7 @@ void seal_page(Locked& locked, Id page, const NewBlock& block, const NameSite& s
   // The row outlives a rollback, so all is logged but the name, which a page's row never shows.
   const Id group =
       block.group.empty() ? segment::kUngrouped : find_or_add_group(locked, block.group);
-  txn(locked).set(locked.segment.filings[page], group << alloc::Filing::kGroupShift);
+  txn(locked).set(locked.segment.eviction_flags[page], group << alloc::EvictionFlags::kGroupShift);
   txn(locked).set(entry.level, block.level);
   txn(locked).set(entry.type, type);
   write_name(locked, page, block.name);

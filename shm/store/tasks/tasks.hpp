@@ -12,7 +12,7 @@ inline segment::TaskEntry::InPool& share_of(const Segment& segment, Id task, Poo
   return segment.tasks[task].pools[static_cast<std::size_t>(pool)];
 }
 
-Result<Id> start_task(Lock& lock, const segment::Patience& patience);
+Result<Id> start_task(Lock& lock, const segment::WaitLimit& wait_limit);
 // False if it has more pages than one hold of the lock may free: call it again.
 bool end_task(Locked& locked, Id task);
 // For one who cannot get the lock: its next holders end the task.

@@ -28,9 +28,9 @@ bool try_latch_row(Locked& locked, Id id) {
          (try_latch(locked, hash_of(locked.segment, id)) && unchanged(locked.segment, found));
 }
 
-Status await_latch(Lock& lock, std::uint32_t hash, const segment::Patience& patience) {
+Status await_latch(Lock& lock, std::uint32_t hash, const segment::WaitLimit& wait_limit) {
   const Segment& segment = lock.segment;
-  const segment::Deadline deadline(patience);
+  const segment::Deadline deadline(wait_limit);
   const segment::Naps naps;
   do {
     auto& bucket = bucket_of(segment, hash);
@@ -51,19 +51,20 @@ Status await_latch(Lock& lock, std::uint32_t hash, const segment::Patience& pati
     }
     stash.turn_ended.wait_until(segment::Clock::now() + naps.next(),
                                 [&] { return latcher() != index; });
-    if (Status acquired = lock.acquire(patience); !acquired) return acquired;
+    if (Status acquired = lock.acquire(wait_limit); !acquired) return acquired;
   } while (!try_latch(lock, hash));
   return {};
 }
 
-Status latch_row(Lock& lock, Id id, const segment::Patience& patience) {
+Status latch_row(Lock& lock, Id id, const segment::WaitLimit& wait_limit) {
   // A block's stage changes before its state, and may be rolled back.
   const auto is_spare = [&] {
     return !state_of(lock.segment, id).has(BlockState::kVisible) &&
            lock.entry(id).phase() == Phase::kSpare;
   };
   while (!try_latch_row(lock, id) && !is_spare()) {
-    if (Status latched = latch(lock, hash_of(lock.segment, id), patience); !latched) return latched;
+    if (Status latched = latch(lock, hash_of(lock.segment, id), wait_limit); !latched)
+      return latched;
   }
   return {};
 }

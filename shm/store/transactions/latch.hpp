@@ -31,12 +31,12 @@ bool try_latch_row(Locked& locked, Id id);
 
 // These unlock while they wait, and outlive a stash whose worker has died.
 [[gnu::noinline]] Status await_latch(Lock& lock, std::uint32_t hash,
-                                     const segment::Patience& patience);
-inline Status latch(Lock& lock, std::uint32_t hash, const segment::Patience& patience) {
-  return try_latch(lock, hash) ? Status() : await_latch(lock, hash, patience);
+                                     const segment::WaitLimit& wait_limit);
+inline Status latch(Lock& lock, std::uint32_t hash, const segment::WaitLimit& wait_limit) {
+  return try_latch(lock, hash) ? Status() : await_latch(lock, hash, wait_limit);
 }
 // A spare is left as it is.
-Status latch_row(Lock& lock, Id id, const segment::Patience& patience);
+Status latch_row(Lock& lock, Id id, const segment::WaitLimit& wait_limit);
 
 // For assertions.
 bool is_latched(const Locked& locked, std::uint32_t hash);

@@ -155,7 +155,7 @@ class Transition {
   void update_order() const {
     if (change_in([](Stage stage) { return is_cached(stage) || is_staged_block(stage); }) > 0)
       touch(segment_, id_);
-    txn_.set(segment_.filings[id_], filing_for(entry_, to_, group_));
+    txn_.set(segment_.eviction_flags[id_], eviction_flags_for(entry_, to_, group_));
     if (change_in([](Stage stage) { return is_cached(stage) && !stage.parked(); }) <= 0) return;
     segment::PoolControl& pool = segment_.pool(entry_.pool);
     if (from_.parked()) pool.returns.add(id_);
@@ -225,7 +225,7 @@ Id take_row(Locked& locked, Pool pool, Id group) {
   __builtin_prefetch(&segment.entries[next], 1);
   __builtin_prefetch(&segment.keys[next], 1);
   __builtin_prefetch(&segment.extents[next], 1);
-  __builtin_prefetch(&segment.filings[next], 1);
+  __builtin_prefetch(&segment.eviction_flags[next], 1);
   __builtin_prefetch(&segment.stamps[next], 1);
   note_rows_taken(locked, Table::kBlocks, locked.control.blocks.used, 1);
   BlockEntry& entry = locked.entry(id);
@@ -238,7 +238,7 @@ Id take_row(Locked& locked, Pool pool, Id group) {
   changes.init(entry.pool, pool);
   changes.init(entry.owned, false);
   entry.notes.store(0, std::memory_order_relaxed);
-  changes.init(segment.filings[id], group << alloc::Filing::kGroupShift);
+  changes.init(segment.eviction_flags[id], group << alloc::EvictionFlags::kGroupShift);
   changes.init(segment.keys[id].extent.start, segment.layout.pools.offset);  // For an empty block.
   changes.init(segment.keys[id].extent.measure, 0);
   return id;

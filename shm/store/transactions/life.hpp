@@ -257,18 +257,21 @@ inline std::uint64_t flags_for(const Segment& segment, const BlockEntry& entry, 
 }
 
 // What evictors are shown.
-inline std::uint32_t filing_for(const BlockEntry& entry, Stage stage, Id group) {
-  using alloc::Filing;
-  std::uint32_t filing = group << Filing::kGroupShift;
-  if (stage.copy == Copy::kPresent && !entry.owned) filing |= Filing::kUnownedOnDisk;
-  if (!is_cached(stage) || stage.parked()) return filing;
-  filing |= Filing::kCandidate | (entry.pool == Pool::kOffHeap ? Filing::kOffHeap : 0);
-  if (!traits(entry.level).disk) return filing | Filing::kNeedsNoWrite | Filing::kDroppable;
-  return filing | (stage.copy == Copy::kPresent ? Filing::kNeedsNoWrite : Filing::kNeedsWrite);
+inline std::uint32_t eviction_flags_for(const BlockEntry& entry, Stage stage, Id group) {
+  using alloc::EvictionFlags;
+  std::uint32_t block_flags = group << EvictionFlags::kGroupShift;
+  if (stage.copy == Copy::kPresent && !entry.owned) block_flags |= EvictionFlags::kUnownedOnDisk;
+  if (!is_cached(stage) || stage.parked()) return block_flags;
+  block_flags |=
+      EvictionFlags::kCandidate | (entry.pool == Pool::kOffHeap ? EvictionFlags::kOffHeap : 0);
+  if (!traits(entry.level).disk)
+    return block_flags | EvictionFlags::kNeedsNoWrite | EvictionFlags::kDroppable;
+  return block_flags |
+         (stage.copy == Copy::kPresent ? EvictionFlags::kNeedsNoWrite : EvictionFlags::kNeedsWrite);
 }
 
 inline Id group_of(const Segment& segment, Id id) {
-  return alloc::Filing::group(segment.filings[id]);
+  return alloc::EvictionFlags::group(segment.eviction_flags[id]);
 }
 
 // What the row is charged as storage.

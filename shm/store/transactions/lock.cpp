@@ -7,10 +7,10 @@
 
 namespace spillway::store {
 
-Status Lock::acquire_slowly(const segment::Patience& patience) {
+Status Lock::acquire_slowly(const segment::WaitLimit& wait_limit) {
   if (segment.stopped()) return segment::store_stopped(segment.file.name());
   const auto acquired =
-      segment::lock_word(control.lock, self_, segment, patience, "the store's lock");
+      segment::lock_word(control.lock, self_, segment, wait_limit, "the store's lock");
   if (!acquired) return acquired.status();
   if (*acquired == segment::Acquired::kFromTheDead) {
     ++control.growth;  // It may have added rows and not said so.
@@ -24,7 +24,7 @@ Status Lock::acquire_slowly(const segment::Patience& patience) {
     if (control.open_stashes != 0) distrust_expiry_hints(*this);
     control.statistics.lock_takeovers.add();
     // It may have died between two transactions of one job, or before its wake-ups.
-    control.needs_sweep = true;
+    control.needs_cleanup = true;
     wake_ = kCoordinator | kMemory | kJobs | kLatched;
     woken_names_ = ~std::uint64_t{0};
   }
@@ -51,13 +51,13 @@ Status Lock::catch_up() {
     return mapped;
   }
   // Cleared first, so that a flag raised meanwhile is not lost.
-  if (control.needs_sweep && control.needs_sweep.exchange(false)) sweep_abandoned(*this);
+  if (control.needs_cleanup && control.needs_cleanup.exchange(false)) clean_up_abandoned(*this);
   return {};
 }
 
-Status Lock::let_others_in(const segment::Patience& patience) {
+Status Lock::let_others_in(const segment::WaitLimit& wait_limit) {
   release(segment::Next::kASleeper);
-  return acquire(patience);
+  return acquire(wait_limit);
 }
 
 void Locked::roll_back() {
@@ -81,8 +81,8 @@ void Lock::release(segment::Next next) {
   }
 }
 
-void request_sweep(const Segment& segment) {
-  segment.control.needs_sweep = true;
+void request_cleanup(const Segment& segment) {
+  segment.control.needs_cleanup = true;
   segment.preamble.doorbell.notify();
 }
 

@@ -90,36 +90,36 @@ class Lock : public Locked {
 
   // Repairs what a dead holder left, and does what destructors left, before it returns. A worker
   // is refused with kNoStore while the store is being stopped, as no save would have its change.
-  Status acquire(const segment::Patience& patience) {
+  Status acquire(const segment::WaitLimit& wait_limit) {
     if (segment.stopped() || !segment::try_lock_word(control.lock, self_))
-      return acquire_slowly(patience);
+      return acquire_slowly(wait_limit);
     return enter();
   }
   // For destructors: gives up within a millisecond or so.
-  bool try_acquire() { return acquire({.limit = Timeout::zero()}).ok(); }
+  bool try_acquire() { return acquire({.timeout = Timeout::zero()}).ok(); }
   void release(segment::Next next = segment::Next::kAnyone);
   bool held() const { return held_; }
 
   // For a long job, between its transactions. A unit of work is about the change of one block, and
   // after so many it lets others in. After a failure the lock is not held.
   static constexpr std::uint32_t kWorkPerHold = 256;
-  Status pace(const segment::Patience& patience, std::uint32_t work = 1) {
-    return (work_ += work) < kWorkPerHold ? Status() : let_others_in(patience);
+  Status pace(const segment::WaitLimit& wait_limit, std::uint32_t work = 1) {
+    return (work_ += work) < kWorkPerHold ? Status() : let_others_in(wait_limit);
   }
-  [[gnu::noinline]] Status let_others_in(const segment::Patience& patience);
+  [[gnu::noinline]] Status let_others_in(const segment::WaitLimit& wait_limit);
 
  private:
   Status enter() {
     segment::after_taking_the_lock();
     held_ = true;
     work_ = 0;
-    if (control.needs_sweep.load(std::memory_order_relaxed) || segment.has_grown() ||
+    if (control.needs_cleanup.load(std::memory_order_relaxed) || segment.has_grown() ||
         segment.preamble.stop_requested.load(std::memory_order_relaxed) != 0) {
       return catch_up();
     }
     return {};
   }
-  [[gnu::noinline]] Status acquire_slowly(const segment::Patience& patience);
+  [[gnu::noinline]] Status acquire_slowly(const segment::WaitLimit& wait_limit);
   [[gnu::noinline]] Status catch_up();
   bool is_too_late();
 
@@ -128,7 +128,7 @@ class Lock : public Locked {
 };
 
 // Asks the lock's next holder to act on what a destructor has flagged.
-void request_sweep(const Segment& segment);
+void request_cleanup(const Segment& segment);
 void wake_all_workers(const Segment& segment);
 
 }  // namespace spillway::store

@@ -12,10 +12,10 @@ namespace {
 
 bool is_abandoned(const BlockEntry& entry) { return (entry.notes & BlockEntry::kAbandoned) != 0; }
 
-void sweep_task(Locked& locked, Id task) {
+void clean_up_task(Locked& locked, Id task) {
   if (locked.segment.tasks[task].abandoned) {
     if (end_task(locked, task)) return;
-    locked.control.needs_sweep = true;
+    locked.control.needs_cleanup = true;
     locked.wake_coordinator();
     return;
   }
@@ -23,11 +23,11 @@ void sweep_task(Locked& locked, Id task) {
   using Pages = segment::TaskEntry::Pages;
   std::atomic<Pages>& state = locked.segment.tasks[task].page_state;
   if (state == Pages::kInUse) return;
-  Pages sweeping = state = Pages::kBeingSwept;
+  Pages freeing = state = Pages::kBeingFreed;
   locked.segment.tasks[task].pages.for_each(locked.list_links(), [&](Id page) {
     if (is_abandoned(locked.entry(page))) free_page(locked, page);
   });
-  state.compare_exchange_strong(sweeping, Pages::kInUse);
+  state.compare_exchange_strong(freeing, Pages::kInUse);
 }
 
 // A pin may have gone without a word to the block's watchers.
@@ -36,7 +36,7 @@ void suspect_all_watched(Locked& locked) {
   if (settle_more_watched(locked)) locked.wake_coordinator();
 }
 
-Status clear_pin_row(Lock& lock, Id slot, const segment::Patience& patience) {
+Status clear_pin_row(Lock& lock, Id slot, const segment::WaitLimit& wait_limit) {
   constexpr Id kCellsPerUnit = 4096;
   constexpr auto kAny = static_cast<PinKind>(0xff);
   if (Status mapped = lock.segment.catch_up(); !mapped) return mapped;
@@ -49,7 +49,7 @@ Status clear_pin_row(Lock& lock, Id slot, const segment::Patience& patience) {
       if ((row[id] & mask_of(PinKind::kOwner)) != 0) disown(lock, id, slot);
       row[id++] = 0;
     }
-    if (Status paced = lock.pace(patience); !paced) return paced;
+    if (Status paced = lock.pace(wait_limit); !paced) return paced;
   }
   lock.control.pin_row_length[slot] = 0;
   return {};
@@ -57,7 +57,7 @@ Status clear_pin_row(Lock& lock, Id slot, const segment::Patience& patience) {
 
 }  // namespace
 
-void sweep_abandoned(Locked& locked) {
+void clean_up_abandoned(Locked& locked) {
   segment::TaskEntry* tasks = locked.segment.tasks;
   give_up_abandoned_reads(locked);
   for (Id slot = segment::kFirstWorkerSlot; slot < locked.control.slot_limit; ++slot) {
@@ -65,7 +65,7 @@ void sweep_abandoned(Locked& locked) {
       if (is_abandoned(locked.entry(id))) remove_block(locked, id);
     });
     locked.segment.slots[slot].tasks.for_each({tasks, tasks->in_slot},
-                                              [&](Id task) { sweep_task(locked, task); });
+                                              [&](Id task) { clean_up_task(locked, task); });
   }
   suspect_all_watched(locked);
 }
@@ -87,9 +87,9 @@ bool settle_more_watched(Locked& locked) {
   return left > 0;
 }
 
-Status vacate(Lock& lock, Id slot_id, const segment::Patience& patience) {
+Status vacate(Lock& lock, Id slot_id, const segment::WaitLimit& wait_limit) {
   segment::Slot& slot = lock.segment.slots[slot_id];
-  if (Status closed = close_stashes_of(lock, slot_id, patience); !closed) return closed;
+  if (Status closed = close_stashes_of(lock, slot_id, wait_limit); !closed) return closed;
   give_up_reads(lock, slot_id);
   while (!slot.drafts.empty() || !slot.tasks.empty()) {
     std::uint32_t work = 1;
@@ -98,28 +98,28 @@ Status vacate(Lock& lock, Id slot_id, const segment::Patience& patience) {
     } else if (!end_task(lock, slot.tasks.first)) {
       work = Lock::kWorkPerHold;
     }
-    if (Status paced = lock.pace(patience, work); !paced) return paced;
+    if (Status paced = lock.pace(wait_limit, work); !paced) return paced;
   }
-  if (Status cleared = clear_pin_row(lock, slot_id, patience); !cleared) return cleared;
+  if (Status cleared = clear_pin_row(lock, slot_id, wait_limit); !cleared) return cleared;
   suspect_all_watched(lock);
-  slot.tenancy = segment::Tenancy::kVacant;
+  slot.state = segment::SlotState::kVacant;
   return {};
 }
 
-Result<bool> reap_if_dead(Lock& lock, Id slot_id, const segment::Patience& patience) {
+Result<bool> reap_if_dead(Lock& lock, Id slot_id, const segment::WaitLimit& wait_limit) {
   const Segment& segment = lock.segment;
   segment::Slot& slot = segment.slots[slot_id];
-  if (slot.tenancy == segment::Tenancy::kVacant || segment.file.is_locked(slot_id)) return false;
-  if (Status acquired = lock.acquire(patience); !acquired) return acquired;
-  // The lease keeps new workers out of the slot. It is taken under the lock, so that the lock's
+  if (slot.state == segment::SlotState::kVacant || segment.file.is_locked(slot_id)) return false;
+  if (Status acquired = lock.acquire(wait_limit); !acquired) return acquired;
+  // The slot lock keeps new workers out of the slot. It is taken under the lock, so that the lock's
   // holder never mistakes a reaper for the slot's worker, still alive.
-  const auto lease = segment::SlotLease::try_take(segment, slot_id);
-  if (!lease || !lease->has_value() || slot.tenancy == segment::Tenancy::kVacant) {
+  const auto slot_lock = segment::SlotLock::try_take(segment, slot_id);
+  if (!slot_lock || !slot_lock->has_value() || slot.state == segment::SlotState::kVacant) {
     lock.release();
-    return lease ? Result<bool>(false) : lease.status();
+    return slot_lock ? Result<bool>(false) : slot_lock.status();
   }
-  slot.tenancy = segment::Tenancy::kReaping;
-  Status vacated = vacate(lock, slot_id, patience);
+  slot.state = segment::SlotState::kReaping;
+  Status vacated = vacate(lock, slot_id, wait_limit);
   if (vacated) lock.control.statistics.reaped_workers.add();
   if (lock.held()) lock.release();
   wake_all_workers(segment);  // It may have died with a wake-up half done.

@@ -42,7 +42,7 @@ void publish_rows(Locked& locked, Table table, std::uint32_t count) {
   ++locked.control.growth;
 }
 
-Status add_rows(Lock& lock, Table table, const segment::Patience& patience) {
+Status add_rows(Lock& lock, Table table, const segment::WaitLimit& wait_limit) {
   const Segment& segment = lock.segment;
   const std::uint32_t before = segment.rows(table);
   if (before == segment.layout.table(table).most_rows) return table_is_full(segment, table);
@@ -55,18 +55,18 @@ Status add_rows(Lock& lock, Table table, const segment::Patience& patience) {
     if (!more) break;
     buckets = *more;
   }
-  if (Status acquired = lock.acquire(patience); !acquired) return acquired;
+  if (Status acquired = lock.acquire(wait_limit); !acquired) return acquired;
   if (!rows) return segment.rows(table) == before ? rows.status() : Status();
   publish_rows(lock, Table::kBuckets, buckets);
   publish_rows(lock, table, *rows);
   lock.release();  // The pin rows are mapped without it.
   if (Status mapped = segment.catch_up(); !mapped) return mapped;
-  return lock.acquire(patience);
+  return lock.acquire(wait_limit);
 }
 
 }  // namespace
 
-void open_books(const Segment& segment) {
+void initialize_metadata(const Segment& segment) {
   Lock lock(segment, {});
   segment::Control& control = segment.control;
   for (const Pool pool : {Pool::kOnHeap, Pool::kOffHeap}) {
@@ -87,16 +87,16 @@ void open_books(const Segment& segment) {
   txn(lock).commit();
 }
 
-Status grow(Lock& lock, Table table, const segment::Patience& patience) {
+Status grow(Lock& lock, Table table, const segment::WaitLimit& wait_limit) {
   const Segment& segment = lock.segment;
   auto& wanted = lock.control.rows_wanted[static_cast<std::size_t>(table)];
   if (!wanted) {
-    Status grown = add_rows(lock, table, patience);
+    Status grown = add_rows(lock, table, wait_limit);
     if (grown || !lock.held() ||
         (table != Table::kBlocks && table != Table::kNameTails && table != Table::kGroups))
       return grown;
     // The last rows may be spares, or groups that only a stash has.
-    if (Status closed = close_stashes(lock, lock.control.open_stashes, patience); !closed)
+    if (Status closed = close_stashes(lock, lock.control.open_stashes, wait_limit); !closed)
       return closed;
     return has_spare_row(lock, table) ? Status() : grown;
   }
@@ -106,15 +106,15 @@ Status grow(Lock& lock, Table table, const segment::Patience& patience) {
   lock.control.job_done.wait_until(limit, [&] { return !wanted; });
   wanted = false;
   if (Status mapped = segment.catch_up(); !mapped) return mapped;
-  return lock.acquire(patience);
+  return lock.acquire(wait_limit);
 }
 
 // A failure is left for the worker that runs out of rows to meet, and to report.
-Status grow_ahead(Lock& lock, const segment::Patience& patience) {
+Status grow_ahead(Lock& lock, const segment::WaitLimit& wait_limit) {
   for (const Table table : {Table::kBlocks, Table::kNameTails}) {
     auto& wanted = lock.control.rows_wanted[static_cast<std::size_t>(table)];
     if (!wanted) continue;
-    Status grown = add_rows(lock, table, patience);
+    Status grown = add_rows(lock, table, wait_limit);
     wanted = false;
     if (!lock.held()) return grown;
     lock.wake_job_waiters();
@@ -122,9 +122,9 @@ Status grow_ahead(Lock& lock, const segment::Patience& patience) {
   return {};
 }
 
-Status ensure_spare_row(Lock& lock, Table table, const segment::Patience& patience) {
+Status ensure_spare_row(Lock& lock, Table table, const segment::WaitLimit& wait_limit) {
   while (!has_spare_row(lock, table)) {
-    if (Status grown = grow(lock, table, patience); !grown) return grown;
+    if (Status grown = grow(lock, table, wait_limit); !grown) return grown;
   }
   return {};
 }

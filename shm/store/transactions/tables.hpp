@@ -7,8 +7,8 @@
 // Rows for the store's tables.
 namespace spillway::store {
 
-// Enters the pools and the empty directory in the books of a segment that nobody uses yet.
-void open_books(const Segment& segment);
+// Enters the pools and the empty directory in the metadata of a segment that nobody uses yet.
+void initialize_metadata(const Segment& segment);
 
 // For the tables of blocks, name tails, groups and tasks: how many more entries are sure to fit.
 inline std::uint32_t spare_rows(const Locked& locked, Table table) {
@@ -44,10 +44,10 @@ inline void note_rows_taken(Locked& locked, Table table, std::uint32_t used, std
 
 // Adds rows, unlocking while it backs them. Fails with kNoSpace at the table's limit or the
 // machine's, and then has the lock.
-Status grow(Lock& lock, Table table, const segment::Patience& patience);
+Status grow(Lock& lock, Table table, const segment::WaitLimit& wait_limit);
 // For the coordinator: grows the tables that have asked for it.
-Status grow_ahead(Lock& lock, const segment::Patience& patience);
+Status grow_ahead(Lock& lock, const segment::WaitLimit& wait_limit);
 // Returns with a row to spare, or fails as grow() does.
-Status ensure_spare_row(Lock& lock, Table table, const segment::Patience& patience);
+Status ensure_spare_row(Lock& lock, Table table, const segment::WaitLimit& wait_limit);
 
 }  // namespace spillway::store

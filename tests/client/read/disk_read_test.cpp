@@ -277,7 +277,7 @@ TEST(Prefetch, ReadsNeighboursTogetherAndLeavesADamagedOneToItsReader) {
   EXPECT_EQ(client.get("damaged").code(), Code::kCorrupt);
 }
 
-class RenamableHome {
+class RenamableDirectory {
  public:
   StoreConfig config() const {
     StoreConfig persistent = plain_pool(kMiB);
@@ -294,26 +294,26 @@ class RenamableHome {
 };
 
 TEST(DiskReads, GoOnAfterTheStoresDirectoryIsRenamed) {
-  const RenamableHome home;
-  const TestStore store(home.config());
+  const RenamableDirectory data_directory;
+  const TestStore store(data_directory.config());
   const Client client = store.attach();
   const Series blocks{"b", 8, kMiB};
   ASSERT_OK(blocks.put(client));
-  home.rename();
+  data_directory.rename();
   EXPECT_TRUE(blocks.read_back(client));
-  home.rename_back();
+  data_directory.rename_back();
 }
 
 // The thread that would wait for the answer is the one that gives it.
 TEST(Prefetch, NeverAsksTheCoordinatorsOwnSocketForAFile) {
-  const RenamableHome home;
-  const TestStore store(home.config());
+  const RenamableDirectory data_directory;
+  const TestStore store(data_directory.config());
   const Client client = store.attach();
   ASSERT_OK(put_block(client, "spilled", 1000));
   push_out(client, kMiB);
   const auto segment = map_segment(store.name());
   const store::Id id = store::find_visible(*segment, store::Name("spilled")).id;
-  home.rename();
+  data_directory.rename();
   for (const bool has_socket : {false, true}) {
     ASSERT_EQ(client.prefetch(Words{"spilled"}).value(), 1U);
     ASSERT_TRUE(eventually([&] { return segment->entries[id].place() == store::Place::kNone; }));
@@ -323,7 +323,7 @@ TEST(Prefetch, NeverAsksTheCoordinatorsOwnSocketForAFile) {
   // It would be answered now, if it asked.
   const std::uint32_t file = segment->entries[id].disk_file;
   EXPECT_EQ(store::open_file(*segment, file, false, {Timeout::zero()}).code(), Code::kTimedOut);
-  home.rename_back();
+  data_directory.rename_back();
 }
 
 TEST(AWorkerWithoutTheVolume, ReadsAndWritesEverything) {

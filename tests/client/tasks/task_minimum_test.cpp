@@ -12,7 +12,7 @@ using ::testing::HasSubstr;
 class TaskMinimum : public ::testing::Test {
  protected:
   static constexpr ExecutionOptions kAtOnce{.wait = Timeout(0)};
-  static constexpr ExecutionOptions kPatiently{.wait = kForever};
+  static constexpr ExecutionOptions kWaitingForever{.wait = kForever};
 
   PoolReport pool() const { return store.report().on_heap; }
   bool someone_waits() const {
@@ -71,10 +71,10 @@ TEST_F(TaskMinimum, MayExceedTheShareAndStaysWithItsTaskWhenFreed) {
 }
 
 TEST_F(TaskMinimum, EvictsOnlyIfThatIsEnoughAndFailsAtOnceIfNothingCouldBe) {
-  EXPECT_THAT(task.require(UINT64_MAX, kPatiently).message(), HasSubstr("enlarge the pool"));
+  EXPECT_THAT(task.require(UINT64_MAX, kWaitingForever).message(), HasSubstr("enlarge the pool"));
   ASSERT_OK(other.reserve_up_to(kMiB));
   put_mebibytes(8, {.level = Level::kMemoryOnly});
-  const Status refused = task.require(5 * kMiB, kPatiently);
+  const Status refused = task.require(5 * kMiB, kWaitingForever);
   EXPECT_EQ(refused.code(), Code::kNoMemory);
   EXPECT_THAT(refused.message(), HasSubstr("storage region"));
   const Status late = task.require(4 * kMiB, kAtOnce);
@@ -94,7 +94,7 @@ TEST_F(TaskMinimum, IsAwaitedUntilItsHolderDies) {
     sleep_until_killed();
   });
   ASSERT_TRUE(taken.wait());
-  auto required = std::async([&] { return task.require(7 * kMiB, kPatiently); });
+  auto required = std::async([&] { return task.require(7 * kMiB, kWaitingForever); });
   EXPECT_TRUE(someone_waits());
   holder.kill();
   EXPECT_OK(required.get());
@@ -105,7 +105,7 @@ TEST_F(TaskMinimum, OfTwoThatWaitForEachOtherTheOneWithLessGivesUp) {
     ASSERT_OK(task.require(3 * kMiB));
     ASSERT_OK(other.require(2 * kMiB));
     const auto wait_for_all = [&](Task& waiter) {
-      return std::async([&] { return waiter.require(8 * kMiB, kPatiently); });
+      return std::async([&] { return waiter.require(8 * kMiB, kWaitingForever); });
     };
     auto first = wait_for_all(smaller_is_first ? other : task);
     EXPECT_TRUE(someone_waits());
@@ -122,8 +122,8 @@ TEST_F(TaskMinimum, OfTwoThatWaitForEachOtherTheOneWithLessGivesUp) {
 TEST_F(TaskMinimum, GivesUpToOneThatWaitsForItsFairShare) {
   ASSERT_OK(other.reserve_up_to(kKiB));
   ASSERT_OK(task.require(7 * kMiB));
-  auto granted = std::async([&] { return other.reserve_up_to(2 * kMiB, kPatiently); });
-  EXPECT_THAT(task.require(8 * kMiB, kPatiently).message(), HasSubstr("deadlock"));
+  auto granted = std::async([&] { return other.reserve_up_to(2 * kMiB, kWaitingForever); });
+  EXPECT_THAT(task.require(8 * kMiB, kWaitingForever).message(), HasSubstr("deadlock"));
   EXPECT_OK(task.require(0));
   EXPECT_EQ(granted.get().value(), 2 * kMiB);
 }
@@ -222,10 +222,10 @@ TEST_F(TaskMinimum, LetsThreeHashJoinsThatEachNeedMostOfThePoolAllFinish) {
     EXPECT_EQ(HashJoin().build(own).code(),
               Code::kNoMemory);  // A third is too little.
     meet(steps[1]);
-    if (const Status had = own.require(kNeeded, kPatiently); !had) {
+    if (const Status had = own.require(kNeeded, kWaitingForever); !had) {
       EXPECT_THAT(had.message(), HasSubstr("deadlock"));
       output = {};
-      ASSERT_OK(own.require(kNeeded, kPatiently));
+      ASSERT_OK(own.require(kNeeded, kWaitingForever));
       output = own.allocate(kOutputBytes).value();
     }
     HashJoin table;

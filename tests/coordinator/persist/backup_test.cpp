@@ -52,7 +52,7 @@ class Backup : public Persistent {
          }});
   }
   void damage(const std::string& text) const {
-    for (const fs::path& file : spill_files(home_)) {
+    for (const fs::path& file : spill_files(data_directory_)) {
       const std::size_t at = file_contents(file).find(text);
       if (at != std::string::npos) flip_byte(file, at);
     }
@@ -123,7 +123,7 @@ TEST_F(Backup, TakesTheCurrentBlockOfANameWhoseRecordHasGone) {
   fill(client);
   for (const char* name : {"removed", "in-memory", "leased"}) ASSERT_OK(put_large(name));
   ASSERT_OK(client.flush());
-  const std::vector<fs::path> files = spill_files(home_);
+  const std::vector<fs::path> files = spill_files(data_directory_);
 
   ASSERT_OK(back_up_with([&] {
     fill(client, {.group = "later"}, 1);
@@ -293,12 +293,12 @@ TEST_F(Backup, RefusesADestinationThatIsNotEmptyOrIsInsideTheStore) {
   reopen();
   fs::create_directory(path("used"));
   std::ofstream(path("used/notes")) << "mine";
-  fs::create_directory_symlink(home_, path("link"));
+  fs::create_directory_symlink(data_directory_, path("link"));
   const std::string second = store_->report().disk.directories.back();
   for (const auto& [destination, reason] :
        std::vector<std::pair<std::string, std::string>>{{path("used"), "is not empty"},
                                                         {path("used/notes"), "is no directory"},
-                                                        {home_, "inside the store"},
+                                                        {data_directory_, "inside the store"},
                                                         {path("link/new/copy"), "inside the store"},
                                                         {second + "/copy", "inside the store"},
                                                         {"", "empty"}}) {
@@ -308,7 +308,7 @@ TEST_F(Backup, RefusesADestinationThatIsNotEmptyOrIsInsideTheStore) {
   }
   EXPECT_EQ(file_contents(path("used/notes")), "mine");
   EXPECT_EQ(std::distance(fs::directory_iterator(path("used")), {}), 1);
-  EXPECT_FALSE(fs::exists(home_ + "/new"));
+  EXPECT_FALSE(fs::exists(data_directory_ + "/new"));
 }
 
 TEST_F(Backup, RefusesAScratchStore) {
@@ -367,11 +367,11 @@ TEST_F(Backup, ByRootIsItsOwnersAndAnOrdinaryUserNeedsPermission) {
   fill(reopen());
   store_.reset();
   fs::permissions(scratch_.path(), fs::perms::others_exec, fs::perm_options::add);
-  ASSERT_EQ(RunningCommand({"chown", "-R", "54321:54321", home_}).wait().status, 0);
-  ASSERT_EQ(run_spillway({"backup", "--persist", home_, copy_}).status, 0);
+  ASSERT_EQ(RunningCommand({"chown", "-R", "54321:54321", data_directory_}).wait().status, 0);
+  ASSERT_EQ(run_spillway({"backup", "--persist", data_directory_, copy_}).status, 0);
   Child user([&] {
     ASSERT_TRUE(become_user(kUser));
-    EXPECT_EQ(tools::back_up({.destination = path("roots"), .persist = home_}).code(),
+    EXPECT_EQ(tools::back_up({.destination = path("roots"), .persist = data_directory_}).code(),
               Code::kPermissionDenied);
     const TestStore restored(on(copy_));
     EXPECT_FALSE(restored.report().read_only);
@@ -383,13 +383,16 @@ TEST_F(Backup, ByRootIsItsOwnersAndAnOrdinaryUserNeedsPermission) {
 TEST_F(Backup, OfAStoppedStoreGoesByItsDirectory) {
   config_.spill_directories = {path("second")};
   fill(reopen());
-  EXPECT_EQ(run_spillway({"backup", "--persist", home_, copy_}).status, 4);
+  EXPECT_EQ(run_spillway({"backup", "--persist", data_directory_, copy_}).status, 4);
   store_.reset();
   fs::rename(path("second"), path("moved"));
-  EXPECT_THAT(run_spillway({"backup", "--persist", home_, copy_}).err, HasSubstr("--spill-dir"));
+  EXPECT_THAT(run_spillway({"backup", "--persist", data_directory_, copy_}).err,
+              HasSubstr("--spill-dir"));
   EXPECT_EQ(run_spillway({"backup", "--persist", path("moved"), copy_}).status, 6);
   ASSERT_EQ(
-      run_spillway({"backup", "--persist", home_, "--spill-dir", path("moved"), copy_}).status, 0);
+      run_spillway({"backup", "--persist", data_directory_, "--spill-dir", path("moved"), copy_})
+          .status,
+      0);
   EXPECT_TRUE(is_filled(TestStore(on(copy_)).attach()));
 }
 

@@ -14,30 +14,30 @@ using iouring::Listing;
 
 class CatalogFiles : public ::testing::Test {
  protected:
-  using Files = std::map<std::uint32_t, std::uint32_t>;  // Of each shelf's one block.
+  using Files = std::map<std::uint32_t, std::uint32_t>;  // Of each shard's one block.
 
   CatalogFiles() { EXPECT_OK(catalog_.resume(**catalog_.read(), manifest_)); }
 
   static Listing listing(std::uint32_t file) {
     return {"name", "group", Level::kDiskOnly, UINT64_MAX, kGiB, UINT32_MAX, 1, {file, 2, 3}};
   }
-  // File 0 empties the shelf.
+  // File 0 empties the shard.
   void append(const Files& changes) {
     std::string records;
-    for (const auto& [shelf, file] : changes) {
-      iouring::append_record(shelf, std::vector(file == 0 ? 0 : 1, listing(file)), records);
-      expected_[shelf] = file;
-      if (file == 0) expected_.erase(shelf);
+    for (const auto& [shard, file] : changes) {
+      iouring::append_record(shard, std::vector(file == 0 ? 0 : 1, listing(file)), records);
+      expected_[shard] = file;
+      if (file == 0) expected_.erase(shard);
     }
     ASSERT_OK(catalog_.append(records));
   }
   static Files files_in(const iouring::Replay& replay) {
     Files files;
-    for (const iouring::ShelfRecord& record : replay.shelves) {
+    for (const iouring::ShardRecord& record : replay.shards) {
       std::vector<Listing> listings;
       iouring::append_listings(record, listings);
       EXPECT_THAT(listings, ::testing::ElementsAre(listing(listings.at(0).copy.file)));
-      files[record.shelf] = listings[0].copy.file;
+      files[record.shard] = listings[0].copy.file;
     }
     return files;
   }
@@ -49,12 +49,12 @@ class CatalogFiles : public ::testing::Test {
   Files expected_;
 };
 
-TEST_F(CatalogFiles, SayTheLastOfEachShelfAndStayShort) {
-  std::mt19937 random(iouring::kShelfCount);
+TEST_F(CatalogFiles, SayTheLastOfEachShardAndStayShort) {
+  std::mt19937 random(iouring::kShardCount);
   for (int commit = 0; commit < 60; ++commit) {
     Files changes;
     for (auto left = random() % 300; left > 0; --left)
-      changes[iouring::kShelfCount - 1 - random() % 1000] = random() % 4;
+      changes[iouring::kShardCount - 1 - random() % 1000] = random() % 4;
     append(changes);
     const auto before = catalog_.read().value();
     ASSERT_OK(catalog_.compact_if_wasteful(expected_.size()));
@@ -79,8 +79,8 @@ TEST_F(CatalogFiles, AMendedCopyOutweighsOneThatHadLostARemoval) {
             Files());
 }
 
-TEST_F(CatalogFiles, AChunkLostInBothCostsOnlyItsOwnShelves) {
-  for (std::uint32_t shelf = 0; shelf < 3; ++shelf) append({{shelf, 1}});
+TEST_F(CatalogFiles, AChunkLostInBothCostsOnlyItsOwnShards) {
+  for (std::uint32_t shard = 0; shard < 3; ++shard) append({{shard, 1}});
   std::array<std::string, 2> copies = catalog_.read().value()->copies;
   for (std::string& copy : copies) copy[copy.size() - 2 * 4096 + 35] ^= 1;
   const iouring::Replay replay = iouring::replay(copies).value();
@@ -118,20 +118,20 @@ TEST_F(CatalogFiles, WhateverCanBeWrittenCanBeRead) {
   for (int commit = 0; commit < 20; ++commit) {
     std::string records;
     for (int record = 0; record < 30; ++record) {
-      const auto shelf = static_cast<std::uint32_t>(extreme(0, iouring::kShelfCount - 1));
-      std::vector<Listing>& listings = written[shelf];
+      const auto shard = static_cast<std::uint32_t>(extreme(0, iouring::kShardCount - 1));
+      std::vector<Listing>& listings = written[shard];
       listings.resize(extreme(0, 130));
       std::ranges::generate(listings, any_listing);
-      iouring::append_record(shelf, listings, records);
+      iouring::append_record(shard, listings, records);
       for (Listing& one : listings) one.expires_at = std::min(one.expires_at, iouring::kLastExpiry);
-      if (listings.empty()) written.erase(shelf);
+      if (listings.empty()) written.erase(shard);
     }
     ASSERT_OK(catalog_.append(records));
     ASSERT_OK(catalog_.compact_if_wasteful(written.size()));
     const auto contents = catalog_.read().value();
     std::map<std::uint32_t, std::vector<Listing>> read;
-    for (const iouring::ShelfRecord& record : contents->replay.shelves)
-      iouring::append_listings(record, read[record.shelf]);
+    for (const iouring::ShardRecord& record : contents->replay.shards)
+      iouring::append_listings(record, read[record.shard]);
     ASSERT_TRUE(read == written) << commit;
   }
 }
@@ -147,7 +147,7 @@ TEST_F(CatalogFiles, ACommitWithARecordThatCouldNotBeReadFails) {
 TEST_F(CatalogFiles, ARewriteInPlaceThatIsCutShortBringsNothingBack) {
   constexpr std::size_t kPage = 4096;
   Files kept;
-  for (std::uint32_t shelf = 100; shelf < 1500; ++shelf) kept[shelf] = 1;
+  for (std::uint32_t shard = 100; shard < 1500; ++shard) kept[shard] = 1;
   append(kept);
   for (std::uint32_t commit = 0; commit < 60; ++commit) append({{commit / 2, 1 - commit % 2}});
   const std::string before = catalog_.read().value()->copies[0];

@@ -17,7 +17,7 @@ TEST_F(Persistent, ALostFileFailsOnlyTheFirstStopWithNoCoordinator) {
   ASSERT_OK(put_named(client, "lost", 100, {.level = Level::kDiskOnly}));
   ASSERT_OK(client.flush());
   store_->kill_coordinator();
-  for (const fs::path& file : spill_files(home_)) fs::remove(file);
+  for (const fs::path& file : spill_files(data_directory_)) fs::remove(file);
   ASSERT_OK(put_named(client, "later", 100));
 
   const CommandResult first = run({"stop"});
@@ -43,22 +43,23 @@ TEST_F(Persistent, AStopSavesTheStoreIfTheCoordinatorDiesUnderIt) {
   EXPECT_TRUE(has_named(reopen(), "unsaved", 100));
 }
 
-TEST_F(Persistent, DamagedBooksCostNothingThatWasSaved) {
+TEST_F(Persistent, DamagedMetadataCostNothingThatWasSaved) {
   const Client client = reopen();
   ASSERT_OK(put_named(client, "saved", 100));
   ASSERT_OK(client.flush());
   store_->kill_coordinator();
   const segment::StoreName name = segment::StoreName::parse(config_.store).value();
-  const auto books = segment::Segment::open(segment::ShmFile::open(name).value()).value();
-  Tamper::set(books->pool(Pool::kOnHeap).ledger.storage, 1);
+  const auto metadata = segment::Segment::open(segment::ShmFile::open(name).value()).value();
+  Tamper::set(metadata->pool(Pool::kOnHeap).ledger.storage, 1);
 
   EXPECT_THAT(run({"stop"}).err, HasSubstr("delete " + name.path() + " and serve again"));
   EXPECT_TRUE(has_named(reboot(), "saved", 100));
 }
 
 TEST_F(Persistent, ADetachedCoordinatorLogsWhyItEnded) {
-  const CommandResult served = run({"serve", "--detach", "--memory", "8m", "--persist", home_,
-                                    "--spill-limit", "1m", "--log-file", path("log")});
+  const CommandResult served =
+      run({"serve", "--detach", "--memory", "8m", "--persist", data_directory_, "--spill-limit",
+           "1m", "--log-file", path("log")});
   ASSERT_EQ(served.status, 0) << served;
   const std::string label = "coordinator pid ";
   EXPECT_OK(put_named(Client::attach(config_.store).value(), "block", 2 * kMiB));
@@ -89,7 +90,7 @@ TEST_F(Persistent, WithTooFewThreadsServeNamesTheLimitBeforeItSaysThatItServes) 
   const std::string memory = "/dev/shm/spillway." + std::to_string(user) + "." + config_.store;
   for (rlim_t threads = 2; threads < kPlenty; ++threads) {
     const CommandResult served =
-        run_with(threads, {"serve", "--detach", "--memory", "1m", "--persist", home_});
+        run_with(threads, {"serve", "--detach", "--memory", "1m", "--persist", data_directory_});
     if (served.status == 0) break;
     EXPECT_THAT(served.err, HasSubstr("ulimit -u"));
     EXPECT_FALSE(fs::exists(memory)) << threads;

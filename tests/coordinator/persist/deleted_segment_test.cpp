@@ -23,7 +23,7 @@ class DeletedSegment : public Persistent {
 };
 
 TEST_F(DeletedSegment, WorkersGoOnAndAfterTheLastTheStoreIsSaved) {
-  RunningCommand server = serve({"--persist", home_, "--keep"});
+  RunningCommand server = serve({"--persist", data_directory_, "--keep"});
   {
     const Client client = attach();
     delete_under(server);
@@ -47,7 +47,7 @@ TEST_F(DeletedSegment, WorkersGoOnAndAfterTheLastTheStoreIsSaved) {
 }
 
 TEST_F(DeletedSegment, CommandsNameTheCoordinatorAndASignalSavesTheStore) {
-  RunningCommand server = serve({"--persist", home_, "--keep"});
+  RunningCommand server = serve({"--persist", data_directory_, "--keep"});
   const Client client = attach();
   delete_under(server);
   const auto names_it = HasSubstr("`kill " + std::to_string(server.pid()) + "`");
@@ -59,7 +59,7 @@ TEST_F(DeletedSegment, CommandsNameTheCoordinatorAndASignalSavesTheStore) {
   EXPECT_THAT(run_spillway({"stores"}).err, names_it);
   EXPECT_THAT(run_spillway({"status", "--store", unique_store_name()}).err,
               ::testing::Not(names_it));
-  const CommandResult refused = run({"serve", "--memory", "8m", "--persist", home_});
+  const CommandResult refused = run({"serve", "--memory", "8m", "--persist", data_directory_});
   EXPECT_EQ(refused.status, 4);
   EXPECT_THAT(refused.err, names_it);
 

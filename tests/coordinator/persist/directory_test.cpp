@@ -9,7 +9,7 @@
 namespace spillway::testing {
 namespace {
 
-class HomeDirectory : public Persistent {
+class DataDirectoryTest : public Persistent {
  protected:
   // More than the pool, and in files of their own too.
   static void fill(const Client& client, const std::string& prefix) {
@@ -34,11 +34,11 @@ class HomeDirectory : public Persistent {
   }
 };
 
-TEST_F(HomeDirectory, CanBeMovedAndReopenedWithOtherPoolsAndMoreDirectories) {
+TEST_F(DataDirectoryTest, CanBeMovedAndReopenedWithOtherPoolsAndMoreDirectories) {
   fill(reopen(), "a");
   store_.reset();
   config_.persist = path("moved, with ü");
-  fs::rename(home_, config_.persist);
+  fs::rename(data_directory_, config_.persist);
   config_.memory = alloc::MemorySettings{.on_heap = 0, .off_heap = 32 * kMiB, .reserved = 0};
   config_.spill_directories = {path("second"), path("third")};
   config_.spill.sub_directories = 7;
@@ -51,22 +51,24 @@ TEST_F(HomeDirectory, CanBeMovedAndReopenedWithOtherPoolsAndMoreDirectories) {
   EXPECT_TRUE(is_filled(client, "b"));
 }
 
-TEST_F(HomeDirectory, ACopyGoesItsOwnWay) {
+TEST_F(DataDirectoryTest, ACopyGoesItsOwnWay) {
   const Client client = reopen();
   fill(client, "a");
-  copy(home_, path("copy"));
+  copy(data_directory_, path("copy"));
   const TestStore other(another_on(path("copy")));
   ASSERT_OK(client.remove_prefix("a"));
   ASSERT_OK(client.flush());
   EXPECT_TRUE(is_filled(other.attach(), "a"));
 }
 
-TEST_F(HomeDirectory, AHardLinkedCopyAndItsOriginalDoNotChangeEachOther) {
+TEST_F(DataDirectoryTest, AHardLinkedCopyAndItsOriginalDoNotChangeEachOther) {
   config_.spill_directories = {path("second")};
   fill(reopen(), "a");
   store_.reset();
   fs::create_directory(path("copies"));
-  ASSERT_EQ(RunningCommand({"cp", "-al", home_, path("second"), path("copies")}).wait().status, 0);
+  ASSERT_EQ(
+      RunningCommand({"cp", "-al", data_directory_, path("second"), path("copies")}).wait().status,
+      0);
   const auto contents_of = [](const std::vector<std::string>& directories) {
     std::map<fs::path, std::size_t> hashes;
     for (const std::string& directory : directories) {
@@ -77,7 +79,7 @@ TEST_F(HomeDirectory, AHardLinkedCopyAndItsOriginalDoNotChangeEachOther) {
     }
     return hashes;
   };
-  const auto original = contents_of({home_, path("second")});
+  const auto original = contents_of({data_directory_, path("second")});
   {
     StoreConfig config = another_on(path("copies/home"));
     config.spill_directories = {path("copies/second")};
@@ -88,15 +90,15 @@ TEST_F(HomeDirectory, AHardLinkedCopyAndItsOriginalDoNotChangeEachOther) {
     ASSERT_OK(client.flush());
     EXPECT_TRUE(eventually([&] { return other.report().disk.used_bytes == 0; }));
   }
-  EXPECT_EQ(contents_of({home_, path("second")}), original);
+  EXPECT_EQ(contents_of({data_directory_, path("second")}), original);
   EXPECT_TRUE(is_filled(reopen(), "a"));
 }
 
-TEST_F(HomeDirectory, ACopyCannotTakeTheOriginalsOtherDirectories) {
+TEST_F(DataDirectoryTest, ACopyCannotTakeTheOriginalsOtherDirectories) {
   config_.spill_directories = {path("second")};
   fill(reopen(), "a");
   store_.reset();
-  copy(home_, path("copy"));
+  copy(data_directory_, path("copy"));
   StoreConfig config = another_on(path("copy"));
   EXPECT_THAT(refusal(config), HasSubstr("is a copy of"));
   fs::rename(path("second"), path("moved"));
@@ -113,7 +115,7 @@ TEST_F(HomeDirectory, ACopyCannotTakeTheOriginalsOtherDirectories) {
   EXPECT_TRUE(is_filled(reopen(), "a"));
 }
 
-TEST_F(HomeDirectory, IsRefusedWhileAnotherDirectoryIsAwayAndLosesNothing) {
+TEST_F(DataDirectoryTest, IsRefusedWhileAnotherDirectoryIsAwayAndLosesNothing) {
   config_.spill_directories = {path("second")};
   fill(reopen(), "a");
   store_.reset();
@@ -123,28 +125,29 @@ TEST_F(HomeDirectory, IsRefusedWhileAnotherDirectoryIsAwayAndLosesNothing) {
   EXPECT_TRUE(is_filled(reopen(), "a"));
 }
 
-TEST_F(HomeDirectory, IsRefusedWhileInUseThoughTheCoordinatorBeDead) {
+TEST_F(DataDirectoryTest, IsRefusedWhileInUseThoughTheCoordinatorBeDead) {
   const Client client = reopen();
   ASSERT_OK(put_named(client, "block", 100));
-  fs::create_directory_symlink(home_, path("link"));
+  fs::create_directory_symlink(data_directory_, path("link"));
   EXPECT_THAT(refusal(another_on(path("link"))), HasSubstr("is in use by another store"));
   store_->kill_coordinator();
-  EXPECT_THAT(refusal(another_on(home_ + "/")), HasSubstr(config_.store));
+  EXPECT_THAT(refusal(another_on(data_directory_ + "/")), HasSubstr(config_.store));
   const CommandResult elsewhere = run({"serve", "--persist", path("other")});
   EXPECT_THAT(elsewhere.err, HasSubstr("exists with other --persist"));
   EXPECT_TRUE(has_named(reopen(), "block", 100));
 }
 
 // As a coordinator on another host of an NFS volume has it: the file's lock, and no other.
-TEST_F(HomeDirectory, IsUntouchedWhileAnotherHostHasItsFence) {
+TEST_F(DataDirectoryTest, IsUntouchedWhileAnotherHostHasItsFence) {
   ASSERT_OK(put_named(reopen(), "block", 100));
   store_.reset();
   const auto catalogs = [&] {
-    return file_contents(home_ + "/catalog.0") + file_contents(home_ + "/catalog.1");
+    return file_contents(data_directory_ + "/catalog.0") +
+           file_contents(data_directory_ + "/catalog.1");
   };
   const std::string before = catalogs();
   {
-    const os::Descriptor fence(::open((home_ + "/fence").c_str(), O_RDWR | O_CLOEXEC));
+    const os::Descriptor fence(::open((data_directory_ + "/fence").c_str(), O_RDWR | O_CLOEXEC));
     ASSERT_EQ(::flock(fence.get(), LOCK_EX), 0);
     EXPECT_THAT(refusal(config_), HasSubstr("on a host that shares it"));
   }
@@ -152,11 +155,12 @@ TEST_F(HomeDirectory, IsUntouchedWhileAnotherHostHasItsFence) {
   EXPECT_TRUE(has_named(reopen(), "block", 100));
 }
 
-TEST_F(HomeDirectory, HasItsFenceLockedFromBeforeTheFirstCatalogIsWritten) {
+TEST_F(DataDirectoryTest, HasItsFenceLockedFromBeforeTheFirstCatalogIsWritten) {
   config_.spill.sync = [&](int) {
-    const os::Descriptor fence(::open((home_ + "/fence").c_str(), O_RDWR | O_CLOEXEC));
+    const os::Descriptor fence(::open((data_directory_ + "/fence").c_str(), O_RDWR | O_CLOEXEC));
     const bool locked = fence && ::flock(fence.get(), LOCK_EX | LOCK_NB) != 0;
-    if (!locked && fs::exists(home_) && !fs::is_empty(home_)) fs::create_directory(path("open"));
+    if (!locked && fs::exists(data_directory_) && !fs::is_empty(data_directory_))
+      fs::create_directory(path("open"));
     return 0;
   };
   ASSERT_OK(put_named(reopen(), "block", 100));
@@ -164,14 +168,14 @@ TEST_F(HomeDirectory, HasItsFenceLockedFromBeforeTheFirstCatalogIsWritten) {
   EXPECT_FALSE(fs::exists(path("open")));
 }
 
-TEST_F(HomeDirectory, OpensAfterAFirstStartThatFailed) {
+TEST_F(DataDirectoryTest, OpensAfterAFirstStartThatFailed) {
   StoreConfig huge = plain_pool(kGiB * 1024 * 16);
-  huge.persist = home_;
+  huge.persist = data_directory_;
   EXPECT_THAT(refusal(huge), HasSubstr("/dev/shm"));
   EXPECT_OK(reopen().flush());
 }
 
-TEST_F(HomeDirectory, TakesNoScratchSpaceFromAVariableOrAFile) {
+TEST_F(DataDirectoryTest, TakesNoScratchSpaceFromAVariableOrAFile) {
   std::ofstream(path("conf")) << "spark.local.dir " << path("scratch");
   for (const auto& [variable, value] : {std::pair("SPILLWAY_SPILL_DIR", path("scratch")),
                                         std::pair("SPILLWAY_CONF", path("conf"))}) {
@@ -184,17 +188,17 @@ TEST_F(HomeDirectory, TakesNoScratchSpaceFromAVariableOrAFile) {
       EXPECT_TRUE(eventually([&] { return !server.out().empty(); })) << server.err();
       return server;
     };
-    serve(home_);  // Killed, and then adopted with no word of its directory.
+    serve(data_directory_);  // Killed, and then adopted with no word of its directory.
     const RunningCommand adopter = serve("");
     const StoreReport report = Client::attach(config_.store)->report().value();
-    EXPECT_EQ(report.persistence.directory, home_);
-    EXPECT_THAT(report.disk.directories, ::testing::ElementsAre(home_));
+    EXPECT_EQ(report.persistence.directory, data_directory_);
+    EXPECT_THAT(report.disk.directories, ::testing::ElementsAre(data_directory_));
     EXPECT_EQ(run({"stop"}).status, 0);
     EXPECT_FALSE(fs::exists(path("scratch")));
   }
 }
 
-TEST_F(HomeDirectory, OnAFileSystemInMemoryItGetsAWarning) {
+TEST_F(DataDirectoryTest, OnAFileSystemInMemoryItGetsAWarning) {
   const std::string in_memory = "/dev/shm/" + config_.store;
   const auto serve = [&](std::vector<std::string> flags) {
     flags.insert(flags.begin(), {"serve", "--detach", "--memory", "8m"});
@@ -206,35 +210,36 @@ TEST_F(HomeDirectory, OnAFileSystemInMemoryItGetsAWarning) {
   };
   const auto warns = ::testing::ContainsRegex("reboot[[:space:]]+loses");
   EXPECT_THAT(serve({"--persist", in_memory}), ::testing::Each(warns));
-  EXPECT_THAT(serve({"--persist", home_, "--spill-dir", in_memory}), ::testing::Each(warns));
-  EXPECT_THAT(serve({"--persist", home_}), ::testing::Each(::testing::Not(warns)));
+  EXPECT_THAT(serve({"--persist", data_directory_, "--spill-dir", in_memory}),
+              ::testing::Each(warns));
+  EXPECT_THAT(serve({"--persist", data_directory_}), ::testing::Each(::testing::Not(warns)));
   EXPECT_THAT(serve({"--spill-dir", in_memory}), ::testing::Each(::testing::Not(warns)));
 }
 
-TEST_F(HomeDirectory, IsNotMadeAfreshForAStoreWhoseVolumeIsAway) {
+TEST_F(DataDirectoryTest, IsNotMadeAfreshForAStoreWhoseVolumeIsAway) {
   ASSERT_OK(put_named(reopen(), "block", 100, {.level = Level::kDiskOnly}));
   store_->kill_coordinator();
-  fs::rename(home_, path("away"));
-  fs::create_directory(home_);
+  fs::rename(data_directory_, path("away"));
+  fs::create_directory(data_directory_);
   EXPECT_THAT(run({"serve"}).err, HasSubstr("mount it"));
   EXPECT_THAT(run({"stop"}).err, HasSubstr("mount it"));
-  fs::rename(path("away"), home_);
+  fs::rename(path("away"), data_directory_);
   EXPECT_TRUE(has_named(reopen(), "block", 100));
 }
 
-TEST_F(HomeDirectory, IsRefusedIfItHoldsOtherFilesOrIsAFile) {
-  fs::create_directories(home_ + "/lost+found");
-  std::ofstream(home_ + "/thesis.tex") << "mine";
+TEST_F(DataDirectoryTest, IsRefusedIfItHoldsOtherFilesOrIsAFile) {
+  fs::create_directories(data_directory_ + "/lost+found");
+  std::ofstream(data_directory_ + "/thesis.tex") << "mine";
   EXPECT_THAT(refusal(config_), HasSubstr("thesis.tex"));
-  EXPECT_THAT(refusal(another_on(home_ + "/thesis.tex")), HasSubstr("Not a directory"));
-  EXPECT_EQ(std::distance(fs::directory_iterator(home_), {}), 2);
-  EXPECT_EQ(file_contents(home_ + "/thesis.tex"), "mine");
+  EXPECT_THAT(refusal(another_on(data_directory_ + "/thesis.tex")), HasSubstr("Not a directory"));
+  EXPECT_EQ(std::distance(fs::directory_iterator(data_directory_), {}), 2);
+  EXPECT_EQ(file_contents(data_directory_ + "/thesis.tex"), "mine");
   EXPECT_EQ(Client::attach(config_.store).code(), Code::kNoStore);
-  fs::remove(home_ + "/thesis.tex");
+  fs::remove(data_directory_ + "/thesis.tex");
   EXPECT_OK(reopen().flush());
 }
 
-TEST_F(HomeDirectory, TooFewRowsAreRefusedAndNothingIsLost) {
+TEST_F(DataDirectoryTest, TooFewRowsAreRefusedAndNothingIsLost) {
   fill(reopen(), "a");
   store_.reset();
   config_.max_blocks = 5;
@@ -243,24 +248,24 @@ TEST_F(HomeDirectory, TooFewRowsAreRefusedAndNothingIsLost) {
   EXPECT_TRUE(is_filled(reopen(), "a"));
 }
 
-TEST_F(HomeDirectory, EraseDeletesTheStoresFilesAndNoOthers) {
+TEST_F(DataDirectoryTest, EraseDeletesTheStoresFilesAndNoOthers) {
   config_.spill_directories = {path("second")};
   fill(reopen(), "a");
   ASSERT_EQ(run({"stop", "--erase"}).status, 0);
   store_->skip_final_check();
-  EXPECT_FALSE(fs::exists(home_));
+  EXPECT_FALSE(fs::exists(data_directory_));
   EXPECT_TRUE(fs::is_empty(path("second")));
 
   fill(reopen(), "a");
-  std::ofstream(home_ + "/notes") << "mine";
+  std::ofstream(data_directory_ + "/notes") << "mine";
   store_->kill_coordinator();
   ASSERT_EQ(run({"stop", "--erase"}).status, 0);
   store_->skip_final_check();
-  EXPECT_EQ(std::distance(fs::directory_iterator(home_), {}), 1);
-  EXPECT_EQ(file_contents(home_ + "/notes"), "mine");
+  EXPECT_EQ(std::distance(fs::directory_iterator(data_directory_), {}), 1);
+  EXPECT_EQ(file_contents(data_directory_ + "/notes"), "mine");
 }
 
-TEST_F(HomeDirectory, DamageToEitherCopyOfTheCatalogCostsNothingAndIsReported) {
+TEST_F(DataDirectoryTest, DamageToEitherCopyOfTheCatalogCostsNothingAndIsReported) {
   for (const std::string copy : {"/catalog.0", "/catalog.1"}) {
     Client client = reopen();
     fill(client, "a");
@@ -268,46 +273,47 @@ TEST_F(HomeDirectory, DamageToEitherCopyOfTheCatalogCostsNothingAndIsReported) {
     ASSERT_OK(client.flush());
     ASSERT_OK(client.remove("removed"));
     store_.reset();
-    for (std::uint64_t at = 40; at < fs::file_size(home_ + copy); at += 4096)
-      overwrite(home_ + copy, at - 20, "damage");
+    for (std::uint64_t at = 40; at < fs::file_size(data_directory_ + copy); at += 4096)
+      overwrite(data_directory_ + copy, at - 20, "damage");
     client = reopen();
     EXPECT_TRUE(is_filled(client, "a"));
     EXPECT_FALSE(client.contains("removed"));
     EXPECT_THAT(run({"status"}).out, HasSubstr("has been mended"));
     store_.reset();
-    fs::remove(home_ + copy);
+    fs::remove(data_directory_ + copy);
     EXPECT_TRUE(is_filled(reopen(), "a"));
     EXPECT_EQ(reopen().report()->persistence.damage, "");
   }
 }
 
-TEST_F(HomeDirectory, ACopyOfTheCatalogThatIsDeletedInUseIsMadeAgain) {
+TEST_F(DataDirectoryTest, ACopyOfTheCatalogThatIsDeletedInUseIsMadeAgain) {
   const Client client = reopen();
   ASSERT_OK(put_named(client, "before", 10));
   ASSERT_OK(client.flush());
-  fs::remove(home_ + "/catalog.0");
+  fs::remove(data_directory_ + "/catalog.0");
   ASSERT_OK(put_named(client, "after", 10));
   ASSERT_OK(client.flush());
   store_->lose_memory();
-  fs::remove(home_ + "/catalog.1");
+  fs::remove(data_directory_ + "/catalog.1");
   EXPECT_EQ(reopen().list()->size(), 2);
 }
 
-TEST_F(HomeDirectory, WithNoCatalogLeftItIsRefusedAndUntouched) {
+TEST_F(DataDirectoryTest, WithNoCatalogLeftItIsRefusedAndUntouched) {
   fill(reopen(), "a");
   store_.reset();
-  for (const std::string copy : {"/catalog.0", "/catalog.1"}) fs::resize_file(home_ + copy, 10);
-  const std::uint64_t before = allocated_bytes(home_);
+  for (const std::string copy : {"/catalog.0", "/catalog.1"})
+    fs::resize_file(data_directory_ + copy, 10);
+  const std::uint64_t before = allocated_bytes(data_directory_);
   EXPECT_THAT(refusal(config_), HasSubstr("neither copy"));
-  EXPECT_EQ(allocated_bytes(home_), before);
+  EXPECT_EQ(allocated_bytes(data_directory_), before);
 }
 
-TEST_F(HomeDirectory, ADamagedPayloadCostsOnlyItsBlock) {
+TEST_F(DataDirectoryTest, ADamagedPayloadCostsOnlyItsBlock) {
   Client client = reopen();
   for (const std::string name : {"before", "victim", "after"})
     ASSERT_OK(client.put(name, "payload of " + name));
   store_.reset();
-  for (const fs::directory_entry& file : fs::recursive_directory_iterator(home_)) {
+  for (const fs::directory_entry& file : fs::recursive_directory_iterator(data_directory_)) {
     if (!file.path().filename().string().starts_with("spill_")) continue;
     const std::size_t at = file_contents(file.path()).find("payload of victim");
     if (at != std::string::npos) overwrite(file.path(), at, "P");

@@ -36,11 +36,11 @@ class Persistent : public ::testing::Test {
   static std::string refusal(StoreConfig config);
 
   const ScratchDirectory scratch_;
-  const std::string home_ = path("home");
+  const std::string data_directory_ = path("home");
   StoreConfig config_ = [this] {
     StoreConfig config = plain_pool(8 * kMiB);
     config.store = unique_store_name();
-    config.persist = home_;
+    config.persist = data_directory_;
     return config;
   }();
   std::optional<TestStore> store_;

@@ -17,19 +17,19 @@ class LostCommits : public Persistent {
     for (int i = 0; i < kCommits; ++i) {
       ASSERT_OK(put_named(client, std::to_string(i), 100'000));
       ASSERT_OK(client.flush());
-      catalogs_.push_back(file_contents(home_ + kCopies[0]));
+      catalogs_.push_back(file_contents(data_directory_ + kCopies[0]));
     }
     store_.reset();
-    whole_ = file_contents(home_ + kCopies[0]);
+    whole_ = file_contents(data_directory_ + kCopies[0]);
     payloads_ = payloads();
   }
 
   void set_catalog(const std::string& bytes) const {
-    for (const char* copy : kCopies) std::ofstream(home_ + copy) << bytes;
+    for (const char* copy : kCopies) std::ofstream(data_directory_ + copy) << bytes;
   }
   std::string payloads() const {
     std::string all;
-    for (const fs::path& file : spill_files(home_)) all += file_contents(file);
+    for (const fs::path& file : spill_files(data_directory_)) all += file_contents(file);
     return all;
   }
   AssertionResult is_refused_and_untouched() const {
@@ -57,9 +57,9 @@ TEST_F(LostCommits, WhereverBothCopiesAreCut) {
       ASSERT_TRUE(is_refused_and_untouched()) << length;
     }
   }
-  for (const char* copy : kCopies) fs::remove(home_ + copy);
+  for (const char* copy : kCopies) fs::remove(data_directory_ + copy);
   ASSERT_TRUE(is_refused_and_untouched());
-  std::ofstream(home_ + kCopies[1]) << whole_;
+  std::ofstream(data_directory_ + kCopies[1]) << whole_;
   EXPECT_TRUE(reopens_with(kCommits));
 }
 
@@ -75,7 +75,7 @@ TEST_F(LostCommits, AnOlderCatalogOpensOnlyWhenItIsAskedFor) {
   set_catalog(catalogs_[1]);
   ASSERT_TRUE(is_refused_and_untouched());
   ASSERT_THAT(refusal(config_), HasSubstr("`echo 0 > committed`"));
-  std::ofstream(home_ + "/committed") << "0\n";
+  std::ofstream(data_directory_ + "/committed") << "0\n";
   EXPECT_TRUE(reopens_with(2));
   store_.reset();
   set_catalog(catalogs_[0]);
@@ -83,7 +83,7 @@ TEST_F(LostCommits, AnOlderCatalogOpensOnlyWhenItIsAskedFor) {
 }
 
 TEST_F(LostCommits, WithNoNoteOfTheLastCommitACutInTheFirstChunksIsStillSeen) {
-  fs::remove(home_ + "/committed");
+  fs::remove(data_directory_ + "/committed");
   set_catalog(whole_.substr(0, 4096));
   ASSERT_TRUE(is_refused_and_untouched());
   set_catalog(whole_);
@@ -93,7 +93,7 @@ TEST_F(LostCommits, WithNoNoteOfTheLastCommitACutInTheFirstChunksIsStillSeen) {
 TEST_F(LostCommits, ACatalogThatIsCutInUseFailsTheFlushAndIsMadeAnewFromTheSegment) {
   const Client client = reopen();
   for (const char* copy : kCopies)
-    fs::resize_file(home_ + copy, fs::file_size(home_ + copy) - 4096);
+    fs::resize_file(data_directory_ + copy, fs::file_size(data_directory_ + copy) - 4096);
   EXPECT_THAT(client.flush().message(), HasSubstr("kill the coordinator and serve again"));
   store_->kill_coordinator();
   store_->start_coordinator();

@@ -60,14 +60,14 @@ class ReadOnly : public Persistent {
 
 TEST_F(ReadOnly, AStoppedStoreServesGetsAndSaysSoAndStops) {
   after(fill, [&] {
-    const CommandResult served = run({"serve", "--memory", "8m", "--persist", home_, "--detach",
-                                      "--exit-with", std::to_string(::getpid())});
+    const CommandResult served = run({"serve", "--memory", "8m", "--persist", data_directory_,
+                                      "--detach", "--exit-with", std::to_string(::getpid())});
     ASSERT_EQ(served.status, 0) << served;
     EXPECT_THAT(served.err, HasSubstr("so the store is read-only"));
     const Client client = Client::attach({.store = config_.store}).value();
     EXPECT_TRUE(is_filled(client));
     EXPECT_OK(client.flush());
-    EXPECT_THAT(run({"status"}).out, HasSubstr(home_ + "; read-only"));
+    EXPECT_THAT(run({"status"}).out, HasSubstr(data_directory_ + "; read-only"));
     EXPECT_GE(client.report()->disk.used_bytes, kBlocks * kSize);
     EXPECT_EQ(run({"check"}).status, 0);
     EXPECT_THAT(run({"stop", "--erase"}).err, HasSubstr("read-only"));
@@ -131,7 +131,7 @@ TEST_F(ReadOnly, LeavesAloneWhatACrashLeftThoughItsOtherDirectoryIsWritable) {
     for (int i = 0; i < 4; ++i)
       ASSERT_OK(put_named(client, "extra" + std::to_string(i), 17 * kMiB, {.owned = true}));
     store_->lose_memory();
-    fs::resize_file(home_ + "/catalog.1", 100);  // Opening would rewrite it.
+    fs::resize_file(data_directory_ + "/catalog.1", 100);  // Opening would rewrite it.
   };
   after(crash, [&] {
     config_.spill_directories.push_back(path("third"));
@@ -196,7 +196,7 @@ TEST_F(ReadOnly, AndAWriterThroughAnotherMountKeepEachOtherOut) {
     reading.persist = path("view");
     const char* view = reading.persist.c_str();
     fs::create_directory(view);
-    ASSERT_EQ(::mount(home_.c_str(), view, nullptr, MS_BIND, nullptr), 0);
+    ASSERT_EQ(::mount(data_directory_.c_str(), view, nullptr, MS_BIND, nullptr), 0);
     ASSERT_EQ(::mount(nullptr, view, nullptr, MS_REMOUNT | MS_BIND | MS_RDONLY, nullptr), 0);
     EXPECT_THAT(refusal(reading), HasSubstr("in use"));
     store_.reset();

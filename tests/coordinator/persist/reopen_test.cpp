@@ -47,11 +47,11 @@ TEST_F(Persistent, BlocksAndRemovalsAreSavedUnasked) {
   Client client = reopen();
   ASSERT_OK(put_named(client, "old", 100));
   ASSERT_OK(client.flush());
-  const std::uint64_t before = fs::file_size(home_ + "/catalog.1");
+  const std::uint64_t before = fs::file_size(data_directory_ + "/catalog.1");
   ASSERT_OK(client.remove("old"));
   ASSERT_OK(put_named(client, "new", 100));
   ASSERT_TRUE(eventually([&] {
-    return fs::file_size(home_ + "/catalog.1") > before && client.info("new")->on_disk &&
+    return fs::file_size(data_directory_ + "/catalog.1") > before && client.info("new")->on_disk &&
            client.report()->persistence.unsaved_ms == 0;
   }));
   client = reboot();
@@ -156,8 +156,9 @@ TEST_F(Persistent, TheRemovalOfAViewedBlockOutlastsACoordinatorThatDiesInItsSave
 TEST_F(Persistent, SigtermFlushesWithKeepOrWithout) {
   for (const std::string flag : {"--keep", "--spill-compress"}) {
     RunningCommand server = start_spillway(
-        {"serve", "--store", config_.store, "--memory", "8m", "--persist", home_, flag});
-    ASSERT_TRUE(eventually([&] { return server.out().find(home_) != std::string::npos; }));
+        {"serve", "--store", config_.store, "--memory", "8m", "--persist", data_directory_, flag});
+    ASSERT_TRUE(
+        eventually([&] { return server.out().find(data_directory_) != std::string::npos; }));
     ASSERT_OK(put_named(Client::attach(config_.store).value(), flag, 100));
     ::kill(server.pid(), SIGTERM);
     ASSERT_EQ(server.wait().status, 0);
@@ -171,8 +172,9 @@ TEST_F(Persistent, SigtermFlushesWithKeepOrWithout) {
 TEST_F(Persistent, IfTheLastFlushFailsTheStoreStaysInMemoryForTheNextServe) {
   const auto serve_with = [&](const std::string& limit) {
     RunningCommand server = start_spillway({"serve", "--store", config_.store, "--memory", "8m",
-                                            "--persist", home_, "--spill-limit", limit});
-    EXPECT_TRUE(eventually([&] { return server.out().find(home_) != std::string::npos; }));
+                                            "--persist", data_directory_, "--spill-limit", limit});
+    EXPECT_TRUE(
+        eventually([&] { return server.out().find(data_directory_) != std::string::npos; }));
     return server;
   };
   RunningCommand cramped = serve_with("1m");

@@ -18,11 +18,11 @@ class PersistentSpace : public Persistent, public ::testing::WithParamInterface<
   // Use is greatest at a sync, after which space is released. These are slow, so writers outrun
   // them.
   void note_any_use_over(std::uint64_t most) {
-    config_.spill.sync = [home = home_, excesses = excesses_, most](int) {
+    config_.spill.sync = [data_directory = data_directory_, excesses = excesses_, most](int) {
       std::this_thread::sleep_for(std::chrono::milliseconds(2));
       // One walk may count both a file that goes meanwhile and the one that takes its room.
-      if (allocated_bytes(home) <= most) return 0;
-      if (const std::uint64_t use = allocated_bytes(home); use > most)
+      if (allocated_bytes(data_directory) <= most) return 0;
+      if (const std::uint64_t use = allocated_bytes(data_directory); use > most)
         std::ofstream(excesses, std::ios::app) << use << "\n";
       return 0;
     };
@@ -59,7 +59,8 @@ TEST_P(PersistentSpace, UnderEndlessReplacementNeverPassesTwiceTheLiveBytes) {
   for (std::uint64_t which = 0; which < count; ++which)
     ASSERT_OK(client.remove(std::to_string(which)));
   ASSERT_OK(client.flush());
-  EXPECT_TRUE(eventually([&] { return allocated_bytes(home_) < kMiB; })) << allocated_bytes(home_);
+  EXPECT_TRUE(eventually([&] { return allocated_bytes(data_directory_) < kMiB; }))
+      << allocated_bytes(data_directory_);
 }
 
 INSTANTIATE_TEST_SUITE_P(
@@ -79,7 +80,7 @@ TEST_F(Persistent, LargeBlocksThatAreReplacedBySmallOnesGiveTheirSpaceBack) {
     for (int i = 0; i < 100; ++i) ASSERT_OK(put_named(client, std::to_string(i), size));
     ASSERT_OK(client.flush());
   }
-  EXPECT_TRUE(eventually([&] { return allocated_bytes(home_) < 2 * kMiB; }));
+  EXPECT_TRUE(eventually([&] { return allocated_bytes(data_directory_) < 2 * kMiB; }));
 }
 
 TEST_F(Persistent, AtTheLimitAFlushFailsAndARemovalMakesRoomAtOnce) {

@@ -12,7 +12,7 @@ class Stopping : public Persistent {
  protected:
   RunningCommand serve(const std::string& flag) const {
     RunningCommand server = start_spillway(
-        {"serve", "--store", config_.store, "--memory", "8m", "--persist", home_, flag});
+        {"serve", "--store", config_.store, "--memory", "8m", "--persist", data_directory_, flag});
     EXPECT_TRUE(eventually([&] { return !server.out().empty(); }));
     return server;
   }

@@ -31,7 +31,8 @@ class Leftovers : public ::testing::Test {
     return store.report().disk.directories[0];
   }
 
-  // A hash of each file, and of the segment's books and pool. The tables between them are unused.
+  // A hash of each file, and of the segment's metadata and pool. The tables between them are
+  // unused.
   std::map<std::string, std::uint64_t> fingerprint(const std::string& store) const {
     constexpr std::streamsize kEnd = 8 * kMiB;
     std::string ends(2 * kEnd, '\0');

@@ -9,7 +9,7 @@ namespace spillway::testing {
 namespace {
 
 // A store with some of everything, and no coordinator that could trip over the damage.
-class DamagedBooks : public ::testing::Test {
+class DamagedMetadata : public ::testing::Test {
  protected:
   void SetUp() override {
     ASSERT_OK((Series{"rdd_1_", 6, 100 * kKiB}.put(client_)));
@@ -33,7 +33,7 @@ class DamagedBooks : public ::testing::Test {
   }
 
   alloc::Id id_of(const char* name) const {
-    return store::find_visible(*books_, store::Name(name)).id;
+    return store::find_visible(*metadata_, store::Name(name)).id;
   }
 
   static StoreConfig small_directory() {
@@ -47,7 +47,7 @@ class DamagedBooks : public ::testing::Test {
   Task task_ = client_.start_task().value();
   Page page_;
   const Writer unsealed_ = client_.create("unsealed", 1000).value();
-  const std::shared_ptr<segment::Segment> books_ = map_segment(store_.name());
+  const std::shared_ptr<segment::Segment> metadata_ = map_segment(store_.name());
 
  private:
   template <typename T>
@@ -62,73 +62,74 @@ class DamagedBooks : public ::testing::Test {
   }
 };
 
-TEST_F(DamagedBooks, CheckFindsAWrongLedger) {
-  alloc::Ledger& ledger = books_->pool(Pool::kOnHeap).ledger;
+TEST_F(DamagedMetadata, CheckFindsAWrongLedger) {
+  alloc::Ledger& ledger = metadata_->pool(Pool::kOnHeap).ledger;
   expect_found(ledger.storage, ledger.storage + 64, "on-heap storage bytes");
   expect_found(ledger.execution, 0, "on-heap execution bytes");
   expect_found(ledger.active_tasks, 2, "active tasks");
-  expect_found(books_->pool(Pool::kOffHeap).ledger.storage, 64, "off-heap storage bytes");
+  expect_found(metadata_->pool(Pool::kOffHeap).ledger.storage, 64, "off-heap storage bytes");
 }
 
-TEST_F(DamagedBooks, CheckFindsAWrongDirectory) {
+TEST_F(DamagedMetadata, CheckFindsAWrongDirectory) {
   const alloc::Id id = id_of("rdd_1_0");
-  segment::BlockKey& key = books_->keys[id];
-  segment::BlockEntry& entry = books_->entries[id];
-  expect_found(store::bucket_of(*books_, key.hash), 0, "names in the directory");
+  segment::BlockKey& key = metadata_->keys[id];
+  segment::BlockEntry& entry = metadata_->entries[id];
+  expect_found(store::bucket_of(*metadata_, key.hash), 0, "names in the directory");
   expect_found(key.next, id, "chain");
   expect_found(key.name[0], 42, "does not match its hash");
   expect_found(key.extent.measure, alloc::Extent::of_size(100 * kKiB - 64), "not charged its size");
   expect_found(entry.stage, segment::Stage{segment::Phase::kSealed}, "out of range");
-  expect_found(books_->filings[id], 1'000'000 << 8U, "out of range");
-  expect_found(books_->filings[id], books_->filings[id] ^ 1U, "LRU order");
-  expect_found(books_->groups[store::group_of(*books_, id)].stripes[0], 0, "overlooked");
-  expect_found(books_->groups[store::group_of(*books_, id)].sealed_blocks, 1, "totals of group");
-  expect_found(books_->control.blocks.high_water, 1'000'000, "impossible counts");
-  expect_found(books_->entries[id_of("spilled")].disk_offset, 12'345, "'spilled'");
+  expect_found(metadata_->eviction_flags[id], 1'000'000 << 8U, "out of range");
+  expect_found(metadata_->eviction_flags[id], metadata_->eviction_flags[id] ^ 1U, "LRU order");
+  expect_found(metadata_->groups[store::group_of(*metadata_, id)].stripes[0], 0, "overlooked");
+  expect_found(metadata_->groups[store::group_of(*metadata_, id)].sealed_blocks, 1,
+               "totals of group");
+  expect_found(metadata_->control.blocks.high_water, 1'000'000, "impossible counts");
+  expect_found(metadata_->entries[id_of("spilled")].disk_offset, 12'345, "'spilled'");
 }
 
-TEST_F(DamagedBooks, CheckFindsAWrongExpiry) {
-  ASSERT_OK(books_->catch_up());
-  expect_found(books_->expiries[id_of("expiring")], 0, "readers see a state");
-  expect_found(books_->expiries[id_of("expiring")], 1, "would be overlooked");
-  expect_found(books_->expiries[books_->slots[segment::kFirstWorkerSlot].drafts.first], 1,
+TEST_F(DamagedMetadata, CheckFindsAWrongExpiry) {
+  ASSERT_OK(metadata_->catch_up());
+  expect_found(metadata_->expiries[id_of("expiring")], 0, "readers see a state");
+  expect_found(metadata_->expiries[id_of("expiring")], 1, "would be overlooked");
+  expect_found(metadata_->expiries[metadata_->slots[segment::kFirstWorkerSlot].drafts.first], 1,
                "is no block");
 }
 
-TEST_F(DamagedBooks, CheckFindsAWrongAllocator) {
+TEST_F(DamagedMetadata, CheckFindsAWrongAllocator) {
   const alloc::Id id = id_of("rdd_1_0");
-  alloc::Extent& extent = books_->extents[id].extent;
-  alloc::ListLinks& by_address = books_->extents[id].links.by_address;
-  expect_found(books_->keys[id].extent.start, extent.end(), "is not where its extent is");
-  expect_found(books_->entries[id].extent_link, 1, "extent of another");
+  alloc::Extent& extent = metadata_->extents[id].extent;
+  alloc::ListLinks& by_address = metadata_->extents[id].links.by_address;
+  expect_found(metadata_->keys[id].extent.start, extent.end(), "is not where its extent is");
+  expect_found(metadata_->entries[id].extent_link, 1, "extent of another");
   expect_found(extent.measure, alloc::Extent::of_size(104 * kKiB), "does not follow its neighbour");
   expect_found(by_address.next, id, "neighbour");
   expect_found(by_address.next, 1'000'000, "neighbour");
-  expect_found(books_->extents[id_of("rdd_1_1")].extent.start, extent.start.get(), "neighbour");
-  expect_found(books_->extents[id_of("rdd_1_3")].links.in_bin.previous, id, "wrong bin");
-  expect_found(books_->pool(Pool::kOnHeap).arena.occupied[0], 2, "wrong mark");
+  expect_found(metadata_->extents[id_of("rdd_1_1")].extent.start, extent.start.get(), "neighbour");
+  expect_found(metadata_->extents[id_of("rdd_1_3")].links.in_bin.previous, id, "wrong bin");
+  expect_found(metadata_->pool(Pool::kOnHeap).arena.occupied[0], 2, "wrong mark");
 }
 
-TEST_F(DamagedBooks, NoWrongWordInAnyTableMakesCheckCrashOrHang) {
+TEST_F(DamagedMetadata, NoWrongWordInAnyTableMakesCheckCrashOrHang) {
   std::vector<std::span<std::byte>> tables;
   const auto add = [&](auto* first, std::size_t count) {
     tables.push_back(std::as_writable_bytes(std::span(first, count)));
   };
-  segment::Control& control = books_->control;
+  segment::Control& control = metadata_->control;
   const auto add_rows = [&](alloc::Id first, alloc::Id last) {
-    add(books_->keys + first, last - first + 1);
-    add(books_->entries + first, last - first + 1);
-    add(books_->extents + first, last - first + 1);
-    add(books_->filings + first, last - first + 1);
+    add(metadata_->keys + first, last - first + 1);
+    add(metadata_->entries + first, last - first + 1);
+    add(metadata_->extents + first, last - first + 1);
+    add(metadata_->eviction_flags + first, last - first + 1);
   };
   // The other balloons' and frames' rows are as these.
   add_rows(1, segment::kFirstBalloonRow);
   add_rows(segment::kFirstFrameRow, segment::kFirstFrameRow);
   add_rows(segment::kFirstBlockRow, control.blocks.high_water);
-  add(books_->groups + 1, control.groups.high_water);
-  add(books_->tasks + 1, 1);
-  add(books_->slots + segment::kFirstWorkerSlot, 1);
-  add(books_->buckets, store::bucket_shape(*books_).count());
+  add(metadata_->groups + 1, control.groups.high_water);
+  add(metadata_->tasks + 1, 1);
+  add(metadata_->slots + segment::kFirstWorkerSlot, 1);
+  add(metadata_->buckets, store::bucket_shape(*metadata_).count());
   for (alloc::Slab* slab : {&control.blocks, &control.groups, &control.tasks}) add(slab, 1);
   add(&control.name_tails, 1);
   for (alloc::List* list :
@@ -156,8 +157,8 @@ TEST_F(DamagedBooks, NoWrongWordInAnyTableMakesCheckCrashOrHang) {
   EXPECT_GT(found, words / 2);  // Others are padding, or mean nothing in their record's state.
 }
 
-TEST_F(DamagedBooks, ServeRefusesToAdoptThem) {
-  alloc::Logged<std::uint64_t>& storage = books_->pool(Pool::kOnHeap).ledger.storage;
+TEST_F(DamagedMetadata, ServeRefusesToAdoptThem) {
+  alloc::Logged<std::uint64_t>& storage = metadata_->pool(Pool::kOnHeap).ledger.storage;
   Tamper::set(storage, storage + 64);
   Child successor([&] {
     EXPECT_TRUE(fails_with(coordinator::Coordinator::start(store_.config()), Code::kCorrupt,

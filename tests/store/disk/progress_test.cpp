@@ -64,8 +64,8 @@ TEST_F(Progress, OfASlowCheckIsShownAndThenErased) {
   });
   ASSERT_TRUE(inside.wait());
   RunningCommand check = start("check", store);
-  const auto books = map_segment(store.name());
-  ASSERT_TRUE(eventually([&] { return books->file.is_locked(segment::kCheckerSlot); }));
+  const auto metadata = map_segment(store.name());
+  ASSERT_TRUE(eventually([&] { return metadata->file.is_locked(segment::kCheckerSlot); }));
   std::this_thread::sleep_for(std::chrono::milliseconds(250));  // Brief work shows nothing.
   in_the_way.kill();
   EXPECT_TRUE(shows("\rChecking the disk copies: "));
@@ -74,9 +74,9 @@ TEST_F(Progress, OfASlowCheckIsShownAndThenErased) {
 }
 
 TEST_F(Progress, OfASlowFlushIsShownAndThenErased) {
-  const ScratchDirectory home;
+  const ScratchDirectory data_directory;
   StoreConfig config = plain_pool(kMiB);
-  config.persist = home.path();
+  config.persist = data_directory.path();
   const TestStore store(config);
   ASSERT_TRUE(store.stop_outside_the_lock(store.coordinator_pid()));
   RunningCommand flush = start("flush", store);

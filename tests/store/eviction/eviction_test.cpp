@@ -77,7 +77,7 @@ TEST_F(FullPool, PrefetchPromotesWhatFitsWithoutEvictingItsOwnList) {
   EXPECT_EQ(store.report().disk.restored_blocks, 3);
 }
 
-TEST_F(FullPool, ColdBlocksAreWrittenAheadAndStayInMemory) {
+TEST_F(FullPool, ColdBlocksAreWrittenEarlyAndStayInMemory) {
   EXPECT_TRUE(eventually([&] { return client.info("a")->on_disk; }));
   EXPECT_TRUE(client.info("a")->in_memory);
   EXPECT_FALSE(client.info("d")->on_disk);

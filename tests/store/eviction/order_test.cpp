@@ -150,7 +150,7 @@ TEST_P(OrderInAPoolThatAGroupFills, IsExactWithoutAPassOverAllRowsForEachPut) {
 // Fewer than a list holds, and more.
 INSTANTIATE_TEST_SUITE_P(Blocks, OrderInAPoolThatAGroupFills, ::testing::Values(1500, 6000));
 
-TEST(Order, OfWritingAheadServesEachOfTheGroupsThatPutInTurn) {
+TEST(Order, OfWriteBehindServesEachOfTheGroupsThatPutInTurn) {
   constexpr int kBlocks = 8192;
   const TestStore store(kBlocks * 128);
   const Client client = store.attach();

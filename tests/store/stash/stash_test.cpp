@@ -147,8 +147,9 @@ TEST(Stash, PutsReplacesAndRemovesWhileAnotherHasTheLock) {
     ASSERT_OK(put(client, "first of " + group, 1, {.group = group}));
   for (int round = 0; round < 40; ++round) work();
   {
-    const auto lease = segment::SlotLease::try_take(*store.segment, segment::kCheckerSlot).value();
-    store::Lock lock(*store.segment, lease->tenure());
+    const auto slot_lock =
+        segment::SlotLock::try_take(*store.segment, segment::kCheckerSlot).value();
+    store::Lock lock(*store.segment, slot_lock->tenure());
     ASSERT_OK(lock.acquire({}));
     for (int round = 0; round < 1000 && !HasFailure(); ++round) work();
     EXPECT_EQ(put(client, "owned", 1, {.owned = true}).code(), Code::kTimedOut);
@@ -175,7 +176,7 @@ TEST(Stash, ThatLiesIdleCausesNoRefusal) {
   EXPECT_OK(other.remove("all"));
   leave_a_stash();
   EXPECT_GT(store.by_stashes(Tally::kPuts), 300);
-  store::request_sweep(*store.segment);  // Once awake, the coordinator closes it.
+  store::request_cleanup(*store.segment);  // Once awake, the coordinator closes it.
   EXPECT_TRUE(eventually(
       [&] { return store.segment->control.blocks.used == segment::kFirstBlockRow - 1; }));
   EXPECT_EQ(store.segment->pool(Pool::kOnHeap).ledger.storage, 0);
@@ -251,18 +252,18 @@ TEST(Stash, GivesUpItsRowsAtTheLimitOfBlocks) {
 
 TEST(Stash, EvictsBlocksThatLieBesideRowsWhichAreNewToItsProcess) {
   const StoreWithStashes store(4 * kMiB);
-  const Latch stocked;
+  const Latch refilled;
   const Latch grown;
   Child evictor([&] {
     const Client client = store.attach();
     for (int number = 0; number < 1500; ++number)
       ASSERT_OK(put(client, std::to_string(number), 4000));
-    stocked.post();
+    refilled.post();
     ASSERT_TRUE(grown.wait());
     for (int number = 1500; number < 1700; ++number)
       ASSERT_OK(put(client, std::to_string(number), 4000));
   });
-  ASSERT_TRUE(stocked.wait());
+  ASSERT_TRUE(refilled.wait());
   // Empty blocks take rows and no room. Seen in use, the evictor's stash is left open.
   ASSERT_TRUE(store.stop_outside_the_lock(store.coordinator_pid()));
   segment::Stash& stash = store.segment->control.stashes.front();

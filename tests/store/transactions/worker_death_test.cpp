@@ -62,7 +62,7 @@ TEST(LockHolder, IfStoppedIsNamedByEveryWriteWhileGetsAndStatusGoOn) {
   EXPECT_OK(store.attach().put("new", "bytes"));
 }
 
-TEST(LockHolder, IfStoppedKeepsNoDestructorWaitingAndWhatTheyLeftIsSweptUp) {
+TEST(LockHolder, IfStoppedKeepsNoDestructorWaitingAndWhatTheyLeftIsCleanedUp) {
   const TestStore store(8 * kMiB);
   const Client client = store.attach({.timeout = kForever});
   ASSERT_OK(put_block(client, "removed", kMiB));

@@ -76,10 +76,10 @@ bool Catalog::is_read_only(const std::string& directory) {
 
 std::vector<Listing> Catalog::Contents::listings() const {
   std::size_t count = 0;
-  for (const ShelfRecord& record : replay.shelves) count += record.listings;
+  for (const ShardRecord& record : replay.shards) count += record.listings;
   std::vector<Listing> all;
   all.reserve(count);
-  for (const ShelfRecord& record : replay.shelves) append_listings(record, all);
+  for (const ShardRecord& record : replay.shards) append_listings(record, all);
   return all;
 }
 
@@ -160,7 +160,7 @@ Status Catalog::resume(const Contents& contents, const Manifest& manifest) {
   committed_ = next_number_ - 1;
   if (!replay.manifest || !replay.flawless() || contents.lacks_commits) return rewrite(replay);
   ends_ = replay.ends;
-  count(replay.shelves);
+  count(replay.shards);
   ChunkWriter chunks(next_number_);
   // An adoption adds nothing, and so works on a volume that is frozen or read-only.
   if (manifest_ != *replay.manifest) chunks.add(manifest_);
@@ -203,21 +203,21 @@ void Catalog::end_change() {
 }
 
 Status Catalog::append(std::string_view records) {
-  std::vector<ShelfRecord> shelves;
-  if (!split_records(records, shelves)) {
+  std::vector<ShardRecord> shards;
+  if (!split_records(records, shards)) {
     return {Code::kInvalidArgument, "the catalog in " + path_ + " cannot hold record " +
-                                        std::to_string(shelves.size() + 1) +
+                                        std::to_string(shards.size() + 1) +
                                         " of a commit, which is a bug; please report it"};
   }
   if (Status opened = open_copies(); !opened) return opened;
-  if (unsettled_ || !is_intact(0) || !is_intact(1)) return read_and_rewrite(shelves);
-  if (shelves.empty()) return {};
+  if (unsettled_ || !is_intact(0) || !is_intact(1)) return read_and_rewrite(shards);
+  if (shards.empty()) return {};
   ChunkWriter chunks(next_number_);
-  chunks.add(shelves);
-  return commit(chunks, shelves);
+  chunks.add(shards);
+  return commit(chunks, shards);
 }
 
-Status Catalog::commit(const ChunkWriter& chunks, std::span<const ShelfRecord> records) {
+Status Catalog::commit(const ChunkWriter& chunks, std::span<const ShardRecord> records) {
   count(records);
   Status appended = append_chunks(chunks);
   return appended.code() == Code::kNoSpace ? read_and_rewrite(records) : appended;
@@ -238,7 +238,7 @@ Status Catalog::append_chunks(const ChunkWriter& chunks) {
   return {};
 }
 
-Status Catalog::read_and_rewrite(std::span<const ShelfRecord> records) {
+Status Catalog::read_and_rewrite(std::span<const ShardRecord> records) {
   const auto contents = read();
   if (!contents) return contents.status();
   Replay& replay = (*contents)->replay;
@@ -261,7 +261,7 @@ Status Catalog::read_and_rewrite(std::span<const ShelfRecord> records) {
 Status Catalog::rewrite(const Replay& replay) {
   ChunkWriter chunks(next_number_);
   chunks.add(manifest_);
-  chunks.add(replay.shelves);
+  chunks.add(replay.shards);
   chunks.add(manifest_);
   for (const std::size_t copy : {replay.weaker_copy, 1 - replay.weaker_copy}) {
     Status written = replace(copy, chunks);
@@ -274,7 +274,7 @@ Status Catalog::rewrite(const Replay& replay) {
   end_change();
   compacted_size_ = chunks.bytes().size();
   listings_ = listing_bytes_ = 0;
-  count(replay.shelves);
+  count(replay.shards);
   return {};
 }
 
@@ -315,8 +315,8 @@ Status Catalog::overwrite(std::size_t copy, const ChunkWriter& chunks) {
   return {};
 }
 
-void Catalog::count(std::span<const ShelfRecord> records) {
-  for (const ShelfRecord& record : records) {
+void Catalog::count(std::span<const ShardRecord> records) {
+  for (const ShardRecord& record : records) {
     listings_ += record.listings;
     listing_bytes_ += record.listings == 0 ? 0 : record.bytes.size();
   }

@@ -27,7 +27,7 @@ class Catalog {
     std::uint64_t committed =
         0;  // The number of the last chunk that is known to have been durable.
 
-    // They point into this, and those of one shelf are adjacent.
+    // They point into this, and those of one shard are adjacent.
     std::vector<Listing> listings() const;
   };
 
@@ -62,15 +62,15 @@ class Catalog {
   Result<std::unique_ptr<Contents>> read_copies(bool past_the_cache) const;
   Status open_copies();
   bool is_intact(std::size_t copy) const;
-  Status commit(const ChunkWriter& chunks, std::span<const ShelfRecord> records);
+  Status commit(const ChunkWriter& chunks, std::span<const ShardRecord> records);
   Status append_chunks(const ChunkWriter& chunks);
-  Status read_and_rewrite(std::span<const ShelfRecord> records);
+  Status read_and_rewrite(std::span<const ShardRecord> records);
   Status rewrite(const Replay& replay);
   Status replace(std::size_t copy, const ChunkWriter& chunks);
   Status overwrite(std::size_t copy, const ChunkWriter& chunks);
   void begin_change(const ChunkWriter& chunks);
   void end_change();
-  void count(std::span<const ShelfRecord> records);
+  void count(std::span<const ShardRecord> records);
   Status failed(const char* verb, std::size_t copy) const;
 
   int directory_;

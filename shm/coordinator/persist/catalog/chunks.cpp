@@ -13,7 +13,7 @@ namespace spillway::iouring {
 namespace {
 
 constexpr std::uint32_t kChunkMagic = 0x43575053;  // "SPWC".
-constexpr std::uint16_t kShelvesChunk = 0;
+constexpr std::uint16_t kShardsChunk = 0;
 constexpr std::uint16_t kManifestChunk = 1;
 
 struct ChunkHeader {
@@ -97,7 +97,7 @@ std::size_t find_weaker_copy(const std::vector<Chunk>& chunks) {
 }
 
 bool apply_chunk(const Chunk& chunk, Replay& result) {
-  if (chunk.header.kind == kShelvesChunk) return split_records(chunk.payload, result.shelves);
+  if (chunk.header.kind == kShardsChunk) return split_records(chunk.payload, result.shards);
   Manifest manifest;
   if (chunk.header.kind != kManifestChunk || !parse_manifest(chunk.payload, manifest)) return false;
   result.manifest = std::move(manifest);
@@ -141,26 +141,26 @@ void ChunkWriter::add(const Manifest& manifest) {
   add_chunk(kManifestChunk, manifest_bytes(manifest));
 }
 
-void ChunkWriter::add(std::span<const ShelfRecord> records) {
+void ChunkWriter::add(std::span<const ShardRecord> records) {
   std::string payload;
-  for (const ShelfRecord& record : records) {
+  for (const ShardRecord& record : records) {
     if (!payload.empty() && payload.size() + record.bytes.size() > kUsualPayload) {
-      add_chunk(kShelvesChunk, payload);
+      add_chunk(kShardsChunk, payload);
       payload.clear();
     }
     payload += record.bytes;
   }
-  if (!payload.empty()) add_chunk(kShelvesChunk, payload);
+  if (!payload.empty()) add_chunk(kShardsChunk, payload);
 }
 
-void Replay::apply(std::span<const ShelfRecord> records) {
-  shelves.insert(shelves.end(), records.begin(), records.end());
-  std::vector<bool> seen(kShelfCount);
-  for (auto record = shelves.rbegin(); record != shelves.rend(); ++record) {
-    if (seen[record->shelf]) record->listings = 0;
-    seen[record->shelf] = true;
+void Replay::apply(std::span<const ShardRecord> records) {
+  shards.insert(shards.end(), records.begin(), records.end());
+  std::vector<bool> seen(kShardCount);
+  for (auto record = shards.rbegin(); record != shards.rend(); ++record) {
+    if (seen[record->shard]) record->listings = 0;
+    seen[record->shard] = true;
   }
-  std::erase_if(shelves, [](const ShelfRecord& record) { return record.listings == 0; });
+  std::erase_if(shards, [](const ShardRecord& record) { return record.listings == 0; });
 }
 
 Result<Replay> replay(const std::array<std::string, 2>& copies, std::uint64_t last) {

@@ -20,7 +20,7 @@ class ChunkWriter {
   explicit ChunkWriter(std::uint64_t next_number) : next_number_(next_number) {}
 
   void add(const Manifest& manifest);
-  void add(std::span<const ShelfRecord> records);
+  void add(std::span<const ShardRecord> records);
 
   const std::string& bytes() const { return bytes_; }
   std::uint64_t next_number() const { return next_number_; }
@@ -35,7 +35,7 @@ class ChunkWriter {
 // What the two copies of a catalog say together. It points into them.
 struct Replay {
   std::optional<Manifest> manifest;
-  std::vector<ShelfRecord> shelves;  // The last record of each, unless that is empty.
+  std::vector<ShardRecord> shards;  // The last record of each, unless that is empty.
   std::uint64_t next_number = 1;
   std::uint64_t first_missing = 1;      // The first chunk that counts and is in neither copy.
   bool has_whole_rewrite = false;       // Every copy starts with one, unless it is cut or damaged.
@@ -48,7 +48,7 @@ struct Replay {
 
   bool flawless() const { return unreadable_pages + chunks_in_one_copy + chunks_in_neither == 0; }
   // As if they had been appended.
-  void apply(std::span<const ShelfRecord> records);
+  void apply(std::span<const ShardRecord> records);
 };
 
 // Takes any bytes. Fails only with kIncompatible, for a later release's. Chunks with numbers above

@@ -72,8 +72,8 @@ Listing read_listing(FieldReader& fields) {
 
 }  // namespace
 
-void append_record(std::uint32_t shelf, const std::vector<Listing>& listings, std::string& bytes) {
-  put_number(shelf, bytes);
+void append_record(std::uint32_t shard, const std::vector<Listing>& listings, std::string& bytes) {
+  put_number(shard, bytes);
   put_number(listings.size(), bytes);
   for (const Listing& listing : listings) {
     put_text(listing.name, bytes);
@@ -87,20 +87,20 @@ void append_record(std::uint32_t shelf, const std::vector<Listing>& listings, st
   }
 }
 
-bool split_records(std::string_view bytes, std::vector<ShelfRecord>& records) {
+bool split_records(std::string_view bytes, std::vector<ShardRecord>& records) {
   FieldReader fields(bytes);
   while (!fields.rest().empty()) {
     const std::string_view start = fields.rest();
-    const auto shelf = fields.number<std::uint32_t>(kShelfCount - 1);
+    const auto shard = fields.number<std::uint32_t>(kShardCount - 1);
     const auto listings = fields.number<std::uint32_t>();
     for (std::uint32_t read = 0; read < listings && fields.sound(); ++read) read_listing(fields);
     if (fields.sound())
-      records.push_back({shelf, listings, start.substr(0, start.size() - fields.rest().size())});
+      records.push_back({shard, listings, start.substr(0, start.size() - fields.rest().size())});
   }
   return fields.sound();
 }
 
-void append_listings(const ShelfRecord& record, std::vector<Listing>& listings) {
+void append_listings(const ShardRecord& record, std::vector<Listing>& listings) {
   FieldReader fields(record.bytes);
   fields.number();
   for (auto left = fields.number(); left > 0; --left) listings.push_back(read_listing(fields));

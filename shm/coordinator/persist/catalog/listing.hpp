@@ -26,10 +26,10 @@ struct Listing {
   bool operator==(const Listing&) const = default;
 };
 
-// A record says all that one shelf holds, and outdates that shelf's earlier records. So there is no
+// A record says all that one shard holds, and outdates that shard's earlier records. So there is no
 // record of a removal, and each stands alone.
-struct ShelfRecord {
-  std::uint32_t shelf = 0;
+struct ShardRecord {
+  std::uint32_t shard = 0;
   std::uint32_t listings = 0;
   std::string_view bytes;
 };
@@ -44,12 +44,12 @@ struct Manifest {
   bool operator==(const Manifest&) const = default;
 };
 
-void append_record(std::uint32_t shelf, const std::vector<Listing>& listings, std::string& bytes);
+void append_record(std::uint32_t shard, const std::vector<Listing>& listings, std::string& bytes);
 std::string manifest_bytes(const Manifest& manifest);
 
 // These take any bytes, and return false for those that no writer makes. Results point into them.
-bool split_records(std::string_view bytes, std::vector<ShelfRecord>& records);
+bool split_records(std::string_view bytes, std::vector<ShardRecord>& records);
 bool parse_manifest(std::string_view bytes, Manifest& manifest);
-void append_listings(const ShelfRecord& record, std::vector<Listing>& listings);
+void append_listings(const ShardRecord& record, std::vector<Listing>& listings);
 
 }  // namespace spillway::iouring

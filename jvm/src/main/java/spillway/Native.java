@@ -195,7 +195,7 @@ final class Native {
   static native long createFromClaim(long claim, int size);
 
   /** Does takeCapacity too, unless the buffer is null, which saves a call. */
-  static native void releaseView(long view, ByteBuffer loan);
+  static native void releaseView(long view, ByteBuffer slice);
 
   static native ByteBuffer wrap(long address, int size);
 

@@ -10,7 +10,7 @@ public final class Page implements AutoCloseable {
   private final Handle handle;
   private final long address;
   private final int size;
-  private final Slices loans = new Slices();
+  private final Slices slices = new Slices();
 
   /** Call it while the client's handle cannot be freed. */
   Page(Task task, Handle taskHandle, Handle client, long page, int size) {
@@ -40,7 +40,7 @@ public final class Page implements AutoCloseable {
     // to the root, and the action refers to this page.
     client.retain();
     Handle.CLEANER.register(root, this::forgetBuffer);
-    return loans.lend(root);
+    return slices.lend(root);
   }
 
   private void forgetBuffer() {
@@ -69,7 +69,7 @@ public final class Page implements AutoCloseable {
   }
 
   private synchronized void free() {
-    loans.revokeAll();
+    slices.revokeAll();
     handle.close();
   }
 

@@ -10,8 +10,8 @@ public final class View extends BriefLock implements AutoCloseable {
   private ViewSlot slot;
   private ByteBuffer copy;
   // Most views lend one buffer, and that needs no list.
-  private ByteBuffer firstLoan;
-  private Slices laterLoans;
+  private ByteBuffer firstSlice;
+  private Slices laterSlices;
 
   /** Takes over a slot that holds a block, even if it throws. */
   View(ViewSlot filled) {
@@ -63,18 +63,18 @@ public final class View extends BriefLock implements AutoCloseable {
       throw new IllegalStateException("this view is closed");
     }
     Objects.checkFromIndexSize(offset, length, size);
-    ByteBuffer loan =
+    ByteBuffer slice =
         slot != null
             ? slot.lend(offset, length)
             : copy.slice((int) offset, length).asReadOnlyBuffer();
-    if (firstLoan == null) {
-      firstLoan = loan;
-      return loan;
+    if (firstSlice == null) {
+      firstSlice = slice;
+      return slice;
     }
-    if (laterLoans == null) {
-      laterLoans = new Slices();
+    if (laterSlices == null) {
+      laterSlices = new Slices();
     }
-    return laterLoans.lend(loan);
+    return laterSlices.lend(slice);
   }
 
   private int bufferSize(String remedy) {
@@ -90,20 +90,20 @@ public final class View extends BriefLock implements AutoCloseable {
   public void close() {
     lock();
     final ViewSlot held = slot;
-    final ByteBuffer loan = firstLoan;
-    final Slices later = laterLoans;
+    final ByteBuffer slice = firstSlice;
+    final Slices later = laterSlices;
     slot = null;
     copy = null;
-    firstLoan = null;
-    laterLoans = null;
+    firstSlice = null;
+    laterSlices = null;
     unlock();
     if (later != null) {
       later.revokeAll();
     }
     if (held != null) {
-      held.release(loan == null ? null : loan.limit(0));
-    } else if (loan != null) {
-      Slices.revoke(loan);
+      held.release(slice == null ? null : slice.limit(0));
+    } else if (slice != null) {
+      Slices.revoke(slice);
     }
   }
 }

@@ -51,9 +51,9 @@ final class ViewSlot {
   private final Spares.Stripe<ViewSlot> home;
   private final ByteBuffer fields;
   private final Cleaner.Cleanable freeing;
-  // Spans 2 GiB, mapped or not, so that a loan is only a slice. Null until the first.
-  private ByteBuffer window;
-  private long windowStart = Long.MAX_VALUE;
+  // Spans 2 GiB, mapped or not, so that a view needs only a slice. Null until the first.
+  private ByteBuffer span;
+  private long spanStart = Long.MAX_VALUE;
 
   private ViewSlot(Handle client, Spares.Stripe<ViewSlot> home) {
     client.retain();
@@ -111,19 +111,19 @@ final class ViewSlot {
   ByteBuffer lend(long offset, int length) {
     long start = data() + offset;
     int slack = Integer.MAX_VALUE - length;
-    if (start < windowStart || start - windowStart > slack) {
-      if (window == null) {
-        window = fields.asReadOnlyBuffer();
+    if (start < spanStart || start - spanStart > slack) {
+      if (span == null) {
+        span = fields.asReadOnlyBuffer();
       }
-      windowStart = start - slack / 2;
-      Native.aim(window, windowStart);
+      spanStart = start - slack / 2;
+      Native.aim(span, spanStart);
     }
-    return window.slice((int) (start - windowStart), length);
+    return span.slice((int) (start - spanStart), length);
   }
 
-  /** Unpins the block, takes the capacity of {@code loan} unless that is null, and gives back. */
-  void release(ByteBuffer loan) {
-    Native.releaseView(address, loan);
+  /** Unpins the block, takes the capacity of {@code slice} unless that is null, and gives back. */
+  void release(ByteBuffer slice) {
+    Native.releaseView(address, slice);
     Reference.reachabilityFence(fields);
     giveBack();
   }
@@ -136,7 +136,7 @@ final class ViewSlot {
   }
 
   private void discard() {
-    if (window == null) {
+    if (span == null) {
       freeing.clean();
     }
   }

@@ -15,7 +15,7 @@ final class Attachment implements AutoCloseable {
 
   private static final Logger LOG = LoggerFactory.getLogger(Attachment.class);
   // Of a store that makes no progress. Shorter than the usual, as the rows can be computed instead.
-  private static final Duration PATIENCE = Duration.ofSeconds(8);
+  private static final Duration TIMEOUT = Duration.ofSeconds(8);
 
   private final Settings settings;
   private final String host;
@@ -82,8 +82,8 @@ final class Attachment implements AutoCloseable {
       Client attached =
           settings
               .store()
-              .map(name -> Client.attach(name, PATIENCE))
-              .orElseGet(() -> Client.attach(PATIENCE));
+              .map(name -> Client.attach(name, TIMEOUT))
+              .orElseGet(() -> Client.attach(TIMEOUT));
       hasWarned = false;
       return attached;
     } catch (SpillwayException | LinkageError e) {

@@ -106,9 +106,9 @@ interface OpenBlock extends Footer.Bytes, AutoCloseable {
     private final Stored stored;
     private final Optional<Encryption> encryption;
     private byte[] header;
-    private ByteBuffer window; // From the first frame of one stripe to its end.
-    private Stripe inWindow;
-    private final BitSet loaded = new BitSet(); // The window's frames.
+    private ByteBuffer stripeBuffer; // From the first frame of one stripe to its end.
+    private Stripe buffered;
+    private final BitSet loaded = new BitSet(); // The buffer's frames.
 
     Copied(Stored stored, Optional<Encryption> encryption) {
       this.stored = stored;
@@ -131,10 +131,10 @@ interface OpenBlock extends Footer.Bytes, AutoCloseable {
     public long load(Stripe stripe, int column) {
       long start = stripe.start() / FRAME * FRAME;
       long size = stripe.end() - start;
-      if (stripe != inWindow) {
+      if (stripe != buffered) {
         reserve(size + Chunk.SLACK);
         loaded.clear();
-        inWindow = stripe;
+        buffered = stripe;
       }
       long from = stripe.offsetOf(column, 0) - start;
       long to = stripe.offsetOf(column + 1, 0) - start;
@@ -144,16 +144,16 @@ interface OpenBlock extends Footer.Bytes, AutoCloseable {
         end = loaded.previousClearBit(end - 1) + 1;
         long offset = (long) first * FRAME;
         int length = Math.toIntExact(Math.min(size, (long) end * FRAME) - offset);
-        fill(window.slice((int) offset, length), start + offset);
+        fill(stripeBuffer.slice((int) offset, length), start + offset);
         loaded.set(first, end);
       }
-      return MemoryUtil.getByteBufferAddress(window) - start;
+      return MemoryUtil.getByteBufferAddress(stripeBuffer) - start;
     }
 
     private void reserve(long size) {
-      if (window == null || window.capacity() < size) {
-        freeWindow();
-        window = Platform.allocateDirectBuffer(Math.toIntExact(size));
+      if (stripeBuffer == null || stripeBuffer.capacity() < size) {
+        freeBuffer();
+        stripeBuffer = Platform.allocateDirectBuffer(Math.toIntExact(size));
       }
     }
 
@@ -171,16 +171,16 @@ interface OpenBlock extends Footer.Bytes, AutoCloseable {
       return header;
     }
 
-    private void freeWindow() {
-      if (window != null) {
-        StorageUtils.dispose(window);
-        window = null;
+    private void freeBuffer() {
+      if (stripeBuffer != null) {
+        StorageUtils.dispose(stripeBuffer);
+        stripeBuffer = null;
       }
     }
 
     @Override
     public void close() {
-      freeWindow();
+      freeBuffer();
       stored.close();
     }
   }

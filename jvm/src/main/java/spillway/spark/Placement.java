@@ -32,7 +32,7 @@ import spillway.spark.columns.Scala;
 final class Placement {
   private static final Logger LOG = LoggerFactory.getLogger(Placement.class);
   private static final Duration PAUSE = Duration.ofMillis(100);
-  private static final Duration PATIENCE_WITH_A_KILL = Duration.ofMinutes(1);
+  private static final Duration TIMEOUT_WITH_A_KILL = Duration.ofMinutes(1);
   private static final int REMOTE_ATTEMPTS = 3;
 
   private final Host host = Host.get();
@@ -186,7 +186,7 @@ final class Placement {
    */
   private RuntimeException restart(RuntimeException cause) {
     host.driver.restart(task.stageId(), task.partitionId(), task.taskAttemptId());
-    for (long left = PATIENCE_WITH_A_KILL.dividedBy(PAUSE); left > 0; left--) {
+    for (long left = TIMEOUT_WITH_A_KILL.dividedBy(PAUSE); left > 0; left--) {
       pause();
     }
     return cause;

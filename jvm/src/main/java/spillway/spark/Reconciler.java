@@ -183,9 +183,9 @@ final class Reconciler extends SparkListener {
       }
       for (String store : holdings.stores(partition)) {
         if (holders.size() < cache.copies() && !holders.containsKey(store)) {
-          Executor heir = heirIn(store, partition);
-          if (heir != null && holdings.offeredBy(heir, partition)) {
-            holders.put(store, heir);
+          Executor successor = successorIn(store, partition);
+          if (successor != null && holdings.offeredBy(successor, partition)) {
+            holders.put(store, successor);
           }
         }
       }
@@ -207,7 +207,7 @@ final class Reconciler extends SparkListener {
     }
 
     // Tasks go where the tickets are, so these are spread.
-    private Executor heirIn(String store, int partition) {
+    private Executor successorIn(String store, int partition) {
       List<Executor> busy = new ArrayList<>(byStore.getOrDefault(store, List.of()));
       busy.removeIf(executor -> idle.contains(executor.id()));
       return busy.isEmpty() ? keepers.get(store) : busy.get(partition % busy.size());

@@ -34,7 +34,7 @@ import spillway.spark.columns.Scala;
 final class Registry extends SparkListener implements DriverCalls {
   private static final Logger LOG = LoggerFactory.getLogger(Registry.class);
   // Short, as a task waits meanwhile and another executor may have a replica.
-  private static final Duration EXECUTOR_PATIENCE = Duration.ofSeconds(10);
+  private static final Duration EXECUTOR_TIMEOUT = Duration.ofSeconds(10);
   private static volatile Registry current;
 
   record Executor(String id, String host, String store, ExecutorCalls calls, long reportedAt) {}
@@ -156,7 +156,7 @@ final class Registry extends SparkListener implements DriverCalls {
 
   @Override
   public List<String> report(String executor, String host, String store, RpcEndpointRef endpoint) {
-    ExecutorCalls calls = Rpc.connect(endpoint, ExecutorCalls.class, EXECUTOR_PATIENCE);
+    ExecutorCalls calls = Rpc.connect(endpoint, ExecutorCalls.class, EXECUTOR_TIMEOUT);
     executors.put(executor, new Executor(executor, host, store, calls, System.nanoTime()));
     return caches.values().stream().map(holdings -> holdings.cache().group()).toList();
   }

@@ -36,10 +36,10 @@ final class Rpc {
   }
 
   /** A call that fails or times out throws {@link Failure}. */
-  static <T> T connect(RpcEndpointRef endpoint, Class<T> api, Duration patience) {
+  static <T> T connect(RpcEndpointRef endpoint, Class<T> api, Duration timeout) {
     var timeout =
         new RpcTimeout(
-            new FiniteDuration(patience.toNanos(), TimeUnit.NANOSECONDS), "the Spillway plug-in");
+            new FiniteDuration(timeout.toNanos(), TimeUnit.NANOSECONDS), "the Spillway plug-in");
     return api.cast(
         Proxy.newProxyInstance(
             api.getClassLoader(),
