@@ -1,5 +1,7 @@
 pkg_check_modules(liburing REQUIRED IMPORTED_TARGET liburing)
 
+spillway_part(spillway_work_queue device/work_queue.cpp USES spillway_boost Threads::Threads)
+
 spillway_part(spillway_iouring
   device/thread_device.cpp
   device/transfer.cpp
@@ -19,5 +21,5 @@ spillway_part(spillway_iouring
   verify.cpp
   write_queue.cpp
   writer.cpp
-  USES spillway_spill_reader)
+  USES spillway_spill_reader spillway_work_queue)
 target_link_libraries(spillway_iouring PRIVATE PkgConfig::liburing PkgConfig::xxhash)

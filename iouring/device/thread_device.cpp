@@ -1,11 +1,10 @@
 #include <sys/eventfd.h>
 
-#include <condition_variable>
-#include <deque>
+#include <atomic>
 #include <mutex>
 
 #include "iouring/device/device.hpp"
-#include "iouring/device/quiet_thread.hpp"
+#include "iouring/device/work_queue.hpp"
 #include "shm/os/descriptor.hpp"
 #include "shm/os/system_error.hpp"
 
@@ -15,31 +14,16 @@ namespace {
 // Grows to a thread per outstanding request.
 class ThreadDevice final : public Device {
  public:
-  ~ThreadDevice() override {
-    {
-      const std::lock_guard lock(mutex_);
-      stopping_ = true;
-    }
-    wake_.notify_all();
-    for (std::thread& thread : threads_) thread.join();
-  }
+  ~ThreadDevice() override { stopping_ = true; }
 
-  Status add_thread() {
-    auto thread = start_quiet_thread("spill-io", [this] { serve(); });
-    if (thread) threads_.push_back(std::move(*thread));
-    return thread.status();
-  }
+  Status add_thread() { return writers_.add_thread("spill-io"); }
 
   void submit(std::span<const Request> batch) override {
     outstanding_ += batch.size();
     // If no more can be started, those that exist do the work.
-    while (threads_.size() < outstanding_ && add_thread().ok()) {
+    while (writers_.threads() < outstanding_ && add_thread().ok()) {
     }
-    {
-      const std::lock_guard lock(mutex_);
-      waiting_.insert(waiting_.end(), batch.begin(), batch.end());
-    }
-    for (std::size_t i = 0; i < batch.size(); ++i) wake_.notify_one();
+    for (const Request& request : batch) writers_.post([this, request] { write(request); });
   }
 
   void reap(std::vector<Completion>& finished) override {
@@ -53,35 +37,22 @@ class ThreadDevice final : public Device {
   std::string_view name() const override { return "threads"; }
 
  private:
-  void serve() {
-    while (const auto request = next_request()) {
-      const Completion completion = write_blocking(*request);
-      {
-        const std::lock_guard lock(mutex_);
-        finished_.push_back(completion);
-      }
-      eventfd_write(event_.get(), 1);
+  void write(const Request& request) {
+    if (stopping_) return;
+    const Completion completion = write_blocking(request);
+    {
+      const std::lock_guard lock(mutex_);
+      finished_.push_back(completion);
     }
+    eventfd_write(event_.get(), 1);
   }
 
-  std::optional<Request> next_request() {
-    std::unique_lock lock(mutex_);
-    wake_.wait(lock, [this] { return stopping_ || !waiting_.empty(); });
-    if (stopping_) return std::nullopt;
-    const Request request = waiting_.front();
-    waiting_.pop_front();
-    return request;
-  }
-
-  std::vector<std::thread> threads_;
   std::size_t outstanding_ = 0;
-
+  std::atomic<bool> stopping_ = false;
   std::mutex mutex_;
-  std::condition_variable wake_;
-  std::deque<Request> waiting_;
   std::vector<Completion> finished_;
-  bool stopping_ = false;
   os::Descriptor event_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+  WorkQueue writers_;  // Last, so that its jobs end before the rest goes.
 };
 
 }  // namespace

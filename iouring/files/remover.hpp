@@ -1,10 +1,9 @@
 #pragma once
 
-#include <condition_variable>
-#include <mutex>
-#include <thread>
+#include <atomic>
 
 #include "iouring/device/device.hpp"
+#include "iouring/device/work_queue.hpp"
 #include "iouring/files/directories.hpp"
 #include "iouring/files/spill_files.hpp"
 
@@ -18,25 +17,22 @@ class Remover {
   Remover(const Directories& directories, SpillFiles& files, Warn warn, int event_fd)
       : directories_(directories), files_(files), warn_(std::move(warn)), event_fd_(event_fd) {}
   // Removes the files that are dead by now.
-  ~Remover();
-  Status start();
+  ~Remover() { wake(); }
+  Status start() { return queue_.add_thread("spill-remover"); }
 
   // After a file may have died.
   void wake();
 
  private:
-  void run();
-  // Nothing once it is to stop and no file is dead.
-  std::optional<std::uint32_t> wait_for_a_dead_file();
+  void remove_dead();
 
   const Directories& directories_;
   SpillFiles& files_;
   const Warn warn_;
   const int event_fd_;
-  std::mutex mutex_;
-  std::condition_variable woken_;
-  bool stopping_ = false;
-  std::thread thread_;
+  std::atomic<bool> queued_ = false;
+  bool warned_ = false;
+  WorkQueue queue_;  // Last, so that its jobs end before the rest goes.
 };
 
 }  // namespace spillway::iouring

@@ -5,12 +5,12 @@
 #include <spdlog/spdlog.h>
 #include <unistd.h>
 
-#include <condition_variable>
+#include <atomic>
 #include <cstdlib>
 #include <filesystem>
 #include <mutex>
 
-#include "iouring/device/quiet_thread.hpp"
+#include "iouring/device/work_queue.hpp"
 #include "shm/os/descriptor.hpp"
 #include "shm/os/system_error.hpp"
 #include "shm/report/printable.hpp"
@@ -33,24 +33,10 @@ class LineSink : public spdlog::sinks::base_sink<std::mutex> {
     return write_all(log.get(), text, file_);
   }
 
-  // While this is set, lines are left for write_queued().
-  void set_queueing(bool queueing) {
+  // While it has a queue, lines are written by that queue's thread.
+  void set_queue(iouring::WorkQueue* queue) {
     const std::lock_guard guard(mutex_);
-    queueing_ = queueing;
-    wake_.notify_one();
-  }
-
-  // Returns once queueing has ended and all is written.
-  void write_queued() {
-    for (std::unique_lock guard(mutex_);; guard.lock()) {
-      wake_.wait(guard, [this] { return !queueing_ || !queued_.empty(); });
-      if (queued_.empty()) return;
-      std::string lines = std::exchange(queued_, {});
-      if (const std::uint64_t count = std::exchange(left_out_, 0); count != 0)
-        lines += std::to_string(count) + " lines are left out, as the log could not be written\n";
-      guard.unlock();
-      (void)append(lines);
-    }
+    queue_ = queue;
   }
 
  private:
@@ -60,22 +46,29 @@ class LineSink : public spdlog::sinks::base_sink<std::mutex> {
     spdlog::memory_buf_t formatted;
     formatter_->format(message, formatted);
     const std::string line = report::printable({formatted.data(), formatted.size() - 1}) + "\n";
-    if (!queueing_) {
+    if (queue_ == nullptr) {
       (void)append(line);
-    } else if (queued_.size() >= kMostQueued) {
+    } else if (queued_bytes_ >= kMostQueued) {
       ++left_out_;
     } else {
-      queued_ += line;
-      wake_.notify_one();
+      queued_bytes_ += line.size();
+      queue_->post([this, line] { append_queued(line); });
     }
   }
   void flush_() override {}
 
+  void append_queued(const std::string& line) {
+    (void)append(line);
+    if ((queued_bytes_ -= line.size()) != 0) return;
+    if (const std::uint64_t count = left_out_.exchange(0); count != 0)
+      (void)append(std::to_string(count) +
+                   " lines are left out, as the log could not be written\n");
+  }
+
   std::string file_;
-  std::condition_variable wake_;
-  bool queueing_ = false;
-  std::string queued_;
-  std::uint64_t left_out_ = 0;
+  iouring::WorkQueue* queue_ = nullptr;
+  std::atomic<std::size_t> queued_bytes_ = 0;
+  std::atomic<std::uint64_t> left_out_ = 0;
 };
 
 void take_variable(const char* variable, std::string& target) {
@@ -115,11 +108,11 @@ Status start_logging(const LogOptions& options) {
 Status with_log_in_background(const std::function<Status()>& work) {
   const auto sink = std::dynamic_pointer_cast<LineSink>(spdlog::default_logger()->sinks().front());
   if (!sink) return work();
-  sink->set_queueing(true);
-  auto writer = iouring::start_quiet_thread("log", [&sink] { sink->write_queued(); });
-  Status outcome = writer ? work() : writer.status();
-  sink->set_queueing(false);
-  if (writer) writer->join();
+  iouring::WorkQueue queue;
+  if (Status started = queue.add_thread("log"); !started) return started;
+  sink->set_queue(&queue);
+  Status outcome = work();
+  sink->set_queue(nullptr);
   return outcome;
 }
 

@@ -11,5 +11,5 @@ configure_file(dashboard_page.cpp.in dashboard_page.cpp @ONLY)
 
 spillway_part(spillway_operator status_view.cpp http_address.cpp http_server.cpp
               ${CMAKE_CURRENT_BINARY_DIR}/dashboard_page.cpp
-              USES spillway_terminal spillway_client_static)
+              USES spillway_terminal spillway_client_static spillway_work_queue)
 target_link_libraries(spillway_operator PRIVATE httplib::httplib)

@@ -3,11 +3,11 @@
 #include <httplib.h>
 
 #include <cerrno>
-#include <csignal>
-#include <mutex>
+#include <optional>
 #include <thread>
-#include <vector>
 
+#include "iouring/device/quiet_thread.hpp"
+#include "iouring/device/work_queue.hpp"
 #include "shm/os/descriptor.hpp"
 #include "shm/os/system_error.hpp"
 #include "shm/report/metrics.hpp"
@@ -21,8 +21,6 @@ namespace {
 constexpr std::size_t kHttpThreads = 4;
 // A silent client keeps a thread, and so our exit, waiting this long.
 constexpr time_t kClientTimeoutSeconds = 2;
-// Marks a response that is still to be written. Not a success, to which ranges would apply.
-constexpr int kUnanswered = 501;
 
 void refuse_request(httplib::Response& response, int status, const std::string& reason) {
   response.status = status;
@@ -56,34 +54,33 @@ void answer_request(const Result<report::Monitor>& monitor, const httplib::Reque
   }
 }
 
-// Called once httplib has done with the body, for it has no switch to keep it from spending seconds
-// of the coordinator's time on Brotli, or from serving ranges of a text that differs each time.
-void answer_whole_and_plain(const Result<report::Monitor>& monitor, const httplib::Request& request,
-                            httplib::Response& response) {
-  if (response.status != kUnanswered) return;  // httplib has refused a malformed request.
-  response.status = 200;
-  try {
-    answer_request(monitor, request, response);
-  } catch (const std::exception& error) {  // httplib catches nothing this late.
-    refuse_request(response, 500, error.what());
-  }
-  response.headers.erase("Content-Length");
-  response.set_header("Content-Length", std::to_string(response.body.size()));
+// httplib has no switch to keep it from spending seconds of the coordinator's time on Brotli, or
+// from serving ranges of a text that differs each time. The request itself is not const.
+void ask_for_whole_and_plain(const httplib::Request& request) {
+  auto& changed = const_cast<httplib::Request&>(request);
+  changed.ranges.clear();
+  changed.headers.erase("Accept-Encoding");
 }
 
-// httplib's pool ends the process if one of its threads is refused. The spare one is for a thread
-// that has been joined and still counts.
-bool may_start_threads(std::size_t count) {
-  std::mutex gate;
-  std::vector<std::jthread> threads;
-  const std::lock_guard closed(gate);
-  try {
-    while (threads.size() <= count) threads.emplace_back([&] { const std::lock_guard pass(gate); });
-  } catch (const std::system_error&) {
-    return false;
+// httplib's own pool ends the process if one of its threads is refused.
+class Workers final : public httplib::TaskQueue {
+  using Accepted = decltype(std::declval<TaskQueue>().enqueue({}));  // void in older versions.
+
+ public:
+  Status start() {
+    Status started;
+    while (started && queue_->threads() < kHttpThreads) started = queue_->add_thread("http");
+    return started;
   }
-  return true;
-}
+  Accepted enqueue(std::function<void()> job) override {
+    queue_->post(std::move(job));
+    return static_cast<Accepted>(true);
+  }
+  void shutdown() override { queue_.reset(); }
+
+ private:
+  std::optional<iouring::WorkQueue> queue_{std::in_place};
+};
 
 }  // namespace
 
@@ -112,37 +109,34 @@ class HttpServer::Listener : public httplib::Server {
     const os::Descriptor socket(svr_sock_.exchange(INVALID_SOCKET));
     if (socket) shutdown(socket.get(), SHUT_RDWR);
     if (thread_.joinable()) thread_.join();
-    if (workers_) workers_->shutdown();
   }
 
   void start(const Result<report::Monitor>& monitor) {
-    set_pre_routing_handler([](const httplib::Request&, httplib::Response& response) {
-      response.status = kUnanswered;
-      return HandlerResponse::Handled;
-    });
-    set_post_routing_handler(
+    set_pre_routing_handler(
         [monitor](const httplib::Request& request, httplib::Response& response) {
-          answer_whole_and_plain(monitor, request, response);
+          ask_for_whole_and_plain(request);
+          answer_request(monitor, request, response);
+          return HandlerResponse::Handled;
         });
-    if (!may_start_threads(kHttpThreads + 1)) {
-      return warn(
-          "the HTTP server cannot start its threads (raise ulimit -u, or the cgroup's "
-          "pids.max); the store goes on without it");
+    const Status started = workers_->start();
+    // It must take no signals, as httplib takes an interrupted accept() for a fatal error.
+    auto thread = started ? iouring::start_quiet_thread("http", [this] { serve(); }) : started;
+    if (thread) {
+      thread_ = std::move(*thread);
+      return;
     }
-    workers_ = std::make_unique<httplib::ThreadPool>(kHttpThreads);
-    thread_ = std::thread([this] {
-      // httplib takes an interrupted accept() for a fatal error.
-      sigset_t all;
-      sigfillset(&all);
-      pthread_sigmask(SIG_BLOCK, &all, nullptr);
-      if (listen_after_bind()) return;
-      svr_sock_ = INVALID_SOCKET;  // httplib has closed it.
-      warn("the HTTP server has failed; the store goes on without it");
-    });
+    workers_.reset();
+    warn("the HTTP server " + thread.message() + "; the store goes on without it");
   }
 
  private:
-  std::unique_ptr<httplib::TaskQueue> workers_;  // Until httplib takes them.
+  void serve() {
+    if (listen_after_bind()) return;
+    svr_sock_ = INVALID_SOCKET;  // httplib has closed it.
+    warn("the HTTP server has failed; the store goes on without it");
+  }
+
+  std::unique_ptr<Workers> workers_ = std::make_unique<Workers>();  // Until httplib takes them.
   std::thread thread_;
 };
 

@@ -3,31 +3,12 @@
 #include <spdlog/spdlog.h>
 #include <sys/eventfd.h>
 
-#include "iouring/device/quiet_thread.hpp"
-
 namespace spillway::coordinator {
-
-Committer::~Committer() {
-  if (!thread_.joinable()) return;
-  {
-    const std::lock_guard guard(mutex_);
-    stopping_ = true;
-  }
-  wake_.notify_one();
-  thread_.join();
-}
-
-Status Committer::start() {
-  Result<std::thread> thread = iouring::start_quiet_thread("catalog", [this] { run(); });
-  if (thread) thread_ = std::move(*thread);
-  return thread.status();
-}
 
 void Committer::submit(Commit commit) {
   busy_ = true;
-  const std::lock_guard guard(mutex_);
   submitted_ = std::move(commit);
-  wake_.notify_one();
+  queue_.post([this] { run(std::move(submitted_)); });
 }
 
 std::optional<Commit> Committer::collect() {
@@ -75,29 +56,19 @@ Status Committer::carry_out(Commit& commit) {
   return appended;
 }
 
-void Committer::run() {
-  std::unique_lock guard(mutex_);
-  for (;;) {
-    wake_.wait(guard, [this] { return stopping_ || submitted_; });
-    if (!submitted_) return;
-    Commit commit = std::move(*submitted_);
-    submitted_.reset();
-    guard.unlock();
-    commit.outcome = carry_out(commit);
-    const bool may_compact = commit.outcome.ok();
-    const std::uint64_t blocks = commit.blocks;
-    const bool up_to_date = commit.ends_save;
-    guard.lock();
+void Committer::run(Commit commit) {
+  commit.outcome = carry_out(commit);
+  const bool may_compact = commit.outcome.ok();
+  const std::uint64_t blocks = commit.blocks;
+  const bool up_to_date = commit.ends_save;
+  {
+    const std::lock_guard guard(mutex_);
     ended_ = std::move(commit);
-    guard.unlock();
-    ::eventfd_write(event_fd_, 1);
-    if (const Status compacted =
-            may_compact ? catalog_.compact_if_wasteful(blocks, up_to_date) : Status();
-        !compacted) {
-      spdlog::warn("{}; it stays longer than it need be", compacted.message());
-    }
-    guard.lock();
   }
+  ::eventfd_write(event_fd_, 1);
+  if (!may_compact) return;
+  if (const Status compacted = catalog_.compact_if_wasteful(blocks, up_to_date); !compacted)
+    spdlog::warn("{}; it stays longer than it need be", compacted.message());
 }
 
 }  // namespace spillway::coordinator
