@@ -1,11 +1,12 @@
 # Makes an importable package in the build tree (PYTHONPATH=BUILD/python), and the compiled parts of
-# a wheel. Python_EXECUTABLE picks the interpreter, which must have nanobind.
+# a wheel. Python_EXECUTABLE picks the interpreter, which must have nanobind and NumPy. The module
+# needs NumPy only once it meets an array.
 
 if(NOT SPILLWAY_BUILD_TOOLS)
   message(FATAL_ERROR "SPILLWAY_BUILD_PYTHON needs SPILLWAY_BUILD_TOOLS, for temporary stores")
 endif()
 
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
@@ -18,8 +19,10 @@ nanobind_add_module(spillway_python NB_STATIC NB_SUPPRESS_WARNINGS src/batches.c
                     src/array_twins.cpp src/helpers.cpp src/hasher.cpp src/files.cpp
                     src/slots.cpp src/hand_over.cpp src/computing.cpp src/decoding.cpp
                     src/kept_pickler.cpp src/pickle_reader.cpp src/pickle_writer.cpp src/values.cpp)
+# NumPy's headers define macros with common names.
+set_source_files_properties(src/array_twins.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_compile_options(nanobind-static PRIVATE -w)
-target_link_libraries(spillway_python PRIVATE spillway_client_static)
+target_link_libraries(spillway_python PRIVATE spillway_client_static Python::NumPy)
 target_include_directories(spillway_python SYSTEM PRIVATE ${xxhash_INCLUDE_DIRS})
 target_compile_definitions(spillway_python PRIVATE SPILLWAY_VERSION="${PROJECT_VERSION}")
 target_link_options(spillway_python PRIVATE LINKER:--exclude-libs,ALL)

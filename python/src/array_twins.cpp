@@ -1,43 +1,20 @@
 #include "array_twins.hpp"
 
+#define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#include <numpy/arrayobject.h>
+
 #include <array>
 #include <memory>
 
 namespace spillway::python {
 namespace {
 
-// Three entries of NumPy's table of C functions, whose places are part of its ABI. Its headers
-// would make NumPy a requirement of the build.
-struct NumpyCalls {
-  static constexpr std::size_t kAbiVersion = 0;
-  static constexpr std::size_t kNewFromDescr = 94;
-  static constexpr std::size_t kSetBaseObject = 282;
-  static constexpr unsigned kNewestKnownAbi = 0x02000000;
-
-  // They take over the references to the dtype and to the base, even when they fail.
-  PyObject* (*new_array)(PyObject* type, PyObject* dtype, int dimensions, const Py_intptr_t* shape,
-                         const Py_intptr_t* strides, const void* data, int flags,
-                         PyObject* parent) = nullptr;
-  int (*set_base)(PyObject* array, PyObject* base) = nullptr;
-};
-
-NumpyCalls numpy_calls;  // The GIL guards it.
-
-bool find_numpy_calls() {
-  if (numpy_calls.new_array != nullptr) return true;
-  const auto modules = nb::borrow<nb::dict>(PyImport_GetModuleDict());
-  for (const char* name : {"numpy._core._multiarray_umath", "numpy.core._multiarray_umath"}) {
-    if (!modules.contains(name)) continue;
-    const nb::object capsule = nb::getattr(modules[name], "_ARRAY_API", nb::none());
-    if (PyCapsule_IsValid(capsule.ptr(), nullptr) == 0) continue;
-    void** table = static_cast<void**>(PyCapsule_GetPointer(capsule.ptr(), nullptr));
-    const auto abi_version = reinterpret_cast<unsigned (*)()>(table[NumpyCalls::kAbiVersion]);
-    if (abi_version() > NumpyCalls::kNewestKnownAbi) return false;
-    numpy_calls = {
-        reinterpret_cast<decltype(NumpyCalls::new_array)>(table[NumpyCalls::kNewFromDescr]),
-        reinterpret_cast<decltype(NumpyCalls::set_base)>(table[NumpyCalls::kSetBaseObject])};
-    return true;
-  }
+// Fails for a NumPy whose ABI is later than that of the headers. Arrays are then made in Python.
+bool import_numpy() {
+  if (PyArray_API != nullptr) return true;
+  if (_import_array() == 0) return true;
+  PyArray_API = nullptr;
+  PyErr_Clear();
   return false;
 }
 
@@ -73,7 +50,7 @@ PyObject* new_pin(View view) {
 }  // namespace
 
 void ArrayTwins::learn(std::string_view block, nb::handle array) {
-  if (!find_numpy_calls()) return;
+  if (!import_numpy()) return;
   constexpr std::size_t kPrefix = 10;  // It ends with the length of the rest of the header.
   const auto byte = [&](std::size_t at) -> std::size_t {
     return static_cast<unsigned char>(block[at]);
@@ -89,11 +66,15 @@ void ArrayTwins::learn(std::string_view block, nb::handle array) {
 
 nb::object ArrayTwins::make(View view) const {
   constexpr int kReadOnlyInCOrder = 0;
-  nb::object array = nb::steal(numpy_calls.new_array(
-      array_type_.ptr(), dtype_.inc_ref().ptr(), static_cast<int>(shape_.size()), shape_.data(),
-      nullptr, view.bytes().data() + header_.size(), kReadOnlyInCOrder, nullptr));
+  // Both calls take over a reference, to the dtype and to the pin, even when they fail.
+  nb::object array = nb::steal(PyArray_NewFromDescr(
+      reinterpret_cast<PyTypeObject*>(array_type_.ptr()),
+      reinterpret_cast<PyArray_Descr*>(dtype_.inc_ref().ptr()), static_cast<int>(shape_.size()),
+      shape_.data(), nullptr, const_cast<std::byte*>(view.bytes().data() + header_.size()),
+      kReadOnlyInCOrder, nullptr));
   if (!array.is_valid()) throw nb::python_error();
-  if (numpy_calls.set_base(array.ptr(), new_pin(std::move(view))) != 0) throw nb::python_error();
+  auto* made = reinterpret_cast<PyArrayObject*>(array.ptr());
+  if (PyArray_SetBaseObject(made, new_pin(std::move(view))) != 0) throw nb::python_error();
   return array;
 }
 

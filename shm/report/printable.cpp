@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
+#include <boost/nowide/utf/utf.hpp>
 #include <cstdint>
 
 namespace spillway::report {
@@ -15,19 +15,11 @@ struct Character {
 };
 
 Character first_character(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text.front());
-  if (lead < 0x80) return {lead, 1};
-  const std::size_t length = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
-  if (lead < 0xc0 || lead > 0xf4 || text.size() < length) return {};
-  std::uint32_t code = lead & (0x7fU >> length);
-  for (const char next : text.substr(1, length - 1)) {
-    if ((next & 0xc0) != 0x80) return {};
-    code = code << 6 | (next & 0x3f);
-  }
-  constexpr std::array<std::uint32_t, 5> kLeastForLength{0, 0, 0x80, 0x800, 0x10000};
-  if (code < kLeastForLength[length] || code > 0x10ffff || (code >> 11) == (0xd800 >> 11))
-    return {};
-  return {code, length};
+  namespace utf = boost::nowide::utf;
+  auto next = text.begin();
+  const utf::code_point code = utf::utf_traits<char>::decode(next, text.end());
+  if (!utf::is_valid_codepoint(code)) return {};
+  return {code, static_cast<std::size_t>(next - text.begin())};
 }
 
 bool steers_the_terminal(std::uint32_t code) {

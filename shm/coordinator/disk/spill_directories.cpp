@@ -6,8 +6,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <boost/uuid/random_generator.hpp>
+#include <boost/uuid/uuid_io.hpp>
 #include <filesystem>
-#include <random>
 
 #include "shm/coordinator/config.hpp"
 #include "shm/os/system_error.hpp"
@@ -113,12 +114,7 @@ std::error_code remove_tree(const fs::path& directory) {
 
 }  // namespace
 
-std::string new_store_id() {
-  std::random_device random;
-  return fmt::format("{:08x}-{:04x}-4{:03x}-{:04x}-{:04x}{:08x}", random(), random() & 0xffffU,
-                     random() & 0xfffU, 0x8000U | (random() & 0x3fffU), random() & 0xffffU,
-                     random());
-}
+std::string new_store_id() { return boost::uuids::to_string(boost::uuids::random_generator()()); }
 
 std::vector<std::string> name_spill_directories(const std::vector<std::string>& parents,
                                                 const std::string& id) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <boost/nowide/utf/utf.hpp>
 
 #include "shm/segment/layout/words.hpp"
 #include "spillway/options.hpp"
@@ -25,18 +26,9 @@ bool is_ascii(std::string_view text) {
 
 // Refuses overlong forms, surrogates and anything past U+10FFFF.
 bool is_utf8(std::string_view text) {
-  for (std::size_t at = 0; at < text.size();) {
-    const auto lead = static_cast<unsigned char>(text[at++]);
-    const int length = std::countl_one(lead);
-    if (length == 0) continue;
-    if (length == 1 || length > 4) return false;
-    std::uint32_t point = lead & (0x7fU >> length);
-    for (int i = 1; i < length; ++i, ++at) {
-      if (at == text.size() || (text[at] & 0xc0) != 0x80) return false;
-      point = (point << 6U) | (text[at] & 0x3fU);
-    }
-    const std::uint32_t least = length == 2 ? 0x80 : length == 3 ? 0x800 : 0x10000;
-    if (point < least || point > 0x10ffff || (point >= 0xd800 && point <= 0xdfff)) return false;
+  namespace utf = boost::nowide::utf;
+  for (auto next = text.begin(); next != text.end();) {
+    if (!utf::is_valid_codepoint(utf::utf_traits<char>::decode(next, text.end()))) return false;
   }
   return true;
 }
