@@ -110,7 +110,8 @@ TEST(SpillOpen, WithNoThreadToSpareAnOpenStoreGoesOnAndANewOneNamesTheLimit) {
     ASSERT_OK(disk.open());
     rlimit processes{};
     getrlimit(RLIMIT_NPROC, &processes);
-    const rlimit none{0, processes.rlim_max};
+    // This process is the one. Given a limit of 0, some kernels never even try to start a worker.
+    const rlimit none{1, processes.rlim_max};
     ASSERT_EQ(setrlimit(RLIMIT_NPROC, &none), 0);
     expect_round_trip(disk);
     expect_round_trip(disk);
