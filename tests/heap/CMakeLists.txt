@@ -4,7 +4,7 @@ endif()
 
 spillway_test(heap_test growing_heap_test.cpp growing_spill_test.cpp growing_threads_test.cpp
               large_pages_test.cpp reallocation_test.cpp task_heap_test.cpp
-              USES spillway_test_store spillway_client spillway_heap ${CMAKE_DL_LIBS})
+              USES spillway_test_sandbox spillway_client spillway_heap ${CMAKE_DL_LIBS})
 
 # Heaps of fixed size again, on a mimalloc other than the system's. `./dev test` fetches one.
 set(other_mimalloc ${PROJECT_SOURCE_DIR}/build/tools/mimalloc/lib/libmimalloc.so.3)

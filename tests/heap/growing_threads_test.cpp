@@ -1,3 +1,5 @@
+#include <sys/syscall.h>
+
 #include <atomic>
 #include <barrier>
 #include <mutex>
@@ -5,6 +7,7 @@
 #include <thread>
 
 #include "tests/heap/blocks.hpp"
+#include "tests/support/sandbox.hpp"
 
 namespace spillway::testing {
 namespace {
@@ -56,6 +59,22 @@ TEST(GrowingHeapThreads, MemoryReturnsWhileTheThreadThatAllocatedItSleeps) {
   blocks.free_all();
   EXPECT_TRUE(eventually([&] { return in.task.held() <= 2 * kMiB; }));
   step.arrive_and_wait();
+}
+
+TEST(GrowingHeapThreads, WithoutABarrierTheMemoryWaitsForTheThreadThatAllocatedIt) {
+  HeapInStore in(128 * kMiB);
+  HeapBlocks blocks(in.heap);
+  blocks.add_many(32 * kMiB, 512);
+  bool filtered = false;
+  std::thread([&] {
+    filtered = refuse_system_call(SYS_membarrier, EPERM);  // In this thread alone.
+    blocks.free_all();
+    in.heap.trim();
+  }).join();
+  if (!filtered) GTEST_SKIP() << "needs seccomp";
+  EXPECT_GE(in.task.held(), 16 * kMiB);
+  in.heap.trim();
+  EXPECT_TRUE(eventually([&] { return in.task.held() == 0U; }));
 }
 
 TEST(GrowingHeapThreads, ThoseThatComeAndGoLeaveTheirRoomToOthers) {

@@ -16,16 +16,14 @@ bool membarrier(int command) { return ::syscall(SYS_membarrier, command, 0, 0) =
 
 bool BiasedLock::prepare() { return membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED); }
 
-void BiasedLock::close() noexcept {
-  if (!is_open()) return;
+bool BiasedLock::close() noexcept {
+  if (!is_open()) return true;
   open_.store(false);
-  // It fails only in a kernel short of memory, or under a filter installed since prepare(). No
-  // processor keeps a store to itself for this long.
-  if (!membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED))
-    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  const bool ordered = membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED);
   // A sleep and not a yield, since the owner may have been preempted and have a lower priority.
   while (inside_.load(std::memory_order_acquire))
     std::this_thread::sleep_for(std::chrono::microseconds(10));
+  return ordered;
 }
 
 }  // namespace spillway::heap

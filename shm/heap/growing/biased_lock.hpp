@@ -27,9 +27,10 @@ class BiasedLock {
   void leave() { inside_.store(false, std::memory_order_release); }
 
   bool is_open() const { return open_.load(std::memory_order_relaxed); }
-  void open() { open_.store(true, std::memory_order_relaxed); }  // Only the owner does.
-  // Returns once the owner is outside.
-  void close() noexcept;
+  void open() { open_.store(true, std::memory_order_relaxed); }
+  // Returns once the owner is outside. False if the kernel refuses the barrier, for lack of memory
+  // or under a filter installed since prepare(): the owner may then be in one last call.
+  [[nodiscard]] bool close() noexcept;
   // For the owner itself, or when it is gone.
   void close_unattended() { open_.store(false, std::memory_order_relaxed); }
 

@@ -304,7 +304,7 @@ void GrowingHeap::leave_cache(ThreadCache& cache) {
 
 void GrowingHeap::close(ThreadCache& cache) {
   if (latest.heap_id == id_ && latest.cache == &cache) cache.bias.close_unattended();
-  cache.bias.close();
+  if (!cache.bias.close()) return cache.bias.open();  // Its inbox waits for its own thread.
   cache.empty_inbox();
   shed(cache);
 }
@@ -325,7 +325,8 @@ void GrowingHeap::trim() {
 void GrowingHeap::evacuate() noexcept {
   const std::lock_guard lock(mutex_);
   if (std::exchange(evacuated_, true)) return;
-  for (ThreadCache& cache : caches_) cache.bias.close();
+  // A last call that overlaps this only gets zeroes, as the blocks that were handed out before do.
+  for (ThreadCache& cache : caches_) (void)cache.bias.close();
   free_space_.hide();
 }
 
