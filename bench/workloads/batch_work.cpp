@@ -85,7 +85,7 @@ template <typename Connect>
 Measured time_batches(const Connect& connect, const Work& work) {
   if (work.blocks % kBatch != 0) fail(Code::kInvalidArgument, "the blocks must be whole batches");
   const std::vector<BatchRounds> processes =
-      run_processes(work.processes, [&](const Participant& member) {
+      collect_from_processes(work.processes, [&](const Participant& member) {
         auto target = connect();
         const Batches batches(work, member.rank);
         std::size_t meetings = 0;

@@ -61,7 +61,7 @@ LockWatch LockWatcher::watch(const std::string& store,
   const SharedPages page(sizeof(std::atomic<std::size_t>));
   auto& finished = *page.as<std::atomic<std::size_t>>();
   const std::vector<LockWatch> watches =
-      run_processes(jobs.size() + 1, [&](const Participant& member) {
+      collect_from_processes(jobs.size() + 1, [&](const Participant& member) {
         LockWatch seen;
         if (member.rank < jobs.size()) {
           member.await_start();

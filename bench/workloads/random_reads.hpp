@@ -84,7 +84,7 @@ RandomReadTimes time_cold_reads(const Connect& connect, const RandomReads& work,
   drop_cached_files(directories);
   const double cached = cached_share_of_files(directories);
   const std::vector<BlockId> order = shuffled_ids(work.blocks(), 0);
-  const auto records = run_processes(1, [&](const Participant& member) {
+  const auto records = collect_from_processes(1, [&](const Participant& member) {
     auto connection = connect();
     return read_every_byte(connection, work, order.size() / 4, member,
                            [at = order.begin()]() mutable { return *at++; });
@@ -100,7 +100,7 @@ RandomReadTimes time_warm_reads(const Connect& connect, const RandomReads& work,
   RandomReadTimes times;
   for (const std::size_t readers : {1, 2}) {
     times.by_readers.push_back(
-        microseconds_for_each(run_processes(readers, [&](const Participant& member) {
+        microseconds_for_each(collect_from_processes(readers, [&](const Participant& member) {
           auto connection = connect();
           Payload payload = work.payload();
           for (const BlockId id : shuffled_ids(work.blocks(), member.rank))

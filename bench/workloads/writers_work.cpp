@@ -79,7 +79,7 @@ WritersTimes measure_writers(Writing writing, const MemoryWork& work) {
   const BenchStore store(store_for(writing, work));
   const SharedPages second_start(sizeof(std::atomic<std::size_t>));
   const std::vector<Outcome> outcomes =
-      run_processes(work.processes, [&](const Participant& member) {
+      collect_from_processes(work.processes, [&](const Participant& member) {
         BusyWriter writer(store.attach(), writing, work, member.rank);
         writer.warm_up();
         Outcome outcome{};
@@ -121,7 +121,7 @@ Stops measure_stops(Writing writing, const MemoryWork& work) {
   const BenchStore store(store_for(writing, work));
   const SharedPages pages(sizeof(Shared));
   Shared& busy = *pages.as<Shared>();
-  return run_processes(2, [&](const Participant& member) {
+  return collect_from_processes(2, [&](const Participant& member) {
     Stops stops;
     const Client client =
         Client::attach(

@@ -10,7 +10,7 @@ import io
 import sys
 from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from spillway import _arrow_ipc, _native, _npy, _tensors
 from spillway._arrays import rebuild_array as rebuild_array
@@ -18,6 +18,9 @@ from spillway._errors import WrongTypeError
 from spillway._native import private_copy
 from spillway._pickling import Pickler, reducer_for
 from spillway._survey import Survey
+
+if TYPE_CHECKING:
+    from spillway._native import _Decode
 
 # Type tags. They and the layouts they stand for are shared with other programs and releases.
 RAW = 0
@@ -109,6 +112,12 @@ def encode_briefly(value: Any) -> Encoded | None:
         return encode(value, _BriefPickler)
     except _NotBriefError:
         return None
+
+
+def decoder(copy: bool, writable: bool, allow_pickle: bool, keep_repeats: bool = False) -> _Decode:
+    return lambda name, block: decode(
+        name, block[0], block[1], copy, writable, allow_pickle, keep_repeats
+    )
 
 
 def decode(

@@ -12,7 +12,7 @@ from types import FunctionType, MethodType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import spillway
-from spillway import _caching, _native
+from spillway import _caching, _codec, _native
 from spillway._calls import Callee, unbound
 from spillway._dependencies import current_values
 from spillway._errors import InvalidArgumentError, NotFoundError
@@ -23,7 +23,7 @@ from spillway._own_changes import OwnChanges, Start
 
 if TYPE_CHECKING:
     import spillway._async_caching
-    from spillway._store import Store
+    from spillway._raw_store import RawStore
 
 _LONGEST_LABEL = 200  # In bytes, so that the whole name fits in 255.
 _MOST_ALIASES = 10_000
@@ -37,7 +37,7 @@ class WithFiles(NamedTuple):
 
 
 def memoized(
-    store: Store, function: Any, ttl: float | None, ignore: frozenset[str], depends_on: object
+    store: RawStore, function: Any, ttl: float | None, ignore: frozenset[str], depends_on: object
 ) -> Any:
     if isinstance(function, staticmethod | classmethod):
         return type(function)(memoized(store, function.__func__, ttl, ignore, depends_on))
@@ -129,7 +129,7 @@ class _Key(NamedTuple):
 class _Memo(StandIn):
     def __init__(
         self,
-        store: Store,
+        store: RawStore,
         function: Any,
         ttl: float | None,
         ignore: frozenset[str],
@@ -137,7 +137,9 @@ class _Memo(StandIn):
     ) -> None:
         self._store, self.function, self._ttl = store, function, ttl
         self._ignore, self._depends_on = ignore, depends_on
-        self._decode = store._decoder(writable=True, keep_repeats=True)
+        self._decode = _codec.decoder(
+            copy=False, writable=True, allow_pickle=store._allow_pickle, keep_repeats=True
+        )
         self.is_async = inspect.iscoroutinefunction(unbound(function)[0])
         self._changes = OwnChanges()
         self._callee: Callee | None = None

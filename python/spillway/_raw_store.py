@@ -27,9 +27,10 @@ _Result = TypeVar("_Result")
 class RawStore:
     """The base of `Store`, which describes the options."""
 
-    def __init__(self, client: _native.Client, timeout: float) -> None:
+    def __init__(self, client: _native.Client, timeout: float, allow_pickle: bool) -> None:
         self._attached = client
         self._timeout = timeout
+        self._allow_pickle = bool(allow_pickle)
         self._connect: Callable[[str, float], _native.Client] = connect
         self._name = client.store()
         self._watcher: spillway._waiting.Watcher | None = None

@@ -231,7 +231,7 @@ class SampleCache(StandIn):
 
         if name is not None:
             options = (self._level, self._group or self._prefix, False, False, False, None)
-            decode = self._store._decoder(writable=True)
+            decode = self._store._decoder(copy=False, writable=True)
             sample = _caching.get_or_recompute(
                 self._store, name, make_and_keep, options, decode, lambda _: True, self._unstored
             )

@@ -53,8 +53,7 @@ class Store(RawStore):
     """
 
     def __init__(self, client: _native.Client, timeout: float, allow_pickle: bool = True) -> None:
-        super().__init__(client, timeout)
-        self._allow_pickle = bool(allow_pickle)
+        super().__init__(client, timeout, allow_pickle)
         self._on_close: list[Callable[[], object]] = []
 
     def put(
@@ -365,13 +364,8 @@ class Store(RawStore):
         while self._on_close:
             self._on_close.pop()()
 
-    def _decoder(
-        self, copy: bool = False, writable: bool = False, keep_repeats: bool = False
-    ) -> _Decode:
-        allow_pickle, decode = self._allow_pickle, spillway._codec.decode
-        return lambda name, block: decode(
-            name, block[0], block[1], copy, writable, allow_pickle, keep_repeats
-        )
+    def _decoder(self, copy: bool, writable: bool) -> _Decode:
+        return spillway._codec.decoder(copy, writable, self._allow_pickle)
 
     def _takes_default(self, name: str, default: Any, error: Exception) -> bool:
         """A block that is there, but timed out on the disk, is no miss."""
@@ -409,7 +403,7 @@ def attach(
     return Store(connect(store, timeout), timeout, allow_pickle)
 
 
-def _attach_shared(name: str, timeout: float, allow_pickle: bool = True) -> Store:
+def _attach_shared(name: str, timeout: float, allow_pickle: bool) -> Store:
     """Pickled stores refer to this by name."""
     try:
         client = connect_once(name, timeout)

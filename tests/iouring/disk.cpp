@@ -144,7 +144,7 @@ Status Disk::write(std::span<Block> blocks) {
   for (std::size_t i = 0; i < blocks.size(); ++i) {
     blocks[i].status = await(*requests[i]);
     blocks[i].location = blocks[i].status ? requests[i]->location : Location{};
-    if (first_failure) first_failure = blocks[i].status;
+    if (first_failure.ok()) first_failure = blocks[i].status;
   }
   return first_failure;
 }
@@ -156,7 +156,7 @@ Status Disk::read(std::span<const Block> blocks, std::size_t shift) const {
     const Status status = read_into(block.location, block.name, buffer.bytes());
     EXPECT_TRUE(buffer.guards_intact()) << block.name;
     EXPECT_TRUE(!status || same_bytes(buffer.bytes(), block.content.bytes())) << block.name;
-    if (first_failure) first_failure = status;
+    if (first_failure.ok()) first_failure = status;
   }
   return first_failure;
 }

@@ -19,4 +19,5 @@ spillway_test(tools_test
   settings/values_test.cpp
   USES spillway_cli spillway_operator spillway_test_command spillway_test_store spillway_workloads
        nlohmann_json::nlohmann_json)
-target_compile_definitions(tools_test PRIVATE SPILLWAY_TESTS_DIR="${PROJECT_SOURCE_DIR}/tests")
+target_compile_definitions(tools_test PRIVATE SPILLWAY_TESTS_DIR="${PROJECT_SOURCE_DIR}/tests"
+                                              SPILLWAY_DOCS="${PROJECT_SOURCE_DIR}/docs")

@@ -178,7 +178,7 @@ TEST(Upgrade, KeepsTheTimesOfBlocks) {
   const auto row_of = [](const segment::Segment& in, const char* name) {
     return store::find_visible(in, store::Name(name)).id;
   };
-  Tamper::set(segment->entries[row_of(*segment, "old")].holder, 1'000'000'000);
+  Tamper::set(segment->entries[row_of(*segment, "old")].sealed_at, 1'000'000'000);
   const store::Times times = store::times_of(*segment, row_of(*segment, "expiring"));
   segment->preamble.layout_version = 999;
 
@@ -252,7 +252,7 @@ TEST(Upgrade, KeepsOldWorkersOutAndCanBeGivenUp) {
 
   const TestStore store(old.config());
   EXPECT_EQ(mapped_earlier.try_lock(segment::kFirstWorkerSlot).code(), Code::kNoStore);
-  EXPECT_EQ(coordinator::read_preamble(mapped_earlier)->life, segment::Life::kStopped);
+  EXPECT_EQ(segment::read_preamble(mapped_earlier)->life, segment::Life::kStopped);
 }
 
 TEST(Upgrade, IsOvertakenByAStopThatComesAtAnyTime) {
@@ -264,8 +264,7 @@ TEST(Upgrade, IsOvertakenByAStopThatComesAtAnyTime) {
       config.on_upgrade_progress = [&](double done) {
         if (done != when) return true;
         upgrading.post();
-        return eventually(
-            [&] { return coordinator::read_preamble(old.file())->stop_requested != 0; });
+        return eventually([&] { return segment::read_preamble(old.file())->stop_requested != 0; });
       };
       const auto file = old.file();
       const auto lock = file.try_lock(segment::kCoordinatorSlot).value();

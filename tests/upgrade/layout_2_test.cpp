@@ -132,7 +132,7 @@ TEST(UpgradeOfAPersistentStore, FollowsALiveCoordinatorThatCouldNotSave) {
     const segment::ShmFile file = old.file();
     const auto lock = file.try_lock(segment::kCoordinatorSlot).value();
     serving.post();
-    EXPECT_TRUE(eventually([&] { return coordinator::read_preamble(file)->stop_requested != 0; }));
+    EXPECT_TRUE(eventually([&] { return segment::read_preamble(file)->stop_requested != 0; }));
   });
   ASSERT_TRUE(serving.wait());
   ASSERT_OK(coordinator::stop_store(old.name));

@@ -23,7 +23,7 @@ LeftByOldRelease::LeftByOldRelease(const std::string& state, int layout) {
   if (!fs::exists(parent / "segment")) return;
   run_or_throw({"cp", "--sparse=always", parent / "segment", segment_path(name)});
   fs::remove(parent / "segment");
-  id = coordinator::read_preamble(file())->id();
+  id = segment::read_preamble(file())->id();
   const std::string directory = persist.empty() ? (parent / ("blockmgr-" + id)).string() : persist;
   if (persist.empty()) fs::rename(parent / "spill", directory);
   EXPECT_EQ(::pwrite(file().fd(), directory.data(), directory.size(),

@@ -71,7 +71,7 @@ Timing time_gets(const Connect& connect, const Work& work) {
     auto connection = connect();
     put_blocks(connection, payload, work);
   });
-  return together(run_processes(work.processes, [&](const Participant& member) {
+  return together(collect_from_processes(work.processes, [&](const Participant& member) {
     auto connection = connect();
     const std::vector<BlockId> order = shuffled_ids(work.blocks, member.rank);
     for (const BlockId id : order) verify_block(connection, payload, id, work.block_size);
@@ -104,7 +104,7 @@ Duration put_round(Connection& connection, Payload& payload, const Work& work) {
 template <typename Connect>
 Timing time_first_puts(const Connect& connect, const Work& work) {
   Payload payload(work.block_size);
-  return run_processes(1, [&](const Participant&) {
+  return collect_from_processes(1, [&](const Participant&) {
     auto connection = connect();
     return Timing{work.blocks, put_round(connection, payload, work)};
   })[0];
@@ -114,7 +114,7 @@ Timing time_first_puts(const Connect& connect, const Work& work) {
 template <typename Connect>
 Timing time_puts(const Connect& connect, const Work& work) {
   Payload payload(work.block_size);
-  return run_processes(1, [&](const Participant&) {
+  return collect_from_processes(1, [&](const Participant&) {
     auto connection = connect();
     put_round(connection, payload, work);
     Timing timing;
@@ -134,7 +134,7 @@ enum class Call : std::uint8_t { kPut, kGet };
 template <typename Connect>
 double p99_of(Call call, const Connect& connect, const Work& work) {
   Payload payload(work.block_size);
-  return run_processes(1, [&](const Participant&) {
+  return collect_from_processes(1, [&](const Participant&) {
     auto connection = connect();
     put_round(connection, payload, work);
     const std::vector<BlockId> order = shuffled_ids(work.blocks, 0);
@@ -163,7 +163,7 @@ double p99_of(Call call, const Connect& connect, const Work& work) {
 template <typename Connect>
 Timing time_puts_and_removes(const Connect& connect, const Work& work) {
   Payload payload(work.block_size);
-  return together(run_processes(work.processes, [&](const Participant& member) {
+  return together(collect_from_processes(work.processes, [&](const Participant& member) {
     auto connection = connect();
     const auto first = static_cast<BlockId>(work.blocks * member.rank / work.processes);
     const auto end = static_cast<BlockId>(work.blocks * (member.rank + 1) / work.processes);

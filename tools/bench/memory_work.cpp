@@ -148,7 +148,7 @@ double measure_attach(const MemoryWork& work) {
   const BenchStore store(exact_fit(work));
   std::vector<Duration> times;
   while (times.size() < kProcesses) {
-    times.push_back(run_processes(1, [&](const Participant&) {
+    times.push_back(collect_from_processes(1, [&](const Participant&) {
       const auto begin = Clock::now();
       const Client client = store.attach();
       return Clock::now() - begin;

@@ -44,8 +44,8 @@ void run_processes(std::size_t size, const std::function<void(const Participant&
 
 // The same, collecting what each process returns.
 template <typename Work>
-auto run_processes(std::size_t size, const Work& work,
-                   const std::function<void()>& meanwhile = {}) {
+auto collect_from_processes(std::size_t size, const Work& work,
+                            const std::function<void()>& meanwhile = {}) {
   using Outcome = std::invoke_result_t<Work, const Participant&>;
   static_assert(std::is_trivially_copyable_v<Outcome>, "it crosses between processes");
   const SharedPages pages(size * sizeof(Outcome));

@@ -71,7 +71,7 @@ class SpillRun {
     const std::uint64_t moved_before = moved();
     const auto begin = Clock::now();
     auto next_progress = begin + kProgressInterval;
-    return run_processes(
+    return collect_from_processes(
         plan_.work.workers,
         [&](const Participant& member) {
           SpillWorker worker(store_, plan_, payload_, member);

@@ -30,7 +30,7 @@ Result<DraftPtr> await_claim(Session& session, std::string_view text, PutOptions
     if (opened.code() == Code::kAlreadyExists) {
       if (const Id theirs = locked.held() ? store::locate(locked, name).draft : kNil;
           theirs != kNil)
-        computer = "; " + store::describe_worker(session.segment, locked.entry(theirs).holder) +
+        computer = "; " + store::describe_worker(session.segment, locked.entry(theirs).writer) +
                    " is at it";
       return false;
     }

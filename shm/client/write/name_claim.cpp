@@ -42,7 +42,7 @@ namespace {
     site = store::locate_live(lock, name);
     if (site.sealed != kNil) return store::name_taken(name.text);
     if (site.draft == kNil) return {};
-    const Id writer = lock.entry(site.draft).holder;
+    const Id writer = lock.entry(site.draft).writer;
     // Asked before we unlock: afterwards the slot may be a reaper's, or a new worker's.
     if (lock.segment.file.is_locked(writer) &&
         lock.segment.slots[writer].state == segment::SlotState::kOccupied) {

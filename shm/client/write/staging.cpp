@@ -49,7 +49,7 @@ std::string describe_stagers(const store::Locked& locked) {
   std::set<Id> slots;
   locked.control.staging.frames.for_each(locked.list_links(), [&](Id frame) {
     if (slots.size() < kMostNamed)
-      slots.insert(locked.entry(store::frame_at(locked.segment, frame).draft).holder);
+      slots.insert(locked.entry(store::frame_at(locked.segment, frame).draft).writer);
   });
   std::string text;
   for (const Id slot : slots) text += store::describe_worker(locked.segment, slot) + ", ";

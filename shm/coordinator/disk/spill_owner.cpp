@@ -15,15 +15,14 @@
 #include <cstdio>
 #include <fstream>
 
-#include "shm/coordinator/startup/store_file.hpp"
 #include "shm/os/files.hpp"
+#include "shm/segment/memory/shm_file.hpp"
 
 namespace spillway::coordinator {
 namespace {
 
-// Release 0.1.0 deletes any directory that has its magic and another boot id, so ours differs.
 constexpr const char* kOwnerMagic = "spillway-store-2";
-constexpr const char* kFirstOwnerMagic = "spillway-store";
+constexpr const char* kFirstOwnerMagic = "spillway-store";  // Its record ends after the name.
 constexpr const char* kNotKnown = "unknown";
 
 // Where a store's segment is.
@@ -138,7 +137,7 @@ SpillOwner find_owner(const std::string& directory) {
   if (is_same_shm(then, now))
     return found(file || file.code() == Code::kNoStore ? Fate::kGone : Fate::kAlive);
   if (has_rebooted(then, now) && is_on_local_volume(directory)) return found(Fate::kGone);
-  // Unlike a directory's lock, the fence's is seen across NFS, and release 0.1.0 holds it too.
+  // Unlike a directory's lock, the fence's is seen across NFS.
   return found(conflicts_with_lock(directory + "/fence", LOCK_SH) ? Fate::kAlive : Fate::kUnseen);
 }
 

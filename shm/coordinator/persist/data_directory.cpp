@@ -7,8 +7,8 @@
 
 #include <filesystem>
 
+#include "shm/coordinator/disk/spill_directories.hpp"
 #include "shm/coordinator/persist/extra_directories.hpp"
-#include "shm/coordinator/startup/store_file.hpp"
 #include "shm/os/files.hpp"
 #include "shm/os/system_error.hpp"
 #include "shm/segment/sync/deadline.hpp"

@@ -228,7 +228,7 @@ bool Saver::list_next(store::Locked& locked) {
 }
 
 void Saver::fail(const Status& failure, std::uint32_t shard) {
-  if (failure_) failure_ = failure;
+  if (failure_.ok()) failure_ = failure;
   store::mark_changed(segment_, shard);
 }
 
@@ -336,7 +336,7 @@ void Saver::begin() {
 }
 
 void Saver::end() {
-  if (failure_) {
+  if (failure_.ok()) {
     saving_.taken_since_ms = 0;
     saving_.failing = false;
     saving_.flushes_done = flushes_;

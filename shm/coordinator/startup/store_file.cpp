@@ -87,15 +87,6 @@ Result<std::shared_ptr<Segment>> open_or_create_segment(
 
 }  // namespace
 
-std::unique_ptr<Preamble> read_preamble(const ShmFile& file) {
-  auto preamble = std::make_unique<Preamble>();
-  if (::pread(file.fd(), preamble.get(), sizeof(Preamble), 0) < 0 ||
-      preamble->magic != segment::kMagic) {
-    return std::make_unique<Preamble>();
-  }
-  return preamble;
-}
-
 // The directories are recorded before they are made, so that no kill can leave one unrecorded.
 Result<std::shared_ptr<Segment>> create_segment(const ShmFile& file, const segment::Shape& shape,
                                                 const std::string& id,

@@ -9,9 +9,6 @@
 // Creating, claiming and removing a store's segment. The lock on byte 0 decides every race.
 namespace spillway::coordinator {
 
-// A copy, zero where the file is short.
-std::unique_ptr<segment::Preamble> read_preamble(const segment::ShmFile& file);
-
 // Makes an empty file an empty store, which is still Life::kStarting.
 Result<std::shared_ptr<segment::Segment>> create_segment(
     const segment::ShmFile& file, const segment::Shape& shape, const std::string& id,

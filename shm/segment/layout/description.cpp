@@ -83,7 +83,7 @@ class Describer {
         .name_tail = field(segment_.name_tails->text, sizeof(NameTail)),
         .longest_whole_name = sizeof(key.name),
         .name_head = sizeof(key.name) - sizeof(key.name.back()),
-        .sealed_at = field(entry.holder, sizeof(entry)),
+        .sealed_at = field(entry.sealed_at, sizeof(entry)),
         .expires_at = field(*segment_.expiries, sizeof(*segment_.expiries)),
         .expiry_rows = field(control_.rows[static_cast<std::size_t>(Table::kExpiries)])};
   }

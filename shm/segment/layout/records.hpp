@@ -117,12 +117,19 @@ struct alignas(64) BlockEntry {
   Logged<Id> row_link;
   ListLinks in_queue;  // Of the coordinator's work, or of the watched.
   ListLinks in_list;   // A worker's drafts, a task's pages, or the free.
-  // A sealed block's type. A draft has none yet, and while it is growing keeps its charge here.
-  Logged<std::uint64_t> type;
+  // The entry fills its cache line, so fields of different stages share their bytes.
+  union {
+    Logged<std::uint64_t> type{};
+    Logged<std::uint64_t> growing_charge;  // In Place::kGrowing.
+  };
   Logged<std::uint32_t> disk_file;
   Logged<std::uint32_t> disk_offset;  // Only packs have an offset and a length, and they are small.
   Logged<std::uint32_t> disk_length;
-  Logged<Id> holder;  // A draft's slot, or a page's task. A sealed block has its seal's time here.
+  union {
+    Logged<Id> writer{};              // A draft's slot.
+    Logged<Id> task;                  // Of a page.
+    Logged<std::uint32_t> sealed_at;  // Of a sealed block.
+  };
   Logged<Stage> stage;
   Logged<Level> level;
   Logged<Pool> pool;

@@ -228,4 +228,12 @@ bool ShmFile::is_locked(std::uint32_t byte) const {
   return ::fcntl(fd_, F_OFD_GETLK, &range) != 0 || range.l_type != F_UNLCK;
 }
 
+std::unique_ptr<Preamble> read_preamble(const ShmFile& file) {
+  auto preamble = std::make_unique<Preamble>();
+  if (::pread(file.fd(), preamble.get(), sizeof(Preamble), 0) < 0 || preamble->magic != kMagic) {
+    return std::make_unique<Preamble>();
+  }
+  return preamble;
+}
+
 }  // namespace spillway::segment

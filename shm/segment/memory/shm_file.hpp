@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "shm/segment/layout/preamble.hpp"
 #include "shm/segment/memory/store_name.hpp"
 #include "spillway/status.hpp"
 
@@ -73,5 +74,8 @@ class ShmFile {
 };
 
 Status store_stopped(const StoreName& name);
+
+// A copy, zero where the file is short.
+std::unique_ptr<Preamble> read_preamble(const ShmFile& file);
 
 }  // namespace spillway::segment

@@ -71,8 +71,8 @@ class Auditor : private Findings {
             (stage.phase == Phase::kFrame) == (id < segment::kFirstBlockRow) &&
             entry.pool <= Pool::kOffHeap && entry.level <= Level::kMemoryAndDiskDeser &&
             (!is_named(stage) || (group != kNil && group <= control_.groups.high_water)) &&
-            (!is_unsealed(stage) || entry.holder < control_.slot_limit) &&
-            (stage.phase != Phase::kPage || entry.holder <= control_.tasks.high_water));
+            (!is_unsealed(stage) || entry.writer < control_.slot_limit) &&
+            (stage.phase != Phase::kPage || entry.task <= control_.tasks.high_water));
   }
 
   void check_tables() {

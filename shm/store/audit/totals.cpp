@@ -30,8 +30,8 @@ void TotalsAudit::tally_row(Id id) {
   outgoing_bytes_ += is_outgoing(stage) ? extent.size() : 0;
   pool.storage += charge;
   watched_ += is_watched(stage) ? 1 : 0;
-  if (is_unsealed(stage)) at(slots_, entry.holder).unsealed += charge;
-  if (stage.phase == Phase::kPage) at(paged_, entry.holder)[index(entry.pool)] += extent.size();
+  if (is_unsealed(stage)) at(slots_, entry.writer).unsealed += charge;
+  if (stage.phase == Phase::kPage) at(paged_, entry.task)[index(entry.pool)] += extent.size();
   spares_ += stage == kSpare ? 1 : 0;
   if (keeps_name(stage)) tail_rows_ += tail_rows_for(state_of(segment_, id).name_length());
   if (!is_named(stage)) return;

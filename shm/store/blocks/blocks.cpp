@@ -42,7 +42,7 @@ Id take_named_row(Locked& locked, const NewBlock& block) {
 Id take_whole_row(Locked& locked, const NewBlock& block, std::uint64_t length, TypeTag type,
                   const Times& times) {
   const Id id = take_named_row(locked, block);
-  txn(locked).init(locked.entry(id).holder, times.sealed_at);
+  txn(locked).init(locked.entry(id).sealed_at, times.sealed_at);
   if (times.expires_at != 0) set_expiry(locked, id, times.expires_at);
   txn(locked).init(locked.entry(id).type, type);
   txn(locked).init(locked.segment.keys[id].extent.measure, alloc::Extent::for_payload(length));
@@ -234,7 +234,7 @@ std::optional<Table> lacking_row_beside(const Locked& locked, const NewBlock& bl
   } else {
     advance_from(locked, id, {Phase::kDraft, Place::kResident}, Step::kSealInMemory);
   }
-  txn(locked).set(entry.holder, times.sealed_at);  // Last, as the step needs the slot there.
+  txn(locked).set(entry.sealed_at, times.sealed_at);  // Last, as the step reads `writer`.
   commit_sealed(locked, id, replaced, size);
   return {};
 }
@@ -278,8 +278,7 @@ void abandon(const Segment& segment, Id id) {
   segment::before_giving_up_by_flag();
   segment.entries[id].notes |= BlockEntry::kAbandoned;
   if (segment.entries[id].phase() == Phase::kPage)
-    segment.tasks[segment.entries[id].holder].page_state =
-        segment::TaskEntry::Pages::kSomeAbandoned;
+    segment.tasks[segment.entries[id].task].page_state = segment::TaskEntry::Pages::kSomeAbandoned;
   request_cleanup(segment);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "shm/store/directory/directory.hpp"
 #include "shm/store/transactions/life.hpp"
 
 // Finding a group's blocks. They are on no list, which all its writers would have to share.

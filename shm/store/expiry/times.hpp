@@ -61,7 +61,7 @@ inline std::uint64_t expiry_of(const Segment& segment, Id id) {
 
 // Of a sealed block. Without the lock, check afterwards that its state is unchanged.
 inline Times times_of(const Segment& segment, Id id) {
-  return {segment.entries[id].holder, expiry_of(segment, id)};
+  return {segment.entries[id].sealed_at, expiry_of(segment, id)};
 }
 
 }  // namespace spillway::store

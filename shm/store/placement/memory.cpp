@@ -32,7 +32,7 @@ void extend_or_queue(Locked& locked, Id id, std::uint64_t charge) {
     change_charge(locked, id, added.size());
     return;
   }
-  txn(locked).set(entry.type, charge);
+  txn(locked).set(entry.growing_charge, charge);
   advance(locked, id, Step::kAwaitExtent);
 }
 
@@ -93,7 +93,7 @@ void give_up_memory(Locked& locked, Id id) {
 
 std::uint64_t wanted_size(const Segment& segment, Id id) {
   const BlockEntry& entry = segment.entries[id];
-  return entry.place() == Place::kGrowing ? entry.type : segment.keys[id].extent.size();
+  return entry.place() == Place::kGrowing ? entry.growing_charge : segment.keys[id].extent.size();
 }
 
 ExtentId find_hole_for(const Locked& locked, Id id) {

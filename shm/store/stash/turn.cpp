@@ -261,7 +261,7 @@ void Turn::cash_retired() {
   txn_.init(entry.type, type);
   txn_.init(entry.level, block.level);
   const Times times = times_from_now(block.ttl, block.expires_at);
-  txn_.init(entry.holder, times.sealed_at);
+  txn_.init(entry.sealed_at, times.sealed_at);
   entry.notes.store(0, std::memory_order_relaxed);
 
   mark_member(segment_, group, id);

@@ -32,7 +32,7 @@ struct Wanted {
 
 // Rows that were taken within one second mostly rise.
 std::uint64_t put_order_of(const Segment& segment, Id id) {
-  return std::uint64_t{segment.entries[id].holder} << 32U | id;
+  return std::uint64_t{segment.entries[id].sealed_at} << 32U | id;
 }
 
 // Bytes of other blocks.

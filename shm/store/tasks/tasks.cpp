@@ -42,10 +42,10 @@ void give_back(Locked& locked, Id task, Pool pool, std::uint64_t size,
 void uncharge_page(Locked& locked, Id page, std::uint64_t stored) {
   const BlockEntry& entry = locked.entry(page);
   const std::uint64_t charge = locked.segment.keys[page].extent.size();
-  auto& share = share_of(locked.segment, entry.holder, entry.pool);
+  auto& share = share_of(locked.segment, entry.task, entry.pool);
   txn(locked).subtract(share.paged, charge);
   txn(locked).subtract(locked.segment.pool(entry.pool).paged, charge);
-  give_back(locked, entry.holder, entry.pool, charge,
+  give_back(locked, entry.task, entry.pool, charge,
             share.charged() + locked.segment.pool(entry.pool).ledger.free() - stored);
 }
 
@@ -167,7 +167,7 @@ void catch_up_releases(Locked& locked, Id task) {
 
 Id open_page(Locked& locked, Id task, Pool pool, std::uint64_t charge) {
   const Id page = take_row(locked, pool, kNil);
-  txn(locked).init(locked.entry(page).holder, task);
+  txn(locked).init(locked.entry(page).task, task);
   txn(locked).add(share_of(locked.segment, task, pool).paged, charge);
   txn(locked).add(locked.segment.pool(pool).paged, charge);
   advance(locked, page, Step::kOpenPage);
@@ -190,7 +190,7 @@ void free_page(Locked& locked, Id page) {
 
 std::uint64_t room_to_seal(const Locked& locked, Id page, std::uint64_t length) {
   const BlockEntry& entry = locked.entry(page);
-  const auto& share = share_of(locked.segment, entry.holder, entry.pool);
+  const auto& share = share_of(locked.segment, entry.task, entry.pool);
   const std::uint64_t rest = share.held - locked.segment.keys[page].extent.size();
   const std::uint64_t freed = share.charged() - std::max(rest, share.minimum.get());
   return alloc::charge_for(length) - std::min(alloc::charge_for(length), freed);
@@ -224,7 +224,7 @@ void seal_page(Locked& locked, Id page, const NewBlock& block, const NameSite& s
   const Times times = times_from_now(block.ttl);
   if (times.expires_at != 0) set_expiry(locked, page, times.expires_at);
   advance(locked, page, Step::kSealPage);
-  txn(locked).set(entry.holder, times.sealed_at);  // Last, as the step needs the task there.
+  txn(locked).set(entry.sealed_at, times.sealed_at);  // Last, as the step reads `task`.
   link_name(locked.segment, txn(locked), page, site);
   commit_sealed(locked, page, site.sealed, length);
   keep_chains_short(locked);

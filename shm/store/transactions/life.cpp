@@ -78,7 +78,7 @@ class Transition {
     txn_.add(segment_.pool(entry_.pool).ledger.storage, is - was);
     if (is < was) locked_.wake_memory_waiters();
     if (is_unsealed(from_) || is_unsealed(to_)) {
-      txn_.add(segment_.slots[entry_.holder].unsealed_bytes,
+      txn_.add(segment_.slots[entry_.writer].unsealed_bytes,
                (is_unsealed(to_) ? is : 0) - (is_unsealed(from_) ? was : 0));
     }
     if (!is_placed(to_) && has_extent(segment_, id_, from_))
@@ -234,7 +234,7 @@ Id take_row(Locked& locked, Pool pool, Id group) {
   changes.init(entry.birth, state_of(segment, id).word);
   changes.init(entry.type, kRawBytes);
   changes.init(entry.disk_file, 0);
-  changes.init(entry.holder, locked.own_slot());
+  changes.init(entry.writer, locked.own_slot());
   changes.init(entry.pool, pool);
   changes.init(entry.owned, false);
   entry.notes.store(0, std::memory_order_relaxed);
@@ -287,7 +287,7 @@ void readmit(const Segment& segment, alloc::Transaction& changes, Id id) {
 void change_charge(Locked& locked, Id id, std::uint64_t change) {
   const BlockEntry& entry = locked.entry(id);
   txn(locked).add(locked.segment.pool(entry.pool).ledger.storage, change);
-  txn(locked).add(locked.segment.slots[entry.holder].unsealed_bytes, change);
+  txn(locked).add(locked.segment.slots[entry.writer].unsealed_bytes, change);
   locked.wake_memory_waiters();
 }
 

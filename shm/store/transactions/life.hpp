@@ -279,7 +279,8 @@ inline std::uint64_t charge_of(const Segment& segment, Id id, Stage stage) {
   if (stage.place == Place::kNone || is_staged(stage) || stage.phase == Phase::kPage ||
       stage.phase == Phase::kSpare)
     return 0;
-  return stage.place == Place::kGrowing ? segment.entries[id].type : segment.keys[id].extent.size();
+  return stage.place == Place::kGrowing ? segment.entries[id].growing_charge
+                                        : segment.keys[id].extent.size();
 }
 
 // Whether the allocator has it. An empty block takes no room.
@@ -304,8 +305,8 @@ inline alloc::List* queue_of(segment::Control& control, Stage stage) {
 
 // The same for `in_list`.
 inline alloc::List* list_of(const Segment& segment, const BlockEntry& entry, Stage stage) {
-  if (is_unsealed(stage)) return &segment.slots[entry.holder].drafts;
-  if (stage.phase == Phase::kPage) return &segment.tasks[entry.holder].pages;
+  if (is_unsealed(stage)) return &segment.slots[entry.writer].drafts;
+  if (stage.phase == Phase::kPage) return &segment.tasks[entry.task].pages;
   return stage.phase == Phase::kFrame ? &segment.control.staging.frames : nullptr;
 }
 
