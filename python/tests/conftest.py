@@ -1,10 +1,11 @@
+import subprocess
 from pathlib import Path
 
 import pytest
 
 import spillway
 from comparison.python.isolation import enter_loopback_only
-from support import MIB, command, segment_of
+from support import COMPATIBILITY, MIB, command, segment_of
 
 NOT_ISOLATED = enter_loopback_only()
 
@@ -38,3 +39,10 @@ def store(spill_dir):
         yield store
         command("check", "--store", store.name)
     assert not segment_of(store.name).exists()
+
+
+@pytest.fixture
+def last_release(tmp_path):
+    """Its examples, its manual and their tests, as they were."""
+    subprocess.run(["tar", "-C", tmp_path, "-xzf", COMPATIBILITY / "0.2.0.tar.gz"], check=True)
+    return tmp_path

@@ -15,6 +15,7 @@ import spillway
 KIB = 1 << 10
 MIB = 1 << 20
 ROOT = Path(__file__).parents[2]
+COMPATIBILITY = ROOT / "tests/compatibility"
 TIMEOUT = 60
 
 
@@ -153,6 +154,10 @@ def fill(store, prefix="filler"):
     """Pushes everything that is not pinned out of a pool of 16 MiB."""
     for index in range(24):
         store.put(f"{prefix}/{index}", bytes([index]) * MIB)
+
+
+def passes_its_own_tests(release, file, selection=""):
+    assert " passed" in python("-m", "pytest", release / "python/tests" / file, "-k", selection)
 
 
 def snippets_of(page, language="python"):

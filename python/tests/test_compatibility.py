@@ -1,29 +1,26 @@
-"""What was written against release 0.1.0 still works."""
+"""What was written against the last release still works."""
 
-import subprocess
 from pathlib import Path
 
 import pytest
 
 import spillway
-from support import ROOT, python
-
-COMPATIBILITY = ROOT / "tests/compatibility"
+from support import COMPATIBILITY, passes_its_own_tests, python
 
 
-@pytest.fixture
-def first_release(tmp_path):
-    subprocess.run(["tar", "-C", tmp_path, "-xzf", COMPATIBILITY / "0.1.0.tar.gz"], check=True)
-    return tmp_path
+def test_its_examples_and_its_manual_run(last_release):
+    passes_its_own_tests(last_release, "test_examples.py")
+    passes_its_own_tests(last_release, "test_caching.py", "manual")
 
 
-def test_its_examples_and_its_manual_pass_its_own_tests(first_release):
-    assert " passed" in python("-m", "pytest", first_release / "python/tests/test_examples.py")
+def test_its_data_set_examples_run(last_release):
+    pytest.importorskip("torch")
+    passes_its_own_tests(last_release, "test_dataset.py", "manual or sample_cache")
 
 
-def test_its_flags_json_keys_and_metrics_remain(first_release):
+def test_its_flags_json_keys_and_metrics_remain(last_release):
     command = Path(spillway.__file__).parent / "bin/spillway"
     today = set(python(COMPATIBILITY / "surface.py", command).splitlines())
-    then = (first_release / "surface.txt").read_text().splitlines()
+    then = (last_release / "surface.txt").read_text().splitlines()
     assert {line.split()[0] for line in then} == {"flag", "json", "metric"}
     assert [line for line in then if line not in today] == []

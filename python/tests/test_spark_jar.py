@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from spark_support import JAR, needs_the_jar
-from support import snippets_of
+from support import passes_its_own_tests, snippets_of
 
 pytestmark = needs_the_jar
 NATIVE_ACCESS = "--enable-native-access=ALL-UNNAMED"
@@ -24,6 +24,10 @@ def test_the_manual_s_java_runs_with_only_the_jar_and_leaves_no_files(store, tmp
     assert list(tmp_path.iterdir()) == [program]
     with store.get_bytes("greeting") as greeting:
         assert bytes(greeting) == b"hello"
+
+
+def test_the_last_release_s_java_runs(last_release):
+    passes_its_own_tests(last_release, "test_spark_jar.py")
 
 
 def test_the_manual_s_byte_order_reads_numpy_s_numbers(store, tmp_path):

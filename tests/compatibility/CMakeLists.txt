@@ -1,18 +1,28 @@
-# The C++ of release 0.1.0's manual. python/tests/test_compatibility.py has its Python and its
-# command, tests/packaging/run its CMake projects, and tests/upgrade/layout_1_test.cpp its stores.
+# The C++ of the last release's manual. python/tests/ runs its Python, its Java
+# and its command, and tests/packaging/run its C and its CMake projects. tests/upgrade/ has the stores
+# of every release.
 if(SPILLWAY_SANITIZE)
   return()
 endif()
 
-file(ARCHIVE_EXTRACT INPUT ${CMAKE_CURRENT_SOURCE_DIR}/0.1.0.tar.gz PATTERNS docs/manual.md)
-set(manual ${CMAKE_CURRENT_BINARY_DIR}/docs/manual.md)
-set(extract ${PROJECT_SOURCE_DIR}/tests/values/extract.cmake)
-add_custom_command(
-  OUTPUT first_manual_test.cpp
-  COMMAND ${CMAKE_COMMAND} -DMARKDOWN=${manual} -DOUTPUT=first_manual_test.cpp
-          -DHAVE_HEAP=$<TARGET_EXISTS:spillway_heap> -P ${extract}
-  DEPENDS ${manual} ${extract}
-  VERBATIM)
+set(archive ${CMAKE_CURRENT_SOURCE_DIR}/0.2.0.tar.gz)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${archive})
+file(ARCHIVE_EXTRACT INPUT ${archive} PATTERNS docs/allocator.md docs/manual.md)
 
-spillway_test(compatibility_test first_manual_test.cpp PREFIX FirstRelease.
-  USES spillway_test_store spillway_client spillway_boost $<TARGET_NAME_IF_EXISTS:spillway_heap>)
+function(spillway_released_page page)
+  set(markdown ${CMAKE_CURRENT_BINARY_DIR}/docs/${page}.md)
+  set(extract ${PROJECT_SOURCE_DIR}/tests/values/extract.cmake)
+  add_custom_command(
+    OUTPUT ${page}_test.cpp
+    COMMAND ${CMAKE_COMMAND} -DMARKDOWN=${markdown} -DOUTPUT=${page}_test.cpp
+            -DHAVE_HEAP=$<TARGET_EXISTS:spillway_heap> -P ${extract}
+    DEPENDS ${archive} ${extract}
+    VERBATIM)
+  spillway_test(released_${page}_test ${page}_test.cpp PREFIX LastRelease.
+                USES spillway_test_store spillway_client spillway_boost ${ARGN})
+endfunction()
+
+spillway_released_page(manual $<TARGET_NAME_IF_EXISTS:spillway_heap>)
+if(TARGET spillway_arrow)
+  spillway_released_page(allocator spillway_arrow_engine)
+endif()
