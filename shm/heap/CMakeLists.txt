@@ -8,7 +8,7 @@ add_library(spillway::heap ALIAS spillway_heap)
 set_target_properties(spillway_heap PROPERTIES EXPORT_NAME heap VERSION ${PROJECT_VERSION}
                                                SOVERSION ${SPILLWAY_ABI_VERSION})
 target_include_directories(spillway_heap PRIVATE ${PROJECT_SOURCE_DIR})
-# Never unloaded, because its windows and its fork handlers last as long as the process.
+# Never unloaded, because its arenas and its fork handlers last as long as the process.
 target_link_options(spillway_heap PRIVATE LINKER:-z,nodelete)
 target_link_libraries(spillway_heap PUBLIC spillway_client
                                     PRIVATE spillway_boost Threads::Threads ${CMAKE_DL_LIBS})

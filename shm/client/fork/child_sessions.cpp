@@ -15,7 +15,7 @@ namespace {
 // A fork must not wait long for a store, nor run the user's callbacks.
 constexpr segment::WaitLimit kForkTimeout{std::chrono::milliseconds(200)};
 
-struct Inheritance {
+struct PendingChild {
   Session* ancestor;
   Session* child;
   std::uint64_t views;
@@ -33,8 +33,8 @@ std::vector<Session*>& own_sessions() {
   static auto* sessions = new std::vector<Session*>();
   return *sessions;
 }
-std::vector<Inheritance>& inheritances() {
-  static auto* under_way = new std::vector<Inheritance>();
+std::vector<PendingChild>& pending_children() {
+  static auto* under_way = new std::vector<PendingChild>();
   return *under_way;
 }
 std::vector<Substitute>& substitutes() {
@@ -104,7 +104,7 @@ void ChildSessions::before_fork() {
         child ? (*child)->pins.copy_views(session->pins) : child.status();
     if (child && views && *views != 0) {
       (*child)->slot_lock_.byte_lock().pass_to_child();
-      inheritances().push_back({session, *child, *views});
+      pending_children().push_back({session, *child, *views});
       continue;
     }
     if (child) (*child)->release();
@@ -117,9 +117,9 @@ void ChildSessions::before_fork() {
 // If the fork failed, this frees the slot's lock, and the coordinator reaps the pins.
 void ChildSessions::in_parent() {
   for (const Substitute& substitute : std::exchange(substitutes(), {})) warn_of(substitute);
-  for (const Inheritance& inheritance : std::exchange(inheritances(), {})) {
-    inheritance.child->occupied_ = false;
-    inheritance.child->release();
+  for (const PendingChild& pending : std::exchange(pending_children(), {})) {
+    pending.child->occupied_ = false;
+    pending.child->release();
   }
 }
 
@@ -129,7 +129,7 @@ void ChildSessions::in_child() {
     segment->revoke_views(copies ? copies->release() : nullptr);
     if (!copies) CopyOnWrite::revoke(*segment);
   }
-  for (const auto& [ancestor, child, views] : std::exchange(inheritances(), {})) {
+  for (const auto& [ancestor, child, views] : std::exchange(pending_children(), {})) {
     child->fork_depth_ = segment::fork_depth();
     child->slot_lock_.byte_lock().inherit();
     child->slot_lock_.introduce(child->segment);

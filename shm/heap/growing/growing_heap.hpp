@@ -16,7 +16,7 @@ namespace spillway::heap {
 // Small blocks come from a cache for each thread, and the rest from the free space.
 //
 // A spill callback must get memory back at once, whichever thread allocated it, even one that is
-// asleep. mimalloc cannot do that; see docs/internals/architecture.md.
+// asleep. mimalloc cannot do that; see docs/internals/interfaces.md.
 class GrowingHeap final : public Heap, public std::enable_shared_from_this<GrowingHeap> {
  public:
   static std::shared_ptr<Heap> create(detail::PageSource source);

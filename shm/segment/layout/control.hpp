@@ -63,7 +63,7 @@ struct alignas(64) PoolControl {
   Hint<std::uint64_t> peak;         // The most that was in use since the coordinator last looked.
   Hint<std::uint64_t> grow_at;      // Beyond so much in use, the coordinator wants to be woken.
 
-  // Asks the coordinator to write ahead of eviction.
+  // Asks the coordinator for write-behind.
   Counter charged_since_hint;
   std::atomic<bool> write_behind_wanted;
   Hint<Id> write_behind_spares;

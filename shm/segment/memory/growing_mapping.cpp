@@ -37,7 +37,7 @@ bool is_in_use_nearby(alloc::Range span) {
          near(reinterpret_cast<std::uintptr_t>(&errno));
 }
 
-// The kernel knows only what is mapped so far, so this process's windows keep out of each other's
+// The kernel knows only what is mapped so far, so this process's mappings keep out of each other's
 // gaps themselves. Null if `span` is not free.
 std::shared_ptr<const alloc::Range> claim_span(alloc::Range span) {
   if (is_in_use_nearby(span)) return nullptr;

@@ -91,7 +91,7 @@ std::uint64_t unpinned_shortfall(const Segment& segment, Pool pool, Id spared_gr
     });
   }
   for_each_row_in_hand(segment, [&](const segment::Stash& stash, Id id) {
-    // A new block is tallied after its stage is set, and before it is filed.
+    // A new block is tallied after its stage is set, and before its eviction flags are.
     const bool is_new = stash.pool == pool && is_cached(segment.entries[id].stage) && flags == 0;
     if (is_new || filter.admits(segment.eviction_flags[id])) pinned.push_back(id);
   });

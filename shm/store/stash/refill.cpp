@@ -183,7 +183,7 @@ class Refiller {
       list.take_in(pool_.returns, use_columns(locked_.segment));
     const std::uint32_t from = std::max<std::uint32_t>(list.head, list.dealt_to);
     if (from >= list.end) return false;
-    // Short enough that the coordinator hears in time to write ahead of it.
+    // Short enough that the coordinator can start write-behind in time.
     const auto length = static_cast<std::uint32_t>(
         std::min<std::uint64_t>({list.end - from, Stash::kMostVictims, 4 * size_ / charge}));
     Stash::Victims& run = stash_.victims;

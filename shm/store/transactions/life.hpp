@@ -9,7 +9,7 @@
 
 // The life of a row of the directory: its stages, the steps between them, and what each stage
 // implies. Under the lock a stage changes only in advance(), which derives the lists, the totals,
-// the ledger and what readers see from this file. docs/internals/architecture.md has the same steps
+// the ledger and what readers see from this file. docs/internals/store.md has the same steps
 // as a table.
 namespace spillway::store {
 
