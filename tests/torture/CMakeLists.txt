@@ -1,6 +1,10 @@
+if(NOT TARGET spillway_backup)
+  return()
+endif()
+
 add_executable(spillway-torture batches.cpp driver.cpp final_checks.cpp forked_reader.cpp main.cpp
                perishables.cpp power_cuts.cpp record.cpp worker.cpp)
-target_link_libraries(spillway-torture PRIVATE spillway_client_static spillway_test_power)
+target_link_libraries(spillway-torture PRIVATE spillway_backup spillway_test_power)
 target_compile_options(spillway-torture PRIVATE -O0)
 set_target_properties(spillway-torture PROPERTIES RUNTIME_OUTPUT_DIRECTORY
                                                   ${PROJECT_BINARY_DIR}/tests/bin)
@@ -32,5 +36,5 @@ endfunction()
 torture_notices(ALostBlock lose "lost block")
 torture_notices(AWrongByte flip "wrong bytes")
 torture_notices(ALeak leak "leak")
-torture_notices(WrongBooks miscount "check")
+torture_notices(WrongMetadata miscount "check")
 torture_notices(AHang stall "(hang|timed out)" --patience 2)

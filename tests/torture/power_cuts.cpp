@@ -6,12 +6,14 @@
 #include <numeric>
 #include <thread>
 
+#include "shm/coordinator/admin/admin.hpp"
 #include "tests/support/change_log.hpp"
 #include "tests/support/loop_volume.hpp"
 #include "tests/support/sandbox.hpp"
 #include "tests/support/test_store.hpp"
 #include "tests/support/volatile_disk.hpp"
 #include "tests/torture/random.hpp"
+#include "tools/backup/backup.hpp"
 
 namespace spillway::torture {
 namespace {
@@ -28,7 +30,7 @@ class Writers {
       : store_(store),
         changes_(changes),
         random_(random),
-        patience_(hang_timeout),
+        hang_timeout_(hang_timeout),
         tolerant_(tolerant) {
     for (std::size_t writer = 0; writer < kWriters; ++writer) restart(writer);
   }
@@ -50,7 +52,7 @@ class Writers {
 
   // The first has so few names that it replaces each faster than the disk can write it.
   [[noreturn]] void write(std::size_t writer, std::uint64_t seed) const {
-    const Client client = store_.attach({.timeout = patience_});
+    const Client client = store_.attach({.timeout = hang_timeout_});
     const std::size_t names = writer == 0 ? 2 : ChangeLog::kNames / kWriters;
     const auto check = [&](const Status& status) {
       if (!tolerant_ || status.code() == Code::kTimedOut) status.throw_if_error();
@@ -64,7 +66,7 @@ class Writers {
   const testing::TestStore& store_;
   const ChangeLog& changes_;
   Random& random_;
-  const Timeout patience_;
+  const Timeout hang_timeout_;
   const bool tolerant_;
   std::array<std::optional<testing::Child>, kWriters> children_;
 };
@@ -86,11 +88,40 @@ std::uint64_t changes_kept(const ChangeLog& changes) {
   return std::accumulate(kept.begin(), kept.end(), std::uint64_t{0});
 }
 
-void work_until_the_cut(testing::TestStore& store, const ChangeLog& changes, Random& random,
-                        Timeout hang_timeout) {
+// Made while the writers work. It must have each name as of the last flush before it, or later.
+void verify_a_backup(const testing::TestStore& store, const ChangeLog& changes,
+                     Timeout hang_timeout) {
+  const testing::ScratchDirectory scratch;
+  coordinator::StoreConfig config = testing::plain_pool(kMiB);
+  config.persist = scratch.path() + "/backup";
+  const ChangeLog::Numbers flushed = changes.flushed();
+  const tools::BackupOptions options{.destination = config.persist,
+                                     .attach = {.store = store.name(), .timeout = hang_timeout}};
+  tools::back_up(options).status().throw_if_error();
+  const ChangeLog::Range range{flushed, changes.begun()};
+  ChangeLog::verify(testing::TestStore(config).attach(), range).status().throw_if_error();
+}
+
+struct Mix {
+  std::uint64_t backups = 0;
+  std::uint64_t resizes = 0;
+};
+
+void work_until_the_cut(testing::TestStore& store, Mix& mix, const ChangeLog& changes,
+                        Random& random, Timeout hang_timeout) {
   Writers writers(store, changes, random, hang_timeout, false);
   while (goes_on(random, 3)) {
-    if (random.one_in(2)) {
+    if (random.one_in(8)) {
+      verify_a_backup(store, changes, hang_timeout);
+      ++mix.backups;
+    } else if (random.one_in(8)) {
+      const coordinator::ResizeOptions options{.memory = kMiB + random.below(4) * kMiB,
+                                               .timeout = hang_timeout};
+      // Drafts and views can hold up a shrink.
+      const Status resized = coordinator::resize_store(store.name(), options);
+      if (resized.code() != Code::kNoMemory) resized.throw_if_error();
+      ++mix.resizes;
+    } else if (random.one_in(2)) {
       writers.restart_one();
     } else {
       store.kill_coordinator();
@@ -197,6 +228,7 @@ void run_power_cuts(const Plan& plan) {
   const testing::VolatileDisk disk(scratch.path());
   const ChangeLog changes;
   Random random(plan.seed);
+  Mix mix;
   std::mutex one_at_a_time;
   coordinator::StoreConfig config = testing::plain_pool(kMiB);
   config.persist = disk.volume() / "home";
@@ -213,11 +245,11 @@ void run_power_cuts(const Plan& plan) {
       store.lose_memory();
       break;
     }
-    work_until_the_cut(store, changes, random, plan.hang_timeout);
+    work_until_the_cut(store, mix, changes, random, plan.hang_timeout);
     disk.cut_power(random.next());
   }
-  fmt::print("{} power cuts, with {} changes kept and none lost\n", plan.power_cuts,
-             changes_kept(changes));
+  fmt::print("{} power cuts, {} backups and {} resizes, with {} changes kept and none lost\n",
+             plan.power_cuts, mix.backups, mix.resizes, changes_kept(changes));
 }
 
 bool run_volume_faults(const Plan& plan) {

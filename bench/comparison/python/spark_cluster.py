@@ -16,7 +16,7 @@ from typing import Any
 
 import psutil
 
-PATIENCE_S = 180
+TIMEOUT_S = 180
 QUIET = {
     "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
@@ -34,10 +34,10 @@ def plugin_settings(jar: Path) -> dict[str, str]:
 
 
 def wait_until(condition: Callable[[], object], what: str) -> None:
-    deadline = time.monotonic() + PATIENCE_S
+    deadline = time.monotonic() + TIMEOUT_S
     while not condition():
         if time.monotonic() > deadline:
-            raise TimeoutError(f"waited {PATIENCE_S} s until {what}")
+            raise TimeoutError(f"waited {TIMEOUT_S} s until {what}")
         time.sleep(0.05)
 
 
