@@ -184,7 +184,7 @@ Status Client::own(std::string_view name) const {
   return detail::with_block(*attachment_, name, [&](SessionLock& locked, Id id) -> Status {
     if (!locked.entry(id).owned) {
       return {Code::kInvalidArgument,
-              "block " + store::quoted(name) + " cannot have owners: it was not put as owned"};
+              "block " + store::quote_name(name) + " cannot have owners: it was not put as owned"};
     }
     Status covered = locked.session.pins.cover(id);
     if (covered) locked.session.pins.own(id);
@@ -195,7 +195,7 @@ Status Client::own(std::string_view name) const {
 Status Client::disown(std::string_view name) const {
   return detail::with_block(*attachment_, name, [&](SessionLock& locked, Id id) -> Status {
     if (!locked.session.pins.owns(id)) {
-      return {Code::kInvalidArgument, "this client does not own block " + store::quoted(name)};
+      return {Code::kInvalidArgument, "this client does not own block " + store::quote_name(name)};
     }
     store::disown(locked, id, locked.own_slot());
     return {};

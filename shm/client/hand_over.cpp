@@ -50,7 +50,7 @@ Status with_owned(Session& session, std::string_view text, const Keeper& keeper,
   const Id id = store::locate_live(locked, name).sealed;
   if (id == kNil) return no_such_block(text);
   if (!session.pins.owns(id) && !store::PinRow(session.segment, *slot).owns(id))
-    return {Code::kInvalidArgument, "this client does not own block " + store::quoted(text)};
+    return {Code::kInvalidArgument, "this client does not own block " + store::quote_name(text)};
   return change(locked, id, *slot);
 }
 

@@ -60,7 +60,7 @@ void EventLog::collect(store::Locked& locked, bool now) {
       lines_.emplace_back(
           kind,
           fmt::format("{} block {} of {}, with {} free in its pool{}", style.verb,
-                      store::quoted(segment::load_text(sample.name, sample.name_length)),
+                      store::quote_name(segment::load_text(sample.name, sample.name_length)),
                       format_size(sample.size), format_size(sample.pool_free), style.meaning));
       other_bytes -= std::min(other_bytes, sample.size);
     }

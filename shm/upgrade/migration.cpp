@@ -58,7 +58,7 @@ class Migration {
          .copy = block.copy,
          .times = block.times});
     if (id.code() == Code::kAlreadyExists)
-      return old_.damaged("two blocks are named " + store::quoted(block.name));
+      return old_.damaged("two blocks are named " + store::quote_name(block.name));
     if (id.code() == Code::kNoMemory) return old_.damaged(id.message());
     if (!id) return id.status();
     std::byte* extent = segment_.writable(segment_.keys[*id].extent.start);

@@ -25,7 +25,7 @@ constexpr const char* kMountPointsOwn = "lost+found";
 
 Status unfit(const std::string& path, const std::string& reason) {
   return {Code::kInvalidArgument,
-          fmt::format("cannot back up to {}, which {}", store::quoted(path), reason)};
+          fmt::format("cannot back up to {}, which {}", store::quote_name(path), reason)};
 }
 
 std::string shard_records(std::span<const iouring::Listing> listings) {
@@ -60,7 +60,7 @@ Destination::~Destination() {
 
 Status Destination::failed(const std::string& path) const {
   const int error = errno;
-  return os::system_error(error, "cannot back up to " + store::quoted(path),
+  return os::system_error(error, "cannot back up to " + store::quote_name(path),
                           "give a directory that you may write to, with free space");
 }
 
@@ -68,8 +68,8 @@ Status Destination::require_outside(const std::vector<std::string>& original) co
   for (fs::path within = path_; within.has_relative_path(); within = within.parent_path()) {
     for (const std::string& directory : original) {
       if (std::error_code absent; fs::equivalent(within, directory, absent))
-        return unfit(path_,
-                     "is inside the store; give a directory outside " + store::quoted(directory));
+        return unfit(
+            path_, "is inside the store; give a directory outside " + store::quote_name(directory));
     }
   }
   return {};
@@ -84,17 +84,18 @@ Status Destination::require_empty() const {
        child.increment(error)) {
     if (const std::string name = child->path().filename(); name != kMountPointsOwn) {
       return unfit(path_, fmt::format("is not empty: it holds {}; give a new or empty directory",
-                                      store::quoted(name)));
+                                      store::quote_name(name)));
     }
   }
-  return error ? os::system_error(error.value(), "cannot list " + store::quoted(path_)) : Status();
+  return error ? os::system_error(error.value(), "cannot list " + store::quote_name(path_))
+               : Status();
 }
 
 Status Destination::claim(const std::vector<std::string>& original) {
   if (Status outside = require_outside(original); !outside) return outside;
   if (::stat(original.front().c_str(), &original_) != 0) {
     const int error = errno;
-    return os::system_error(error, "cannot open " + store::quoted(original.front()),
+    return os::system_error(error, "cannot open " + store::quote_name(original.front()),
                             "back up from where the store's directories are mounted");
   }
   // Like the spill files, it is open to the group that the store was last shared with.
@@ -119,7 +120,7 @@ Status Destination::claim(const std::vector<std::string>& original) {
     return {
         Code::kPermissionDenied,
         fmt::format("cannot back up to {}, which belongs to uid {}; give a directory of your own",
-                    store::quoted(path_), found.st_uid)};
+                    store::quote_name(path_), found.st_uid)};
   }
   const os::Descriptor mark(::openat(directory_.get(), DataDirectory::kUnfinishedBackup,
                                      O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
@@ -136,7 +137,7 @@ Status Destination::require_room(std::uint64_t bytes) const {
   return {Code::kNoSpace,
           fmt::format("no room for the backup: it needs {}, and the volume of {} has {} free; free "
                       "space there, or back up to another volume",
-                      format_size(bytes), store::quoted(path_), format_size(free))};
+                      format_size(bytes), store::quote_name(path_), format_size(free))};
 }
 
 Status Destination::write_catalog(std::span<const iouring::Listing> listings,
@@ -171,7 +172,8 @@ Status Destination::settle_contents() const {
         !gives_away || (::fchown(fd.get(), original_.st_uid, group) == 0 && ::fsync(fd.get()) == 0);
     if (!given || sync_(fd.get()) != 0) return failed(entry->path());
   }
-  return error ? os::system_error(error.value(), "cannot list " + store::quoted(path_)) : Status();
+  return error ? os::system_error(error.value(), "cannot list " + store::quote_name(path_))
+               : Status();
 }
 
 Status Destination::finish(std::span<const iouring::Listing> listings,

@@ -55,7 +55,7 @@ Result<std::unique_ptr<iouring::Catalog::Contents>> LiveStore::flush_and_read_ca
   const os::Descriptor directory(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (!directory) {
     const int error = errno;
-    return os::system_error(error, "cannot open " + store::quoted(path),
+    return os::system_error(error, "cannot open " + store::quote_name(path),
                             "back up from where the store's directories are mounted");
   }
   const iouring::Catalog catalog(directory.get(), path, {});
@@ -69,7 +69,7 @@ Result<std::unique_ptr<iouring::Catalog::Contents>> LiveStore::flush_and_read_ca
           (segment_->shape.read_only != 0 || manifest->store_id == client_.store_id())) {
         return contents;
       }
-      whole = {Code::kIo, store::quoted(path) + " does not hold store " + client_.store() +
+      whole = {Code::kIo, store::quote_name(path) + " does not hold store " + client_.store() +
                               "; back up from where the store's directories are mounted"};
     }
     if (reads == kMostReads) return whole;

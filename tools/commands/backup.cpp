@@ -40,7 +40,7 @@ Status back_up_and_report(BackupOptions options) {
   options.on_copy_progress = [&](double done) { copying.show(done); };
   options.on_damage = [&](std::string_view name, const Status& reason) {
     copying.erase();
-    warn("block " + store::quoted(name) + ": " + reason.message());
+    warn("block " + store::quote_name(name) + ": " + reason.message());
   };
   const Result<BackupReport> done = back_up(options);
   if (!done) return done.status();

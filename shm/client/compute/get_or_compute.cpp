@@ -49,7 +49,7 @@ Result<DraftPtr> await_claim(Session& session, std::string_view text, PutOptions
     const Status waited = session.await(
         session.segment.control.name_changed[store::Locked::name_signal_index(name.hash)],
         Wait::kBlock, deadline, decided,
-        [&] { return "another worker to compute block " + store::quoted(text) + computer; });
+        [&] { return "another worker to compute block " + store::quote_name(text) + computer; });
     if (!waited) return waited;
   }
   if (!opened) return opened;
@@ -113,7 +113,7 @@ Result<View> Client::get_or_compute(std::string_view name, const Compute& comput
                                              {.if_claimed = std::cref(if_claimed)});
   if (!asks_for_itself) return view;
   return Status(Code::kInvalidArgument,
-                "the computation of block " + store::quoted(name) + " asks for itself");
+                "the computation of block " + store::quote_name(name) + " asks for itself");
 }
 
 }  // namespace spillway

@@ -40,14 +40,14 @@ Status outlast_withdrawal(Session& session, const store::Found& found) {
 
 Status no_such_block(std::string_view name) {
   if (Status valid = store::validate_name(name, "block"); !valid) return valid;
-  return {Code::kNotFound, "there is no block " + store::quoted(name)};
+  return {Code::kNotFound, "there is no block " + store::quote_name(name)};
 }
 
 Status no_shared_memory_for(std::string_view name, std::uint64_t size) {
   return {Code::kNoMemory,
           fmt::format("block {} of {} cannot be in a pool now, and shared_only forbids a private "
                       "copy; stream it, or free some of the pool",
-                      store::quoted(name), format_size(size))};
+                      store::quote_name(name), format_size(size))};
 }
 
 void give_way_to_compaction(const segment::Segment& segment, Id id) {
@@ -73,7 +73,7 @@ Result<Pin> pin_block(Session& session, std::string_view name, Pin::Kind kind, T
         status = session.await(
             segment.control.name_changed[store::Locked::name_signal_index(key.hash)], Wait::kBlock,
             *deadline, [&] { return store::find_live(segment, key).id != kNil; },
-            [&] { return "block " + store::quoted(name) + " to be sealed"; });
+            [&] { return "block " + store::quote_name(name) + " to be sealed"; });
         if (!status) status = as_a_miss(std::move(status));
       } else {
         status = no_such_block(name);

@@ -20,7 +20,7 @@ Status require_level_in(Pool pool, const store::NewBlock& block) {
           fmt::format("cannot seal a page of the {} pool as block {} at level {}, which keeps its "
                       "blocks in the other pool; "
                       "leave the level out, or put() a copy of the page's bytes",
-                      pool_name(pool), store::quoted(block.name.text), level.name)};
+                      pool_name(pool), store::quote_name(block.name.text), level.name)};
 }
 
 }  // namespace
@@ -86,7 +86,7 @@ Result<bool> TaskState::seal_in_place(Id page, const store::NewBlock& block,
     if (traits(block.level).disk) return false;
     return Status(Code::kNoMemory,
                   fmt::format("no room for block {} of {} beside its task's minimum: {}",
-                              store::quoted(block.name.text), format_size(size),
+                              store::quote_name(block.name.text), format_size(size),
                               explain_full_pool(locked, pool, spared, needed())));
   }
   if (Status status = usable(); !status) return status;

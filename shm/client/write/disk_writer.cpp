@@ -48,7 +48,7 @@ Status require_disk_for(const NameClaim& claim, std::uint64_t size) {
       {Code::kNoSpace,
        fmt::format("block {} needs {} of disk, and with every other block evicted there would "
                    "be {}; {}",
-                   store::quoted(store::name_of(segment, claim.id())), format_size(needed),
+                   store::quote_name(store::name_of(segment, claim.id())), format_size(needed),
                    format_size(disk.limit_bytes),
                    disk.given_limit != 0 ? "raise --spill-limit"
                                          : "free space on the volume, or add a --spill-dir")});

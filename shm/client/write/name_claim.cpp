@@ -27,7 +27,7 @@ namespace {
   if (level.disk && !(options.owned && level.memory)) {
     return store::refuse_as_read_only(segment,
                                       fmt::format("put block {} at level {}, which has disk",
-                                                  store::quoted(block.name.text), level.name));
+                                                  store::quote_name(block.name.text), level.name));
   }
   return options.replace ? store::require_unsaved_name(segment, block.name, "replace") : Status();
 }
@@ -47,7 +47,7 @@ namespace {
     if (lock.segment.file.is_locked(writer) &&
         lock.segment.slots[writer].state == segment::SlotState::kOccupied) {
       return {Code::kAlreadyExists,
-              fmt::format("block {} exists: pid {} is writing it", store::quoted(name.text),
+              fmt::format("block {} exists: pid {} is writing it", store::quote_name(name.text),
                           lock.segment.slots[writer].pid.load())};
     }
     lock.release();

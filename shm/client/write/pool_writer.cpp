@@ -106,7 +106,7 @@ Result<View> PoolWriter::seal_to_view() {
 Status PoolWriter::refuse(std::uint64_t size, const std::string& reason) const {
   return {Code::kNoMemory,
           fmt::format("no room for {} of block {} at level {}: {}", format_size(size),
-                      store::quoted(store::name_of(claim_.session.segment, claim_.id())),
+                      store::quote_name(store::name_of(claim_.session.segment, claim_.id())),
                       traits(claim_.level()).name, reason)};
 }
 

@@ -162,7 +162,7 @@ class DiskCheck {
     const bool damaged = is_still_there(block);
     lock_.release();
     if (damaged)
-      report_.problems.push_back("block " + store::quoted(name) + ": " + verified.message());
+      report_.problems.push_back("block " + store::quote_name(name) + ": " + verified.message());
     return {};
   }
 

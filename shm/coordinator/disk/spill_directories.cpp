@@ -31,7 +31,7 @@ bool is_own_directory(const std::string& path, uid_t user) {
 Status unusable(int error, const std::string& directory) {
   return os::system_error(
       error,
-      "cannot use spill directory " + store::quoted(fs::path(directory).parent_path().string()),
+      "cannot use spill directory " + store::quote_name(fs::path(directory).parent_path().string()),
       "give --spill-dir a directory that you may write to");
 }
 
@@ -58,7 +58,7 @@ Status prepare_directory(const std::string& directory, const segment::StoreName&
     return {Code::kPermissionDenied,
             fmt::format("refusing {}: it should be a private directory of uid {}; have "
                         "it removed, or choose another --spill-dir",
-                        store::quoted(directory), store.user)};
+                        store::quote_name(directory), store.user)};
   }
   if (!set_access(directory, store.user, shared_with)) return unusable(errno, directory);
   const int failure = record_owner(directory, store);
@@ -151,7 +151,7 @@ std::function<Status(std::size_t)> spill_directory_restorer(
       if (exists_at_all(directory)) return {};
       return {Code::kIo, fmt::format("{} holds this persistent store, and is gone; copy out the "
                                      "blocks that are still in memory, and serve anew",
-                                     store::quoted(directory))};
+                                     store::quote_name(directory))};
     }
     Status prepared = prepare_directory(directory, store, shared_with);
     if (prepared) (*holds)[index] = hold_directory(directory);
@@ -167,7 +167,7 @@ Status remove_spill_directories(const std::vector<std::string>& directories, con
         !is_own_directory(directory, user))
       continue;
     if (const std::error_code error = remove_tree(directory)) {
-      outcome = os::system_error(error.value(), "cannot remove " + store::quoted(directory));
+      outcome = os::system_error(error.value(), "cannot remove " + store::quote_name(directory));
     }
   }
   return outcome;
@@ -185,10 +185,10 @@ void remove_orphans(const std::vector<std::string>& directories) {
       if (path == own) continue;
       const SpillOwner::Fate fate = owner_of(path).fate;
       if (fate == SpillOwner::Fate::kGone && !remove_tree(path)) {
-        spdlog::info("removed {}, whose store is gone", store::quoted(path.string()));
+        spdlog::info("removed {}, whose store is gone", store::quote_name(path.string()));
       } else if (fate == SpillOwner::Fate::kUnseen) {
         spdlog::info("kept {}, whose store may be elsewhere; see `spillway stores`",
-                     store::quoted(path.string()));
+                     store::quote_name(path.string()));
       }
     }
   }
@@ -210,16 +210,16 @@ Status remove_leftover(const std::string& directory) {
   const SpillOwner owner = error ? SpillOwner() : owner_of(path);
   if (owner.fate == SpillOwner::Fate::kNotAStore) {
     return {Code::kInvalidArgument,
-            store::quoted(directory) +
+            store::quote_name(directory) +
                 " is not a spill directory of yours; give one that `spillway stores` lists"};
   }
   if (owner.fate == SpillOwner::Fate::kAlive) {
     return {Code::kAlreadyExists,
             fmt::format("{} is in use by store {}; `spillway stop` that where it runs",
-                        store::quoted(directory), store::quoted(owner.store))};
+                        store::quote_name(directory), store::quote_name(owner.store))};
   }
   error = remove_tree(path);
-  return error ? os::system_error(error.value(), "cannot remove " + store::quoted(directory))
+  return error ? os::system_error(error.value(), "cannot remove " + store::quote_name(directory))
                : Status();
 }
 

@@ -24,9 +24,9 @@ constexpr Timeout kFenceTimeout = std::chrono::seconds(5);
 Status lock_for(const std::string& path, int fd, bool shared, Timeout wait_limit) {
   if (os::lock_file(fd, shared ? LOCK_SH : LOCK_EX, segment::Clock::now() + wait_limit)) return {};
   const int error = errno;
-  if (error != EWOULDBLOCK) return os::io_error(error, "cannot lock " + store::quoted(path));
+  if (error != EWOULDBLOCK) return os::io_error(error, "cannot lock " + store::quote_name(path));
   return {Code::kAlreadyExists,
-          store::quoted(path) +
+          store::quote_name(path) +
               " is in use by another store, here or on a host that shares it; `spillway stop` "
               "that, or choose another directory"};
 }
@@ -53,7 +53,7 @@ Result<Inventory> take_inventory(const std::string& path) {
         name != DataDirectory::kFence)
       found.other = name;
   }
-  if (error) return os::system_error(error.value(), "cannot list " + store::quoted(path));
+  if (error) return os::system_error(error.value(), "cannot list " + store::quote_name(path));
   return found;
 }
 
@@ -61,7 +61,7 @@ Result<Inventory> take_inventory(const std::string& path) {
 Status require_store_or_nothing(const std::string& path) {
   if (::access((path + "/" + DataDirectory::kUnfinishedBackup).c_str(), F_OK) == 0) {
     return {Code::kInvalidArgument,
-            store::quoted(path) +
+            store::quote_name(path) +
                 " is a backup that has not finished; wait for it or, if it was killed, delete the "
                 "directory and back up again"};
   }
@@ -71,13 +71,13 @@ Status require_store_or_nothing(const std::string& path) {
   return {Code::kInvalidArgument,
           fmt::format("{} holds no store but other files, such as {}; give --persist a new or "
                       "empty directory",
-                      store::quoted(path), store::quoted(found->other))};
+                      store::quote_name(path), store::quote_name(found->other))};
 }
 
 Status unreadable_catalog(const std::string& path) {
   return {Code::kCorrupt, fmt::format("neither copy of the catalog in {} can be read; restore "
                                       "catalog.0 or catalog.1, or choose another directory",
-                                      store::quoted(path))};
+                                      store::quote_name(path))};
 }
 
 }  // namespace
@@ -105,12 +105,12 @@ Result<std::unique_ptr<DataDirectory>> DataDirectory::lock(const std::string& pa
   struct stat status{};
   if (!directory || ::fstat(directory.get(), &status) != 0) {
     const int error = errno;
-    return os::system_error(error, "cannot open " + store::quoted(path));
+    return os::system_error(error, "cannot open " + store::quote_name(path));
   }
   if (!read_only && status.st_uid != ::geteuid() && ::geteuid() != 0) {
     return Status(Code::kPermissionDenied,
                   fmt::format("{} belongs to uid {}; give --persist a directory of your own",
-                              store::quoted(path), status.st_uid));
+                              store::quote_name(path), status.st_uid));
   }
   if (Status locked = lock_for(path, directory.get(), read_only, kLockTimeout); !locked)
     return locked;
@@ -139,7 +139,7 @@ Status DataDirectory::lock_fence(Timeout wait_limit) {
   if (!fence_) fence_ = open_with(errno == EROFS ? O_RDONLY : O_RDWR | O_CREAT);
   if (fence_) return lock_for(path_, fence_.get(), false, wait_limit);
   const int error = errno;
-  return os::system_error(error, "cannot keep a store in " + store::quoted(path_),
+  return os::system_error(error, "cannot keep a store in " + store::quote_name(path_),
                           "give a directory that you may write to, with free space");
 }
 
@@ -164,7 +164,7 @@ Status DataDirectory::require_no_kept_segment() const {
   return {Code::kAlreadyExists,
           fmt::format("{} is in use by store {}, whose coordinator is not running; serve that "
                       "store, or `spillway stop` it first",
-                      store::quoted(path_), name->text())};
+                      store::quote_name(path_), name->text())};
 }
 
 Result<std::unique_ptr<DataDirectory>> DataDirectory::open(const StoreConfig& config) {
@@ -191,7 +191,7 @@ Result<std::unique_ptr<DataDirectory>> DataDirectory::open(const StoreConfig& co
 Result<std::unique_ptr<DataDirectory>> DataDirectory::open_read_only(
     const std::string& path, const std::vector<std::string>& parents) {
   if (const auto found = take_inventory(path); found && !found->has_catalog && !has_served(path))
-    return Status(Code::kNoStore, store::quoted(path) + " holds no store");
+    return Status(Code::kNoStore, store::quote_name(path) + " holds no store");
   auto locked = lock(path, {}, kFenceTimeout, true);
   if (!locked) return locked;
   DataDirectory& data_directory = **locked;
@@ -219,7 +219,7 @@ Result<std::unique_ptr<DataDirectory>> DataDirectory::adopt_read_only(
   return Status(Code::kIo,
                 fmt::format("store {} was opened read-only from {}, which has changed since or is "
                             "not mounted; `spillway stop` it, and serve again",
-                            segment.file.name().text(), store::quoted(path)));
+                            segment.file.name().text(), store::quote_name(path)));
 }
 
 Result<std::unique_ptr<DataDirectory>> DataDirectory::adopt(const segment::Segment& segment,
@@ -231,7 +231,7 @@ Result<std::unique_ptr<DataDirectory>> DataDirectory::adopt(const segment::Segme
     return Status(Code::kIo,
                   fmt::format("store {} is kept in {}, which {}, or give up what was not flushed "
                               "with `spillway stop --erase`, which then leaves the disk alone",
-                              segment.file.name().text(), store::quoted(path), reason));
+                              segment.file.name().text(), store::quote_name(path), reason));
   };
   if (!has_served(path)) return refusal("is missing or empty; mount it or move it back");
   // The dead coordinator's disk I/O holds the fence until it has ended.
@@ -261,7 +261,7 @@ Status DataDirectory::claim_directories(const segment::Segment& segment) const {
       if (::chown(directory.c_str(), static_cast<uid_t>(-1), group) != 0 ||
           ::chmod(directory.c_str(), 0750) != 0) {
         const int error = errno;
-        return os::system_error(error, "cannot share " + store::quoted(directory));
+        return os::system_error(error, "cannot share " + store::quote_name(directory));
       }
     }
   }
@@ -312,7 +312,7 @@ std::string DataDirectory::damage() const {
   return fmt::format(
       "the catalog in {} was damaged, or cut short by a crash (unreadable pages: {}; chunks in one "
       "copy only: {}; in neither: {}), and {}{}",
-      store::quoted(path_), found.unreadable_pages, found.chunks_in_one_copy,
+      store::quote_name(path_), found.unreadable_pages, found.chunks_in_one_copy,
       found.chunks_in_neither, read_only_ ? "is read as it is" : "has been mended",
       found.chunks_in_neither == 0
           ? ""

@@ -47,7 +47,7 @@ bool is_listed_by(const std::string& data_directory, const std::string& extra) {
 
 Status cannot_keep_in(const std::string& path) {
   const int error = errno;
-  return os::system_error(error, "cannot keep a store in " + store::quoted(path),
+  return os::system_error(error, "cannot keep a store in " + store::quote_name(path),
                           "give a directory that you may write to");
 }
 
@@ -57,7 +57,7 @@ Status require_extra_directory(const std::string& data_directory, const std::str
   if (path_exists(extra + kBackLinkFile)) return {};
   return {Code::kIo, fmt::format("the store in {} has part of its blocks in {}, which is missing; "
                                  "mount that, or give its new parent with --spill-dir",
-                                 store::quoted(data_directory), store::quoted(extra))};
+                                 store::quote_name(data_directory), store::quote_name(extra))};
 }
 
 Result<std::vector<std::string>> locate_extra_directories(const std::string& data_directory,
@@ -80,8 +80,8 @@ Result<std::vector<std::string>> locate_extra_directories(const std::string& dat
           Code::kAlreadyExists,
           fmt::format("{} is a copy of {}, and {} still belongs to that; copy it too, and "
                       "give the copy's parent with --spill-dir",
-                      store::quoted(data_directory), store::quoted(owner),
-                      store::quoted(extra.string())));
+                      store::quote_name(data_directory), store::quote_name(owner),
+                      store::quote_name(extra.string())));
     }
     extras.push_back(extra);
   }

@@ -104,7 +104,7 @@ Result<std::vector<iouring::Location>> reopen(store::Lock& lock, DataDirectory& 
   lock.release();
   if (data_directory.read_only()) {
     spdlog::warn("{} cannot be written, so the store is read-only",
-                 store::quoted(data_directory.directories().front()));
+                 store::quote_name(data_directory.directories().front()));
     if (adopted) {  // Nothing was saved or moved, so there is nothing to settle.
       data_directory.forget_contents();
       return std::vector<Location>();

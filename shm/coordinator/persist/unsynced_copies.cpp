@@ -95,7 +95,7 @@ void UnsyncedCopies::vet(Commit& commit) {
       fmt::format("the disk lost blocks before they were saved; put them again or remove them. "
                   "Until then a reopened store has those names as they were last saved. "
                   "`spillway check` lists them ({} here, such as {})",
-                  lost.size(), store::quoted(lost.front().listing.name)));
+                  lost.size(), store::quote_name(lost.front().listing.name)));
   for (const Suspect& suspect : lost) commit.withhold(suspect.shard, reason);
 }
 

@@ -90,8 +90,8 @@ void trim_to(Locked& locked, Id id, std::uint64_t length) {
 }
 
 [[gnu::noinline]] Status revoked(const Segment& segment, Id draft) {
-  return {Code::kAlreadyExists,
-          "block " + quoted(name_of(segment, draft)) + " was removed while it was being computed"};
+  return {Code::kAlreadyExists, "block " + quote_name(name_of(segment, draft)) +
+                                    " was removed while it was being computed"};
 }
 
 void doom(Locked& locked, Id id) {
@@ -203,7 +203,7 @@ std::optional<Table> lacking_row_beside(const Locked& locked, const NewBlock& bl
 
 [[gnu::noinline]] Status name_taken(std::string_view name) {
   return {Code::kAlreadyExists,
-          "block " + quoted(name) + " exists; remove it first, or ask to replace it"};
+          "block " + quote_name(name) + " exists; remove it first, or ask to replace it"};
 }
 
 [[gnu::hot, gnu::flatten]] Status seal(Locked& locked, Id id, std::uint64_t size, TypeTag type,

@@ -46,7 +46,8 @@ Result<Id> import_block(Lock& lock, const ImportedBlock& imported) {
   }
   if (!imported.staged && !place_imported(lock, id, alloc::charge_for(imported.length))) {
     remove_block(lock, id);
-    return Status(Code::kNoMemory, "block " + quoted(block.name.text) + " does not fit its pool");
+    return Status(Code::kNoMemory,
+                  "block " + quote_name(block.name.text) + " does not fit its pool");
   }
   if (Status sealed = seal(lock, id, imported.length, imported.type, false, times); !sealed)
     return sealed;

@@ -47,7 +47,7 @@ bool is_number(std::string_view text) {
     return {Code::kInvalidArgument,
             fmt::format("a {} name must be UTF-8, and {} is not; encode binary "
                         "keys, for example in hex",
-                        what, quoted(name))};
+                        what, quote_name(name))};
   }
   return {};
 }
@@ -71,7 +71,7 @@ std::string_view implied_group(std::string_view name) {
   return is_partition ? name.substr(0, last) : std::string_view();
 }
 
-std::string quoted(std::string_view name) {
+std::string quote_name(std::string_view name) {
   const bool valid = is_utf8(name);
   std::string text = "'";
   for (std::size_t at = 0; at < name.size(); ++at) {

@@ -21,6 +21,6 @@ Status validate_name(std::string_view name, const char* what);
 // "rdd_R" for "rdd_R_P", else empty.
 std::string_view implied_group(std::string_view name);
 // For messages and logs: in quotes, on one line, with control characters escaped.
-std::string quoted(std::string_view name);
+std::string quote_name(std::string_view name);
 
 }  // namespace spillway::store

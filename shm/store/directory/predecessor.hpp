@@ -25,7 +25,7 @@ struct Predecessor {
 
 [[gnu::noinline]] inline Status name_has_changed(std::string_view name) {
   return {Code::kChanged,
-          "block " + quoted(name) + " has changed since it was read; read it again"};
+          "block " + quote_name(name) + " has changed since it was read; read it again"};
 }
 
 }  // namespace spillway::store

@@ -168,12 +168,12 @@ Status read_copy(const Segment& segment, segment::Tenure reader, Id id, std::uin
   whole.finish();
   if (read.code() != Code::kIo) return read;
   count_failure(segment, read);
-  return {Code::kIo, "cannot read block " + quoted(copy.name()) + ": " + read.message()};
+  return {Code::kIo, "cannot read block " + quote_name(copy.name()) + ": " + read.message()};
 }
 
 Status lose_if_still_at(Locked& locked, Id id, const Location& damaged, const Status& cause) {
   count_failure(locked.segment, cause);
-  const std::string action = "cannot read block " + quoted(name_of(locked.segment, id));
+  const std::string action = "cannot read block " + quote_name(name_of(locked.segment, id));
   const BlockEntry& entry = locked.entry(id);
   if (disk_copy_of(entry) != damaged) return {Code::kIo, action + ": " + cause.message()};
   if (!try_latch_row(locked, id)) return {Code::kCorrupt, action + ": " + cause.message()};

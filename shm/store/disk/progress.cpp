@@ -59,14 +59,14 @@ std::string ProgressWatch::describe() const {
   if (const std::optional<Id> reader = reader_of(segment_, job_.block);
       reader && *reader != segment::kCoordinatorSlot) {
     return describe_worker(segment_, *reader) + " to read block " +
-           quoted(name_of(segment_, job_.block)) + " from the disk";
+           quote_name(name_of(segment_, job_.block)) + " from the disk";
   }
   if (segment_.file.is_locked(segment::kCoordinatorSlot)) {
     if (auto worker = describe_stall(segment_)) return *std::move(worker);
   }
   const auto block = [&] {
     return job_.block == kNil ? "the victims of an earlier request"
-                              : "block " + quoted(name_of(segment_, job_.block));
+                              : "block " + quote_name(name_of(segment_, job_.block));
   };
   const Job::Kind now = kind();
   const std::string what = now == Job::Kind::kRead      ? "the disk to read " + block()

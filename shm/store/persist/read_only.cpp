@@ -10,7 +10,7 @@ namespace spillway::store {
 Status refuse_as_read_only(const Segment& segment, const std::string& action) {
   return {Code::kIo, "cannot " + action + ": store " + segment.file.name().text() +
                          " is read-only, as " +
-                         quoted(segment.preamble.spill_directories().front()) +
+                         quote_name(segment.preamble.spill_directories().front()) +
                          " could not be written when it was opened; make that writable and serve "
                          "it anew, or serve a copy from `spillway backup`"};
 }
@@ -19,7 +19,7 @@ Status require_unsaved_name(const Segment& segment, const Name& name, const char
   if (segment.shape.read_only == 0) return {};
   const Found found = find_live(segment, name);
   if (found.id == kNil || !is_lasting(segment.entries[found.id])) return {};
-  return refuse_as_read_only(segment, std::string(verb) + " block " + quoted(name.text));
+  return refuse_as_read_only(segment, std::string(verb) + " block " + quote_name(name.text));
 }
 
 Status require_unsaved_prefix(const Segment& segment, std::string_view prefix, const char* verb) {
@@ -42,7 +42,7 @@ Status require_unsaved_group(Lock& lock, std::string_view name, const char* verb
   for (MemberSearch search(lock.segment, group);
        !search.is_over() && find_group(lock, name) == group;) {
     if (const Id id = search.step(); id != kNil && is_lasting(lock.entry(id)))
-      return refuse_as_read_only(lock.segment, std::string(verb) + " group " + quoted(name));
+      return refuse_as_read_only(lock.segment, std::string(verb) + " group " + quote_name(name));
     if (Status paced = lock.pace(wait_limit); !paced) return paced;
   }
   return {};

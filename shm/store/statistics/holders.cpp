@@ -87,7 +87,7 @@ PinTotals pins_of(const Segment& segment, Id slot) {
 
 std::string describe_worker(const Segment& segment, Id slot) {
   return fmt::format("pid {} ({})", segment.slots[slot].pid.load(),
-                     quoted(segment::load_text(segment.slots[slot].command)));
+                     quote_name(segment::load_text(segment.slots[slot].command)));
 }
 
 }  // namespace spillway::store

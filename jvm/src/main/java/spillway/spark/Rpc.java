@@ -36,10 +36,10 @@ final class Rpc {
   }
 
   /** A call that fails or times out throws {@link Failure}. */
-  static <T> T connect(RpcEndpointRef endpoint, Class<T> api, Duration timeout) {
+  static <T> T connect(RpcEndpointRef endpoint, Class<T> api, Duration limit) {
     var timeout =
         new RpcTimeout(
-            new FiniteDuration(timeout.toNanos(), TimeUnit.NANOSECONDS), "the Spillway plug-in");
+            new FiniteDuration(limit.toNanos(), TimeUnit.NANOSECONDS), "the Spillway plug-in");
     return api.cast(
         Proxy.newProxyInstance(
             api.getClassLoader(),
