@@ -9,6 +9,7 @@ PEER_PACKAGES=(liblmdb-dev valgrind)
 VENV=$PWD/build/venv
 TORCH_ENV=$PWD/build/torch-env
 TORCH_VERSION=2.13
+PYTHONS=(3.10 3.11 3.12 3.13 3.14 3.15)
 # The newest Spark is in the venv.
 SPARKS=$PWD/build/spark
 OLDEST_SPARK=3.5.10
@@ -60,6 +61,20 @@ llvm_tool() {
 }
 
 find_conda() { type -P micromamba || type -P mamba || type -P conda; }
+
+# make_conda_env PREFIX PACKAGE...
+make_conda_env() {
+  local conda
+  [[ $(cat "$1/packages.txt" 2>/dev/null) == "${*:2}" ]] && return
+  conda=$(find_conda) || {
+    echo "$0 needs micromamba, mamba or conda" >&2
+    return 1
+  }
+  echo "Installing ${*:2} into ${1#"$PWD/"}" >&2
+  rm -rf "$1"
+  "$conda" create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "${@:2}" >&2
+  echo "${*:2}" >"$1/packages.txt"
+}
 
 # With relative paths, so that one folder under build/ finds the objects of another.
 use_ccache() {

@@ -19,17 +19,8 @@ packages=(
   'libboost-headers>=1.90' liburing xxhash lz4-c cli11 nlohmann_json cpp-httplib gtest gmock rapidcheck
 )
 
-if [[ $(cat "$prefix/installed.txt" 2>/dev/null) != "${packages[*]}" ]]; then
-  conda=$(type -P micromamba || type -P mamba || type -P conda) || {
-    echo "$0 needs micromamba, mamba or conda" >&2
-    exit 1
-  }
-  echo "Installing ${packages[*]} into build/conda-env" >&2
-  rm -rf "$prefix" build/conda
-  "$conda" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
-    "${packages[@]}" >&2
-  echo "${packages[*]}" >"$prefix/installed.txt"
-fi
+source scripts/setup.sh
+make_conda_env "$prefix" "${packages[@]}"
 
 if command -v ccache >/dev/null; then export CMAKE_CXX_COMPILER_LAUNCHER=ccache; fi
 PATH=$prefix/bin:$PATH

@@ -19,4 +19,4 @@ spillway_part(spillway_coordinator
   sizing/pool_sizer.cpp sizing/shrinker.cpp sizing/sizer.cpp
   startup/lasting_settings.cpp startup/plan.cpp startup/shape.cpp startup/store_file.cpp
   startup/upgrade.cpp
-  USES spillway_catalog spillway_store spillway_upgrade spillway_iouring spdlog::spdlog)
+  USES spillway_catalog spillway_store spillway_upgrade spillway_iouring ${SPILLWAY_SPDLOG})
