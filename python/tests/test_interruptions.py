@@ -4,7 +4,6 @@ import contextlib
 import gc
 import io
 import os
-import select
 import signal
 import sys
 import threading
@@ -60,12 +59,11 @@ def in_the_wait(store, action):
 
 def ends_cleanly(child):
     """Whether a forked child exits with 0. One that hangs is killed."""
-    descriptor = os.pidfd_open(child)
-    try:
-        if not select.select([descriptor], [], [], TIMEOUT)[0]:
-            os.kill(child, signal.SIGKILL)
-    finally:
-        os.close(descriptor)
+    watchdog = threading.Timer(TIMEOUT, os.kill, (child, signal.SIGKILL))
+    watchdog.start()
+    os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)  # Its pid stays ours until it is reaped.
+    watchdog.cancel()
+    watchdog.join()
     return os.waitpid(child, 0)[1] == 0
 
 

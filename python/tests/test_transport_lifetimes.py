@@ -178,8 +178,9 @@ def test_with_no_room_anywhere_values_travel_the_ordinary_way(spill_dir):
 def test_more_workers_than_the_store_has_slots_get_their_values(spill_dir):
     flags = {"spill_dir": spill_dir, "max_workers": 4}
     with spillway.temporary_store("16m", **flags) as store, store.transport():
-        barrier = multiprocessing.Barrier(6)
-        with multiprocessing.Pool(6, BARRIERS.append, [barrier]) as pool:
+        context = multiprocessing.get_context("fork")
+        barrier = context.Barrier(6)
+        with context.Pool(6, BARRIERS.append, [barrier]) as pool:
             results = pool.map(wait_for_all, map(large, range(6)), chunksize=1)
     assert np.array_equal(results, [*map(large, range(6))])
 

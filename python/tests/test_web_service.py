@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import spillway
-from support import TIMEOUT, ROOT, command, eventually
+from support import ROOT, TIMEOUT, command, eventually
 
 pytest.importorskip("gunicorn")
 

@@ -19,7 +19,7 @@ from spillway._survey import Survey
 
 Reduce: TypeAlias = Callable[[Any], Any]
 
-# multiprocessing's own.
+# multiprocessing's own: 4, and from Python 3.14 on 5.
 _ORDINARY_PROTOCOL = pickle.DEFAULT_PROTOCOL
 
 
@@ -54,7 +54,7 @@ def reducers_beside(ordinary: Mapping[type, Reduce], min_size: int) -> dict[type
 
 
 def is_large(array: Any, min_size: int) -> bool:
-    """Or else the array is left to NumPy, which also changes the order of foreign bytes."""
+    """Or else the array is left to NumPy, which may also change the order of foreign bytes."""
     dtype = array.dtype
     is_plain = dtype.kind in "biufcmMSUV" and dtype.isnative and not dtype.hasobject
     return bool(array.nbytes >= min_size and is_plain)
@@ -62,10 +62,20 @@ def is_large(array: Any, min_size: int) -> bool:
 
 def reduce_array(min_size: int, array: Any) -> Any:
     if array.nbytes < min_size or not is_large(array, min_size):
-        return array.__reduce__()
-    if not (array.flags.forc and array.flags.aligned):
+        return array.__reduce_ex__(_ORDINARY_PROTOCOL)
+    if not _keeps_its_layout(array):
         array = array.copy("A")  # As NumPy's pickle would give it: dense, and without repeats.
+    elif not array.flags.aligned:
+        array = array.copy("K")
     return _pickling.reduce(array, Survey())
+
+
+def _keeps_its_layout(array: Any) -> bool:
+    """In NumPy's pickle. From protocol 5 on, a dense array does so with its axes in any order."""
+    if array.flags.forc or _ORDINARY_PROTOCOL < 5:
+        return bool(array.flags.forc)
+    axes = sorted(range(array.ndim), key=array.strides.__getitem__, reverse=True)
+    return bool(array.transpose(axes).flags.c_contiguous)
 
 
 def _reduce_arrow_column(min_size: int, column: Any) -> Any:
