@@ -59,7 +59,8 @@ class LineSink : public spdlog::sinks::base_sink<std::mutex> {
 
   void append_queued(const std::string& line) {
     (void)append(line);
-    if ((queued_bytes_ -= line.size()) != 0) return;
+    queued_bytes_ -= line.size();
+    if (queued_bytes_ != 0) return;
     if (const std::uint64_t count = left_out_.exchange(0); count != 0)
       (void)append(std::to_string(count) +
                    " lines are left out, as the log could not be written\n");

@@ -10,7 +10,6 @@
 namespace spillway::testing {
 namespace {
 
-using nlohmann::json;
 using ::testing::HasSubstr;
 
 class BenchCommand : public ::testing::Test {
@@ -23,11 +22,11 @@ class BenchCommand : public ::testing::Test {
     return result;
   }
 
-  json report_of(std::vector<std::string> arguments) const {
+  nlohmann::json report_of(std::vector<std::string> arguments) const {
     arguments.emplace_back("--json");
     const CommandResult result = bench(arguments);
     EXPECT_EQ(result.status, 0) << result;
-    return json::parse(result.out);
+    return nlohmann::json::parse(result.out);
   }
 
  private:
@@ -35,7 +34,7 @@ class BenchCommand : public ::testing::Test {
 };
 
 TEST_F(BenchCommand, SpillSendsEveryBlockToDiskAndBack) {
-  const json report = report_of(
+  const nlohmann::json report = report_of(
       {"spill", "--memory", "4m", "--block-size", "64k", "--total", "12m", "--workers", "3"});
 
   EXPECT_EQ(report["put"]["stall"]["count"], 192);
@@ -45,7 +44,7 @@ TEST_F(BenchCommand, SpillSendsEveryBlockToDiskAndBack) {
   EXPECT_GT(report["spill"]["coordinator_cpu_seconds_per_gib"], 0);
   EXPECT_EQ(report["restore"]["bytes"], 16 * kMiB);  // What filled the pool, too.
   EXPECT_GT(report["random"]["blocks"], 0);
-  const json& latency = report["restore"]["latency"];
+  const nlohmann::json& latency = report["restore"]["latency"];
   EXPECT_GT(latency["p50_ns"], 0);
   EXPECT_LE(latency["p50_ns"], latency["p99_ns"]);
   EXPECT_LE(latency["p999_ns"], latency["max_ns"]);
@@ -57,7 +56,7 @@ TEST_F(BenchCommand, SpillToATmpfsSaysThatNoDeviceWasReached) {
                     "--spill-dir", "/dev/shm", "--json"});
 
   ASSERT_EQ(result.status, 0) << result;
-  const json report = json::parse(result.out);
+  const nlohmann::json report = nlohmann::json::parse(result.out);
   EXPECT_EQ(report["spill"]["reached_device"], false);
   EXPECT_EQ(report["restore"]["reached_device"], false);
   EXPECT_TRUE(report["random"].is_null());
@@ -75,7 +74,7 @@ TEST_F(BenchCommand, SpillByTheClockPrintsPercentilesAndHistograms) {
 }
 
 TEST_F(BenchCommand, OpsRunsTheChosenCases) {
-  const json cases =
+  const nlohmann::json cases =
       report_of({"ops", "--only", "put-remove-2,get", "--duration", "1ms"}).at("cases");
 
   ASSERT_EQ(cases.size(), 2);
