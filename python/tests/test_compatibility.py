@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import spillway
-from support import COMPATIBILITY, passes_its_own_tests, python
+from support import COMPATIBILITY, passes_its_own_tests, python, snippets_of
 
 
 def test_its_examples_and_its_manual_run(last_release):
@@ -13,9 +13,13 @@ def test_its_examples_and_its_manual_run(last_release):
     passes_its_own_tests(last_release, "test_caching.py", "manual")
 
 
-def test_its_data_set_examples_run(last_release):
+def test_its_data_set_examples_run(last_release, store):
     pytest.importorskip("torch")
-    passes_its_own_tests(last_release, "test_dataset.py", "manual or sample_cache")
+    passes_its_own_tests(last_release, "test_dataset.py", "sample_cache")
+    # Its own test of this sample counts hits exactly, and a data set now has records of its own.
+    (last_release / "manual.py").write_text(snippets_of(last_release / "docs/python-caching.md")[1])
+    python(last_release / "manual.py")
+    assert 100 <= store.status()["counters"]["memory_hits"] < 110
 
 
 def test_its_flags_json_keys_and_metrics_remain(last_release):
