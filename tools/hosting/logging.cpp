@@ -112,9 +112,10 @@ Status with_log_in_background(const std::function<Status()>& work) {
   iouring::WorkQueue queue;
   if (Status started = queue.add_thread("log"); !started) return started;
   sink->set_queue(&queue);
-  Status outcome = work();
-  sink->set_queue(nullptr);
-  return outcome;
+  // The sink outlives the queue, also if `work` throws.
+  const auto detach = [](LineSink* attached) { attached->set_queue(nullptr); };
+  const std::unique_ptr<LineSink, decltype(detach)> guard(sink.get(), detach);
+  return work();
 }
 
 }  // namespace spillway::tools

@@ -7,8 +7,7 @@ namespace spillway::coordinator {
 
 void Committer::submit(Commit commit) {
   busy_ = true;
-  submitted_ = std::move(commit);
-  queue_.post([this] { run(std::move(submitted_)); });
+  queue_.post([this, job = std::move(commit)]() mutable { run(std::move(job)); });
 }
 
 std::optional<Commit> Committer::collect() {

@@ -39,7 +39,6 @@ class Committer {
   const int event_fd_;
   std::optional<UnsyncedCopies> unsynced_;
   bool busy_ = false;
-  Commit submitted_;  // Its job takes it before collect() can end `busy_`.
 
   std::mutex mutex_;
   std::optional<Commit> ended_;
