@@ -21,6 +21,8 @@ packages=(
 
 source scripts/setup.sh
 make_conda_env "$prefix" "${packages[@]}"
+# CMake remembers the compiler and libraries that it found.
+[[ build/conda/CMakeCache.txt -nt $prefix/packages.txt ]] || rm -rf build/conda
 
 if command -v ccache >/dev/null; then export CMAKE_CXX_COMPILER_LAUNCHER=ccache; fi
 PATH=$prefix/bin:$PATH
