@@ -1,9 +1,7 @@
 #include "shm/client/read/resident_views.hpp"
-#include "shm/coordinator/startup/store_file.hpp"
 #include "shm/report/figures.hpp"
 #include "shm/report/monitor.hpp"
 #include "shm/segment/layout/version.hpp"
-#include "shm/upgrade/migration.hpp"
 #include "tests/report/live.hpp"
 
 namespace spillway::testing {
@@ -126,14 +124,7 @@ TEST(GroupHits, AndEachWorkersReadsStayInTheTotalsThroughAnUpgrade) {
     get_times(client, name, 2);
   }
   // As a later release would read it.
-  const auto mapped = map_segment(store.name());
-  auto old = upgrade::OldStore::open(mapped->file, segment::kLayoutVersion).value();
-  const auto copy =
-      coordinator::create_segment(mapped->file.create_successor().value(), old.shape(), "id", {})
-          .value();
-  ASSERT_OK(
-      upgrade::migrate(old, old.take_inventory().value(), *copy, [](double) { return Status(); }));
-  const StoreReport upgraded = report::Monitor(copy).report().value();
+  const StoreReport upgraded = report_after_upgrade(store.name());
   EXPECT_EQ(counts(figures::gets_of(upgraded.counters)), (Counts{8, 4, 0}));
   const DiskReport& disk = upgraded.disk;
   EXPECT_EQ((Counts{disk.restored_blocks, disk.restored_bytes, disk.restore_latency.count}),

@@ -1,7 +1,11 @@
 #include "tests/support/fixture.hpp"
 
 #include "iouring/spill_store.hpp"
+#include "shm/coordinator/startup/store_file.hpp"
+#include "shm/report/monitor.hpp"
+#include "shm/segment/layout/version.hpp"
 #include "shm/store/transactions/lock.hpp"
+#include "shm/upgrade/migration.hpp"
 #include "tests/support/tamper.hpp"
 
 namespace spillway::testing {
@@ -121,6 +125,18 @@ StoreConfig BothBackends::config(std::uint64_t pool_size) const {
   config.spill.backend = GetParam();
   config.spill.wrap_device = faults_.wrapper();
   return config;
+}
+
+StoreReport report_after_upgrade(const std::string& store) {
+  const auto mapped = map_segment(store);
+  auto old = upgrade::OldStore::open(mapped->file, segment::kLayoutVersion).value();
+  const auto copy =
+      coordinator::create_segment(mapped->file.create_successor().value(), old.shape(), "id", {})
+          .value();
+  upgrade::migrate(old, old.take_inventory().value(), *copy, [](double) {
+    return Status();
+  }).throw_if_error();
+  return report::Monitor(copy).report().value();
 }
 
 }  // namespace spillway::testing

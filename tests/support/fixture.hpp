@@ -117,4 +117,7 @@ class BothBackends : public ::testing::TestWithParam<iouring::Backend> {
   ScratchDirectory spill_;
 };
 
+// Migrates a copy of the store, as a later release would.
+StoreReport report_after_upgrade(const std::string& store);
+
 }  // namespace spillway::testing

@@ -3,10 +3,8 @@
 #include <random>
 
 #include "shm/coordinator/admin/admin.hpp"
-#include "shm/coordinator/startup/store_file.hpp"
 #include "shm/report/monitor.hpp"
 #include "shm/segment/layout/version.hpp"
-#include "shm/upgrade/migration.hpp"
 #include "tests/support/fixture.hpp"
 #include "tests/support/sandbox.hpp"
 
@@ -172,14 +170,7 @@ TEST(Resize, AndSelfSizingPassToALaterLayout) {
   const Series blocks{"block", 30, kMiB};
   ASSERT_OK(blocks.put(store.attach(), kInMemory));
   ASSERT_OK(put_block(store.attach(), "off", 8 * kMiB, {.level = Level::kOffHeap}));
-  const auto mapped = map_segment(store.name());
-  auto old = upgrade::OldStore::open(mapped->file, segment::kLayoutVersion).value();
-  const auto copy =
-      coordinator::create_segment(mapped->file.create_successor().value(), old.shape(), "id", {})
-          .value();
-  ASSERT_OK(
-      upgrade::migrate(old, old.take_inventory().value(), *copy, [](double) { return Status(); }));
-  const StoreReport upgraded = report::Monitor(copy).report().value();
+  const StoreReport upgraded = report_after_upgrade(store.name());
   EXPECT_FALSE(upgraded.on_heap.given);
   EXPECT_EQ(upgraded.on_heap.storage_used, 30 * kMiB);
   EXPECT_EQ(upgraded.off_heap.given, 9 * kMiB);
