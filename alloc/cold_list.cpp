@@ -89,7 +89,7 @@ void ColdList::fill(Filter of, const ColdBlocks& cold, std::uint64_t now,
   const auto count = static_cast<std::uint32_t>(cold.ids.size());
   for (std::uint32_t i = 0; i < count; ++i) ids[kRoomForReturns + i] = cold.ids[i];
   flags = of.flags;
-  spared = of.spared;
+  exempt = of.exempt;
   // A reader may have taken a stamp before `now`, and store it only after its row was read.
   horizon = std::min(cold.last_stamp, now);
   returns_seen = returns_so_far;
@@ -97,8 +97,8 @@ void ColdList::fill(Filter of, const ColdBlocks& cold, std::uint64_t now,
   end = kRoomForReturns + count;
   // A few blocks are listed again in less time than it takes to ask for that.
   constexpr std::uint32_t kFew = 512;
-  refill_at = count > kFew ? kRoomForReturns + count / 2 : end.get();
-  refill_wanted = false;
+  rebuild_at = count > kFew ? kRoomForReturns + count / 2 : end.get();
+  rebuild_wanted = false;
   dealt_to = 0;
   passing_group = kNil;
 }

@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "alloc/slab.hpp"
+#include "alloc/ids.hpp"
 
 // Exact LRU order with no tree. Each use stamps its block, and stamps only rise. So the blocks that
 // were coldest at one moment stay the coldest, in the same order, less those stamped since.
@@ -27,12 +27,12 @@ struct EvictionFlags {
 
 struct Filter {
   std::uint32_t flags = 0;  // Those that a block must have and, with kCandidate, its pool.
-  Id spared = kNil;         // A group to leave out.
+  Id exempt = kNil;         // A group to leave out.
 
   bool admits(std::uint32_t block_flags) const {
     static_assert(EvictionFlags::kOffHeap == EvictionFlags::kCandidate << 1U);
     const std::uint32_t mask = flags | (flags & EvictionFlags::kCandidate) << 1U;
-    return (block_flags & mask) == flags && EvictionFlags::group(block_flags) != spared;
+    return (block_flags & mask) == flags && EvictionFlags::group(block_flags) != exempt;
   }
   bool operator==(const Filter&) const = default;
 };
@@ -83,21 +83,21 @@ struct ColdList {
   static constexpr std::uint32_t kRoomForReturns = 256;
 
   Hint<std::uint32_t> flags;
-  Hint<Id> spared;
+  Hint<Id> exempt;
   Hint<std::uint64_t> horizon;
   Hint<std::uint64_t> returns_seen;
   Hint<std::uint64_t> newcomers_seen;
   Hint<std::uint32_t> head;
   Hint<std::uint32_t> end;
-  Hint<std::uint32_t> refill_at;  // From here on a successor should be made ready.
-  Hint<bool> refill_wanted;
+  Hint<std::uint32_t> rebuild_at;  // From here on a successor should be made ready.
+  Hint<bool> rebuild_wanted;
   Hint<std::uint32_t> dealt_to;  // Stashes have copies of the list up to here.
   // Before `passed_to`, only this group's blocks are left. Its puts need not pass them again.
   Hint<Id> passing_group;
   Hint<std::uint32_t> passed_to;
   std::array<Hint<Id>, kRoomForReturns + kCapacity> ids;
 
-  Filter filter() const { return {flags, spared}; }
+  Filter filter() const { return {flags, exempt}; }
   bool still_cold(UseColumns columns, Id id) const {
     return columns.stamp(id) <= horizon && filter().admits(columns.eviction_flags[id]);
   }

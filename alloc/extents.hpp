@@ -55,14 +55,14 @@ struct ExtentLinks {
 // bins of sixteen to a doubling of size, with a bit for each bin that has any.
 //
 // Small extents keep together, so that they do not cut up the space for large ones. They take the
-// holes that follow other small ones, which have bins of their own, and otherwise start a chunk at
+// holes that follow other small ones, which have bins of their own, and otherwise start a zone at
 // the top of the largest hole. Large ones take the other holes, from the bottom. Either takes any
 // hole rather than none.
 struct Arena {
   static constexpr std::size_t kSizeBins = 768;
   static constexpr std::size_t kBins = 2 * kSizeBins;
 
-  Logged<std::uint64_t> chunk;  // With 0, small extents are placed as large ones are.
+  Logged<std::uint64_t> zone;  // With 0, small extents are placed as large ones are.
 
   // For compaction: the hole that it is enlarging, and the range in which nobody may allocate.
   Logged<Id> cursor;
@@ -82,8 +82,8 @@ class ExtentAllocator {
       : arena_(arena), extents_(extents), links_(links) {}
 
   // Two empty extents mark the ends, so every other has both neighbours.
-  void format(Transaction& txn, Id bottom, Id top, Range range, std::uint64_t chunk) {
-    txn.set(arena_.chunk, chunk);
+  void format(Transaction& txn, Id bottom, Id top, Range range, std::uint64_t zone) {
+    txn.set(arena_.zone, zone);
     txn.set(extents_[bottom].start, range.start);
     txn.set(extents_[top].start, range.end);
     join(txn, bottom, top);
@@ -97,10 +97,10 @@ class ExtentAllocator {
     rebin(txn, top, was, bin_below(top));
   }
 
-  // Holes are binned by whether there are chunks, so only an empty arena can begin to have them.
-  void set_chunk(Transaction& txn, Id bottom, Id top, std::uint64_t chunk) {
-    if (arena_.chunk != 0 || below(top) == bottom)
-      txn.set(arena_.chunk, arena_.chunk != 0 ? std::max(chunk, kLargeBlock) : chunk);
+  // Holes are binned by whether there are zones, so only an empty arena can begin to have them.
+  void set_zone(Transaction& txn, Id bottom, Id top, std::uint64_t zone) {
+    if (arena_.zone != 0 || below(top) == bottom)
+      txn.set(arena_.zone, arena_.zone != 0 ? std::max(zone, kLargeBlock) : zone);
   }
 
   const Extent& operator[](Id id) const { return extents_[id]; }
@@ -113,7 +113,7 @@ class ExtentAllocator {
   // The extent above a hole outside the reserved range that fits, or kNil. The search is bounded,
   // so it may overlook a tight one.
   Id find_hole(std::uint64_t size) const {
-    if (!keeps_to_chunks(size)) {
+    if (!keeps_to_zones(size)) {
       const Id found = find_tightest(size, 0);
       return found != kNil ? found : find_tightest(size, Arena::kSizeBins);
     }
@@ -126,9 +126,9 @@ class ExtentAllocator {
   // The part of a hole that extents of this size fill, from its start.
   Range room_for(std::uint64_t size, Id upper) const {
     const Range hole = hole_below(upper);
-    if (!keeps_to_chunks(size) || keeps_to_chunks(extents_[below(upper)].size()))
+    if (!keeps_to_zones(size) || keeps_to_zones(extents_[below(upper)].size()))
       return {hole.start_for(size), hole.end};
-    return {hole.end - std::min(hole.size(), arena_.chunk.get()), hole.end};
+    return {hole.end - std::min(hole.size(), arena_.zone.get()), hole.end};
   }
 
   // Shows `visit` up to `most` holes, about in falling size, until it returns true.
@@ -244,12 +244,12 @@ class ExtentAllocator {
 
  private:
   // The ends are empty, and so are not small.
-  bool keeps_to_chunks(std::uint64_t size) const {
-    return size - 1 < kLargeBlock - 1 && arena_.chunk != 0;
+  bool keeps_to_zones(std::uint64_t size) const {
+    return size - 1 < kLargeBlock - 1 && arena_.zone != 0;
   }
   std::size_t bin_for(std::uint64_t hole, Id lower) const {
     if (hole == 0) return 0;
-    return bin_of(hole) + (keeps_to_chunks(extents_[lower].size()) ? Arena::kSizeBins : 0);
+    return bin_of(hole) + (keeps_to_zones(extents_[lower].size()) ? Arena::kSizeBins : 0);
   }
 
   Id find_in_bin(std::size_t bin, std::uint64_t size) const {

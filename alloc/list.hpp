@@ -1,6 +1,6 @@
 #pragma once
 
-#include "alloc/slab.hpp"
+#include "alloc/ids.hpp"
 
 namespace spillway::alloc {
 

@@ -73,7 +73,7 @@ constexpr std::uint64_t arena_for(std::uint64_t unified) {
   return unified == 0 ? 0 : round_up(unified + unified / 16 + 2 * kLargeBlock, kPageSize);
 }
 // How much of a pool small blocks take at a time. It is within the headroom.
-constexpr std::uint64_t chunk_for(std::uint64_t unified) {
+constexpr std::uint64_t zone_for(std::uint64_t unified) {
   return unified < kMiB ? 0
                         : std::clamp(round_down(unified / 64, kPageSize), kLargeBlock, 4 * kMiB);
 }

@@ -15,7 +15,7 @@
 namespace spillway::iouring {
 
 // How a set of requests is getting on. A frame is counted once for each try.
-struct Tally {
+struct RequestCounts {
   std::uint64_t frames_started = 0;
   std::uint64_t frames_ended = 0;
   std::size_t requests_done = 0;
@@ -27,7 +27,7 @@ struct Tally {
 struct WriteRequest {
   std::string_view name;
   Location location;
-  Tally* tally = nullptr;
+  RequestCounts* counts = nullptr;
   std::span<const std::byte> bytes;
   std::optional<std::uint64_t> stream_frame;
   // In place of a write, makes the file of a block whose frames arrive one by one: in any order,
@@ -54,7 +54,7 @@ struct WriteRequest {
 
   void finish() {
     done = true;
-    ++tally->requests_done;
+    ++counts->requests_done;
   }
 };
 

@@ -147,8 +147,8 @@ class DiskStore final : public SpillStore {
   void poll() override {
     state_ = writer_.exchange(orders_, events_);
     for (const auto& [request, kind] : events_) {
-      if (kind == Event::Kind::kFrameStarted) ++request->tally->frames_started;
-      if (kind == Event::Kind::kFrameEnded) ++request->tally->frames_ended;
+      if (kind == Event::Kind::kFrameStarted) ++request->counts->frames_started;
+      if (kind == Event::Kind::kFrameEnded) ++request->counts->frames_ended;
       if (kind == Event::Kind::kDone) request->finish();
     }
     events_.clear();
@@ -186,10 +186,10 @@ class DiskStore final : public SpillStore {
   std::uint64_t unadopted_bytes_ = 0;
   SpillFiles files_;
   Durability durability_;
-  Writer::Orders orders_;
-  Writer::State state_;
+  WriterThread::Orders orders_;
+  WriterThread::State state_;
   std::vector<Event> events_;
-  Writer writer_;
+  WriterThread writer_;
 };
 
 }  // namespace

@@ -114,7 +114,7 @@ bool WriteQueue::compresses(const Job& job) const {
 
 // Says whether the room is now exact. Writes in flight may be counted twice, or fail and leave
 // their space.
-bool WriteQueue::settle() {
+bool WriteQueue::drain() {
   if (files_.next_dead_file() || pool_.bytes_being_written() != 0) return false;
   volumes_.tend(0);
   volumes_.measure();
@@ -154,14 +154,14 @@ std::vector<std::size_t> WriteQueue::candidates(const Job& job) const {
 }
 
 bool WriteQueue::place(Job& job) {
-  if ((job.met_full_disk || volumes_.owes_reserve()) && !settle()) return false;
+  if ((job.met_full_disk || volumes_.owes_reserve()) && !drain()) return false;
   // Space that was given back in answer to a shortfall earns a full disk another try.
   if (job.removals_when_short.value_or(files_.removals()) != files_.removals()) {
     job.removals_when_short.reset();
     job.failed_in.clear();
   }
   if (try_to_place(job) == 0) return true;
-  if (!settle()) return false;
+  if (!drain()) return false;
   const std::uint64_t lacking = try_to_place(job);
   if (lacking == 0) return true;
   if (!job.repacks && lacking < refused_shortfall_) {
@@ -200,7 +200,7 @@ Status WriteQueue::place_in(Job& job, std::size_t directory, std::uint64_t room)
     if (!file) return file.status();
     current_file_ = std::move(*file);
   } else if (is_batched(job)) {
-    volumes_.take_turn(directory);
+    volumes_.rotate_past(directory);
     const Result<Packs::Pack*> held = packs_.hold(directory, job.repacks, needed);
     if (!held) return held.status();
     start_batch(job, directory, **held, room);
@@ -215,7 +215,7 @@ Status WriteQueue::place_in(Job& job, std::size_t directory, std::uint64_t room)
 
 Status WriteQueue::create_own_file(Job& job, std::size_t directory, std::uint64_t size,
                                    OpenFile& made) {
-  volumes_.take_turn(directory);
+  volumes_.rotate_past(directory);
   Result<OpenFile> file = maker_.create(directory, size);
   if (!file) return file.status();
   made = std::move(*file);

@@ -60,7 +60,7 @@ class WriteQueue {
   Job* take(Job& oldest);
   void read_sources();
   bool compresses(const Job& job) const;
-  bool settle();
+  bool drain();
   std::vector<std::size_t> candidates(const Job& job) const;
 
   // Returns false if that job, the oldest of its queue, has to wait.

@@ -26,8 +26,9 @@ Status check_writable(const Result<os::Descriptor>& fence, const std::string& di
 
 }  // namespace
 
-Writer::Writer(const SpillStore::Setup& setup, Directories& directories, SpillFiles& files,
-               Fence fence, bool direct, std::unique_ptr<Device> device)
+WriterThread::WriterThread(const SpillStore::Setup& setup, Directories& directories,
+                           SpillFiles& files, Fence fence, bool direct,
+                           std::unique_ptr<Device> device)
     : directories_(directories),
       files_(files),
       warn_(setup.warn),
@@ -42,7 +43,7 @@ Writer::Writer(const SpillStore::Setup& setup, Directories& directories, SpillFi
               setup.options.compress, [this] { publish(); }),
       news_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {}
 
-Writer::~Writer() {
+WriterThread::~WriterThread() {
   if (!thread_.joinable()) return;
   {
     const std::lock_guard lock(mutex_);
@@ -52,7 +53,7 @@ Writer::~Writer() {
   thread_.join();
 }
 
-Status Writer::start(const SpillStore::Setup& setup) {
+Status WriterThread::start(const SpillStore::Setup& setup) {
   if (!news_) return os::io_error(EMFILE, "cannot create an eventfd");
   if (!setup.read_only) adopt(setup);
   volumes_.measure();
@@ -65,7 +66,7 @@ Status Writer::start(const SpillStore::Setup& setup) {
 }
 
 // It only reads, so a frozen volume does not hold up the start.
-void Writer::adopt(const SpillStore::Setup& setup) {
+void WriterThread::adopt(const SpillStore::Setup& setup) {
   const std::vector<Directories::Found> found = directories_.scan();
   files_.adopt(setup.live, found, directories_);
   if (setup.restore_directory) watcher_.start();
@@ -83,7 +84,7 @@ void Writer::adopt(const SpillStore::Setup& setup) {
     watcher_.watch(directories_.root_path(place.directory) + "/" + place.sub_directory);
 }
 
-Writer::State Writer::exchange(Orders& orders, std::vector<Event>& events) {
+WriterThread::State WriterThread::exchange(Orders& orders, std::vector<Event>& events) {
   eventfd_t signals = 0;
   eventfd_read(news_.get(), &signals);
   std::unique_lock lock(mutex_);
@@ -104,7 +105,7 @@ Writer::State Writer::exchange(Orders& orders, std::vector<Event>& events) {
   return state;
 }
 
-void Writer::run() {
+void WriterThread::run() {
   for (bool heard = false; take_orders(); heard = sleep()) {
     if (directories_.any_away()) directories_.reopen_those_away();
     if (watcher_.look(heard)) mend_directories();
@@ -122,7 +123,7 @@ void Writer::run() {
   }
 }
 
-bool Writer::sleep() {
+bool WriterThread::sleep() {
   Timeout::rep timeout = -1;
   if (const auto due = watcher_.due()) {
     timeout = std::max<Timeout::rep>(
@@ -135,7 +136,7 @@ bool Writer::sleep() {
   return sources[1].revents != 0;
 }
 
-bool Writer::take_orders() {
+bool WriterThread::take_orders() {
   Orders orders;
   {
     const std::lock_guard lock(mutex_);
@@ -150,7 +151,7 @@ bool Writer::take_orders() {
   return true;
 }
 
-void Writer::mend_directories() {
+void WriterThread::mend_directories() {
   for (std::size_t directory = 0; directory < directories_.count(); ++directory) {
     const Result<bool> mended = maker_.mend(directory);
     if (!mended) volumes_.set_aside(directory, mended.status());
@@ -162,7 +163,7 @@ void Writer::mend_directories() {
 }
 
 // That a write has started is not worth a wake-up.
-void Writer::publish() {
+void WriterThread::publish() {
   const State now{.shortfall = writes_.shortfall(),
                   .limit_bytes = volumes_.limit_bytes(),
                   .limit_is_stale_at = volumes_.next_measurement(),

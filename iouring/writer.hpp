@@ -13,7 +13,7 @@ namespace spillway::iouring {
 
 // The one thread that makes and writes spill files. It may wait for a file system, so it uses plain
 // calls for all but the writes themselves, of which it keeps several in flight.
-class Writer {
+class WriterThread {
  public:
   struct Orders {
     std::vector<WriteRequest*> writes;
@@ -32,9 +32,9 @@ class Writer {
     std::uint64_t failed_directories = 0;
   };
 
-  Writer(const SpillStore::Setup& setup, Directories& directories, SpillFiles& files, Fence fence,
-         bool direct, std::unique_ptr<Device> device);
-  ~Writer();
+  WriterThread(const SpillStore::Setup& setup, Directories& directories, SpillFiles& files,
+               Fence fence, bool direct, std::unique_ptr<Device> device);
+  ~WriterThread();
   Status start(const SpillStore::Setup& setup);
 
   // For the store's caller. It takes the orders, and fills `events`, which is empty. A shortfall is

@@ -77,13 +77,13 @@ bool Transfer::advance(std::int64_t result) {
 TransferPool::TransferPool(std::unique_ptr<Device> device) : device_(std::move(device)) {
   ::madvise(images_.get(), sizeof(Images), MADV_HUGEPAGE);
   for (std::uint32_t tag = 0; tag < Device::kMaxRequests; ++tag) {
-    slots_[tag].transfer.image_ = images_->of_tag[tag].data();
+    by_tag_[tag].transfer.image_ = images_->of_tag[tag].data();
     idle_.push_back(tag);
   }
 }
 
 Transfer& TransferPool::prepare(int fd, std::uint64_t first_byte) {
-  Transfer& transfer = slots_[idle_.back()].transfer;
+  Transfer& transfer = by_tag_[idle_.back()].transfer;
   transfer.reset(fd, first_byte);
   return transfer;
 }
@@ -91,25 +91,25 @@ Transfer& TransferPool::prepare(int fd, std::uint64_t first_byte) {
 void TransferPool::start(Ended ended) {
   const std::uint32_t tag = idle_.back();
   idle_.pop_back();
-  Slot& slot = slots_[tag];
-  slot.ended = std::move(ended);
-  slot.transfer.copy_in(round_up(slot.transfer.end(), kPage), {});
-  bytes_being_written_ += slot.transfer.size();
-  batch_.push_back(slot.transfer.request(tag));
+  Tagged& tagged = by_tag_[tag];
+  tagged.ended = std::move(ended);
+  tagged.transfer.copy_in(round_up(tagged.transfer.end(), kPage), {});
+  bytes_being_written_ += tagged.transfer.size();
+  batch_.push_back(tagged.transfer.request(tag));
 }
 
 void TransferPool::reap() {
   completions_.clear();
   device_->reap(completions_);
   for (const auto& [tag, result] : completions_) {
-    Slot& slot = slots_[tag];
-    if (!slot.transfer.advance(result)) {
-      batch_.push_back(slot.transfer.request(tag));
+    Tagged& tagged = by_tag_[tag];
+    if (!tagged.transfer.advance(result)) {
+      batch_.push_back(tagged.transfer.request(tag));
       continue;
     }
-    bytes_being_written_ -= slot.transfer.size();
+    bytes_being_written_ -= tagged.transfer.size();
     ++ended_writes_;
-    std::exchange(slot.ended, {})(slot.transfer);
+    std::exchange(tagged.ended, {})(tagged.transfer);
     idle_.push_back(tag);
   }
 }

@@ -82,7 +82,7 @@ class TransferPool {
   std::uint64_t ended_writes() const { return ended_writes_; }
 
  private:
-  struct Slot {
+  struct Tagged {
     Transfer transfer;
     Ended ended;
   };
@@ -93,7 +93,7 @@ class TransferPool {
 
   // Left untouched, so only the pages that get used take memory.
   std::unique_ptr<Images> images_ = std::make_unique_for_overwrite<Images>();
-  std::array<Slot, Device::kMaxRequests> slots_;
+  std::array<Tagged, Device::kMaxRequests> by_tag_;
   std::vector<std::uint32_t> idle_;
   std::vector<Device::Request> batch_;
   std::vector<Device::Completion> completions_;

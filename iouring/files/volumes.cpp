@@ -40,7 +40,7 @@ std::vector<std::size_t> Volumes::in_order_of_preference() const {
   std::vector<std::size_t> order;
   for (const bool aside : {false, true}) {
     for (std::size_t i = 0; i < aside_.size(); ++i) {
-      const std::size_t directory = (turn_ + i) % aside_.size();
+      const std::size_t directory = (first_ + i) % aside_.size();
       if (aside_[directory] == aside) order.push_back(directory);
     }
   }

@@ -36,7 +36,7 @@ class Volumes {
 
   // All directories, taking turns, with those set aside last.
   std::vector<std::size_t> in_order_of_preference() const;
-  void take_turn(std::size_t directory) { turn_ = directory + 1; }
+  void rotate_past(std::size_t directory) { first_ = directory + 1; }
 
   // For a write that is not part of a round of repacking.
   std::uint64_t room(std::size_t directory) const;
@@ -75,7 +75,7 @@ class Volumes {
   std::uint64_t limit_;
   const Warn warn_;
   std::vector<bool> aside_;
-  std::size_t turn_ = 0;
+  std::size_t first_ = 0;
   Measurement latest_;
   std::array<std::uint64_t, 3> tended_for_{};
   std::chrono::steady_clock::time_point next_measurement_;

@@ -58,15 +58,15 @@ Result<std::size_t> read_direct(const SpillFile& file, const FramePlace& place,
   const std::size_t size = round_up(place.end(), kPage) - begin - in_place;
   const std::size_t before = place.payload_offset() - begin;
   const auto pages = std::make_unique_for_overwrite<AlignedPage[]>(size / kPage);
-  auto* spare = reinterpret_cast<std::byte*>(pages.get());
+  auto* edges = reinterpret_cast<std::byte*>(pages.get());
 
   const std::size_t first = in_place == 0 ? size : before;
-  std::array buffers{iovec{spare, first}, iovec{payload.data(), in_place},
-                     iovec{spare + first, size - first}};
+  std::array buffers{iovec{edges, first}, iovec{payload.data(), in_place},
+                     iovec{edges + first, size - first}};
   Result<std::size_t> count = read_all(file, buffers, begin);
   if (!count) return count;
-  std::copy_n(spare + before - header.size(), header.size(), header.data());
-  std::copy_n(spare + before, payload.size() - in_place, payload.data() + in_place);
+  std::copy_n(edges + before - header.size(), header.size(), header.data());
+  std::copy_n(edges + before, payload.size() - in_place, payload.data() + in_place);
   return std::clamp<std::uint64_t>(begin + *count, place.offset, place.end()) - place.offset;
 }
 

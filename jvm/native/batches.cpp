@@ -37,12 +37,12 @@ void put_many(JNIEnv* env, jclass native, jlong client, jint count, Name names, 
 }
 
 jintArray get_many(JNIEnv* env, jclass native, jlong client, jint count, Name names, jintArray ends,
-                   jlong wait_ms, jlongArray slots) {
+                   jlong wait_ms, jlongArray native_views) {
   jintArray result = env->NewIntArray(count);
   if (result == nullptr) return nullptr;
   const Text text(env, names);
   std::vector<jlong> addresses(count);
-  env->GetLongArrayRegion(slots, 0, count, addresses.data());
+  env->GetLongArrayRegion(native_views, 0, count, addresses.data());
   std::vector<spillway_view> views(count);
   std::vector<spillway_code> codes(count);
   spillway_get_options options;

@@ -15,11 +15,11 @@ struct BufferFields {
 } buffer_fields;
 
 // As its namesake in Java has it.
-struct ViewSlot {
+struct NativeView {
   spillway_view view;
   std::array<char, 255> name;
 };
-static_assert(offsetof(ViewSlot, name) == 64);
+static_assert(offsetof(NativeView, name) == 64);
 
 struct Computation {
   JNIEnv* env;
@@ -86,14 +86,14 @@ void bind_views(const Binder& bind) {
   bind_buffers(bind);
   bind(
       "newView", +[](JNIEnv* env, jclass native) {
-        const auto* view = new (std::nothrow) ViewSlot();
+        const auto* view = new (std::nothrow) NativeView();
         if (view == nullptr) fail(env, native, SPILLWAY_NO_MEMORY, "this process is out of memory");
         return handle_of(view);
       });
   bind(
       "freeView", +[](JNIEnv*, jclass, jlong view) {
         spillway_view_release(as<spillway_view>(view));
-        delete as<ViewSlot>(view);
+        delete as<NativeView>(view);
       });
   bind(
       "get", +[](JNIEnv* env, jclass native, jlong client, jlong name, jint length, jlong wait_ms,

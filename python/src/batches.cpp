@@ -67,13 +67,13 @@ class ValueBatch {
       return;
     }
     if (joined_.size() < size) joined_.resize(size);
-    std::span<std::byte> spare = joined_;
+    std::span<std::byte> scratch = joined_;
     std::vector<NamedBytes> run;
     run.reserve(end - first);
     for (std::size_t index = first; index < end; ++index) {
       const NamedValue& value = values[index];
-      run.push_back({value.name, value.parts.in_one_piece(spare)});
-      spare = spare.subspan(value.parts.size());
+      run.push_back({value.name, value.parts.in_one_piece(scratch)});
+      scratch = scratch.subspan(value.parts.size());
     }
     for (Status& result : client_.put_many(run, options_)) results_.push_back(std::move(result));
   }

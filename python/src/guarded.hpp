@@ -55,7 +55,7 @@ class Guarded {
   auto use(const Call& call) {
     require_open();
     if (!turnstile_.enter()) check(turnstile_.refusal(what_));
-    const Turn turn(*this);
+    const Admitted admitted(*this);
     require_open();
     return call(*handle_);
   }
@@ -66,7 +66,7 @@ class Guarded {
   bool finish(const Call& call) {
     if (dropped_) return false;
     if (!turnstile_.enter()) check(turnstile_.refusal(what_));
-    const Turn turn(*this, /*last=*/true);
+    const Admitted admitted(*this, /*last=*/true);
     if (dropped_) return false;
     call(*handle_);
     return true;
@@ -90,13 +90,13 @@ class Guarded {
   }
 
  private:
-  class Turn {
+  class Admitted {
    public:
-    explicit Turn(Guarded& owner, bool last = false)
+    explicit Admitted(Guarded& owner, bool last = false)
         : owner_(owner), last_(last), interrupted_by_(&owner.dropped_) {}
-    Turn(const Turn&) = delete;
-    Turn& operator=(const Turn&) = delete;
-    ~Turn() {
+    Admitted(const Admitted&) = delete;
+    Admitted& operator=(const Admitted&) = delete;
+    ~Admitted() {
       owner_.dropped_ = owner_.dropped_ || last_;
       owner_.turnstile_.leave();
       if (owner_.dropped_) owner_.destroy_unless_in_use();

@@ -35,9 +35,9 @@ bool is_in_block(const Client& client, nb::handle data) {
 }
 
 // None for bytes that are not a block's, which is too common for an exception.
-nb::object hand_over_view(const Client& client, nb::handle ticket, nb::handle data,
+nb::object hand_over_view(const Client& client, nb::handle voucher, nb::handle data,
                           const nb::tuple& keeper) {
-  const auto text = utf8(ticket);
+  const auto text = utf8(voucher);
   const detail::Keeper to = to_keeper(keeper);
   const Borrowed borrowed(data, PyBUF_ANY_CONTIGUOUS);
   Result<std::uint64_t> start = [&] {
@@ -49,9 +49,9 @@ nb::object hand_over_view(const Client& client, nb::handle ticket, nb::handle da
   return nb::none();
 }
 
-nb::object take_view(const Client& client, nb::handle ticket, std::uint64_t start,
+nb::object take_view(const Client& client, nb::handle voucher, std::uint64_t start,
                      std::uint64_t size, const nb::tuple& keeper) {
-  const auto text = utf8(ticket);
+  const auto text = utf8(voucher);
   const detail::Keeper from = to_keeper(keeper);
   return to_memoryview(
       nb::cast(without_gil([&] { return detail::take_view(client, text, start, size, from); })));

@@ -94,10 +94,10 @@ class Hasher {
       return {data, static_cast<std::size_t>(size)};
     }
     PyErr_Clear();  // It has lone surrogates, as the name of a file may.
-    spare_ = text_in(
+    scratch_ = text_in(
         Borrowed(owned_or_throw(PyUnicode_AsEncodedString(text.ptr(), "utf-8", "surrogatepass"))));
-    write_bytes(tag, spare_);
-    return spare_;
+    write_bytes(tag, scratch_);
+    return scratch_;
   }
 
   nb::list* names_like(std::string_view text) {
@@ -204,7 +204,7 @@ class Hasher {
 
   nb::handle describe_;
   std::string text_;  // What is being hashed, in which each finished part has left its digest.
-  std::string spare_;
+  std::string scratch_;
   Place next_{};
   std::unordered_map<PyObject*, Visit> visits_;
 };

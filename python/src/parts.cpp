@@ -124,10 +124,10 @@ Status Parts::copy_to(std::span<std::byte> block) const {
   return work.before_seal();
 }
 
-std::span<const std::byte> Parts::in_one_piece(std::span<std::byte> spare) const {
+std::span<const std::byte> Parts::in_one_piece(std::span<std::byte> scratch) const {
   if (pieces_.size() == 1) return pieces_.front();
-  store::join_pieces(pieces(), spare.data());
-  return spare.first(size_);
+  store::join_pieces(pieces(), scratch.data());
+  return scratch.first(size_);
 }
 
 Status Parts::put(const Client& client, std::string_view name, const PutOptions& options) const {

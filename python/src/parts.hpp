@@ -57,8 +57,8 @@ class Parts {
   std::uint64_t size() const { return size_; }
   // Fails if a signal handler raises, after which the block is not to be sealed.
   Status copy_to(std::span<std::byte> block) const;
-  // For a small block. Copies it to the start of `spare` unless it is in one piece already.
-  std::span<const std::byte> in_one_piece(std::span<std::byte> spare) const;
+  // For a small block. Copies it to the start of `scratch` unless it is in one piece already.
+  std::span<const std::byte> in_one_piece(std::span<std::byte> scratch) const;
   // In bounded memory, whatever the size.
   Status put(const Client& client, std::string_view name, const PutOptions& options) const;
 

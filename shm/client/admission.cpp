@@ -70,7 +70,7 @@ Status spill_failed(const segment::DiskStatistics& disk) {
 
 // No live block goes while an expired one could, whether or not the coordinator keeps up.
 Result<std::size_t> remove_some_expired(SessionLock& locked) {
-  return store::remove_expired(locked, store::Lock::kWorkPerHold, locked.session.wait_limit());
+  return store::remove_expired(locked, store::Lock::kWorkPerLockHold, locked.session.wait_limit());
 }
 
 // Asks the store to evict until it has, and does without the lock whatever it needs done first.
@@ -79,13 +79,13 @@ class Evictor {
   Evictor(SessionLock& locked, const RoomRequest& room)
       : locked_(locked),
         room_(room),
-        request_{.pool = room.pool, .spared_group = room.spared_group, .extent = room.extent},
+        request_{.pool = room.pool, .exempt_group = room.exempt_group, .extent = room.extent},
         precedence_(locked.segment, room.pool) {}
 
   Result<Room> evict(const Shortfall& shortfall) {
     std::uint64_t need_at_last_expiry = UINT64_MAX;
     while (!verdict_) {
-      store::settle_stashes(locked_, room_.pool);
+      store::reconcile_stashes(locked_, room_.pool);
       const std::optional<std::uint64_t> need = shortfall();
       if (need.value_or(0) == 0) return need ? Room::kMade : Room::kFull;
       // For as long as that helps: the expired blocks may all be elsewhere.
@@ -127,11 +127,11 @@ class Evictor {
         verdict_ = outcome.kind == Outcome::kDone ? Room::kMade : Room::kFull;
         return {};
       case Outcome::kPause:
-        refills_ = 0;
+        rebuilds_ = 0;
         precedence_.renew();
         return locked_.let_others_in(locked_.session.wait_limit());
-      case Outcome::kRefill:
-        return refill();
+      case Outcome::kRebuild:
+        return rebuild();
       case Outcome::kCountPins:
         return count_pins();
       case Outcome::kFindRoom:
@@ -142,23 +142,23 @@ class Evictor {
   }
 
   // Two lists are enough unless others get in between, or too few blocks are of the wanted kind.
-  Status refill() {
-    if (request_.kind != 0 && refills_ >= 1) {
+  Status rebuild() {
+    if (request_.kind != 0 && rebuilds_ >= 1) {
       verdict_ = Room::kFull;
       return {};
     }
-    if (refills_ >= 2 && !request_.counted) return count_pins();
-    request_.in_a_storm = refills_ >= 2;
-    if (refills_ == 2) storm_began_ = segment::Clock::now();
+    if (rebuilds_ >= 2 && !request_.counted) return count_pins();
+    request_.in_a_storm = rebuilds_ >= 2;
+    if (rebuilds_ == 2) storm_began_ = segment::Clock::now();
     // A few are no sign of a hang, even to a caller with a timeout of zero.
-    if (refills_ > 8 &&
+    if (rebuilds_ > 8 &&
         std::chrono::floor<Timeout>(segment::Clock::now() - storm_began_) > locked_.limit())
       return segment::Deadline({locked_.limit()}).timed_out("a block that can be evicted");
-    return store::refill_for(locked_, request_, refills_++, locked_.session.wait_limit());
+    return store::rebuild_for(locked_, request_, rebuilds_++, locked_.session.wait_limit());
   }
 
   std::uint64_t shortfall_of(std::uint32_t kind) const {
-    return store::unpinned_shortfall(locked_.segment, request_.pool, request_.spared_group, kind,
+    return store::unpinned_shortfall(locked_.segment, request_.pool, request_.exempt_group, kind,
                                      request_.need);
   }
 
@@ -176,7 +176,7 @@ class Evictor {
 
     if (waits_with_errors_ > 1) return spill_failed(disk());
     const std::uint64_t errors = disk().writes.errors;
-    const Result<Id> last = store::write_coldest(locked_, request_.pool, request_.spared_group,
+    const Result<Id> last = store::write_coldest(locked_, request_.pool, request_.exempt_group,
                                                  unwritten, locked_.session.wait_limit());
     request_.counted = last && *last == kNil;
     return last && *last != kNil ? await_write(*last, errors) : last.status();
@@ -185,7 +185,7 @@ class Evictor {
   Status look_past_obstacles() {
     locked_.release();
     store::ObstacleWatch watch(locked_.segment, room_.pool, room_.extent, room_.growing,
-                               room_.spared_group);
+                               room_.exempt_group);
     auto room = watch.look();
     for (; !room; room = watch.look()) {
       if (locked_.session.interrupted()) return segment::Deadline::interruption();
@@ -199,7 +199,7 @@ class Evictor {
   }
 
   Status await_victim(const store::EvictionOutcome& outcome) {
-    refills_ = 0;
+    rebuilds_ = 0;
     // Only a write of our own asking is a verdict: an older one may have met a fault that has since
     // been mended. But other workers may requeue our victim before we see it fail.
     const bool failed = outcome.found == store::Copy::kFailed;
@@ -229,7 +229,7 @@ class Evictor {
   std::optional<Room> verdict_;
   segment::Clock::time_point storm_began_;
   Id queued_ = kNil;  // The victim last waited for, if it was we who queued its write.
-  int refills_ = 0;
+  int rebuilds_ = 0;
   int waits_ = 0;
   int waits_with_errors_ = 0;
 };
@@ -246,7 +246,7 @@ Status make_room_in_table(SessionLock& locked, segment::Table table, std::string
   if (grown || !locked.held() || table != segment::Table::kBlocks) return grown;
   if (const Id first = locked.control.discard_queue.first; first != kNil) {
     return locked.await_job({store::Job::Kind::kDiscard}, [&] {
-      return locked.control.discard_queue.first != first || store::has_spare_row(locked, table);
+      return locked.control.discard_queue.first != first || store::has_free_row(locked, table);
     });
   }
   if (store::expiry_is_due(locked.segment)) {
@@ -254,10 +254,10 @@ Status make_room_in_table(SessionLock& locked, segment::Table table, std::string
     if (!removed || *removed != 0) return removed.status();
   }
   for (const Pool pool : {Pool::kOnHeap, Pool::kOffHeap}) {
-    const Id spared = store::spared_by(store::find_group(locked, group));
-    const auto& own = locked.segment.groups[spared].cached[static_cast<std::size_t>(pool)];
+    const Id exempt = store::exempted_by(store::find_group(locked, group));
+    const auto& own = locked.segment.groups[exempt].cached[static_cast<std::size_t>(pool)];
     if (locked.segment.pool(pool).cached.droppable_blocks == own.droppable_blocks) continue;
-    const Result<Room> room = Evictor(locked, {pool, spared, 0}).drop_one();
+    const Result<Room> room = Evictor(locked, {pool, exempt, 0}).drop_one();
     if (!room || *room == Room::kMade) return room.status();
   }
   if (store::evicts_when_full(locked.segment)) {
@@ -268,13 +268,13 @@ Status make_room_in_table(SessionLock& locked, segment::Table table, std::string
     const Result<bool> written = await_staged_write(locked);
     if (!written || *written) return written.status();
   }
-  return store::has_spare_row(locked, table) ? Status() : grown;
+  return store::has_free_row(locked, table) ? Status() : grown;
 }
 
 Status await_growth(SessionLock& locked, Id id) {
   const segment::Segment& segment = locked.segment;
   const Pool pool = locked.entry(id).pool;
-  const auto awaits = [&] { return store::awaits_placement(locked.entry(id).stage); };
+  const auto awaits = [&] { return store::awaits_placement(locked.entry(id).condition); };
   const auto limit = [&] { return alloc::arena_for(segment.pool(pool).ledger.unified); };
   // Not in the hole that compaction is making for another.
   const auto try_to_place = [&] {
@@ -304,10 +304,11 @@ Status await_growth(SessionLock& locked, Id id) {
 }
 
 Status await_placement(SessionLock& locked, Id id, const std::atomic<bool>* cancelled) {
-  const auto settled = [&] {
-    return !store::awaits_placement(locked.entry(id).stage) || (cancelled != nullptr && *cancelled);
+  const auto is_decided = [&] {
+    return !store::awaits_placement(locked.entry(id).condition) ||
+           (cancelled != nullptr && *cancelled);
   };
-  if (Status grown = await_growth(locked, id); !grown || settled()) return grown;
+  if (Status grown = await_growth(locked, id); !grown || is_decided()) return grown;
   // Spares may be all that is in the way, and the coordinator may be down.
   if (const std::uint64_t stashes = locked.control.open_stashes; stashes != 0) {
     if (Status closed = store::close_stashes(locked, stashes, locked.session.wait_limit()); !closed)
@@ -315,8 +316,8 @@ Status await_placement(SessionLock& locked, Id id, const std::atomic<bool>* canc
     if (locked.control.placement_queue.first == id && locked.control.move.block == kNil)
       store::retry_placement(locked, id);
   }
-  while (!settled()) {  // What we saw without the lock may have been rolled back.
-    if (Status waited = locked.await_job({store::Job::Kind::kPlacement}, settled); !waited)
+  while (!is_decided()) {  // What we saw without the lock may have been rolled back.
+    if (Status waited = locked.await_job({store::Job::Kind::kPlacement}, is_decided); !waited)
       return waited;
   }
   return {};

@@ -16,7 +16,7 @@ using Shortfall = std::function<std::optional<std::uint64_t>()>;
 
 struct RoomRequest {
   Pool pool;
-  Id spared_group;
+  Id exempt_group;
   std::uint64_t extent;  // The one that the room is for, or 0 for bytes that need no address.
   Id growing = kNil;     // The draft that would be in it.
 };

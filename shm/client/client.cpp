@@ -75,13 +75,14 @@ Result<bool> remove_from_stash(Attachment& attachment, const store::Name& name) 
   };
   // Most blocks are in that pool, and a look beforehand would be a third of the call.
   const Pool usual = session->default_pool();
-  const bool has_usual = store::Ticket{session->own_stash(usual).ticket}.is_open(session->segment);
+  const bool has_usual =
+      store::StashHandle{session->own_stash(usual).handle}.is_open(session->segment);
   if (Result<bool> removed = has_usual ? remove_in(usual) : false; !removed || *removed)
     return removed;
   const store::Found found = store::find_visible(session->segment, name);
   const segment::BlockEntry& entry = session->segment.entries[found.id];
   const bool suits = found.state.has(BlockState::kAtRest) &&
-                     entry.stage.get() == store::kInMemoryOnly &&
+                     entry.condition.get() == store::kInMemoryOnly &&
                      !(has_usual && entry.pool == usual) &&
                      store::suits_stash(session->segment, entry.pool,
                                         session->segment.keys[found.id].extent.size());

@@ -9,7 +9,7 @@
 // that worker takes a look at every pin, so those that are given the lock release it.
 namespace spillway::detail {
 
-// `wanted` is what a block of the spared `group` needs.
+// `wanted` is what a block of the exempt `group` needs.
 std::string explain_full_pool(SessionLock& locked, Pool pool, Id group, std::uint64_t wanted);
 // `reserved` is what the failed request itself still holds in the ledger.
 std::string explain_fragmentation(SessionLock& locked, Pool pool, std::uint64_t reserved = 0);

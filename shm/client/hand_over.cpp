@@ -17,8 +17,8 @@
 namespace spillway::detail {
 namespace {
 
-constexpr std::uint8_t kOneHold = 0x10;
-static_assert((kOneHold & store::mask_of(store::PinKind::kHold)) == kOneHold);
+constexpr std::uint8_t kOneLockHold = 0x10;
+static_assert((kOneLockHold & store::mask_of(store::PinKind::kHold)) == kOneLockHold);
 
 Status has_ended(const Keeper& keeper) {
   return {Code::kNoStore, fmt::format("the job of process {} has ended", keeper.pid)};
@@ -108,17 +108,17 @@ std::optional<PlaceInBlock> place_of(const segment::Segment& segment,
   return offset ? viewed_block_at(segment, *offset, bytes.size()) : std::nullopt;
 }
 
-// A pin cell counts to three, so the keeper has one hold for all the tickets of a block, and their
+// A pin cell counts to three, so the keeper has one hold for all the vouchers of a block, and their
 // group counts them.
-std::string group_of_tickets(const Keeper& keeper, Id row) {
-  return fmt::format("tickets/{:x}/{}", keeper.tenure, row);
+std::string group_of_vouchers(const Keeper& keeper, Id row) {
+  return fmt::format("vouchers/{:x}/{}", keeper.tenure, row);
 }
 
-Id row_of_tickets(const Keeper& keeper, std::string_view group) {
+Id row_of_vouchers(const Keeper& keeper, std::string_view group) {
   const std::string_view number = group.substr(group.rfind('/') + 1);
   Id row = kNil;
   std::from_chars(number.data(), number.data() + number.size(), row);
-  return group == group_of_tickets(keeper, row) ? row : kNil;
+  return group == group_of_vouchers(keeper, row) ? row : kNil;
 }
 
 }  // namespace
@@ -140,7 +140,7 @@ bool is_in_block(const Client& client, std::span<const std::byte> bytes) {
   return place_of(*Access::attachment_of(client).mapped(), bytes).has_value();
 }
 
-Result<std::uint64_t> hand_over_view(const Client& client, std::string_view ticket,
+Result<std::uint64_t> hand_over_view(const Client& client, std::string_view voucher,
                                      std::span<const std::byte> bytes, const Keeper& keeper) {
   const auto session = session_of_sender(client, keeper);
   if (!session) return session.status();
@@ -149,27 +149,27 @@ Result<std::uint64_t> hand_over_view(const Client& client, std::string_view tick
   if (!place) return Status(Code::kNotFound, "these bytes are not those of a block");
 
   // By a writer, which takes the lock, so that the group's count is exact.
-  const std::string group = group_of_tickets(keeper, place->row);
-  Result<Writer> writer = client.create(ticket, 0, {.group = group, .owned = true});
+  const std::string group = group_of_vouchers(keeper, place->row);
+  Result<Writer> writer = client.create(voucher, 0, {.group = group, .owned = true});
   if (!writer) return writer.status();
   if (Status sealed = writer->seal(); !sealed) return sealed;
-  // The hold comes last, so that a kill never leaves one without a ticket.
+  // The hold comes last, so that a kill never leaves one without a voucher.
   const auto hold = [&](SessionLock& locked, Id id, Id slot) -> Status {
     if (Status covered = store::PinRow(segment, slot).cover(place->row); !covered) return covered;
     if (Status passed = pass_ownership(locked, id, slot); !passed) return passed;
     alloc::crash_point();
-    segment.pin_row(slot)[place->row] |= kOneHold;
+    segment.pin_row(slot)[place->row] |= kOneLockHold;
     ++segment.control.pin_handovers;  // Before the caller can drop its view.
     return {};
   };
-  if (Status held = with_owned(**session, ticket, keeper, hold); !held) {
-    (void)client.remove(ticket);
+  if (Status held = with_owned(**session, voucher, keeper, hold); !held) {
+    (void)client.remove(voucher);
     return held;
   }
   return place->start;
 }
 
-Result<View> take_view(const Client& client, std::string_view ticket, std::uint64_t start,
+Result<View> take_view(const Client& client, std::string_view voucher, std::uint64_t start,
                        std::uint64_t size, const Keeper& keeper) {
   const auto attached = Access::attachment_of(client).session();
   if (!attached) return attached.status();
@@ -178,22 +178,22 @@ Result<View> take_view(const Client& client, std::string_view ticket, std::uint6
   Pin pin;
   const auto exchange = [&](SessionLock& locked, Id id, Id slot) -> Status {
     const Id group = store::group_of(segment, id);
-    const Id row = row_of_tickets(keeper, store::group_name(segment, group));
-    // A ticket whose sender or an earlier taker was killed may have no hold.
+    const Id row = row_of_vouchers(keeper, store::group_name(segment, group));
+    // A voucher whose sender or an earlier taker was killed may have no hold.
     if (row != kNil && row < store::pin_row_end(segment, slot) &&
-        (segment.pin_row(slot)[row] & kOneHold) != 0) {
+        (segment.pin_row(slot)[row] & kOneLockHold) != 0) {
       if (Status covered = session.pins.cover(row); !covered) return covered;
       pin = add_pin(session, row, Pin::Kind::kView);
       ++segment.control.pin_handovers;
       alloc::crash_point();
       if (segment.groups[group].sealed_blocks == 1)
-        segment.pin_row(slot)[row] &= static_cast<std::uint8_t>(~kOneHold);
+        segment.pin_row(slot)[row] &= static_cast<std::uint8_t>(~kOneLockHold);
       alloc::crash_point();
     }
     store::remove_block(locked, id);
-    return pin.held() ? Status() : no_such_block(ticket);
+    return pin.held() ? Status() : no_such_block(voucher);
   };
-  if (Status exchanged = with_owned(session, ticket, keeper, exchange); !exchanged)
+  if (Status exchanged = with_owned(session, voucher, keeper, exchange); !exchanged)
     return exchanged;
 
   Result<View> whole = view_wherever(session, std::move(pin), /*shared_only=*/true);

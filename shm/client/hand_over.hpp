@@ -30,15 +30,15 @@ Status hand_over(const Client& client, std::string_view name, const Keeper& keep
 bool is_in_block(const Client& client, std::span<const std::byte> bytes);
 
 // Has the keeper hold the block of which `bytes` are a part, even if that is removed or replaced,
-// for as long as it owns a new empty block called `ticket`. Returns where in the block they start.
+// for as long as it owns a new empty block called `voucher`. Returns where in the block they start.
 // Fails with kNotFound if they are in no block.
-Result<std::uint64_t> hand_over_view(const Client& client, std::string_view ticket,
+Result<std::uint64_t> hand_over_view(const Client& client, std::string_view voucher,
                                      std::span<const std::byte> bytes, const Keeper& keeper);
-// Exchanges a ticket for a view of that range. Of all that try, one succeeds.
-Result<View> take_view(const Client& client, std::string_view ticket, std::uint64_t start,
+// Exchanges a voucher for a view of that range. Of all that try, one succeeds.
+Result<View> take_view(const Client& client, std::string_view voucher, std::uint64_t start,
                        std::uint64_t size, const Keeper& keeper);
 
-// The blocks and tickets that the keeper has now. It takes no lock, and reads no other name.
+// The blocks and vouchers that the keeper has now. It takes no lock, and reads no other name.
 Result<std::vector<std::string>> names_kept(const Client& client, const Keeper& keeper);
 
 }  // namespace spillway::detail

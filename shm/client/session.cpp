@@ -117,7 +117,7 @@ Session::~Session() {
   ChildSessions::remove(*this);
   if (!occupied_) return;
   const bool had_stash = std::ranges::any_of(
-      stashes_, [](const auto& pools) { return (pools[0].ticket | pools[1].ticket) != 0; });
+      stashes_, [](const auto& pools) { return (pools[0].handle | pools[1].handle) != 0; });
   if (!had_stash && !pins.has_owned() && !segment.control.needs_cleanup && slot.drafts.empty() &&
       slot.tasks.empty() && segment.control.lock == 0) {
     segment.control.pin_row_length[tenure().slot] = 0;

@@ -33,7 +33,7 @@ struct StashHandle {
   // Opening and closing a stash take as long as so many calls, and most workers make few.
   static constexpr std::uint32_t kCallsToEarnOne = 16;
 
-  std::atomic<std::uint64_t> ticket = 0;
+  std::atomic<std::uint64_t> handle = 0;
   std::atomic<std::uint32_t> calls_without = 0;
 
   bool has_earned_one() {

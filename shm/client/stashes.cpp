@@ -9,15 +9,15 @@ Result<bool> refill(Session& session, Pool pool, const store::Refill& wanted,
                     Insistence insistence) {
   SessionLock lock(session, insistence);
   if (Status status = lock.lock(); !status) return status;
-  return store::refill(lock, session.own_stash(pool).ticket, pool, wanted,
+  return store::refill(lock, session.own_stash(pool).handle, pool, wanted,
                        session.wait_limit(lock.limit()));
 }
 
 // The call has succeeded, so it does not wait: the coordinator closes a stash that lies idle.
 void close_own_stash(Session& session, Pool pool) {
   SessionLock lock(session);
-  const store::Ticket ticket{session.own_stash(pool).ticket};
-  if (!lock.try_acquire() || !store::try_close_stash(lock, ticket.index()))
+  const store::StashHandle handle{session.own_stash(pool).handle};
+  if (!lock.try_acquire() || !store::try_close_stash(lock, handle.index()))
     store::request_cleanup(session.segment);
 }
 

@@ -25,7 +25,7 @@ TurnOutcome in_one_turn(Session& session, Pool pool, const Call& call) {
   TurnOutcome outcome;
   bool has_doomed = false;
   if (store::Turn turn(session.segment,
-                       {session.own_stash(pool).ticket.load(std::memory_order_relaxed)},
+                       {session.own_stash(pool).handle.load(std::memory_order_relaxed)},
                        session.options.on_eviction ? &evicted : nullptr);
       turn) {
     outcome.attempt = call(turn);

@@ -1,8 +1,8 @@
 find_package(spdlog REQUIRED)
 
 spillway_part(spillway_catalog
-  persist/catalog/catalog.cpp persist/catalog/chunks.cpp persist/catalog/commit_note.cpp
-  persist/catalog/listing.cpp
+  persist/catalog/catalog.cpp persist/catalog/sections.cpp persist/catalog/commit_note.cpp
+  persist/catalog/contents.cpp
   USES spillway_spill_reader)
 target_link_libraries(spillway_catalog PRIVATE PkgConfig::xxhash)
 

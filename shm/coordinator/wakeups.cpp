@@ -63,9 +63,9 @@ void DeathWatch::read_events() {
 
 // The kernel reports the close just before it drops the lock, so one look can be too early.
 void DeathWatch::looked() {
-  const bool settled = pause_ >= kLongestPause;
+  const bool is_steady = pause_ >= kLongestPause;
   pause_ = std::clamp<segment::Clock::duration>(pause_ * 4, kFirstPause, kLongestPause);
-  next_look_ = settled && inotify_ ? std::nullopt : std::optional(segment::Clock::now() + pause_);
+  next_look_ = is_steady && inotify_ ? std::nullopt : std::optional(segment::Clock::now() + pause_);
 }
 
 void DeathWatch::look_again_in(segment::Clock::duration pause) {

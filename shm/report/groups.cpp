@@ -24,7 +24,7 @@ using segment::Tally;
 
 // A total with what stashes have yet to add to it, which wraps for a fall.
 template <typename Total>
-std::uint64_t settled(const alloc::Logged<Total>& total, std::uint64_t change) {
+std::uint64_t with_change(const alloc::Logged<Total>& total, std::uint64_t change) {
   const auto sum = static_cast<std::make_signed_t<Total>>(total + change);
   return sum < 0 ? 0 : static_cast<std::uint64_t>(sum);
 }
@@ -39,7 +39,7 @@ PoolReport report_pool(const Segment& segment, Pool pool, std::uint64_t cached_b
   const std::uint64_t unified = ledger.unified;
   const std::uint64_t given = segment.pool(pool).given;
   const std::uint64_t storage =
-      std::min(settled(ledger.storage, -store::unspent_credit(segment, pool)), unified);
+      std::min(with_change(ledger.storage, -store::unspent_credit(segment, pool)), unified);
   const std::uint64_t execution = ledger.execution;
   return {.unified = unified,
           .storage_region = ledger.storage_region,
@@ -81,15 +81,15 @@ GroupReport report_group(const Segment& segment, Id id, const GetCounts& hits, b
       return is_tallied ? store::unfolded(segment, pool, id, tally) : 0;
     };
     const segment::CacheTotals& totals = group.cached[static_cast<std::size_t>(pool)];
-    const std::uint64_t bytes = settled(totals.bytes, unfolded(Tally::kCachedBytes));
-    shown.cached_blocks += settled(totals.spillable_blocks, unfolded(Tally::kSpillableBlocks)) +
-                           settled(totals.droppable_blocks, unfolded(Tally::kDroppableBlocks));
+    const std::uint64_t bytes = with_change(totals.bytes, unfolded(Tally::kCachedBytes));
+    shown.cached_blocks += with_change(totals.spillable_blocks, unfolded(Tally::kSpillableBlocks)) +
+                           with_change(totals.droppable_blocks, unfolded(Tally::kDroppableBlocks));
     shown.memory_bytes += bytes;
     shown.lost_blocks += unfolded(Tally::kDroppedBlocks);
     unfolded_blocks += unfolded(Tally::kSealedBlocks);
     cached[static_cast<std::size_t>(pool)] += bytes;
   }
-  shown.blocks = settled(group.sealed_blocks, unfolded_blocks);
+  shown.blocks = with_change(group.sealed_blocks, unfolded_blocks);
   if (is_tallied) shown.missing_blocks = store::missing_blocks_of(segment, id);
   shown.expected_blocks = group.expected_blocks;
   shown.disk_bytes = group.disk_bytes;

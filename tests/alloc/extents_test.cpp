@@ -20,8 +20,8 @@ class PoolModel {
   static constexpr Id kTop = 2;
   static constexpr std::uint64_t kSize = 4 * kMiB;
 
-  explicit PoolModel(std::uint64_t chunk = 0) {
-    extents.format(txn, kBottom, kTop, {0, kSize}, chunk);
+  explicit PoolModel(std::uint64_t zone = 0) {
+    extents.format(txn, kBottom, kTop, {0, kSize}, zone);
     txn.commit();
   }
 
@@ -77,7 +77,7 @@ class PoolModel {
       if (hole.size() != 0) {
         const std::uint64_t lower = extents[extents.below(id)].size();
         const bool follows_small =
-            metadata_->arena.chunk != 0 && lower != 0 && lower < alloc::kLargeBlock;
+            metadata_->arena.zone != 0 && lower != 0 && lower < alloc::kLargeBlock;
         holes[id] = alloc::ExtentAllocator::bin_of(hole.size()) +
                     (follows_small ? alloc::Arena::kSizeBins : 0);
       }

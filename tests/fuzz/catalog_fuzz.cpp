@@ -1,10 +1,10 @@
 #include <cstdlib>
 
-#include "shm/coordinator/persist/catalog/chunks.hpp"
+#include "shm/coordinator/persist/catalog/sections.hpp"
 
 namespace iouring = spillway::iouring;
 
-// A fuzzer never guesses a checksum, so the input is also taken as a chunk's payload.
+// A fuzzer never guesses a checksum, so the input is also taken as a section's payload.
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   const std::string input(reinterpret_cast<const char*>(data), size);
   // A replay costs a bit for each shard, so it is kept for inputs that may hold something.
@@ -16,15 +16,15 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   std::vector<iouring::ShardRecord> records;
   iouring::split_records(input, records);
   if (records.empty()) return 0;
-  iouring::ChunkWriter chunks(1);
-  chunks.add(records);
-  const std::array copies{chunks.bytes(), chunks.bytes()};
+  iouring::SectionWriter sections(1);
+  sections.add(records);
+  const std::array copies{sections.bytes(), sections.bytes()};
   const auto replayed = iouring::replay(copies);
   if (!replayed || !replayed->flawless()) std::abort();
   for (const iouring::ShardRecord& record : replayed->shards) {
-    std::vector<iouring::Listing> listings;
-    iouring::append_listings(record, listings);
-    if (listings.size() != record.listings) std::abort();
+    std::vector<iouring::CatalogEntry> catalog_entries;
+    iouring::append_entries(record, catalog_entries);
+    if (catalog_entries.size() != record.catalog_entries) std::abort();
   }
   return 0;
 }

@@ -99,7 +99,7 @@ const WriteRequest& Disk::start_write(std::string_view name, std::span<const std
   WriteRequest& request = write_requests.emplace_back();
   request.name = name;
   request.location = stream;
-  request.tally = &tally;
+  request.counts = &counts;
   request.bytes = bytes;
   request.stream_frame = frame;
   store->write(request);
@@ -122,7 +122,7 @@ Status Disk::move(Block& block) {
   Bytes buffer(block.content.bytes().size());
   WriteRequest& request = write_requests.emplace_back();
   request.name = block.name;
-  request.tally = &tally;
+  request.counts = &counts;
   request.repacks = true;
   request.source = block.location;
   request.buffer = buffer;
@@ -164,7 +164,7 @@ Status Disk::read(std::span<const Block> blocks, std::size_t shift) const {
 Location Disk::begin_stream(std::string_view name) {
   WriteRequest& request = write_requests.emplace_back();
   request.name = name;
-  request.tally = &tally;
+  request.counts = &counts;
   request.begins_stream = true;
   store->write(request);
   await(request).throw_if_error();

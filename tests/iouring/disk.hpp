@@ -91,7 +91,7 @@ class Disk {
   std::vector<std::string> warnings;
   SpillStore::Setup setup;
   bool refuses = true;  // Whether run_until() refuses the writes that lack room.
-  Tally tally;
+  RequestCounts counts;
   std::list<WriteRequest> write_requests;
   std::unique_ptr<SpillStore> store;
 };

@@ -46,7 +46,7 @@ inline void let_pass(const TestStore& store, std::uint64_t seconds) {
                                  &statistics.disk.last_fault_at, &statistics.disk.last_full_at}) {
     set_back(*time, ms);
   }
-  for (segment::FailureTally& tally : statistics.failures) {
+  for (segment::FailureCounts& tally : statistics.failures) {
     for (auto& account : tally.accounts) set_back(account.at, ms);
   }
   const auto age = [&](segment::GroupHistory& history) {

@@ -133,12 +133,12 @@ TEST(Upgrade, NeedsOnlyTheDescriptionOfTodaysLayout) {
     }
     {  // A removal that was not committed.
       const store::Id id = store::find_visible(*segment, store::Name("replaced")).id;
-      auto* stage = reinterpret_cast<std::byte*>(&segment->entries[id].stage);
+      auto* condition = reinterpret_cast<std::byte*>(&segment->entries[id].condition);
       alloc::Journal& journal = segment->control.journal;
-      journal.undo[0] = {(stage - reinterpret_cast<std::byte*>(&journal)) * 4 + 2,
-                         std::bit_cast<std::uint32_t>(segment->entries[id].stage.get())};
+      journal.undo[0] = {(condition - reinterpret_cast<std::byte*>(&journal)) * 4 + 2,
+                         std::bit_cast<std::uint32_t>(segment->entries[id].condition.get())};
       journal.progress = 1;
-      std::fill_n(stage, sizeof(store::Stage), std::byte{0});
+      std::fill_n(condition, sizeof(store::Condition), std::byte{0});
     }
     // To today's code it is now of no known layout.
     segment->preamble.layout_version = 999;

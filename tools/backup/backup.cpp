@@ -16,7 +16,7 @@
 namespace spillway::tools {
 namespace {
 
-using iouring::Listing;
+using iouring::CatalogEntry;
 
 constexpr std::uint64_t kWorkPerBlock = kKiB;  // Beside its bytes.
 constexpr std::uint64_t kWorkBetweenReports = kMiB;
@@ -25,11 +25,11 @@ constexpr std::uint64_t kReadAhead = 4 * kMiB;
 struct Source {
   std::vector<std::string> directories;
   std::uint32_t sub_directories = 0;
-  std::vector<Listing> listings;
+  std::vector<CatalogEntry> catalog_entries;
   LiveStore* live = nullptr;  // Null if it is not running.
 };
 
-// A compressed block's listing does not say how much it takes.
+// A compressed block's catalog entry does not say how much it takes.
 std::uint64_t space_taken_by(const Source& source) {
   std::unordered_map<std::uint32_t, std::uint64_t> allocated;
   if (auto files = iouring::Directories::open(source.directories, source.sub_directories, {})) {
@@ -37,10 +37,10 @@ std::uint64_t space_taken_by(const Source& source) {
       allocated[found.file] = found.allocated;
   }
   std::uint64_t bytes = 0;
-  for (const Listing& listing : source.listings) {
-    bytes += iouring::has_own_file(listing.copy)
-                 ? std::min(listing.size, allocated[listing.copy.file])
-                 : listing.copy.length;
+  for (const CatalogEntry& catalog_entry : source.catalog_entries) {
+    bytes += iouring::has_own_file(catalog_entry.copy)
+                 ? std::min(catalog_entry.size, allocated[catalog_entry.copy.file])
+                 : catalog_entry.copy.length;
   }
   return bytes;
 }
@@ -57,84 +57,87 @@ class BlockCopier {
         verifier_(source.directories, source.sub_directories,
                   iouring::CopyVerifier::Source::kDevice) {}
 
-  // Leaves in the source's listings those of the copy.
+  // Leaves in the source's catalog entries those of the copy.
   Result<BackupReport> run() {
-    std::vector<Listing*> ordered;
-    ordered.reserve(source_.listings.size());
-    for (Listing& listing : source_.listings) {
-      ordered.push_back(&listing);
-      work_ += kWorkPerBlock + listing.size;
+    std::vector<CatalogEntry*> ordered;
+    ordered.reserve(source_.catalog_entries.size());
+    for (CatalogEntry& catalog_entry : source_.catalog_entries) {
+      ordered.push_back(&catalog_entry);
+      work_ += kWorkPerBlock + catalog_entry.size;
     }
-    std::ranges::sort(ordered, {}, [](const Listing* listing) {
-      return std::pair(listing->copy.file, listing->copy.offset);
+    std::ranges::sort(ordered, {}, [](const CatalogEntry* catalog_entry) {
+      return std::pair(catalog_entry->copy.file, catalog_entry->copy.offset);
     });
     for (std::span rest(ordered); !rest.empty();) {
       const std::size_t count = count_neighbours(rest);
       const iouring::Location last = rest[count - 1]->copy;
-      for (Listing* listing : rest.first(count)) {
-        if (Status copied = copy(*listing, count > 1 ? last.offset + last.length : 0); !copied)
+      for (CatalogEntry* catalog_entry : rest.first(count)) {
+        if (Status copied = copy(*catalog_entry, count > 1 ? last.offset + last.length : 0);
+            !copied)
           return copied;
       }
       rest = rest.subspan(count);
     }
-    std::erase_if(source_.listings, [](const Listing& listing) { return listing.copy.file == 0; });
+    std::erase_if(source_.catalog_entries,
+                  [](const CatalogEntry& catalog_entry) { return catalog_entry.copy.file == 0; });
     return report_;
   }
 
  private:
   // Those that one read takes in.
-  static std::size_t count_neighbours(std::span<Listing*> ordered) {
+  static std::size_t count_neighbours(std::span<CatalogEntry*> ordered) {
     const iouring::Location first = ordered.front()->copy;
-    const auto end = std::find_if(ordered.begin() + 1, ordered.end(), [&](const Listing* listing) {
-      const iouring::Location& copy = listing->copy;
-      return copy.file != first.file || copy.offset + copy.length > first.offset + kReadAhead;
-    });
+    const auto end =
+        std::find_if(ordered.begin() + 1, ordered.end(), [&](const CatalogEntry* catalog_entry) {
+          const iouring::Location& copy = catalog_entry->copy;
+          return copy.file != first.file || copy.offset + copy.length > first.offset + kReadAhead;
+        });
     return static_cast<std::size_t>(end - ordered.begin());
   }
 
   // A block that is left out gets no location.
-  Status copy(Listing& listing, std::uint64_t wanted_until) {
-    Status read = copy_listed(listing, wanted_until);
+  Status copy(CatalogEntry& catalog_entry, std::uint64_t wanted_until) {
+    Status read = copy_listed(catalog_entry, wanted_until);
     if (LiveStore* live = source_.live; live != nullptr && fatal_.ok()) {
-      const bool outdated = read ? live->has_restarted() : !live->depends_on(listing);
-      if (outdated) read = copy_current(listing);
+      const bool outdated = read ? live->has_restarted() : !live->depends_on(catalog_entry);
+      if (outdated) read = copy_current(catalog_entry);
     }
     if (!fatal_) return fatal_;
     if (read) {
-      listing.copy = writer_.end_block();
+      catalog_entry.copy = writer_.end_block();
       ++report_.blocks;
-      report_.bytes += listing.size;
+      report_.bytes += catalog_entry.size;
     } else if (read.code() == Code::kNotFound) {
-      listing.copy = {};
+      catalog_entry.copy = {};
     } else if (read.code() == Code::kCorrupt || read.code() == Code::kIo) {
-      listing.copy = {};
+      catalog_entry.copy = {};
       ++report_.damaged;
-      if (options_.on_damage) options_.on_damage(listing.name, read);
+      if (options_.on_damage) options_.on_damage(catalog_entry.name, read);
     } else {
       return read;
     }
     return note_work(kWorkPerBlock);
   }
 
-  Status copy_listed(const Listing& listing, std::uint64_t wanted_until) {
-    const bool own_file = iouring::has_own_file(listing.copy);
-    if (fatal_ = writer_.begin_block(listing, own_file); !fatal_) return fatal_;
-    return verifier_.copy(listing.copy, listing.name, listing.size, wanted_until,
+  Status copy_listed(const CatalogEntry& catalog_entry, std::uint64_t wanted_until) {
+    const bool own_file = iouring::has_own_file(catalog_entry.copy);
+    if (fatal_ = writer_.begin_block(catalog_entry, own_file); !fatal_) return fatal_;
+    return verifier_.copy(catalog_entry.copy, catalog_entry.name, catalog_entry.size, wanted_until,
                           [this](const iouring::FramePlace& place, auto record) {
                             return write(place.raw_size, record, {});
                           });
   }
 
-  Status copy_current(Listing& listing) {
-    Result<StreamReader> reader = source_.live->open_current(listing);
+  Status copy_current(CatalogEntry& catalog_entry) {
+    Result<StreamReader> reader = source_.live->open_current(catalog_entry);
     if (!reader) return reader.status();
-    if (fatal_ = writer_.begin_block(listing, true); !fatal_) return fatal_;
+    if (fatal_ = writer_.begin_block(catalog_entry, true); !fatal_) return fatal_;
     frame_.resize(iouring::kFrameSize);
-    for (std::uint64_t index = 0; index < iouring::frame_count(listing.size); ++index) {
+    for (std::uint64_t index = 0; index < iouring::frame_count(catalog_entry.size); ++index) {
       const Result<std::size_t> count = reader->read(frame_);
       if (!count) return count.status();
       const iouring::RecordCodec::Encoded record = codec_.encode(
-          listing.name, index, std::span(frame_).first(*count), source_.live->compresses());
+          catalog_entry.name, index, std::span(frame_).first(*count), source_.live->compresses());
       if (Status written = write(*count, record.header, record.payload); !written) return written;
     }
     return {};
@@ -174,9 +177,10 @@ class BlockCopier {
 
 Result<BackupReport> copy_store(Source source, Destination& destination,
                                 const BackupOptions& options) {
-  std::erase_if(source.listings, [now = store::unix_milliseconds()](const Listing& listing) {
-    return listing.expires_at != 0 && listing.expires_at <= now;
-  });
+  std::erase_if(source.catalog_entries,
+                [now = store::unix_milliseconds()](const CatalogEntry& catalog_entry) {
+                  return catalog_entry.expires_at != 0 && catalog_entry.expires_at <= now;
+                });
   const std::uint64_t bytes = space_taken_by(source);
   if (Status room = destination.require_room(bytes); !room) return room;
   auto files = iouring::Directories::open({destination.path()}, source.sub_directories,
@@ -192,7 +196,7 @@ Result<BackupReport> copy_store(Source source, Destination& destination,
                               report->damaged));
   }
   Status finished = writer.finish();
-  if (finished) finished = destination.finish(source.listings, source.sub_directories);
+  if (finished) finished = destination.finish(source.catalog_entries, source.sub_directories);
   return finished ? report : finished;
 }
 
@@ -203,8 +207,9 @@ Result<BackupReport> back_up_running(const BackupOptions& options) {
   if (Status claimed = destination.claim(live->directories()); !claimed) return claimed;
   const auto catalog = live->flush_and_read_catalog(options.on_flush_progress);
   if (!catalog) return catalog.status();
-  return copy_store({live->directories(), live->sub_directories(), (*catalog)->listings(), &*live},
-                    destination, options);
+  return copy_store(
+      {live->directories(), live->sub_directories(), (*catalog)->catalog_entries(), &*live},
+      destination, options);
 }
 
 Result<BackupReport> back_up_stopped(const BackupOptions& options) {
@@ -216,9 +221,9 @@ Result<BackupReport> back_up_stopped(const BackupOptions& options) {
   const coordinator::DataDirectory& data_directory = **opened;
   Destination destination(options.destination, options.sync);
   if (Status claimed = destination.claim(data_directory.directories()); !claimed) return claimed;
-  return copy_store(
-      {data_directory.directories(), data_directory.sub_directories(), data_directory.listings()},
-      destination, options);
+  return copy_store({data_directory.directories(), data_directory.sub_directories(),
+                     data_directory.catalog_entries()},
+                    destination, options);
 }
 
 }  // namespace

@@ -28,16 +28,16 @@ Status unfit(const std::string& path, const std::string& reason) {
           fmt::format("cannot back up to {}, which {}", store::quote_name(path), reason)};
 }
 
-std::string shard_records(std::span<const iouring::Listing> listings) {
+std::string shard_records(std::span<const iouring::CatalogEntry> catalog_entries) {
   const auto shard_at = [&](std::size_t index) {
-    return iouring::shard_of(store::Name(listings[index].name).hash);
+    return iouring::shard_of(store::Name(catalog_entries[index].name).hash);
   };
   std::string records;
-  std::vector<iouring::Listing> in_shard;
-  for (std::size_t index = 0; index < listings.size(); ++index) {
-    in_shard.push_back(listings[index]);
+  std::vector<iouring::CatalogEntry> in_shard;
+  for (std::size_t index = 0; index < catalog_entries.size(); ++index) {
+    in_shard.push_back(catalog_entries[index]);
     const std::uint32_t shard = shard_at(index);
-    if (index + 1 < listings.size() && shard_at(index + 1) == shard) continue;
+    if (index + 1 < catalog_entries.size() && shard_at(index + 1) == shard) continue;
     iouring::append_record(shard, in_shard, records);
     in_shard.clear();
   }
@@ -140,9 +140,9 @@ Status Destination::require_room(std::uint64_t bytes) const {
                       format_size(bytes), store::quote_name(path_), format_size(free))};
 }
 
-Status Destination::write_catalog(std::span<const iouring::Listing> listings,
+Status Destination::write_catalog(std::span<const iouring::CatalogEntry> catalog_entries,
                                   std::uint32_t sub_directories) {
-  const std::string records = shard_records(listings);
+  const std::string records = shard_records(catalog_entries);
   iouring::Catalog::Contents contents;
   if (!iouring::split_records(records, contents.replay.shards))
     return {Code::kInvalidArgument,
@@ -155,7 +155,7 @@ Status Destination::write_catalog(std::span<const iouring::Listing> listings,
 }
 
 // Syncs all that is in it. What root copies stays its owner's, or they could not open it.
-Status Destination::settle_contents() const {
+Status Destination::sync_contents() const {
   const bool gives_away = ::geteuid() == 0 && original_.st_uid != 0;
   std::error_code error;
   for (fs::recursive_directory_iterator entry(path_, error), end; !error && entry != end;
@@ -176,13 +176,13 @@ Status Destination::settle_contents() const {
                : Status();
 }
 
-Status Destination::finish(std::span<const iouring::Listing> listings,
+Status Destination::finish(std::span<const iouring::CatalogEntry> catalog_entries,
                            std::uint32_t sub_directories) {
   const auto files = iouring::Directories::open({path_}, sub_directories, shared_with_);
   const Result<os::Descriptor> fence = files ? files->open_fence(0) : files.status();
   if (!fence) return fence.status();
-  if (Status written = write_catalog(listings, sub_directories); !written) return written;
-  if (Status settled = settle_contents(); !settled) return settled;
+  if (Status written = write_catalog(catalog_entries, sub_directories); !written) return written;
+  if (Status synced = sync_contents(); !synced) return synced;
 
   const int fd = directory_.get();
   mode_t mode = (original_.st_mode & ALLPERMS) | S_IRWXU;

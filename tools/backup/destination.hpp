@@ -24,8 +24,10 @@ class Destination {
   // It must be new or empty, and outside the `original` directories, whose access it will get.
   Status claim(const std::vector<std::string>& original);
   Status require_room(std::uint64_t bytes) const;
-  // Once the spill files are synced. The listings of a shard must be adjacent. Durable on return.
-  Status finish(std::span<const iouring::Listing> listings, std::uint32_t sub_directories);
+  // Once the spill files are synced. The catalog entries of a shard must be adjacent. Durable on
+  // return.
+  Status finish(std::span<const iouring::CatalogEntry> catalog_entries,
+                std::uint32_t sub_directories);
 
   const std::string& path() const { return path_; }
   std::optional<gid_t> shared_with() const { return shared_with_; }
@@ -33,8 +35,9 @@ class Destination {
  private:
   Status require_outside(const std::vector<std::string>& original) const;
   Status require_empty() const;
-  Status write_catalog(std::span<const iouring::Listing> listings, std::uint32_t sub_directories);
-  Status settle_contents() const;
+  Status write_catalog(std::span<const iouring::CatalogEntry> catalog_entries,
+                       std::uint32_t sub_directories);
+  Status sync_contents() const;
   Status failed(const std::string& path) const;
 
   const std::string path_;

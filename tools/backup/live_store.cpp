@@ -77,19 +77,19 @@ Result<std::unique_ptr<iouring::Catalog::Contents>> LiveStore::flush_and_read_ca
   }
 }
 
-bool LiveStore::depends_on(const iouring::Listing& listing) const {
+bool LiveStore::depends_on(const iouring::CatalogEntry& catalog_entry) const {
   if (segment_->stopped()) return false;
-  const store::Found found = store::find_live(*segment_, store::Name(listing.name));
+  const store::Found found = store::find_live(*segment_, store::Name(catalog_entry.name));
   if (found.id == store::kNil) return false;
   const store::BlockEntry& entry = segment_->entries[found.id];
-  return !store::is_cached(entry.stage) && store::disk_copy_of(entry) == listing.copy;
+  return !store::is_cached(entry.condition) && store::disk_copy_of(entry) == catalog_entry.copy;
 }
 
-Result<StreamReader> LiveStore::open_current(iouring::Listing& listing) {
+Result<StreamReader> LiveStore::open_current(iouring::CatalogEntry& catalog_entry) {
   const segment::Segment& segment = *segment_;
   for (;;) {
-    const store::Found found = store::find_live(segment, store::Name(listing.name));
-    Result<StreamReader> reader = client_.open_stream(listing.name);
+    const store::Found found = store::find_live(segment, store::Name(catalog_entry.name));
+    Result<StreamReader> reader = client_.open_stream(catalog_entry.name);
     if (!reader) return reader;
     if (found.id == store::kNil) continue;
     const store::Times times = store::times_of(segment, found.id);
@@ -101,12 +101,12 @@ Result<StreamReader> LiveStore::open_current(iouring::Listing& listing) {
     const std::optional<BlockInfo> info = store::describe(segment, found);
     if (!info) continue;
     if (!lasts) return Status(Code::kNotFound, "it is not to last");
-    listing.group = *groups_.insert(info->group).first;
-    listing.level = info->level;
-    listing.type = info->type;
-    listing.size = info->size;
-    listing.sealed_at = times.sealed_at;
-    listing.expires_at = times.expires_at;
+    catalog_entry.group = *groups_.insert(info->group).first;
+    catalog_entry.level = info->level;
+    catalog_entry.type = info->type;
+    catalog_entry.size = info->size;
+    catalog_entry.sealed_at = times.sealed_at;
+    catalog_entry.expires_at = times.expires_at;
     return reader;
   }
 }

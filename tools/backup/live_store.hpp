@@ -28,10 +28,10 @@ class LiveStore {
   // Since attach(). A new coordinator may reuse file ids, so a listed place may hold another block.
   bool has_restarted() const;
   // Whether the listed copy is still all that the store has of that block.
-  bool depends_on(const iouring::Listing& listing) const;
-  // Pins the block that has the listing's name now, and makes the listing describe it for as long
-  // as this object lives. Fails with kNotFound if there is none that a save would list.
-  Result<StreamReader> open_current(iouring::Listing& listing);
+  bool depends_on(const iouring::CatalogEntry& catalog_entry) const;
+  // Pins the block that has the catalog entry's name now, and makes the entry describe it for as
+  // long as this object lives. Fails with kNotFound if there is none that a save would list.
+  Result<StreamReader> open_current(iouring::CatalogEntry& catalog_entry);
 
  private:
   explicit LiveStore(Client client);
@@ -39,7 +39,7 @@ class LiveStore {
   Client client_;
   std::shared_ptr<const segment::Segment> segment_;
   std::uint64_t coordinator_starts_;
-  std::set<std::string> groups_;  // That listings point to.
+  std::set<std::string> groups_;  // That catalog entries point to.
 };
 
 }  // namespace spillway::tools

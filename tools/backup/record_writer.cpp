@@ -15,7 +15,7 @@ namespace {
 constexpr const char* kNoRoomRemedy = "free space there, or back up to another volume";
 
 // A compressed record is aligned by its own size.
-std::uint64_t first_record_offset(const iouring::Listing& block, std::uint64_t from) {
+std::uint64_t first_record_offset(const iouring::CatalogEntry& block, std::uint64_t from) {
   const std::uint64_t stored =
       iouring::has_own_file(block.copy) ? block.size : std::min(block.size, block.copy.length);
   return iouring::record_offset(block.name, stored, from);
@@ -29,7 +29,7 @@ RecordWriter::RecordWriter(iouring::Directories files, std::uint64_t total_bytes
       pack_size_(iouring::pack_size_for(total_bytes)),
       sync_(std::move(sync)) {}
 
-Status RecordWriter::begin_block(const iouring::Listing& block, bool prefers_own_file) {
+Status RecordWriter::begin_block(const iouring::CatalogEntry& block, bool prefers_own_file) {
   if (Status ready = current_ == &own_ ? close(own_) : take_back_unended(pack_); !ready)
     return ready;
   const std::uint64_t frames = iouring::frame_count(block.size);

@@ -17,7 +17,7 @@ class RecordWriter {
 
   // Takes back what was written of a block that was not ended. One of several frames gets a file of
   // its own if `prefers_own_file`.
-  Status begin_block(const iouring::Listing& block, bool prefers_own_file);
+  Status begin_block(const iouring::CatalogEntry& block, bool prefers_own_file);
   // The next frame's, in two parts.
   Status add_record(std::span<const std::byte> start, std::span<const std::byte> rest);
   iouring::Location end_block();

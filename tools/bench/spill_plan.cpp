@@ -57,7 +57,7 @@ SpillPlan plan_spill(SpillWork work) {
                                              : kDefaultPoolsToPut * plan.pool_blocks;
     kept = plan.pool_blocks + plan.timed_blocks;
   }
-  plan.kept_per_worker = turns_among(kept, 0, plan.work.workers);
+  plan.kept_per_worker = share_among(kept, 0, plan.work.workers);
 
   coordinator::StoreConfig& store = plan.work.store;
   // One phase's workers may not have been reaped when the next one's attach.

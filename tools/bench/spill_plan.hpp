@@ -38,7 +38,7 @@ struct SpillPlan {
 SpillPlan plan_spill(SpillWork work);
 
 // How many of the first `blocks` ids fall to worker `rank`, when they are dealt out in turn.
-inline std::uint64_t turns_among(std::uint64_t blocks, std::uint64_t rank, std::uint64_t workers) {
+inline std::uint64_t share_among(std::uint64_t blocks, std::uint64_t rank, std::uint64_t workers) {
   return (blocks + workers - 1 - rank) / workers;
 }
 

@@ -13,12 +13,12 @@ constexpr std::uint64_t kMaxPrefetch = 64 * kMiB;
 
 }  // namespace
 
-BlockId SpillWorker::id_of(std::uint64_t turn) const {
-  return static_cast<BlockId>(turn * member_.process_count + member_.rank);
+BlockId SpillWorker::id_of(std::uint64_t nth) const {
+  return static_cast<BlockId>(nth * member_.process_count + member_.rank);
 }
 
 std::uint64_t SpillWorker::share_of(std::uint64_t blocks) const {
-  return turns_among(blocks, member_.rank, member_.process_count);
+  return share_among(blocks, member_.rank, member_.process_count);
 }
 
 bool SpillWorker::pace(const Stint& stint) const {
@@ -26,8 +26,8 @@ bool SpillWorker::pace(const Stint& stint) const {
   Duration due = Clock::now() - stint.begin;
   if (work.rate != 0) {
     const auto offered = static_cast<double>(id_of(stint.operations) * work.block_size);
-    const std::chrono::duration<double> turn(offered / static_cast<double>(work.rate));
-    due = std::max(due, std::chrono::duration_cast<Duration>(turn));
+    const std::chrono::duration<double> nth(offered / static_cast<double>(work.rate));
+    due = std::max(due, std::chrono::duration_cast<Duration>(nth));
   }
   if (work.duration != Duration::zero() && due >= work.duration) return false;
   if (work.rate != 0) std::this_thread::sleep_until(stint.begin + due);
@@ -52,14 +52,14 @@ void SpillWorker::verify(BlockId id) {
 }
 
 PutRecord SpillWorker::put_into_empty_pool() {
-  const std::uint64_t turns = share_of(std::min(kEmptyPoolSamples, plan_.timed_blocks));
+  const std::uint64_t share = share_of(std::min(kEmptyPoolSamples, plan_.timed_blocks));
   const std::uint64_t kept = plan_.pool_blocks / 2 / member_.process_count;
   member_.await_start();
   PutRecord record;
   std::uint64_t oldest = 0;
-  for (std::uint64_t turn = 0; turn < turns && pace(record.stint); ++turn) {
-    timed_put(id_of(turn), record);
-    if (turn + 1 - oldest == kept) connection_.remove(id_of(oldest++));
+  for (std::uint64_t nth = 0; nth < share && pace(record.stint); ++nth) {
+    timed_put(id_of(nth), record);
+    if (nth + 1 - oldest == kept) connection_.remove(id_of(oldest++));
   }
   while (oldest < record.stint.operations) connection_.remove(id_of(oldest++));
   return record;
@@ -67,8 +67,8 @@ PutRecord SpillWorker::put_into_empty_pool() {
 
 PutRecord SpillWorker::fill_pool() {
   PutRecord record;
-  for (std::uint64_t turn = 0; turn < share_of(plan_.pool_blocks); ++turn) {
-    timed_put(id_of(turn), record);
+  for (std::uint64_t nth = 0; nth < share_of(plan_.pool_blocks); ++nth) {
+    timed_put(id_of(nth), record);
   }
   return record;
 }
@@ -77,15 +77,15 @@ PutRecord SpillWorker::put_into_full_pool() {
   const std::uint64_t end = share_of(plan_.pool_blocks + plan_.timed_blocks);
   member_.await_start();
   PutRecord record;
-  for (std::uint64_t turn = share_of(plan_.pool_blocks); turn < end && pace(record.stint); ++turn) {
-    timed_put(id_of(turn), record);
-    if (turn >= plan_.kept_per_worker) connection_.remove(id_of(turn - plan_.kept_per_worker));
+  for (std::uint64_t nth = share_of(plan_.pool_blocks); nth < end && pace(record.stint); ++nth) {
+    timed_put(id_of(nth), record);
+    if (nth >= plan_.kept_per_worker) connection_.remove(id_of(nth - plan_.kept_per_worker));
   }
   return record;
 }
 
 Stint SpillWorker::read_with_prefetch(const std::vector<BlockId>& ids) {
-  const std::uint64_t turns = share_of(ids.size());
+  const std::uint64_t share = share_of(ids.size());
   const std::uint64_t depth =
       std::max<std::uint64_t>(1, std::min(kMaxPrefetch, plan_.pool / 4) / member_.process_count /
                                      alloc::charge_for(plan_.work.block_size));
@@ -93,10 +93,10 @@ Stint SpillWorker::read_with_prefetch(const std::vector<BlockId>& ids) {
   std::vector<std::string> names;
   member_.await_start();
   Stint stint;
-  for (std::uint64_t asked = 0; stint.operations < turns; ++stint.operations) {
+  for (std::uint64_t asked = 0; stint.operations < share; ++stint.operations) {
     if (stint.operations % batch == 0) {
       names.clear();
-      for (; asked < std::min(turns, stint.operations + depth); ++asked) {
+      for (; asked < std::min(share, stint.operations + depth); ++asked) {
         names.emplace_back(Name(ids[id_of(asked)]).text());
       }
       connection_.client().prefetch(names).status().throw_if_error();
@@ -108,10 +108,10 @@ Stint SpillWorker::read_with_prefetch(const std::vector<BlockId>& ids) {
 }
 
 Stint SpillWorker::read_for(Duration limit, const std::vector<BlockId>& ids) {
-  const std::uint64_t turns = share_of(ids.size());
+  const std::uint64_t share = share_of(ids.size());
   member_.await_start();
   Stint stint;
-  for (stint.end = stint.begin; stint.operations < turns && stint.end - stint.begin < limit;) {
+  for (stint.end = stint.begin; stint.operations < share && stint.end - stint.begin < limit;) {
     verify(ids[id_of(stint.operations++)]);
     stint.end = Clock::now();
   }
@@ -122,9 +122,9 @@ std::vector<BlockId> blocks_left(const SpillPlan& plan, const std::vector<PutRec
   std::vector<BlockId> ids;
   for (std::uint64_t rank = 0; rank < records.size(); ++rank) {
     const std::uint64_t end =
-        turns_among(plan.pool_blocks, rank, records.size()) + records[rank].stint.operations;
-    for (std::uint64_t turn = end - std::min(end, plan.kept_per_worker); turn < end; ++turn) {
-      ids.push_back(static_cast<BlockId>(turn * records.size() + rank));
+        share_among(plan.pool_blocks, rank, records.size()) + records[rank].stint.operations;
+    for (std::uint64_t nth = end - std::min(end, plan.kept_per_worker); nth < end; ++nth) {
+      ids.push_back(static_cast<BlockId>(nth * records.size() + rank));
     }
   }
   std::ranges::sort(ids);

@@ -34,7 +34,7 @@ class SpillWorker {
   Stint read_for(Duration limit, const std::vector<BlockId>& ids);
 
  private:
-  BlockId id_of(std::uint64_t turn) const;
+  BlockId id_of(std::uint64_t nth) const;
   // How many of the first `blocks` ids are this worker's.
   std::uint64_t share_of(std::uint64_t blocks) const;
   // Waits until the next put is due. False if the time is up.

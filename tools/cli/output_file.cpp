@@ -154,9 +154,9 @@ Status OutputFile::open_draft(bool is_link) {
 
   way_ = Way::kOverwrite;
   const char* variable = std::getenv("TMPDIR");
-  const std::string spare = variable != nullptr && *variable != '\0' ? variable : "/var/tmp";
-  shown_ = "a draft of " + path_ + " in " + spare;
-  if (create_draft(spare, true)) return {};
+  const std::string elsewhere = variable != nullptr && *variable != '\0' ? variable : "/var/tmp";
+  shown_ = "a draft of " + path_ + " in " + elsewhere;
+  if (create_draft(elsewhere, true)) return {};
   return os::system_error(Code::kIo, errno, "cannot create " + shown_,
                           "set TMPDIR to a directory that you may write to");
 }

@@ -39,7 +39,7 @@ _PATTERN_OF_FILES = re.compile(r"(?<![^\0])[^\0*]*\*[^\0/]*\.\w+(?![^\0])")
 state_of = _native.state_of
 
 
-def _seconds_until_settled(state: State) -> float:
+def _seconds_until_stable(state: State) -> float:
     left = state[4] + _CLOCK_TICK_NS - time.time_ns() if state else 0
     return left / 1e9 if 0 < left <= _CLOCK_TICK_NS else 0
 
@@ -62,7 +62,7 @@ def _entries(directory: str) -> frozenset[str] | None:
     """None if there are too many, or they cannot be known."""
     if (state := state_of(directory)) is None:
         return None
-    return (_list.__wrapped__ if _seconds_until_settled(state) else _list)(directory, state)
+    return (_list.__wrapped__ if _seconds_until_stable(state) else _list)(directory, state)
 
 
 @functools.lru_cache(maxsize=32)
@@ -217,7 +217,7 @@ class Watch:
     def __enter__(self) -> Watch:
         _listen()
         known = (state for state in self._states.values() if state is not ...)
-        if pause := max(map(_seconds_until_settled, known), default=0):
+        if pause := max(map(_seconds_until_stable, known), default=0):
             time.sleep(pause)
         self._older_threads = {*threading.enumerate()}
         self._token = _watches.set((*_watches.get(), self))

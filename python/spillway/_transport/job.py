@@ -28,12 +28,12 @@ if TYPE_CHECKING:
     from spillway._native import _Keeper
     from spillway._store import Store
 
-# A block's name; or a ticket's, with the start and size of what it is for; or the bytes themselves.
+# A block's name; or a voucher's, with the start and size of what it is for; or the bytes themselves.
 Parcel: TypeAlias = str | tuple[str, int, int] | bytes
 
 # In one group a new block never pushes out an older one, which is read sooner.
 _GROUP = "transport"
-_TICKET = ".ticket"
+_VOUCHER = ".voucher"
 _OWNED = (None, _GROUP, True, False, False, None)
 _OWNED_AND_IN_THE_POOL = (None, _GROUP, True, False, True, None)
 # After a timeout the store is left alone for so many times as long.
@@ -113,9 +113,9 @@ class Job:
         with self._if_it_serves():
             client, name = self._sender(), self._new_name(pipe)
             if len(pieces) == 1:
-                start = client.hand_over_view(name + _TICKET, pieces[0], self._keeper)
+                start = client.hand_over_view(name + _VOUCHER, pieces[0], self._keeper)
                 if start is not None:
-                    return name + _TICKET, start, len(pieces[0])
+                    return name + _VOUCHER, start, len(pieces[0])
             client.put(name, (RAW, False, list(pieces)), _OWNED)
             try:
                 client.hand_over(name, self._keeper)
@@ -197,7 +197,7 @@ class Job:
             pipe = name.split("/")[2]
             if pipes.watches(pipe) and pipe not in still_open:
                 with contextlib.suppress(NotFoundError):
-                    if name.endswith(_TICKET):
+                    if name.endswith(_VOUCHER):
                         client.take_view(name, 0, 0, self._keeper)
                     else:
                         client.remove(name)

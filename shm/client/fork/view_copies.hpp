@@ -14,7 +14,7 @@ namespace spillway::detail {
 class ViewCopies {
  public:
   // For the views of those of `sessions` that are attached to `segment`. Needs forks held off.
-  // Fails with kNoSpace or kNoMemory if that much cannot be spared.
+  // Fails with kNoSpace or kNoMemory if that much cannot be exempt.
   static Result<ViewCopies> make(const segment::Segment& segment,
                                  std::span<Session* const> sessions);
 

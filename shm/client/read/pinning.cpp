@@ -93,7 +93,7 @@ Result<BlockState> await_at_rest(Session& session, Id id) {
   const segment::Segment& segment = session.segment;
   for (;;) {
     const BlockState state = store::state_of(segment, id);
-    const auto is_on_disk = [&] { return store::is_being_restored(segment.entries[id].stage); };
+    const auto is_on_disk = [&] { return store::is_being_restored(segment.entries[id].condition); };
     Status waited;
     if (state.has(BlockState::kWithdrawn)) {
       waited = outlast_withdrawal(session, {id, state});
@@ -118,7 +118,7 @@ View view_of_copy(std::unique_ptr<PrivateBuffer> buffer, std::size_t size, TypeT
 
 Result<View> view_wherever(Session& session, Pin pin, bool shared_only) {
   const Id id = pin.entry();
-  if (shared_only && store::is_being_restored(session.segment.entries[id].stage)) {
+  if (shared_only && store::is_being_restored(session.segment.entries[id].condition)) {
     if (Status promoted = promote(session, id, true); !promoted) return promoted;
   }
   const Result<BlockState> state = await_at_rest(session, id);

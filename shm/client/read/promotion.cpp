@@ -32,22 +32,22 @@ Result<bool> start_promotion(SessionLock& locked, Id id, store::Reader reader) {
     return store::latch_row(locked, id, locked.session.wait_limit(locked.limit()));
   };
   if (Status latched = latch(); !latched) return latched;
-  if (!store::is_staged_block(entry.stage) && !can_be_promoted(entry)) return false;
+  if (!store::is_staged_block(entry.condition) && !can_be_promoted(entry)) return false;
   const std::uint64_t charge = locked.segment.keys[id].extent.size();
   const alloc::Ledger& ledger = locked.segment.pool(entry.pool).ledger;
-  const Id spared = store::spared_by(store::group_of(locked.segment, id));
-  if (store::is_staged_block(entry.stage)) {
+  const Id exempt = store::exempted_by(store::group_of(locked.segment, id));
+  if (store::is_staged_block(entry.condition)) {
     // It is promoted from the disk, so that the pool's contents do not depend on when it got there.
-    store::settle_stashes(locked, entry.pool);
+    store::reconcile_stashes(locked, entry.pool);
     const std::optional<std::uint64_t> need = ledger.storage_shortfall(charge);
-    if (!need || store::evictable_bytes(locked.segment, entry.pool, spared) < *need) return false;
+    if (!need || store::evictable_bytes(locked.segment, entry.pool, exempt) < *need) return false;
     if (Status written = hurry_staged_block(locked, id); !written) return written;
   }
   const auto shortfall = [&] {
     return can_be_promoted(entry) ? ledger.storage_shortfall(charge) : std::nullopt;
   };
   for (;;) {  // Either step may unlock, and so undo the other.
-    const Result<Room> room = make_room(locked, {entry.pool, spared, charge}, std::cref(shortfall));
+    const Result<Room> room = make_room(locked, {entry.pool, exempt, charge}, std::cref(shortfall));
     // A full disk must not make a spilled block unreadable: it is then read without promotion.
     if (!room && !locked.held()) return room.status();
     if (store::try_latch_row(locked, id)) {
@@ -82,14 +82,14 @@ Result<bool> promote_from_stash(Session& session, const store::Found& block, Ins
 // The totals are exact unless a stash is open, or another changes them at this moment.
 bool is_sure_to_be_refused(const segment::Segment& segment, Id id) {
   const Pool pool = segment.entries[id].pool;
-  const Id spared = store::spared_by(store::group_of(segment, id));
-  if (spared == kNil || !segment.reaches(segment::Table::kGroups, spared) ||
+  const Id exempt = store::exempted_by(store::group_of(segment, id));
+  if (exempt == kNil || !segment.reaches(segment::Table::kGroups, exempt) ||
       store::open_stashes_of(segment, pool) != 0 || store::expiry_is_due(segment) ||
       segment.control.needs_cleanup) {
     return false;
   }
   const auto need = segment.pool(pool).ledger.storage_shortfall(segment.keys[id].extent.size());
-  return !need || store::evictable_bytes(segment, pool, spared) < *need;
+  return !need || store::evictable_bytes(segment, pool, exempt) < *need;
 }
 
 // Says whether it has undone the read of a process that has died. It may unlock.
@@ -119,7 +119,7 @@ Status promote_under(SessionLock& locked, Id id, store::ReadBatch* batch) {
     if (is_ours || (entry.place() == Place::kAwaitingRead && store::take_read(locked, id)))
       return store::restore(locked, id, locked.session.wait_limit(), locked.limit(), batch);
     const Place place = entry.place();
-    if (!store::is_being_restored(entry.stage)) return {};
+    if (!store::is_being_restored(entry.condition)) return {};
     const Result<bool> undone = outlive_reader(locked, id);
     if (!undone) return undone.status();
     // After another's read has failed, it is our turn. After a refusal it is not.
@@ -134,16 +134,16 @@ Status promote_under(SessionLock& locked, Id id, store::ReadBatch* batch) {
 
 Status promote(Session& session, Id id, bool insists, store::ReadBatch* batch) {
   const segment::BlockEntry& entry = session.segment.entries[id];
-  // By its state, as its stage changes a moment sooner when a stash promotes it.
+  // By its state, as its condition changes a moment sooner when a stash promotes it.
   const store::Found block{id, store::state_of(session.segment, id)};
   const bool rests_on_disk =
       block.state.has(store::BlockState::kAtRest) && !block.state.has(store::BlockState::kResident);
   if (rests_on_disk ? !traits(entry.level).memory
-                    : !store::is_staged_block(entry.stage) && !can_be_promoted(entry) &&
-                          !store::is_being_restored(entry.stage)) {
+                    : !store::is_staged_block(entry.condition) && !can_be_promoted(entry) &&
+                          !store::is_being_restored(entry.condition)) {
     return {};
   }
-  if (!insists && !store::is_being_restored(entry.stage) &&
+  if (!insists && !store::is_being_restored(entry.condition) &&
       is_sure_to_be_refused(session.segment, id))
     return {};
   const Insistence insistence = insists ? Insistence::kFull : Insistence::kUnlessStalled;

@@ -78,16 +78,16 @@ Result<bool> TaskState::seal_in_place(Id page, const store::NewBlock& block,
       continue;
     }
     if (needed() <= ledger.free()) break;
-    const Id spared = block.group.empty() ? kNil : store::find_group(locked, block.group);
+    const Id exempt = block.group.empty() ? kNil : store::find_group(locked, block.group);
     const Result<Room> room =
-        make_room(locked, {pool, spared, 0}, [&] { return ledger.storage_shortfall(needed()); });
+        make_room(locked, {pool, exempt, 0}, [&] { return ledger.storage_shortfall(needed()); });
     if (!room) return room.status();
     if (*room == Room::kMade) continue;
     if (traits(block.level).disk) return false;
     return Status(Code::kNoMemory,
                   fmt::format("no room for block {} of {} beside its task's minimum: {}",
                               store::quote_name(block.name.text), format_size(size),
-                              explain_full_pool(locked, pool, spared, needed())));
+                              explain_full_pool(locked, pool, exempt, needed())));
   }
   if (Status status = usable(); !status) return status;
   if (options.owned) {  // First, so that no kill leaves the block without its owner.

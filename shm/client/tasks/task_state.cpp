@@ -12,7 +12,7 @@ namespace spillway::detail {
 namespace {
 
 Status ensure_row_for_page(SessionLock& locked) {
-  while (!store::has_spare_row(locked, segment::Table::kBlocks)) {
+  while (!store::has_free_row(locked, segment::Table::kBlocks)) {
     if (Status room = make_room_in_table(locked, segment::Table::kBlocks, {}); !room) return room;
   }
   return {};
@@ -65,7 +65,7 @@ Result<std::uint64_t> TaskState::end() {
   const std::uint64_t freed = store::share_of(locked.segment, id_, Pool::kOnHeap).charged() +
                               store::share_of(locked.segment, id_, Pool::kOffHeap).charged();
   while (!store::end_task(locked, id_)) {
-    if (locked.pace(store::Lock::kWorkPerHold)) continue;
+    if (locked.pace(store::Lock::kWorkPerLockHold)) continue;
     store::abandon_task(locked.segment, id_);
     break;
   }

@@ -32,18 +32,18 @@ Result<bool> PoolWriter::enlarge(SessionLock& lock, std::uint64_t capacity) {
   const std::uint64_t charge = alloc::charge_for(capacity);
   const std::uint64_t extra = charge - capacity_;
   const alloc::Ledger& ledger = lock.segment.pool(level.pool).ledger;
-  const Id spared = store::spared_by(store::group_of(lock.segment, id));
+  const Id exempt = store::exempted_by(store::group_of(lock.segment, id));
 
   Room room = Room::kMade;
   if (extra > ledger.free()) {
-    const Result<Room> made = make_room(lock, {level.pool, spared, charge, id},
+    const Result<Room> made = make_room(lock, {level.pool, exempt, charge, id},
                                         [&] { return ledger.storage_shortfall(extra); });
     if (!made) return made.status();
     room = *made;
   }
   if (room == Room::kMade) {
     store::take_memory(lock, id, charge);
-    if (store::awaits_placement(lock.entry(id).stage)) {
+    if (store::awaits_placement(lock.entry(id).condition)) {
       if (Status placed = await_extent(lock); !placed) return placed;
     }
     find_extent(lock);
@@ -51,7 +51,7 @@ Result<bool> PoolWriter::enlarge(SessionLock& lock, std::uint64_t capacity) {
   }
   if (level.disk) return false;
   store::leave_ghost_of_draft(lock.segment, id, charge);
-  return refuse(capacity, room == Room::kFull ? explain_full_pool(lock, level.pool, spared, extra)
+  return refuse(capacity, room == Room::kFull ? explain_full_pool(lock, level.pool, exempt, extra)
                                               : explain_fragmentation(lock, level.pool));
 }
 
@@ -69,7 +69,7 @@ Status PoolWriter::await_extent(SessionLock& lock) {
   Status placed = await_placement(lock, id);
   if (placed) return placed;
   if (!claim_.session.inherited() && lock.try_acquire() && lock.control.move.block != id) {
-    if (store::awaits_placement(lock.entry(id).stage)) store::refuse_placement(lock, id);
+    if (store::awaits_placement(lock.entry(id).condition)) store::refuse_placement(lock, id);
     if (capacity_ == 0) store::give_up_memory(lock, id);
     find_extent(lock);
     return placed;

@@ -28,7 +28,7 @@ enum class QuickRoom : std::uint8_t { kMade, kImpossible, kNotAtOnce };
 [[gnu::noinline]] QuickRoom evict_at_once(store::Locked& locked, const store::NewBlock& block,
                                           std::uint64_t charge) {
   const Pool pool = traits(block.level).pool;
-  store::settle_stashes(locked, pool);
+  store::reconcile_stashes(locked, pool);
   const auto need = locked.segment.pool(pool).ledger.storage_shortfall(charge);
   if (need == 0) return QuickRoom::kMade;
   if (!need) return QuickRoom::kImpossible;
@@ -36,9 +36,9 @@ enum class QuickRoom : std::uint8_t { kMade, kImpossible, kNotAtOnce };
       store::expiry_is_due(locked.segment)) {  // Those blocks go first.
     return QuickRoom::kNotAtOnce;
   }
-  const Id spared = block.group.empty() ? kNil : store::find_group(locked, block.group);
-  if (store::evictable_bytes(locked.segment, pool, spared) < *need) return QuickRoom::kImpossible;
-  const auto outcome = store::evict(locked, {pool, spared, *need, charge, &block.name});
+  const Id exempt = block.group.empty() ? kNil : store::find_group(locked, block.group);
+  if (store::evictable_bytes(locked.segment, pool, exempt) < *need) return QuickRoom::kImpossible;
+  const auto outcome = store::evict(locked, {pool, exempt, *need, charge, &block.name});
   return outcome.kind == store::EvictionOutcome::Kind::kDone ? QuickRoom::kMade
                                                              : QuickRoom::kNotAtOnce;
 }
@@ -76,7 +76,8 @@ std::uint64_t length_of(store::Pieces pieces) {
   return length;
 }
 
-bool suits_one_hold(const store::NewBlock& block, std::uint64_t length, const PutOptions& options) {
+bool suits_one_lock_hold(const store::NewBlock& block, std::uint64_t length,
+                         const PutOptions& options) {
   return length <= store::kLargestCopyUnderLock && !options.owned && traits(block.level).memory;
 }
 
@@ -166,7 +167,7 @@ Status write_and_seal(Session& session, const store::NewBlock& block,
   if (Result<bool> put = put_from_stash(session, block, {&bytes, 1}, bytes.size(), options);
       !put || *put)
     return put.status();
-  if (suits_one_hold(block, bytes.size(), options)) {
+  if (suits_one_lock_hold(block, bytes.size(), options)) {
     touch_pages(bytes);
     SessionLock lock(session);
     if (Status status = lock.lock(); !status)
@@ -202,7 +203,7 @@ Status put_pieces(Session& session, const store::NewBlock& block, store::Pieces 
                   const PutOptions& options) {
   if (pieces.size() == 1) return put_block(session, block, pieces.front(), options);
   const std::uint64_t length = length_of(pieces);
-  if (suits_one_hold(block, length, options))
+  if (suits_one_lock_hold(block, length, options))
     return put_block(session, block, Joined(pieces, length).bytes(), options);
   if (Status valid = validate_put(session, block, options); !valid) return valid;
   if (Result<bool> put = put_from_stash(session, block, pieces, length, options); !put || *put)
@@ -226,7 +227,7 @@ bool put_without_waiting(const Client& client, std::string_view name, store::Pie
   if (!validate_put(*session, block, options)) return false;
   const Result<bool> put = try_stash(*session, block, pieces, length, options, Insistence::kNone);
   if (put && *put) return true;
-  if (!put || !suits_one_hold(block, length, options)) return false;
+  if (!put || !suits_one_lock_hold(block, length, options)) return false;
   const Joined joined(pieces, length);
   SessionLock lock(*session, Insistence::kNone);
   return lock.lock() && try_put_at_once(lock, block, joined.bytes(), options);

@@ -24,7 +24,7 @@ Status last_write_failure(const segment::Segment& segment) {
 
 Status await_write_of(SessionLock& lock, Id id) {
   return lock.await_job({store::Job::Kind::kWrite, id},
-                        [&] { return !store::is_outgoing(lock.entry(id).stage); });
+                        [&] { return !store::is_outgoing(lock.entry(id).condition); });
 }
 
 // One block is tried first, so that a disk that is still full refuses a put promptly.
@@ -32,7 +32,7 @@ Status retry_failed_blocks(SessionLock& lock) {
   const segment::Counter& errors = lock.control.statistics.disk.writes.errors;
   int waits_with_errors = 0;
   for (std::uint32_t most = 1; store::has_failed_blocks(lock.segment);
-       most = store::Lock::kWorkPerHold) {
+       most = store::Lock::kWorkPerLockHold) {
     const std::uint64_t errors_before = errors;
     const Id last = store::queue_staged(lock, lock.control.staging.failed, most);
     if (Status waited = await_write_of(lock, last); !waited) return waited;
@@ -219,7 +219,7 @@ Status write_frames(Session& session, Id draft, std::uint64_t first_frame,
 Result<bool> await_staged_write(SessionLock& lock) {
   const segment::Staging& staging = lock.control.staging;
   if (staging.outgoing_bytes == 0) return false;
-  store::queue_staged(lock, staging.deferred, store::Lock::kWorkPerHold);
+  store::queue_staged(lock, staging.deferred, store::Lock::kWorkPerLockHold);
   const Status waited =
       lock.await_job({store::Job::Kind::kWrite},
                      [&, seen = staging.departures.get()] { return staging.departures != seen; });
@@ -228,7 +228,7 @@ Result<bool> await_staged_write(SessionLock& lock) {
 
 Status hurry_staged_block(SessionLock& lock, Id id) {
   if (lock.entry(id).copy() != store::Copy::kPresent) store::request_copy(lock, id);
-  store::queue_staged(lock, lock.control.staging.deferred, store::Lock::kWorkPerHold);
+  store::queue_staged(lock, lock.control.staging.deferred, store::Lock::kWorkPerLockHold);
   return await_write_of(lock, id);
 }
 

@@ -33,7 +33,7 @@ class DiskCheck {
   Status run() {
     for (;;) {
       if (Status listed = list_next(); !listed) return listed;
-      for (std::size_t at = 0; at < listed_.size(); at += kNamesPerHold) {
+      for (std::size_t at = 0; at < listed_.size(); at += kNamesPerLockHold) {
         if (Status verified = verify_from(at); !verified) return verified;
       }
       if (listed_.size() < copies_per_pass_) return {};
@@ -43,7 +43,7 @@ class DiskCheck {
   }
 
  private:
-  static constexpr std::size_t kNamesPerHold = store::Lock::kWorkPerHold;
+  static constexpr std::size_t kNamesPerLockHold = store::Lock::kWorkPerLockHold;
   static constexpr std::uint64_t kWorkPerCopy = kKiB;  // Beside its bytes.
 
   struct Listed {
@@ -103,7 +103,7 @@ class DiskCheck {
 
   Status verify_from(std::size_t first) {
     const auto blocks =
-        std::span(listed_).subspan(first, std::min(kNamesPerHold, listed_.size() - first));
+        std::span(listed_).subspan(first, std::min(kNamesPerLockHold, listed_.size() - first));
     if (Status acquired = lock_.acquire(wait_limit_); !acquired) return acquired;
     for (std::size_t at = 0; at < blocks.size(); ++at) {
       names_[at].clear();
@@ -179,9 +179,9 @@ class DiskCheck {
   Listed last_in_file_{};
   std::uint64_t done_until_ = 0;
   std::uint64_t last_position_ = 0;  // At the start, so that a busy store cannot keep us going.
-  std::array<std::string, kNamesPerHold> names_;  // Empty for a block that has gone.
-  std::array<std::uint64_t, kNamesPerHold> sizes_{};
-  std::array<Listed, kNamesPerHold> now_{};
+  std::array<std::string, kNamesPerLockHold> names_;  // Empty for a block that has gone.
+  std::array<std::uint64_t, kNamesPerLockHold> sizes_{};
+  std::array<Listed, kNamesPerLockHold> now_{};
 };
 
 }  // namespace

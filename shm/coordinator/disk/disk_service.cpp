@@ -149,8 +149,8 @@ void DiskService::record(store::Locked& locked, const WriteBatch& batch, WriteBa
   }
   if (job.is_kept) return kept_written_(locked, job.block, job.request);
   const auto copy = job.request.status ? std::optional(job.request.location) : std::nullopt;
-  const store::Stage stage = locked.entry(job.block).stage;
-  if (latest_batch_[job.block] != batch.index || stage.copy != store::Copy::kWriting) {
+  const store::Condition condition = locked.entry(job.block).condition;
+  if (latest_batch_[job.block] != batch.index || condition.copy != store::Copy::kWriting) {
     // A stream's file goes with its draft.
     if (copy && !job.request.stream_frame) unwanted_.push_back(*copy);
   } else if (copy && job.moves_stream) {
@@ -161,7 +161,7 @@ void DiskService::record(store::Locked& locked, const WriteBatch& batch, WriteBa
     store::repeat_write(locked, job.block);
   } else if (copy && job.request.begins_stream) {
     store::enter_stream_file(locked, job.block, *copy);
-  } else if (stage.phase == store::Phase::kFrame) {
+  } else if (condition.phase == store::Phase::kFrame) {
     store::finish_frame(locked, job.block, copy);
   } else {
     store::finish_write(locked, job.block, copy);
@@ -176,7 +176,7 @@ bool DiskService::is_lost(std::uint32_t file) const {
 // Otherwise it would one day be evicted without a write.
 void DiskService::replace_copy_if_lost(store::Locked& locked, store::Id id) {
   const store::BlockEntry& entry = locked.entry(id);
-  if (!store::is_cached(entry.stage) || entry.copy() != store::Copy::kPresent ||
+  if (!store::is_cached(entry.condition) || entry.copy() != store::Copy::kPresent ||
       !is_lost(entry.disk_file)) {
     return;
   }

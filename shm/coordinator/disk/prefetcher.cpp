@@ -8,8 +8,8 @@ namespace spillway::coordinator {
 namespace {
 
 // Between two looks at the socket.
-constexpr std::size_t kBlocksPerTurn = 8192;
-constexpr std::uint64_t kBytesPerTurn = 32 * kMiB;
+constexpr std::size_t kBlocksPerRound = 8192;
+constexpr std::uint64_t kBytesPerRound = 32 * kMiB;
 // These become resident together, as waking a worker takes as long as copying 64 KiB.
 constexpr std::size_t kBlocksTogether = std::tuple_size_v<decltype(segment::Slot::reads)>;
 constexpr std::uint64_t kBytesTogether = kMiB;
@@ -64,7 +64,7 @@ Status Prefetcher::restore_some() {
   std::vector<Restore> restores;
   std::uint64_t bytes = 0;
   for (std::size_t blocks = 0;; blocks += restores.size()) {
-    const bool is_over = blocks >= kBlocksPerTurn || bytes >= kBytesPerTurn || stopping_();
+    const bool is_over = blocks >= kBlocksPerRound || bytes >= kBytesPerRound || stopping_();
     store::Lock lock(segment_, tenure_);
     Status acquired = lock.acquire(for_the_lock());
     for (const Restore& restore : restores) {

@@ -134,11 +134,11 @@ void Repacker::submit() {
   if (state_ != State::kFilled) return;
   if (jobs_.empty()) return end_round();
   buffer_.resize(std::max(buffer_.size(), jobs_.back().offset + jobs_.back().size));
-  tally_ = {};
+  counts_ = {};
   recorded_ = 0;
   for (Job& job : jobs_) {
     job.write.name = job.name;
-    job.write.tally = &tally_;
+    job.write.counts = &counts_;
     job.write.repacks = true;
     job.write.source = job.old;
     job.write.buffer = std::span(buffer_).subspan(job.offset, job.size);

@@ -60,7 +60,7 @@ class Repacker {
     iouring::WriteRequest write = {};
   };
 
-  bool batch_has_ended() const { return tally_.requests_done == jobs_.size(); }
+  bool batch_has_ended() const { return counts_.requests_done == jobs_.size(); }
   bool begin_round(const iouring::RepackingNeed& need);
   void list_some();
   Status fill(store::Lock& lock, const segment::WaitLimit& wait_limit);
@@ -80,7 +80,7 @@ class Repacker {
   std::vector<Job> jobs_;
   std::size_t recorded_ = 0;
   std::vector<std::byte> buffer_;
-  iouring::Tally tally_;
+  iouring::RequestCounts counts_;
   std::optional<segment::Clock::time_point> start_at_;
   std::optional<segment::Clock::time_point> reconsider_at_;
   bool lacks_room_ = false;

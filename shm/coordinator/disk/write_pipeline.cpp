@@ -26,7 +26,7 @@ iouring::WriteRequest& WriteBatch::add(const segment::Segment& segment, store::I
   const std::size_t at = names.size();
   store::append_name(segment, named, names);
   job.request.name = std::string_view(names).substr(at);
-  job.request.tally = &tally;
+  job.request.counts = &counts;
   return job.request;
 }
 
@@ -43,7 +43,7 @@ WriteBatch& WritePipeline::open() {
   batch.jobs.reserve(WriteBatch::kMaxJobs);
   batch.names.clear();
   batch.names.reserve(WriteBatch::kMaxJobs * kMaxNameLength);  // So that no name moves.
-  batch.tally = {};
+  batch.counts = {};
   batch.ended = batch.bytes = batch.frames_seen = 0;
   batch.number = ++opened_count_;
   batch.opened = segment::Clock::now();
@@ -80,14 +80,14 @@ void WritePipeline::collect(bool disk_moved) {
   bool busy = false;
   for (WriteBatch& batch : batches_) {
     if (batch.all_ended()) continue;
-    const iouring::Tally& tally = batch.tally;
+    const iouring::RequestCounts& counts = batch.counts;
     const bool advanced =
-        std::exchange(batch.frames_seen, tally.frames_ended) != tally.frames_ended;
-    const bool has_news = tally.requests_done != batch.ended;
+        std::exchange(batch.frames_seen, counts.frames_ended) != counts.frames_ended;
+    const bool has_news = counts.requests_done != batch.ended;
     if (batch.number < oldest) {
       oldest = batch.number;
-      const bool awaits_its_turn = tally.frames_started == tally.frames_ended;
-      oldest_advanced = advanced || has_news || (awaits_its_turn && disk_moved);
+      const bool has_none_under_way = counts.frames_started == counts.frames_ended;
+      oldest_advanced = advanced || has_news || (has_none_under_way && disk_moved);
     }
     // Only the last block of a batch can be large.
     if (advanced && batch.jobs.back().request.bytes.size() > iouring::kFrameSize)

@@ -40,7 +40,7 @@ struct WriteBatch {
   std::size_t ended = 0;
   std::uint64_t bytes = 0;  // Known once it is submitted.
   std::string names;
-  iouring::Tally tally;
+  iouring::RequestCounts counts;
   std::uint64_t frames_seen = 0;
   std::uint64_t number = 0;  // Rises with each that is opened.
   segment::Clock::time_point opened;

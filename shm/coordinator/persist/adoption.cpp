@@ -14,7 +14,7 @@
 namespace spillway::coordinator {
 namespace {
 
-using iouring::Listing;
+using iouring::CatalogEntry;
 using iouring::Location;
 
 // A saved block whose copy is not the listed one, as after repacking.
@@ -59,7 +59,7 @@ Result<std::vector<MovedBlock>> distrust_unlisted_copies(store::Lock& lock,
     if (Status latched = is_unlisted() ? store::latch_row(lock, id, {}) : Status(); !latched)
       return latched;
     if (is_unlisted()) {
-      if (store::is_cached(entry.stage)) {
+      if (store::is_cached(entry.condition)) {
         store::lose_copy(lock, id);
       } else if (was_saved(segment, id)) {
         moved.push_back({id, store::name_of(segment, id), segment.keys[id].extent.length(),
@@ -74,10 +74,10 @@ Result<std::vector<MovedBlock>> distrust_unlisted_copies(store::Lock& lock,
 
 // The listed copy is kept until its successor is listed, so it is still there.
 Status undo_lost_moves(store::Lock& lock, std::vector<MovedBlock>& moved,
-                       const std::vector<Listing>& listings) {
+                       const std::vector<CatalogEntry>& catalog_entries) {
   const segment::Segment& segment = lock.segment;
   std::unordered_map<std::string_view, const MovedBlock*> lost;
-  if (!moved.empty() && !listings.empty()) {
+  if (!moved.empty() && !catalog_entries.empty()) {
     std::ranges::sort(moved, {},
                       [](const MovedBlock& block) { return place_in_files(block.copy); });
     iouring::CopyVerifier verifier(segment.preamble.spill_directories(),
@@ -90,15 +90,15 @@ Status undo_lost_moves(store::Lock& lock, std::vector<MovedBlock>& moved,
   }
   if (lost.empty()) return {};
   if (Status acquired = lock.acquire({}); !acquired) return acquired;
-  for (const Listing& listing : listings) {
-    if (const auto found = lost.find(listing.name); found != lost.end()) {
+  for (const CatalogEntry& catalog_entry : catalog_entries) {
+    if (const auto found = lost.find(catalog_entry.name); found != lost.end()) {
       const MovedBlock& block = *found->second;
       if (Status latched = store::latch_row(lock, block.id, {}); !latched) return latched;
       const store::BlockEntry& entry = lock.entry(block.id);
       if (is_sealed_with_copy(entry) && store::disk_copy_of(entry) == block.copy &&
-          listing.size == block.size && listing.type == entry.type &&
-          listing.sealed_at == store::times_of(segment, block.id).sealed_at) {
-        store::set_disk_copy(lock, block.id, listing.copy);
+          catalog_entry.size == block.size && catalog_entry.type == entry.type &&
+          catalog_entry.sealed_at == store::times_of(segment, block.id).sealed_at) {
+        store::set_disk_copy(lock, block.id, catalog_entry.copy);
       }
     }
     if (Status paced = lock.pace({}); !paced) return paced;
@@ -109,22 +109,21 @@ Status undo_lost_moves(store::Lock& lock, std::vector<MovedBlock>& moved,
 
 }  // namespace
 
-Result<std::vector<Location>> reconcile_with_catalog(store::Lock& lock,
-                                                     const std::vector<Listing>& listings,
-                                                     Inheritance& inheritance) {
-  std::vector<Location> listed(listings.size());
-  std::ranges::transform(listings, listed.begin(), &Listing::copy);
+Result<std::vector<Location>> reconcile_with_catalog(
+    store::Lock& lock, const std::vector<CatalogEntry>& catalog_entries, Inheritance& inheritance) {
+  std::vector<Location> listed(catalog_entries.size());
+  std::ranges::transform(catalog_entries, listed.begin(), &CatalogEntry::copy);
   std::ranges::sort(listed, {}, place_in_files);
   Result<std::vector<MovedBlock>> moved = distrust_unlisted_copies(lock, listed);
   if (!moved) return moved.status();
-  if (Status undone = undo_lost_moves(lock, *moved, listings); !undone) return undone;
+  if (Status undone = undo_lost_moves(lock, *moved, catalog_entries); !undone) return undone;
   if (Status acquired = lock.acquire({}); !acquired) return acquired;
   Result<std::vector<Location>> copies = store::all_disk_copies(lock, {});
   if (!copies) return copies;
-  for (const Listing& listing : listings) {
-    if (is_among(*copies, listing.copy)) continue;
+  for (const CatalogEntry& catalog_entry : catalog_entries) {
+    if (is_among(*copies, catalog_entry.copy)) continue;
     inheritance.retired.push_back(
-        {iouring::shard_of(store::Name(listing.name).hash), listing.copy});
+        {iouring::shard_of(store::Name(catalog_entry.name).hash), catalog_entry.copy});
   }
   std::ranges::set_difference(*copies, listed, std::back_inserter(inheritance.unlisted), {},
                               place_in_files, place_in_files);

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "shm/coordinator/persist/catalog/listing.hpp"
+#include "shm/coordinator/persist/catalog/contents.hpp"
 #include "shm/coordinator/persist/commit.hpp"
 #include "shm/store/transactions/lock.hpp"
 
@@ -12,6 +12,7 @@ namespace spillway::coordinator {
 // listed, so no block relies on one that need not. Returns the copies that its rows then name. It
 // begins and ends unlocked.
 Result<std::vector<iouring::Location>> reconcile_with_catalog(
-    store::Lock& lock, const std::vector<iouring::Listing>& listings, Inheritance& inheritance);
+    store::Lock& lock, const std::vector<iouring::CatalogEntry>& catalog_entries,
+    Inheritance& inheritance);
 
 }  // namespace spillway::coordinator

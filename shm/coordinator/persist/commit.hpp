@@ -17,7 +17,7 @@ struct RetiredCopy {
   std::uint64_t bytes = 0;  // Filled in by the saver.
 };
 
-// What a new coordinator has to settle between the segment and the catalog.
+// What a new coordinator has to reconcile between the segment and the catalog.
 struct Inheritance {
   std::vector<RetiredCopy> retired;
   // Those that only the segment has, in the order of the files. They may never have been synced.

@@ -35,8 +35,8 @@ Status Committer::carry_out(Commit& commit) {
   Status appended = append(commit);
   if (appended.code() != Code::kNoSpace) return appended;
 
-  // New listings that find no room must not hold back the removals that would make some. So it
-  // tries only the shards that free space, and then only those that are empty.
+  // New catalog entries that find no room must not hold back the removals that would make some. So
+  // it tries only the shards that free space, and then only those that are empty.
   std::unordered_set<std::uint32_t> freeing;
   for (const RetiredCopy& retired : commit.frees) freeing.insert(retired.shard);
   std::vector<iouring::ShardRecord> records;
@@ -45,7 +45,7 @@ Status Committer::carry_out(Commit& commit) {
     const std::size_t withheld = commit.withheld.size();
     bool has_rest = false;
     for (const iouring::ShardRecord& record : records) {
-      if (record.listings != 0 && !freeing.contains(record.shard))
+      if (record.catalog_entries != 0 && !freeing.contains(record.shard))
         commit.withhold(record.shard, appended);
       has_rest = has_rest || !commit.withheld.contains(record.shard);
     }

@@ -310,13 +310,14 @@ std::string DataDirectory::damage() const {
   const iouring::Replay& found = contents_->replay;
   if (found.flawless()) return {};
   return fmt::format(
-      "the catalog in {} was damaged, or cut short by a crash (unreadable pages: {}; chunks in one "
+      "the catalog in {} was damaged, or cut short by a crash (unreadable pages: {}; sections in "
+      "one "
       "copy only: {}; in neither: {}), and {}{}",
-      store::quote_name(path_), found.unreadable_pages, found.chunks_in_one_copy,
-      found.chunks_in_neither, read_only_ ? "is read as it is" : "has been mended",
-      found.chunks_in_neither == 0
+      store::quote_name(path_), found.unreadable_pages, found.sections_in_one_copy,
+      found.sections_in_neither, read_only_ ? "is read as it is" : "has been mended",
+      found.sections_in_neither == 0
           ? ""
-          : "; the names in the lost chunks are as they were before those were written");
+          : "; the names in the lost sections are as they were before those were written");
 }
 
 }  // namespace spillway::coordinator

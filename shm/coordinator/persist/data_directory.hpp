@@ -42,8 +42,10 @@ class DataDirectory {
   // Locked since before the catalog was read. The spill layer shares that lock.
   int fence() const { return fence_.get(); }
   iouring::Catalog& catalog() { return catalog_; }
-  // As it was opened. The listings point into this object until forget_contents().
-  std::vector<iouring::Listing> listings() const { return contents_->listings(); }
+  // As it was opened. The catalog entries point into this object until forget_contents().
+  std::vector<iouring::CatalogEntry> catalog_entries() const {
+    return contents_->catalog_entries();
+  }
   // Empty if there was none.
   std::string damage() const;
   void forget_contents() { contents_.reset(); }

@@ -13,10 +13,10 @@ PinnedShards::Shard& PinnedShards::add(store::Locked& locked, DiskService& disk,
   added.notes.take(locked, shard, blocks);
   added.blocks.assign(blocks.size(), store::kNil);
   for (std::size_t index = 0; index < blocks.size(); ++index) {
-    const iouring::Listing& listing = added.notes.listings[index];
-    if (listing.copy.file != 0) continue;
+    const iouring::CatalogEntry& catalog_entry = added.notes.catalog_entries[index];
+    if (catalog_entry.copy.file != 0) continue;
     added.blocks[index] = blocks[index];
-    added.bytes += listing.size;
+    added.bytes += catalog_entry.size;
     store::begin_keeping(locked, blocks[index]);
     added.unhurried.push_back(&disk.write_kept(blocks[index]));
   }
@@ -32,7 +32,7 @@ PinnedShards::Shard* PinnedShards::note_written(std::uint32_t shard, store::Id b
   const auto found = std::ranges::find(pinned.blocks, block);
   *found = store::kNil;
   std::erase(pinned.unhurried, &write);
-  pinned.notes.listings[found - pinned.blocks.begin()].copy = write.location;
+  pinned.notes.catalog_entries[found - pinned.blocks.begin()].copy = write.location;
   if (pinned.outcome) pinned.outcome = write.status;
   const auto is_written = [](store::Id id) { return id == store::kNil; };
   return std::ranges::all_of(pinned.blocks, is_written) ? &pinned : nullptr;

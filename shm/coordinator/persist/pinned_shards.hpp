@@ -18,7 +18,7 @@ class PinnedShards {
   struct Shard {
     ShardSnapshot notes;
     std::vector<RetiredCopy> frees;
-    std::vector<store::Id> blocks;  // One for each listing, or kNil once that has its copy.
+    std::vector<store::Id> blocks;  // One for each catalog entry, or kNil once that has its copy.
     std::vector<iouring::WriteRequest*> unhurried;
     std::uint64_t bytes = 0;
     bool frees_pack = false;

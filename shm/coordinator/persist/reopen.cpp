@@ -15,47 +15,48 @@
 namespace spillway::coordinator {
 namespace {
 
-using iouring::Listing;
+using iouring::CatalogEntry;
 using iouring::Location;
 
 // Their order of use is not kept, and starts as that of their puts.
-std::vector<const Listing*> in_order_of_puts(const std::vector<Listing>& listings) {
-  // Sorted in place of the listings, which are six times the size.
+std::vector<const CatalogEntry*> in_order_of_puts(
+    const std::vector<CatalogEntry>& catalog_entries) {
+  // Sorted in place of the catalog entries, which are six times the size.
   std::vector<std::pair<std::uint64_t, std::uint64_t>> keys;
-  keys.reserve(listings.size());
-  for (const Listing& listing : listings) {
-    keys.emplace_back(std::uint64_t{listing.sealed_at} << 32U | listing.copy.file,
-                      listing.copy.offset << 32U | keys.size());
+  keys.reserve(catalog_entries.size());
+  for (const CatalogEntry& catalog_entry : catalog_entries) {
+    keys.emplace_back(std::uint64_t{catalog_entry.sealed_at} << 32U | catalog_entry.copy.file,
+                      catalog_entry.copy.offset << 32U | keys.size());
   }
   std::ranges::sort(keys);
-  std::vector<const Listing*> ordered;
+  std::vector<const CatalogEntry*> ordered;
   ordered.reserve(keys.size());
-  for (const auto& key : keys) ordered.push_back(&listings[key.second & UINT32_MAX]);
+  for (const auto& key : keys) ordered.push_back(&catalog_entries[key.second & UINT32_MAX]);
   return ordered;
 }
 
-// A block's listing, name, bucket and chain each miss the cache. In loops of their own, the misses
+// A block's entry, name, bucket and chain each miss the cache. In loops of their own, the misses
 // of a run of blocks overlap.
-void hash_and_prefetch(const segment::Segment& segment, std::span<const Listing* const> run,
+void hash_and_prefetch(const segment::Segment& segment, std::span<const CatalogEntry* const> run,
                        std::vector<store::Name>& names) {
-  for (const Listing* listing : run) {
-    __builtin_prefetch(listing->name.data());
-    __builtin_prefetch(&listing->copy.length);
+  for (const CatalogEntry* catalog_entry : run) {
+    __builtin_prefetch(catalog_entry->name.data());
+    __builtin_prefetch(&catalog_entry->copy.length);
   }
   names.clear();
-  for (const Listing* listing : run)
-    store::prefetch_bucket(segment, names.emplace_back(listing->name));
+  for (const CatalogEntry* catalog_entry : run)
+    store::prefetch_bucket(segment, names.emplace_back(catalog_entry->name));
   for (const store::Name& name : names) store::prefetch_chain(segment, name);
 }
 
-Result<std::vector<Location>> enter_listings(store::Lock& lock,
-                                             const std::vector<Listing>& listings,
-                                             const std::function<bool(double)>& on_progress,
-                                             std::vector<RetiredCopy>& expired) {
+Result<std::vector<Location>> enter_entries(store::Lock& lock,
+                                            const std::vector<CatalogEntry>& catalog_entries,
+                                            const std::function<bool(double)>& on_progress,
+                                            std::vector<RetiredCopy>& expired) {
   constexpr std::size_t kRunLength = 64;
   if (Status acquired = lock.acquire({}); !acquired) return acquired;
   const std::uint64_t now = store::unix_milliseconds();
-  const std::vector<const Listing*> ordered = in_order_of_puts(listings);
+  const std::vector<const CatalogEntry*> ordered = in_order_of_puts(catalog_entries);
   std::vector<Location> copies;
   copies.reserve(ordered.size());
   std::vector<store::Name> names;
@@ -68,24 +69,24 @@ Result<std::vector<Location>> enter_listings(store::Lock& lock,
       const std::size_t length = std::min(kRunLength, ordered.size() - done);
       hash_and_prefetch(lock.segment, std::span(ordered).subspan(done, length), names);
     }
-    const Listing& listing = *ordered[done];
+    const CatalogEntry& catalog_entry = *ordered[done];
     const store::Name& name = names[done % kRunLength];
-    if (listing.expires_at != 0 && listing.expires_at <= now) {
-      expired.push_back({iouring::shard_of(name.hash), listing.copy});
+    if (catalog_entry.expires_at != 0 && catalog_entry.expires_at <= now) {
+      expired.push_back({iouring::shard_of(name.hash), catalog_entry.copy});
       continue;
     }
     const Result<store::Id> entered =
-        store::import_block(lock, {.block = {name, listing.group, listing.level},
-                                   .length = listing.size,
-                                   .type = listing.type,
-                                   .copy = listing.copy,
-                                   .times = {listing.sealed_at, listing.expires_at}});
+        store::import_block(lock, {.block = {name, catalog_entry.group, catalog_entry.level},
+                                   .length = catalog_entry.size,
+                                   .type = catalog_entry.type,
+                                   .copy = catalog_entry.copy,
+                                   .times = {catalog_entry.sealed_at, catalog_entry.expires_at}});
     if (!entered) {
       return Status(entered.code(),
                     fmt::format("cannot reopen a store of {} blocks: {}. The store is as it was",
-                                listings.size(), entered.message()));
+                                catalog_entries.size(), entered.message()));
     }
-    copies.push_back(listing.copy);
+    copies.push_back(catalog_entry.copy);
   }
   store::enter_totals(lock, 0, 0, 0);
   store::take_changed_shards(lock.segment);
@@ -105,15 +106,15 @@ Result<std::vector<iouring::Location>> reopen(store::Lock& lock, DataDirectory& 
   if (data_directory.read_only()) {
     spdlog::warn("{} cannot be written, so the store is read-only",
                  store::quote_name(data_directory.directories().front()));
-    if (adopted) {  // Nothing was saved or moved, so there is nothing to settle.
+    if (adopted) {  // Nothing was saved or moved, so there is nothing to reconcile.
       data_directory.forget_contents();
       return std::vector<Location>();
     }
   }
-  const std::vector<Listing> listings = data_directory.listings();
+  const std::vector<CatalogEntry> catalog_entries = data_directory.catalog_entries();
   Result<std::vector<Location>> live =
-      adopted ? reconcile_with_catalog(lock, listings, inheritance)
-              : enter_listings(lock, listings, on_progress, inheritance.retired);
+      adopted ? reconcile_with_catalog(lock, catalog_entries, inheritance)
+              : enter_entries(lock, catalog_entries, on_progress, inheritance.retired);
   if (!live) return live;
   for (const RetiredCopy& only_listed : inheritance.retired) live->push_back(only_listed.copy);
   for (const Location& copy : *live)

@@ -103,7 +103,7 @@ void Saver::list_shard(const store::Locked& locked, std::uint32_t shard) {
 
 // These two follow read_shard().
 bool Saver::can_pin(const store::Locked& locked, bool frees_pack) const {
-  const auto moving = [&](Id id) { return locked.entry(id).stage.get().moving(); };
+  const auto moving = [&](Id id) { return locked.entry(id).condition.get().moving(); };
   return pinned_.has_room(frees_pack) && std::ranges::none_of(blocks_, moving);
 }
 
@@ -142,9 +142,9 @@ void Saver::unpin(store::Locked& locked, Id block, const iouring::WriteRequest& 
 }
 
 bool Saver::survey_next(store::Locked& locked) {
-  if (stage_ != Stage::kSurveying) return false;
+  if (state_ != State::kSurveying) return false;
   if (surveyed_ == changed_.size()) {
-    stage_ = Stage::kOrdering;
+    state_ = State::kOrdering;
     return true;
   }
   if (pinned_.has(changed_[surveyed_])) return false;
@@ -185,7 +185,7 @@ bool Saver::free_pack(store::Locked& locked) {
 }
 
 bool Saver::queue_next(store::Locked& locked) {
-  if (stage_ != Stage::kWriting || queued_ == unwritten_.size() ||
+  if (state_ != State::kWriting || queued_ == unwritten_.size() ||
       queued_bytes_ >= kMostQueuedBytes || queued_ - listed_ >= kMostQueuedShards) {
     return false;
   }
@@ -193,13 +193,13 @@ bool Saver::queue_next(store::Locked& locked) {
   read_shard(locked, next.shard);
   next.block = kNil;
   for (const Id id : blocks_) {
-    const store::Stage stage = locked.entry(id).stage;
-    if (stage.copy == Copy::kPresent) continue;
+    const store::Condition condition = locked.entry(id).condition;
+    if (condition.copy == Copy::kPresent) continue;
     next.bytes += segment_.keys[id].extent.length();
-    if (stage.parked()) continue;
+    if (condition.parked()) continue;
     store::request_copy(locked, id);
     next.block = id;
-    next.was_under_way = store::is_being_written(stage);
+    next.was_under_way = store::is_being_written(condition);
   }
   queued_bytes_ += next.bytes;
   return true;
@@ -208,7 +208,8 @@ bool Saver::queue_next(store::Locked& locked) {
 bool Saver::list_next(store::Locked& locked) {
   if (listed_ == queued_) return false;
   const Unwritten& next = unwritten_[listed_];
-  if (next.block != kNil && store::is_being_written(locked.entry(next.block).stage)) return false;
+  if (next.block != kNil && store::is_being_written(locked.entry(next.block).condition))
+    return false;
   if (pinned_.has(next.shard)) return false;
   const Id unwritten = read_shard(locked, next.shard);
   if (unwritten == kNil) {
@@ -242,13 +243,13 @@ void Saver::drive() {
     }
     got_on_ = true;
   }
-  if (stage_ == Stage::kOrdering) {
+  if (state_ == State::kOrdering) {
     // Rows are mostly taken in the order of the puts, which readers are likely to follow.
     std::ranges::sort(unwritten_, {}, &Unwritten::block);
-    stage_ = Stage::kWriting;
+    state_ = State::kWriting;
   }
   if (!committer_->busy()) submit_commit();
-  if (stage_ == Stage::kCommitting && !committer_->busy()) end();
+  if (state_ == State::kCommitting && !committer_->busy()) end();
   if (saving_.changed() && !due_) due_ = segment::Clock::now() + kSaveDelay;
   if (should_begin()) begin();
 
@@ -300,13 +301,13 @@ void Saver::collect_commit() {
 }
 
 void Saver::submit_commit() {
-  if (stage_ != Stage::kWriting && stage_ != Stage::kSurveying) return;
-  if (stage_ == Stage::kWriting && listed_ == unwritten_.size() && pinned_.empty()) {
-    stage_ = Stage::kCommitting;
+  if (state_ != State::kWriting && state_ != State::kSurveying) return;
+  if (state_ == State::kWriting && listed_ == unwritten_.size() && pinned_.empty()) {
+    state_ = State::kCommitting;
     next_commit_.ends_save = true;  // Even with no record, it sees that the catalog is there.
   }
   if (next_commit_.shards.empty() && !next_commit_.ends_save) return;
-  if (stage_ == Stage::kCommitting || (is_short_of_space() && !next_commit_.frees.empty()) ||
+  if (state_ == State::kCommitting || (is_short_of_space() && !next_commit_.frees.empty()) ||
       next_commit_.written_bytes >= kBytesWorthACommit ||
       next_commit_.records.size() >= kRecordsWorthACommit) {
     next_commit_.blocks = saving_.lasting_blocks;
@@ -316,7 +317,7 @@ void Saver::submit_commit() {
 }
 
 bool Saver::should_begin() const {
-  if (stage_ != Stage::kIdle) return false;
+  if (state_ != State::kIdle) return false;
   if (saving_.flushes_asked > std::max(saving_.flushes_done.load(), saving_.flushes_failed.load()))
     return true;
   if (due_ && segment::Clock::now() >= *due_) return true;
@@ -331,7 +332,7 @@ void Saver::begin() {
   next_commit_ = {};
   due_.reset();
   saving_.shards_to_save.set(changed_.size());
-  stage_ = Stage::kSurveying;
+  state_ = State::kSurveying;
   got_on_ = true;
 }
 
@@ -353,7 +354,7 @@ void Saver::end() {
   changed_ = std::vector<std::uint32_t>();
   unwritten_ = std::vector<Unwritten>();
   surveyed_ = queued_ = listed_ = 0;
-  stage_ = Stage::kIdle;
+  state_ = State::kIdle;
 }
 
 bool Saver::has_more() {
@@ -367,7 +368,7 @@ bool Saver::has_more() {
 }
 
 std::optional<segment::Clock::time_point> Saver::due() const {
-  return stage_ == Stage::kIdle ? due_ : std::nullopt;
+  return state_ == State::kIdle ? due_ : std::nullopt;
 }
 
 bool Saver::is_releasing() const {

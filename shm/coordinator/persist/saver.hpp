@@ -34,7 +34,7 @@ class Saver {
   SpaceOutlook outlook() const;
 
  private:
-  enum class Stage : std::uint8_t { kIdle, kSurveying, kOrdering, kWriting, kCommitting };
+  enum class State : std::uint8_t { kIdle, kSurveying, kOrdering, kWriting, kCommitting };
 
   // A shard with a block that has no copy.
   struct Unwritten {
@@ -55,7 +55,7 @@ class Saver {
   void fail(const Status& failure, std::uint32_t shard);
   void note_pack_of(const RetiredCopy& retired);
   void look_again_at(std::uint32_t shard);
-  bool is_listing() const { return stage_ != Stage::kIdle && stage_ != Stage::kCommitting; }
+  bool is_listing() const { return state_ != State::kIdle && state_ != State::kCommitting; }
   // Whether retired copies are on their way to being released, with no further write.
   bool is_releasing() const;
   bool is_short_of_space() const { return disk_->shortfall() != 0 || disk_->budget().is_spent(); }
@@ -89,7 +89,7 @@ class Saver {
   std::uint64_t repacking_rounds_ = 0;
   PinnedShards pinned_;
 
-  Stage stage_ = Stage::kIdle;
+  State state_ = State::kIdle;
   std::uint64_t flushes_ = 0;  // Those that this save answers.
   Status failure_;
   std::vector<std::uint32_t> changed_;

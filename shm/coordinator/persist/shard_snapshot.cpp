@@ -12,7 +12,7 @@ void ShardSnapshot::take(const store::Locked& locked, std::uint32_t which,
                          const std::vector<store::Id>& blocks) {
   const segment::Segment& segment = locked.segment;
   shard = which;
-  listings.clear();
+  catalog_entries.clear();
   texts.clear();
   texts.reserve(blocks.size() * 2 * kMaxNameLength);  // So that no text moves.
   for (const store::Id id : blocks) {
@@ -24,24 +24,24 @@ void ShardSnapshot::take(const store::Locked& locked, std::uint32_t which,
     const store::BlockEntry& entry = locked.entry(id);
     const store::Times times = store::times_of(segment, id);
     const bool on_disk = entry.copy() == store::Copy::kPresent;
-    listings.push_back({.name = std::string_view(texts).substr(name_at, group_at - name_at),
-                        .group = std::string_view(texts).substr(group_at),
-                        .level = entry.level,
-                        .type = entry.type,
-                        .size = segment.keys[id].extent.length(),
-                        .sealed_at = times.sealed_at,
-                        .expires_at = times.expires_at,
-                        .copy = on_disk ? store::disk_copy_of(entry) : iouring::Location{}});
+    catalog_entries.push_back({.name = std::string_view(texts).substr(name_at, group_at - name_at),
+                               .group = std::string_view(texts).substr(group_at),
+                               .level = entry.level,
+                               .type = entry.type,
+                               .size = segment.keys[id].extent.length(),
+                               .sealed_at = times.sealed_at,
+                               .expires_at = times.expires_at,
+                               .copy = on_disk ? store::disk_copy_of(entry) : iouring::Location{}});
   }
   store::mark_unchanged(locked, shard);
 }
 
 void ShardSnapshot::add_to(Commit& commit) const {
-  iouring::append_record(shard, listings, commit.records);
+  iouring::append_record(shard, catalog_entries, commit.records);
   commit.shards.push_back(shard);
-  for (const iouring::Listing& listing : listings) {
-    if (commit.files.empty() || commit.files.back() != listing.copy.file)
-      commit.files.push_back(listing.copy.file);
+  for (const iouring::CatalogEntry& catalog_entry : catalog_entries) {
+    if (commit.files.empty() || commit.files.back() != catalog_entry.copy.file)
+      commit.files.push_back(catalog_entry.copy.file);
   }
 }
 

@@ -3,14 +3,14 @@
 #include <string>
 #include <vector>
 
-#include "shm/coordinator/persist/catalog/listing.hpp"
+#include "shm/coordinator/persist/catalog/contents.hpp"
 #include "shm/coordinator/persist/commit.hpp"
 #include "shm/store/transactions/lock.hpp"
 
 namespace spillway::coordinator {
 
-// A shard as it was at one moment. It can be used again, and must not move, as its listings point
-// into it.
+// A shard as it was at one moment. It can be used again, and must not move, as its catalog entries
+// point into it.
 struct ShardSnapshot {
   ShardSnapshot() = default;
   ShardSnapshot(const ShardSnapshot&) = delete;
@@ -21,7 +21,7 @@ struct ShardSnapshot {
   void add_to(Commit& commit) const;
 
   std::uint32_t shard = 0;
-  std::vector<iouring::Listing> listings;
+  std::vector<iouring::CatalogEntry> catalog_entries;
   std::string texts;
 };
 

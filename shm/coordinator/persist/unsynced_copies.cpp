@@ -27,16 +27,16 @@ std::map<std::uint32_t, std::vector<UnsyncedCopies::Suspect>> UnsyncedCopies::fi
   if (by_file.empty()) return by_file;
   std::vector<iouring::ShardRecord> records;
   iouring::split_records(commit.records, records);
-  std::vector<iouring::Listing> listings;
+  std::vector<iouring::CatalogEntry> catalog_entries;
   for (const iouring::ShardRecord& record : records) {
-    listings.clear();
-    iouring::append_listings(record, listings);
-    for (const iouring::Listing& listing : listings) {
-      const auto [file, offset, length] = listing.copy;
+    catalog_entries.clear();
+    iouring::append_entries(record, catalog_entries);
+    for (const iouring::CatalogEntry& catalog_entry : catalog_entries) {
+      const auto [file, offset, length] = catalog_entry.copy;
       const auto found = by_file.find(file);
       if (found != by_file.end() &&
           (file > last_inherited_file_ || inherited_.at(file).contains(offset))) {
-        found->second.push_back({record.shard, listing});
+        found->second.push_back({record.shard, catalog_entry});
       }
     }
   }
@@ -47,11 +47,11 @@ std::map<std::uint32_t, std::vector<UnsyncedCopies::Suspect>> UnsyncedCopies::fi
 std::size_t UnsyncedCopies::verify(std::vector<Suspect>& suspects, Source source) const {
   iouring::CopyVerifier verifier(segment_.preamble.spill_directories(),
                                  segment_.shape.spill_sub_directories, source);
-  const iouring::Location& last = suspects.back().listing.copy;
+  const iouring::Location& last = suspects.back().catalog_entry.copy;
   std::size_t sound = 0;
-  for (auto& [shard, listing, verdict] : suspects) {
+  for (auto& [shard, catalog_entry, verdict] : suspects) {
     verdict = verifier.verify(
-        listing.copy, listing.name, listing.size, last.offset + last.length,
+        catalog_entry.copy, catalog_entry.name, catalog_entry.size, last.offset + last.length,
         [&](std::uint64_t) { segment_.control.saving.steps.add_among_other_writers(); });
     sound += verdict.ok() ? 1 : 0;
   }
@@ -72,7 +72,8 @@ Status UnsyncedCopies::secure(std::uint32_t file, std::vector<Suspect>& suspects
 void UnsyncedCopies::vet(Commit& commit) {
   std::vector<Suspect> lost;
   for (auto& [file, suspects] : find_suspects(commit)) {
-    std::ranges::sort(suspects, {}, [](const Suspect& one) { return one.listing.copy.offset; });
+    std::ranges::sort(suspects, {},
+                      [](const Suspect& one) { return one.catalog_entry.copy.offset; });
     const Status secured = secure(file, suspects);
     const std::size_t lost_before = lost.size();
     for (const Suspect& suspect : suspects) {
@@ -83,7 +84,7 @@ void UnsyncedCopies::vet(Commit& commit) {
       } else if (!suspect.verdict) {
         commit.withhold(suspect.shard, suspect.verdict);
       } else if (const auto offsets = inherited_.find(file); offsets != inherited_.end()) {
-        offsets->second.erase(suspect.listing.copy.offset);
+        offsets->second.erase(suspect.catalog_entry.copy.offset);
         if (offsets->second.empty()) inherited_.erase(offsets);
       }
     }
@@ -95,7 +96,7 @@ void UnsyncedCopies::vet(Commit& commit) {
       fmt::format("the disk lost blocks before they were saved; put them again or remove them. "
                   "Until then a reopened store has those names as they were last saved. "
                   "`spillway check` lists them ({} here, such as {})",
-                  lost.size(), store::quote_name(lost.front().listing.name)));
+                  lost.size(), store::quote_name(lost.front().catalog_entry.name)));
   for (const Suspect& suspect : lost) commit.withhold(suspect.shard, reason);
 }
 

@@ -8,7 +8,7 @@
 
 #include "iouring/spill_store.hpp"
 #include "iouring/verify.hpp"
-#include "shm/coordinator/persist/catalog/listing.hpp"
+#include "shm/coordinator/persist/catalog/contents.hpp"
 #include "shm/coordinator/persist/commit.hpp"
 #include "shm/segment/segment.hpp"
 
@@ -29,7 +29,7 @@ class UnsyncedCopies {
   using Source = iouring::CopyVerifier::Source;
   struct Suspect {
     std::uint32_t shard;
-    iouring::Listing listing;
+    iouring::CatalogEntry catalog_entry;
     Status verdict = {};
   };
 

@@ -48,7 +48,7 @@ bool CompactionPass::begin(store::Locked& locked) {
 // Once the hole is large enough, it heads for the draft.
 void CompactionPass::steer(const store::Extents& extents, alloc::Range gap) {
   const bool draft_is_above = extents[request_.id].start >= gap.end;
-  if (gap.size() >= wanted_ && upward_ != draft_is_above && turns_left_-- > 0)
+  if (gap.size() >= wanted_ && upward_ != draft_is_above && reversals_left_-- > 0)
     upward_ = draft_is_above;
 }
 
@@ -82,12 +82,13 @@ CompactionPass::State CompactionPass::step(store::Locked& locked) {
   const Id next = obstacle_ = store::row_of(locked.segment, ahead);
   if (!store::try_latch_row(locked, next) || store::extent_of(locked.segment, next) != ahead)
     return State::kObstructed;
-  const store::Stage stage = locked.entry(next).stage;
-  if (stage.place == store::Place::kAwaitingRead) return State::kAwaitsDisk;
+  const store::Condition condition = locked.entry(next).condition;
+  if (condition.place == store::Place::kAwaitingRead) return State::kAwaitsDisk;
   if (const auto reader = store::reader_of(locked.segment, next))  // A worker may be stopped.
     return *reader == segment::kCoordinatorSlot ? State::kAwaitsDisk : State::kObstructed;
   // The worker of any growing draft waits, and will ask where its bytes are.
-  if (store::is_unsealed(stage) && stage.place != store::Place::kGrowing) return State::kObstructed;
+  if (store::is_unsealed(condition) && condition.place != store::Place::kGrowing)
+    return State::kObstructed;
   return clear_away(locked, next, gap);
 }
 
@@ -101,7 +102,7 @@ CompactionPass::State CompactionPass::clear_away(store::Locked& locked, Id id, a
     return store::begin_move(locked, id, elsewhere, size) ? State::kGoing : State::kObstructed;
 
   if (effort_ == Effort::kEvicting &&
-      store::group_of(segment, id) != store::spared_by(store::group_of(segment, request_.id))) {
+      store::group_of(segment, id) != store::exempted_by(store::group_of(segment, request_.id))) {
     const store::Ousting ousting = store::oust(locked, id);
     if (ousting == store::Ousting::kDone) return State::kGoing;
     if (ousting == store::Ousting::kBeingWritten) return State::kAwaitsDisk;

@@ -57,7 +57,7 @@ class CompactionPass {
   bool in_place_ = false;     // The hole is to end up just above the growing draft.
   bool upward_ = true;
   int walls_met_ = 0;
-  int turns_left_ = 4;
+  int reversals_left_ = 4;
   int passes_left_ = 256;
   store::Id obstacle_ = store::kNil;
 };

@@ -127,7 +127,7 @@ void Compactor::take_up(store::Locked& locked) {
   current_.emplace(
       Placement{request,
                 {segment_, request.pool, request.size, request.growing ? request.id : store::kNil,
-                 store::spared_by(store::group_of(segment_, request.id))}});
+                 store::exempted_by(store::group_of(segment_, request.id))}});
 }
 
 // Copying a draft to a hole that fits costs no more than the writes that filled it.

@@ -48,7 +48,7 @@ void PoolSizer::follow_machine(std::int64_t spare) {
 void PoolSizer::start_afresh() {
   held_up_since_.reset();
   next_eviction_ = {};
-  is_settled_ = false;
+  is_steady_ = false;
   forget_surplus();
 }
 
@@ -72,7 +72,7 @@ Result<bool> PoolSizer::run(store::Lock& lock, std::uint64_t promised,
   look_for_surplus(promised);
   Result<bool> releasing = give_back(lock, wait_limit);
   if (!releasing) return releasing;
-  is_settled_ = !is_evicting_ && !(surplus_ && surplus_->is_over_size);
+  is_steady_ = !is_evicting_ && !(surplus_ && surplus_->is_over_size);
   return *shrinking || *growing || *releasing;
 }
 

@@ -27,7 +27,7 @@ class PoolSizer {
   Result<bool> run(store::Lock& lock, std::uint64_t promised, const segment::WaitLimit& wait_limit);
   std::optional<Clock::time_point> due() const { return due_; }
   // It has its size and no more memory than that, or is held up.
-  bool is_settled() const { return is_settled_; }
+  bool is_steady() const { return is_steady_; }
 
  private:
   // Memory that is to go back.
@@ -59,7 +59,7 @@ class PoolSizer {
   std::uint64_t ballooned_ = 0;  // Before the last step of joining.
   std::optional<Surplus> surplus_;
   bool is_evicting_ = false;
-  bool is_settled_ = false;
+  bool is_steady_ = false;
   std::optional<Clock::time_point> due_;
   std::optional<Clock::time_point> held_up_since_;
   Clock::time_point next_eviction_;

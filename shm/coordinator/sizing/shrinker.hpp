@@ -24,7 +24,7 @@ class Shrinker {
   std::uint32_t kind_ = 0;  // Once a write has failed, only blocks that need none go.
   store::Id queued_ = store::kNil;
   store::Id awaited_ = store::kNil;
-  int refills_ = 0;  // Since it last evicted.
+  int rebuilds_ = 0;  // Since it last evicted.
 };
 
 }  // namespace spillway::coordinator

@@ -79,7 +79,7 @@ Result<bool> Sizer::run(store::Lock& lock, const segment::WaitLimit& wait_limit)
   }
   segment::Resizing& resizing = lock.control.resizing;
   if (resizing.finished != resizing.answered &&
-      std::ranges::all_of(pools_, &PoolSizer::is_settled)) {
+      std::ranges::all_of(pools_, &PoolSizer::is_steady)) {
     resizing.finished = resizing.answered.get();
     lock.wake_job_waiters();
   }

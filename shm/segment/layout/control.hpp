@@ -26,7 +26,7 @@ inline constexpr std::uint32_t kMaxGroups = 65536;
 inline constexpr std::uint32_t kMaxTasks = 65536;
 // The staging area has room for so many frames at most.
 inline constexpr std::uint32_t kMaxStagedFrames = 256;
-// The record that stands for "in no group". It is never spared and never freed.
+// The record that stands for "in no group". It is never exempt and never freed.
 inline constexpr Id kUngrouped = 1;
 
 // The first rows of the directory are no blocks: they mark the ends of each pool and of the staging
@@ -108,7 +108,7 @@ struct Move {
   Logged<Id> block;
   Logged<bool> slides;  // Across the hole beside it, in the reserved range. Else to kMoveTargetRow.
   Logged<std::uint64_t> to;
-  std::atomic<std::uint64_t> copied;  // Written by the coordinator, after each chunk.
+  std::atomic<std::uint64_t> copied;  // Written by the coordinator, after each piece.
 };
 
 // Raised by the coordinator, so that a long job is not taken for a hang; see
@@ -187,11 +187,11 @@ struct Control {
   // The hash table's mask above its count of buckets. Published after commit.
   alignas(64) std::atomic<std::uint64_t> bucket_shape;
 
-  alignas(64) alloc::Slab blocks;
+  alignas(64) alloc::IdAllocator blocks;
   Logged<std::uint32_t> sealed_blocks;  // Of all groups.
   NameTails name_tails;
-  alloc::Slab groups;
-  alloc::Slab tasks;
+  alloc::IdAllocator groups;
+  alloc::IdAllocator tasks;
   List watched;  // Blocks whose last unpin has work to do.
   Logged<std::uint32_t> watched_count;
   Hint<std::uint32_t> watched_to_settle;  // So many of the first may have lost their last pin.

@@ -51,15 +51,15 @@ class Describer {
   Description::Blocks blocks() const {
     const BlockKey& key = *segment_.keys;
     const BlockEntry& entry = *segment_.entries;
-    const auto in_stage = [&](std::size_t member) {
-      return Field{offset_of(entry.stage) + member, sizeof(entry), 1};
+    const auto in_condition = [&](std::size_t member) {
+      return Field{offset_of(entry.condition) + member, sizeof(entry), 1};
     };
     return {
         .rows = segment_.layout.table(Table::kBlocks).most_rows,
         .last_row = field(control_.blocks.high_water),
-        .phase = in_stage(offsetof(Stage, phase)),
-        .place = in_stage(offsetof(Stage, place)),
-        .copy = in_stage(offsetof(Stage, copy)),
+        .phase = in_condition(offsetof(Condition, phase)),
+        .place = in_condition(offsetof(Condition, place)),
+        .copy = in_condition(offsetof(Condition, copy)),
         .sealed = static_cast<std::uint64_t>(Phase::kSealed),
         .in_memory = static_cast<std::uint64_t>(Place::kResident),
         .on_disk = static_cast<std::uint64_t>(Copy::kPresent),

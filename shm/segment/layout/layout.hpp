@@ -60,7 +60,7 @@ enum class Table : std::uint8_t {
 };
 inline constexpr std::size_t kTableCount = 7;
 
-// Rows count from 0, which a table with a slab leaves unused.
+// Rows count from 0, which a table with an IdAllocator leaves unused.
 struct TableLayout {
   std::vector<Region> columns;
   std::uint32_t most_rows = 0;

@@ -85,8 +85,9 @@ enum class Copy : std::uint8_t {
   kPresent,
 };
 
-// Where a row is in its life. store/transactions/life.hpp has the steps from one stage to the next.
-struct alignas(4) Stage {
+// Where a row is in its life. store/transactions/life.hpp has the steps from one condition to the
+// next.
+struct alignas(4) Condition {
   static constexpr std::uint8_t kParked = 1;  // Found pinned, so no candidate for eviction.
   static constexpr std::uint8_t kMoving = 2;
 
@@ -97,7 +98,7 @@ struct alignas(4) Stage {
 
   constexpr bool parked() const { return (marks & kParked) != 0; }
   constexpr bool moving() const { return (marks & kMoving) != 0; }
-  constexpr bool operator==(const Stage& other) const {
+  constexpr bool operator==(const Condition& other) const {
     return std::bit_cast<std::uint32_t>(*this) == std::bit_cast<std::uint32_t>(other);
   }
 };
@@ -117,7 +118,7 @@ struct alignas(64) BlockEntry {
   Logged<Id> row_link;
   ListLinks in_queue;  // Of the coordinator's work, or of the watched.
   ListLinks in_list;   // A worker's drafts, a task's pages, or the free.
-  // The entry fills its cache line, so fields of different stages share their bytes.
+  // The entry fills its cache line, so fields of different conditions share their bytes.
   union {
     Logged<std::uint64_t> type{};
     Logged<std::uint64_t> growing_charge;  // In Place::kGrowing.
@@ -130,7 +131,7 @@ struct alignas(64) BlockEntry {
     Logged<Id> task;                  // Of a page.
     Logged<std::uint32_t> sealed_at;  // Of a sealed block.
   };
-  Logged<Stage> stage;
+  Logged<Condition> condition;
   Logged<Level> level;
   Logged<Pool> pool;
   Logged<bool> owned;
@@ -138,9 +139,9 @@ struct alignas(64) BlockEntry {
   // The row's state word when it was taken, which tells this block from the row's others.
   Logged<std::uint64_t> birth;
 
-  Phase phase() const { return stage.get().phase; }
-  Place place() const { return stage.get().place; }
-  Copy copy() const { return stage.get().copy; }
+  Phase phase() const { return condition.get().phase; }
+  Place place() const { return condition.get().place; }
+  Copy copy() const { return condition.get().copy; }
 };
 
 // Of the sealed blocks in one pool's memory.

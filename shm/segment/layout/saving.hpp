@@ -33,7 +33,7 @@ struct Saving {
   std::atomic<bool> failing;
   Words<64> damage;  // What was found on opening the catalog.
   std::atomic<std::uint64_t>
-      catalog_end;  // Of a read-only store: the number after its last chunk's.
+      catalog_end;  // Of a read-only store: the number after its last section's.
 
   bool changed() const { return changed_since_ms != 0; }
   // In the order in which a time moves from the one to the other.

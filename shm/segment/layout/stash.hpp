@@ -51,7 +51,7 @@ struct alignas(64) Stash {
   static constexpr std::size_t kMostGroups = 8;
   static constexpr std::uint64_t kInUse = 1;
 
-  // A ticket, with kInUse during a turn. Closing the stash makes it one that nobody has.
+  // A handle, with kInUse during a turn. Closing the stash makes it one that nobody has.
   std::atomic<std::uint64_t> turn;
   // Bytes that the ledger has charged, and that no block has yet. The lock's holder may take them.
   std::atomic<std::uint64_t> credit;

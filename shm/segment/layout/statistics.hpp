@@ -131,7 +131,7 @@ struct EventDigest {
 
 // The failed calls of one kind and reason; see store/statistics/failures.hpp. Any worker writes it,
 // without the lock, as that may be what it failed to get.
-struct FailureTally {
+struct FailureCounts {
   struct Account {
     Counter at;
     std::atomic<std::int64_t> pid;
@@ -172,7 +172,7 @@ struct Statistics {
   Words<64> restart_flags;  // Written by a coordinator as it starts.
   DiskAccess disk_access;
   DiskStatistics disk;
-  std::array<FailureTally, kOperations * kFailureReasons> failures;
+  std::array<FailureCounts, kOperations * kFailureReasons> failures;
 };
 
 }  // namespace spillway::segment

@@ -47,13 +47,13 @@ class Auditor : private Findings {
   // Checking a row is about half the work of changing one.
   void pace(std::uint32_t work) {
     work_ += work;
-    if (work_ < 2 * Lock::kWorkPerHold) return;
+    if (work_ < 2 * Lock::kWorkPerLockHold) return;
     work_ = 0;
     status_ = lock_.let_others_in(wait_limit_);
     if (status_) status_ = quiet_stashes(lock_, wait_limit_);
   }
   template <typename Visit>
-  void for_each(Id first, const alloc::Slab& table, std::uint32_t work, Visit visit) {
+  void for_each(Id first, const alloc::IdAllocator& table, std::uint32_t work, Visit visit) {
     for (Id id = first; status_ && id <= table.high_water; ++id) {
       visit(id);
       pace(work);
@@ -64,15 +64,15 @@ class Auditor : private Findings {
   bool is_sound_row(Id id) const {
     if (id < segment::kFirstFrameRow || !is_row(id)) return false;
     const BlockEntry& entry = lock_.entry(id);
-    const Stage stage = entry.stage;
+    const Condition condition = entry.condition;
     const Id group = group_of(segment_, id);
-    return stage == Stage() ||
-           (is_reachable(stage) &&
-            (stage.phase == Phase::kFrame) == (id < segment::kFirstBlockRow) &&
+    return condition == Condition() ||
+           (is_reachable(condition) &&
+            (condition.phase == Phase::kFrame) == (id < segment::kFirstBlockRow) &&
             entry.pool <= Pool::kOffHeap && entry.level <= Level::kMemoryAndDiskDeser &&
-            (!is_named(stage) || (group != kNil && group <= control_.groups.high_water)) &&
-            (!is_unsealed(stage) || entry.writer < control_.slot_limit) &&
-            (stage.phase != Phase::kPage || entry.task <= control_.tasks.high_water));
+            (!is_named(condition) || (group != kNil && group <= control_.groups.high_water)) &&
+            (!is_unsealed(condition) || entry.writer < control_.slot_limit) &&
+            (condition.phase != Phase::kPage || entry.task <= control_.tasks.high_water));
   }
 
   void check_tables() {
@@ -80,10 +80,10 @@ class Auditor : private Findings {
       require(control_.rows[table] <= segment_.mapped_rows(static_cast<Table>(table)),
               "table {} has impossible counts", table);
     }
-    const auto within = [&](const alloc::Slab& slab, Table table) {
-      require(slab.used <= slab.high_water && slab.high_water < segment_.rows(table) &&
-                  slab.first_free <= slab.high_water &&
-                  (slab.first_free == kNil) == (slab.used == slab.high_water),
+    const auto within = [&](const alloc::IdAllocator& ids, Table table) {
+      require(ids.used <= ids.high_water && ids.high_water < segment_.rows(table) &&
+                  ids.first_free <= ids.high_water &&
+                  (ids.first_free == kNil) == (ids.used == ids.high_water),
               "a table of {} rows has impossible counts", segment_.rows(table));
     };
     within(control_.blocks, Table::kBlocks);
@@ -105,46 +105,49 @@ class Auditor : private Findings {
   void check_row(Id id) {
     if (!require(is_sound_row(id), "entry {} has a field out of range", id)) return;
     const BlockEntry& entry = lock_.entry(id);
-    const Stage stage = entry.stage;
+    const Condition condition = entry.condition;
     const Id group = group_of(segment_, id);
     const auto extent = static_cast<Id>(extent_of(segment_, id));
     if (!require(owner_of(extent) == id, "entry {} has the extent of another", id)) return;
     const bool expires = expiry_of(segment_, id) != 0;
     const BlockState shown = state_of(segment_, id);
-    require(stage == kSpare ? !shown.has(BlockState::kVisible)
-                            : shown.flags() == flags_for(segment_, entry, stage, group, expires),
+    require(condition == kSpare
+                ? !shown.has(BlockState::kVisible)
+                : shown.flags() == flags_for(segment_, entry, condition, group, expires),
             "readers see a state that entry {} is not in", id);
     if (expires) check_expiry(id);
-    require(segment_.eviction_flags[id] == eviction_flags_for(entry, stage, group),
+    require(segment_.eviction_flags[id] == eviction_flags_for(entry, condition, group),
             "the LRU order has entry {} filed wrongly", id);
-    if (stage.phase == Phase::kFree) {
+    if (condition.phase == Phase::kFree) {
       const Id next = entry.in_list.next;
       require(id < segment::kFirstBlockRow || next == kNil ||
                   (is_sound_row(next) && lock_.entry(next).phase() == Phase::kFree),
               "the chain of free entries breaks at {}", id);
       return;
     }
-    require(stage.moving() == (control_.move.block == id), "entry {} is half moving", id);
+    require(condition.moving() == (control_.move.block == id), "entry {} is half moving", id);
     check_membership(id, lock_.queue_links(), [&](Id row) { return queue_for(row); });
     check_membership(id, lock_.list_links(), [&](Id row) { return list_for(row); });
-    if (is_named(stage)) check_name(id);
+    if (is_named(condition)) check_name(id);
     if (alloc::Arena* arena = arena_of(id)) {
       require(segment_.keys[id].extent.range() == segment_.extents[extent].extent.range(),
               "entry {} is not where its extent is", id);
       check_extent(extent, *arena);
     }
-    if (stage.phase == Phase::kFrame) {
+    if (condition.phase == Phase::kFrame) {
       const Id draft = frame_at(segment_, id).draft;
       require(is_sound_row(draft) && lock_.entry(draft).phase() == Phase::kDraft,
               "frame {} belongs to no draft", id);
     }
-    if (stage.phase == Phase::kSealed) check_sealed(id);
-    totals_.tally_row(id);
+    if (condition.phase == Phase::kSealed) check_sealed(id);
+    totals_.count_row(id);
   }
 
-  const alloc::List* queue_for(Id id) const { return queue_of(control_, lock_.entry(id).stage); }
+  const alloc::List* queue_for(Id id) const {
+    return queue_of(control_, lock_.entry(id).condition);
+  }
   const alloc::List* list_for(Id id) const {
-    return list_of(segment_, lock_.entry(id), lock_.entry(id).stage);
+    return list_of(segment_, lock_.entry(id), lock_.entry(id).condition);
   }
 
   template <typename ListFor>
@@ -206,8 +209,8 @@ class Auditor : private Findings {
     if (id == segment::kMoveTargetRow) id = control_.move.slides ? kNil : control_.move.block.get();
     if (!is_sound_row(id)) return nullptr;
     const BlockEntry& entry = lock_.entry(id);
-    if (has_staged_extent(segment_, id, entry.stage)) return &control_.staging.arena;
-    return has_extent(segment_, id, entry.stage) ? &segment_.pool(entry.pool).arena : nullptr;
+    if (has_staged_extent(segment_, id, entry.condition)) return &control_.staging.arena;
+    return has_extent(segment_, id, entry.condition) ? &segment_.pool(entry.pool).arena : nullptr;
   }
 
   Id owner_of(Id extent) const {
@@ -257,8 +260,8 @@ class Auditor : private Findings {
     Id previous = kNil;
     Id length = 0;
     for (auto id = static_cast<Id>(segment_.buckets[bucket].load()); id != kNil;
-         id = segment_.keys[previous = id].next, totals_.tally_link(), ++work_) {
-      if (!require(is_sound_row(id) && is_named(lock_.entry(id).stage) &&
+         id = segment_.keys[previous = id].next, totals_.count_link(), ++work_) {
+      if (!require(is_sound_row(id) && is_named(lock_.entry(id).condition) &&
                        ++length <= control_.blocks.used,
                    "the chain of names breaks at {}", id)) {
         return;
@@ -294,8 +297,9 @@ class Auditor : private Findings {
       check(*queue, true);
     }
     const Id moving = control_.move.block;
-    require(moving == kNil || (is_sound_row(moving) && lock_.entry(moving).stage.get().moving()),
-            "entry {} is half moving", moving);
+    require(
+        moving == kNil || (is_sound_row(moving) && lock_.entry(moving).condition.get().moving()),
+        "entry {} is half moving", moving);
     for (const Pool pool : {Pool::kOnHeap, Pool::kOffHeap}) {
       const segment::Region region = segment_.mapped_arena(pool);
       check_arena(segment_.pool(pool).arena, segment::top_row(pool), region.offset);

@@ -19,43 +19,43 @@ Tally& at(std::deque<Tally>& tallies, Id id) {
 
 }  // namespace
 
-void TotalsAudit::tally_row(Id id) {
+void TotalsAudit::count_row(Id id) {
   const BlockEntry& entry = segment_.entries[id];
-  const Stage stage = entry.stage;
+  const Condition condition = entry.condition;
   const alloc::Extent& extent = segment_.keys[id].extent;
-  const std::uint64_t charge = charge_of(segment_, id, stage);
-  PoolTally& pool = pools_[index(entry.pool)];
+  const std::uint64_t charge = charge_of(segment_, id, condition);
+  PoolCounts& pool = pools_[index(entry.pool)];
   rows_in_use_ += id >= segment::kFirstBlockRow ? 1 : 0;
-  deferred_bytes_ += is_deferred(stage) ? extent.size() : 0;
-  outgoing_bytes_ += is_outgoing(stage) ? extent.size() : 0;
+  deferred_bytes_ += is_deferred(condition) ? extent.size() : 0;
+  outgoing_bytes_ += is_outgoing(condition) ? extent.size() : 0;
   pool.storage += charge;
-  watched_ += is_watched(stage) ? 1 : 0;
-  if (is_unsealed(stage)) at(slots_, entry.writer).unsealed += charge;
-  if (stage.phase == Phase::kPage) at(paged_, entry.task)[index(entry.pool)] += extent.size();
-  spares_ += stage == kSpare ? 1 : 0;
-  if (keeps_name(stage)) tail_rows_ += tail_rows_for(state_of(segment_, id).name_length());
-  if (!is_named(stage)) return;
+  watched_ += is_watched(condition) ? 1 : 0;
+  if (is_unsealed(condition)) at(slots_, entry.writer).unsealed += charge;
+  if (condition.phase == Phase::kPage) at(paged_, entry.task)[index(entry.pool)] += extent.size();
+  spares_ += condition == kSpare ? 1 : 0;
+  if (keeps_name(condition)) tail_rows_ += tail_rows_for(state_of(segment_, id).name_length());
+  if (!is_named(condition)) return;
 
   ++named_;
-  GroupTally& group = at(groups_, group_of(segment_, id));
-  ++(stage.phase == Phase::kSealed ? group.sealed : group.drafts);
-  if (is_on_disk(stage)) group.disk_bytes += extent.length();
-  if (segment_.shape.persistent != 0 && stage.phase == Phase::kSealed && is_lasting(entry)) {
+  GroupCounts& group = at(groups_, group_of(segment_, id));
+  ++(condition.phase == Phase::kSealed ? group.sealed : group.drafts);
+  if (is_on_disk(condition)) group.disk_bytes += extent.length();
+  if (segment_.shape.persistent != 0 && condition.phase == Phase::kSealed && is_lasting(entry)) {
     ++lasting_blocks_;
     lasting_bytes_ += lasting_bytes_of(segment_, id);
   }
-  if (!is_cached(stage)) return;
-  for (CacheTally* cached : {&group.cached[index(entry.pool)], &pool.cached}) {
+  if (!is_cached(condition)) return;
+  for (CacheCounts* cached : {&group.cached[index(entry.pool)], &pool.cached}) {
     cached->bytes += charge;
-    cached->parked_bytes += stage.parked() ? charge : 0;
-    cached->parked += stage.parked() ? 1 : 0;
+    cached->parked_bytes += condition.parked() ? charge : 0;
+    cached->parked += condition.parked() ? 1 : 0;
     ++(traits(entry.level).disk ? cached->spillable : cached->droppable);
   }
 }
 
 void TotalsAudit::check_group(Id id) {
   const segment::Group& group = segment_.groups[id];
-  const GroupTally& tally = at(groups_, id);
+  const GroupCounts& tally = at(groups_, id);
   groups_in_use_ += id == segment::kUngrouped || tally.drafts + tally.sealed != 0 ||
                     group.expected_blocks != 0 || group.lease_ends != 0 ||
                     stashes_with(segment_, id) != 0;
@@ -73,7 +73,7 @@ void TotalsAudit::check_the_rest() {
   expect("entries in use", control_.blocks.used, rows_in_use_ + segment::kFirstBlockRow - 1);
   expect("names in the directory", linked_, named_);
   std::uint64_t sealed = 0;
-  for (const GroupTally& group : groups_) sealed += group.sealed;
+  for (const GroupCounts& group : groups_) sealed += group.sealed;
   expect("sealed blocks", control_.sealed_blocks, sealed);
   expect("rows of long names", control_.name_tails.used, tail_rows_);
   expect("watched blocks", control_.watched_count, watched_);
@@ -87,7 +87,7 @@ void TotalsAudit::check_the_rest() {
   expect("groups", control_.groups.used, groups_in_use_);
 }
 
-void TotalsAudit::tally_task(Id id, SlotTally& slot) {
+void TotalsAudit::count_task(Id id, SlotCounts& slot) {
   ++slot.tasks;
   for (std::size_t pool = 0; pool < pools_.size(); ++pool) {
     const auto& share = segment_.tasks[id].pools[pool];
@@ -105,13 +105,13 @@ void TotalsAudit::check_workers() {
   std::uint64_t tasks = 0;
   for (Id id = segment::kFirstWorkerSlot; id < control_.slot_limit; ++id) {
     const segment::Slot& slot = segment_.slots[id];
-    SlotTally& tally = at(slots_, id);
+    SlotCounts& tally = at(slots_, id);
     for (Id task = slot.tasks.first; task != kNil; task = segment_.tasks[task].in_slot.next) {
       if (!require(task <= control_.tasks.high_water && tally.tasks < control_.tasks.high_water,
                    "the chain of tasks breaks at {}", task)) {
         break;
       }
-      tally_task(task, tally);
+      count_task(task, tally);
     }
     tasks += tally.tasks;
     require(slot.unsealed_bytes == tally.unsealed && slot.execution_bytes == tally.execution &&
@@ -144,7 +144,7 @@ void TotalsAudit::check_stashes() {
 
 void TotalsAudit::check_ledger(Pool which) {
   const segment::PoolControl& pool = segment_.pool(which);
-  const PoolTally& tally = pools_[index(which)];
+  const PoolCounts& tally = pools_[index(which)];
   const std::string name = which == Pool::kOnHeap ? "on-heap " : "off-heap ";
   expect(name + "storage bytes", pool.ledger.storage, tally.storage);
   expect(name + "execution bytes", pool.ledger.execution, tally.execution);

@@ -112,14 +112,14 @@ void commit_sealed(Locked& locked, Id id, Id replaced, std::uint64_t length) {
 }
 
 std::optional<Table> lacking_row(const Locked& locked, const NewBlock& block) {
-  if (!has_spare_row(locked, Table::kBlocks)) return Table::kBlocks;
+  if (!has_free_row(locked, Table::kBlocks)) return Table::kBlocks;
   return lacking_row_beside(locked, block);
 }
 
 std::optional<Table> lacking_row_beside(const Locked& locked, const NewBlock& block) {
-  if (block.name.text.size() > kInlineNameLength && !has_spare_row(locked, Table::kNameTails))
+  if (block.name.text.size() > kInlineNameLength && !has_free_row(locked, Table::kNameTails))
     return Table::kNameTails;
-  if (!block.group.empty() && !has_spare_row(locked, Table::kGroups) &&
+  if (!block.group.empty() && !has_free_row(locked, Table::kGroups) &&
       find_group(locked, block.group) == kNil) {
     return Table::kGroups;
   }
@@ -147,7 +147,7 @@ std::optional<Table> lacking_row_beside(const Locked& locked, const NewBlock& bl
   txn(locked).commit();
   keep_chains_short(locked);
   if (upper != ExtentId::kNone)
-    note_pressure(locked, pool, charge, spared_by(group_of(locked.segment, id)));
+    note_pressure(locked, pool, charge, exempted_by(group_of(locked.segment, id)));
   return id;
 }
 
@@ -166,7 +166,7 @@ std::optional<Table> lacking_row_beside(const Locked& locked, const NewBlock& bl
     std::memcpy(locked.segment.writable(extents[id].start), bytes.data(), bytes.size());
     group = group_of(locked.segment, id);
   });
-  note_pressure(locked, pool, charge, spared_by(group));
+  note_pressure(locked, pool, charge, exempted_by(group));
   return true;
 }
 
@@ -229,7 +229,7 @@ std::optional<Table> lacking_row_beside(const Locked& locked, const NewBlock& bl
     touch(locked.segment, id);
     finish_frames_of(locked.segment, id);
     advance(locked, id, Step::kSealOnDisk);
-  } else if (is_staged(entry.stage)) {
+  } else if (is_staged(entry.condition)) {
     advance(locked, id, Step::kSealStaged);
   } else {
     advance_from(locked, id, {Phase::kDraft, Place::kResident}, Step::kSealInMemory);
@@ -242,9 +242,9 @@ std::optional<Table> lacking_row_beside(const Locked& locked, const NewBlock& bl
 Status discard_draft_copy(Lock& lock, Id id, const segment::WaitLimit& wait_limit) {
   BlockEntry& draft = lock.entry(id);
   drop_frames(lock, id);
-  if (is_staged(draft.stage)) give_up_memory(lock, id);
+  if (is_staged(draft.condition)) give_up_memory(lock, id);
   if (draft.disk_file == 0) return {};
-  if (Status room = ensure_spare_row(lock, Table::kBlocks, wait_limit); !room) return room;
+  if (Status room = ensure_free_row(lock, Table::kBlocks, wait_limit); !room) return room;
   const Id carrier = take_row(lock, draft.pool, kNil);
   txn(lock).init(lock.entry(carrier).disk_file, draft.disk_file);
   txn(lock).init(lock.entry(carrier).disk_offset, draft.disk_offset);
@@ -258,7 +258,7 @@ Status discard_draft_copy(Lock& lock, Id id, const segment::WaitLimit& wait_limi
 // Owners' marks are in no transaction, so they go only once the block is doomed for good.
 void end_unpinned(Locked& locked, Id id) {
   const BlockEntry& entry = locked.entry(id);
-  if (is_being_moved_or_read(entry.stage)) return doom(locked, id);
+  if (is_being_moved_or_read(entry.condition)) return doom(locked, id);
   if (entry.owned) {
     advance(locked, id, Step::kDoom);
     txn(locked).commit();
@@ -284,13 +284,13 @@ void abandon(const Segment& segment, Id id) {
 
 [[gnu::noinline]] void settle(Locked& locked, Id id) {
   const BlockEntry& entry = locked.entry(id);
-  const Stage stage = entry.stage;
+  const Condition condition = entry.condition;
   // The coordinator settles a doomed block again when it is done with the extent.
-  if (!is_watched(stage) || (!stage.parked() && is_being_moved_or_read(stage))) return;
+  if (!is_watched(condition) || (!condition.parked() && is_being_moved_or_read(condition))) return;
   // Orders the published kWatched before the pins: an unpin that we miss will see that flag.
   std::atomic_thread_fence(std::memory_order_seq_cst);
   if (is_pinned(locked.segment, id)) return;
-  if (stage.parked()) {
+  if (condition.parked()) {
     advance(locked, id, Step::kUnpark);
     txn(locked).commit();
     return;

@@ -71,7 +71,7 @@ Status expect_blocks(Lock& lock, std::string_view name, std::uint64_t count,
                      const segment::WaitLimit& wait_limit) {
   if (find_group(lock, name) == kNil) {
     if (count == 0) return {};
-    if (Status room = ensure_spare_row(lock, Table::kGroups, wait_limit); !room) return room;
+    if (Status room = ensure_free_row(lock, Table::kGroups, wait_limit); !room) return room;
   }
   const Id group = find_or_add_group(lock, name);
   txn(lock).set(lock.segment.groups[group].expected_blocks, count);

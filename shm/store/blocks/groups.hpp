@@ -21,7 +21,7 @@ inline bool is_in_use(const segment::Group& group) {
          group.lease_ends != 0;
 }
 // The group that a block of `group` may not evict.
-inline Id spared_by(Id group) { return group == segment::kUngrouped ? kNil : group; }
+inline Id exempted_by(Id group) { return group == segment::kUngrouped ? kNil : group; }
 
 // Removes a block whose only copy is damaged.
 void lose_block(Locked& locked, Id id);

@@ -10,7 +10,7 @@ namespace spillway::store {
 
 std::optional<BlockInfo> describe(const Segment& segment, const Found& found) {
   const BlockEntry& entry = segment.entries[found.id];
-  const Stage stage = entry.stage;
+  const Condition condition = entry.condition;
   const Id group = group_of(segment, found.id);
   const Times times = times_of(segment, found.id);
   // The clock may have been set back.
@@ -21,8 +21,8 @@ std::optional<BlockInfo> describe(const Segment& segment, const Found& found) {
       .size = segment.keys[found.id].extent.length(),
       .level = entry.level,
       .type = entry.type,
-      .in_memory = is_cached(stage),
-      .on_disk = is_on_disk(stage),
+      .in_memory = is_cached(condition),
+      .on_disk = is_on_disk(condition),
       .owned = entry.owned,
       .age = std::chrono::seconds(now - times.sealed_at),
   };

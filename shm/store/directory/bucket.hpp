@@ -14,7 +14,7 @@ struct Bucket {
     return static_cast<std::uint8_t>(index + 1);
   }
   // By a count of the holds of the store's lock. When that wraps, a latch only looks taken.
-  static constexpr std::uint8_t latch_of_hold(std::uint8_t count) { return count | 0x80U; }
+  static constexpr std::uint8_t latch_of_lock_hold(std::uint8_t count) { return count | 0x80U; }
 
   std::uint64_t word;
 

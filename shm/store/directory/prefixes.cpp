@@ -35,7 +35,7 @@ Result<std::size_t> remove_prefix(Lock& lock, std::string_view prefix,
   for (Id next = segment::kFirstBlockRow; next <= last; found.clear()) {
     if (next != segment::kFirstBlockRow && deadline.interrupted())
       return segment::Deadline::interruption();
-    for (; next <= last && found.size() < Lock::kWorkPerHold; ++next) {
+    for (; next <= last && found.size() < Lock::kWorkPerLockHold; ++next) {
       if (matches(next)) found.push_back(next);
     }
     if (Status acquired = lock.acquire(wait_limit); !acquired) return acquired;

@@ -37,7 +37,7 @@ Location disk_copy_of(const BlockEntry& entry) {
 }
 
 void request_copy(Locked& locked, Id id) {
-  if (!is_being_written(locked.entry(id).stage)) take_step(locked, id, Step::kQueueWrite);
+  if (!is_being_written(locked.entry(id).condition)) take_step(locked, id, Step::kQueueWrite);
 }
 
 void set_disk_copy(Locked& locked, Id id, const Location& copy) {
@@ -61,7 +61,7 @@ Id take_write(Locked& locked) {
 void finish_write(Locked& locked, Id id, const std::optional<Location>& copy) {
   if (!copy) return take_step(locked, id, Step::kFailWrite);
   advance(locked, id, Step::kFinishWrite);
-  if ((locked.entry(id).notes & BlockEntry::kKept) == 0 && is_staged(locked.entry(id).stage))
+  if ((locked.entry(id).notes & BlockEntry::kKept) == 0 && is_staged(locked.entry(id).condition))
     advance(locked, id, Step::kLoseMemory);
   set_disk_copy(locked, id, *copy);
   record_event(locked, Event::kSpilled, id, locked.segment.keys[id].extent.length());
@@ -77,7 +77,7 @@ std::optional<Location> take_discard(Locked& locked) {
 void lose_copy(Locked& locked, Id id) {
   advance(locked, id, Step::kLoseCopy);
   set_disk_copy(locked, id, {});
-  if (!locked.entry(id).stage.get().parked()) request_copy(locked, id);
+  if (!locked.entry(id).condition.get().parked()) request_copy(locked, id);
 }
 
 Result<std::vector<Location>> all_disk_copies(Lock& lock, const segment::WaitLimit& wait_limit) {

@@ -27,10 +27,10 @@ void note_progress_of(const Segment& segment, Id block) {
 }
 
 Job::Kind ProgressWatch::kind() const {
-  if (job_.kind != Job::Kind::kByStage) return job_.kind;
-  const Stage stage = segment_.entries[job_.block].stage;
-  if (stage.moving() || awaits_placement(stage)) return Job::Kind::kPlacement;
-  return is_being_written(stage) ? Job::Kind::kWrite : Job::Kind::kRead;
+  if (job_.kind != Job::Kind::kByCondition) return job_.kind;
+  const Condition condition = segment_.entries[job_.block].condition;
+  if (condition.moving() || awaits_placement(condition)) return Job::Kind::kPlacement;
+  return is_being_written(condition) ? Job::Kind::kWrite : Job::Kind::kRead;
 }
 
 bool ProgressWatch::advanced() {

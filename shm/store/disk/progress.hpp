@@ -12,14 +12,14 @@ namespace spillway::store {
 
 struct Job {
   enum class Kind : std::uint8_t {
-    kByStage,  // Whatever the block's stage calls for: a spill, a restore or a placement.
+    kByCondition,  // Whatever the block's condition calls for: a spill, a restore or a placement.
     kRead,
     kOpening,  // Of a spill file, for a worker that cannot see it.
     kWrite,
     kDiscard,
     kPlacement,
   };
-  Kind kind = Kind::kByStage;
+  Kind kind = Kind::kByCondition;
   Id block = kNil;  // For a write, none means the victims of a request that goes first.
 };
 

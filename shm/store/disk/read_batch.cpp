@@ -30,7 +30,7 @@ bool ReadBatch::Run::take_in(const Run& next) {
     return false;
   }
   end = std::max(end, next.end);
-  last_turn = next.last_turn;
+  last_position = next.last_position;
   return true;
 }
 
@@ -62,7 +62,7 @@ void ReadBatch::plan(const Location& location, std::uint64_t block_size) {
 }
 
 bool ReadBatch::runs_low() const {
-  const std::uint64_t blocks = added_ - turns_;
+  const std::uint64_t blocks = added_ - position_;
   return blocks == 0 ||
          (blocks < kBlocksAhead && started_bytes_ + unstarted_bytes_ < kDirectBytesAhead);
 }
@@ -70,9 +70,10 @@ bool ReadBatch::runs_low() const {
 Id ReadBatch::next() {
   const Id id = peek();
   if (id == kNil) return kNil;
-  if (turns_++ != 0) blocks_.pop_front();
-  while (!started_.empty() && started_.front().last_turn < turns_) drop_first_run();
-  for (; !unstarted_.empty() && unstarted_.front().last_turn < turns_; unstarted_.pop_front())
+  if (position_++ != 0) blocks_.pop_front();
+  while (!started_.empty() && started_.front().last_position < position_) drop_first_run();
+  for (; !unstarted_.empty() && unstarted_.front().last_position < position_;
+       unstarted_.pop_front())
     unstarted_bytes_ -= unstarted_.front().size();
   start_runs();
   return id;
@@ -150,8 +151,9 @@ iouring::SharedFile ReadBatch::open(std::uint32_t file, bool direct) {
 bool ReadBatch::read_frame(Id id, const Location& location, const iouring::FramePlace& place,
                            std::span<std::byte> frame) {
   // Bytes that were read for another location could be those of an earlier block of this name.
-  if (turns_ == 0 || blocks_.front().id != id || blocks_.front().location != location) return false;
-  while (!started_.empty() && started_.front().last_turn == turns_ &&
+  if (position_ == 0 || blocks_.front().id != id || blocks_.front().location != location)
+    return false;
+  while (!started_.empty() && started_.front().last_position == position_ &&
          started_.front().end < place.end()) {
     drop_first_run();
     start_runs();

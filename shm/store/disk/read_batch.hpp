@@ -24,14 +24,14 @@ class ReadBatch {
   void add(std::span<const Id> ids);
   // The block that comes next, or so many after that, or kNil.
   Id peek(std::size_t after = 0) const {
-    return turns_ + after < added_ ? blocks_[after + (turns_ == 0 ? 0 : 1)].id : kNil;
+    return position_ + after < added_ ? blocks_[after + (position_ == 0 ? 0 : 1)].id : kNil;
   }
-  // Turns to the next block, and returns it. It may wait for the disk.
+  // Goes on to the next block, and returns it. It may wait for the disk.
   Id next();
   // Whether the disk will soon have nothing more to do.
   bool runs_low() const;
 
-  // For the block whose turn it is, with its frames in order. Says whether it has filled `frame`
+  // For the current block, with its frames in order. Says whether it has filled `frame`
   // with verified bytes.
   bool read_frame(Id id, const Location& location, const iouring::FramePlace& place,
                   std::span<std::byte> frame);
@@ -46,7 +46,7 @@ class ReadBatch {
     std::uint32_t file = 0;
     std::uint64_t begin = 0;
     std::uint64_t end = 0;
-    std::uint64_t last_turn = 0;
+    std::uint64_t last_position = 0;
     bool is_direct = false;  // It is in `direct_`.
 
     std::uint64_t size() const { return end - begin; }
@@ -64,9 +64,9 @@ class ReadBatch {
   const Segment& segment_;
   const segment::WaitLimit wait_limit_;
   const LongRuns long_runs_;
-  std::deque<Block> blocks_;  // From the one whose turn it is.
+  std::deque<Block> blocks_;  // From the current one.
   std::uint64_t added_ = 0;
-  std::uint64_t turns_ = 0;  // The first block's turn is 1.
+  std::uint64_t position_ = 0;  // The first block's position is 1.
   std::deque<Run> started_;
   std::deque<Run> unstarted_;
   std::uint64_t started_bytes_ = 0;

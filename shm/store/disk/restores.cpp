@@ -26,7 +26,7 @@ void end_read(Locked& locked, alloc::Logged<Id>& read, bool succeeded) {
 
 }  // namespace
 
-bool has_spare_read(const Locked& locked) {
+bool can_note_read(const Locked& locked) {
   return find_read(locked.segment.slots[locked.own_slot()], kNil) != nullptr;
 }
 
@@ -36,7 +36,7 @@ void note_reader(Locked& locked, Id id) {
 }
 
 bool take_read(Locked& locked, Id id) {
-  if (!has_spare_read(locked)) return false;
+  if (!can_note_read(locked)) return false;
   note_reader(locked, id);
   advance(locked, id, Step::kStartRead);
   txn(locked).commit();

@@ -120,8 +120,8 @@ void finish_frame(Locked& locked, Id frame, const std::optional<iouring::Locatio
 }
 
 void unstage_if_written(Locked& locked, Id id) {
-  const Stage stage = locked.entry(id).stage;
-  if (is_staged(stage) && stage.copy == Copy::kPresent) give_up_memory(locked, id);
+  const Condition condition = locked.entry(id).condition;
+  if (is_staged(condition) && condition.copy == Copy::kPresent) give_up_memory(locked, id);
 }
 
 // A pin does not keep the extent, so the copy counts only if the state has not changed. It goes

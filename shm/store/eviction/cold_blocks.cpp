@@ -28,18 +28,18 @@ struct NextToGo {
 };
 
 // Needs no lock: a list that changes meanwhile gives other blocks, which are written in vain.
-NextToGo next_to_go(const Segment& segment, Pool pool_id, const alloc::ColdList& list, Id spared) {
+NextToGo next_to_go(const Segment& segment, Pool pool_id, const alloc::ColdList& list, Id exempt) {
   const segment::PoolControl& pool = segment.pool(pool_id);
   NextToGo next;
   std::uint64_t ready = pool.ledger.free();
   const std::uint64_t target =
-      std::min(write_behind_bytes(pool), ready + evictable_bytes(segment, pool_id, spared));
+      std::min(write_behind_bytes(pool), ready + evictable_bytes(segment, pool_id, exempt));
   std::uint64_t seen = 0;
   for (std::uint32_t at = list.head; at < list.end && ready < target && seen < kWriteBehindBlocks;
        ++at) {
     const Id id = list.ids[at];
     if (id >= segment.mapped_rows(Table::kBlocks) || !list.still_cold(use_columns(segment), id) ||
-        group_of(segment, id) == spared) {
+        group_of(segment, id) == exempt) {
       continue;
     }
     ++seen;
@@ -53,20 +53,20 @@ NextToGo next_to_go(const Segment& segment, Pool pool_id, const alloc::ColdList&
 Status write_behind(Lock& lock, Pool pool_id, const segment::WaitLimit& wait_limit) {
   const Segment& segment = lock.segment;
   segment::PoolControl& pool = segment.pool(pool_id);
-  const Id spared = pool.write_behind_spares;
-  const bool has_own_list = spared != kNil && pool.coldest_outside_group.spared == spared;
+  const Id exempt = pool.write_behind_spares;
+  const bool has_own_list = exempt != kNil && pool.coldest_outside_group.exempt == exempt;
   alloc::ColdList& list = has_own_list ? pool.coldest_outside_group : pool.coldest;
 
   NextToGo next;
-  for (const bool refilled : {false, true}) {
+  for (const bool rebuilt : {false, true}) {
     list.take_in(pool.returns, use_columns(segment));
     lock.release();
-    next = next_to_go(segment, pool_id, list, spared);
+    next = next_to_go(segment, pool_id, list, exempt);
     if (Status acquired = lock.acquire(wait_limit); !acquired) return acquired;
-    if (next.meets_target || refilled) break;
+    if (next.meets_target || rebuilt) break;
     Status listed =
-        refill(lock, pool_id, list, candidates_of(pool_id, has_own_list ? spared : kNil),
-               alloc::ColdList::kCapacity, wait_limit);
+        rebuild(lock, pool_id, list, candidates_of(pool_id, has_own_list ? exempt : kNil),
+                alloc::ColdList::kCapacity, wait_limit);
     if (!listed) return listed;
   }
   for (const Id id : next.unwritten) {
@@ -80,9 +80,9 @@ Status write_behind(Lock& lock, Pool pool_id, const segment::WaitLimit& wait_lim
 
 }  // namespace
 
-std::uint64_t unpinned_shortfall(const Segment& segment, Pool pool, Id spared_group,
+std::uint64_t unpinned_shortfall(const Segment& segment, Pool pool, Id exempt_group,
                                  std::uint32_t flags, std::uint64_t need) {
-  const alloc::Filter filter = candidates_of(pool, spared_group, flags);
+  const alloc::Filter filter = candidates_of(pool, exempt_group, flags);
   std::vector<Id> pinned;
   (void)segment.catch_up();
   for (Id slot = segment::kFirstWorkerSlot; slot < segment.mapped_slots(); ++slot) {
@@ -91,8 +91,9 @@ std::uint64_t unpinned_shortfall(const Segment& segment, Pool pool, Id spared_gr
     });
   }
   for_each_row_in_hand(segment, [&](const segment::Stash& stash, Id id) {
-    // A new block is tallied after its stage is set, and before its eviction flags are.
-    const bool is_new = stash.pool == pool && is_cached(segment.entries[id].stage) && flags == 0;
+    // A new block is tallied after its condition is set, and before its eviction flags are.
+    const bool is_new =
+        stash.pool == pool && is_cached(segment.entries[id].condition) && flags == 0;
     if (is_new || filter.admits(segment.eviction_flags[id])) pinned.push_back(id);
   });
   std::ranges::sort(pinned);
@@ -100,7 +101,7 @@ std::uint64_t unpinned_shortfall(const Segment& segment, Pool pool, Id spared_gr
   for (const Id id : pinned) need += segment.keys[id].extent.size();
 
   // Only the whole has a total in the metadata.
-  std::uint64_t found = flags == 0 ? evictable_bytes(segment, pool, spared_group) : 0;
+  std::uint64_t found = flags == 0 ? evictable_bytes(segment, pool, exempt_group) : 0;
   const Id rows = flags == 0 ? 0 : segment.mapped_rows(Table::kBlocks);
   for (Id id = segment::kFirstBlockRow; id < rows && found < need; ++id) {
     if (filter.admits(segment.eviction_flags[id])) found += segment.keys[id].extent.size();
@@ -108,10 +109,10 @@ std::uint64_t unpinned_shortfall(const Segment& segment, Pool pool, Id spared_gr
   return need - std::min(need, found);
 }
 
-Result<Id> write_coldest(Lock& lock, Pool pool, Id spared_group, std::uint64_t bytes,
+Result<Id> write_coldest(Lock& lock, Pool pool, Id exempt_group, std::uint64_t bytes,
                          const segment::WaitLimit& wait_limit) {
   const Segment& segment = lock.segment;
-  const alloc::Filter filter = candidates_of(pool, spared_group, alloc::EvictionFlags::kNeedsWrite);
+  const alloc::Filter filter = candidates_of(pool, exempt_group, alloc::EvictionFlags::kNeedsWrite);
   const Id rows = lock.control.blocks.high_water + 1;
   lock.release();
   const alloc::ColdBlocks cold =
@@ -131,7 +132,7 @@ Result<Id> write_coldest(Lock& lock, Pool pool, Id spared_group, std::uint64_t b
 
 bool group_fills_pool(const Segment& segment, Pool pool_id) {
   const segment::PoolControl& pool = segment.pool(pool_id);
-  const Id group = pool.coldest_outside_group.spared;
+  const Id group = pool.coldest_outside_group.exempt;
   const std::uint64_t own =
       segment.groups[group].cached[static_cast<std::size_t>(pool_id)].blocks();
   return own != 0 && pool.cached.blocks() <= own + std::min(own / 3, alloc::Newcomers::kKept);
@@ -141,8 +142,8 @@ bool relist_outside_group(Locked& locked, Pool pool_id) {
   const Segment& segment = locked.segment;
   segment::PoolControl& pool = segment.pool(pool_id);
   alloc::ColdList& list = pool.coldest_outside_group;
-  settle_stashes(locked, pool_id);  // Their blocks are no newcomers, and must not go uncounted.
-  const auto& own = segment.groups[list.spared].cached[static_cast<std::size_t>(pool_id)];
+  reconcile_stashes(locked, pool_id);  // Their blocks are no newcomers, and must not go uncounted.
+  const auto& own = segment.groups[list.exempt].cached[static_cast<std::size_t>(pool_id)];
   const std::uint64_t now = next_stamp(segment);
   const std::optional<alloc::ColdBlocks> cold =
       list.select_again(pool.newcomers_outside_group, use_columns(segment),
@@ -154,8 +155,8 @@ bool relist_outside_group(Locked& locked, Pool pool_id) {
 }
 
 // A block that becomes a candidate while we look has a stamp after `now`, or is among the returns.
-Status refill(Lock& lock, Pool pool, alloc::ColdList& list, alloc::Filter filter,
-              std::size_t wanted, const segment::WaitLimit& wait_limit) {
+Status rebuild(Lock& lock, Pool pool, alloc::ColdList& list, alloc::Filter filter,
+               std::size_t wanted, const segment::WaitLimit& wait_limit) {
   const Segment& segment = lock.segment;
   segment::PoolControl& metadata = segment.pool(pool);
   if (&list == &metadata.coldest_outside_group && list.filter() == filter &&
@@ -186,9 +187,9 @@ Status prepare_for_eviction(Lock& lock, Pool pool_id, const segment::WaitLimit& 
   segment::PoolControl& pool = lock.segment.pool(pool_id);
   for (alloc::ColdList* list :
        {&pool.coldest, &pool.coldest_outside_group, &pool.coldest_of_a_kind}) {
-    if (!list->refill_wanted) continue;
+    if (!list->rebuild_wanted) continue;
     Status listed =
-        refill(lock, pool_id, *list, list->filter(), alloc::ColdList::kCapacity, wait_limit);
+        rebuild(lock, pool_id, *list, list->filter(), alloc::ColdList::kCapacity, wait_limit);
     if (!listed) return listed;
   }
   return pool.write_behind_wanted.exchange(false) ? write_behind(lock, pool_id, wait_limit)

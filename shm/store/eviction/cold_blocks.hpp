@@ -9,16 +9,16 @@ inline alloc::UseColumns use_columns(const Segment& segment) {
   return {segment.stamps, segment.eviction_flags};
 }
 // `flags` are those of alloc::EvictionFlags that a candidate must have besides.
-inline alloc::Filter candidates_of(Pool pool, Id spared_group, std::uint32_t flags = 0) {
+inline alloc::Filter candidates_of(Pool pool, Id exempt_group, std::uint32_t flags = 0) {
   const std::uint32_t in_pool = pool == Pool::kOffHeap ? alloc::EvictionFlags::kOffHeap : 0;
-  return {alloc::EvictionFlags::kCandidate | in_pool | flags, spared_group};
+  return {alloc::EvictionFlags::kCandidate | in_pool | flags, exempt_group};
 }
 // What a pool could give up, if none of it proved to be pinned.
-inline std::uint64_t evictable_bytes(const Segment& segment, Pool pool, Id spared_group) {
+inline std::uint64_t evictable_bytes(const Segment& segment, Pool pool, Id exempt_group) {
   // Group 0 has nothing.
   const auto bytes = static_cast<std::int64_t>(
       segment.pool(pool).cached.evictable_bytes() -
-      segment.groups[spared_group].cached[static_cast<std::size_t>(pool)].evictable_bytes());
+      segment.groups[exempt_group].cached[static_cast<std::size_t>(pool)].evictable_bytes());
   return std::max<std::int64_t>(bytes, 0);  // A block may go before its stash's tally has come.
 }
 
@@ -52,11 +52,11 @@ bool prefetch_victims(const Segment& segment, const Ids& ids) {
 
 // How far the unpinned candidates with these flags fall short of `need`. It reads every pin, so
 // call it without the lock.
-std::uint64_t unpinned_shortfall(const Segment& segment, Pool pool, Id spared_group,
+std::uint64_t unpinned_shortfall(const Segment& segment, Pool pool, Id exempt_group,
                                  std::uint32_t flags, std::uint64_t need);
 // Queues writes for about `bytes` of the coldest candidates with no disk copy, and returns the last
 // of them, or kNil if there are none.
-Result<Id> write_coldest(Lock& lock, Pool pool, Id spared_group, std::uint64_t bytes,
+Result<Id> write_coldest(Lock& lock, Pool pool, Id exempt_group, std::uint64_t bytes,
                          const segment::WaitLimit& wait_limit);
 
 // A worker lists only enough to go on with, until the coordinator has listed more.
@@ -67,10 +67,10 @@ bool relist_outside_group(Locked& locked, Pool pool);
 // Whether it is that time. The pool then has no stashes, as they tell nobody of new blocks.
 bool group_fills_pool(const Segment& segment, Pool pool);
 // Unlocks if it has to look at every block.
-Status refill(Lock& lock, Pool pool, alloc::ColdList& list, alloc::Filter filter,
-              std::size_t wanted, const segment::WaitLimit& wait_limit);
+Status rebuild(Lock& lock, Pool pool, alloc::ColdList& list, alloc::Filter filter,
+               std::size_t wanted, const segment::WaitLimit& wait_limit);
 
-// For the coordinator: refills the lists that run low, and queues writes for the blocks that
+// For the coordinator: rebuilds the lists that run low, and queues writes for the blocks that
 // eviction will come to next, if workers have asked for either.
 Status prepare_for_eviction(Lock& lock, Pool pool, const segment::WaitLimit& wait_limit);
 

@@ -34,10 +34,10 @@ Result<ColdOnDisk> list_cold_on_disk(Lock& lock, std::size_t wanted,
 
 bool can_evict_from_disk(const Locked& locked, const ColdOnDisk& list, Id id) {
   const Segment& segment = locked.segment;
-  const Stage stage = locked.entry(id).stage;
+  const Condition condition = locked.entry(id).condition;
   return use_columns(segment).stamp(id) <= list.horizon &&
-         kEvictableFromDisk.admits(segment.eviction_flags[id]) && !stage.moving() &&
-         (stage.place == Place::kNone || stage.place == Place::kResident) &&
+         kEvictableFromDisk.admits(segment.eviction_flags[id]) && !condition.moving() &&
+         (condition.place == Place::kNone || condition.place == Place::kResident) &&
          !is_pinned(segment, id);
 }
 

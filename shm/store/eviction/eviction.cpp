@@ -51,7 +51,7 @@ class Choice {
     victims.clear();
     std::uint64_t total = 0;
     std::uint32_t at = list.head;
-    if (list.passing_group == request_.spared_group && request_.spared_group != kNil)
+    if (list.passing_group == request_.exempt_group && request_.exempt_group != kNil)
       at = std::max<std::uint32_t>(at, list.passed_to);
 
     for (int work = 0; at < list.end; ++at, ++work) {
@@ -62,27 +62,27 @@ class Choice {
                                    : list.still_cold(columns, id);
       };
       bool cold = is_cold();
-      if (cold && group_of(segment, id) != request_.spared_group) {
+      if (cold && group_of(segment, id) != request_.exempt_group) {
         // A stash that is changing it counts as a pin. The next list has it again.
         const bool latched = try_latch_row(locked_, id);
         has_met_a_latch = has_met_a_latch || !latched;
         cold = latched && is_cold();
       }
-      if (cold && group_of(segment, id) != request_.spared_group) {
+      if (cold && group_of(segment, id) != request_.exempt_group) {
         alloc::crash_point();
         if (!is_pinned(segment, id)) {
           prefetch_later_victims(segment, list, at);
           victims.push_back(id);
           total += segment.keys[id].extent.size();
           if (total < request_.need) continue;
-          ask_for_refill(list, at);
+          ask_for_rebuild(list, at);
           return End::kEnough;
         }
         park(locked_, id);
         total -= withdraw_victim(id);
         if (too_few()) return End::kTooFew;
         cold = false;
-        work += kMostSteps / static_cast<int>(Lock::kWorkPerHold);
+        work += kMostSteps / static_cast<int>(Lock::kWorkPerLockHold);
       }
       if (victims.empty()) pass(list, at, cold);
     }
@@ -90,10 +90,10 @@ class Choice {
   }
 
   bool too_few() const {
-    return evictable_bytes(locked_.segment, request_.pool, request_.spared_group) < request_.need;
+    return evictable_bytes(locked_.segment, request_.pool, request_.exempt_group) < request_.need;
   }
 
-  boost::container::static_vector<Id, Lock::kWorkPerHold> victims;
+  boost::container::static_vector<Id, Lock::kWorkPerLockHold> victims;
   bool has_met_a_latch = false;
 
  private:
@@ -109,20 +109,20 @@ class Choice {
   }
 
   // So that the next choice starts after it.
-  void pass(alloc::ColdList& list, std::uint32_t at, bool spared) const {
+  void pass(alloc::ColdList& list, std::uint32_t at, bool exempt) const {
     constexpr std::uint32_t kWorthRemembering = 16;
-    if (!spared && at == list.head) {
+    if (!exempt && at == list.head) {
       list.head = at + 1;
     } else if (at >= list.head + kWorthRemembering) {
-      list.passing_group = request_.spared_group;
+      list.passing_group = request_.exempt_group;
       list.passed_to = at + 1;
     }
   }
 
-  void ask_for_refill(alloc::ColdList& list, std::uint32_t at) const {
+  void ask_for_rebuild(alloc::ColdList& list, std::uint32_t at) const {
     // A group that only passes its own blocks would get the same list again.
-    if (at < list.refill_at || list.refill_wanted || at - list.head > list.head) return;
-    list.refill_wanted = true;
+    if (at < list.rebuild_at || list.rebuild_wanted || at - list.head > list.head) return;
+    list.rebuild_wanted = true;
     locked_.wake_coordinator();
   }
 
@@ -132,7 +132,7 @@ class Choice {
 
 Choice::End choose(Locked& locked, Choice& choice, const EvictionRequest& request) {
   segment::PoolControl& pool = locked.segment.pool(request.pool);
-  const alloc::Filter filter = candidates_of(request.pool, request.spared_group, request.kind);
+  const alloc::Filter filter = candidates_of(request.pool, request.exempt_group, request.kind);
   alloc::ColdList& special =
       request.kind != 0 ? pool.coldest_of_a_kind : pool.coldest_outside_group;
   // Either list gives the same victims, but this one may reach further.
@@ -199,15 +199,15 @@ void drop(Locked& locked, Id id) {
 // foresee. Small victims then wait for their write in staging, where they share it.
 bool can_be_staged(Locked& locked, const EvictionRequest& request, std::span<const Id> victims) {
   const Segment& segment = locked.segment;
-  if (request.spared_group == kNil ||
-      segment.pool(request.pool).coldest_outside_group.spared != request.spared_group ||
+  if (request.exempt_group == kNil ||
+      segment.pool(request.pool).coldest_outside_group.exempt != request.exempt_group ||
       !can_stage_blocks(segment)) {
     return false;
   }
   std::uint64_t bytes = 0;
   for (const Id id : victims) {
-    const Stage stage = locked.entry(id).stage;
-    if (stage.moving() || (lacks_copy(segment, id) && stage != kInMemoryOnly)) return false;
+    const Condition condition = locked.entry(id).condition;
+    if (condition.moving() || (lacks_copy(segment, id) && condition != kInMemoryOnly)) return false;
     if (lacks_copy(segment, id)) bytes += segment.keys[id].extent.size();
   }
   return bytes <= kLargestCopyUnderLock && find_staging_hole(locked, bytes) != ExtentId::kNone;
@@ -216,11 +216,11 @@ bool can_be_staged(Locked& locked, const EvictionRequest& request, std::span<con
 EvictionOutcome request_missing_copies(Locked& locked, std::span<const Id> victims) {
   EvictionOutcome outcome{Outcome::kAwaitVictim};
   for (const Id id : victims) {
-    const Stage stage = locked.entry(id).stage;
+    const Condition condition = locked.entry(id).condition;
     if (lacks_copy(locked.segment, id)) {
-      outcome = {Outcome::kAwaitVictim, id, stage.copy};
+      outcome = {Outcome::kAwaitVictim, id, condition.copy};
       request_copy(locked, id);
-    } else if (stage.moving()) {
+    } else if (condition.moving()) {
       outcome = {Outcome::kAwaitVictim, id};
     }
   }
@@ -248,7 +248,7 @@ EvictionOutcome evict(Locked& locked, const EvictionRequest& request) {
       victims.empty())
     return {Outcome::kCountPins};
   if (end == Choice::End::kListSpent && (victims.empty() || !request.counted))
-    return {Outcome::kRefill};
+    return {Outcome::kRebuild};
   if (victims.empty()) return {Outcome::kPause};
   if (end == Choice::End::kBatchFull && !request.counted) return {Outcome::kCountPins};
   if (request.extent != 0 && !leaves_a_hole(locked, request, victims.back()))
@@ -261,9 +261,9 @@ EvictionOutcome evict(Locked& locked, const EvictionRequest& request) {
     // Write-behind has served another group, and so has passed this one's victims by.
     const segment::PoolControl& pool = locked.segment.pool(request.pool);
     const bool overlooked =
-        outcome.found == Copy::kNone && pool.write_behind_spares != request.spared_group;
+        outcome.found == Copy::kNone && pool.write_behind_spares != request.exempt_group;
     note_pressure(locked, request.pool, overlooked ? write_behind_bytes(pool) : request.need,
-                  request.spared_group);
+                  request.exempt_group);
     return outcome;
   }
   if (request.unless_taken != nullptr) {
@@ -279,32 +279,32 @@ EvictionOutcome evict(Locked& locked, const EvictionRequest& request) {
   return {end == Choice::End::kEnough ? Outcome::kDone : Outcome::kPause};
 }
 
-Status refill_for(Lock& lock, const EvictionRequest& request, int refills,
-                  const segment::WaitLimit& wait_limit) {
+Status rebuild_for(Lock& lock, const EvictionRequest& request, int rebuilds,
+                   const segment::WaitLimit& wait_limit) {
   segment::PoolControl& pool = lock.segment.pool(request.pool);
-  alloc::Filter filter = candidates_of(request.pool, request.spared_group, request.kind);
+  alloc::Filter filter = candidates_of(request.pool, request.exempt_group, request.kind);
   alloc::ColdList* list = request.kind != 0 ? &pool.coldest_of_a_kind : &pool.coldest_outside_group;
   // A group gets a list of its own once it has most of the pool's blocks, or the common list has
   // proved to be full of them.
-  const auto& own = lock.segment.groups[request.spared_group].cached;
+  const auto& own = lock.segment.groups[request.exempt_group].cached;
   const bool has_most =
       own[static_cast<std::size_t>(request.pool)].blocks() > pool.cached.blocks() / 4 * 3;
   if (request.kind == 0 &&
-      (request.spared_group == kNil || (refills == 0 && list->filter() != filter && !has_most))) {
+      (request.exempt_group == kNil || (rebuilds == 0 && list->filter() != filter && !has_most))) {
     list = &pool.coldest;
-    filter.spared = kNil;
+    filter.exempt = kNil;
   }
-  return refill(lock, request.pool, *list, filter, kColdBlocksInAHurry, wait_limit);
+  return rebuild(lock, request.pool, *list, filter, kColdBlocksInAHurry, wait_limit);
 }
 
 bool still_busy(const Segment& segment, Id victim) {
-  const Stage stage = segment.entries[victim].stage;
-  return is_being_written(stage) || stage.moving();
+  const Condition condition = segment.entries[victim].condition;
+  return is_being_written(condition) || condition.moving();
 }
 
 Ousting oust(Locked& locked, Id id) {
-  const Stage stage = locked.entry(id).stage;
-  if (!is_cached(stage) || stage.parked() || stage.copy == Copy::kFailed ||
+  const Condition condition = locked.entry(id).condition;
+  if (!is_cached(condition) || condition.parked() || condition.copy == Copy::kFailed ||
       is_pinned(locked.segment, id)) {
     return Ousting::kImpossible;
   }

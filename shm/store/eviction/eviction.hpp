@@ -7,11 +7,11 @@
 
 namespace spillway::store {
 
-// Spark's eviction: the least recently used blocks that are unpinned and outside the spared group,
+// Spark's eviction: the least recently used blocks that are unpinned and outside the exempt group,
 // enough of them to free `need` bytes, or none.
 struct EvictionRequest {
   Pool pool = Pool::kOnHeap;
-  Id spared_group = kNil;
+  Id exempt_group = kNil;
   std::uint64_t need = 0;  // 0 asks for one victim, of any size.
   // The extent that the room is for, until it is known that one can be had.
   std::uint64_t extent = 0;
@@ -30,7 +30,7 @@ struct EvictionOutcome {
     kTooFew,
     // After these, do what they say, which unlocks, and ask again.
     kPause,        // It has done as much as one hold of the lock may.
-    kRefill,       // The lists of cold blocks are spent.
+    kRebuild,      // The lists of cold blocks are spent.
     kCountPins,    // It takes more than a batch: see whether that much is unpinned.
     kFindRoom,     // No hole would fit the extent: see whether obstacles leave room for it.
     kAwaitVictim,  // One is being written or moved.
@@ -43,9 +43,9 @@ struct EvictionOutcome {
 };
 
 EvictionOutcome evict(Locked& locked, const EvictionRequest& request);
-// For kRefill. `refills` counts those that this request has had since it last evicted.
-Status refill_for(Lock& lock, const EvictionRequest& request, int refills,
-                  const segment::WaitLimit& wait_limit);
+// For kRebuild. `rebuilds` counts those that this request has had since it last evicted.
+Status rebuild_for(Lock& lock, const EvictionRequest& request, int rebuilds,
+                   const segment::WaitLimit& wait_limit);
 // Takes no lock.
 bool still_busy(const Segment& segment, Id victim);
 

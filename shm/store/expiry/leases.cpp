@@ -93,7 +93,7 @@ Status lease_group(Lock& lock, std::string_view name, Timeout duration,
 Status lease_group_until(Lock& lock, std::string_view name, std::uint64_t ends,
                          const segment::WaitLimit& wait_limit) {
   if (find_group(lock, name) == kNil) {
-    if (Status room = ensure_spare_row(lock, Table::kGroups, wait_limit); !room) return room;
+    if (Status room = ensure_free_row(lock, Table::kGroups, wait_limit); !room) return room;
   }
   set_lease(lock, find_or_add_group(lock, name), ends);
   return lock.segment.shape.persistent != 0 ? note_lease(lock, name, wait_limit) : Status();

@@ -35,44 +35,44 @@ class TotalsAudit : public Findings {
   explicit TotalsAudit(const Segment& segment) : segment_(segment), control_(segment.control) {}
 
   // For each row in use, whose fields must be in range.
-  void tally_row(Id id);
-  void tally_link() { ++linked_; }
+  void count_row(Id id);
+  void count_link() { ++linked_; }
   // Once all are counted: each group, and then the rest.
   void check_group(Id id);
   void check_the_rest();
 
  private:
-  struct CacheTally {
+  struct CacheCounts {
     std::uint64_t bytes = 0, parked_bytes = 0, spillable = 0, droppable = 0, parked = 0;
-    bool operator==(const CacheTally&) const = default;
+    bool operator==(const CacheCounts&) const = default;
   };
-  struct GroupTally {
+  struct GroupCounts {
     std::uint64_t drafts = 0, sealed = 0, disk_bytes = 0;
-    std::array<CacheTally, 2> cached;
+    std::array<CacheCounts, 2> cached;
   };
-  struct PoolTally {
+  struct PoolCounts {
     std::uint64_t storage = 0, execution = 0, paged = 0, active_tasks = 0;
-    CacheTally cached;
+    CacheCounts cached;
   };
-  struct SlotTally {
+  struct SlotCounts {
     std::uint64_t unsealed = 0, execution = 0, tasks = 0;
   };
 
-  void tally_task(Id id, SlotTally& slot);
+  void count_task(Id id, SlotCounts& slot);
   void check_workers();
   void check_stashes();
   void check_ledger(Pool which);
-  static CacheTally recorded(const segment::CacheTotals& totals) {
+  static CacheCounts recorded(const segment::CacheTotals& totals) {
     return {totals.bytes, totals.parked_bytes, totals.spillable_blocks, totals.droppable_blocks,
             totals.parked_blocks};
   }
 
   const Segment& segment_;
   const segment::Control& control_;
-  std::deque<GroupTally> groups_;
-  std::deque<SlotTally> slots_;
+  std::deque<GroupCounts> groups_;
+  std::deque<SlotCounts> slots_;
   std::deque<std::array<std::uint64_t, 2>> paged_;  // By task.
-  std::array<PoolTally, 2> pools_;
+  std::array<PoolCounts, 2> pools_;
   std::uint64_t rows_in_use_ = 0, named_ = 0, linked_ = 0, tail_rows_ = 0, watched_ = 0;
   std::uint64_t groups_in_use_ = 0, lasting_blocks_ = 0, lasting_bytes_ = 0;
   std::uint64_t deferred_bytes_ = 0, outgoing_bytes_ = 0, spares_ = 0;

@@ -5,7 +5,7 @@
 namespace spillway::store {
 
 // Whether the lock's holder can note one more read in its slot.
-bool has_spare_read(const Locked& locked);
+bool can_note_read(const Locked& locked);
 // In the transaction that takes Step::kStartRead.
 void note_reader(Locked& locked, Id id);
 

@@ -22,9 +22,9 @@ void for_each_of_list(const Segment& segment, const alloc::List& list, Visit vis
       segment, Table::kBlocks, list.first,
       [&](Id id) { return segment.entries[id].in_list.next.get(); },
       [&](Id id) {
-        const Stage stage = segment.entries[id].stage;
-        const bool on_track = is_unsealed(stage) || stage.phase == Phase::kPage;
-        if (on_track) visit(id, stage);
+        const Condition condition = segment.entries[id].condition;
+        const bool on_track = is_unsealed(condition) || condition.phase == Phase::kPage;
+        if (on_track) visit(id, condition);
         return on_track;
       });
 }

@@ -83,7 +83,7 @@ void begin_keeping(Locked& locked, Id id) { locked.entry(id).notes |= BlockEntry
 
 bool end_keeping(Locked& locked, Id id, const std::optional<iouring::Location>& copy) {
   BlockEntry& entry = locked.entry(id);
-  const bool taken = copy && after(entry.stage, Step::kFinishWrite);
+  const bool taken = copy && after(entry.condition, Step::kFinishWrite);
   if (taken) finish_write(locked, id, copy);
   unstage_if_written(locked, id);
   // After a kill between these two, the lock's next holder looks at all that are watched.

@@ -75,12 +75,12 @@ class Extents {
   }
 
   // The rows that mark the ends never trade.
-  void format(Transaction& txn, Id bottom, Id top, Range range, std::uint64_t chunk) {
-    allocator_.format(txn, bottom, top, range, chunk);
+  void format(Transaction& txn, Id bottom, Id top, Range range, std::uint64_t zone) {
+    allocator_.format(txn, bottom, top, range, zone);
   }
   void move_top(Transaction& txn, Id top, std::uint64_t end) { allocator_.move_top(txn, top, end); }
-  void set_chunk(Transaction& txn, Id bottom, Id top, std::uint64_t chunk) {
-    allocator_.set_chunk(txn, bottom, top, chunk);
+  void set_zone(Transaction& txn, Id bottom, Id top, std::uint64_t zone) {
+    allocator_.set_zone(txn, bottom, top, zone);
   }
   // For a row that is no block, and is in no arena.
   void insert_at(Transaction& txn, Id row, ExtentId upper, Range range) {

@@ -38,12 +38,12 @@ void extend_or_queue(Locked& locked, Id id, std::uint64_t charge) {
 
 void commit_and_note_pressure(Locked& locked, Id id, std::uint64_t bytes) {
   txn(locked).commit();
-  note_pressure(locked, locked.entry(id).pool, bytes, spared_by(group_of(locked.segment, id)));
+  note_pressure(locked, locked.entry(id).pool, bytes, exempted_by(group_of(locked.segment, id)));
 }
 
 }  // namespace
 
-void note_pressure(Locked& locked, Pool pool_id, std::uint64_t bytes, Id spared_group,
+void note_pressure(Locked& locked, Pool pool_id, std::uint64_t bytes, Id exempt_group,
                    std::uint64_t blocks) {
   segment::PoolControl& pool = locked.segment.pool(pool_id);
   note_use(locked, pool);
@@ -53,14 +53,14 @@ void note_pressure(Locked& locked, Pool pool_id, std::uint64_t bytes, Id spared_
   pool.charged_since_hint.add(std::max(bytes, blocks * target / kWriteBehindBlocks));
   if (pool.charged_since_hint < target / 8) return;
   pool.charged_since_hint.set(0);
-  pool.write_behind_spares = spared_group;
+  pool.write_behind_spares = exempt_group;
   pool.write_behind_wanted = true;
   locked.wake_coordinator();
 }
 
 void take_memory(Locked& locked, Id id, std::uint64_t charge) {
-  const Stage stage = locked.entry(id).stage;
-  const std::uint64_t before = charge_of(locked.segment, id, stage);
+  const Condition condition = locked.entry(id).condition;
+  const std::uint64_t before = charge_of(locked.segment, id, condition);
   if (before != 0) {
     extend_or_queue(locked, id, charge);
   } else {
@@ -68,13 +68,13 @@ void take_memory(Locked& locked, Id id, std::uint64_t charge) {
     txn(locked).set(locked.segment.keys[id].extent.measure, alloc::Extent::of_size(charge));
     place_or_queue(locked, id, true);
   }
-  commit_and_note_pressure(locked, id, stage.phase == Phase::kPage ? 0 : charge - before);
+  commit_and_note_pressure(locked, id, condition.phase == Phase::kPage ? 0 : charge - before);
 }
 
 // Compaction waits for the restores in its way, so new ones must not overtake its queue.
 void start_restore(Locked& locked, Id id, Reader reader) {
   const bool may_overtake = locked.control.placement_queue.empty();
-  if (reader == Reader::kAnyone || !has_spare_read(locked)) {
+  if (reader == Reader::kAnyone || !can_note_read(locked)) {
     place_or_queue(locked, id, may_overtake);
   } else if (find_extent(locked, id, may_overtake)) {
     note_reader(locked, id);

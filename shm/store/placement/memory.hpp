@@ -13,7 +13,7 @@ inline std::uint64_t write_behind_bytes(const segment::PoolControl& pool) {
   return std::min(pool.ledger.unified / 4, 64 * kMiB);
 }
 // Tells the coordinator, now and then, that a pool is filling with blocks that will need the disk.
-void note_pressure(Locked& locked, Pool pool, std::uint64_t bytes, Id spared_group,
+void note_pressure(Locked& locked, Pool pool, std::uint64_t bytes, Id exempt_group,
                    std::uint64_t blocks = 1);
 
 // Gives a draft or page `charge` bytes in all, which the ledger must admit, or else queues it for

@@ -28,7 +28,7 @@ void record_move(Locked& locked, Id id, std::uint64_t to, bool slides) {
   txn(locked).commit();
 }
 
-// No chunk is longer than the shift, so none overwrites its own source, and one that a kill
+// No piece is longer than the shift, so none overwrites its own source, and one that a kill
 // interrupted can be copied again.
 void copy_moving_block(const Segment& segment) {
   segment::Move& move = segment.control.move;
@@ -37,13 +37,13 @@ void copy_moving_block(const Segment& segment) {
   const std::uint64_t to = move.to;
   const std::uint64_t longest = std::min(std::max(from, to) - std::min(from, to), kMiB);
   for (std::uint64_t copied = move.copied; copied < size;) {
-    const std::uint64_t chunk = std::min(longest, size - copied);
-    const std::uint64_t at = to < from ? copied : size - copied - chunk;
-    std::memcpy(segment.writable(to + at), segment.writable(from + at), chunk);
+    const std::uint64_t piece = std::min(longest, size - copied);
+    const std::uint64_t at = to < from ? copied : size - copied - piece;
+    std::memcpy(segment.writable(to + at), segment.writable(from + at), piece);
     alloc::crash_point();
-    copied += chunk;
+    copied += piece;
     move.copied.store(copied, std::memory_order_release);
-    // The next chunk overwrites this one's source, so it must follow the cursor.
+    // The next piece overwrites this one's source, so it must follow the cursor.
     std::atomic_signal_fence(std::memory_order_seq_cst);
     segment.control.progress.compaction.add();
   }

@@ -15,7 +15,7 @@ std::vector<alloc::Obstacle> ObstacleWatch::survey(bool mark) const {
   std::vector<alloc::Obstacle> obstacles;
   const auto add = [&](Id id, bool lasting) {
     const BlockEntry& entry = segment_.entries[id];
-    if (id != own_ && entry.pool == pool_ && has_extent(segment_, id, entry.stage))
+    if (id != own_ && entry.pool == pool_ && has_extent(segment_, id, entry.condition))
       obstacles.push_back({segment_.keys[id].extent.range(), id, lasting});
   };
   (void)segment_.catch_up();
@@ -26,10 +26,10 @@ std::vector<alloc::Obstacle> ObstacleWatch::survey(bool mark) const {
       add(id, (row[id] & kViewSeen) != 0);
     });
   }
-  for_each_draft_and_page(segment_, [&](Id id, Stage stage) {
+  for_each_draft_and_page(segment_, [&](Id id, Condition condition) {
     BlockEntry& entry = segment_.entries[id];
     if (mark && entry.pool == pool_) entry.notes |= BlockEntry::kSeen;
-    add(id, stage.phase == Phase::kPage || (entry.notes & BlockEntry::kSeen) != 0);
+    add(id, condition.phase == Phase::kPage || (entry.notes & BlockEntry::kSeen) != 0);
   });
   for_each_row_in_hand(segment_, [&](segment::Stash& stash, Id id) {
     if (mark) stash.seen = true;
@@ -46,13 +46,13 @@ std::vector<alloc::Range> ObstacleWatch::large_blocks_to_keep() const {
   std::vector<alloc::Range> kept;
   const auto add = [&](Id id) {
     const alloc::Range range = segment_.keys[id].extent.range();
-    if (range.size() >= alloc::kLargeBlock && is_cached(segment_.entries[id].stage))
+    if (range.size() >= alloc::kLargeBlock && is_cached(segment_.entries[id].condition))
       kept.push_back(range);
   };
   for (Id slot = segment::kFirstWorkerSlot; slot < segment_.mapped_slots(); ++slot)
     for_each_pin(segment_, slot, PinKind::kHold, add);
-  MemberSearch search(segment_, spared_group_);
-  for (int left = 4096; spared_group_ != kNil && left > 0 && !search.is_over(); --left) {
+  MemberSearch search(segment_, exempt_group_);
+  for (int left = 4096; exempt_group_ != kNil && left > 0 && !search.is_over(); --left) {
     if (const Id id = search.step(); id != kNil) add(id);
   }
   std::ranges::sort(kept, {}, &alloc::Range::start);

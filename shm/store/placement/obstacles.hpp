@@ -20,8 +20,8 @@ inline constexpr std::chrono::microseconds kObstaclePoll(500);
 class ObstacleWatch {
  public:
   // `own` is a growing draft, which does not stand in its own way.
-  ObstacleWatch(const Segment& segment, Pool pool, std::uint64_t size, Id own, Id spared_group)
-      : segment_(segment), pool_(pool), size_(size), own_(own), spared_group_(spared_group) {}
+  ObstacleWatch(const Segment& segment, Pool pool, std::uint64_t size, Id own, Id exempt_group)
+      : segment_(segment), pool_(pool), size_(size), own_(own), exempt_group_(exempt_group) {}
 
   struct Room {
     std::vector<alloc::ClearRange> now;
@@ -41,7 +41,7 @@ class ObstacleWatch {
   Pool pool_;
   std::uint64_t size_;
   Id own_;
-  Id spared_group_;
+  Id exempt_group_;
   std::optional<segment::Clock::time_point> marked_;
 };
 

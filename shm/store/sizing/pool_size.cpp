@@ -20,8 +20,8 @@ void set_unified(Locked& locked, Pool pool, const alloc::PoolSize& size) {
   if (size.unified > ledger.unified) locked.wake_memory_waiters();
   txn(locked).set(ledger.unified, size.unified);
   txn(locked).set(ledger.storage_region, size.storage_region);
-  locked.extents(pool).set_chunk(txn(locked), segment::bottom_row(pool), segment::top_row(pool),
-                                 alloc::chunk_for(size.unified));
+  locked.extents(pool).set_zone(txn(locked), segment::bottom_row(pool), segment::top_row(pool),
+                                alloc::zone_for(size.unified));
   locked.control.stash_sizes[static_cast<std::size_t>(pool)] =
       static_cast<std::uint32_t>(std::min(size.unified / 256, kMiB));
 }

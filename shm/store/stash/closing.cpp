@@ -28,11 +28,11 @@ std::uint64_t open_stashes_if(const Segment& segment, Holds holds) {
   return stashes;
 }
 
-// Nobody has its turn, nor a ticket to it. After a kill in here it is closed again.
+// Nobody has its turn, nor a handle to it. After a kill in here it is closed again.
 void empty_stash(Locked& locked, std::size_t index) {
   Stash& stash = locked.control.stashes[index];
-  for (std::size_t slot = 0; slot < Stash::kMostSpares; ++slot) {
-    if (stash.spares[slot] != 0) free_spare(locked, stash, slot);
+  for (std::size_t cell = 0; cell < Stash::kMostSpares; ++cell) {
+    if (stash.spares[cell] != 0) free_spare(locked, stash, cell);
   }
   let_groups_go(locked, stash);
   segment::PoolControl& pool = locked.segment.pool(stash.pool);
@@ -43,15 +43,15 @@ void empty_stash(Locked& locked, std::size_t index) {
   txn(locked).commit();
 }
 
-// The slots that this empties are never filled again, so a recovery may repeat that store.
+// The cells that this empties are never filled again, so a recovery may repeat that store.
 void recall(Locked& locked, Stash& stash) {
   stash.recalled = true;
-  for (std::size_t slot = 0; slot < Stash::kMostSpares; ++slot) {
-    Spare spare{stash.spares[slot]};
+  for (std::size_t cell = 0; cell < Stash::kMostSpares; ++cell) {
+    Spare spare{stash.spares[cell]};
     if (spare.word != 0 && !spare.has(Spare::kInHand) &&
-        stash.spares[slot].compare_exchange_strong(spare.word, spare.word | Spare::kTakenBack)) {
+        stash.spares[cell].compare_exchange_strong(spare.word, spare.word | Spare::kTakenBack)) {
       alloc::crash_point();
-      free_spare(locked, stash, slot);
+      free_spare(locked, stash, cell);
     }
   }
   take_back_credit(locked, stash);
@@ -75,15 +75,15 @@ std::uint64_t stashes_with(const Segment& segment, Id group) {
   return open_stashes_if(segment, [&](Stash& stash) { return stash.tallies_of(group) != nullptr; });
 }
 
-[[gnu::hot, gnu::flatten]] void free_spare(Locked& locked, Stash& stash, std::size_t slot) {
-  const Spare spare{stash.spares[slot]};
+[[gnu::hot, gnu::flatten]] void free_spare(Locked& locked, Stash& stash, std::size_t cell) {
+  const Spare spare{stash.spares[cell]};
   if (spare.has(Spare::kMayBePinned)) {
     uncharge_stash(locked, stash, spare.kind().size());
     advance(locked, spare.row(), Step::kDoom);
   } else {
     advance_from(locked, spare.row(), kSpare, Step::kFree);
   }
-  txn(locked).publish(stash.spares[slot], 0);
+  txn(locked).publish(stash.spares[cell], 0);
   txn(locked).commit();
   if (spare.has(Spare::kMayBePinned)) settle(locked, spare.row());
 }
@@ -92,7 +92,7 @@ bool try_close_stash(Locked& locked, std::size_t index) {
   if (!is_open_stash(locked.segment, index)) return true;
   Stash& stash = locked.control.stashes[index];
   std::uint64_t idle = stash.turn & ~Stash::kInUse;
-  if (!stash.turn.compare_exchange_strong(idle, idle + Ticket::kNextOpening)) return false;
+  if (!stash.turn.compare_exchange_strong(idle, idle + StashHandle::kNextOpening)) return false;
   alloc::crash_point();
   empty_stash(locked, index);
   return true;
@@ -117,7 +117,7 @@ void close_deserted_stash(Locked& locked, std::size_t index) {
   if (auto* bucket = bucket_latched_by(locked.segment, index))
     *bucket = Bucket{*bucket}.latched_by(Bucket::kUnlatched).word;
   alloc::crash_point();
-  stash.turn = (stash.turn & ~Stash::kInUse) + Ticket::kNextOpening;
+  stash.turn = (stash.turn & ~Stash::kInUse) + StashHandle::kNextOpening;
   empty_stash(locked, index);
   stash.turn_ended.notify();
 }
@@ -128,7 +128,7 @@ Status close_stashes_of(Lock& lock, Id slot, const segment::WaitLimit& wait_limi
     if (!status || segment::Tenure::from_word(lock.control.stashes[index].owner).slot != slot)
       return;
     close_deserted_stash(lock, index);
-    status = lock.pace(wait_limit, Lock::kWorkPerHold);
+    status = lock.pace(wait_limit, Lock::kWorkPerLockHold);
   });
   return status;
 }

@@ -21,8 +21,8 @@ std::uint64_t stashes_with(const Segment& segment, Id group);
 // Null if it has no latch. It takes no lock.
 std::atomic<std::uint64_t>* bucket_latched_by(const Segment& segment, std::size_t index);
 
-// Frees the spare in a slot that is the caller's, and commits.
-void free_spare(Locked& locked, segment::Stash& stash, std::size_t slot);
+// Frees the spare in a cell that is the caller's, and commits.
+void free_spare(Locked& locked, segment::Stash& stash, std::size_t cell);
 
 // False if a thread has its turn.
 bool try_close_stash(Locked& locked, std::size_t index);

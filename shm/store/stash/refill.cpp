@@ -37,23 +37,24 @@ Status close_idle_stashes(Lock& lock, Pool pool, const segment::WaitLimit& wait_
   return any_in_use ? Status() : close_stashes(lock, others, wait_limit);
 }
 
-Ticket open_stash(Locked& locked, Pool pool) {
+StashHandle open_stash(Locked& locked, Pool pool) {
   segment::Control& control = locked.control;
   const auto index = static_cast<std::size_t>(std::countr_one(control.open_stashes.get()));
   if (index == segment::kMaxStashes) return {};
   Stash& stash = control.stashes[index];
-  const Ticket ticket{(stash.turn / Ticket::kNextOpening + 1) * Ticket::kNextOpening + 2 * index};
+  const StashHandle handle{
+      (stash.turn / StashHandle::kNextOpening + 1) * StashHandle::kNextOpening + 2 * index};
   Spares(stash).reset();
   stash.victims.next = stash.victims.end = 0;
   stash.recalled = false;
-  stash.turn = ticket.word;
+  stash.turn = handle.word;
   // To close them once they are idle. One alone changes no result.
   if (std::has_single_bit(open_stashes_of(locked.segment, pool))) locked.wake_coordinator();
   txn(locked).set(stash.owner, locked.tenure().word());
   txn(locked).set(stash.pool, pool);
   txn(locked).add(control.open_stashes, std::uint64_t{1} << index);
   txn(locked).commit();
-  return ticket;
+  return handle;
 }
 
 class Refiller {
@@ -69,7 +70,7 @@ class Refiller {
   bool add_group(const Refill& wanted) {
     if (stash_.tallies_of(kNil) == nullptr) let_groups_go(locked_, stash_);
     const Id group = find_group(locked_, wanted.group);
-    spared_ = wanted.group.empty() ? wanted.spared : group;
+    exempt_ = wanted.group.empty() ? wanted.exempt : group;
     if (group != kNil && stash_.tallies_of(group) == nullptr) {
       txn(locked_).set(stash_.tallies_of(kNil)->group, group);
       txn(locked_).commit();
@@ -95,37 +96,37 @@ class Refiller {
     txn(locked_).add(stash_.granted, grant);
     txn(locked_).commit();
     stash_.credit += grant;
-    if (grant != 0) note_pressure(locked_, stash_.pool, grant, spared_, grant / charge);
+    if (grant != 0) note_pressure(locked_, stash_.pool, grant, exempt_, grant / charge);
     return stash_.credit >= charge || stash_.victims.next < stash_.victims.end ||
            deal_victims(charge);
   }
 
  private:
-  using Slots = boost::container::static_vector<Spares::Slot, Stash::kMostSpares>;
+  using Cells = boost::container::static_vector<Spares::Cell, Stash::kMostSpares>;
 
   // Frees about half of the spares once they are too many.
-  void make_space(std::size_t slots, std::uint64_t bytes) {
-    slots += Refill::kMostVictims;
-    if (spares_.empty_slots() >= slots && spares_.bytes() + bytes <= size_) return;
-    Slots taken;
+  void make_space(std::size_t cells, std::uint64_t bytes) {
+    cells += Refill::kMostVictims;
+    if (spares_.empty_cells() >= cells && spares_.bytes() + bytes <= size_) return;
+    Cells taken;
     const auto has_enough = [&] {
-      return spares_.empty_slots() + taken.size() >= Stash::kMostSpares / 2 &&
+      return spares_.empty_cells() + taken.size() >= Stash::kMostSpares / 2 &&
              spares_.bytes() <= size_ / 2;
     };
     for (std::size_t list = 0; !has_enough(); list = (list + 1) % Stash::SpareIndex::kLists) {
       // Few from each list in turn, as a call may want any kind next.
-      for (std::size_t most = 1 + (Stash::kMostSpares - spares_.empty_slots()) / 16; most > 0;
+      for (std::size_t most = 1 + (Stash::kMostSpares - spares_.empty_cells()) / 16; most > 0;
            --most) {
-        const Spares::Slot slot = spares_.take_from_list(list);
-        if (slot == Spares::kNoSlot) break;
-        spares_.refills_of(spares_[slot].kind()) /= 2;
-        taken.push_back(slot);
+        const Spares::Cell cell = spares_.take_from_list(list);
+        if (cell == Spares::kNoCell) break;
+        spares_.refills_of(spares_[cell].kind()) /= 2;
+        taken.push_back(cell);
       }
     }
     // In the order in which they came, as rows that are reused in order are fetched ahead.
-    for (auto slot = taken.rbegin(); slot != taken.rend(); ++slot) {
-      free_spare(locked_, stash_, *slot);
-      spares_.put_back(*slot);
+    for (auto cell = taken.rbegin(); cell != taken.rend(); ++cell) {
+      free_spare(locked_, stash_, *cell);
+      spares_.put_back(*cell);
     }
   }
 
@@ -134,28 +135,28 @@ class Refiller {
     std::uint8_t& refills = spares_.refills_of(kind);
     std::size_t count =
         std::min(std::size_t{1} << refills,
-                 spares_.empty_slots() - Refill::kMostVictims - (kind.size() == 0 ? 1 : 0));
+                 spares_.empty_cells() - Refill::kMostVictims - (kind.size() == 0 ? 1 : 0));
     if (kind.size() != 0) count = std::min(count, (size_ - spares_.bytes()) / kind.size());
     refills = std::min<std::uint8_t>(refills + 1, kMostDoublings);
-    Slots added;
+    Cells added;
     for (count = std::max(count, least); added.size() < count;) {
       if (!set_aside(kind, std::min(count - added.size(), kSparesPerTransaction), added)) break;
     }
     // The last goes in first, so that puts fill them in the order of their addresses.
-    for (auto slot = added.rbegin(); slot != added.rend(); ++slot) {
-      spares_.put_back(*slot);
+    for (auto cell = added.rbegin(); cell != added.rend(); ++cell) {
+      spares_.put_back(*cell);
       keep_chains_short(locked_);
     }
     return spares_.has(kind, least);
   }
 
   // As many as the tightest hole takes, so that small blocks fill small holes first.
-  [[gnu::hot, gnu::flatten]] bool set_aside(SpareKind kind, std::size_t count, Slots& slots) {
+  [[gnu::hot, gnu::flatten]] bool set_aside(SpareKind kind, std::size_t count, Cells& cells) {
     Extents extents = locked_.extents(stash_.pool);
     count =
-        std::min<std::size_t>({count, spares_.empty_slots(), spare_rows(locked_, Table::kBlocks)});
+        std::min<std::size_t>({count, spares_.empty_cells(), free_rows(locked_, Table::kBlocks)});
     if (kind.longest_name() > kInlineNameLength)
-      count = std::min<std::size_t>(count, spare_rows(locked_, Table::kNameTails));
+      count = std::min<std::size_t>(count, free_rows(locked_, Table::kNameTails));
     const ExtentId upper = kind.size() == 0 ? ExtentId::kNone : extents.find_hole(kind.size());
     if (kind.size() != 0)
       count = upper == ExtentId::kNone
@@ -167,7 +168,7 @@ class Refiller {
     while (rows.size() < count) {
       const Id row = rows.emplace_back(take_spare_row(locked_, stash_.pool, kind.size()));
       make_room_for_name(locked_, row, kind.longest_name());
-      txn(locked_).set(spares_.word(slots.emplace_back(spares_.take_empty())),
+      txn(locked_).set(spares_.word(cells.emplace_back(spares_.take_empty())),
                        Spare::of(row, kind).word);
     }
     if (kind.size() != 0)
@@ -198,11 +199,11 @@ class Refiller {
         std::popcount(open_stashes_of(locked_.segment, stash_.pool)) - 1);
     list.head = std::max<std::uint32_t>(
         list.head, from - std::min<std::uint32_t>(from, others * Stash::kMostVictims));
-    if (from >= list.refill_at && !list.refill_wanted) {
-      list.refill_wanted = true;
+    if (from >= list.rebuild_at && !list.rebuild_wanted) {
+      list.rebuild_wanted = true;
       locked_.wake_coordinator();
     }
-    note_pressure(locked_, stash_.pool, length * charge, spared_, length);
+    note_pressure(locked_, stash_.pool, length * charge, exempt_, length);
     return true;
   }
 
@@ -211,22 +212,22 @@ class Refiller {
   Spares spares_;
   segment::PoolControl& pool_;
   std::uint64_t size_;
-  Id spared_ = kNil;
+  Id exempt_ = kNil;
 };
 
 }  // namespace
 
-Result<bool> refill(Lock& lock, std::atomic<std::uint64_t>& ticket, Pool pool, const Refill& wanted,
+Result<bool> refill(Lock& lock, std::atomic<std::uint64_t>& handle, Pool pool, const Refill& wanted,
                     const segment::WaitLimit& wait_limit) {
-  const auto stash = [&]() -> Stash& { return lock.control.stashes[Ticket{ticket}.index()]; };
-  const auto is_open = [&] { return Ticket{ticket}.is_open(lock.segment); };
-  if (is_open() && stash().recalled) try_close_stash(lock, Ticket{ticket}.index());
+  const auto stash = [&]() -> Stash& { return lock.control.stashes[StashHandle{handle}.index()]; };
+  const auto is_open = [&] { return StashHandle{handle}.is_open(lock.segment); };
+  if (is_open() && stash().recalled) try_close_stash(lock, StashHandle{handle}.index());
   if (!is_open() && stashes_may_open(lock, pool)) {
     if (Status closed = close_idle_stashes(lock, pool, wait_limit); !closed) return closed;
-    if (!is_open() && stashes_may_open(lock, pool)) ticket = open_stash(lock, pool).word;
+    if (!is_open() && stashes_may_open(lock, pool)) handle = open_stash(lock, pool).word;
   }
   {
-    const Turn turn(lock.segment, {ticket});
+    const Turn turn(lock.segment, {handle});
     if (!turn) return false;
     fold_tallies(lock, stash());
     if (stash().credit > stash_size(lock.segment, pool)) take_back_credit(lock, stash());
@@ -236,7 +237,7 @@ Result<bool> refill(Lock& lock, std::atomic<std::uint64_t>& ticket, Pool pool, c
       return !wanted.spare || refiller.add_credit(wanted.spare->size());
   }
   // Its other spares may be just what the call lacks.
-  try_close_stash(lock, Ticket{ticket}.index());
+  try_close_stash(lock, StashHandle{handle}.index());
   return false;
 }
 

@@ -7,9 +7,9 @@
 // Opening a stash, and giving it enough for many calls in one hold of the lock.
 namespace spillway::store {
 
-// Opens a stash unless `ticket` is that of an open one, and gives it `wanted` and more. False if
+// Opens a stash unless `handle` is that of an open one, and gives it `wanted` and more. False if
 // that cannot be had at once; the call is then one for the lock.
-Result<bool> refill(Lock& lock, std::atomic<std::uint64_t>& ticket, Pool pool, const Refill& wanted,
+Result<bool> refill(Lock& lock, std::atomic<std::uint64_t>& handle, Pool pool, const Refill& wanted,
                     const segment::WaitLimit& wait_limit);
 
 }  // namespace spillway::store

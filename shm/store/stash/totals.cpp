@@ -85,7 +85,7 @@ void take_back_credit(Locked& locked, segment::Stash& stash) {
 }
 
 // In this order, so that no credit becomes a block unseen.
-void settle_open_stashes(Locked& locked, Pool pool) {
+void reconcile_open_stashes(Locked& locked, Pool pool) {
   for_each_stash(open_stashes_of(locked.segment, pool), [&](std::size_t index) {
     take_back_credit(locked, locked.control.stashes[index]);
     fold_tallies(locked, locked.control.stashes[index]);

@@ -18,9 +18,9 @@ void take_back_credit(Locked& locked, segment::Stash& stash);
 void uncharge_stash(Locked& locked, segment::Stash& stash, std::uint64_t bytes);
 
 // Brings a pool's ledger and totals up to date. It comes before any eviction or refusal.
-[[gnu::noinline]] void settle_open_stashes(Locked& locked, Pool pool);
-inline void settle_stashes(Locked& locked, Pool pool) {
-  if (locked.control.open_stashes != 0) settle_open_stashes(locked, pool);
+[[gnu::noinline]] void reconcile_open_stashes(Locked& locked, Pool pool);
+inline void reconcile_stashes(Locked& locked, Pool pool) {
+  if (locked.control.open_stashes != 0) reconcile_open_stashes(locked, pool);
 }
 
 // For reports, which take no lock.

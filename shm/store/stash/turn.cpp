@@ -28,8 +28,8 @@ constexpr std::uint32_t kPutsToEarnAGroup = 16;
 
 bool is_latched_now(const segment::Control& control, Bucket bucket) {
   if (bucket.latch() == Bucket::kUnlatched) return false;
-  return bucket.stash() ||
-         (bucket.latch() == Bucket::latch_of_hold(control.latching_holds) && control.lock != 0);
+  return bucket.stash() || (bucket.latch() == Bucket::latch_of_lock_hold(control.latching_holds) &&
+                            control.lock != 0);
 }
 
 // Each atomic operation waits for the stores before it, so a copy should not miss the cache.
@@ -49,14 +49,14 @@ SpareKind kind_of_block(const Segment& segment, Id id) {
 
 }  // namespace
 
-Turn::Turn(const Segment& segment, Ticket ticket, std::vector<Eviction>* evictions)
+Turn::Turn(const Segment& segment, StashHandle handle, std::vector<Eviction>* evictions)
     : segment_(segment),
-      stash_(segment.control.stashes[ticket.index()]),
-      ticket_(ticket),
+      stash_(segment.control.stashes[handle.index()]),
+      handle_(handle),
       evictions_(evictions) {
-  // The read spares another's stash a write from each call with an old ticket.
-  is_ours_ = ticket.word != 0 && stash_.turn.load(std::memory_order_relaxed) == ticket.word &&
-             stash_.turn.compare_exchange_strong(ticket.word, ticket.word | Stash::kInUse);
+  // The read spares another's stash a write from each call with an old handle.
+  is_ours_ = handle.word != 0 && stash_.turn.load(std::memory_order_relaxed) == handle.word &&
+             stash_.turn.compare_exchange_strong(handle.word, handle.word | Stash::kInUse);
 }
 
 // Those who wait for a turn's end sleep only after a spin, and then in naps, so no barrier is
@@ -65,12 +65,12 @@ Turn::~Turn() {
   if (!is_ours_) return;
   empty_hands();
   stash_.seen = false;
-  stash_.turn.store(ticket_.word, std::memory_order_release);
+  stash_.turn.store(handle_.word, std::memory_order_release);
   stash_.turn_ended.notify();
 }
 
 void Turn::empty_hands() {
-  if (hand_ != Spares::kNoSlot) spares_.put_back(std::exchange(hand_, Spares::kNoSlot));
+  if (hand_ != Spares::kNoCell) spares_.put_back(std::exchange(hand_, Spares::kNoCell));
   if (credit_ != 0) stash_.credit += std::exchange(credit_, 0);
 }
 
@@ -115,7 +115,7 @@ bool Turn::latch(const Site& site) {
   std::uint64_t seen = site.seen.word;
   alloc::crash_point();
   if (!site.bucket->compare_exchange_strong(
-          seen, site.seen.latched_by(Bucket::latch_of_stash(ticket_.index())).word)) {
+          seen, site.seen.latched_by(Bucket::latch_of_stash(handle_.index())).word)) {
     return false;
   }
   alloc::crash_point();
@@ -170,11 +170,11 @@ segment::Tallies& Turn::tallies_of(Id group) {
 }
 
 // As advance() does under the lock. A stash's steps touch no list, and their totals wait here.
-void Turn::take_step(Id id, Stage from, Step step, Id group) {
-  const Stage to = after(from, step).value_or(from);
+void Turn::take_step(Id id, Condition from, Step step, Id group) {
+  const Condition to = after(from, step).value_or(from);
   BlockEntry& entry = segment_.entries[id];
-  assert(entry.stage.get() == from && to != from);
-  txn_.set(entry.stage, to);
+  assert(entry.condition.get() == from && to != from);
+  txn_.set(entry.condition, to);
   const auto change_in = [&](auto holds) {
     return std::uint64_t{holds(to)} - std::uint64_t{holds(from)};
   };
@@ -196,17 +196,17 @@ void Turn::take_step(Id id, Stage from, Step step, Id group) {
 bool Turn::can_retire(const Site& site) const {
   const Id id = site.name.sealed;
   const BlockEntry& entry = segment_.entries[id];
-  return site.sealed.has(BlockState::kAtRest) && entry.stage.get() == kInMemoryOnly &&
+  return site.sealed.has(BlockState::kAtRest) && entry.condition.get() == kInMemoryOnly &&
          entry.pool == stash_.pool.get() &&
          suits_stash(segment_, entry.pool, segment_.keys[id].extent.size()) &&
          !has_expired(segment_, {id, site.sealed}) && !is_pinned(segment_, id);
 }
 
 // Makes a block a spare, which is in hand until the journal is closed.
-void Turn::retire(Id id, Spares::Slot slot, std::uint64_t flags) {
+void Turn::retire(Id id, Spares::Cell cell, std::uint64_t flags) {
   take_step(id, kInMemoryOnly, Step::kRetire, group_of(segment_, id));
   unlink_name(segment_, txn_, id);
-  txn_.publish(spares_.word(slot),
+  txn_.publish(spares_.word(cell),
                Spare::of(id, kind_of_block(segment_, id)).word | Spare::kInHand | flags);
 }
 
@@ -215,11 +215,11 @@ void Turn::cash_retired() {
   const Spare retired = spares_[hand_];
   if (is_pinned(segment_, retired.row())) {
     stash_.recalled = has_doomed_ = true;
-    hand_ = Spares::kNoSlot;
+    hand_ = Spares::kNoCell;
     return;
   }
   // First, so that no kill leaves a spare that needs a charge which has gone elsewhere.
-  spares_.put_back(std::exchange(hand_, Spares::kNoSlot));
+  spares_.put_back(std::exchange(hand_, Spares::kNoCell));
   stash_.credit += retired.kind().size();
   segment_.control.memory_changed.notify();
 }
@@ -239,7 +239,7 @@ void Turn::cash_retired() {
         block.group.empty() || ++stash_.puts_in_other_groups % kPutsToEarnAGroup == 0;
     return has_earned_it ? Attempt::kNeedsRefill : Attempt::kNeedsLock;
   }
-  wanted_.spared = spared_by(group);
+  wanted_.exempt = exempted_by(group);
   if (!take_spare(kind)) return Attempt::kNeedsRefill;
   const Id id = spares_[hand_].row();
   BlockEntry& entry = segment_.entries[id];
@@ -302,7 +302,7 @@ void Turn::cash_retired() {
   for (int tries = 0; tries < kLatchTries; ++tries) {
     const Site site = look(name.hash, &name);
     if (site.bucket == nullptr || site.name.sealed == kNil || !can_retire(site)) break;
-    if (spares_.empty_slots() == 0 || spares_.bytes() > stash_size(segment_, stash_.pool) ||
+    if (spares_.empty_cells() == 0 || spares_.bytes() > stash_size(segment_, stash_.pool) ||
         !can_tally(site.name.sealed))
       return Attempt::kNeedsRefill;
     if (!latch(site)) continue;
@@ -318,7 +318,7 @@ void Turn::cash_retired() {
 Attempt Turn::begin_promotion(Id id) {
   const SpareKind kind = SpareKind::of(segment_.keys[id].extent.size(), 0);
   __builtin_prefetch(&bucket_of(segment_, hash_of(segment_, id)), 1);
-  wanted_.spared = spared_by(group_of(segment_, id));
+  wanted_.exempt = exempted_by(group_of(segment_, id));
   return take_spare(kind) && can_tally(id) ? pay(kind, kNil) : Attempt::kNeedsRefill;
 }
 
@@ -347,7 +347,7 @@ bool Turn::take_spare(SpareKind kind) {
   if (spares_.bytes() > stash_size(segment_, stash_.pool)) return false;
   hand_ = spares_.take(kind);
   prefetch_for_filling(segment_, spares_.next_of(kind), kind.size());
-  return hand_ != Spares::kNoSlot;
+  return hand_ != Spares::kNoCell;
 }
 
 Attempt Turn::pay(SpareKind kind, Id kept) {
@@ -367,7 +367,7 @@ std::optional<Turn::Victim> Turn::as_victim(Id id) const {
   const Victim victim{block, traits(entry.level).disk};
   const bool suits =
       block.state.has(BlockState::kAtRest) && !block.state.has(BlockState::kWithdrawn) &&
-      entry.stage.get() == victim.stage() && entry.pool == stash_.pool.get() &&
+      entry.condition.get() == victim.condition() && entry.pool == stash_.pool.get() &&
       suits_stash(segment_, entry.pool, segment_.keys[id].extent.size()) &&
       !wants_sample(segment_, victim.stays_on_disk ? Event::kEvicted : Event::kDropped) &&
       !is_pinned(segment_, id);
@@ -388,16 +388,16 @@ std::optional<Turn::Victim> Turn::as_victim(Id id) const {
   const alloc::Filter candidates = candidates_of(stash_.pool, kNil);
   boost::container::static_vector<Victim, Refill::kMostVictims> victims;
   std::uint64_t total = credit_;
-  std::size_t spared = 0;
+  std::size_t exempt = 0;
   for (std::uint32_t at = run.next; at < run.end && total < kind.size(); ++at) {
     const Id id = run.ids[at];
     prefetch_victims(segment_, std::span(run.ids).first(run.end).subspan(at));
     if (columns.stamp(id) > run.horizon || !candidates.admits(columns.eviction_flags[id])) {
-      if (victims.empty() && spared == 0) run.next = at + 1;
+      if (victims.empty() && exempt == 0) run.next = at + 1;
       continue;
     }
-    if (group_of(segment_, id) == wanted_.spared) {
-      if (++spared > Refill::kMostVictims) return Attempt::kNeedsLock;
+    if (group_of(segment_, id) == wanted_.exempt) {
+      if (++exempt > Refill::kMostVictims) return Attempt::kNeedsLock;
       continue;
     }
     if (!can_tally(id)) return Attempt::kNeedsRefill;
@@ -409,8 +409,8 @@ std::optional<Turn::Victim> Turn::as_victim(Id id) const {
     total += segment_.keys[id].extent.size();
   }
   if (total < kind.size())
-    return victims.empty() && spared == 0 ? Attempt::kNeedsRefill : Attempt::kNeedsLock;
-  if (spares_.empty_slots() < victims.size() ||
+    return victims.empty() && exempt == 0 ? Attempt::kNeedsRefill : Attempt::kNeedsLock;
+  if (spares_.empty_cells() < victims.size() ||
       !spares_.has(kind.with_size(0), wanted_.bare_spares))
     return Attempt::kNeedsRefill;
   for (const Victim& victim : victims) {
@@ -424,31 +424,32 @@ bool Turn::evict(const Victim& victim, SpareKind bare) {
   const Id id = victim.block.id;
   std::string name =
       evictions_ != nullptr ? name_of(segment_, id) : std::string();  // It may throw.
-  const Spares::Slot slot = victim.stays_on_disk ? spares_.take(bare) : spares_.take_empty();
-  if (slot == Spares::kNoSlot) return false;
+  const Spares::Cell cell = victim.stays_on_disk ? spares_.take(bare) : spares_.take_empty();
+  if (cell == Spares::kNoCell) return false;
   Site site;
   const Id group = group_of(segment_, id);
-  if (group == wanted_.spared || !can_tally(id) || !latch_block(victim.block, site)) {
-    spares_.put_back(slot);
+  if (group == wanted_.exempt || !can_tally(id) || !latch_block(victim.block, site)) {
+    spares_.put_back(cell);
     return false;
   }
   const alloc::Extent& extent = segment_.keys[id].extent;
   withdraw(segment_, txn_, id);
-  // A stage can change, and change back, under one state.
-  const bool goes = segment_.entries[id].stage.get() == victim.stage() && !is_pinned(segment_, id);
+  // A condition can change, and change back, under one state.
+  const bool goes =
+      segment_.entries[id].condition.get() == victim.condition() && !is_pinned(segment_, id);
   if (!goes) {
     readmit(segment_, txn_, id);
   } else if (victim.stays_on_disk) {
-    const Id receiver = spares_[slot].row();
+    const Id receiver = spares_[cell].row();
     take_step(id, kInMemoryAndOnDisk, Step::kLoseMemory, group);
     trade_extents(segment_, txn_, id, receiver);
     txn_.set(segment_.keys[receiver].extent.measure, alloc::Extent::of_size(extent.size()));
-    txn_.publish(spares_.word(slot),
+    txn_.publish(spares_.word(cell),
                  Spare::of(receiver, bare.with_size(extent.size())).word | Spare::kInHand);
   } else {
     leave_ghost(segment_, id);
     mark_lost(segment_, id);
-    retire(id, slot, 0);
+    retire(id, cell, 0);
   }
   const std::uint64_t size = extent.size();
   const std::uint64_t length = extent.length();
@@ -458,7 +459,7 @@ bool Turn::evict(const Victim& victim, SpareKind bare) {
     txn_.add(tallies[victim.stays_on_disk ? Tally::kEvictedBytes : Tally::kDroppedBytes], length);
   }
   commit_and_unlatch(site);
-  spares_.put_back(slot);
+  spares_.put_back(cell);
   if (!goes) return false;
   credit_ += size;
   if (evictions_ != nullptr) evictions_->push_back({std::move(name), length, victim.stays_on_disk});

@@ -13,7 +13,7 @@ namespace spillway::store {
 
 // Names one opening of a stash, or none if it is 0. From the lowest bit: Stash::kInUse, the index,
 // and a count.
-struct Ticket {
+struct StashHandle {
   static constexpr std::uint64_t kNextOpening = 2 * segment::kMaxStashes;
 
   std::uint64_t word = 0;
@@ -43,7 +43,7 @@ struct Refill {
   // Spares with no extent, each to take that of a victim that stays on disk.
   std::size_t bare_spares = 0;
   std::string_view group;  // Of a put. The stash also gets a free place for another's tallies.
-  Id spared = kNil;        // The group whose blocks the call may not evict, once it is known.
+  Id exempt = kNil;        // The group whose blocks the call may not evict, once it is known.
 };
 
 enum class Attempt : std::uint8_t {
@@ -56,7 +56,7 @@ enum class Attempt : std::uint8_t {
 class Turn {
  public:
   // `evictions`, if set, receives those that it makes.
-  Turn(const Segment& segment, Ticket ticket, std::vector<Eviction>* evictions = nullptr);
+  Turn(const Segment& segment, StashHandle handle, std::vector<Eviction>* evictions = nullptr);
   Turn(const Turn&) = delete;
   Turn& operator=(const Turn&) = delete;
   ~Turn();
@@ -92,7 +92,7 @@ class Turn {
     Found block;
     bool stays_on_disk;
 
-    Stage stage() const { return stays_on_disk ? kInMemoryAndOnDisk : kInMemoryOnly; }
+    Condition condition() const { return stays_on_disk ? kInMemoryAndOnDisk : kInMemoryOnly; }
   };
 
   void empty_hands();
@@ -103,10 +103,10 @@ class Turn {
   bool can_tally(Id id) const;
   Id group_named(std::string_view name) const;
   bool can_retire(const Site& site) const;
-  void retire(Id id, Spares::Slot slot, std::uint64_t flags);
+  void retire(Id id, Spares::Cell cell, std::uint64_t flags);
   void cash_retired();
   segment::Tallies& tallies_of(Id group);
-  void take_step(Id id, Stage from, Step step, Id group);
+  void take_step(Id id, Condition from, Step step, Id group);
 
   bool take_spare(SpareKind kind);
   Attempt pay(SpareKind kind, Id kept);
@@ -116,11 +116,11 @@ class Turn {
 
   const Segment& segment_;
   segment::Stash& stash_;
-  Ticket ticket_;
+  StashHandle handle_;
   std::vector<Eviction>* evictions_;
   Spares spares_{stash_};
   alloc::Transaction txn_{stash_.journal};
-  Spares::Slot hand_ = Spares::kNoSlot;
+  Spares::Cell hand_ = Spares::kNoCell;
   std::uint64_t credit_ = 0;  // In hand.
   Refill wanted_;
   bool is_ours_ = false;

@@ -10,7 +10,7 @@
 namespace spillway::store {
 namespace {
 
-using segment::FailureTally;
+using segment::FailureCounts;
 
 constexpr std::uint64_t kClaimLapsesAfterMs = 1000;
 constexpr std::uint64_t kCurrentForSeconds = 60;
@@ -59,15 +59,15 @@ bool has_found_room(const Segment& segment, Reason reason, const Room& then) {
 }
 
 // Of two at the same moment, either may stand for both.
-void give_account(const Segment& segment, FailureTally& tally, const FailedCall& call) {
+void give_account(const Segment& segment, FailureCounts& counts, const FailedCall& call) {
   const std::uint64_t now = unix_milliseconds();
-  std::uint64_t claimed = tally.claimed_at;
+  std::uint64_t claimed = counts.claimed_at;
   if (std::max(now, claimed) - std::min(now, claimed) < kClaimLapsesAfterMs ||
-      !tally.claimed_at.compare_exchange_strong(claimed, now)) {
+      !counts.claimed_at.compare_exchange_strong(claimed, now)) {
     return;
   }
-  const std::uint64_t next = tally.accounts_shown + 1;
-  FailureTally::Account& account = tally.accounts[next % 2];
+  const std::uint64_t next = counts.accounts_shown + 1;
+  FailureCounts::Account& account = counts.accounts[next % 2];
   // A reader who sees any of what follows then sees that this account is no longer shown.
   std::atomic_thread_fence(std::memory_order_release);
   account.at.set(now);
@@ -79,8 +79,8 @@ void give_account(const Segment& segment, FailureTally& tally, const FailedCall&
   account.room[1].set(room.unheld + call.own_bytes);
   account.room[2].set(room.disk_limit);
   account.room[3].set(room.blocks);
-  tally.accounts_shown.store(next, std::memory_order_release);
-  tally.claimed_at.store(0, std::memory_order_release);
+  counts.accounts_shown.store(next, std::memory_order_release);
+  counts.claimed_at.store(0, std::memory_order_release);
 }
 
 struct DatedFailure {
@@ -89,15 +89,15 @@ struct DatedFailure {
 };
 
 DatedFailure read_account(const Segment& segment, std::size_t index, std::uint64_t count) {
-  const FailureTally& tally = segment.control.statistics.failures[index];
+  const FailureCounts& counts = segment.control.statistics.failures[index];
   DatedFailure read{
       .report = {.operation = std::string(kOperationNames[index / segment::kFailureReasons]),
                  .reason = std::string(kReasonNames[index % segment::kFailureReasons]),
                  .count = count}};
   for (int tries = 0; tries < 1000; ++tries) {
-    const std::uint64_t shown = tally.accounts_shown;
+    const std::uint64_t shown = counts.accounts_shown;
     if (shown == 0) break;
-    const FailureTally::Account& account = tally.accounts[shown % 2];
+    const FailureCounts::Account& account = counts.accounts[shown % 2];
     read.at = account.at;
     read.report.age_seconds = seconds_since(read.at);
     read.report.pid = account.pid;
@@ -108,7 +108,7 @@ DatedFailure read_account(const Segment& segment, std::size_t index, std::uint64
         !has_found_room(segment, static_cast<Reason>(index % segment::kFailureReasons),
                         {account.room[0], account.room[1], account.room[2], account.room[3]});
     std::atomic_thread_fence(std::memory_order_acquire);
-    if (tally.accounts_shown == shown) break;
+    if (counts.accounts_shown == shown) break;
   }
   return read;
 }
@@ -119,13 +119,13 @@ void record_failure(const Segment& segment, const FailedCall& call) {
   const auto operation = static_cast<std::size_t>(call.operation);
   const auto reason = static_cast<std::size_t>(call.reason);
   segment::Statistics& statistics = segment.control.statistics;
-  FailureTally& tally = statistics.failures[operation * segment::kFailureReasons + reason];
-  give_account(segment, tally, call);
+  FailureCounts& counts = statistics.failures[operation * segment::kFailureReasons + reason];
+  give_account(segment, counts, call);
   if (is_refusal(kOperationNames[operation], kReasonNames[reason]))
     statistics.refusals.add_among_other_writers();
   // With others unlogged, the coordinator has set itself a time to look.
-  const std::uint64_t earlier = tally.count++;
-  if (earlier == tally.logged) segment.preamble.doorbell.notify();
+  const std::uint64_t earlier = counts.count++;
+  if (earlier == counts.logged) segment.preamble.doorbell.notify();
 }
 
 std::vector<FailureReport> all_failures(const Segment& segment) {
@@ -146,8 +146,9 @@ bool is_refusal(const FailureReport& failure) {
 }
 
 bool has_unlogged_failures(const Segment& segment) {
-  return std::ranges::any_of(segment.control.statistics.failures,
-                             [](const FailureTally& tally) { return tally.count != tally.logged; });
+  return std::ranges::any_of(segment.control.statistics.failures, [](const FailureCounts& counts) {
+    return counts.count != counts.logged;
+  });
 }
 
 std::vector<FailureReport> take_unlogged_failures(const Segment& segment) {

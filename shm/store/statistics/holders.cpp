@@ -37,8 +37,9 @@ class Holdings {
 
 void add_drafts_and_tasks(const Segment& segment, const HolderQuery& query, Holdings& holdings) {
   for (Id slot = segment::kFirstWorkerSlot; slot < segment.mapped_slots(); ++slot) {
-    for_each_of_list(segment, segment.slots[slot].drafts, [&](Id id, Stage stage) {
-      if (segment.entries[id].pool == query.pool) holdings.add(slot, charge_of(segment, id, stage));
+    for_each_of_list(segment, segment.slots[slot].drafts, [&](Id id, Condition condition) {
+      if (segment.entries[id].pool == query.pool)
+        holdings.add(slot, charge_of(segment, id, condition));
     });
     for_each_task_of(segment, slot, [&](Id task) {
       const auto& share = share_of(segment, task, query.pool);
@@ -57,9 +58,9 @@ Holders survey_holders(const Segment& segment, const HolderQuery& query) {
   for (Id slot = segment::kFirstWorkerSlot; slot < segment.mapped_slots(); ++slot) {
     for_each_pin(segment, slot, query.immovable ? PinKind::kView : kViewOrHold, [&](Id id) {
       if (segment.entries[id].pool != query.pool) return;
-      const Stage stage = segment.entries[id].stage;
-      holdings.add(slot, charge_of(segment, id, stage));
-      if (is_cached(stage) && !stage.parked()) unparked.push_back(id);
+      const Condition condition = segment.entries[id].condition;
+      holdings.add(slot, charge_of(segment, id, condition));
+      if (is_cached(condition) && !condition.parked()) unparked.push_back(id);
     });
   }
   std::ranges::sort(unparked);
@@ -67,8 +68,8 @@ Holders survey_holders(const Segment& segment, const HolderQuery& query) {
 
   Holders holders{.largest = holdings.describe_largest(segment)};
   for (const Id id : unparked) {
-    const bool spared = group_of(segment, id) == query.spared_group;
-    (spared ? holders.unparked_in_group : holders.unparked_outside_group) +=
+    const bool exempt = group_of(segment, id) == query.exempt_group;
+    (exempt ? holders.unparked_in_group : holders.unparked_outside_group) +=
         segment.keys[id].extent.size();
   }
   return holders;
@@ -78,9 +79,10 @@ PinTotals pins_of(const Segment& segment, Id slot) {
   PinTotals totals;
   for_each_pin(segment, slot, kViewOrHold, [&](Id id) {
     ++totals.blocks;
-    const Stage stage = segment.entries[id].stage;
-    totals.bytes += charge_of(segment, id, stage);
-    if (stage.phase == Phase::kDoomed) totals.removed_bytes += charge_of(segment, id, stage);
+    const Condition condition = segment.entries[id].condition;
+    totals.bytes += charge_of(segment, id, condition);
+    if (condition.phase == Phase::kDoomed)
+      totals.removed_bytes += charge_of(segment, id, condition);
   });
   return totals;
 }

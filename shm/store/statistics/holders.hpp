@@ -11,7 +11,7 @@ namespace spillway::store {
 
 struct HolderQuery {
   Pool pool = Pool::kOnHeap;
-  Id spared_group = kNil;
+  Id exempt_group = kNil;
   Id except_task = kNil;
   bool immovable = false;  // Only views, open writers and pages count.
 };

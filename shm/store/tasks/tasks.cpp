@@ -67,7 +67,7 @@ void for_each_task_to_ask(const Segment& segment, Id asker, Pool pool, Visit vis
 }  // namespace
 
 Result<Id> start_task(Lock& lock, const segment::WaitLimit& wait_limit) {
-  if (Status room = ensure_spare_row(lock, Table::kTasks, wait_limit); !room) return room;
+  if (Status room = ensure_free_row(lock, Table::kTasks, wait_limit); !room) return room;
   segment::TaskEntry* tasks = lock.segment.tasks;
   segment::Slot& slot = lock.segment.slots[lock.own_slot()];
   const Id id = lock.control.tasks.take(txn(lock), {tasks, tasks->in_slot.next});
@@ -88,7 +88,7 @@ Result<Id> start_task(Lock& lock, const segment::WaitLimit& wait_limit) {
 bool end_task(Locked& locked, Id task) {
   segment::TaskEntry* tasks = locked.segment.tasks;
   for (std::uint32_t freed = 0; !tasks[task].pages.empty(); ++freed) {
-    if (freed == Lock::kWorkPerHold) return false;
+    if (freed == Lock::kWorkPerLockHold) return false;
     free_page(locked, tasks[task].pages.first);
   }
   for (const Pool pool : kBothPools) give_back(locked, task, pool, alloc::kMaxSize, 0);
@@ -129,7 +129,7 @@ std::optional<std::uint64_t> grant_execution(Locked& locked, Id task, Pool pool,
 }
 
 std::uint64_t fair_share(Locked& locked, Id task, Pool pool) {
-  settle_stashes(locked, pool);
+  reconcile_stashes(locked, pool);
   const alloc::Ledger& ledger = locked.segment.pool(pool).ledger;
   const auto& share = share_of(locked.segment, task, pool);
   const std::uint64_t tasks = ledger.active_tasks + (share.active ? 0 : 1);
@@ -228,7 +228,7 @@ void seal_page(Locked& locked, Id page, const NewBlock& block, const NameSite& s
   link_name(locked.segment, txn(locked), page, site);
   commit_sealed(locked, page, site.sealed, length);
   keep_chains_short(locked);
-  note_pressure(locked, entry.pool, alloc::charge_for(length), spared_by(group));
+  note_pressure(locked, entry.pool, alloc::charge_for(length), exempted_by(group));
 }
 
 bool must_break_deadlock(const Segment& segment, Id task, Pool pool) {

@@ -57,7 +57,7 @@ Status await_latch(Lock& lock, std::uint32_t hash, const segment::WaitLimit& wai
 }
 
 Status latch_row(Lock& lock, Id id, const segment::WaitLimit& wait_limit) {
-  // A block's stage changes before its state, and may be rolled back.
+  // A block's condition changes before its state, and may be rolled back.
   const auto is_spare = [&] {
     return !state_of(lock.segment, id).has(BlockState::kVisible) &&
            lock.entry(id).phase() == Phase::kSpare;
@@ -71,7 +71,7 @@ Status latch_row(Lock& lock, Id id, const segment::WaitLimit& wait_limit) {
 
 bool is_latched(const Locked& locked, std::uint32_t hash) {
   return Bucket{bucket_of(locked.segment, hash).load()}.latch() ==
-         Bucket::latch_of_hold(locked.control.latching_holds);
+         Bucket::latch_of_lock_hold(locked.control.latching_holds);
 }
 
 }  // namespace spillway::store

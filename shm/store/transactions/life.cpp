@@ -21,10 +21,10 @@ alloc::Column<alloc::Logged<Id>> free_row_links(const Segment& segment) {
   return {segment.entries, segment.entries->in_list.next};
 }
 
-// One step of one row, carried into everything that follows from its stage.
+// One step of one row, carried into everything that follows from its condition.
 class Transition {
  public:
-  Transition(Locked& locked, Id id, Stage from, Step step)
+  Transition(Locked& locked, Id id, Condition from, Step step)
       : locked_(locked),
         segment_(locked.segment),
         txn_(txn(locked)),
@@ -38,7 +38,7 @@ class Transition {
 
   void carry_out() const {
     require_latch();
-    txn_.set(entry_.stage, to_);
+    txn_.set(entry_.condition, to_);
     update_memory();
     if (is_staged(from_) || is_staged(to_)) update_staging();
     update_queues();
@@ -125,8 +125,10 @@ class Transition {
     if (!is_named(from_) && !is_named(to_)) return;
     segment::Group& group = segment_.groups[group_];
     const alloc::Extent& extent = segment_.keys[id_].extent;
-    const int sealed = change_in([](Stage stage) { return stage.phase == Phase::kSealed; });
-    count(group.drafts, change_in([](Stage stage) { return stage.phase == Phase::kDraft; }));
+    const int sealed =
+        change_in([](Condition condition) { return condition.phase == Phase::kSealed; });
+    count(group.drafts,
+          change_in([](Condition condition) { return condition.phase == Phase::kDraft; }));
     count(group.sealed_blocks, sealed);
     count(locked_.control.sealed_blocks, sealed);
     count(group.disk_bytes, change_in(is_on_disk), extent.length());
@@ -138,7 +140,7 @@ class Transition {
       if (is_put_again(segment_, group_, id_)) count_losses(locked_, group_, 0, 1);
     }
     const int cached = change_in(is_cached);
-    const int parked = change_in([](Stage stage) { return stage.parked(); });
+    const int parked = change_in([](Condition condition) { return condition.parked(); });
     const bool spillable = traits(entry_.level).disk;
     const std::uint64_t size = extent.size();
     const auto tally = [&](segment::CacheTotals& totals) {
@@ -153,13 +155,17 @@ class Transition {
   }
 
   void update_order() const {
-    if (change_in([](Stage stage) { return is_cached(stage) || is_staged_block(stage); }) > 0)
+    if (change_in([](Condition condition) {
+          return is_cached(condition) || is_staged_block(condition);
+        }) > 0)
       touch(segment_, id_);
     txn_.set(segment_.eviction_flags[id_], eviction_flags_for(entry_, to_, group_));
-    if (change_in([](Stage stage) { return is_cached(stage) && !stage.parked(); }) <= 0) return;
+    if (change_in(
+            [](Condition condition) { return is_cached(condition) && !condition.parked(); }) <= 0)
+      return;
     segment::PoolControl& pool = segment_.pool(entry_.pool);
     if (from_.parked()) pool.returns.add(id_);
-    if (const Id spared = pool.coldest_outside_group.spared; spared != kNil && spared != group_)
+    if (const Id exempt = pool.coldest_outside_group.exempt; exempt != kNil && exempt != group_)
       pool.newcomers_outside_group.add(id_);
   }
 
@@ -180,9 +186,9 @@ class Transition {
   }
 
   void wake_waiters() const {
-    const auto is_a_job = [](Stage stage) {
-      return is_being_written(stage) || stage.place == Place::kAwaitingRead ||
-             is_being_moved_or_read(stage) || stage.phase == Phase::kDiscarded;
+    const auto is_a_job = [](Condition condition) {
+      return is_being_written(condition) || condition.place == Place::kAwaitingRead ||
+             is_being_moved_or_read(condition) || condition.phase == Phase::kDiscarded;
     };
     if (change_in(is_a_job) < 0 || change_in(awaits_placement) < 0 || from_.moving())
       locked_.wake_job_waiters();
@@ -196,15 +202,15 @@ class Transition {
   BlockEntry& entry_;
   Id id_;
   Id group_;
-  Stage from_;
-  Stage to_;
+  Condition from_;
+  Condition to_;
 };
 
 }  // namespace
 
-bool is_reachable(Stage stage) {
-  static const std::vector<Stage> reachable = [] {
-    std::vector<Stage> found{Stage{}};
+bool is_reachable(Condition condition) {
+  static const std::vector<Condition> reachable = [] {
+    std::vector<Condition> found{Condition{}};
     for (std::size_t next = 0; next < found.size(); ++next) {
       for (int step = 0; step <= static_cast<int>(Step::kFree); ++step) {
         const auto to = after(found[next], static_cast<Step>(step));
@@ -213,7 +219,7 @@ bool is_reachable(Stage stage) {
     }
     return found;
   }();
-  return std::ranges::find(reachable, stage) != reachable.end();
+  return std::ranges::find(reachable, condition) != reachable.end();
 }
 
 Id take_row(Locked& locked, Pool pool, Id group) {
@@ -245,23 +251,23 @@ Id take_row(Locked& locked, Pool pool, Id group) {
 }
 
 [[gnu::hot, gnu::flatten, gnu::noinline]] void advance(Locked& locked, Id id, Step step) {
-  Transition(locked, id, locked.entry(id).stage, step).carry_out();
+  Transition(locked, id, locked.entry(id).condition, step).carry_out();
 }
 
-void advance_from(Locked& locked, Id id, Stage usual, Step step) {
-  if (locked.entry(id).stage.get() != usual) return advance(locked, id, step);
+void advance_from(Locked& locked, Id id, Condition usual, Step step) {
+  if (locked.entry(id).condition.get() != usual) return advance(locked, id, step);
   Transition(locked, id, usual, step).carry_out();
 }
 
 void advance_fresh(Locked& locked, Id id, Step step) {
-  Transition(locked, id, Stage{}, step).carry_out();
+  Transition(locked, id, Condition{}, step).carry_out();
 }
 
 Id take_spare_row(Locked& locked, Pool pool, std::uint64_t size) {
   const Id id = take_row(locked, pool, segment::kUngrouped);
   txn(locked).init(locked.segment.keys[id].extent.measure, alloc::Extent::of_size(size));
   static_assert(after({}, Step::kSetAside) == kSpare);
-  txn(locked).set(locked.entry(id).stage, kSpare);
+  txn(locked).set(locked.entry(id).condition, kSpare);
   return id;
 }
 

@@ -7,10 +7,10 @@
 #include "shm/store/directory/block_state.hpp"
 #include "shm/store/transactions/lock.hpp"
 
-// The life of a row of the directory: its stages, the steps between them, and what each stage
-// implies. Under the lock a stage changes only in advance(), which derives the lists, the totals,
-// the ledger and what readers see from this file. docs/internals/store.md has the same steps
-// as a table.
+// The life of a row of the directory: its conditions, the steps between them, and what each
+// condition implies. Under the lock a condition changes only in advance(), which derives the lists,
+// the totals, the ledger and what readers see from this file. docs/internals/store.md has the same
+// steps as a table.
 namespace spillway::store {
 
 enum class Step : std::uint8_t {
@@ -57,74 +57,82 @@ enum class Step : std::uint8_t {
   kFree,
 };
 
-inline constexpr Stage kInMemoryOnly{Phase::kSealed, Place::kResident};
-inline constexpr Stage kInMemoryAndOnDisk{Phase::kSealed, Place::kResident, Copy::kPresent};
-inline constexpr Stage kOnDiskOnly{Phase::kSealed, Place::kNone, Copy::kPresent};
-inline constexpr Stage kSpare{Phase::kSpare, Place::kResident};
+inline constexpr Condition kInMemoryOnly{Phase::kSealed, Place::kResident};
+inline constexpr Condition kInMemoryAndOnDisk{Phase::kSealed, Place::kResident, Copy::kPresent};
+inline constexpr Condition kOnDiskOnly{Phase::kSealed, Place::kNone, Copy::kPresent};
+inline constexpr Condition kSpare{Phase::kSpare, Place::kResident};
 
-constexpr bool is_named(Stage stage) {
-  return stage.phase == Phase::kDraft || stage.phase == Phase::kSealed;
+constexpr bool is_named(Condition condition) {
+  return condition.phase == Phase::kDraft || condition.phase == Phase::kSealed;
 }
 // Its row has the text of a name, or room for one.
-constexpr bool keeps_name(Stage stage) {
-  return is_named(stage) || stage.phase == Phase::kDoomed || stage.phase == Phase::kSpare;
+constexpr bool keeps_name(Condition condition) {
+  return is_named(condition) || condition.phase == Phase::kDoomed ||
+         condition.phase == Phase::kSpare;
 }
-constexpr bool is_unsealed(Stage stage) { return stage.phase == Phase::kDraft; }
-constexpr bool is_cached(Stage stage) {
-  return stage.phase == Phase::kSealed && stage.place == Place::kResident;
+constexpr bool is_unsealed(Condition condition) { return condition.phase == Phase::kDraft; }
+constexpr bool is_cached(Condition condition) {
+  return condition.phase == Phase::kSealed && condition.place == Place::kResident;
 }
-constexpr bool is_staged(Stage stage) { return stage.place == Place::kStaged; }
-constexpr bool is_staged_block(Stage stage) {
-  return stage.phase == Phase::kSealed && is_staged(stage);
+constexpr bool is_staged(Condition condition) { return condition.place == Place::kStaged; }
+constexpr bool is_staged_block(Condition condition) {
+  return condition.phase == Phase::kSealed && is_staged(condition);
 }
 // As users see it.
-constexpr bool is_on_disk(Stage stage) {
-  return stage.copy == Copy::kPresent || is_staged_block(stage);
+constexpr bool is_on_disk(Condition condition) {
+  return condition.copy == Copy::kPresent || is_staged_block(condition);
 }
 // In a pool.
-constexpr bool is_placed(Stage stage) {
-  return stage.place != Place::kNone && stage.place != Place::kAwaitingExtent && !is_staged(stage);
+constexpr bool is_placed(Condition condition) {
+  return condition.place != Place::kNone && condition.place != Place::kAwaitingExtent &&
+         !is_staged(condition);
 }
-constexpr bool awaits_placement(Stage stage) {
-  return stage.place == Place::kAwaitingExtent || stage.place == Place::kGrowing;
+constexpr bool awaits_placement(Condition condition) {
+  return condition.place == Place::kAwaitingExtent || condition.place == Place::kGrowing;
 }
-constexpr bool is_being_written(Stage stage) {
-  return stage.copy == Copy::kQueued || stage.copy == Copy::kWriting;
+constexpr bool is_being_written(Condition condition) {
+  return condition.copy == Copy::kQueued || condition.copy == Copy::kWriting;
 }
-constexpr bool is_deferred(Stage stage) {
-  return is_staged_block(stage) && stage.copy == Copy::kNone;
+constexpr bool is_deferred(Condition condition) {
+  return is_staged_block(condition) && condition.copy == Copy::kNone;
 }
 // Its room in the staging area comes free with no worker's help.
-constexpr bool is_outgoing(Stage stage) {
-  return is_deferred(stage) || (is_staged(stage) && is_being_written(stage));
+constexpr bool is_outgoing(Condition condition) {
+  return is_deferred(condition) || (is_staged(condition) && is_being_written(condition));
 }
-constexpr bool is_watched(Stage stage) { return stage.phase == Phase::kDoomed || stage.parked(); }
-constexpr bool is_being_restored(Stage stage) {
-  return stage.place == Place::kAwaitingExtent || stage.place == Place::kAwaitingRead ||
-         stage.place == Place::kReading;
+constexpr bool is_watched(Condition condition) {
+  return condition.phase == Phase::kDoomed || condition.parked();
+}
+constexpr bool is_being_restored(Condition condition) {
+  return condition.place == Place::kAwaitingExtent || condition.place == Place::kAwaitingRead ||
+         condition.place == Place::kReading;
 }
 // A move or a read may write to its extent, which therefore cannot be freed.
-constexpr bool is_being_moved_or_read(Stage stage) {
-  return stage.moving() || stage.place == Place::kReading;
+constexpr bool is_being_moved_or_read(Condition condition) {
+  return condition.moving() || condition.place == Place::kReading;
 }
 
-// Nothing if that step does not start from that stage.
-constexpr std::optional<Stage> after(Stage from, Step step) {
+// Nothing if that step does not start from that condition.
+constexpr std::optional<Condition> after(Condition from, Step step) {
   const bool free = from.phase == Phase::kFree;
   const bool draft = from.phase == Phase::kDraft;
   const bool sealed = from.phase == Phase::kSealed;
   const bool wants_memory = (draft || sealed || from.phase == Phase::kPage) && !is_staged(from);
   const bool writable = is_cached(from) || is_staged_block(from);
   const bool at_rest = !is_being_moved_or_read(from);
-  const auto when = [](bool allowed, Stage to) {
+  const auto when = [](bool allowed, Condition to) {
     return allowed ? std::optional(to) : std::nullopt;
   };
-  const auto placed = [&](Place place) { return Stage{from.phase, place, from.copy, from.marks}; };
-  const auto copied = [&](Copy copy) { return Stage{from.phase, from.place, copy, from.marks}; };
+  const auto placed = [&](Place place) {
+    return Condition{from.phase, place, from.copy, from.marks};
+  };
+  const auto copied = [&](Copy copy) {
+    return Condition{from.phase, from.place, copy, from.marks};
+  };
   // A write of the block that would get in the way is called off, to be asked for again.
   const auto marked = [&](unsigned marks, Copy called_off = Copy::kNone) {
-    return Stage{from.phase, from.place, from.copy == called_off ? Copy::kNone : from.copy,
-                 static_cast<std::uint8_t>(marks)};
+    return Condition{from.phase, from.place, from.copy == called_off ? Copy::kNone : from.copy,
+                     static_cast<std::uint8_t>(marks)};
   };
 
   switch (step) {
@@ -167,7 +175,7 @@ constexpr std::optional<Stage> after(Stage from, Step step) {
       return when(draft && from.place == Place::kNone,
                   {Phase::kSealed, Place::kNone, Copy::kPresent});
     case Step::kSealPage:
-      return when(from == Stage{Phase::kPage, Place::kResident}, kInMemoryOnly);
+      return when(from == Condition{Phase::kPage, Place::kResident}, kInMemoryOnly);
 
     case Step::kQueueWrite:
       return when((writable || from.phase == Phase::kFrame) && !from.parked() &&
@@ -200,24 +208,25 @@ constexpr std::optional<Stage> after(Stage from, Step step) {
 
     case Step::kPark:
       return when(is_cached(from) && !from.parked(),
-                  marked(from.marks | Stage::kParked, Copy::kQueued));
+                  marked(from.marks | Condition::kParked, Copy::kQueued));
     case Step::kUnpark:
-      return when(from.parked(), marked(from.marks & Stage::kMoving));
+      return when(from.parked(), marked(from.marks & Condition::kMoving));
     case Step::kBeginMove:
       return when(
           at_rest && (from.place == Place::kGrowing ||
                       (from.place == Place::kResident && (sealed || from.phase == Phase::kDoomed))),
-          marked(from.marks | Stage::kMoving, Copy::kWriting));
+          marked(from.marks | Condition::kMoving, Copy::kWriting));
     case Step::kEndMove:
-      return when(from.moving(), marked(from.marks & Stage::kParked));
+      return when(from.moving(), marked(from.marks & Condition::kParked));
 
     case Step::kDoom: {
       // It keeps only the memory that someone may be using.
       Place place = from.place == Place::kGrowing ? Place::kResident : from.place;
       if (place == Place::kAwaitingExtent || place == Place::kAwaitingRead) place = Place::kNone;
-      return when(is_named(from) || from == kSpare || from == Stage{Phase::kPage, Place::kResident},
-                  {Phase::kDoomed, place, Copy::kNone,
-                   static_cast<std::uint8_t>(from.marks & Stage::kMoving)});
+      return when(
+          is_named(from) || from == kSpare || from == Condition{Phase::kPage, Place::kResident},
+          {Phase::kDoomed, place, Copy::kNone,
+           static_cast<std::uint8_t>(from.marks & Condition::kMoving)});
     }
     case Step::kDiscard:
       return when(at_rest && (is_named(from) || from.phase == Phase::kDoomed), {Phase::kDiscarded});
@@ -228,46 +237,49 @@ constexpr std::optional<Stage> after(Stage from, Step step) {
 }
 
 // Whether any run of steps leads there from a free row.
-bool is_reachable(Stage stage);
+bool is_reachable(Condition condition);
 
 // What readers are shown.
-inline std::uint64_t flags_for(const Segment& segment, const BlockEntry& entry, Stage stage,
+inline std::uint64_t flags_for(const Segment& segment, const BlockEntry& entry, Condition condition,
                                Id group, bool expires) {
   std::uint64_t flags = 0;
-  if (!keeps_name(stage) || stage.phase == Phase::kDraft) return flags;
-  if (is_staged(stage)) {
+  if (!keeps_name(condition) || condition.phase == Phase::kDraft) return flags;
+  if (is_staged(condition)) {
     flags = BlockState::kStaged;
-  } else if (stage.moving() || (stage.place != Place::kNone && stage.place != Place::kResident)) {
+  } else if (condition.moving() ||
+             (condition.place != Place::kNone && condition.place != Place::kResident)) {
     flags = BlockState::kComing;
-  } else if (stage.place == Place::kResident) {
+  } else if (condition.place == Place::kResident) {
     flags = BlockState::kResident;
   }
-  if (stage.phase == Phase::kSealed) flags |= BlockState::kVisible;
-  if (stage.phase == Phase::kSealed && expires) flags |= BlockState::kExpires;
-  if (stage.phase == Phase::kSealed && group != segment::kUngrouped) flags |= BlockState::kGrouped;
-  if (is_watched(stage)) flags |= BlockState::kWatched;
-  if (stage.phase == Phase::kSealed && !entry.owned) {
+  if (condition.phase == Phase::kSealed) flags |= BlockState::kVisible;
+  if (condition.phase == Phase::kSealed && expires) flags |= BlockState::kExpires;
+  if (condition.phase == Phase::kSealed && group != segment::kUngrouped)
+    flags |= BlockState::kGrouped;
+  if (is_watched(condition)) flags |= BlockState::kWatched;
+  if (condition.phase == Phase::kSealed && !entry.owned) {
     flags |= BlockState::kPlain;
     // A save follows the chains and takes blocks that have no copy, and latches neither.
-    if (stage == kOnDiskOnly || stage == kInMemoryAndOnDisk ||
-        (stage == kInMemoryOnly && segment.shape.persistent == 0))
+    if (condition == kOnDiskOnly || condition == kInMemoryAndOnDisk ||
+        (condition == kInMemoryOnly && segment.shape.persistent == 0))
       flags |= BlockState::kAtRest;
   }
   return entry.type != kRawBytes ? flags | BlockState::kTyped : flags;
 }
 
 // What evictors are shown.
-inline std::uint32_t eviction_flags_for(const BlockEntry& entry, Stage stage, Id group) {
+inline std::uint32_t eviction_flags_for(const BlockEntry& entry, Condition condition, Id group) {
   using alloc::EvictionFlags;
   std::uint32_t block_flags = group << EvictionFlags::kGroupShift;
-  if (stage.copy == Copy::kPresent && !entry.owned) block_flags |= EvictionFlags::kUnownedOnDisk;
-  if (!is_cached(stage) || stage.parked()) return block_flags;
+  if (condition.copy == Copy::kPresent && !entry.owned)
+    block_flags |= EvictionFlags::kUnownedOnDisk;
+  if (!is_cached(condition) || condition.parked()) return block_flags;
   block_flags |=
       EvictionFlags::kCandidate | (entry.pool == Pool::kOffHeap ? EvictionFlags::kOffHeap : 0);
   if (!traits(entry.level).disk)
     return block_flags | EvictionFlags::kNeedsNoWrite | EvictionFlags::kDroppable;
-  return block_flags |
-         (stage.copy == Copy::kPresent ? EvictionFlags::kNeedsNoWrite : EvictionFlags::kNeedsWrite);
+  return block_flags | (condition.copy == Copy::kPresent ? EvictionFlags::kNeedsNoWrite
+                                                         : EvictionFlags::kNeedsWrite);
 }
 
 inline Id group_of(const Segment& segment, Id id) {
@@ -275,39 +287,39 @@ inline Id group_of(const Segment& segment, Id id) {
 }
 
 // What the row is charged as storage.
-inline std::uint64_t charge_of(const Segment& segment, Id id, Stage stage) {
-  if (stage.place == Place::kNone || is_staged(stage) || stage.phase == Phase::kPage ||
-      stage.phase == Phase::kSpare)
+inline std::uint64_t charge_of(const Segment& segment, Id id, Condition condition) {
+  if (condition.place == Place::kNone || is_staged(condition) || condition.phase == Phase::kPage ||
+      condition.phase == Phase::kSpare)
     return 0;
-  return stage.place == Place::kGrowing ? segment.entries[id].growing_charge
-                                        : segment.keys[id].extent.size();
+  return condition.place == Place::kGrowing ? segment.entries[id].growing_charge
+                                            : segment.keys[id].extent.size();
 }
 
 // Whether the allocator has it. An empty block takes no room.
-inline bool has_extent(const Segment& segment, Id id, Stage stage) {
-  return is_placed(stage) && segment.keys[id].extent.size() != 0;
+inline bool has_extent(const Segment& segment, Id id, Condition condition) {
+  return is_placed(condition) && segment.keys[id].extent.size() != 0;
 }
 
-inline bool has_staged_extent(const Segment& segment, Id id, Stage stage) {
-  return is_staged(stage) && segment.keys[id].extent.size() != 0;
+inline bool has_staged_extent(const Segment& segment, Id id, Condition condition) {
+  return is_staged(condition) && segment.keys[id].extent.size() != 0;
 }
 
 // The list that it is on by its `in_queue` links, if any.
-inline alloc::List* queue_of(segment::Control& control, Stage stage) {
-  if (is_watched(stage)) return &control.watched;
-  if (stage.phase == Phase::kDiscarded) return &control.discard_queue;
-  if (awaits_placement(stage)) return &control.placement_queue;
-  if (stage.place == Place::kAwaitingRead) return &control.read_queue;
-  if (is_deferred(stage)) return &control.staging.deferred;
-  if (is_staged_block(stage) && stage.copy == Copy::kFailed) return &control.staging.failed;
-  return stage.copy == Copy::kQueued ? &control.write_queue : nullptr;
+inline alloc::List* queue_of(segment::Control& control, Condition condition) {
+  if (is_watched(condition)) return &control.watched;
+  if (condition.phase == Phase::kDiscarded) return &control.discard_queue;
+  if (awaits_placement(condition)) return &control.placement_queue;
+  if (condition.place == Place::kAwaitingRead) return &control.read_queue;
+  if (is_deferred(condition)) return &control.staging.deferred;
+  if (is_staged_block(condition) && condition.copy == Copy::kFailed) return &control.staging.failed;
+  return condition.copy == Copy::kQueued ? &control.write_queue : nullptr;
 }
 
 // The same for `in_list`.
-inline alloc::List* list_of(const Segment& segment, const BlockEntry& entry, Stage stage) {
-  if (is_unsealed(stage)) return &segment.slots[entry.writer].drafts;
-  if (stage.phase == Phase::kPage) return &segment.tasks[entry.task].pages;
-  return stage.phase == Phase::kFrame ? &segment.control.staging.frames : nullptr;
+inline alloc::List* list_of(const Segment& segment, const BlockEntry& entry, Condition condition) {
+  if (is_unsealed(condition)) return &segment.slots[entry.writer].drafts;
+  if (condition.phase == Phase::kPage) return &segment.tasks[entry.task].pages;
+  return condition.phase == Phase::kFrame ? &segment.control.staging.frames : nullptr;
 }
 
 }  // namespace spillway::store

@@ -13,11 +13,11 @@ namespace spillway::store {
 using alloc::Id;
 using alloc::kNil;
 using segment::BlockEntry;
+using segment::Condition;
 using segment::Copy;
 using segment::Phase;
 using segment::Place;
 using segment::Segment;
-using segment::Stage;
 using segment::Table;
 
 // Proof that the store's lock is held. A function that takes a Locked cannot unlock, so what its
@@ -39,7 +39,7 @@ class Locked {
   // What this hold puts in the buckets that it latches.
   std::uint8_t latch() {
     wake_ |= kLatched;
-    return Bucket::latch_of_hold(control.latching_holds.load(std::memory_order_relaxed));
+    return Bucket::latch_of_lock_hold(control.latching_holds.load(std::memory_order_relaxed));
   }
 
   Id own_slot() const { return self_.slot; }
@@ -102,9 +102,9 @@ class Lock : public Locked {
 
   // For a long job, between its transactions. A unit of work is about the change of one block, and
   // after so many it lets others in. After a failure the lock is not held.
-  static constexpr std::uint32_t kWorkPerHold = 256;
+  static constexpr std::uint32_t kWorkPerLockHold = 256;
   Status pace(const segment::WaitLimit& wait_limit, std::uint32_t work = 1) {
-    return (work_ += work) < kWorkPerHold ? Status() : let_others_in(wait_limit);
+    return (work_ += work) < kWorkPerLockHold ? Status() : let_others_in(wait_limit);
   }
   [[gnu::noinline]] Status let_others_in(const segment::WaitLimit& wait_limit);
 

@@ -75,7 +75,7 @@ bool settle_more_watched(Locked& locked) {
   alloc::List& watched = locked.control.watched;
   std::uint32_t left =
       std::min<std::uint32_t>(locked.control.watched_to_settle, locked.control.watched_count);
-  for (std::uint32_t work = 0; left > 0 && work < Lock::kWorkPerHold; --left, ++work) {
+  for (std::uint32_t work = 0; left > 0 && work < Lock::kWorkPerLockHold; --left, ++work) {
     const Id id = watched.first;
     settle(locked, id);
     if (watched.first != id || watched.last == id) continue;
@@ -96,7 +96,7 @@ Status vacate(Lock& lock, Id slot_id, const segment::WaitLimit& wait_limit) {
     if (!slot.drafts.empty()) {
       remove_block(lock, slot.drafts.first);
     } else if (!end_task(lock, slot.tasks.first)) {
-      work = Lock::kWorkPerHold;
+      work = Lock::kWorkPerLockHold;
     }
     if (Status paced = lock.pace(wait_limit, work); !paced) return paced;
   }

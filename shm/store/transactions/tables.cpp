@@ -98,7 +98,7 @@ Status grow(Lock& lock, Table table, const segment::WaitLimit& wait_limit) {
     // The last rows may be spares, or groups that only a stash has.
     if (Status closed = close_stashes(lock, lock.control.open_stashes, wait_limit); !closed)
       return closed;
-    return has_spare_row(lock, table) ? Status() : grown;
+    return has_free_row(lock, table) ? Status() : grown;
   }
   // The coordinator is at it. If it is stopped or dead, the caller's next try does the work.
   lock.release();
@@ -122,8 +122,8 @@ Status grow_ahead(Lock& lock, const segment::WaitLimit& wait_limit) {
   return {};
 }
 
-Status ensure_spare_row(Lock& lock, Table table, const segment::WaitLimit& wait_limit) {
-  while (!has_spare_row(lock, table)) {
+Status ensure_free_row(Lock& lock, Table table, const segment::WaitLimit& wait_limit) {
+  while (!has_free_row(lock, table)) {
     if (Status grown = grow(lock, table, wait_limit); !grown) return grown;
   }
   return {};

@@ -11,18 +11,18 @@ namespace spillway::store {
 void initialize_metadata(const Segment& segment);
 
 // For the tables of blocks, name tails, groups and tasks: how many more entries are sure to fit.
-inline std::uint32_t spare_rows(const Locked& locked, Table table) {
+inline std::uint32_t free_rows(const Locked& locked, Table table) {
   const segment::Control& control = locked.control;
   const std::uint32_t rows = locked.segment.rows(table) - 1;
   if (table == Table::kNameTails)
     return (rows - control.name_tails.high_water) / segment::NameTail::kMostRows;
-  const alloc::Slab& slab = table == Table::kBlocks   ? control.blocks
-                            : table == Table::kGroups ? control.groups
-                                                      : control.tasks;
-  return rows - slab.used;
+  const alloc::IdAllocator& ids = table == Table::kBlocks   ? control.blocks
+                                  : table == Table::kGroups ? control.groups
+                                                            : control.tasks;
+  return rows - ids.used;
 }
-inline bool has_spare_row(const Locked& locked, Table table) {
-  return spare_rows(locked, table) != 0;
+inline bool has_free_row(const Locked& locked, Table table) {
+  return free_rows(locked, table) != 0;
 }
 
 // Whether the table of expiries covers any row that the table of blocks could give out next.
@@ -48,6 +48,6 @@ Status grow(Lock& lock, Table table, const segment::WaitLimit& wait_limit);
 // For the coordinator: grows the tables that have asked for it.
 Status grow_ahead(Lock& lock, const segment::WaitLimit& wait_limit);
 // Returns with a row to spare, or fails as grow() does.
-Status ensure_spare_row(Lock& lock, Table table, const segment::WaitLimit& wait_limit);
+Status ensure_free_row(Lock& lock, Table table, const segment::WaitLimit& wait_limit);
 
 }  // namespace spillway::store

@@ -10,7 +10,7 @@
 namespace spillway::testing {
 namespace {
 
-using iouring::Listing;
+using iouring::CatalogEntry;
 
 class CatalogFiles : public ::testing::Test {
  protected:
@@ -18,14 +18,14 @@ class CatalogFiles : public ::testing::Test {
 
   CatalogFiles() { EXPECT_OK(catalog_.resume(**catalog_.read(), manifest_)); }
 
-  static Listing listing(std::uint32_t file) {
+  static CatalogEntry catalog_entry(std::uint32_t file) {
     return {"name", "group", Level::kDiskOnly, UINT64_MAX, kGiB, UINT32_MAX, 1, {file, 2, 3}};
   }
   // File 0 empties the shard.
   void append(const Files& changes) {
     std::string records;
     for (const auto& [shard, file] : changes) {
-      iouring::append_record(shard, std::vector(file == 0 ? 0 : 1, listing(file)), records);
+      iouring::append_record(shard, std::vector(file == 0 ? 0 : 1, catalog_entry(file)), records);
       expected_[shard] = file;
       if (file == 0) expected_.erase(shard);
     }
@@ -34,10 +34,11 @@ class CatalogFiles : public ::testing::Test {
   static Files files_in(const iouring::Replay& replay) {
     Files files;
     for (const iouring::ShardRecord& record : replay.shards) {
-      std::vector<Listing> listings;
-      iouring::append_listings(record, listings);
-      EXPECT_THAT(listings, ::testing::ElementsAre(listing(listings.at(0).copy.file)));
-      files[record.shard] = listings[0].copy.file;
+      std::vector<CatalogEntry> catalog_entries;
+      iouring::append_entries(record, catalog_entries);
+      EXPECT_THAT(catalog_entries,
+                  ::testing::ElementsAre(catalog_entry(catalog_entries.at(0).copy.file)));
+      files[record.shard] = catalog_entries[0].copy.file;
     }
     return files;
   }
@@ -79,17 +80,17 @@ TEST_F(CatalogFiles, AMendedCopyOutweighsOneThatHadLostARemoval) {
             Files());
 }
 
-TEST_F(CatalogFiles, AChunkLostInBothCostsOnlyItsOwnShards) {
+TEST_F(CatalogFiles, ASectionLostInBothCostsOnlyItsOwnShards) {
   for (std::uint32_t shard = 0; shard < 3; ++shard) append({{shard, 1}});
   std::array<std::string, 2> copies = catalog_.read().value()->copies;
   for (std::string& copy : copies) copy[copy.size() - 2 * 4096 + 35] ^= 1;
   const iouring::Replay replay = iouring::replay(copies).value();
   EXPECT_EQ(files_in(replay), (Files{{0, 1}, {2, 1}}));
-  EXPECT_EQ(replay.chunks_in_neither, 1);
+  EXPECT_EQ(replay.sections_in_neither, 1);
 }
 
 TEST_F(CatalogFiles, WhateverCanBeWrittenCanBeRead) {
-  std::mt19937_64 random(Listing::kLargestSize);
+  std::mt19937_64 random(CatalogEntry::kLargestSize);
   const auto extreme = [&](std::uint64_t least, std::uint64_t most) {
     const std::uint64_t power = std::uint64_t{1} << random() % 64;
     const std::array choices{least, least + 1, most - 1, most, power - 1, power, random()};
@@ -101,45 +102,46 @@ TEST_F(CatalogFiles, WhateverCanBeWrittenCanBeRead) {
     return std::string_view(texts).substr(random() % kMaxNameLength,
                                           extreme(shortest, kMaxNameLength));
   };
-  const auto any_listing = [&] {
+  const auto any_entry = [&] {
     Level level = Level::kNone;
     while (!traits(level).disk) level = static_cast<Level>(random() % detail::kLevels.size());
-    return Listing{text(1),
-                   text(0),
-                   level,
-                   extreme(0, UINT64_MAX),
-                   extreme(0, Listing::kLargestSize),
-                   static_cast<std::uint32_t>(extreme(0, UINT32_MAX)),
-                   extreme(0, UINT64_MAX),
-                   {static_cast<std::uint32_t>(extreme(1, UINT32_MAX)), extreme(0, UINT32_MAX),
-                    extreme(0, UINT32_MAX)}};
+    return CatalogEntry{text(1),
+                        text(0),
+                        level,
+                        extreme(0, UINT64_MAX),
+                        extreme(0, CatalogEntry::kLargestSize),
+                        static_cast<std::uint32_t>(extreme(0, UINT32_MAX)),
+                        extreme(0, UINT64_MAX),
+                        {static_cast<std::uint32_t>(extreme(1, UINT32_MAX)), extreme(0, UINT32_MAX),
+                         extreme(0, UINT32_MAX)}};
   };
-  std::map<std::uint32_t, std::vector<Listing>> written;
+  std::map<std::uint32_t, std::vector<CatalogEntry>> written;
   for (int commit = 0; commit < 20; ++commit) {
     std::string records;
     for (int record = 0; record < 30; ++record) {
       const auto shard = static_cast<std::uint32_t>(extreme(0, iouring::kShardCount - 1));
-      std::vector<Listing>& listings = written[shard];
-      listings.resize(extreme(0, 130));
-      std::ranges::generate(listings, any_listing);
-      iouring::append_record(shard, listings, records);
-      for (Listing& one : listings) one.expires_at = std::min(one.expires_at, iouring::kLastExpiry);
-      if (listings.empty()) written.erase(shard);
+      std::vector<CatalogEntry>& catalog_entries = written[shard];
+      catalog_entries.resize(extreme(0, 130));
+      std::ranges::generate(catalog_entries, any_entry);
+      iouring::append_record(shard, catalog_entries, records);
+      for (CatalogEntry& one : catalog_entries)
+        one.expires_at = std::min(one.expires_at, iouring::kLastExpiry);
+      if (catalog_entries.empty()) written.erase(shard);
     }
     ASSERT_OK(catalog_.append(records));
     ASSERT_OK(catalog_.compact_if_wasteful(written.size()));
     const auto contents = catalog_.read().value();
-    std::map<std::uint32_t, std::vector<Listing>> read;
+    std::map<std::uint32_t, std::vector<CatalogEntry>> read;
     for (const iouring::ShardRecord& record : contents->replay.shards)
-      iouring::append_listings(record, read[record.shard]);
+      iouring::append_entries(record, read[record.shard]);
     ASSERT_TRUE(read == written) << commit;
   }
 }
 
 TEST_F(CatalogFiles, ACommitWithARecordThatCouldNotBeReadFails) {
   std::string records;
-  iouring::append_record(1, {listing(0)}, records);
-  iouring::append_record(2, {listing(1)}, records);
+  iouring::append_record(1, {catalog_entry(0)}, records);
+  iouring::append_record(2, {catalog_entry(1)}, records);
   EXPECT_FALSE(catalog_.append(records).ok());
 }
 

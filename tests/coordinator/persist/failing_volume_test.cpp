@@ -240,8 +240,8 @@ TEST_P(FailingVolume, WhatCannotBeSavedOnAFullOneHoldsBackNoRemoval) {
     const Client client = reopen();
     ASSERT_OK(put_named(client, "large", 30 * kMiB));
     ASSERT_OK(client.flush());
-    // These are written, and their listings need far more than the catalog's reserve. Each fills
-    // its page, or repacking could make that room.
+    // These are written, and their catalog entries need far more than the catalog's reserve. Each
+    // fills its page, or repacking could make that room.
     fs::create_directory(stall);
     for (int i = 0; i < 2000; ++i) ASSERT_OK(put_named(client, long_name(i), 3800, kOnlyOnDisk));
     volume.fill();

@@ -63,7 +63,7 @@ TEST_F(LostCommits, WhereverBothCopiesAreCut) {
   EXPECT_TRUE(reopens_with(kCommits));
 }
 
-TEST_F(LostCommits, WhereverAChunkOfRecordsIsDamagedInBoth) {
+TEST_F(LostCommits, WhereverASectionOfRecordsIsDamagedInBoth) {
   for (const std::string& until_then : catalogs_) {
     std::string damaged = whole_;
     set_catalog(damaged.replace(until_then.size() - 4096, 4096, 4096, '\0'));
@@ -82,7 +82,7 @@ TEST_F(LostCommits, AnOlderCatalogOpensOnlyWhenItIsAskedFor) {
   EXPECT_THAT(refusal(config_), HasSubstr("lacks changes"));
 }
 
-TEST_F(LostCommits, WithNoNoteOfTheLastCommitACutInTheFirstChunksIsStillSeen) {
+TEST_F(LostCommits, WithNoNoteOfTheLastCommitACutInTheFirstSectionsIsStillSeen) {
   fs::remove(data_directory_ + "/committed");
   set_catalog(whole_.substr(0, 4096));
   ASSERT_TRUE(is_refused_and_untouched());

@@ -78,7 +78,7 @@ TEST_F(DamagedMetadata, CheckFindsAWrongDirectory) {
   expect_found(key.next, id, "chain");
   expect_found(key.name[0], 42, "does not match its hash");
   expect_found(key.extent.measure, alloc::Extent::of_size(100 * kKiB - 64), "not charged its size");
-  expect_found(entry.stage, segment::Stage{segment::Phase::kSealed}, "out of range");
+  expect_found(entry.condition, segment::Condition{segment::Phase::kSealed}, "out of range");
   expect_found(metadata_->eviction_flags[id], 1'000'000 << 8U, "out of range");
   expect_found(metadata_->eviction_flags[id], metadata_->eviction_flags[id] ^ 1U, "LRU order");
   expect_found(metadata_->groups[store::group_of(*metadata_, id)].stripes[0], 0, "overlooked");
@@ -130,7 +130,7 @@ TEST_F(DamagedMetadata, NoWrongWordInAnyTableMakesCheckCrashOrHang) {
   add(metadata_->tasks + 1, 1);
   add(metadata_->slots + segment::kFirstWorkerSlot, 1);
   add(metadata_->buckets, store::bucket_shape(*metadata_).count());
-  for (alloc::Slab* slab : {&control.blocks, &control.groups, &control.tasks}) add(slab, 1);
+  for (alloc::IdAllocator* ids : {&control.blocks, &control.groups, &control.tasks}) add(ids, 1);
   add(&control.name_tails, 1);
   for (alloc::List* list :
        {&control.watched, &control.write_queue, &control.discard_queue, &control.staging.deferred,

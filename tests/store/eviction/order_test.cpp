@@ -236,20 +236,21 @@ TEST(Order, ALargeRequestDropsNothingUntilTheWritesThatItNeedsHaveSucceeded) {
 TEST(Life, NoStageLosesASealedBlockOrIsOnTwoQueues) {
   int reachable = 0;
   for (std::uint32_t bits = 0; bits < 8 * 8 * 8 * 4; ++bits) {
-    const store::Stage stage{
+    const store::Condition condition{
         static_cast<store::Phase>(bits % 8), static_cast<store::Place>(bits / 8 % 8),
         static_cast<store::Copy>(bits / 64 % 8), static_cast<std::uint8_t>(bits / 512)};
-    if (!store::is_reachable(stage)) continue;
+    if (!store::is_reachable(condition)) continue;
     ++reachable;
     SCOPED_TRACE(bits);
-    EXPECT_TRUE(stage.phase != store::Phase::kSealed || store::is_cached(stage) ||
-                store::is_on_disk(stage));
-    EXPECT_LE(store::is_watched(stage) + store::awaits_placement(stage) +
-                  (stage.place == store::Place::kAwaitingRead) +
-                  (stage.copy == store::Copy::kQueued) + store::is_deferred(stage),
+    EXPECT_TRUE(condition.phase != store::Phase::kSealed || store::is_cached(condition) ||
+                store::is_on_disk(condition));
+    EXPECT_LE(store::is_watched(condition) + store::awaits_placement(condition) +
+                  (condition.place == store::Place::kAwaitingRead) +
+                  (condition.copy == store::Copy::kQueued) + store::is_deferred(condition),
               1);
-    EXPECT_FALSE(stage.moving() && stage.copy == store::Copy::kWriting);
-    EXPECT_FALSE(store::is_being_moved_or_read(stage) && store::after(stage, store::Step::kFree));
+    EXPECT_FALSE(condition.moving() && condition.copy == store::Copy::kWriting);
+    EXPECT_FALSE(store::is_being_moved_or_read(condition) &&
+                 store::after(condition, store::Step::kFree));
   }
   EXPECT_GT(reachable, 20);
 }

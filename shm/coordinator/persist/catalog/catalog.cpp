@@ -74,12 +74,12 @@ bool Catalog::is_read_only(const std::string& directory) {
   });
 }
 
-std::vector<Listing> Catalog::Contents::listings() const {
+std::vector<CatalogEntry> Catalog::Contents::catalog_entries() const {
   std::size_t count = 0;
-  for (const ShardRecord& record : replay.shards) count += record.listings;
-  std::vector<Listing> all;
+  for (const ShardRecord& record : replay.shards) count += record.catalog_entries;
+  std::vector<CatalogEntry> all;
   all.reserve(count);
-  for (const ShardRecord& record : replay.shards) append_listings(record, all);
+  for (const ShardRecord& record : replay.shards) append_entries(record, all);
   return all;
 }
 
@@ -114,10 +114,10 @@ Result<std::unique_ptr<Catalog::Contents>> Catalog::read_copies(bool past_the_ca
 
 Result<std::unique_ptr<Catalog::Contents>> Catalog::read() const {
   const std::optional<CommitNote> note = read_commit_note(directory_);
-  const std::uint64_t committed = note ? note->last_chunk : 0;
-  // After a failed sync the page cache shows chunks that the disk lacks, and never writes them.
-  auto contents = read_copies(unsettled_);
-  if (contents && !unsettled_ && (*contents)->replay.next_number > committed + 1) {
+  const std::uint64_t committed = note ? note->last_section : 0;
+  // After a failed sync the page cache shows sections that the disk lacks, and never writes them.
+  auto contents = read_copies(needs_rewrite_);
+  if (contents && !needs_rewrite_ && (*contents)->replay.next_number > committed + 1) {
     contents->reset();
     contents = read_copies(true);
   }
@@ -128,10 +128,10 @@ Result<std::unique_ptr<Catalog::Contents>> Catalog::read() const {
   if (!replay.manifest) return contents;
   found.lacks_commits = note ? replay.first_missing <= committed : !replay.has_whole_rewrite;
   if (note && replay.next_number <= committed) {
-    replay.chunks_in_neither += committed + 1 - replay.next_number;
+    replay.sections_in_neither += committed + 1 - replay.next_number;
     if (!note->store_id.empty()) replay.manifest->store_id = note->store_id;
   }
-  // With no note, nothing says that zeros at the end were never chunks.
+  // With no note, nothing says that zeros at the end were never sections.
   for (std::size_t copy = 0; !note && copy < found.copies.size(); ++copy) {
     replay.unreadable_pages +=
         (round_up(found.copies[copy].size(), kPage) - replay.ends[copy]) / kPage;
@@ -161,13 +161,13 @@ Status Catalog::resume(const Contents& contents, const Manifest& manifest) {
   if (!replay.manifest || !replay.flawless() || contents.lacks_commits) return rewrite(replay);
   ends_ = replay.ends;
   count(replay.shards);
-  ChunkWriter chunks(next_number_);
+  SectionWriter sections(next_number_);
   // An adoption adds nothing, and so works on a volume that is frozen or read-only.
-  if (manifest_ != *replay.manifest) chunks.add(manifest_);
+  if (manifest_ != *replay.manifest) sections.add(manifest_);
   if (Status opened = open_copies(); !opened)
-    return chunks.bytes().empty() && is_on_read_only_volume(directory_) ? Status() : opened;
-  if (!chunks.bytes().empty() && (!is_intact(0) || !is_intact(1))) return rewrite(replay);
-  if (Status committed = commit(chunks, {}); !committed) return committed;
+    return sections.bytes().empty() && is_on_read_only_volume(directory_) ? Status() : opened;
+  if (!sections.bytes().empty() && (!is_intact(0) || !is_intact(1))) return rewrite(replay);
+  if (Status committed = commit(sections, {}); !committed) return committed;
   // The last to have it may have died between a rename and this.
   return sync_(directory_) == 0 ? Status() : failed("sync", 0);
 }
@@ -190,14 +190,14 @@ bool Catalog::is_intact(std::size_t copy) const {
           round_up(static_cast<std::uint64_t>(now.st_size), kPage) >= ends_[copy]);
 }
 
-// Any of these chunks may be found from now on, so their numbers are not used again.
-void Catalog::begin_change(const ChunkWriter& chunks) {
-  unsettled_ = true;
-  next_number_ = chunks.next_number();
+// Any of these sections may be found from now on, so their numbers are not used again.
+void Catalog::begin_change(const SectionWriter& sections) {
+  needs_rewrite_ = true;
+  next_number_ = sections.next_number();
 }
 
 void Catalog::end_change() {
-  unsettled_ = false;
+  needs_rewrite_ = false;
   if (std::exchange(committed_, next_number_ - 1) != next_number_ - 1)
     write_commit_note(directory_, {committed_, manifest_.store_id}, sync_);
 }
@@ -210,22 +210,22 @@ Status Catalog::append(std::string_view records) {
                                         " of a commit, which is a bug; please report it"};
   }
   if (Status opened = open_copies(); !opened) return opened;
-  if (unsettled_ || !is_intact(0) || !is_intact(1)) return read_and_rewrite(shards);
+  if (needs_rewrite_ || !is_intact(0) || !is_intact(1)) return read_and_rewrite(shards);
   if (shards.empty()) return {};
-  ChunkWriter chunks(next_number_);
-  chunks.add(shards);
-  return commit(chunks, shards);
+  SectionWriter sections(next_number_);
+  sections.add(shards);
+  return commit(sections, shards);
 }
 
-Status Catalog::commit(const ChunkWriter& chunks, std::span<const ShardRecord> records) {
+Status Catalog::commit(const SectionWriter& sections, std::span<const ShardRecord> records) {
   count(records);
-  Status appended = append_chunks(chunks);
+  Status appended = append_sections(sections);
   return appended.code() == Code::kNoSpace ? read_and_rewrite(records) : appended;
 }
 
-Status Catalog::append_chunks(const ChunkWriter& chunks) {
-  const std::string& bytes = chunks.bytes();
-  begin_change(chunks);
+Status Catalog::append_sections(const SectionWriter& sections) {
+  const std::string& bytes = sections.bytes();
+  begin_change(sections);
   for (std::size_t copy = 0; copy < files_.size() && !bytes.empty(); ++copy) {
     if (!os::write_whole(files_[copy].get(), bytes, ends_[copy])) return failed("write", copy);
     reserve_room(files_[copy].get(), ends_[copy] + bytes.size());
@@ -259,46 +259,46 @@ Status Catalog::read_and_rewrite(std::span<const ShardRecord> records) {
 
 // One copy at a time, so that the other is whole meanwhile.
 Status Catalog::rewrite(const Replay& replay) {
-  ChunkWriter chunks(next_number_);
-  chunks.add(manifest_);
-  chunks.add(replay.shards);
-  chunks.add(manifest_);
+  SectionWriter sections(next_number_);
+  sections.add(manifest_);
+  sections.add(replay.shards);
+  sections.add(manifest_);
   for (const std::size_t copy : {replay.weaker_copy, 1 - replay.weaker_copy}) {
-    Status written = replace(copy, chunks);
-    if (written.code() == Code::kNoSpace && open_copies()) written = overwrite(copy, chunks);
+    Status written = replace(copy, sections);
+    if (written.code() == Code::kNoSpace && open_copies()) written = overwrite(copy, sections);
     if (!written) return written;
-    ends_[copy] = chunks.bytes().size();
+    ends_[copy] = sections.bytes().size();
     reserve_room(files_[copy].get(), ends_[copy]);
     if (sync_(directory_) != 0) return failed("rewrite", copy);
   }
   end_change();
-  compacted_size_ = chunks.bytes().size();
-  listings_ = listing_bytes_ = 0;
+  compacted_size_ = sections.bytes().size();
+  catalog_entries_ = entry_bytes_ = 0;
   count(replay.shards);
   return {};
 }
 
-Status Catalog::replace(std::size_t copy, const ChunkWriter& chunks) {
+Status Catalog::replace(std::size_t copy, const SectionWriter& sections) {
   ::unlinkat(directory_, kUnfinishedCopy, 0);
   os::Descriptor file(
       ::openat(directory_, kUnfinishedCopy, O_WRONLY | O_CREAT | O_EXCL | kCopyFlags, 0600));
-  if (!file || ::fchmod(file.get(), 0600) != 0 || !os::write_whole(file.get(), chunks.bytes(), 0) ||
-      sync_(file.get()) != 0 ||
+  if (!file || ::fchmod(file.get(), 0600) != 0 ||
+      !os::write_whole(file.get(), sections.bytes(), 0) || sync_(file.get()) != 0 ||
       ::renameat(directory_, kUnfinishedCopy, directory_, kCopyNames[copy]) != 0) {
     Status failure = failed("rewrite", copy);
     ::unlinkat(directory_, kUnfinishedCopy, 0);
     return failure;
   }
-  begin_change(chunks);
+  begin_change(sections);
   files_[copy] = std::move(file);
   return {};
 }
 
 // On a volume that others have filled, a removal must be recorded before its space can return. So
 // this uses the pages that the copy has, and keeps a reserve of them, which others would take.
-Status Catalog::overwrite(std::size_t copy, const ChunkWriter& chunks) {
+Status Catalog::overwrite(std::size_t copy, const SectionWriter& sections) {
   const int fd = files_[copy].get();
-  const std::uint64_t end = chunks.bytes().size();
+  const std::uint64_t end = sections.bytes().size();
   struct stat now{};
   errno = ENOSPC;  // Which is why a deleted or hard-linked one could not be replaced.
   if (::fstat(fd, &now) != 0 || now.st_nlink != 1) return failed("rewrite", copy);
@@ -306,9 +306,9 @@ Status Catalog::overwrite(std::size_t copy, const ChunkWriter& chunks) {
   // Nothing is overwritten until all of it is sure to fit.
   if (!write_zeros(fd, size, end)) return failed("rewrite", copy);
   if (sync_(files_[1 - copy].get()) != 0) return failed("sync", 1 - copy);
-  begin_change(chunks);
+  begin_change(sections);
   const std::uint64_t kept = std::min(size, end + 2 * kReserve);
-  if (!os::write_whole(fd, chunks.bytes(), 0) || !write_zeros(fd, end, kept) ||
+  if (!os::write_whole(fd, sections.bytes(), 0) || !write_zeros(fd, end, kept) ||
       (kept < size && ::ftruncate(fd, static_cast<off_t>(kept)) != 0) || sync_(fd) != 0) {
     return failed("rewrite", copy);
   }
@@ -317,16 +317,17 @@ Status Catalog::overwrite(std::size_t copy, const ChunkWriter& chunks) {
 
 void Catalog::count(std::span<const ShardRecord> records) {
   for (const ShardRecord& record : records) {
-    listings_ += record.listings;
-    listing_bytes_ += record.listings == 0 ? 0 : record.bytes.size();
+    catalog_entries_ += record.catalog_entries;
+    entry_bytes_ += record.catalog_entries == 0 ? 0 : record.bytes.size();
   }
 }
 
 Status Catalog::compact_if_wasteful(std::uint64_t blocks, bool up_to_date) {
-  std::uint64_t needed =
-      listings_ == 0 ? 0 : std::min(blocks, listings_) * (listing_bytes_ / listings_ + 1);
+  std::uint64_t needed = catalog_entries_ == 0 ? 0
+                                               : std::min(blocks, catalog_entries_) *
+                                                     (entry_bytes_ / catalog_entries_ + 1);
   if (!up_to_date) needed = std::max(needed, compacted_size_);
-  if (unsettled_ || std::ranges::max(ends_) <= needed + needed / 2 + kToleratedWaste) return {};
+  if (needs_rewrite_ || std::ranges::max(ends_) <= needed + needed / 2 + kToleratedWaste) return {};
   return read_and_rewrite({});
 }
 

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "shm/coordinator/persist/catalog/chunks.hpp"
+#include "shm/coordinator/persist/catalog/sections.hpp"
 #include "shm/os/descriptor.hpp"
 
 namespace spillway::iouring {
@@ -25,10 +25,10 @@ class Catalog {
     Replay replay;
     bool lacks_commits = false;  // It is cut short, out of date, or damaged in both copies.
     std::uint64_t committed =
-        0;  // The number of the last chunk that is known to have been durable.
+        0;  // The number of the last section that is known to have been durable.
 
     // They point into this, and those of one shard are adjacent.
-    std::vector<Listing> listings() const;
+    std::vector<CatalogEntry> catalog_entries() const;
   };
 
   // The caller has locked `directory`, and keeps it open. `path` is for messages.
@@ -62,13 +62,13 @@ class Catalog {
   Result<std::unique_ptr<Contents>> read_copies(bool past_the_cache) const;
   Status open_copies();
   bool is_intact(std::size_t copy) const;
-  Status commit(const ChunkWriter& chunks, std::span<const ShardRecord> records);
-  Status append_chunks(const ChunkWriter& chunks);
+  Status commit(const SectionWriter& sections, std::span<const ShardRecord> records);
+  Status append_sections(const SectionWriter& sections);
   Status read_and_rewrite(std::span<const ShardRecord> records);
   Status rewrite(const Replay& replay);
-  Status replace(std::size_t copy, const ChunkWriter& chunks);
-  Status overwrite(std::size_t copy, const ChunkWriter& chunks);
-  void begin_change(const ChunkWriter& chunks);
+  Status replace(std::size_t copy, const SectionWriter& sections);
+  Status overwrite(std::size_t copy, const SectionWriter& sections);
+  void begin_change(const SectionWriter& sections);
   void end_change();
   void count(std::span<const ShardRecord> records);
   Status failed(const char* verb, std::size_t copy) const;
@@ -81,10 +81,10 @@ class Catalog {
   std::array<std::uint64_t, 2> ends_{};
   std::uint64_t next_number_ = 1;
   std::uint64_t committed_ = 0;
-  bool unsettled_ = false;  // A change has failed, so only a rewrite can follow.
+  bool needs_rewrite_ = false;  // A change has failed, so only a rewrite can follow.
   std::uint64_t compacted_size_ = 0;
-  std::uint64_t listings_ = 0;  // In the files, outdated or not.
-  std::uint64_t listing_bytes_ = 0;
+  std::uint64_t catalog_entries_ = 0;  // In the files, outdated or not.
+  std::uint64_t entry_bytes_ = 0;
 };
 
 }  // namespace spillway::iouring

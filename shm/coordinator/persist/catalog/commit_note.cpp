@@ -24,7 +24,7 @@ std::optional<CommitNote> read_commit_note(int directory) {
   const std::size_t end = text.find('\n');
   std::istringstream line(text.substr(0, end));
   CommitNote note;
-  if (end == std::string::npos || !(line >> note.last_chunk) || note.last_chunk > INT64_MAX)
+  if (end == std::string::npos || !(line >> note.last_section) || note.last_section > INT64_MAX)
     return std::nullopt;
   line >> note.store_id;
   return note;
@@ -40,7 +40,7 @@ void write_commit_note(int directory, const CommitNote& note, const std::functio
     file = ::unlinkat(directory, CommitNote::kFileName, 0) == 0 ? open() : os::Descriptor();
   if (!file) return;
   const bool is_new = ::lseek(file.get(), 0, SEEK_END) < static_cast<off_t>(kNoteLength);
-  std::string text = std::to_string(note.last_chunk) + " " + note.store_id;
+  std::string text = std::to_string(note.last_section) + " " + note.store_id;
   text.resize(kNoteLength, ' ');
   text.back() = '\n';
   if (::pwrite(file.get(), text.data(), text.size(), 0) < 0 || !is_new) return;

@@ -11,8 +11,8 @@ namespace spillway::iouring {
 struct CommitNote {
   static constexpr const char* kFileName = "committed";
 
-  std::uint64_t last_chunk = 0;  // Of those that were durable.
-  std::string store_id;          // May be empty.
+  std::uint64_t last_section = 0;  // Of those that were durable.
+  std::string store_id;            // May be empty.
 };
 
 // Nothing if it is missing or damaged.

@@ -22,11 +22,11 @@ import java.util.function.Supplier;
  */
 public final class Client implements AutoCloseable {
   private final Handle handle;
-  private final ViewSlot.Source slots;
+  private final NativeView.Source nativeViews;
 
   private Client(byte[] store, long timeoutMillis) {
     handle = new Handle("client", Native.attach(store, timeoutMillis), Native::detach);
-    slots = new ViewSlot.Source(handle, new Spares<>());
+    nativeViews = new NativeView.Source(handle, new Recycler<>());
   }
 
   /** Attaches to $SPILLWAY_STORE, else to "default". */
@@ -98,16 +98,16 @@ public final class Client implements AutoCloseable {
 
   private Optional<View> get(String name, long waitMillis) {
     long client = handle.address();
-    ViewSlot slot = slots.take();
+    NativeView nativeView = nativeViews.take();
     boolean found = false;
     try {
-      found = slot.get(client, name, waitMillis);
+      found = nativeView.get(client, name, waitMillis);
     } finally {
       if (!found) {
-        slot.giveBack();
+        nativeView.giveBack();
       }
     }
-    return found ? Optional.of(new View(slot)) : Optional.empty();
+    return found ? Optional.of(new View(nativeView)) : Optional.empty();
   }
 
   /** A timeout is a miss, unless the block is there: it came late, or the store stands still. */
@@ -131,13 +131,13 @@ public final class Client implements AutoCloseable {
 
   private Views getMany(long client, List<String> names, long waitMillis) {
     Names packed = Names.of(names);
-    ViewSlot[] taken = new ViewSlot[packed.count];
+    NativeView[] taken = new NativeView[packed.count];
     long[] addresses = new long[taken.length];
     View[] views = new View[taken.length];
     int next = 0;
     try {
       for (int i = 0; i < taken.length; i++) {
-        taken[i] = slots.take();
+        taken[i] = nativeViews.take();
         addresses[i] = taken[i].address;
       }
       int[] codes =
@@ -183,7 +183,7 @@ public final class Client implements AutoCloseable {
     byte[] text = utf8(name);
     long waitMillis = Native.millis(wait);
     long client = handle.address();
-    return slots.view(
+    return nativeViews.view(
         view ->
             Native.getOrCompute(
                 client,
@@ -223,7 +223,7 @@ public final class Client implements AutoCloseable {
     return handle.call(
         client ->
             new StreamWriter(
-                slots,
+                nativeViews,
                 Native.createStream(
                     client,
                     utf8(name),
@@ -297,6 +297,6 @@ public final class Client implements AutoCloseable {
   @Override
   public void close() {
     handle.close();
-    slots.close();
+    nativeViews.close();
   }
 }

@@ -6,18 +6,18 @@ import java.nio.ByteBuffer;
 final class Scratch implements AutoCloseable {
   static final int SIZE = 64 << 10;
 
-  private static final Spares<Scratch> SPARES = new Spares<>();
+  private static final Recycler<Scratch> IDLE = new Recycler<>();
 
   final ByteBuffer bytes = ByteBuffer.allocateDirect(SIZE);
   final long address = Native.addressOf(bytes);
-  private final Spares.Stripe<Scratch> home;
+  private final Recycler.Stripe<Scratch> home;
 
-  private Scratch(Spares.Stripe<Scratch> home) {
+  private Scratch(Recycler.Stripe<Scratch> home) {
     this.home = home;
   }
 
   static Scratch borrow() {
-    Spares.Stripe<Scratch> home = SPARES.ofThisThread();
+    Recycler.Stripe<Scratch> home = IDLE.ofThisThread();
     Scratch spare = home.take();
     return spare != null ? spare : new Scratch(home);
   }

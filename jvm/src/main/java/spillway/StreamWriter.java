@@ -5,12 +5,12 @@ import java.nio.channels.WritableByteChannel;
 
 /** A block that is being written. Nobody sees it until it is sealed, and closing first drops it. */
 public final class StreamWriter implements WritableByteChannel {
-  private final ViewSlot.Source slots;
+  private final NativeView.Source nativeViews;
   private final Handle handle;
 
-  StreamWriter(ViewSlot.Source slots, long stream) {
-    this.slots = slots;
-    handle = slots.client().child("stream", stream, Native::freeStream);
+  StreamWriter(NativeView.Source nativeViews, long stream) {
+    this.nativeViews = nativeViews;
+    handle = nativeViews.client().child("stream", stream, Native::freeStream);
   }
 
   /** Writes all that remains. If that fails, the position says how much was written. */
@@ -42,7 +42,7 @@ public final class StreamWriter implements WritableByteChannel {
 
   /** Seals the block and pins it in one step, so that it cannot be evicted in between. */
   public synchronized View sealToView() {
-    return handle.call(stream -> slots.view(view -> Native.sealStream(stream, view)));
+    return handle.call(stream -> nativeViews.view(view -> Native.sealStream(stream, view)));
   }
 
   @Override

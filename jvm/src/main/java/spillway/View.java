@@ -7,24 +7,24 @@ import java.util.Objects;
 public final class View extends BriefLock implements AutoCloseable {
   private final long size;
   // It has one of these until it is closed.
-  private ViewSlot slot;
+  private NativeView nativeView;
   private ByteBuffer copy;
   // Most views lend one buffer, and that needs no list.
   private ByteBuffer firstSlice;
   private Slices laterSlices;
 
-  /** Takes over a slot that holds a block, even if it throws. */
-  View(ViewSlot filled) {
+  /** Takes over a native view that holds a block, even if it throws. */
+  View(NativeView filled) {
     size = filled.size();
     if (filled.isShared() && size != 0) {
-      slot = filled;
+      nativeView = filled;
     } else {
       copy = copyAndRelease(filled);
     }
   }
 
   /** The library's private copy is unmapped on release, where the JVM's outlives every slice. */
-  private ByteBuffer copyAndRelease(ViewSlot filled) {
+  private ByteBuffer copyAndRelease(NativeView filled) {
     try {
       int length = bufferSize("read it with openStream");
       return ByteBuffer.allocateDirect(length)
@@ -59,13 +59,13 @@ public final class View extends BriefLock implements AutoCloseable {
   }
 
   private ByteBuffer lend(long offset, int length) {
-    if (slot == null && copy == null) {
+    if (nativeView == null && copy == null) {
       throw new IllegalStateException("this view is closed");
     }
     Objects.checkFromIndexSize(offset, length, size);
     ByteBuffer slice =
-        slot != null
-            ? slot.lend(offset, length)
+        nativeView != null
+            ? nativeView.lend(offset, length)
             : copy.slice((int) offset, length).asReadOnlyBuffer();
     if (firstSlice == null) {
       firstSlice = slice;
@@ -89,10 +89,10 @@ public final class View extends BriefLock implements AutoCloseable {
   @Override
   public void close() {
     lock();
-    final ViewSlot held = slot;
+    final NativeView held = nativeView;
     final ByteBuffer slice = firstSlice;
     final Slices later = laterSlices;
-    slot = null;
+    nativeView = null;
     copy = null;
     firstSlice = null;
     laterSlices = null;

@@ -8,7 +8,7 @@ import java.util.List;
 import java.util.Optional;
 import java.util.function.UnaryOperator;
 import spillway.StreamWriter;
-import spillway.spark.columns.Chunk;
+import spillway.spark.columns.ColumnChunk;
 import spillway.spark.columns.EncodedBatch;
 
 /** Writes a partition's batches as stripes. After a failure, each batch is in one of its lists. */
@@ -69,7 +69,7 @@ final class BlockWriter {
         bounds[++chunk] = Math.toIntExact(position - start);
       }
     }
-    write(ByteBuffer.allocate(Chunk.SLACK));
+    write(ByteBuffer.allocate(ColumnChunk.SLACK));
     return new Stripe(
         start,
         unwritten.stream().mapToInt(EncodedBatch::rows).toArray(),

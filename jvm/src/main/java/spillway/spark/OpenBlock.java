@@ -11,7 +11,7 @@ import spillway.SpillwayException;
 import spillway.SpillwayException.Code;
 import spillway.StreamReader;
 import spillway.View;
-import spillway.spark.columns.Chunk;
+import spillway.spark.columns.ColumnChunk;
 
 /** A block that is pinned for a task. Closing it twice is harmless. */
 interface OpenBlock extends Footer.Bytes, AutoCloseable {
@@ -132,7 +132,7 @@ interface OpenBlock extends Footer.Bytes, AutoCloseable {
       long start = stripe.start() / FRAME * FRAME;
       long size = stripe.end() - start;
       if (stripe != buffered) {
-        reserve(size + Chunk.SLACK);
+        reserve(size + ColumnChunk.SLACK);
         loaded.clear();
         buffered = stripe;
       }

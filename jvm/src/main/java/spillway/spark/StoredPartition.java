@@ -12,7 +12,7 @@ import scala.collection.Iterator;
 import spillway.SpillwayException;
 import spillway.spark.columns.Batch;
 import spillway.spark.columns.Chain;
-import spillway.spark.columns.Chunk;
+import spillway.spark.columns.ColumnChunk;
 import spillway.spark.columns.Readers;
 import spillway.spark.columns.Scala;
 
@@ -62,11 +62,12 @@ record StoredPartition(
     return Scala.<CachedBatch>list(batches).iterator();
   }
 
-  private Chunk chunkOf(Stripe stripe, int column, int batch) {
+  private ColumnChunk chunkOf(Stripe stripe, int column, int batch) {
     long offset = stripe.offsetOf(column, batch);
     int length = (int) (stripe.offsetOf(column, batch + 1) - offset);
     try {
-      return new Chunk(null, block.load(stripe, column) + offset, length, stripe.rows()[batch]);
+      return new ColumnChunk(
+          null, block.load(stripe, column) + offset, length, stripe.rows()[batch]);
     } catch (SpillwayException e) {
       throw onFailure.apply(e);
     }

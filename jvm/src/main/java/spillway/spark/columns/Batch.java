@@ -8,20 +8,20 @@ import org.apache.spark.sql.columnar.SimpleMetricsCachedBatch;
 public final class Batch implements SimpleMetricsCachedBatch {
   final Readers readers;
   private final long plainBytes;
-  private final IntFunction<Chunk> chunks;
+  private final IntFunction<ColumnChunk> chunks;
   // A filter sets these.
   Selection selection;
   InternalRow statistics;
 
   /** The function gives a column's chunk, which is good until one of a later batch is asked for. */
-  public Batch(int rows, long plainBytes, Readers readers, IntFunction<Chunk> chunks) {
+  public Batch(int rows, long plainBytes, Readers readers, IntFunction<ColumnChunk> chunks) {
     selection = Selection.all(rows);
     this.plainBytes = plainBytes;
     this.readers = readers;
     this.chunks = chunks;
   }
 
-  Chunk chunk(int column) {
+  ColumnChunk chunk(int column) {
     return chunks.apply(column);
   }
 

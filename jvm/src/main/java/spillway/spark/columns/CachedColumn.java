@@ -58,7 +58,7 @@ public final class CachedColumn extends ColumnVector {
     admitted = Thread.currentThread();
     Selection selection = batch.selection;
     rows = selection.count();
-    Chunk chunk = batch.chunk(column);
+    ColumnChunk chunk = batch.chunk(column);
     hasNull = chunk.nulls != 0;
     if (hasNull) {
       nulls = withRoom(nulls, selection.total());

@@ -6,7 +6,7 @@ import org.apache.spark.sql.catalyst.expressions.UnsafeRow;
 import org.apache.spark.sql.types.DataType;
 import org.apache.spark.unsafe.Platform;
 
-/** Gathers one column of a batch, and writes it as a {@link Chunk}. */
+/** Gathers one column of a batch, and writes it as a {@link ColumnChunk}. */
 final class ColumnBuilder {
   // What Spark's own cache counts for a null, or for a length. Its planner goes by these sizes.
   private static final int PLAIN_OVERHEAD = 4;

@@ -17,12 +17,12 @@ interface Condition extends Serializable {
    * Leaves 1 for each selected row that passes and 0 for the others, or returns false to pass all.
    * The chunk has values.
    */
-  boolean test(Chunk chunk, Selection rows, long[] passes);
+  boolean test(ColumnChunk chunk, Selection rows, long[] passes);
 
   /** Is null, or is not. */
   record Nullness(int column, boolean isNull) implements Condition {
     @Override
-    public boolean test(Chunk chunk, Selection rows, long[] passes) {
+    public boolean test(ColumnChunk chunk, Selection rows, long[] passes) {
       if (chunk.nulls == 0) {
         return false; // Spark has skipped the batch if none passes.
       }
@@ -41,7 +41,7 @@ interface Condition extends Serializable {
     }
 
     @Override
-    public boolean test(Chunk chunk, Selection rows, long[] passes) {
+    public boolean test(ColumnChunk chunk, Selection rows, long[] passes) {
       if (least <= chunk.least && chunk.greatest <= greatest) {
         return false;
       }
@@ -60,7 +60,7 @@ interface Condition extends Serializable {
   /** Its key is one of these, which are sorted. */
   record OneOf(int column, long[] keys) implements Condition {
     @Override
-    public boolean test(Chunk chunk, Selection rows, long[] passes) {
+    public boolean test(ColumnChunk chunk, Selection rows, long[] passes) {
       chunk.readValues(rows, passes);
       for (int i = 0, count = rows.count(); i < count; i++) {
         passes[i] = ~Arrays.binarySearch(keys, passes[i]) >>> (Integer.SIZE - 1);
@@ -78,7 +78,7 @@ interface Condition extends Serializable {
     private static final int ROWS_PER_ENTRY_THAT_PAY = 4;
 
     @Override
-    public boolean test(Chunk chunk, Selection rows, long[] passes) {
+    public boolean test(ColumnChunk chunk, Selection rows, long[] passes) {
       int size = chunk.entryCount();
       if (size > rows.count() / ROWS_PER_ENTRY_THAT_PAY || (chunk.nulls != 0 && holdsFor(null))) {
         return false;

@@ -7,7 +7,7 @@ import org.apache.spark.unsafe.Platform;
  * A batch on the heap.
  *
  * @param plainBytes what Spark's statistics count for it
- * @param chunks one for each column, each followed by {@link Chunk#SLACK}
+ * @param chunks one for each column, each followed by {@link ColumnChunk#SLACK}
  */
 public record EncodedBatch(int rows, long plainBytes, byte[][] chunks) {
   /** Returns a column's chunk, without the slack. */
@@ -16,7 +16,7 @@ public record EncodedBatch(int rows, long plainBytes, byte[][] chunks) {
   }
 
   private int lengthOf(int column) {
-    return chunks[column].length - Chunk.SLACK;
+    return chunks[column].length - ColumnChunk.SLACK;
   }
 
   Batch toBatch(Readers readers) {
@@ -24,6 +24,7 @@ public record EncodedBatch(int rows, long plainBytes, byte[][] chunks) {
         rows,
         plainBytes,
         readers,
-        column -> new Chunk(chunks[column], Platform.BYTE_ARRAY_OFFSET, lengthOf(column), rows));
+        column ->
+            new ColumnChunk(chunks[column], Platform.BYTE_ARRAY_OFFSET, lengthOf(column), rows));
   }
 }

@@ -61,7 +61,7 @@ public final class Encoder extends AbstractIterator<EncodedBatch> {
     for (int column = 0; column < columns.length; column++) {
       out.clear();
       plainBytes += columns[column].finish(count, out);
-      chunks[column] = Arrays.copyOf(out.array(), out.size() + Chunk.SLACK);
+      chunks[column] = Arrays.copyOf(out.array(), out.size() + ColumnChunk.SLACK);
     }
     rowsSoFar += count;
     plainBytesSoFar += plainBytes;

@@ -70,7 +70,7 @@ public final class Filter
         indices = new int[rows.total()];
       }
       for (int i = 0; i < conditions.length && rows.count() != 0; i++) {
-        Chunk chunk = batch.chunk(conditions[i].column());
+        ColumnChunk chunk = batch.chunk(conditions[i].column());
         if (chunk.hasValues() && conditions[i].test(chunk, rows, passes)) {
           rows = rows.where(passes, indices);
         }

@@ -24,7 +24,7 @@ final class Statistics {
   Batch describe(Batch batch) {
     batch.readers.admit();
     for (int column : columns) {
-      Chunk chunk = batch.chunk(column);
+      ColumnChunk chunk = batch.chunk(column);
       int first = FIELDS * column;
       setBounds(first, chunk, types[column]);
       fields[first + 2] = chunk.nulls;
@@ -34,7 +34,7 @@ final class Statistics {
     return batch;
   }
 
-  private void setBounds(int first, Chunk chunk, DataType type) {
+  private void setBounds(int first, ColumnChunk chunk, DataType type) {
     Form form = Form.of(type);
     if (!chunk.hasValues() || !DictionaryBuilder.hasBounds(type)) {
       fields[first] = null;

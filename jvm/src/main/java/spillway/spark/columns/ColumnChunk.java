@@ -15,7 +15,7 @@ import org.apache.spark.unsafe.Platform;
  *
  * <p>A value is a key (see {@link Form}) or, for bytes, the number of an entry.
  */
-public final class Chunk {
+public final class ColumnChunk {
   /** So many bytes past its end must be safe to load. */
   public static final int SLACK = Long.BYTES;
 
@@ -29,7 +29,7 @@ public final class Chunk {
   private final long dictionaryAt;
 
   /** With no base, the address is off the heap. */
-  public Chunk(Object base, long address, int length, int rows) {
+  public ColumnChunk(Object base, long address, int length, int rows) {
     this.base = base;
     this.rows = rows;
     Input in = new Input(base, address);

@@ -8,16 +8,16 @@
 #include <string_view>
 #include <vector>
 
-#include "shm/coordinator/persist/catalog/listing.hpp"
+#include "shm/coordinator/persist/catalog/contents.hpp"
 #include "spillway/status.hpp"
 
-// A catalog file is a log of numbered, checksummed chunks, each on pages of its own. Pure functions
-// on bytes.
+// A catalog file is a log of numbered, checksummed sections, each on pages of its own. Pure
+// functions on bytes.
 namespace spillway::iouring {
 
-class ChunkWriter {
+class SectionWriter {
  public:
-  explicit ChunkWriter(std::uint64_t next_number) : next_number_(next_number) {}
+  explicit SectionWriter(std::uint64_t next_number) : next_number_(next_number) {}
 
   void add(const Manifest& manifest);
   void add(std::span<const ShardRecord> records);
@@ -26,7 +26,7 @@ class ChunkWriter {
   std::uint64_t next_number() const { return next_number_; }
 
  private:
-  void add_chunk(std::uint16_t kind, std::string_view payload);
+  void add_section(std::uint16_t kind, std::string_view payload);
 
   std::string bytes_;
   std::uint64_t next_number_;
@@ -37,22 +37,24 @@ struct Replay {
   std::optional<Manifest> manifest;
   std::vector<ShardRecord> shards;  // The last record of each, unless that is empty.
   std::uint64_t next_number = 1;
-  std::uint64_t first_missing = 1;      // The first chunk that counts and is in neither copy.
+  std::uint64_t first_missing = 1;      // The first section that counts and is in neither copy.
   bool has_whole_rewrite = false;       // Every copy starts with one, unless it is cut or damaged.
   std::array<std::uint64_t, 2> ends{};  // Only zeros follow.
   std::size_t weaker_copy = 0;          // The other has at least as much without a gap.
 
   std::uint64_t unreadable_pages = 0;
-  std::uint64_t chunks_in_one_copy = 0;
-  std::uint64_t chunks_in_neither = 0;
+  std::uint64_t sections_in_one_copy = 0;
+  std::uint64_t sections_in_neither = 0;
 
-  bool flawless() const { return unreadable_pages + chunks_in_one_copy + chunks_in_neither == 0; }
+  bool flawless() const {
+    return unreadable_pages + sections_in_one_copy + sections_in_neither == 0;
+  }
   // As if they had been appended.
   void apply(std::span<const ShardRecord> records);
 };
 
-// Takes any bytes. Fails only with kIncompatible, for a later release's. Chunks with numbers above
-// `last` are left out.
+// Takes any bytes. Fails only with kIncompatible, for a later release's. Sections with numbers
+// above `last` are left out.
 Result<Replay> replay(const std::array<std::string, 2>& copies, std::uint64_t last = UINT64_MAX);
 
 }  // namespace spillway::iouring

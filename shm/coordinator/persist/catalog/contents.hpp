@@ -11,7 +11,7 @@
 // What a persistent store's catalog says, and its bytes. docs/internals/formats.md describes them.
 namespace spillway::iouring {
 
-struct Listing {
+struct CatalogEntry {
   static constexpr std::uint64_t kLargestSize = std::uint64_t{1} << 50U;
 
   std::string_view name;
@@ -23,14 +23,14 @@ struct Listing {
   std::uint64_t expires_at = 0;  // Unix milliseconds, or 0 for never.
   Location copy;
 
-  bool operator==(const Listing&) const = default;
+  bool operator==(const CatalogEntry&) const = default;
 };
 
 // A record says all that one shard holds, and outdates that shard's earlier records. So there is no
 // record of a removal, and each stands alone.
 struct ShardRecord {
   std::uint32_t shard = 0;
-  std::uint32_t listings = 0;
+  std::uint32_t catalog_entries = 0;
   std::string_view bytes;
 };
 
@@ -44,12 +44,13 @@ struct Manifest {
   bool operator==(const Manifest&) const = default;
 };
 
-void append_record(std::uint32_t shard, const std::vector<Listing>& listings, std::string& bytes);
+void append_record(std::uint32_t shard, const std::vector<CatalogEntry>& catalog_entries,
+                   std::string& bytes);
 std::string manifest_bytes(const Manifest& manifest);
 
 // These take any bytes, and return false for those that no writer makes. Results point into them.
 bool split_records(std::string_view bytes, std::vector<ShardRecord>& records);
 bool parse_manifest(std::string_view bytes, Manifest& manifest);
-void append_listings(const ShardRecord& record, std::vector<Listing>& listings);
+void append_entries(const ShardRecord& record, std::vector<CatalogEntry>& catalog_entries);
 
 }  // namespace spillway::iouring

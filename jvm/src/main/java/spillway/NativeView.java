@@ -13,7 +13,7 @@ import java.util.function.LongConsumer;
  * <p>Every buffer that it lends, and every slice of those, refers to {@code fields}. Only when that
  * is collected does a view that nobody closed lose its pin, and the client its mapping.
  */
-final class ViewSlot {
+final class NativeView {
   // Of spillway_view, whose layout never changes.
   private static final int DATA = 0;
   private static final int SIZE = 8;
@@ -22,40 +22,40 @@ final class ViewSlot {
   private static final int NAME = 64;
   private static final int LONGEST_NAME = 255;
 
-  /** The slots of one client. Each keeps that from being freed. */
-  record Source(Handle client, Spares<ViewSlot> spares) {
-    ViewSlot take() {
-      Spares.Stripe<ViewSlot> home = spares.ofThisThread();
-      ViewSlot spare = home.take();
-      return spare != null ? spare : new ViewSlot(client, home);
+  /** The native views of one client. Each keeps that from being freed. */
+  record Source(Handle client, Recycler<NativeView> idle) {
+    NativeView take() {
+      Recycler.Stripe<NativeView> home = idle.ofThisThread();
+      NativeView spare = home.take();
+      return spare != null ? spare : new NativeView(client, home);
     }
 
     /** {@code pin} fills the C view at an address, or throws. */
     View view(LongConsumer pin) {
-      ViewSlot slot = take();
+      NativeView nativeView = take();
       try {
-        pin.accept(slot.address);
+        pin.accept(nativeView.address);
       } catch (RuntimeException | Error failure) {
-        slot.giveBack();
+        nativeView.giveBack();
         throw failure;
       }
-      return new View(slot);
+      return new View(nativeView);
     }
 
     void close() {
-      spares.close(ViewSlot::discard);
+      idle.close(NativeView::discard);
     }
   }
 
   final long address;
-  private final Spares.Stripe<ViewSlot> home;
+  private final Recycler.Stripe<NativeView> home;
   private final ByteBuffer fields;
   private final Cleaner.Cleanable freeing;
   // Spans 2 GiB, mapped or not, so that a view needs only a slice. Null until the first.
   private ByteBuffer span;
   private long spanStart = Long.MAX_VALUE;
 
-  private ViewSlot(Handle client, Spares.Stripe<ViewSlot> home) {
+  private NativeView(Handle client, Recycler.Stripe<NativeView> home) {
     client.retain();
     long view = Native.newView();
     this.home = home;

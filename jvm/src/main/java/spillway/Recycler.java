@@ -8,10 +8,10 @@ import java.util.function.Consumer;
  * Things that are dear to make, kept for reuse until the next garbage collection. So they need no
  * bound, and do not grow old. A thread-local would make one for each virtual thread.
  */
-final class Spares<T> {
+final class Recycler<T> {
   private static final int STRIPES = 32;
 
-  /** The spares of a few threads. */
+  /** The idle objects of a few threads. */
   static final class Stripe<T> extends BriefLock {
     private WeakReference<ArrayDeque<T>> kept = new WeakReference<>(null);
     private boolean closed;
@@ -20,23 +20,23 @@ final class Spares<T> {
     T take() {
       lock();
       try {
-        ArrayDeque<T> spares = kept.get();
-        return spares == null ? null : spares.pollLast();
+        ArrayDeque<T> idle = kept.get();
+        return idle == null ? null : idle.pollLast();
       } finally {
         unlock();
       }
     }
 
     /** Returns false once it is closed. */
-    boolean keep(T spare) {
+    boolean keep(T item) {
       lock();
       try {
-        ArrayDeque<T> spares = kept.get();
-        if (spares == null) {
-          spares = new ArrayDeque<>();
-          kept = new WeakReference<>(spares);
+        ArrayDeque<T> idle = kept.get();
+        if (idle == null) {
+          idle = new ArrayDeque<>();
+          kept = new WeakReference<>(idle);
         }
-        return !closed && spares.add(spare);
+        return !closed && idle.add(item);
       } finally {
         unlock();
       }
@@ -46,8 +46,8 @@ final class Spares<T> {
       lock();
       closed = true;
       unlock();
-      for (T spare = take(); spare != null; spare = take()) {
-        discard.accept(spare);
+      for (T item = take(); item != null; item = take()) {
+        discard.accept(item);
       }
     }
   }
@@ -55,7 +55,7 @@ final class Spares<T> {
   @SuppressWarnings("unchecked")
   private final Stripe<T>[] stripes = (Stripe<T>[]) new Stripe<?>[STRIPES];
 
-  Spares() {
+  Recycler() {
     for (int i = 0; i < STRIPES; i++) {
       stripes[i] = new Stripe<>();
     }

@@ -1,4 +1,4 @@
-#include "shm/coordinator/persist/catalog/listing.hpp"
+#include "shm/coordinator/persist/catalog/contents.hpp"
 
 #include <algorithm>
 #include <limits>
@@ -55,33 +55,36 @@ class FieldReader {
   bool sound_ = true;
 };
 
-Listing read_listing(FieldReader& fields) {
-  const Listing listing{
+CatalogEntry read_entry(FieldReader& fields) {
+  const CatalogEntry catalog_entry{
       .name = fields.text(kMaxNameLength),
       .group = fields.text(kMaxNameLength),
       .level = static_cast<Level>(fields.number<std::uint8_t>(detail::kLevels.size() - 1)),
       .type = fields.number(),
-      .size = fields.number(Listing::kLargestSize),
+      .size = fields.number(CatalogEntry::kLargestSize),
       .sealed_at = fields.number<std::uint32_t>(),
       .expires_at = std::min(fields.number(), kLastExpiry),
       .copy = {fields.number<std::uint32_t>(), fields.number(UINT32_MAX),
                fields.number(UINT32_MAX)}};
-  fields.require(!listing.name.empty() && traits(listing.level).disk && listing.copy.file != 0);
-  return listing;
+  fields.require(!catalog_entry.name.empty() && traits(catalog_entry.level).disk &&
+                 catalog_entry.copy.file != 0);
+  return catalog_entry;
 }
 
 }  // namespace
 
-void append_record(std::uint32_t shard, const std::vector<Listing>& listings, std::string& bytes) {
+void append_record(std::uint32_t shard, const std::vector<CatalogEntry>& catalog_entries,
+                   std::string& bytes) {
   put_number(shard, bytes);
-  put_number(listings.size(), bytes);
-  for (const Listing& listing : listings) {
-    put_text(listing.name, bytes);
-    put_text(listing.group, bytes);
+  put_number(catalog_entries.size(), bytes);
+  for (const CatalogEntry& catalog_entry : catalog_entries) {
+    put_text(catalog_entry.name, bytes);
+    put_text(catalog_entry.group, bytes);
     for (const std::uint64_t number :
-         {static_cast<std::uint64_t>(listing.level), listing.type, listing.size,
-          std::uint64_t{listing.sealed_at}, std::min(listing.expires_at, kLastExpiry),
-          std::uint64_t{listing.copy.file}, listing.copy.offset, listing.copy.length}) {
+         {static_cast<std::uint64_t>(catalog_entry.level), catalog_entry.type, catalog_entry.size,
+          std::uint64_t{catalog_entry.sealed_at}, std::min(catalog_entry.expires_at, kLastExpiry),
+          std::uint64_t{catalog_entry.copy.file}, catalog_entry.copy.offset,
+          catalog_entry.copy.length}) {
       put_number(number, bytes);
     }
   }
@@ -92,18 +95,20 @@ bool split_records(std::string_view bytes, std::vector<ShardRecord>& records) {
   while (!fields.rest().empty()) {
     const std::string_view start = fields.rest();
     const auto shard = fields.number<std::uint32_t>(kShardCount - 1);
-    const auto listings = fields.number<std::uint32_t>();
-    for (std::uint32_t read = 0; read < listings && fields.sound(); ++read) read_listing(fields);
+    const auto catalog_entries = fields.number<std::uint32_t>();
+    for (std::uint32_t read = 0; read < catalog_entries && fields.sound(); ++read)
+      read_entry(fields);
     if (fields.sound())
-      records.push_back({shard, listings, start.substr(0, start.size() - fields.rest().size())});
+      records.push_back(
+          {shard, catalog_entries, start.substr(0, start.size() - fields.rest().size())});
   }
   return fields.sound();
 }
 
-void append_listings(const ShardRecord& record, std::vector<Listing>& listings) {
+void append_entries(const ShardRecord& record, std::vector<CatalogEntry>& catalog_entries) {
   FieldReader fields(record.bytes);
   fields.number();
-  for (auto left = fields.number(); left > 0; --left) listings.push_back(read_listing(fields));
+  for (auto left = fields.number(); left > 0; --left) catalog_entries.push_back(read_entry(fields));
 }
 
 std::string manifest_bytes(const Manifest& manifest) {

@@ -27,7 +27,7 @@ class Column {
 };
 
 // Hands out the ids of a table, 1 and up, reusing freed ones first so that few pages are touched.
-struct Slab {
+struct IdAllocator {
   Logged<Id> first_free;
   Logged<Id> high_water;
   Logged<std::uint32_t> used;
