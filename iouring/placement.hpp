@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "iouring/files/request.hpp"
 #include "iouring/format/record.hpp"
-#include "iouring/request.hpp"
 
 // Where the writer puts a record, and how much space that takes. Readers depend on none of it.
 namespace spillway::iouring {

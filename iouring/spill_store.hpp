@@ -12,10 +12,10 @@
 #include <string_view>
 #include <vector>
 
+#include "iouring/files/request.hpp"
 #include "iouring/format/location.hpp"
 #include "iouring/format/version.hpp"
 #include "iouring/read/frames.hpp"
-#include "iouring/request.hpp"
 #include "iouring/spill_options.hpp"
 #include "spillway/status.hpp"
 #include "spillway/units.hpp"

@@ -7,10 +7,10 @@
 #include "iouring/device/transfer.hpp"
 #include "iouring/files/file_maker.hpp"
 #include "iouring/files/packs.hpp"
+#include "iouring/files/request.hpp"
 #include "iouring/files/spill_files.hpp"
 #include "iouring/files/volumes.hpp"
 #include "iouring/format/record.hpp"
-#include "iouring/request.hpp"
 
 namespace spillway::iouring {
 

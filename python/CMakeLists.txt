@@ -13,14 +13,17 @@ find_package(nanobind CONFIG REQUIRED)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/spillway)
 
-nanobind_add_module(spillway_python NB_STATIC NB_SUPPRESS_WARNINGS src/batches.cpp src/calls.cpp
-                    src/client.cpp src/guarded.cpp src/exported_buffer.cpp src/module.cpp src/parts.cpp
-                    src/names.cpp src/signals.cpp src/streams.cpp src/task.cpp src/writable.cpp
-                    src/array_twins.cpp src/helpers.cpp src/hasher.cpp src/files.cpp
-                    src/slots.cpp src/hand_over.cpp src/computing.cpp src/decoding.cpp
-                    src/kept_pickler.cpp src/pickle_reader.cpp src/pickle_writer.cpp src/values.cpp)
+nanobind_add_module(spillway_python NB_STATIC NB_SUPPRESS_WARNINGS
+  src/helpers.cpp src/module.cpp
+  src/calls/batches.cpp src/calls/client.cpp src/calls/computing.cpp src/calls/hand_over.cpp
+  src/calls/names.cpp src/calls/streams.cpp src/calls/task.cpp src/calls/values.cpp
+  src/codec/array_twins.cpp src/codec/decoding.cpp src/codec/kept_pickler.cpp src/codec/parts.cpp
+  src/codec/pickle_reader.cpp src/codec/pickle_writer.cpp src/codec/writable.cpp
+  src/fingerprint/files.cpp src/fingerprint/hasher.cpp src/fingerprint/slots.cpp
+  src/interpreter/calling.cpp src/interpreter/exported_buffer.cpp src/interpreter/guarded.cpp
+  src/interpreter/signals.cpp)
 # NumPy's headers define macros with common names.
-set_source_files_properties(src/array_twins.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(src/codec/array_twins.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_compile_options(nanobind-static PRIVATE -w)
 target_link_libraries(spillway_python PRIVATE spillway_client_static Python::NumPy)
 target_include_directories(spillway_python SYSTEM PRIVATE ${xxhash_INCLUDE_DIRS})
@@ -31,7 +34,8 @@ set_target_properties(spillway_python PROPERTIES OUTPUT_NAME _native
 add_dependencies(spillway_python spillway)
 
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/spillway spillway/*.py
-     spillway/_fingerprint spillway/_transport spillway/dask)
+     spillway/_caching spillway/_client spillway/_dataset spillway/_fingerprint spillway/_transport
+     spillway/dask)
 file(MAKE_DIRECTORY ${package}/bin)
 foreach(source IN LISTS sources)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/spillway/${source} ${package}/${source} SYMBOLIC)

@@ -39,5 +39,5 @@ cmake --build build/oldest --parallel "$(nproc)" --target spillway_python
 shopt -s nullglob
 export PYTHONPATH=$PWD/build/oldest/python
 "$python" -c 'import torch' # Or its tests would only be skipped.
-"$python" -m pytest "$@" python/tests/test_{values,caching,fingerprint,memoize,dataset,transport}*.py
-PYTHONPATH=$prefix/second-arrow:$PYTHONPATH "$python" -m pytest "$@" python/tests/test_values_arrow*.py
+"$python" -m pytest "$@" python/tests/{values,caching,transport}
+PYTHONPATH=$prefix/second-arrow:$PYTHONPATH "$python" -m pytest "$@" python/tests/values/test_values_arrow*.py

@@ -4,7 +4,7 @@
 #include <cerrno>
 
 #include "shm/os/system_error.hpp"
-#include "shm/segment/sync/word_lock.hpp"
+#include "shm/segment/word_lock.hpp"
 #include "tools/bench/processes.hpp"
 
 namespace spillway::bench {

@@ -12,8 +12,8 @@
 #include <vector>
 
 #include "iouring/files/directories.hpp"
+#include "iouring/files/request.hpp"
 #include "iouring/format/location.hpp"
-#include "iouring/request.hpp"
 
 namespace spillway::iouring {
 

@@ -6,6 +6,7 @@ Start with `temporary_store`, `open_store` or `attach`.
 import importlib
 from typing import TYPE_CHECKING
 
+from spillway._client.handles import Hold, Page, Task, Writer
 from spillway._errors import (
     AlreadyExistsError,
     CorruptError,
@@ -21,14 +22,13 @@ from spillway._errors import (
     TimedOutError,
     WrongTypeError,
 )
-from spillway._handles import Hold, Page, Task, Writer
 from spillway._native import __version__
 from spillway._store import Store, attach
 
 if TYPE_CHECKING:
-    from spillway._block_info import BlockInfo
+    from spillway._client.block_info import BlockInfo
+    from spillway._client.streams import StreamWriter
     from spillway._opening import open_store
-    from spillway._streams import StreamWriter
     from spillway._temporary import temporary_store
 
 __all__ = [
@@ -61,8 +61,8 @@ __all__ = [
 # These are imported on first use, as they would take several times as long as all that an attach,
 # a get and a put need. Within the package, `spillway._module` does that.
 _LATER_NAMES = {
-    "BlockInfo": "_block_info",
-    "StreamWriter": "_streams",
+    "BlockInfo": "_client.block_info",
+    "StreamWriter": "_client.streams",
     "open_store": "_opening",
     "temporary_store": "_temporary",
 }

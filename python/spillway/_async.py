@@ -12,8 +12,8 @@ from spillway._errors import NOTHING, NotFoundError
 from spillway._waiting import Deadline, Watcher
 
 if TYPE_CHECKING:
+    from spillway._client.raw_store import RawStore
     from spillway._native import _Block, _Decode, _Options
-    from spillway._raw_store import RawStore
 
 _Result = TypeVar("_Result")
 

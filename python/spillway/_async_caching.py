@@ -15,8 +15,8 @@ from spillway._errors import CorruptError, NotFoundError
 from spillway._waiting import Deadline
 
 if TYPE_CHECKING:
+    from spillway._client.raw_store import RawStore
     from spillway._native import Claim, _Block, _Decode, _Options
-    from spillway._raw_store import RawStore
 
 # The claims that are being asked for, by loop, store and name. Each ends with its answer.
 _attempts: dict[tuple[object, str, str], asyncio.Event] = {}

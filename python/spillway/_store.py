@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
 import spillway
 from spillway import _native
-from spillway._batches import batch_error, failures_among, several
-from spillway._connecting import Absent, connect, connect_once, is_temporary
+from spillway._client.batches import batch_error, failures_among, several
+from spillway._client.connecting import Absent, connect, connect_once, is_temporary
+from spillway._client.raw_store import RawStore
 from spillway._errors import NOTHING, NoStoreError, NotFoundError, TimedOutError
 from spillway._native import View
-from spillway._raw_store import RawStore
 
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager
@@ -216,7 +216,7 @@ class Store(RawStore):
 
         On the function, `cache_clear()` removes all results and `cache_remove(...)` one call's.
         """
-        from spillway._memoize import memoized
+        from spillway._caching.memoize import memoized
 
         ignored = frozenset([ignore] if isinstance(ignore, str) else ignore or ())
 

@@ -10,7 +10,7 @@ import weakref
 from typing import Any
 
 from spillway import _command, _native
-from spillway._connecting import VARIABLE, new_temporary_name
+from spillway._client.connecting import VARIABLE, new_temporary_name
 from spillway._errors import Error, InvalidArgumentError, NoStoreError
 from spillway._store import DEFAULT_TIMEOUT, Store
 

@@ -15,7 +15,7 @@ from spillway import _native, _turns
 from spillway._errors import NotFoundError, TimedOutError
 
 if TYPE_CHECKING:
-    from spillway._raw_store import RawStore
+    from spillway._client.raw_store import RawStore
 
 _Result = TypeVar("_Result")
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from torch.utils.data import Dataset, IterableDataset, get_worker_info
 
-from spillway._dataset_identity import length_of
+from spillway._dataset.identity import length_of
+from spillway._dataset.sample_cache import SampleCache
 from spillway._errors import InvalidArgumentError
-from spillway._sample_cache import SampleCache
 from spillway._store import Store
 
 __all__ = ["CachedDataset"]

@@ -1,7 +1,7 @@
 #include <chrono>
 
-#include "bindings.hpp"
-#include "signals.hpp"
+#include "python/src/interpreter/bindings.hpp"
+#include "python/src/interpreter/signals.hpp"
 
 // What the Python source cannot do by itself, apart from calling the client.
 namespace spillway::python {

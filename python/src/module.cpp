@@ -1,7 +1,7 @@
-#include "bindings.hpp"
-#include "exported_buffer.hpp"
-#include "origin.hpp"
-#include "parts.hpp"
+#include "python/src/codec/parts.hpp"
+#include "python/src/interpreter/bindings.hpp"
+#include "python/src/interpreter/exported_buffer.hpp"
+#include "python/src/interpreter/origin.hpp"
 
 NB_MODULE(_native, module) {
   namespace python = spillway::python;

@@ -1,7 +1,7 @@
 #include "shm/client/read/get.hpp"
 
 #include "shm/c/handles.hpp"
-#include "shm/client/attachment.hpp"
+#include "shm/client/session/attachment.hpp"
 
 namespace spillway::c {
 namespace {

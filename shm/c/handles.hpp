@@ -7,7 +7,7 @@
 
 #include "shm/c/arguments.hpp"
 #include "shm/c/errors.hpp"
-#include "shm/client/access.hpp"
+#include "shm/client/session/access.hpp"
 #include "spillway/client.hpp"
 
 struct spillway_client {

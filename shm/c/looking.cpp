@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "shm/c/handles.hpp"
-#include "shm/client/attachment.hpp"
+#include "shm/client/session/attachment.hpp"
 #include "shm/store/directory/name.hpp"
 
 namespace spillway::c {

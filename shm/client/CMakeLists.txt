@@ -1,6 +1,7 @@
 # Each of these two lists is compiled as one unit, so that its fast paths inline across files.
 set(with_gets
-  admission.cpp client.cpp flush.cpp session.cpp user_memory_lock.cpp
+  session/admission.cpp session/session.cpp
+  client.cpp flush.cpp user_memory_lock.cpp
   compute/get_or_compute.cpp
   fork/child_sessions.cpp fork/fork_pin.cpp
   read/copy_on_write.cpp read/get.cpp read/pinning.cpp read/reader.cpp read/resident_views.cpp
@@ -9,12 +10,12 @@ set(with_gets
   tasks/task.cpp tasks/task_state.cpp
   write/draft.cpp write/name_claim.cpp write/writer.cpp)
 set(with_puts
-  stashes.cpp
+  session/stashes.cpp
   read/disk_reads.cpp read/promotion.cpp
   write/disk_writer.cpp write/pool_writer.cpp write/put.cpp write/put_many.cpp write/staging.cpp)
 # These are compiled apart, so that they do not use up the inliner's budget.
 set(slow_paths
-  explanations.cpp failures.cpp hand_over.cpp
+  session/explanations.cpp session/failures.cpp hand_over.cpp
   compute/computations.cpp compute/name_watch.cpp
   fork/view_copies.cpp
   write/replace.cpp)

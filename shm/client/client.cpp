@@ -1,9 +1,9 @@
 #include "spillway/client.hpp"
 
-#include "shm/client/attachment.hpp"
-#include "shm/client/failures.hpp"
 #include "shm/client/read/pinning.hpp"
-#include "shm/client/stashes.hpp"
+#include "shm/client/session/attachment.hpp"
+#include "shm/client/session/failures.hpp"
+#include "shm/client/session/stashes.hpp"
 #include "shm/report/monitor.hpp"
 #include "shm/store/blocks/blocks.hpp"
 #include "shm/store/blocks/groups.hpp"

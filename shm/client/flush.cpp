@@ -1,7 +1,7 @@
 #include "shm/store/persist/flush.hpp"
 
-#include "shm/client/attachment.hpp"
-#include "shm/client/failures.hpp"
+#include "shm/client/session/attachment.hpp"
+#include "shm/client/session/failures.hpp"
 #include "spillway/client.hpp"
 
 namespace spillway {

@@ -5,10 +5,10 @@
 #include <charconv>
 #include <optional>
 
-#include "shm/client/attachment.hpp"
 #include "shm/client/fork/child_sessions.hpp"
 #include "shm/client/read/copy_on_write.hpp"
 #include "shm/client/read/pinning.hpp"
+#include "shm/client/session/attachment.hpp"
 #include "shm/store/blocks/blocks.hpp"
 #include "shm/store/blocks/groups.hpp"
 #include "shm/store/expiry/expiry.hpp"

@@ -1,8 +1,8 @@
 #include "spillway/user_memory_lock.hpp"
 
-#include "shm/client/access.hpp"
-#include "shm/client/attachment.hpp"
-#include "shm/client/failures.hpp"
+#include "shm/client/session/access.hpp"
+#include "shm/client/session/attachment.hpp"
+#include "shm/client/session/failures.hpp"
 #include "shm/segment/memory/backing.hpp"
 #include "spillway/client.hpp"
 

@@ -1,7 +1,8 @@
 # These are compiled as one unit, so that the fast paths inline across them.
 set(fast_paths
   blocks/blocks.cpp blocks/groups.cpp
-  directory/block_info.cpp directory/directory.cpp directory/name.cpp directory/pins.cpp
+  directory/block_info.cpp directory/directory.cpp directory/latch.cpp directory/name.cpp
+  directory/pins.cpp
   disk/jobs.cpp disk/progress.cpp disk/restores.cpp disk/staging.cpp
   eviction/cold_blocks.cpp eviction/eviction.cpp
   expiry/expiry.cpp expiry/leases.cpp
@@ -9,8 +10,7 @@ set(fast_paths
   stash/closing.cpp stash/refill.cpp stash/totals.cpp stash/turn.cpp
   statistics/events.cpp
   tasks/tasks.cpp
-  transactions/latch.cpp transactions/life.cpp transactions/lock.cpp transactions/reaper.cpp
-  transactions/tables.cpp)
+  transactions/life.cpp transactions/lock.cpp transactions/reaper.cpp transactions/tables.cpp)
 # These are compiled apart, so that they do not use up the inliner's budget.
 set(slow_paths
   audit/audit.cpp audit/totals.cpp

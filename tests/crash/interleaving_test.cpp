@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "shm/store/directory/directory.hpp"
+#include "shm/store/directory/latch.hpp"
 #include "shm/store/placement/moves.hpp"
-#include "shm/store/transactions/latch.hpp"
 #include "tests/crash/crash_store.hpp"
 
 // A lock-free get is stopped after each of its steps. A rival process then runs up to each change

@@ -1,6 +1,6 @@
 #include "shm/store/directory/directory.hpp"
+#include "shm/store/directory/latch.hpp"
 #include "shm/store/disk/disk_copies.hpp"
-#include "shm/store/transactions/latch.hpp"
 #include "tests/crash/crash_store.hpp"
 
 namespace spillway::testing {

@@ -1,6 +1,6 @@
 /* Two stashes put a name each in one bucket, while the lock's holder changes that bucket too, or
  * recalls them to look at the metadata. A stash may die with the latch. No change may race with
- * another or rest on a stale walk, and a spare has one taker. See shm/store/transactions/latch.hpp.
+ * another or rest on a stale walk, and a spare has one taker. See shm/store/directory/latch.hpp.
  */
 
 #define BUCKET 0

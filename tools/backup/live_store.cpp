@@ -5,8 +5,8 @@
 
 #include <thread>
 
-#include "shm/client/access.hpp"
-#include "shm/client/attachment.hpp"
+#include "shm/client/session/access.hpp"
+#include "shm/client/session/attachment.hpp"
 #include "shm/os/system_error.hpp"
 #include "shm/store/directory/block_info.hpp"
 #include "shm/store/disk/jobs.hpp"

@@ -19,8 +19,8 @@ from collections.abc import Callable, Iterator, Sequence, Sized
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from spillway import _native
+from spillway._client.connecting import connect_once
 from spillway._codec import RAW
-from spillway._connecting import connect_once
 from spillway._errors import Error, NoStoreError, NotFoundError, TimedOutError
 from spillway._transport.open_pipes import OpenPipes
 
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from spillway._native import _Keeper
     from spillway._store import Store
 
-# A block's name; or a voucher's, with the start and size of what it is for; or the bytes themselves.
+# A block's name; or a voucher's, with the start and size of what it is for; or the bare bytes.
 Parcel: TypeAlias = str | tuple[str, int, int] | bytes
 
 # In one group a new block never pushes out an older one, which is read sooner.

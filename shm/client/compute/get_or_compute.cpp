@@ -1,9 +1,9 @@
 #include "shm/client/compute/get_or_compute.hpp"
 
-#include "shm/client/access.hpp"
-#include "shm/client/attachment.hpp"
 #include "shm/client/compute/computations.hpp"
-#include "shm/client/failures.hpp"
+#include "shm/client/session/access.hpp"
+#include "shm/client/session/attachment.hpp"
+#include "shm/client/session/failures.hpp"
 #include "shm/client/write/draft.hpp"
 #include "shm/store/blocks/revocation.hpp"
 #include "shm/store/expiry/expiry.hpp"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "shm/client/attachment.hpp"
+#include "shm/client/session/attachment.hpp"
 #include "shm/client/write/name_claim.hpp"
 #include "shm/store/expiry/expiry.hpp"
 

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "shm/client/session.hpp"
+#include "shm/client/session/session.hpp"
 #include "spillway/client.hpp"
 
 namespace spillway::detail {

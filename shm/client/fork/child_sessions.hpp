@@ -1,6 +1,6 @@
 #pragma once
 
-#include "shm/client/session.hpp"
+#include "shm/client/session/session.hpp"
 
 namespace spillway::detail {
 

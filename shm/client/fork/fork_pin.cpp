@@ -1,7 +1,7 @@
 #include "shm/client/fork/fork_pin.hpp"
 
-#include "shm/client/access.hpp"
 #include "shm/client/read/pinning.hpp"
+#include "shm/client/session/access.hpp"
 #include "shm/client/tasks/task_state.hpp"
 #include "shm/client/write/draft.hpp"
 

@@ -5,7 +5,7 @@
 #include <memory>
 #include <span>
 
-#include "shm/client/session.hpp"
+#include "shm/client/session/session.hpp"
 
 namespace spillway::detail {
 

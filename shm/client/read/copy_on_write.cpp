@@ -11,8 +11,8 @@
 #include <cstring>
 #include <fstream>
 
-#include "shm/client/access.hpp"
-#include "shm/client/session.hpp"
+#include "shm/client/session/access.hpp"
+#include "shm/client/session/session.hpp"
 #include "shm/os/descriptor.hpp"
 #include "shm/segment/memory/backing.hpp"
 

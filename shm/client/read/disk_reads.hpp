@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <span>
 
-#include "shm/client/session.hpp"
+#include "shm/client/session/session.hpp"
 #include "shm/store/disk/disk_copies.hpp"
 
 namespace spillway::detail {

@@ -1,10 +1,10 @@
 #include "shm/client/read/get.hpp"
 
-#include "shm/client/access.hpp"
-#include "shm/client/attachment.hpp"
-#include "shm/client/failures.hpp"
 #include "shm/client/read/disk_reads.hpp"
 #include "shm/client/read/promotion.hpp"
+#include "shm/client/session/access.hpp"
+#include "shm/client/session/attachment.hpp"
+#include "shm/client/session/failures.hpp"
 #include "shm/store/disk/read_batch.hpp"
 #include "shm/store/expiry/expiry.hpp"
 #include "shm/store/statistics/hits.hpp"

@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
-#include "shm/client/access.hpp"
-#include "shm/client/failures.hpp"
 #include "shm/client/read/disk_reads.hpp"
 #include "shm/client/read/promotion.hpp"
+#include "shm/client/session/access.hpp"
+#include "shm/client/session/failures.hpp"
 #include "shm/store/expiry/expiry.hpp"
 #include "shm/store/placement/obstacles.hpp"
 #include "shm/store/statistics/hits.hpp"

@@ -2,9 +2,9 @@
 
 #include <string_view>
 
-#include "shm/client/access.hpp"
-#include "shm/client/private_buffer.hpp"
-#include "shm/client/session.hpp"
+#include "shm/client/session/access.hpp"
+#include "shm/client/session/private_buffer.hpp"
+#include "shm/client/session/session.hpp"
 #include "shm/store/directory/directory.hpp"
 #include "spillway/view.hpp"
 

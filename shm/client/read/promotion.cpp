@@ -1,9 +1,9 @@
 #include "shm/client/read/promotion.hpp"
 
-#include "shm/client/admission.hpp"
-#include "shm/client/failures.hpp"
 #include "shm/client/read/disk_reads.hpp"
-#include "shm/client/stashes.hpp"
+#include "shm/client/session/admission.hpp"
+#include "shm/client/session/failures.hpp"
+#include "shm/client/session/stashes.hpp"
 #include "shm/client/write/staging.hpp"
 #include "shm/store/blocks/groups.hpp"
 #include "shm/store/disk/restores.hpp"

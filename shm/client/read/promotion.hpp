@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "shm/client/session.hpp"
+#include "shm/client/session/session.hpp"
 #include "shm/store/disk/restores.hpp"
 
 // Bringing pinned blocks from disk back into their pools.

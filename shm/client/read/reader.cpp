@@ -5,11 +5,11 @@
 #include <cstring>
 
 #include "iouring/format/location.hpp"
-#include "shm/client/access.hpp"
-#include "shm/client/attachment.hpp"
-#include "shm/client/failures.hpp"
 #include "shm/client/read/disk_reads.hpp"
 #include "shm/client/read/get.hpp"
+#include "shm/client/session/access.hpp"
+#include "shm/client/session/attachment.hpp"
+#include "shm/client/session/failures.hpp"
 #include "shm/store/statistics/disk_traffic.hpp"
 #include "spillway/client.hpp"
 

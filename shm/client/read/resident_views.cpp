@@ -4,9 +4,9 @@
 #include <array>
 #include <boost/container/static_vector.hpp>
 
-#include "shm/client/access.hpp"
-#include "shm/client/attachment.hpp"
 #include "shm/client/read/get.hpp"
+#include "shm/client/session/access.hpp"
+#include "shm/client/session/attachment.hpp"
 #include "shm/store/expiry/expiry.hpp"
 #include "shm/store/statistics/hits.hpp"
 

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "shm/client/access.hpp"
-#include "shm/client/attachment.hpp"
-#include "shm/client/failures.hpp"
 #include "shm/client/read/pinning.hpp"
+#include "shm/client/session/access.hpp"
+#include "shm/client/session/attachment.hpp"
+#include "shm/client/session/failures.hpp"
 #include "shm/store/blocks/blocks.hpp"
 #include "shm/store/expiry/expiry.hpp"
 #include "shm/store/persist/read_only.hpp"

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "shm/client/access.hpp"
+#include "shm/client/session/access.hpp"
 #include "shm/client/tasks/task_state.hpp"
 #include "spillway/task.hpp"
 

@@ -1,8 +1,8 @@
 // A task's requests for execution memory, and their waits for other tasks.
 #include <fmt/format.h>
 
-#include "shm/client/admission.hpp"
-#include "shm/client/explanations.hpp"
+#include "shm/client/session/admission.hpp"
+#include "shm/client/session/explanations.hpp"
 #include "shm/client/tasks/task_state.hpp"
 #include "shm/store/tasks/tasks.hpp"
 

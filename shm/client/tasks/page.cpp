@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 
-#include "shm/client/access.hpp"
-#include "shm/client/admission.hpp"
-#include "shm/client/explanations.hpp"
+#include "shm/client/session/access.hpp"
+#include "shm/client/session/admission.hpp"
+#include "shm/client/session/explanations.hpp"
 #include "shm/client/tasks/task_state.hpp"
 #include "shm/client/write/disk_writer.hpp"
 #include "shm/store/blocks/groups.hpp"

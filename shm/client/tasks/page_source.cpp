@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "shm/client/access.hpp"
-#include "shm/client/explanations.hpp"
+#include "shm/client/session/access.hpp"
+#include "shm/client/session/explanations.hpp"
 #include "shm/client/tasks/task_state.hpp"
 
 namespace spillway::detail {

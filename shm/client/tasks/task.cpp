@@ -1,7 +1,7 @@
 #include "spillway/task.hpp"
 
-#include "shm/client/access.hpp"
-#include "shm/client/attachment.hpp"
+#include "shm/client/session/access.hpp"
+#include "shm/client/session/attachment.hpp"
 #include "shm/client/tasks/task_state.hpp"
 #include "shm/store/tasks/tasks.hpp"
 #include "spillway/client.hpp"

@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
-#include "shm/client/access.hpp"
-#include "shm/client/admission.hpp"
-#include "shm/client/explanations.hpp"
+#include "shm/client/session/access.hpp"
+#include "shm/client/session/admission.hpp"
+#include "shm/client/session/explanations.hpp"
 #include "shm/store/blocks/blocks.hpp"
 #include "shm/store/tasks/tasks.hpp"
 

@@ -6,8 +6,8 @@
 #include <mutex>
 #include <vector>
 
-#include "shm/client/failures.hpp"
-#include "shm/client/session.hpp"
+#include "shm/client/session/failures.hpp"
+#include "shm/client/session/session.hpp"
 #include "shm/client/tasks/attached_heap.hpp"
 #include "shm/store/blocks/blocks.hpp"
 #include "spillway/task.hpp"

@@ -4,7 +4,7 @@
 
 #include <thread>
 
-#include "shm/client/failures.hpp"
+#include "shm/client/session/failures.hpp"
 #include "shm/client/write/staging.hpp"
 #include "shm/store/blocks/blocks.hpp"
 #include "shm/store/eviction/disk_eviction.hpp"

@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "shm/client/access.hpp"
-#include "shm/client/admission.hpp"
+#include "shm/client/session/access.hpp"
+#include "shm/client/session/admission.hpp"
 #include "shm/store/blocks/blocks.hpp"
 #include "shm/store/expiry/expiry.hpp"
 #include "shm/store/persist/read_only.hpp"

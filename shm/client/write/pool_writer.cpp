@@ -4,8 +4,8 @@
 
 #include <cstring>
 
-#include "shm/client/admission.hpp"
-#include "shm/client/explanations.hpp"
+#include "shm/client/session/admission.hpp"
+#include "shm/client/session/explanations.hpp"
 #include "shm/client/write/disk_writer.hpp"
 #include "shm/store/blocks/groups.hpp"
 #include "shm/store/directory/directory.hpp"

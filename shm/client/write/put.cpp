@@ -1,8 +1,8 @@
 #include "shm/client/write/put.hpp"
 
-#include "shm/client/attachment.hpp"
-#include "shm/client/failures.hpp"
-#include "shm/client/stashes.hpp"
+#include "shm/client/session/attachment.hpp"
+#include "shm/client/session/failures.hpp"
+#include "shm/client/session/stashes.hpp"
 #include "shm/client/write/draft.hpp"
 #include "shm/store/blocks/groups.hpp"
 #include "shm/store/eviction/cold_blocks.hpp"

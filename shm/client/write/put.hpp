@@ -3,7 +3,7 @@
 #include <span>
 #include <string_view>
 
-#include "shm/client/session.hpp"
+#include "shm/client/session/session.hpp"
 #include "shm/store/blocks/blocks.hpp"
 #include "spillway/client.hpp"
 

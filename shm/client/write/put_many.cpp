@@ -1,7 +1,7 @@
 #include <boost/container/static_vector.hpp>
 
-#include "shm/client/access.hpp"
-#include "shm/client/attachment.hpp"
+#include "shm/client/session/access.hpp"
+#include "shm/client/session/attachment.hpp"
 #include "shm/client/write/name_claim.hpp"
 #include "shm/client/write/put.hpp"
 #include "shm/store/directory/directory.hpp"

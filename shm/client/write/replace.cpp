@@ -1,6 +1,6 @@
 #include "shm/client/write/replace.hpp"
 
-#include "shm/client/attachment.hpp"
+#include "shm/client/session/attachment.hpp"
 #include "shm/client/write/name_claim.hpp"
 #include "shm/client/write/put.hpp"
 #include "shm/store/blocks/groups.hpp"

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <set>
 
-#include "shm/client/failures.hpp"
+#include "shm/client/session/failures.hpp"
 #include "shm/store/disk/jobs.hpp"
 #include "shm/store/disk/staging.hpp"
 #include "shm/store/statistics/holders.hpp"

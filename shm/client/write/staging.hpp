@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <span>
 
-#include "shm/client/session.hpp"
+#include "shm/client/session/session.hpp"
 
 // A worker's side of store/disk/staging.hpp: the copying and the waiting.
 namespace spillway::detail {

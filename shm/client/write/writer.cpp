@@ -1,8 +1,8 @@
 #include "spillway/writer.hpp"
 
-#include "shm/client/access.hpp"
-#include "shm/client/attachment.hpp"
-#include "shm/client/failures.hpp"
+#include "shm/client/session/access.hpp"
+#include "shm/client/session/attachment.hpp"
+#include "shm/client/session/failures.hpp"
 #include "shm/client/write/draft.hpp"
 #include "spillway/client.hpp"
 

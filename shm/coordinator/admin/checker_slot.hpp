@@ -2,8 +2,8 @@
 
 #include <thread>
 
+#include "shm/segment/slot_lock.hpp"
 #include "shm/segment/sync/deadline.hpp"
-#include "shm/segment/sync/slot_lock.hpp"
 
 namespace spillway::coordinator {
 

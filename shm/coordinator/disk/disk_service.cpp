@@ -2,9 +2,9 @@
 
 #include "iouring/format/record.hpp"
 #include "shm/segment/layout/words.hpp"
+#include "shm/store/directory/latch.hpp"
 #include "shm/store/disk/staging.hpp"
 #include "shm/store/persist/shards.hpp"
-#include "shm/store/transactions/latch.hpp"
 #include "shm/store/transactions/life.hpp"
 
 namespace spillway::coordinator {

@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "shm/store/directory/directory.hpp"
+#include "shm/store/directory/latch.hpp"
 #include "shm/store/disk/jobs.hpp"
 #include "shm/store/eviction/disk_eviction.hpp"
-#include "shm/store/transactions/latch.hpp"
 #include "shm/store/transactions/life.hpp"
 
 namespace spillway::coordinator {

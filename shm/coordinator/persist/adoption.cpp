@@ -5,10 +5,10 @@
 
 #include "iouring/verify.hpp"
 #include "shm/store/directory/directory.hpp"
+#include "shm/store/directory/latch.hpp"
 #include "shm/store/disk/jobs.hpp"
 #include "shm/store/expiry/times.hpp"
 #include "shm/store/persist/shards.hpp"
-#include "shm/store/transactions/latch.hpp"
 #include "shm/store/transactions/life.hpp"
 
 namespace spillway::coordinator {

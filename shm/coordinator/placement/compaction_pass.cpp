@@ -1,10 +1,10 @@
 #include "shm/coordinator/placement/compaction_pass.hpp"
 
 #include "shm/store/blocks/groups.hpp"
+#include "shm/store/directory/latch.hpp"
 #include "shm/store/disk/restores.hpp"
 #include "shm/store/eviction/eviction.hpp"
 #include "shm/store/placement/moves.hpp"
-#include "shm/store/transactions/latch.hpp"
 #include "shm/store/transactions/life.hpp"
 
 namespace spillway::coordinator {

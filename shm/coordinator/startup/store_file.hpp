@@ -4,7 +4,7 @@
 
 #include "shm/coordinator/config.hpp"
 #include "shm/coordinator/persist/data_directory.hpp"
-#include "shm/segment/sync/slot_lock.hpp"
+#include "shm/segment/slot_lock.hpp"
 
 // Creating, claiming and removing a store's segment. The lock on byte 0 decides every race.
 namespace spillway::coordinator {

@@ -6,6 +6,7 @@
 
 #include "shm/store/blocks/groups.hpp"
 #include "shm/store/blocks/revocation.hpp"
+#include "shm/store/directory/latch.hpp"
 #include "shm/store/directory/pins.hpp"
 #include "shm/store/disk/staging.hpp"
 #include "shm/store/eviction/stamps.hpp"
@@ -16,7 +17,6 @@
 #include "shm/store/placement/memory.hpp"
 #include "shm/store/statistics/disk_traffic.hpp"
 #include "shm/store/statistics/events.hpp"
-#include "shm/store/transactions/latch.hpp"
 
 namespace spillway::store {
 namespace {

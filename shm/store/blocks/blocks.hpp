@@ -5,8 +5,8 @@
 #include <optional>
 #include <span>
 
+#include "shm/store/blocks/predecessor.hpp"
 #include "shm/store/directory/directory.hpp"
-#include "shm/store/directory/predecessor.hpp"
 #include "shm/store/expiry/times.hpp"
 #include "shm/store/transactions/tables.hpp"
 

@@ -1,11 +1,11 @@
 #include "shm/store/blocks/import.hpp"
 
 #include "shm/store/blocks/groups.hpp"
+#include "shm/store/directory/latch.hpp"
 #include "shm/store/disk/staging.hpp"
 #include "shm/store/expiry/leases.hpp"
 #include "shm/store/internal/advance.hpp"
 #include "shm/store/placement/memory.hpp"
-#include "shm/store/transactions/latch.hpp"
 
 namespace spillway::store {
 namespace {

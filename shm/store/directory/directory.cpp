@@ -1,9 +1,9 @@
 #include "shm/store/directory/directory.hpp"
 
 #include "shm/store/blocks/revocation.hpp"
+#include "shm/store/directory/latch.hpp"
 #include "shm/store/internal/names.hpp"
 #include "shm/store/statistics/ghosts.hpp"
-#include "shm/store/transactions/latch.hpp"
 #include "shm/store/transactions/tables.hpp"
 
 namespace spillway::store {

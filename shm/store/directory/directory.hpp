@@ -4,8 +4,8 @@
 #include <string>
 
 #include "shm/segment/layout/words.hpp"
-#include "shm/store/directory/block_state.hpp"
 #include "shm/store/directory/name.hpp"
+#include "shm/store/rows/block_state.hpp"
 #include "shm/store/transactions/lock.hpp"
 
 // The hash table from names to blocks, which readers follow without the lock. It grows a bucket at

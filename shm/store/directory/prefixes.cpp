@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "shm/store/blocks/revocation.hpp"
+#include "shm/store/directory/latch.hpp"
 #include "shm/store/expiry/expiry.hpp"
-#include "shm/store/transactions/latch.hpp"
 
 namespace spillway::store {
 

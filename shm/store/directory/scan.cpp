@@ -4,8 +4,8 @@
 
 #include <vector>
 
-#include "shm/store/directory/bucket.hpp"
 #include "shm/store/expiry/expiry.hpp"
+#include "shm/store/rows/bucket.hpp"
 #include "shm/store/stash/closing.hpp"
 
 namespace spillway::store {

@@ -8,10 +8,10 @@
 #include "iouring/read/file_socket.hpp"
 #include "shm/store/blocks/groups.hpp"
 #include "shm/store/directory/directory.hpp"
+#include "shm/store/directory/latch.hpp"
 #include "shm/store/disk/progress.hpp"
 #include "shm/store/disk/read_batch.hpp"
 #include "shm/store/statistics/disk_traffic.hpp"
-#include "shm/store/transactions/latch.hpp"
 
 namespace spillway::store {
 namespace {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "shm/store/directory/latch.hpp"
 #include "shm/store/directory/pins.hpp"
 #include "shm/store/disk/jobs.hpp"
 #include "shm/store/eviction/stamps.hpp"
@@ -10,7 +11,6 @@
 #include "shm/store/placement/memory.hpp"
 #include "shm/store/stash/closing.hpp"
 #include "shm/store/stash/totals.hpp"
-#include "shm/store/transactions/latch.hpp"
 
 namespace spillway::store {
 namespace {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "shm/store/directory/latch.hpp"
 #include "shm/store/directory/pins.hpp"
 #include "shm/store/eviction/cold_blocks.hpp"
 #include "shm/store/eviction/stamps.hpp"
@@ -9,7 +10,6 @@
 #include "shm/store/internal/ending.hpp"
 #include "shm/store/statistics/ghosts.hpp"
 #include "shm/store/statistics/group_history.hpp"
-#include "shm/store/transactions/latch.hpp"
 #include "shm/store/transactions/life.hpp"
 
 namespace spillway::store {

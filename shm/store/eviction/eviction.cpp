@@ -5,6 +5,7 @@
 
 #include "shm/store/blocks/blocks.hpp"
 #include "shm/store/blocks/groups.hpp"
+#include "shm/store/directory/latch.hpp"
 #include "shm/store/directory/pins.hpp"
 #include "shm/store/disk/jobs.hpp"
 #include "shm/store/disk/staging.hpp"
@@ -14,7 +15,6 @@
 #include "shm/store/statistics/events.hpp"
 #include "shm/store/statistics/ghosts.hpp"
 #include "shm/store/statistics/group_history.hpp"
-#include "shm/store/transactions/latch.hpp"
 
 namespace spillway::store {
 namespace {

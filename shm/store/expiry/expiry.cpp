@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "shm/store/blocks/blocks.hpp"
+#include "shm/store/directory/latch.hpp"
 #include "shm/store/internal/expiring.hpp"
-#include "shm/store/transactions/latch.hpp"
 
 namespace spillway::store {
 namespace {

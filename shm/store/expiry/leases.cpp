@@ -4,12 +4,12 @@
 
 #include "shm/store/blocks/groups.hpp"
 #include "shm/store/blocks/members.hpp"
+#include "shm/store/directory/latch.hpp"
 #include "shm/store/expiry/expiry.hpp"
 #include "shm/store/internal/names.hpp"
 #include "shm/store/persist/shards.hpp"
 #include "shm/store/stash/closing.hpp"
 #include "shm/store/statistics/group_history.hpp"
-#include "shm/store/transactions/latch.hpp"
 #include "shm/store/transactions/tables.hpp"
 
 namespace spillway::store {

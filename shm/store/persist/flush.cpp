@@ -1,7 +1,7 @@
 #include "shm/store/persist/flush.hpp"
 
 #include "shm/segment/layout/words.hpp"
-#include "shm/segment/sync/word_lock.hpp"
+#include "shm/segment/word_lock.hpp"
 #include "shm/store/disk/stalls.hpp"
 
 namespace spillway::store {

@@ -1,11 +1,11 @@
 #include "shm/store/stash/closing.hpp"
 
 #include "shm/store/blocks/blocks.hpp"
+#include "shm/store/directory/latch.hpp"
 #include "shm/store/internal/advance.hpp"
 #include "shm/store/internal/unlocked_lists.hpp"
 #include "shm/store/stash/totals.hpp"
 #include "shm/store/stash/turn.hpp"
-#include "shm/store/transactions/latch.hpp"
 
 namespace spillway::store {
 namespace {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "shm/store/blocks/members.hpp"
+#include "shm/store/directory/latch.hpp"
 #include "shm/store/disk/staging.hpp"
 #include "shm/store/eviction/stamps.hpp"
 #include "shm/store/expiry/times.hpp"
@@ -11,7 +12,6 @@
 #include "shm/store/internal/names.hpp"
 #include "shm/store/persist/shards.hpp"
 #include "shm/store/statistics/group_history.hpp"
-#include "shm/store/transactions/latch.hpp"
 #include "shm/store/transactions/tables.hpp"
 
 namespace spillway::store {

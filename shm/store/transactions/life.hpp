@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "alloc/cold_list.hpp"
-#include "shm/store/directory/block_state.hpp"
+#include "shm/store/rows/block_state.hpp"
 #include "shm/store/transactions/lock.hpp"
 
 // The life of a row of the directory: its conditions, the steps between them, and what each

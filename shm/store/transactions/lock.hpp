@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "shm/segment/layout/handover.hpp"
-#include "shm/segment/sync/word_lock.hpp"
-#include "shm/store/directory/bucket.hpp"
-#include "shm/store/placement/extents.hpp"
+#include "shm/segment/word_lock.hpp"
+#include "shm/store/rows/bucket.hpp"
+#include "shm/store/rows/extents.hpp"
 
 namespace spillway::store {
 

@@ -5,8 +5,8 @@
 #include <map>
 #include <thread>
 
-#include "shm/client/access.hpp"
-#include "shm/client/attachment.hpp"
+#include "shm/client/session/access.hpp"
+#include "shm/client/session/attachment.hpp"
 #include "shm/coordinator/admin/admin.hpp"
 #include "shm/segment/memory/backing.hpp"
 #include "tests/support/fixture.hpp"

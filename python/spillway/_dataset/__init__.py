@@ -1,0 +1,1 @@
+"""What `spillway.torch.CachedDataset` is made of."""
