@@ -21,3 +21,6 @@ class BlockInfo:
     type: str = field(default="raw", compare=False)
     age: float = field(default=0.0, compare=False)
     ttl: float | None = field(default=None, compare=False)
+
+
+BlockInfo.__module__ = "spillway"  # So that stored pickles do not depend on where this file is.

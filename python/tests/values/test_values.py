@@ -2,6 +2,7 @@
 
 import gc
 import io
+import pickle
 import sys
 import threading
 from collections import OrderedDict
@@ -223,6 +224,25 @@ def test_the_first_releases_pickles_still_read(store):
     bare, (array, number) = store.get("bare"), store.get("nested")
     assert (bare.tolist(), bare.flags.writeable) == ([[0, 3], [1, 4], [2, 5]], False)
     assert (array.tolist(), array.flags.writeable, number) == ([0, 1, 2], True, 1)
+
+
+# As release 0.2.0 pickled what `info` returns.
+RELEASED_INFO = (
+    b"\x80\x05\x95\xa8\x00\x00\x00\x00\x00\x00\x00\x8c\x13spillway._raw_store\x94\x8c\tBlockInfo"
+    b"\x94\x93\x94)\x81\x94}\x94(\x8c\x04name\x94\x8c\x01a\x94\x8c\x05group\x94N\x8c\x04size\x94K"
+    b"\x03\x8c\x05level\x94\x8c\x0fMEMORY_AND_DISK\x94\x8c\tin_memory\x94\x88\x8c\x07on_disk\x94"
+    b"\x89\x8c\x05owned\x94\x89\x8c\x04type\x94\x8c\x03raw\x94\x8c\x03age\x94G\x00\x00\x00\x00"
+    b"\x00\x00\x00\x00\x8c\x03ttl\x94Nub."
+)
+
+
+def test_a_stored_block_info_reads_whichever_release_put_it(store):
+    options = (None, None, False, False, False, None)
+    store._client.put("old", (_codec.PICKLE, True, [RELEASED_INFO]), options)
+    info = spillway.BlockInfo("a", None, 3, "MEMORY_AND_DISK", True, False, False)
+    store.put("new", info)
+    assert store.get("old") == store.get("new") == info
+    assert b"spillway._" not in pickle.dumps(info)
 
 
 def test_no_library_is_imported_for_a_value_that_does_not_need_it(store):
