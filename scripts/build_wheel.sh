@@ -22,6 +22,8 @@ platform=linux-$(uname -m | sed s/x86_//)
 tools=$PWD/build/wheel-tools
 make_conda_env "$tools" "gxx_$platform=14" "sysroot_$platform=2.28" cmake=4 ninja pkg-config fmt=12 \
   'spdlog>=1.17' libboost-headers liburing xxhash lz4-c cli11 nlohmann_json cpp-httplib
+# CMake remembers the libraries of the toolchain that it first found.
+[[ build/wheel -nt $tools/packages.txt ]] || rm -rf build/wheel
 
 export PATH=$tools/bin:${python%/*}:$PATH PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=ignore
 CXX=$(uname -m)-conda-linux-gnu-g++

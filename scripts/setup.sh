@@ -95,15 +95,14 @@ make_venv() {
 # for the CPU alone, where PyPI's brings gigabytes of CUDA.
 make_torch_env() {
   make_venv
-  local version wanted conda
+  local version wanted
   version=$("$VENV/bin/python" -c 'import sysconfig; print(sysconfig.get_python_version())')
   wanted="python=$version pytorch-cpu=$TORCH_VERSION"
   [[ $(cat "$TORCH_ENV/installed.txt" 2>/dev/null) == "$wanted" ]] && return
   echo "Installing torch $TORCH_VERSION into build/torch-env" >&2
   rm -rf "$TORCH_ENV"
-  if conda=$(find_conda); then
-    "$conda" create --yes --quiet --prefix "$TORCH_ENV" --override-channels --channel conda-forge \
-      "python=$version" "pytorch-cpu=$TORCH_VERSION" >&2
+  if find_conda >/dev/null; then
+    make_conda_env "$TORCH_ENV" "python=$version" "pytorch-cpu=$TORCH_VERSION"
   else
     "$VENV/bin/python" -m venv "$TORCH_ENV"
     "$TORCH_ENV/bin/python" -m pip install --quiet --disable-pip-version-check "torch==$TORCH_VERSION.*"

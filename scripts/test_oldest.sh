@@ -16,14 +16,8 @@ second_arrow=pyarrow==16.0.0
 
 wanted="${from_conda[*]} $second_arrow $(cat python/requirements-oldest.txt)"
 if [[ $(cat "$prefix/installed.txt" 2>/dev/null) != "$wanted" ]]; then
-  conda=$(find_conda) || {
-    echo "$0 needs micromamba, mamba or conda" >&2
-    exit 1
-  }
-  echo "Installing ${from_conda[*]} and python/requirements-oldest.txt into build/oldest-env" >&2
   rm -rf "$prefix" build/oldest
-  "$conda" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
-    "${from_conda[@]}" >&2
+  make_conda_env "$prefix" "${from_conda[@]}"
   install=("$python" -m pip install --quiet --no-compile --root-user-action ignore)
   "${install[@]}" -r python/requirements-oldest.txt
   "${install[@]}" --no-deps --target "$prefix/second-arrow" "$second_arrow"
