@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(spillway VERSION 0.2.0 LANGUAGES CXX
+project(spillway VERSION 0.3.0 LANGUAGES CXX
         DESCRIPTION "Shared-memory block store and allocator for the processes on one machine")
 # Rises when a public struct changes, so that an older binary fails to load and never misreads one.
 set(SPILLWAY_ABI_VERSION 2)

@@ -5,7 +5,7 @@
 
   <groupId>spillway</groupId>
   <artifactId>spillway-spark</artifactId>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <description>Spillway's Java client, and its plug-in for Spark</description>
 
   <properties>

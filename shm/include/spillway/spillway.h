@@ -55,7 +55,7 @@ const char* spillway_error_message(void);
 const char* spillway_batch_message(size_t index);
 // Sets this thread's message and returns `code`, for a callback that fails.
 spillway_code spillway_fail(spillway_code code, const char* message, size_t message_length);
-// Of the library that is loaded, such as "0.2.0".
+// Of the library that is loaded, such as "0.3.0".
 const char* spillway_version(void);
 
 // ---- Options
