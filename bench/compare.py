@@ -5,6 +5,7 @@ import argparse
 import os
 import signal
 import sys
+import textwrap
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -16,6 +17,29 @@ from comparison.rows import ROWS, Row
 from comparison.schedule import measure
 from comparison.suite import run_suite
 from comparison.verdicts import judge
+
+GUIDE = """\
+./dev bench builds the programs and passes its flags on. Use an idle machine,
+and a disk with 5 GiB free. docs/performance.md has the method.
+
+  ./dev bench                 the Google Benchmark suite
+  ./dev bench --peers         every row, which takes about two hours
+  ./dev bench --peers --only get,'spill-*' --repeats 1
+
+The suite runs the same workloads over more block sizes, block counts and
+processes, and then the task heap's. They time themselves in forked workers, so
+read its Time column and not CPU.
+
+./dev installs LMDB, Valgrind, Dask and PySpark. The rows of a missing peer say
+"skipped", and these peers are yours to install:
+
+  Plasma   micromamba create -p "$PLASMA_PREFIX" -c conda-forge pyarrow=11
+  Redis    Debian's redis-server and libhiredis-dev
+  fio      Debian's fio
+  Ray      build/venv/bin/pip install ray, once ./dev test has made that
+  torch    ./dev test-torch
+
+"""
 
 
 def count(text: str) -> int:
@@ -32,12 +56,16 @@ def directory(text: str) -> Path:
 
 def make_parser() -> argparse.ArgumentParser:
     rows = ", ".join(row.name for row in ROWS)
-    parser = argparse.ArgumentParser(description=__doc__, epilog=f"Rows: {rows}.")
+    parser = argparse.ArgumentParser(
+        description=__doc__,
+        epilog=GUIDE + textwrap.fill(f"Rows: {rows}.", 79, break_on_hyphens=False),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
     add = parser.add_argument
     built = str(ROOT / "build" / "release" / "bin")
     add("--bin", type=directory, default=built, metavar="DIR", help="where the programs are")
     add("--peers", action="store_true", help="compare with Plasma, LMDB, fio, Ray and others")
-    add("--json", action="store_true", help="print JSON")
+    add("--json", action="store_true", help="print JSON, with every sample")
     add("--repeats", type=count, default=3, metavar="N", help="default 3")
     add(
         "--only",
