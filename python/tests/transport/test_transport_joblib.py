@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import spillway
-from support import KIB, MIB, computations, storage_used
+from support import KIB, MIB, computations, eventually, storage_used
 from transport_support import empties, in_the_pool, itself, large, negate, puts_nothing
 
 joblib = pytest.importorskip("joblib")
@@ -45,11 +45,22 @@ def test_the_same_workers_serve_one_store_after_another(spill_dir):
             assert all(each(in_the_pool, [large(), large()]))
 
 
-def test_an_array_for_every_task_is_not_copied_for_each(store):
+def test_an_array_for_every_task_is_not_copied_for_each(store, tmp_path):
     array = large(size=2 * MIB)
+    dispatched = tmp_path / "dispatched"
+
+    def arguments():
+        yield from [array] * 12
+        dispatched.touch()
+
+    def once_all_are_pending(argument):  # Only a pending task keeps the shared copy.
+        eventually(dispatched.exists)
+        return argument
+
     with store.transport():
         for _ in range(2):
-            results = each(itself, [array] * 12, batch_size=1, pre_dispatch="all")
+            dispatched.unlink(missing_ok=True)
+            results = each(once_all_are_pending, arguments(), batch_size=1, pre_dispatch="all")
             assert storage_used(store) == 2 * array.nbytes
             assert np.array_equal(results, [array] * 12)
             del results
