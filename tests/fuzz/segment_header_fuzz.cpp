@@ -19,9 +19,11 @@ void require(bool holds) {
 void require_regions_apart(const Layout& layout) {
   std::uint64_t end = sizeof(Header);
   for (const Region& region :
-       {layout.control, layout.slots, layout.arenas[0], layout.arenas[1], layout.user, layout.keys,
-        layout.entries, layout.extents, layout.stamps, layout.eviction_flags, layout.buckets,
-        layout.name_tails, layout.groups, layout.tasks, layout.staging, layout.pins}) {
+       {layout.control,   layout.slots,      layout.changed_shards, layout.user,
+        layout.arenas[0], layout.arenas[1],  layout.views,          layout.keys,
+        layout.entries,   layout.extents,    layout.stamps,         layout.eviction_flags,
+        layout.buckets,   layout.name_tails, layout.groups,         layout.group_hits,
+        layout.tasks,     layout.staging,    layout.expiries,       layout.pins}) {
     require(region.offset >= end && region.end() >= region.offset);
     end = region.end();
   }
@@ -49,7 +51,9 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   for (const std::string& directory : header.preamble.spill_directories())
     require(!directory.empty());
 
-  const Layout claimed(header.shape);
+  Shape readable = header.shape;  // Its bools may be any byte, and no offset depends on them.
+  for (auto& pool : readable.sizes.pools) pool.self_sizing = false;
+  const Layout claimed(readable);
   require(!spillway::segment::parse_header(bytes, claimed.total + 1, "fuzz"));
   if (spillway::segment::parse_header(bytes, claimed.total, "fuzz")) require_regions_apart(claimed);
   return 0;

@@ -24,6 +24,8 @@ T read_field(std::span<const std::byte> bytes, std::size_t offset) {
 
 bool within_limits(const Shape& shape) {
   for (const alloc::PoolSize& pool : shape.sizes.pools) {
+    // A damaged byte is no valid bool, and must not be read as one.
+    if (std::bit_cast<std::uint8_t>(pool.self_sizing) > 1) return false;
     if (pool.unified > alloc::kMaxSize || pool.headroom > alloc::kMaxSize ||
         pool.storage_region > pool.unified || pool.arena() % alloc::kPageSize != 0 ||
         pool.arena() > shape.longest_arena) {
