@@ -35,7 +35,7 @@ void at_crash_points(std::function<void()> hook) {
 }
 
 void place_in_order(const segment::Segment& segment) {
-  Tamper::set(segment.pool(Pool::kOnHeap).arena.chunk, 0);
+  Tamper::set(segment.pool(Pool::kOnHeap).arena.zone, 0);
 }
 
 void die_at_point(int point) {

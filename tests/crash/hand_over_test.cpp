@@ -45,7 +45,7 @@ TEST_F(DeathInAHandOver, LeavesABlockToTheKeeperOrToNobody) {
   EXPECT_GT(point, 3);
 }
 
-TEST_F(DeathInAHandOver, NeverTakesABlockFromAnotherTicket) {
+TEST_F(DeathInAHandOver, NeverTakesABlockFromAnotherVoucher) {
   const std::vector<std::byte> bytes = pattern(100, 100);
   int point = 0;
   for (bool died = true; died && !HasFailure();) {
@@ -65,7 +65,7 @@ TEST_F(DeathInAHandOver, NeverTakesABlockFromAnotherTicket) {
   EXPECT_GT(point, 3);
 }
 
-TEST_F(DeathInAHandOver, LeavesNoHoldWithoutATicket) {
+TEST_F(DeathInAHandOver, LeavesNoHoldWithoutAVoucher) {
   int point = 0;
   for (bool died = true; died && !HasFailure();) {
     must_put(client_, "a", 100);
