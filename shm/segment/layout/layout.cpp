@@ -83,9 +83,10 @@ Layout::Layout(const Shape& shape) : slot_count(kFirstWorkerSlot + shape.max_wor
   eviction_flags = next(rows * sizeof(std::uint32_t));
   describe(Table::kBlocks, {keys, entries, extents, stamps, eviction_flags}, rows,
            expected >= 256 * kMiB ? kHugeStep : kHugeStep / 4, kHugeStep);
-  // Enough for a pool of 1 KiB blocks, whose puts then split no bucket.
-  first_buckets = static_cast<std::uint32_t>(std::bit_floor(
-      std::min<std::uint64_t>({expected / kKiB, 4 * kMiB, (rows - kRowsOfNoName) / 2})));
+  // Enough for a pool of 1 KiB blocks, whose puts then split no bucket. A table of none
+  // could not be split, even for empty pools.
+  first_buckets = static_cast<std::uint32_t>(std::bit_floor(std::min<std::uint64_t>(
+      {std::max(expected, kKiB) / kKiB, 4 * kMiB, (rows - kRowsOfNoName) / 2})));
   buckets = next(rows * sizeof(std::uint64_t));
   describe(Table::kBuckets, {buckets}, rows,
            std::max(first_buckets, table(Table::kBlocks).first_rows), kHugeStep);
