@@ -26,8 +26,8 @@ bool SpillWorker::pace(const Stint& stint) const {
   Duration due = Clock::now() - stint.begin;
   if (work.rate != 0) {
     const auto offered = static_cast<double>(id_of(stint.operations) * work.block_size);
-    const std::chrono::duration<double> nth(offered / static_cast<double>(work.rate));
-    due = std::max(due, std::chrono::duration_cast<Duration>(nth));
+    const std::chrono::duration<double> at_that_rate(offered / static_cast<double>(work.rate));
+    due = std::max(due, std::chrono::duration_cast<Duration>(at_that_rate));
   }
   if (work.duration != Duration::zero() && due >= work.duration) return false;
   if (work.rate != 0) std::this_thread::sleep_until(stint.begin + due);
