@@ -1,4 +1,6 @@
+import itertools
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -8,6 +10,25 @@ from comparison.python.isolation import enter_loopback_only
 from support import COMPATIBILITY, MIB, command, segment_of
 
 NOT_ISOLATED = enter_loopback_only()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--fuzz-seconds", type=float, default=0, help="how long each fuzz test runs")
+
+
+@pytest.fixture
+def fuzz_rounds(request):
+    """Like `range`, but it goes on until `--fuzz-seconds` have passed."""
+
+    def rounds(least):
+        end = time.monotonic() + request.config.getoption("--fuzz-seconds")
+        for count in itertools.count():
+            if count >= least and time.monotonic() >= end:
+                break
+            yield count
+        print(f"\n{request.node.name}: {count:,} inputs")
+
+    return rounds
 
 
 @pytest.fixture(scope="session")

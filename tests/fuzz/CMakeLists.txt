@@ -19,13 +19,17 @@ spillway_part(spillway_corpus_runner corpus_runner.cpp)
 
 spillway_fuzzer(catalog spillway_catalog)
 spillway_fuzzer(conf spillway_settings)
+spillway_fuzzer(name_and_address spillway_operator)
 spillway_fuzzer(segment_header spillway_segment)
 spillway_fuzzer(size_and_level spillway_settings)
 spillway_fuzzer(spill_record spillway_iouring PkgConfig::xxhash)
 spillway_fuzzer(spill_owner spillway_coordinator)
+spillway_fuzzer(trace spillway_replay)
 
-file(ARCHIVE_EXTRACT INPUT ${PROJECT_SOURCE_DIR}/tests/upgrade/layout_1/open_journal.tar.gz
-     PATTERNS segment)
+foreach(fixture IN ITEMS layout_1/open_journal layout_2/disk_busy)
+  cmake_path(GET fixture PARENT_PATH layout)
+  file(ARCHIVE_EXTRACT INPUT ${PROJECT_SOURCE_DIR}/tests/upgrade/${fixture}.tar.gz
+       DESTINATION ${CMAKE_CURRENT_BINARY_DIR}/${layout} PATTERNS segment)
+endforeach()
 spillway_fuzzer(old_segment spillway_coordinator)
-target_compile_definitions(old_segment_fuzz PRIVATE
-                           SPILLWAY_LAYOUT_1_SEGMENT="${CMAKE_CURRENT_BINARY_DIR}/segment")
+target_compile_definitions(old_segment_fuzz PRIVATE SPILLWAY_FIXTURES="${CMAKE_CURRENT_BINARY_DIR}")

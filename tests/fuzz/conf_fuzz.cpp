@@ -1,19 +1,15 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
 #include <string>
 
+#include "tests/fuzz/require.hpp"
 #include "tools/settings/properties.hpp"
 #include "tools/settings/settings.hpp"
 
 namespace {
 
 using namespace spillway;
-
-void conf_require(bool holds) {
-  if (!holds) std::abort();
-}
 
 Result<settings::Settings> from_file(std::string_view text) {
   return settings::resolve({}, [](const std::string&) { return std::nullopt; }, "fuzz.conf", text);
@@ -49,7 +45,7 @@ void check_line_numbers(std::string_view text) {
   const auto breaks = std::ranges::count_if(text, [](char c) { return c == '\n' || c == '\r'; });
   std::size_t previous = 0;
   for (const settings::Property& property : *properties) {
-    conf_require(property.line > previous && property.line <= static_cast<std::size_t>(breaks) + 1);
+    require(property.line > previous && property.line <= static_cast<std::size_t>(breaks) + 1);
     previous = property.line;
   }
 }
@@ -62,18 +58,18 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
 
   const auto read = from_file(text);
   if (!read) {
-    conf_require(read.code() == Code::kInvalidArgument);
+    require(read.code() == Code::kInvalidArgument);
     // Only sizes that do not add up may have no single place to blame.
-    conf_require(read.message().starts_with("fuzz.conf:") || read.message().starts_with("--") ||
-                 read.message().starts_with("a memory size"));
+    require(read.message().starts_with("fuzz.conf:") || read.message().starts_with("--") ||
+            read.message().starts_with("a memory size"));
   } else if (read->config.memory) {
-    conf_require(alloc::carve_up(*read->config.memory).ok());
+    require(alloc::carve_up(*read->config.memory).ok());
   }
 
   // How an editor saved the file changes nothing.
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) return 0;
   const std::string outcome = outcome_of(text);
-  conf_require(outcome_of("\xef\xbb\xbf" + text) == outcome);
-  if (text.find('\r') == std::string::npos) conf_require(outcome_of(with_crlf(text)) == outcome);
+  require(outcome_of("\xef\xbb\xbf" + text) == outcome);
+  if (text.find('\r') == std::string::npos) require(outcome_of(with_crlf(text)) == outcome);
   return 0;
 }

@@ -1,4 +1,4 @@
-// A damaged segment, of release 0.1.0 or with today's description, is upgraded or refused.
+// A damaged segment, of any released layout, is upgraded or refused.
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -11,21 +11,12 @@
 #include "shm/os/descriptor.hpp"
 #include "shm/segment/layout/version.hpp"
 #include "shm/upgrade/migration.hpp"
+#include "tests/fuzz/require.hpp"
 
 namespace {
 
 using namespace spillway;
 using segment::ShmFile;
-
-void require(bool holds) {
-  if (!holds) std::abort();
-}
-
-template <typename Outcome>
-bool accepted(const Outcome& outcome) {
-  require(outcome.ok() || !outcome.message().empty());
-  return outcome.ok();
-}
 
 constexpr off_t kLine = 64;
 using Line = std::array<char, kLine>;
@@ -42,12 +33,12 @@ void for_each_line_in_use(int fd, Visit visit) {
 }
 
 // It has no name, so no crash leaves it behind.
-ShmFile copy_of_the_first_release() {
+ShmFile copy_of(const char* fixture_path) {
   const ShmFile named =
       ShmFile::open_or_create({::geteuid(), "fuzz-" + std::to_string(::getpid())}).value();
   named.unlink().throw_if_error();
   ShmFile file = named.create_successor().value();
-  const os::Descriptor fixture(::open(SPILLWAY_LAYOUT_1_SEGMENT, O_RDONLY | O_CLOEXEC));
+  const os::Descriptor fixture(::open(fixture_path, O_RDONLY | O_CLOEXEC));
   require(::ftruncate(file.fd(), ::lseek(fixture.get(), 0, SEEK_END)) == 0);
   for_each_line_in_use(fixture.get(), [&](off_t at, const Line& line) {
     require(::pwrite(file.fd(), line.data(), kLine, at) == kLine);
@@ -118,9 +109,11 @@ Specimen upgraded(const Specimen& old) {
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  static const Specimen first(copy_of_the_first_release(), 1);
+  static const Specimen first(copy_of(SPILLWAY_FIXTURES "/layout_1/segment"), 1);
+  static const Specimen second(copy_of(SPILLWAY_FIXTURES "/layout_2/segment"), 2);
   static const Specimen todays = upgraded(first);
+  static const std::array specimens{&first, &todays, &second, &second};
   if (size != 0)
-    (data[0] % 2 == 0 ? first : todays).upgrade_with({data + 1, size - 1}, data[0] >= 192);
+    specimens[data[0] % specimens.size()]->upgrade_with({data + 1, size - 1}, data[0] >= 192);
   return 0;
 }

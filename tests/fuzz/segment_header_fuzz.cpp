@@ -1,20 +1,17 @@
 #include <algorithm>
-#include <cstdlib>
 #include <cstring>
 
 #include "shm/segment/layout/layout.hpp"
+#include "tests/fuzz/require.hpp"
 
 namespace {
 
+using spillway::require;
 using spillway::segment::Header;
 using spillway::segment::Layout;
 using spillway::segment::Preamble;
 using spillway::segment::Region;
 using spillway::segment::Shape;
-
-void require(bool holds) {
-  if (!holds) std::abort();
-}
 
 void require_regions_apart(const Layout& layout) {
   std::uint64_t end = sizeof(Header);

@@ -5,22 +5,13 @@
 #include <string>
 
 #include "spillway/level.hpp"
+#include "tests/fuzz/require.hpp"
 #include "tools/settings/text.hpp"
 #include "tools/settings/values.hpp"
 
 namespace {
 
 using namespace spillway;
-
-void value_require(bool holds) {
-  if (!holds) std::abort();
-}
-
-template <typename T>
-bool accepted(const Result<T>& parsed) {
-  value_require(parsed || (parsed.code() == Code::kInvalidArgument && !parsed.message().empty()));
-  return parsed.ok();
-}
 
 // A second reading of an accepted size, in floating point.
 long double roughly(std::string_view size) {
@@ -35,13 +26,13 @@ void check_size(const std::string& text) {
   const auto size = settings::parse_size(text);
   if (!accepted(size)) return;
   const auto bytes = static_cast<long double>(*size);
-  value_require(*size <= INT64_MAX);
-  value_require(std::fabs(roughly(text) - bytes) <= 1 + bytes * 1e-15L);
-  value_require(settings::parse_size(std::to_string(*size)).value() == *size);
-  value_require(settings::parse_size(" " + settings::lower_case(text) + "\t").value() == *size);
+  require(*size <= INT64_MAX);
+  require(std::fabs(roughly(text) - bytes) <= 1 + bytes * 1e-15L);
+  require(settings::parse_size(std::to_string(*size)).value() == *size);
+  require(settings::parse_size(" " + settings::lower_case(text) + "\t").value() == *size);
   if (*size >= kGiB * kGiB / 2) return;  // We print EiB, but no store is sized in them.
   const auto shown = static_cast<long double>(settings::parse_size(format_size(*size)).value());
-  value_require(std::fabs(shown - bytes) <= bytes / 19);
+  require(std::fabs(shown - bytes) <= bytes / 19);
 }
 
 }  // namespace
@@ -50,17 +41,17 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   const std::string text(data, data + size);
   check_size(text);
   if (const auto level = parse_level(text); accepted(level)) {
-    value_require(settings::lower_case(traits(*level).name) == settings::lower_case(text));
+    require(settings::lower_case(traits(*level).name) == settings::lower_case(text));
   }
   if (const auto count = settings::parse_count(text, 1, 1000); accepted(count)) {
-    value_require(*count >= 1 && *count <= 1000);
+    require(*count >= 1 && *count <= 1000);
   }
   if (const auto number = settings::parse_number(text); accepted(number)) {
-    value_require(std::isfinite(*number) && *number >= 0);
+    require(std::isfinite(*number) && *number >= 0);
   }
   if (const auto duration = settings::parse_duration(text); accepted(duration)) {
-    value_require(*duration == kForever ||
-                  (*duration >= Timeout::zero() && *duration <= std::chrono::years(100)));
+    require(*duration == kForever ||
+            (*duration >= Timeout::zero() && *duration <= std::chrono::years(100)));
   }
   return 0;
 }

@@ -4,6 +4,7 @@ import io
 import random
 
 import numpy as np
+import pytest
 
 import spillway
 from spillway import _npy
@@ -24,10 +25,11 @@ def damaged_block(chance):
     return block if chance.random() < 0.9 else block[: chance.randrange(len(block))]
 
 
-def test_a_damaged_array_is_refused_or_read_as_numpy_reads_it():
+@pytest.mark.fuzz
+def test_a_damaged_array_is_refused_or_read_as_numpy_reads_it(fuzz_rounds):
     chance = random.Random(1)
     compared = 0
-    for _ in range(10_000):
+    for _ in fuzz_rounds(10_000):
         block = damaged_block(chance)
         try:
             ours = _npy.load(memoryview(block))

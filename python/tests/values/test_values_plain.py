@@ -2,11 +2,12 @@
 
 import pickle
 import random
+import struct
 
 import numpy as np
 import pytest
 
-from spillway import _codec
+from spillway import CorruptError, _codec
 from support import KIB
 
 REPLACING = (None, None, False, True, False, None)
@@ -24,6 +25,8 @@ OTHERS = [
     "x" * 256,
     b"y" * 300,
 ]
+# Those that the C++ reader knows, less the ones that name a function, and small arguments.
+OPCODES = b"().BCGJKMNX]aehstu}\x85\x86\x87\x88\x89\x8a\x8c\x94\x00\x01\x02\x08"
 
 
 def random_value(chance, made, depth=0):
@@ -70,24 +73,43 @@ def test_pickle_reads_what_we_write_and_we_read_what_it_writes(store):
         assert outline(store["it"]) == outline(value)
 
 
-def test_a_damaged_pickle_is_refused_or_read_as_pickle_reads_it(store):
+def damaged_pickle(chance):
+    program = bytearray(pickle.dumps(random_value(chance, []), 5))
+    if program[2:3] == pickle.FRAME:
+        del program[2:11]
+    for _ in range(chance.randint(1, 3)):
+        at = chance.randint(2, len(program))
+        program[at : at + chance.randrange(2)] = chance.choices(OPCODES, k=chance.randrange(3))
+    # With a wild index, this opcode makes pickle fill gigabytes.
+    return bytes(program.replace(pickle.LONG_BINPUT, b"N"))
+
+
+@pytest.mark.fuzz
+def test_a_damaged_pickle_is_refused_or_read_as_pickle_reads_it(store, fuzz_rounds):
     chance = random.Random(2)
-    for _ in range(5000):
-        program = bytearray(pickle.dumps(random_value(chance, []), 5))
-        at = chance.randrange(2, len(program))
-        program[at : at + chance.randrange(2)] = chance.choice(
-            [b"", *map(bytes, zip(b"(teush\x94K"))]
-        )
-        if program[2:3] == pickle.FRAME:
-            del program[2:11]
-        put_pickle(store, program)
+    compared = 0
+    for _ in fuzz_rounds(5000):
+        program = damaged_pickle(chance)
+        table = [1, len(program), *[0] * 6]  # How many parts there are, and their sizes.
+        if chance.random() < 0.2:
+            table[1] = chance.randrange(2 * len(program))
+        if chance.random() < 0.1:
+            table[chance.randrange(2)] = chance.choice([0, len(program) + 64, 2**61, 2**64 - 64])
+        block = struct.pack("<8Q", *table) + program
+        store._client.put("it", (_codec.PICKLE, False, [block]), REPLACING)
+        if table[0] != 1 or table[1] > len(program):
+            with pytest.raises(CorruptError):
+                store["it"]
+            continue
         try:
-            theirs = outline(pickle.loads(program))
+            theirs = outline(pickle.loads(program[: table[1]]))
         except Exception as error:
             with pytest.raises(type(error)):
                 store["it"]
         else:
-            assert outline(store["it"]) == theirs
+            assert outline(store["it"]) == theirs, program
+            compared += 1
+    assert compared > 100
 
 
 def test_values_at_and_beyond_the_limits(store):

@@ -26,6 +26,7 @@ std::optional<uid_t> parse_uid(std::string_view text) {
 
 std::optional<uid_t> find_user(const std::string& login) {
   if (const auto uid = parse_uid(login)) return uid;
+  if (login.find('\0') != std::string::npos) return std::nullopt;
   passwd entry{};
   passwd* found = nullptr;
   std::array<char, 4096> buffer{};
