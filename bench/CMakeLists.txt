@@ -1,9 +1,9 @@
 find_package(benchmark REQUIRED)
 
 spillway_part(spillway_comparison_workloads
-  workloads/batch_work.cpp workloads/group_work.cpp workloads/lock_watch.cpp
-  workloads/sizing_work.cpp workloads/spilled_gets.cpp workloads/stall_work.cpp
-  workloads/writers_work.cpp
+  workloads/batch_work.cpp workloads/group_work.cpp workloads/line_transfer.cpp
+  workloads/lock_watch.cpp workloads/sizing_work.cpp workloads/spilled_gets.cpp
+  workloads/stall_work.cpp workloads/writers_work.cpp
   USES spillway_workloads)
 
 # The drivers in peers/ are not built here: compare.py compiles those whose libraries it finds.

@@ -8,6 +8,7 @@
 #include "bench/figures_json.hpp"
 #include "bench/workloads/batch_work.hpp"
 #include "bench/workloads/group_work.hpp"
+#include "bench/workloads/line_transfer.hpp"
 #include "bench/workloads/sizing_work.hpp"
 #include "bench/workloads/spilled_gets.hpp"
 #include "bench/workloads/stall_work.hpp"
@@ -91,6 +92,7 @@ std::string run_case(const std::string& name, const std::string& spill_directory
   discard_coordinator_logs();
   if (const auto figures = run_writers(name, spill_directory)) return *figures;
   if (const auto figures = run_sizing(name, spill_directory, shrink)) return *figures;
+  if (name == "line-transfer") return figure("value", measure_line_transfer());
   const bool roomy = name.starts_with("roomy-");
   if (const bool cold = name.starts_with("cold-"); cold || roomy || name.starts_with("warm-")) {
     const std::size_t block_size = std::stoul(name.substr(name.find('-') + 1));

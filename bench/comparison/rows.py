@@ -56,7 +56,10 @@ def _speed_rows() -> Iterator[Row]:
     large = _ours("put-large", RATE)
     yield Row("put-large", PUT_LARGE, large, _ours("memcpy", RATE, "memcpy"), bound=0.9)
     yield Row("put-large-plasma", PUT_LARGE, large, _plasma("put-large", RATE), bound=5)
+    work = "A cache line's way from one process to another"
+    yield Row("line-transfer", work, _pool("line-transfer"), None)
     yield Row("get-2", GET_2, _ours("get-2"), _ours("get", label="1 process"), bound=1.7)
+    yield Row("lmdb-get-2", GET_2, _ours("get-2"), Figure("lmdb/get-2", "value", "ns", "LMDB"))
     alone = _ours("put-remove", label="1 process")
     for processes in (2, 16):
         case = f"put-remove-{processes}"
