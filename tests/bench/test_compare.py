@@ -135,12 +135,6 @@ class Command(unittest.TestCase):
         assert (row["result"], row["reference"]) == ("skipped", None)
         assert row["spillway"]["median"] > 0
 
-    def test_a_line_goes_to_another_process_and_both_end(self):
-        done = self.compare("line-transfer")
-        assert done.returncode == 0, done.stderr
-        (row,) = json.loads(done.stdout)["rows"]
-        assert row["spillway"]["median"] > 0
-
     def test_an_unknown_row_is_refused(self):
         done = self.compare("nothing")
         assert done.returncode == 2

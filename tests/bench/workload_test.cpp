@@ -6,6 +6,7 @@
 
 #include "bench/workloads/batch_work.hpp"
 #include "bench/workloads/group_work.hpp"
+#include "bench/workloads/line_transfer.hpp"
 #include "bench/workloads/lock_watch.hpp"
 #include "bench/workloads/spilled_gets.hpp"
 #include "bench/workloads/stall_work.hpp"
@@ -176,6 +177,8 @@ TEST_F(BenchLatencyWork, TheLockIsWatchedUnderCallsAndUnderACheck) {
   EXPECT_NO_THROW(watch_lock_under_calls(tiny_));
   EXPECT_NO_THROW(watch_lock_under_check(tiny_));
 }
+
+TEST(BenchLineTransfer, BothProcessesEndAndGiveATime) { EXPECT_GT(measure_line_transfer(), 0); }
 
 TEST(BenchLockWatch, AHoldEndsWhenTheWordChanges) {
   LockWatch watch;
