@@ -162,7 +162,7 @@ TEST_F(HeldUpReader, KeepsNobodyElseFromTheBlock) {
 TEST_F(HeldUpReader, IsWaitedForSoThatTheBlockIsReadOnce) {
   Child reader = read();
   Child waiter([&] { EXPECT_OK(store_.attach().get("wanted", {.shared_only = true})); });
-  ASSERT_TRUE(workers_wait_for(store_, "disk"));
+  ASSERT_TRUE(workers_wait_for(store_, "disk", 2));  // The reader is one of them.
   faults_->released = true;
   EXPECT_EQ(reader.wait() + waiter.wait(), 0);
   EXPECT_EQ(store_.report().disk.restored_blocks, 1U);
